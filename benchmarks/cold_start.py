@@ -8,10 +8,10 @@ from statistics import median
 import urllib3
 
 from benchmarks.rig import PRODUCT, Rig, Row, compared
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES
-from psmdb_reconciler.entrypoints.events import to_structured
+from psmdb_reconciler.bus.events import to_structured
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.model.hints import ObjectChanged
 from psmdb_reconciler.psmdb.objects import CLUSTER
-from psmdb_reconciler.runtime.hints import ObjectChanged
 from psmdb_reconciler.sandbox.processes import free_port, listens
 
 _ROUNDS = 9

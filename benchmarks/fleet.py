@@ -7,9 +7,9 @@ from statistics import median, quantiles
 
 from benchmarks.latency import SAMPLES, sample
 from benchmarks.rig import Rig, Row, compared, verdict
-from psmdb_reconciler.entrypoints.router import handle
+from psmdb_reconciler.engine.router import handle
+from psmdb_reconciler.model.hints import Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
-from psmdb_reconciler.runtime.hints import Sweep
 from tests.support.proxy import ApiProxy
 from tests.support.world import World
 

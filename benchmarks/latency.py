@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.rig import Rig, Row, compared
+from psmdb_reconciler.engine.state import state_key
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj
 from psmdb_reconciler.psmdb.secret import encode
-from psmdb_reconciler.runtime.state import state_key
 from psmdb_reconciler.sandbox.processes import Process
 from tests.support.proxy import ApiProxy
 from tests.support.samples import users

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn

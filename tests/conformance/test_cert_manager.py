@@ -2,10 +2,10 @@
 
 import pytest
 
+from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, text
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.sandbox.operator import owner_conflict_message
-from psmdb_reconciler.tls import pki
 from tests.support.real_operator import containers
 from tests.support.samples import OWN_USERS, leaf_of, users
 from tests.support.waiting import eventually

@@ -2,11 +2,11 @@
 
 import pytest
 
+from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.objects import STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.versions import Versions, parse_version
 from psmdb_reconciler.sandbox.tenant import VOLUME
-from psmdb_reconciler.tls import pki
 from tests.support.real_operator import containers
 from tests.support.samples import leaf_of
 from tests.support.waiting import eventually

@@ -4,9 +4,9 @@ import click
 import pytest
 
 from psmdb_reconciler.cli import recover
+from psmdb_reconciler.operations.recover import Step, steps_of
 from psmdb_reconciler.psmdb.objects import SECRET
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
-from psmdb_reconciler.recovery.steps import Step, steps_of
 from tests.support.mongodb import AWKWARD, all_work, awkward_users, working
 from tests.support.samples import INTERNAL
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.objects import STATEFUL_SET
-from psmdb_reconciler.tls import pki
 from tests.support.mongodb import all_work, awkward_users
 from tests.support.paths import ROOT
 from tests.support.samples import INTERNAL

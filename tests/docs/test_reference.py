@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from psmdb_reconciler.runtime.findings import Code
+from psmdb_reconciler.model.findings import Code
 from tests.support.paths import ROOT
 from tests.support.samples import PMM2, helm_users
 

@@ -6,11 +6,11 @@ import random
 import pytest
 
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES
-from psmdb_reconciler.entrypoints.router import handle
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.engine.router import handle
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.hints import ObjectChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
-from psmdb_reconciler.runtime.hints import ObjectChanged, Sweep
-from psmdb_reconciler.tls import pki
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, leaf_of, users
 
 ASKS = {"mode": "auto", "pmm-secret": "pmm", "tls-issuer": "builtin", "generate": "keys"}

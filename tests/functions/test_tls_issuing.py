@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.clients.kube import ApiError
+from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, ISSUER, SECRET
 from psmdb_reconciler.sandbox.tenant import VOLUME
-from psmdb_reconciler.tls import pki
 from tests.support.samples import leaf_of, tls_data
 
 BUILTIN = {"tls-issuer": "builtin"}

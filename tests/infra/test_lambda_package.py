@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from standardwebhooks import Webhook
 
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES
-from psmdb_reconciler.entrypoints.events import to_structured
-from psmdb_reconciler.runtime.hints import Sweep
+from psmdb_reconciler.bus.events import to_structured
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.model.hints import Sweep
 from psmdb_reconciler.sandbox.programs import program
 from tests.support.lambdas import SERVERLESS, LambdaStandIn
 from tests.support.paths import ROOT

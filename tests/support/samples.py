@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login
-from psmdb_reconciler.tls import pki
 
 OWN_USERS = {"secrets": {"users": "users"}}
 PMM2 = {"pmm": {"enabled": True, "image": "percona/pmm-client:2.44.0"}}

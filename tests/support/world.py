@@ -11,13 +11,13 @@ from click.testing import CliRunner
 
 from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES, load_functions
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES, load_functions
+from psmdb_reconciler.engine.reconciler import Reconciler
+from psmdb_reconciler.engine.state import read_state
+from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ssl_hash
-from psmdb_reconciler.runtime.reconciler import Reconciler
-from psmdb_reconciler.runtime.settings import Settings
-from psmdb_reconciler.runtime.state import read_state
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.tenant import VOLUME, Tenant
 

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET
 from psmdb_reconciler.sandbox.programs import program
 from tests.support.chart import install_roles, start_pod

@@ -3,8 +3,8 @@ import json
 import jsonschema
 import pytest
 
-from psmdb_reconciler.entrypoints.events import BadEvent, from_http, from_structured, to_binary, to_structured
-from psmdb_reconciler.runtime.hints import ObjectChanged, StoreChanged, Sweep
+from psmdb_reconciler.bus.events import BadEvent, from_http, from_structured, to_binary, to_structured
+from psmdb_reconciler.model.hints import ObjectChanged, StoreChanged, Sweep
 from tests.support.paths import ROOT
 
 MEANINGS = {

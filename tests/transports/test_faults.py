@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.objects import SECRET
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.processes import free_port

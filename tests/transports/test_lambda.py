@@ -6,15 +6,15 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from psmdb_reconciler.bus.aws_events import from_envelope
+from psmdb_reconciler.bus.events import to_structured
+from psmdb_reconciler.bus.sinks import open_sink
 from psmdb_reconciler.clients import eks
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.clients.kubeconfig import ConfigError
 from psmdb_reconciler.entrypoints import aws_lambda
-from psmdb_reconciler.entrypoints.aws_events import from_envelope
-from psmdb_reconciler.entrypoints.events import to_structured
-from psmdb_reconciler.entrypoints.sinks import open_sink
+from psmdb_reconciler.model.hints import Sweep, sweeps_of
 from psmdb_reconciler.psmdb.objects import CLUSTER, EXTERNAL_SECRET
-from psmdb_reconciler.runtime.hints import Sweep, sweeps_of
 from tests.support.chart import install_roles
 from tests.support.http import serving
 from tests.support.lambdas import LambdaStandIn, cold_start

@@ -3,11 +3,11 @@ import re
 
 import pytest
 
+from psmdb_reconciler.bus.events import to_binary, to_structured
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.entrypoints.events import to_binary, to_structured
-from psmdb_reconciler.entrypoints.router import handle
+from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints.web import accept_events, base_app
-from psmdb_reconciler.runtime.hints import ObjectChanged, Sweep
+from psmdb_reconciler.model.hints import ObjectChanged, Sweep
 from tests.support.samples import OWN_USERS, users
 from tests.support.services import call
 

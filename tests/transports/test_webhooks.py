@@ -13,13 +13,13 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from standardwebhooks.webhooks import Webhook
 
+from psmdb_reconciler.bus.webhooks import Receiver
 from psmdb_reconciler.clients import stores
+from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import aws_lambda
-from psmdb_reconciler.entrypoints.router import handle
 from psmdb_reconciler.entrypoints.webhook_app import webhook_app
-from psmdb_reconciler.entrypoints.webhooks import Receiver
+from psmdb_reconciler.model.hints import ObjectChanged, StoreChanged
 from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET
-from psmdb_reconciler.runtime.hints import ObjectChanged, StoreChanged
 from tests.support.chart import install_roles, start_pod
 from tests.support.http import serving
 from tests.support.lambdas import LambdaStandIn, cold_start

@@ -1,6 +1,6 @@
 import threading
 
-from psmdb_reconciler.entrypoints.work_queue import WorkQueue
+from psmdb_reconciler.watch.work_queue import WorkQueue
 from tests.support.waiting import eventually
 
 

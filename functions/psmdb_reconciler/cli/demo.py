@@ -10,17 +10,17 @@ import click
 
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import Stop
+from psmdb_reconciler.engine.state import read_state
 from psmdb_reconciler.gate.policy import Gate, label_for
+from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.objects import PREFIX, STATEFUL_SET, Obj, items, text
 from psmdb_reconciler.psmdb.pmm import API_KEY
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import USER_ADMIN, random_users
-from psmdb_reconciler.runtime.state import read_state
 from psmdb_reconciler.sandbox.control_plane import ControlPlane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from psmdb_reconciler.sandbox.processes import running
 from psmdb_reconciler.sandbox.tenant import Tenant
-from psmdb_reconciler.tls import pki
 
 Value = TypeVar("Value")
 

@@ -8,18 +8,18 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli import manifests
-from psmdb_reconciler.cli.diagnosis import LiveContext, Report, diagnose_manifests, unreadable
 from psmdb_reconciler.cli.live import HOSTS, connect, describe_scope, namespaces_of
-from psmdb_reconciler.cli.manifest_source import Manifests
 from psmdb_reconciler.cli.render import print_json, print_text
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.clients.kubeconfig import ConfigError
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
+from psmdb_reconciler.inputs import files
+from psmdb_reconciler.inputs.manifests import Manifests
+from psmdb_reconciler.model.findings import Code, Severity, Status
+from psmdb_reconciler.operations.diagnose import LiveContext, Report, diagnose_manifests, unreadable
 from psmdb_reconciler.psmdb.objects import CLUSTER
-from psmdb_reconciler.runtime.findings import Code, Severity, Status
 
 _PARALLEL_NAMESPACES = 8
 _PROGRESS_FROM = 5
@@ -67,8 +67,8 @@ def _from_manifests(given: dict[str, Any]) -> tuple[list[Report], str]:
         raise click.UsageError("-f takes at most one -n, and no --login")
     namespace = next(iter(given["namespaces"]), "default")
     try:
-        loaded = Manifests(manifests.load(given["paths"], recursive=given["recursive"]), namespace)
-    except manifests.BadInput as error:
+        loaded = Manifests(files.load(given["paths"], recursive=given["recursive"]), namespace)
+    except files.BadInput as error:
         raise Stop(str(error)) from None
     settings = options.settings_from(given, probes=())
     shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))

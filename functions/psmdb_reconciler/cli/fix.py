@@ -6,21 +6,21 @@ from typing import Any
 import click
 
 from psmdb_reconciler.cli import mint
-from psmdb_reconciler.cli.diagnosis import LiveContext
 from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, find_cluster
 from psmdb_reconciler.cli.render import paragraph, print_finding
-from psmdb_reconciler.cli.repair_plan import Applier, Plan, make_plan
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.clients.outside import Unreachable
+from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.decision import Action, WriteCertificate
+from psmdb_reconciler.model.findings import Severity, Status, most_severe_first
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.operations.diagnose import LiveContext
+from psmdb_reconciler.operations.repair import Applier, Plan, make_plan
 from psmdb_reconciler.psmdb.objects import timestamp
-from psmdb_reconciler.runtime.decision import Action, WriteCertificate
-from psmdb_reconciler.runtime.executor import Executor
-from psmdb_reconciler.runtime.findings import Severity, Status, most_severe_first
-from psmdb_reconciler.runtime.snapshot import Snapshot
-from psmdb_reconciler.tls import pki
 
 _STALE = "the cluster changed after the plan was made, so {} applied; run fix again"
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.diagnosis import LiveContext
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.clients.kubeconfig import default_namespace, kubeconfig_path
+from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.entrypoints import options
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.operations.diagnose import LiveContext
 from psmdb_reconciler.psmdb.objects import CLUSTER
-from psmdb_reconciler.runtime.snapshot import Snapshot
-from psmdb_reconciler.runtime.source import LiveSource
 
 HOSTS = options.list_setting(
     "--host", "hosts", envvar="PSMDB_RECONCILER_MONGODB_HOST", metavar="RS=HOST:PORT",

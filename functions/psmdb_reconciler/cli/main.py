@@ -9,7 +9,7 @@ from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.clients.kubeconfig import ConfigError
-from psmdb_reconciler.runtime.logs import crash_site
+from psmdb_reconciler.engine.logs import crash_site
 
 _MODULES = {
     "doctor": "doctor",

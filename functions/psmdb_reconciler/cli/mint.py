@@ -9,11 +9,11 @@ import click
 
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.pmm import PmmServer
+from psmdb_reconciler.model.decision import WriteSecret
+from psmdb_reconciler.model.guards import owned_elsewhere, users_write_obstacle
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.pmm_enable.credential import expected_key
 from psmdb_reconciler.psmdb.pmm import TOKEN, server_host
-from psmdb_reconciler.runtime.decision import WriteSecret
-from psmdb_reconciler.runtime.guards import owned_elsewhere, users_write_obstacle
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 # No flag for it: a command line shows in the process list.
 _PASSWORD_VARIABLE = "PSMDB_RECONCILER_PMM_ADMIN_PASSWORD"

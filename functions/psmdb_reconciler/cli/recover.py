@@ -9,10 +9,10 @@ from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.clients.outside import Unreachable
-from psmdb_reconciler.recovery.plan import Recovery, Refused, plan_recovery
-from psmdb_reconciler.recovery.steps import sidecar_restarts, steps_of
-from psmdb_reconciler.runtime.executor import Executor
-from psmdb_reconciler.runtime.probes import Probes
+from psmdb_reconciler.engine.executor import Executor
+from psmdb_reconciler.engine.prober import Probes
+from psmdb_reconciler.operations.recover import sidecar_restarts, steps_of
+from psmdb_reconciler.operations.recover_plan import Recovery, Refused, plan_recovery
 
 
 @click.command()

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import click
 
-from psmdb_reconciler.cli.diagnosis import Report
-from psmdb_reconciler.runtime.findings import Finding, Severity, Status
+from psmdb_reconciler.model.findings import Finding, Severity, Status
+from psmdb_reconciler.operations.diagnose import Report
 
 _COLOURS = {
     Status.READY: "green", Status.WAITING: "yellow", Status.UNKNOWN: "magenta", Status.BLOCKED: "red",

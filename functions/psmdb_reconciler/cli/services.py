@@ -10,15 +10,15 @@ import click
 
 from psmdb_reconciler import __version__
 from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine import logs
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES, load_functions
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.entrypoints.catalog import FUNCTION_NAMES, load_functions
 from psmdb_reconciler.entrypoints.options import list_setting, setting
-from psmdb_reconciler.runtime import logs
 
 if TYPE_CHECKING:
+    from psmdb_reconciler.engine.reconciler import Reconciler
     from psmdb_reconciler.entrypoints.embedded import Embedded
     from psmdb_reconciler.entrypoints.relay import Relay
-    from psmdb_reconciler.runtime.reconciler import Reconciler
 
 _SERVICE = options.options(
     options.NAMESPACES,
@@ -36,7 +36,7 @@ _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
 def _reconciler(given: dict[str, Any], *functions: str) -> "Reconciler":
-    from psmdb_reconciler.runtime.reconciler import Reconciler
+    from psmdb_reconciler.engine.reconciler import Reconciler
 
     kube = Kube.from_kubeconfig(given["kubeconfig"], given["context"])
     return Reconciler(kube, options.settings_from(given), load_functions(*functions))
@@ -49,7 +49,7 @@ def _run_until_stopped(service: "Embedded | Relay", given: dict[str, Any], accep
         from psmdb_reconciler.entrypoints.servers import serve_in_background
         from psmdb_reconciler.entrypoints.web import accept_events, base_app
 
-        app = base_app(service.board, service.forwarder.ready)
+        app = base_app(service.results, service.forwarder.ready)
         serve_in_background(accept_events(app, accept) if accept else app, given["host"], given["port"])
     service.start()
     logs.log("started", version=__version__, namespaces=options.settings_from(given).namespaces or "all")
@@ -92,8 +92,8 @@ def forward(**given: Any) -> None:
 
     Without -n it watches every namespace.
     """
+    from psmdb_reconciler.bus.sinks import open_sink
     from psmdb_reconciler.entrypoints.relay import Relay
-    from psmdb_reconciler.entrypoints.sinks import open_sink
 
     logs.configure(given["log_level"])
     sinks = [open_sink(url) for url in given["sinks"]]
@@ -115,15 +115,15 @@ def serve(function: str, **given: Any) -> None:
     """
     # Start-up makes no garbage worth collecting, and what is frozen before a fork is never copied.
     gc.disable()
-    from psmdb_reconciler.entrypoints.router import handle
+    from psmdb_reconciler.engine.router import handle
     from psmdb_reconciler.entrypoints.servers import serve_under_gunicorn
     from psmdb_reconciler.entrypoints.web import accept_events, base_app
 
     logs.configure(given["log_level"])
     if function == "webhooks":
-        from psmdb_reconciler.entrypoints.sinks import open_sink, send_now
+        from psmdb_reconciler.bus.sinks import open_sink, send_now
+        from psmdb_reconciler.bus.webhooks import Receiver
         from psmdb_reconciler.entrypoints.webhook_app import webhook_app
-        from psmdb_reconciler.entrypoints.webhooks import Receiver
 
         receiver = options.build(Receiver, given)
         if given["sink"]:
@@ -134,7 +134,7 @@ def serve(function: str, **given: Any) -> None:
         app = accept_events(base_app(None), lambda hint: logs.log("undelivered", logging.ERROR, event=repr(hint)))
     else:
         reconciler = _reconciler(given, function)
-        app = accept_events(base_app(reconciler.board), partial(handle, reconciler))
+        app = accept_events(base_app(reconciler.results), partial(handle, reconciler))
     logs.log("started", version=__version__, function=function, port=given["port"])
     gc.freeze()
     gc.enable()

@@ -6,20 +6,20 @@ from collections import defaultdict
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from psmdb_reconciler.bus.aws_events import from_envelope
+from psmdb_reconciler.bus.events import BadEvent, parse_json
+from psmdb_reconciler.bus.sinks import Sink, open_sink, send_now
 from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.engine import logs
+from psmdb_reconciler.engine.catalog import load_functions
+from psmdb_reconciler.engine.reconciler import Reconciler
+from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.entrypoints.aws_events import from_envelope
-from psmdb_reconciler.entrypoints.catalog import load_functions
-from psmdb_reconciler.entrypoints.events import BadEvent, parse_json
-from psmdb_reconciler.entrypoints.router import handle
-from psmdb_reconciler.entrypoints.sinks import Sink, open_sink, send_now
+from psmdb_reconciler.model.hints import Hint, sweeps_of
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, items, mapping, name_of, text
-from psmdb_reconciler.runtime import logs
-from psmdb_reconciler.runtime.hints import Hint, sweeps_of
-from psmdb_reconciler.runtime.reconciler import Reconciler
 
 if TYPE_CHECKING:
-    from psmdb_reconciler.entrypoints.webhooks import Receiver
+    from psmdb_reconciler.bus.webhooks import Receiver
 
 # A record is not begun with less time left than a slow one may take.
 _RESERVE_MS = 30_000
@@ -116,8 +116,8 @@ def sweep(event: Obj, context: Any) -> Obj:
 
 @cache
 def _receiver() -> "Receiver":
+    from psmdb_reconciler.bus.webhooks import Receiver
     from psmdb_reconciler.clients.stores import read_aws
-    from psmdb_reconciler.entrypoints.webhooks import Receiver
 
     # From Secrets Manager, since a function's variables show in its CloudFormation template.
     secret_id = _given()["webhook_secret_id"]
@@ -125,7 +125,7 @@ def _receiver() -> "Receiver":
 
 
 def webhooks(event: Obj, context: Any) -> Obj:
-    from psmdb_reconciler.entrypoints.webhooks import Answer, Call
+    from psmdb_reconciler.bus.webhooks import Answer, Call
 
     body = text(event, "body")
     call = Call(

@@ -3,12 +3,12 @@
 import logging
 
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.entrypoints.forwarder import Forwarder
-from psmdb_reconciler.entrypoints.router import Target, route
-from psmdb_reconciler.entrypoints.work_queue import WorkQueue
-from psmdb_reconciler.runtime.hints import Hint, ObjectChanged, Sweep
-from psmdb_reconciler.runtime.logs import log
-from psmdb_reconciler.runtime.reconciler import Reconciler
+from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine.reconciler import Reconciler
+from psmdb_reconciler.engine.router import Target, route
+from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
+from psmdb_reconciler.watch.forwarder import Forwarder
+from psmdb_reconciler.watch.work_queue import WorkQueue
 
 _WORKERS = 12
 _SWEEP_WORKERS = 4
@@ -24,7 +24,7 @@ class Embedded:
         self._clusters: WorkQueue[ClusterKey] = WorkQueue(_SWEEP_WORKERS)
         self._hints: WorkQueue[Hint] = WorkQueue()
         self._to_recheck: set[ClusterKey] = set()
-        self.board = reconciler.board
+        self.results = reconciler.results
         self.forwarder = Forwarder(
             reconciler.kube, reconciler.settings.namespaces, sweep_seconds, self._changed, self._sweep
         )
@@ -60,7 +60,7 @@ class Embedded:
         try:
             route(self._reconciler, hints[0], self._enqueue)
         except ApiError as error:
-            self.board.failures += 1
+            self.results.failures += 1
             log("will try again", logging.WARNING, hint=type(hints[0]).__name__, error=str(error))
             return hints if error.transient or error.conflict else []
         log("routed", logging.DEBUG, hint=type(hints[0]).__name__)
@@ -73,7 +73,7 @@ class Embedded:
         try:
             self._reconciler.reconcile(namespace, name, recheck=recheck)
         except ApiError as error:
-            self.board.failures += 1
+            self.results.failures += 1
             if recheck:
                 self._to_recheck.add(key)
             log("will try again", logging.WARNING, namespace=namespace, cluster=name, error=str(error))

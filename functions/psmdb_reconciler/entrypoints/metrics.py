@@ -1,4 +1,4 @@
-"""The board in Prometheus's text format."""
+"""The results in Prometheus's text format."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,16 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.psmdb.objects import items, latest_time
-from psmdb_reconciler.runtime.board import Board
 
 # Not "namespace", which Prometheus gives to the pod that it scrapes.
 _CLUSTER = ["cr_namespace", "cr_name"]
 
 
-class _BoardCollector(Collector):
-    def __init__(self, board: Board) -> None:
-        self._board = board
+class _Collector(Collector):
+    def __init__(self, results: LastResults) -> None:
+        self._results = results
 
     def collect(self) -> Iterator[Metric]:
         since = GaugeMetricFamily(
@@ -33,7 +33,7 @@ class _BoardCollector(Collector):
             "The first expiry among the cluster's certificates and their CAs.",
             labels=_CLUSTER,
         )
-        for namespace, name, function, state in self._board.rows():
+        for namespace, name, function, state in self._results.rows():
             if began := latest_time([state], "since"):
                 since.add_metric([namespace, name, function, state["status"]], began.timestamp())
             for code, severity in sorted({(entry["code"], entry["severity"]) for entry in items(state, "findings")}):
@@ -41,12 +41,12 @@ class _BoardCollector(Collector):
             if end := latest_time([state], "expires"):
                 expiry.add_metric([namespace, name], end.timestamp())
         yield from (since, findings, expiry)
-        board = self._board
-        yield GaugeMetricFamily("psmdb_reconciler_last_sweep_timestamp_seconds", "0 until the first.", board.swept_at)
-        yield CounterMetricFamily("psmdb_reconciler_failures", "Passes and deliveries that failed.", board.failures)
+        results = self._results
+        yield GaugeMetricFamily("psmdb_reconciler_last_sweep_timestamp_seconds", "0 until the first.", results.swept_at)
+        yield CounterMetricFamily("psmdb_reconciler_failures", "Passes and deliveries that failed.", results.failures)
 
 
-def render(board: Board) -> bytes:
+def render(results: LastResults) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_BoardCollector(board))
+    registry.register(_Collector(results))
     return generate_latest(registry)

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
+from psmdb_reconciler.model.settings import MODES, PROBES, Settings
 from psmdb_reconciler.psmdb.objects import is_name
 from psmdb_reconciler.psmdb.versions import Version, parse_version
-from psmdb_reconciler.runtime.settings import MODES, PROBES, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Record = TypeVar("Record")

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
+from psmdb_reconciler.bus.sinks import Sink
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.entrypoints.forwarder import Forwarder
-from psmdb_reconciler.entrypoints.sinks import Sink
-from psmdb_reconciler.entrypoints.work_queue import WorkQueue
-from psmdb_reconciler.runtime.board import Board
-from psmdb_reconciler.runtime.hints import Hint, ObjectChanged, Sweep, sweeps_of
+from psmdb_reconciler.engine.results import LastResults
+from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep, sweeps_of
+from psmdb_reconciler.watch.forwarder import Forwarder
+from psmdb_reconciler.watch.work_queue import WorkQueue
 
 _WORKERS = 4
 _MAX_WAITING = 2000
@@ -17,7 +17,7 @@ _SHUTDOWN_SECONDS = 5
 
 class Relay:
     def __init__(self, kube: Kube, namespaces: Sequence[str], sweep_seconds: float, sinks: Sequence[Sink]) -> None:
-        self.board = Board()
+        self.results = LastResults()
         self.forwarder = Forwarder(kube, namespaces, sweep_seconds, self._changed, self._sweep)
         self._queues: dict[Sink, WorkQueue[Hint]] = {sink: WorkQueue(sink.batch * 2) for sink in sinks}
 
@@ -38,7 +38,7 @@ class Relay:
     def _sweep(self) -> None:
         sweeps = sweeps_of(self.forwarder.index.names())
         if not sweeps:
-            self.board.finish_sweep(None)
+            self.results.finish_sweep(None)
         for queue in self._queues.values():
             for sweep in sweeps:
                 queue.add(sweep if len(queue) < _MAX_WAITING else Sweep(sweep.namespace), urgent=False)
@@ -46,7 +46,7 @@ class Relay:
     def _send(self, sink: Sink, hints: list[Hint]) -> list[Hint]:
         refused = sink.refused
         again = sink.send(hints)
-        self.board.failures += len(again) + sink.refused - refused
+        self.results.failures += len(again) + sink.refused - refused
         if not again and sink.refused == refused and any(isinstance(hint, Sweep) for hint in hints):
-            self.board.finish_sweep(None)
+            self.results.finish_sweep(None)
         return again

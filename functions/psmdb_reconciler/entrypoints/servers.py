@@ -15,7 +15,7 @@ def serve_under_gunicorn(app: Flask, host: str, port: int) -> None:
 
     settings = {
         "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
-        # One worker, so that one board holds all that this process has seen.
+        # One worker, so that its metrics hold all that this process has seen.
         "workers": 1,
         "threads": 16,
         "graceful_timeout": 20,
@@ -23,7 +23,7 @@ def serve_under_gunicorn(app: Flask, host: str, port: int) -> None:
         # Its warnings quote malformed request lines. What is left goes through our JSON handler.
         "logconfig_dict": {
             "root": {"level": "ERROR", "handlers": ["json"]},
-            "formatters": {"json": {"()": "psmdb_reconciler.runtime.logs.JsonFormatter"}},
+            "formatters": {"json": {"()": "psmdb_reconciler.engine.logs.JsonFormatter"}},
             "handlers": {"json": {"class": "logging.StreamHandler", "formatter": "json"}},
             "loggers": {f"gunicorn.{name}": {"level": "ERROR", "propagate": True} for name in ("error", "access")},
         },

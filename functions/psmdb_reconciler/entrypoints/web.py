@@ -6,11 +6,11 @@ from collections.abc import Callable
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
+from psmdb_reconciler.bus.events import MAX_BODY, BadEvent, from_http
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.entrypoints.events import MAX_BODY, BadEvent, from_http
-from psmdb_reconciler.runtime.board import Board
-from psmdb_reconciler.runtime.hints import Hint
-from psmdb_reconciler.runtime.logs import log
+from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine.results import LastResults
+from psmdb_reconciler.model.hints import Hint
 
 
 def _text(status: int, message: str = "") -> Response:
@@ -24,19 +24,19 @@ def read_body() -> bytes:
     return body
 
 
-def base_app(board: Board | None, ready: Callable[[], bool] = lambda: True) -> Flask:
+def base_app(results: LastResults | None, ready: Callable[[], bool] = lambda: True) -> Flask:
     """Health probes, metrics, and the mapping from errors to answers."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY + 1
     app.add_url_rule("/healthz", "healthz", lambda: _text(200))
     app.add_url_rule("/readyz", "readyz", lambda: _text(200) if ready() else _text(503, "not watching"))
-    if board:
+    if results:
 
         @app.get("/metrics")
         def metrics() -> Response:
             from psmdb_reconciler.entrypoints.metrics import render
 
-            return Response(render(board), content_type="text/plain; version=0.0.4; charset=utf-8")
+            return Response(render(results), content_type="text/plain; version=0.0.4; charset=utf-8")
 
     @app.errorhandler(Exception)
     def answer(error: Exception) -> Response:
@@ -44,8 +44,8 @@ def base_app(board: Board | None, ready: Callable[[], bool] = lambda: True) -> F
             return _text(400, str(error))
         if isinstance(error, HTTPException):
             return _text(error.code or 400, "the body is over 1 MiB" if error.code == 413 else error.name)
-        if board:
-            board.failures += 1
+        if results:
+            results.failures += 1
         if isinstance(error, ApiError):
             log("will try again", logging.WARNING, error=str(error))
             return _text(503, f"try again: {error}")

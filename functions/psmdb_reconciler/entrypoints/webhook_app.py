@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from flask import Flask, Response, request
 
+from psmdb_reconciler.bus.webhooks import Call, Receiver
 from psmdb_reconciler.entrypoints.web import base_app, read_body
-from psmdb_reconciler.entrypoints.webhooks import Call, Receiver
-from psmdb_reconciler.runtime.hints import Hint
+from psmdb_reconciler.model.hints import Hint
 
 
 def webhook_app(receiver: Receiver, deliver: Callable[[Hint], None]) -> Flask:

@@ -1,12 +1,12 @@
 """Keeps the internal Secret a true record of what MongoDB accepts."""
 
+from psmdb_reconciler.engine.function import Function
+from psmdb_reconciler.engine.prober import Probes
 from psmdb_reconciler.internal_sync.drift import check_drift
 from psmdb_reconciler.internal_sync.logins import check_logins
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.runtime.decision import Decision
-from psmdb_reconciler.runtime.function import Function
-from psmdb_reconciler.runtime.probes import Probes
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def decide(snapshot: Snapshot, probes: Probes, state: Obj) -> Decision:

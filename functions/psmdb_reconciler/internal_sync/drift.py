@@ -2,12 +2,12 @@
 
 from datetime import timedelta
 
+from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, warning
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.pmm import PMM2_KEYS, pmm_entries, selected_keys
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import TWIN, changed_mongodb_keys, internal_data, unusable_because
-from psmdb_reconciler.runtime.decision import Decision, WriteSecret, report
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked, pending, warning
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 _ROTATION_PATIENCE = timedelta(minutes=5)
 

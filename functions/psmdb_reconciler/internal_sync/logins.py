@@ -1,13 +1,13 @@
 """Tries the system users on every replica set, and records what works when the operator is locked out."""
 
 from psmdb_reconciler.clients.outside import Unreachable
+from psmdb_reconciler.engine.prober import Probes, probe_when_changed, probed_key
+from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj, text
 from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login, internal_data
-from psmdb_reconciler.runtime.decision import Decision, WriteSecret, report
-from psmdb_reconciler.runtime.findings import Code, blocked, pending, unknown
-from psmdb_reconciler.runtime.probes import Probes, probe_when_changed, probed_key
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def check_logins(snapshot: Snapshot, internal: Secret, probes: Probes, state: Obj) -> Decision:

@@ -2,6 +2,8 @@
 
 import re
 
+from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.pmm import (
     API_KEY,
@@ -14,8 +16,6 @@ from psmdb_reconciler.psmdb.pmm import (
 )
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.versions import Feature, image_tag
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def client_major(snapshot: Snapshot) -> int | None:

@@ -2,6 +2,11 @@
 
 from dataclasses import replace
 
+from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.findings import Code, Status, awaited, blocked, info, pending
+from psmdb_reconciler.model.guards import users_write_obstacle
+from psmdb_reconciler.model.patches import annotation_patch, supplier_patch
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.pmm_enable.credential import (
     chosen_keys,
     expected_key,
@@ -11,11 +16,6 @@ from psmdb_reconciler.pmm_enable.credential import (
 )
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.runtime.decision import Decision, WriteSecret, report
-from psmdb_reconciler.runtime.findings import Code, Status, awaited, blocked, info, pending
-from psmdb_reconciler.runtime.guards import users_write_obstacle
-from psmdb_reconciler.runtime.patches import annotation_patch, supplier_patch
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def deliver(snapshot: Snapshot) -> Decision:

@@ -1,14 +1,14 @@
 """Checks the credential that the users Secret holds: its form, its way to the sidecar, and PMM's verdict."""
 
 from psmdb_reconciler.clients.outside import Unreachable
+from psmdb_reconciler.engine.prober import Probes, probe_when_changed
+from psmdb_reconciler.model.decision import Decision, report
+from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.pmm_enable.credential import chosen_keys, malformed, mismatch
 from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.pmm import API_KEY, TOKEN, pmm_entries, selected_keys, server_host
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
-from psmdb_reconciler.runtime.decision import Decision, report
-from psmdb_reconciler.runtime.findings import Code, blocked, pending, unknown
-from psmdb_reconciler.runtime.probes import Probes, probe_when_changed
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def check_in_use(snapshot: Snapshot, probes: Probes, state: Obj) -> Decision:

@@ -8,6 +8,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 
 from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
     CERTIFICATE,
@@ -30,7 +31,6 @@ from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.users import internal_data, random_users
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.sandbox.control_plane import ControlPlane
-from psmdb_reconciler.tls import pki
 
 OPERATOR_NAMESPACE = "psmdb-operator"
 _BINDING = Kind("ClusterRoleBinding", "clusterrolebindings", "rbac.authorization.k8s.io")

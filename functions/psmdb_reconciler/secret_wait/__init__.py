@@ -1,10 +1,10 @@
 """Says which Secrets a cluster still waits for, and wakes the operator when they arrive."""
 
+from psmdb_reconciler.engine.function import Function
+from psmdb_reconciler.engine.prober import Probes
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.runtime.decision import Decision
-from psmdb_reconciler.runtime.function import Function
-from psmdb_reconciler.runtime.probes import Probes
-from psmdb_reconciler.runtime.snapshot import Snapshot
 from psmdb_reconciler.secret_wait.arrival import check_arrivals
 from psmdb_reconciler.secret_wait.generate import generate
 from psmdb_reconciler.secret_wait.setup import check_setup

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.findings import Code, Finding, Severity, awaited, blocked, info, warning
+from psmdb_reconciler.model.patches import supplier_patch
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, OPERATOR
 from psmdb_reconciler.psmdb.references import TLS_KEYS, Reference, references
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.suppliers import Supplier, marked_owner, parse_supplier
-from psmdb_reconciler.runtime.decision import Decision
-from psmdb_reconciler.runtime.findings import Code, Finding, Severity, awaited, blocked, info, warning
-from psmdb_reconciler.runtime.patches import supplier_patch
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def check_arrivals(snapshot: Snapshot) -> Decision:

@@ -3,14 +3,14 @@
 import base64
 import secrets
 
+from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.guards import owned_elsewhere, users_write_obstacle
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.references import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import missing_core_keys, random_users
-from psmdb_reconciler.runtime.decision import Decision, WriteSecret, report
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked
-from psmdb_reconciler.runtime.guards import owned_elsewhere, users_write_obstacle
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def generate(snapshot: Snapshot) -> Decision:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 
 from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.gate.policy import NAME, label_for
+from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
+from psmdb_reconciler.model.patches import yaml_patch
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import POLICY
 from psmdb_reconciler.psmdb.suppliers import marked_owner
 from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked, info, warning
-from psmdb_reconciler.runtime.patches import yaml_patch
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 _POLICY = f"{POLICY.name}/{NAME}"
 
@@ -34,7 +34,7 @@ def check_setup(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _check_gate(snapshot: Snapshot) -> Iterator[Finding]:
     cluster, users, operator = snapshot.cluster, snapshot.users, snapshot.operator
-    state = snapshot.view.surroundings.gate()
+    state = snapshot.view.installation.gate()
     if cluster.uses_vault and snapshot.versions.has(Feature.VAULT_USERS):
         if snapshot.gate_holds("users", cluster.users_secret):
             yield (warning if users else blocked)(

@@ -3,15 +3,15 @@
 from fnmatch import fnmatchcase
 
 from psmdb_reconciler.clients.outside import Unreachable
+from psmdb_reconciler.engine.prober import Probes, probe_when_changed
+from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
+from psmdb_reconciler.model.guards import owned_elsewhere, users_write_obstacle
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
 from psmdb_reconciler.psmdb.secret import revision
 from psmdb_reconciler.psmdb.users import CORE_KEYS, is_mongodb_key, text_fault, unusable_because
-from psmdb_reconciler.runtime.decision import Decision, WriteSecret, report
-from psmdb_reconciler.runtime.findings import Code, blocked, pending, unknown
-from psmdb_reconciler.runtime.guards import owned_elsewhere, users_write_obstacle
-from psmdb_reconciler.runtime.probes import Probes, probe_when_changed
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 _SEARCH_KEYS = ("MONGODB_SEARCH_USER", "MONGODB_SEARCH_PASSWORD")
 

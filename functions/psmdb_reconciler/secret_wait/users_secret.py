@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
+from psmdb_reconciler.model.patches import yaml_patch
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET, MANAGED_BY
 from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.suppliers import marked_owner
 from psmdb_reconciler.psmdb.users import CORE_KEYS, duplicate_usernames, value_faults
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked, info, warning
-from psmdb_reconciler.runtime.patches import yaml_patch
-from psmdb_reconciler.runtime.snapshot import Snapshot
 
 
 def check_users_secret(snapshot: Snapshot) -> Iterator[Finding]:

@@ -1,10 +1,10 @@
 """Checks a cluster's certificates, and issues and maintains them where the operator cannot."""
 
+from psmdb_reconciler.engine.function import Function
+from psmdb_reconciler.engine.prober import Probes
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.runtime.decision import Decision
-from psmdb_reconciler.runtime.function import Function
-from psmdb_reconciler.runtime.probes import Probes
-from psmdb_reconciler.runtime.snapshot import Snapshot
 from psmdb_reconciler.tls.builtin import issue, maintain
 from psmdb_reconciler.tls.cert_manager import keep_certificate
 from psmdb_reconciler.tls.checks import check_certificates

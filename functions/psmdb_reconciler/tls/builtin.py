@@ -5,15 +5,15 @@ The CA Secret holds the signer (ca.*), its successor while trust in that spreads
 the certificates to be distrusted at the end (retired.crt). A key that is not in use is empty.
 """
 
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.findings import Code, blocked, pending, warning
+from psmdb_reconciler.model.pki import KeyPair
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, name_of
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.suppliers import marked_owner
 from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
-from psmdb_reconciler.runtime.decision import Decision, WriteSecret, report
-from psmdb_reconciler.runtime.findings import Code, blocked, pending, warning
-from psmdb_reconciler.runtime.snapshot import Snapshot
-from psmdb_reconciler.tls import pki
-from psmdb_reconciler.tls.pki import KeyPair
 from psmdb_reconciler.tls.plan import (
     ROLLING_RESTART,
     first_issue_obstacle,

@@ -1,10 +1,10 @@
 """Keeps a Certificate that the CR does not control, so that cert-manager issues and renews the ssl Secret."""
 
+from psmdb_reconciler.model.annotations import is_address
+from psmdb_reconciler.model.decision import Decision, WriteCertificate, report
+from psmdb_reconciler.model.findings import Code, Finding, awaited
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, Obj, mapping, text
-from psmdb_reconciler.runtime.annotations import is_address
-from psmdb_reconciler.runtime.decision import Decision, WriteCertificate, report
-from psmdb_reconciler.runtime.findings import Code, Finding, awaited
-from psmdb_reconciler.runtime.snapshot import Snapshot
 from psmdb_reconciler.tls.plan import (
     ROLLING_RESTART,
     first_issue_obstacle,

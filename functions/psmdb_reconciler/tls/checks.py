@@ -6,14 +6,14 @@ from datetime import timedelta
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import dig, text, timestamp
 from psmdb_reconciler.psmdb.references import TLS_KEYS
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.suppliers import CERT_MANAGER_NAME
-from psmdb_reconciler.runtime.decision import Decision
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked, warning
-from psmdb_reconciler.runtime.snapshot import Snapshot
-from psmdb_reconciler.tls import pki
 from psmdb_reconciler.tls.plan import needed_names
 
 _NOTICE = timedelta(days=30)

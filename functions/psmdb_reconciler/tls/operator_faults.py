@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
+from psmdb_reconciler.model.patches import annotation_patch
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.suppliers import CERT_MANAGER_NAME
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked, info, warning
-from psmdb_reconciler.runtime.patches import annotation_patch
-from psmdb_reconciler.runtime.snapshot import Snapshot
-from psmdb_reconciler.tls import pki
 
 
 def _is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:

@@ -4,13 +4,13 @@ from datetime import timedelta
 
 import durationpy
 
+from psmdb_reconciler.model.annotations import is_host
+from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.guards import owned_elsewhere
+from psmdb_reconciler.model.pki import CA_LIFE, uncovered
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, name_of, text
 from psmdb_reconciler.psmdb.tls import names_in_use, operator_names
-from psmdb_reconciler.runtime.annotations import is_host
-from psmdb_reconciler.runtime.findings import Code, Finding, blocked
-from psmdb_reconciler.runtime.guards import owned_elsewhere
-from psmdb_reconciler.runtime.snapshot import Snapshot
-from psmdb_reconciler.tls.pki import CA_LIFE, uncovered
 
 ROLLING_RESTART = "every mongod and mongos pod, one at a time"
 _DEFAULT_LIFE = timedelta(days=365)

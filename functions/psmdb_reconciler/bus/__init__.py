@@ -1,0 +1,1 @@
+"""Hints on their way in and out: CloudEvents, sinks and webhooks."""

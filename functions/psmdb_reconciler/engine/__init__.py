@@ -1,0 +1,1 @@
+"""Runs the functions: routes hints, reads, probes, writes and keeps the state."""

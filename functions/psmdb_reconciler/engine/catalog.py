@@ -1,0 +1,14 @@
+"""The four functions by name. Each is imported only by the process that runs it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from psmdb_reconciler.engine.function import Function
+
+FUNCTION_NAMES = ("secret-wait", "internal-sync", "pmm-enable", "tls")
+
+
+def load_functions(*names: str) -> "list[Function]":
+    modules = (f"psmdb_reconciler.{name.replace('-', '_')}" for name in names or FUNCTION_NAMES)
+    return [import_module(module).FUNCTION for module in modules]

@@ -1,0 +1,1 @@
+"""Objects from files, in place of a live cluster."""

@@ -1,0 +1,90 @@
+"""What a cluster's annotations ask for."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+
+from psmdb_reconciler.model.settings import MODES
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import PREFIX, is_name
+
+_DNS_NAME = re.compile(r"(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*")
+_SEGMENT = r"(?!\.\.?(?:/|$))[\w+=.@:!-]+"
+_STORE_URL = re.compile(rf"vault://{_SEGMENT}(/{_SEGMENT})+|aws-secretsmanager:///?{_SEGMENT}(/{_SEGMENT})*", re.ASCII)
+
+
+def is_address(value: str) -> bool:
+    try:
+        ipaddress.ip_address(value)
+    except ValueError:
+        return False
+    return True
+
+
+def is_host(value: str) -> bool:
+    return _DNS_NAME.fullmatch(value.lower()) is not None or is_address(value)
+
+
+def _words(value: str) -> tuple[str, ...]:
+    return tuple(value.replace(",", " ").split())
+
+
+def _is_issuer(value: str) -> bool:
+    kind, _, name = value.partition("/")
+    return value == "builtin" or (kind in ("Issuer", "ClusterIssuer") and is_name(name))
+
+
+_GRAMMAR = {
+    "mode": (MODES.__contains__, "manual, auto or disabled"),
+    "generate": (lambda value: set(_words(value)) <= {"users", "keys", "both"}, "users, keys or users,keys"),
+    "users-source": (_STORE_URL.fullmatch, "aws-secretsmanager://ID or vault://MOUNT/PATH"),
+    "pmm-secret": (is_name, "the name of a Secret in the cluster's own namespace"),
+    "tls-issuer": (_is_issuer, "builtin, Issuer/NAME or ClusterIssuer/NAME"),
+    "tls-extra-names": (
+        lambda value: all(map(is_host, _words(value))),
+        "DNS names and IP addresses, with commas",
+    ),
+    "rotate-ca": (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters"),
+}
+# Written by fix and recover: any change to an annotation wakes the operator.
+WOKEN_AT = "woken-at"
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """An invalid annotation asks for nothing, and is listed in `faults` without its value."""
+
+    mode: str
+    generate: frozenset[str]
+    users_source: str
+    pmm_secret: str
+    tls_issuer: str
+    tls_extra_names: tuple[str, ...]
+    rotate_ca: str
+    faults: tuple[str, ...]
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "Annotations":
+        valid, faults = dict.fromkeys(_GRAMMAR, ""), []
+        for key in sorted(name.removeprefix(PREFIX) for name in cluster.annotations if name.startswith(PREFIX)):
+            if key in _GRAMMAR:
+                accepts, expected = _GRAMMAR[key]
+                if not (value := cluster.annotation(key)) or accepts(value):  # type: ignore[operator]
+                    valid[key] = value
+                else:
+                    faults.append(f"{PREFIX}{key} must be {expected}")
+            elif key.startswith("wait-for-"):
+                faults.append(f"{PREFIX}{key} is a label for the namespace, not an annotation for the cluster")
+            elif not key.startswith("state.") and key != WOKEN_AT:
+                faults.append(f"{PREFIX}{key} is not a known annotation (known: {', '.join(_GRAMMAR)})")
+        return cls(
+            # A mistyped "disabled" must not fall back to a default of "auto".
+            valid["mode"] or ("manual" if cluster.annotation("mode") else ""),
+            frozenset(_words(valid["generate"].replace("both", "users,keys"))),
+            valid["users-source"],
+            valid["pmm-secret"],
+            valid["tls-issuer"],
+            _words(valid["tls-extra-names"].lower()),
+            valid["rotate-ca"],
+            tuple(faults),
+        )

@@ -1,0 +1,178 @@
+"""Reading and making X.509 certificates."""
+
+import ipaddress
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from psmdb_reconciler.model.annotations import is_address
+
+CA_LIFE = timedelta(days=3650)
+_CLOCK_SKEW = timedelta(minutes=5)
+_GARBLED = (
+    ValueError,
+    TypeError,
+    UnsupportedAlgorithm,
+    x509.InvalidVersion,
+    x509.DuplicateExtension,
+    x509.UnsupportedGeneralNameType,
+)
+
+
+def load_certificates(pem: bytes) -> list[x509.Certificate]:
+    """Empty where any part is garbled."""
+    try:
+        certificates = x509.load_pem_x509_certificates(pem)
+        for each in certificates:
+            # These are parsed on first use; a fault must show here, not in the middle of a check.
+            _ = each.extensions, each.subject, each.issuer, each.public_key(), each.not_valid_after_utc
+    except (*_GARBLED, KeyError):
+        return []
+    return certificates
+
+
+def load_key(pem: bytes) -> PrivateKeyTypes | None:
+    try:
+        # The full RSA check costs tens of milliseconds, on every pass, for a key that we only compare.
+        return serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
+    except _GARBLED:
+        return None
+
+
+def to_pem(certificates: Iterable[x509.Certificate]) -> bytes:
+    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in dict.fromkeys(certificates))
+
+
+def signed_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
+    except (InvalidSignature, *_GARBLED):
+        return False
+    return True
+
+
+def chain_to(chain: Sequence[x509.Certificate], trusted: Sequence[x509.Certificate]) -> list[x509.Certificate]:
+    """The issuers from the leaf up to a trusted certificate, or nothing."""
+    current = chain[0]
+    path: list[x509.Certificate] = []
+    for _ in chain:
+        if anchors := [each for each in trusted if each == current or signed_by(current, each)]:
+            return [*path, max(anchors, key=lambda each: each.not_valid_after_utc)]
+        issuer = next((each for each in chain[1:] if signed_by(current, each)), None)
+        if issuer is None:
+            break
+        current = issuer
+        path.append(issuer)
+    return []
+
+
+def names_of(certificate: x509.Certificate) -> list[str]:
+    for extension in certificate.extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            return [str(name.value).lower() for name in extension.value]
+    return []
+
+
+def uncovered(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
+    have = set(names)
+
+    def covered(name: str) -> bool:
+        if is_address(name):
+            return str(ipaddress.ip_address(name)) in have
+        return name.lower() in have or f"*.{name.lower().partition('.')[2]}" in have
+
+    return [name for name in dict.fromkeys(wanted) if not covered(name)]
+
+
+def renewal_time(certificate: x509.Certificate) -> datetime:
+    start = certificate.not_valid_before_utc
+    return start + (certificate.not_valid_after_utc - start) / 3 * 2
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    certificate: x509.Certificate
+    key_pem: bytes = field(repr=False)
+
+    @classmethod
+    def load(cls, certificate_pem: bytes, key_pem: bytes) -> "KeyPair | None":
+        certificates, key = load_certificates(certificate_pem), load_key(key_pem)
+        matches = certificates and key and key.public_key() == certificates[0].public_key()
+        return cls(certificates[0], key_pem) if matches else None
+
+    @property
+    def certificate_pem(self) -> bytes:
+        return to_pem([self.certificate])
+
+
+def new_authority(cluster_name: str, now: datetime) -> KeyPair:
+    # A subject of its own, so that no verifier confuses two of our CAs in one bundle.
+    name = f"{cluster_name[:40]} CA {secrets.token_hex(4)}"
+    constraints = x509.BasicConstraints(ca=True, path_length=0)
+    return _issue(_subject("psmdb-reconciler", name), None, now, now + CA_LIFE, [(constraints, True)])
+
+
+def new_leaf(authority: KeyPair, cluster_name: str, names: Sequence[str], now: datetime, life: timedelta) -> KeyPair:
+    alternatives = [x509.IPAddress(ipaddress.ip_address(n)) if is_address(n) else x509.DNSName(n) for n in names]
+    extensions = [
+        (x509.BasicConstraints(ca=False, path_length=None), True),
+        (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]), False),
+        (x509.SubjectAlternativeName(alternatives), False),
+    ]
+    return _issue(_subject("PSMDB", cluster_name[:64]), authority, now, now + life, extensions)
+
+
+def _subject(organization: str, common_name: str) -> x509.Name:
+    return x509.Name(
+        [
+            x509.NameAttribute(NameOID.ORGANIZATION_NAME, organization),
+            x509.NameAttribute(NameOID.COMMON_NAME, common_name),
+        ]
+    )
+
+
+def _issue(
+    subject: x509.Name,
+    authority: KeyPair | None,
+    now: datetime,
+    expiry: datetime,
+    extensions: Sequence[tuple[x509.ExtensionType, bool]],
+) -> KeyPair:
+    key = rsa.generate_private_key(65537, 2048)
+    signer = serialization.load_pem_private_key(authority.key_pem, None) if authority else key
+    if not isinstance(signer, rsa.RSAPrivateKey):
+        raise TypeError("our CA's key is not an RSA key")
+    is_ca = authority is None
+    usage = x509.KeyUsage(
+        digital_signature=True, key_encipherment=not is_ca, key_cert_sign=is_ca, crl_sign=is_ca,
+        content_commitment=False, data_encipherment=False, key_agreement=False,
+        encipher_only=False, decipher_only=False,
+    )  # fmt: skip
+    builder = x509.CertificateBuilder(
+        issuer_name=authority.certificate.subject if authority else subject,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+    )
+    builder = builder.not_valid_before(now - _CLOCK_SKEW).not_valid_after(expiry)
+    for extension, critical in (
+        *extensions,
+        (usage, True),
+        (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
+        (x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False),
+    ):
+        builder = builder.add_extension(extension, critical)
+    pem = key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    )
+    return KeyPair(builder.sign(signer, hashes.SHA256()), pem)

@@ -1,0 +1,1 @@
+"""What a person asks for: diagnose, repair, recover and forget."""

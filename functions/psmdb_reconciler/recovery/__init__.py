@@ -1,1 +1,0 @@
-"""Repairs that a person runs and confirms."""

@@ -1,0 +1,110 @@
+"""Watches the API server and turns changes into hints."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET, Kind, Obj, name_of, text
+from psmdb_reconciler.watch.cluster_index import ClusterIndex
+
+# The others hold no secret value, and only their spec says which cluster they serve.
+_METADATA_ONLY = (SECRET, STATEFUL_SET)
+_ESSENTIAL = (CLUSTER, SECRET)
+_OPTIONAL_RETRY_SECONDS = 60.0
+_LONGEST_RETRY_SECONDS = 5.0
+_GAP_SETTLE_SECONDS = 0.2
+
+
+class Forwarder:
+    def __init__(
+        self,
+        kube: Kube,
+        namespaces: Sequence[str],
+        sweep_seconds: float,
+        on_change: Callable[[ObjectChanged], None],
+        on_sweep: Callable[[], None],
+    ) -> None:
+        """`on_sweep` is called by the timer, and whenever a watch may have missed something."""
+        self.index = ClusterIndex()
+        self._kube = kube
+        self._scopes: Sequence[str | None] = namespaces or [None]
+        self._sweep_seconds = sweep_seconds
+        self._on_change = on_change
+        self._on_sweep = on_sweep
+        self._watching: set[tuple[Kind, str | None]] = set()
+        self._gap = threading.Event()
+
+    def start(self) -> None:
+        """The threads hold nothing that needs closing, and end with the process."""
+        for scope in self._scopes:
+            for kind in WATCHED_KINDS:
+                threading.Thread(target=self._follow, args=(kind, scope), daemon=True).start()
+        threading.Thread(target=self._keep_time, daemon=True).start()
+
+    def ready(self) -> bool:
+        return all((kind, scope) in self._watching for kind in _ESSENTIAL for scope in self._scopes)
+
+    def _keep_time(self) -> None:
+        while True:
+            if self._gap.wait(self._sweep_seconds or None):
+                time.sleep(_GAP_SETTLE_SECONDS)  # The watches of all kinds begin together; one sweep serves them.
+            self._gap.clear()
+            self._on_sweep()
+
+    def _follow(self, kind: Kind, scope: str | None) -> None:
+        version, delay, last_fault = "", 0.0, ""
+        while True:
+            time.sleep(delay)
+            began = time.monotonic()
+            try:
+                version = version or self._begin(kind, scope)
+                self._watching.add((kind, scope))
+                for change, obj in self._kube.watch(kind, scope, version, metadata_only=kind in _METADATA_ONLY):
+                    if change != "BOOKMARK":
+                        self._changed(kind, obj, deleted=change == "DELETED")
+                    version, last_fault = text(obj, "metadata", "resourceVersion"), ""
+            except ApiError as error:
+                self._watching.discard((kind, scope))
+                # A cut connection resumes where it was; after any refusal, 410 among them, start afresh.
+                version = version if error.status == 0 else ""
+                optional = kind not in _ESSENTIAL and not error.transient
+                if str(error) != last_fault:
+                    level = (
+                        logging.DEBUG if error.status == 410 or (optional and error.status == 404) else logging.WARNING
+                    )
+                    log("not watching", level, kind=kind.name, namespace=scope, error=str(error))
+                last_fault = str(error)
+                if optional:
+                    delay = _OPTIONAL_RETRY_SECONDS
+                    continue
+            except Exception as error:
+                log("a watch crashed", logging.ERROR, error, kind=kind.name)
+                version = ""
+            lasted = time.monotonic() - began > _LONGEST_RETRY_SECONDS
+            delay = 0.0 if lasted else min(max(delay * 2, 0.1), _LONGEST_RETRY_SECONDS)
+
+    def _begin(self, kind: Kind, scope: str | None) -> str:
+        """Returns the version to watch from. A sweep stands in for the events before it."""
+        whole = kind == CLUSTER
+        pages = self._kube.pages(kind, scope) if whole else self._kube.pages(kind, scope, metadata_only=True, limit=1)
+        if (first := next(pages, None)) is None:
+            raise ApiError(404, f"{kind.name} is not installed")
+        if whole:
+            self.index.replace(scope, (Cluster(obj) for page in chain([first], pages) for obj in page["items"]))
+        self._gap.set()
+        return text(first, "metadata", "resourceVersion")
+
+    def _changed(self, kind: Kind, obj: Obj, *, deleted: bool) -> None:
+        if kind == CLUSTER:
+            clusters = self.index.update(Cluster(obj), deleted=deleted)
+        else:
+            clusters = self.index.concerned(kind, obj)
+        if clusters:
+            namespace = text(obj, "metadata", "namespace")
+            self._on_change(ObjectChanged(kind.api_version, kind.name, namespace, name_of(obj), tuple(clusters)))
