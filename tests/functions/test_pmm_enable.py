@@ -1,6 +1,6 @@
 import pytest
 
-from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.samples import DEFAULT_USERS, OWN_USERS, PMM2, PMM3, external_secret, helm_users, mongodb_keys, users
 
 KEY = {"PMM_SERVER_API_KEY": b"an-api-key"}

@@ -1,9 +1,12 @@
 import pytest
 
-from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET, MANAGED_BY, SEALED_SECRET, SECRET, VAULT_SECRET
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, SECRET
 from psmdb_reconciler.psmdb.users import CORE_KEYS, unusable_because
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.tenant import VOLUME
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from psmdb_reconciler.suppliers.sealed_secrets import SEALED_SECRET
+from psmdb_reconciler.suppliers.vault_secrets_operator import VAULT_SECRET
 from tests.support.samples import DEFAULT_USERS, INTERNAL, OWN_USERS, external_secret, tls_data, users
 
 EIGHT_KEYS = [key for key in CORE_KEYS if "BACKUP" not in key]

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from psmdb_reconciler.clients import stores
-from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET
+from psmdb_reconciler.clients.stores import aws_secrets_manager
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.http import serving
 from tests.support.samples import INTERNAL, OWN_USERS, external_secret, users
 from tests.support.services import call
@@ -43,7 +43,7 @@ def in_vault(world, vault):
 
 @pytest.fixture
 def in_aws(world, aws):
-    stores._secrets_manager.cache_clear()
+    aws_secrets_manager._client.cache_clear()
     client, name = aws.client("secretsmanager"), f"psmdb/{world.name}/users"
     client.create_secret(Name=name)
     return Store(
@@ -137,7 +137,7 @@ def test_a_path_outside_the_allowance_is_refused_with_no_read(world, monkeypatch
     with serving(lambda handler, body: reads.append(handler.path) or handler.reply(404)) as port:
         address = f"http://127.0.0.1:{port}"
         monkeypatch.setenv("AWS_ENDPOINT_URL", address)
-        stores._secrets_manager.cache_clear()
+        aws_secrets_manager._client.cache_clear()
         Store(world, url.format(world.name), None, vault_address=address).sweep()
     assert (reads, world.secrets()) == ([], {})
     assert code in world.found()
@@ -165,7 +165,7 @@ def test_vault_is_logged_in_to_as_the_pod(world, plane, vault, monkeypatch, tmp_
     configure(f"auth/{mount}/role/reconciler", token_policies="reader", **bound)
     configure(f"secret/data/{world.name}/users", data=as_text(users()))
     (tmp_path / "token").write_text(token_of(plane.account_kubeconfig(world.name, "reconciler")))
-    monkeypatch.setattr(stores, "_POD_TOKEN", tmp_path / "token")
+    monkeypatch.setattr("psmdb_reconciler.clients.stores.vault._POD_TOKEN", tmp_path / "token")
     monkeypatch.delenv("VAULT_TOKEN")
 
     settings = {"vault_address": vault.url, "vault_role": "reconciler", "vault_auth_mount": mount}

@@ -8,8 +8,8 @@ import uuid
 import pytest
 
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET
 from psmdb_reconciler.sandbox.programs import program
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles, start_pod
 from tests.support.failures import see_all_three_cured
 from tests.support.http import serving

@@ -11,10 +11,11 @@ from psmdb_reconciler.bus.events import to_structured
 from psmdb_reconciler.bus.sinks import open_sink
 from psmdb_reconciler.clients import eks
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.clients.kubeconfig import ConfigError
 from psmdb_reconciler.entrypoints import aws_lambda
+from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.hints import Sweep, sweeps_of
-from psmdb_reconciler.psmdb.objects import CLUSTER, EXTERNAL_SECRET
+from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
 from tests.support.http import serving
 from tests.support.lambdas import LambdaStandIn, cold_start

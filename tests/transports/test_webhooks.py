@@ -14,12 +14,12 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from standardwebhooks.webhooks import Webhook
 
 from psmdb_reconciler.bus.webhooks import Receiver
-from psmdb_reconciler.clients import stores
+from psmdb_reconciler.clients.stores import aws_secrets_manager
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.entrypoints.webhook_app import webhook_app
 from psmdb_reconciler.model.hints import ObjectChanged, StoreChanged
-from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles, start_pod
 from tests.support.http import serving
 from tests.support.lambdas import LambdaStandIn, cold_start
@@ -180,7 +180,7 @@ def test_the_lambda_receiver_reaches_secret_wait(world, supplied, aws, monkeypat
     lambdas = LambdaStandIn(world, aws, monkeypatch)
     install_roles(world, transport="eventbridge", eventbridge={"bus": lambdas.bus})
     aws.client("secretsmanager").create_secret(Name=world.name, SecretString=json.dumps({"standard_secret": SECRET}))
-    stores._secrets_manager.cache_clear()
+    aws_secrets_manager._client.cache_clear()
     cold_start(monkeypatch, sink=f"eventbridge://{lambdas.bus}", webhook_secret_id=world.name)
 
     def invoke(headers, body):

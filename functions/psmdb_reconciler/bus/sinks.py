@@ -9,8 +9,8 @@ import urllib3
 
 from psmdb_reconciler.bus.events import to_binary, to_structured
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.clients.kubeconfig import ConfigError
 from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.hints import Hint
 from psmdb_reconciler.psmdb.objects import RECONCILER
 

@@ -15,7 +15,7 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookV
 
 from psmdb_reconciler.bus.events import MAX_BODY, BadEvent, parse_json
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.clients.kubeconfig import ConfigError
+from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.psmdb.objects import dig, mapping, text
 

@@ -12,11 +12,11 @@ from psmdb_reconciler.cli.live import HOSTS, connect, describe_scope, namespaces
 from psmdb_reconciler.cli.render import print_json, print_text
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.clients.kubeconfig import ConfigError
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.inputs import files
 from psmdb_reconciler.inputs.manifests import Manifests
+from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.findings import Code, Severity, Status
 from psmdb_reconciler.operations.diagnose import LiveContext, Report, diagnose_manifests, unreadable
 from psmdb_reconciler.psmdb.objects import CLUSTER

@@ -10,12 +10,12 @@ from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, find_cluste
 from psmdb_reconciler.cli.render import paragraph, print_finding
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.decision import Action, WriteCertificate
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Severity, Status, most_severe_first
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.diagnose import LiveContext

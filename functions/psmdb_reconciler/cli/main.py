@@ -8,8 +8,8 @@ import click
 from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.clients.kubeconfig import ConfigError
 from psmdb_reconciler.engine.logs import crash_site
+from psmdb_reconciler.model.errors import ConfigError
 
 _MODULES = {
     "doctor": "doctor",

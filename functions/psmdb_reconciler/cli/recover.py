@@ -8,9 +8,9 @@ from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, find_cluste
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.prober import Probes
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.operations.recover import sidecar_restarts, steps_of
 from psmdb_reconciler.operations.recover_plan import Recovery, Refused, plan_recovery
 

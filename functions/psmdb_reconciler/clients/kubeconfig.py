@@ -4,11 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from psmdb_reconciler.model.errors import ConfigError
+
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-
-
-class ConfigError(Exception):
-    pass
 
 
 def kubeconfig_path(path: str | None, context: str | None) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure, PyMongoError
 
-from psmdb_reconciler.clients.outside import Unreachable
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.psmdb.objects import RECONCILER, Obj
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import Login

@@ -5,9 +5,7 @@ from typing import Any
 
 import urllib3
 
-
-class Unreachable(Exception):
-    """No usable answer. The text is fit to show, and the same from one try to the next."""
+from psmdb_reconciler.model.errors import Unreachable
 
 
 def call_json(

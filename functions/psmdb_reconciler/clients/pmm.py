@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import urllib3
 
-from psmdb_reconciler.clients.outside import Unreachable, call_json
+from psmdb_reconciler.clients.outside import call_json
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.psmdb.objects import dig, text
 from psmdb_reconciler.psmdb.pmm import API_KEY, PASSWORD, TOKEN, USER
 from psmdb_reconciler.psmdb.secret import Data

@@ -5,9 +5,9 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.state import finding_from_memo, finding_to_memo
 from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
@@ -104,10 +104,7 @@ class Probes(ExitStack):
         def read() -> Obj:
             from psmdb_reconciler.clients import stores
 
-            settings = self.settings
-            return stores.read(
-                url, stores.Vault(settings.vault_address, settings.vault_role, settings.vault_auth_mount)
-            )
+            return stores.read(url, self.settings)[0]
 
         return mapping(self._once(url, read))
 

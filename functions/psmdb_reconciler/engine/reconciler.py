@@ -20,7 +20,7 @@ from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, text
 from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.suppliers import SUPPLIER_KINDS
+from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
 _MAX_PASSES = 16
 _INSTALLATION_MAX_AGE = 60

@@ -7,9 +7,10 @@ from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
-from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET, PREFIX, Obj, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import PREFIX, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.suppliers import parse_supplier
+from psmdb_reconciler.suppliers import parse_supplier
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 
 _HANDLED = PREFIX + "notifications"
 _REMEMBERED = 20
@@ -23,10 +24,10 @@ def refresh_external_secrets(view: NamespaceView, executor: Executor, hint: Stor
     for obj in view.source.objects(EXTERNAL_SECRET) if secrets else ():
         supplier = parse_supplier(EXTERNAL_SECRET, obj)
         handled = text(obj, "metadata", "annotations", _HANDLED).split()
-        if not supplier or supplier.target not in secrets or token in handled or not _reads(obj, hint):
+        if supplier.target not in secrets or token in handled or not supplier.reads(hint.may_name):
             continue
         namespace, name = view.source.namespace, name_of(obj)
-        if _must_be_left(mapping(obj, "spec")):
+        if not (refresh := supplier.refresh_annotations(token)):
             log(
                 "not refreshed: it has a generator, or never refreshes",
                 logging.WARNING,
@@ -34,21 +35,6 @@ def refresh_external_secrets(view: NamespaceView, executor: Executor, hint: Stor
                 externalsecret=name,
             )
         elif not view.settings.read_only:
-            annotations = {"force-sync": token, _HANDLED: " ".join([*handled, token][-_REMEMBERED:])}
+            annotations = refresh | {_HANDLED: " ".join([*handled, token][-_REMEMBERED:])}
             executor.write(EXTERNAL_SECRET, namespace, name, obj, {"metadata": {"annotations": annotations}})
             log("asked for a refresh", namespace=namespace, externalsecret=name, provider=hint.provider)
-
-
-def _reads(obj: Obj, hint: StoreChanged) -> bool:
-    sources = items(obj, "spec", "dataFrom")
-    keys = [text(entry, "remoteRef", "key") for entry in items(obj, "spec", "data")]
-    keys += [text(source, "extract", "key") for source in sources]
-    return any("find" in source for source in sources) or any(hint.may_name(key) for key in keys if key)
-
-
-def _must_be_left(spec: Obj) -> bool:
-    # A refresh would have a generator make new passwords, though no store has changed them.
-    if any(mapping(source, "sourceRef", "generatorRef") for source in items(spec, "dataFrom")):
-        return True
-    policy, interval = text(spec, "refreshPolicy") or "Periodic", text(spec, "refreshInterval") or "1h"
-    return policy == "CreatedOnce" or (policy == "Periodic" and not interval.strip("0hms"))

@@ -117,11 +117,12 @@ def sweep(event: Obj, context: Any) -> Obj:
 @cache
 def _receiver() -> "Receiver":
     from psmdb_reconciler.bus.webhooks import Receiver
-    from psmdb_reconciler.clients.stores import read_aws
+    from psmdb_reconciler.clients.stores import aws_secrets_manager
 
     # From Secrets Manager, since a function's variables show in its CloudFormation template.
     secret_id = _given()["webhook_secret_id"]
-    return options.build(Receiver, _given() | (mapping(read_aws(secret_id)) if secret_id else {}))
+    stored = aws_secrets_manager.read(secret_id, options.settings_from(_given()))[0] if secret_id else {}
+    return options.build(Receiver, _given() | mapping(stored))
 
 
 def webhooks(event: Obj, context: Any) -> Obj:

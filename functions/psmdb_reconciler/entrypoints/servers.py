@@ -7,7 +7,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 from flask import Flask
 
-from psmdb_reconciler.clients.kubeconfig import ConfigError
+from psmdb_reconciler.model.errors import ConfigError
 
 
 def serve_under_gunicorn(app: Flask, host: str, port: int) -> None:

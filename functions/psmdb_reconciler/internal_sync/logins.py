@@ -1,8 +1,8 @@
 """Tries the system users on every replica set, and records what works when the operator is locked out."""
 
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.prober import Probes, probe_when_changed, probed_key
 from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj, text

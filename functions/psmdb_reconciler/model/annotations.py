@@ -5,12 +5,11 @@ import re
 from dataclasses import dataclass
 
 from psmdb_reconciler.model.settings import MODES
+from psmdb_reconciler.model.stores import STORES, store_of
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import PREFIX, is_name
 
 _DNS_NAME = re.compile(r"(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*")
-_SEGMENT = r"(?!\.\.?(?:/|$))[\w+=.@:!-]+"
-_STORE_URL = re.compile(rf"vault://{_SEGMENT}(/{_SEGMENT})+|aws-secretsmanager:///?{_SEGMENT}(/{_SEGMENT})*", re.ASCII)
 
 
 def is_address(value: str) -> bool:
@@ -37,7 +36,7 @@ def _is_issuer(value: str) -> bool:
 _GRAMMAR = {
     "mode": (MODES.__contains__, "manual, auto or disabled"),
     "generate": (lambda value: set(_words(value)) <= {"users", "keys", "both"}, "users, keys or users,keys"),
-    "users-source": (_STORE_URL.fullmatch, "aws-secretsmanager://ID or vault://MOUNT/PATH"),
+    "users-source": (store_of, " or ".join(f"{store.scheme}://{store.shown_as}" for store in STORES)),
     "pmm-secret": (is_name, "the name of a Secret in the cluster's own namespace"),
     "tls-issuer": (_is_issuer, "builtin, Issuer/NAME or ClusterIssuer/NAME"),
     "tls-extra-names": (

@@ -28,8 +28,9 @@ from psmdb_reconciler.psmdb.objects import (
     text,
 )
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.suppliers import SUPPLIER_KINDS, Supplier, marked_owner, parse_supplier
 from psmdb_reconciler.psmdb.versions import Versions, parse_version
+from psmdb_reconciler.suppliers import SUPPLIER_KINDS, marked_owner, parse_supplier
+from psmdb_reconciler.suppliers.supplier import Supplier
 
 
 class InstallationSource(Protocol):
@@ -64,7 +65,7 @@ class NamespaceView:
     def suppliers(self) -> dict[str, Supplier]:
         found = [parse_supplier(kind, obj) for kind in SUPPLIER_KINDS for obj in self.source.objects(kind)]
         # Where two target one Secret, the one that creates it wins.
-        return {supplier.target: supplier for supplier in sorted(filter(None, found), key=lambda s: s.creates)}
+        return {supplier.target: supplier for supplier in sorted(found, key=lambda s: s.creates) if supplier.target}
 
 
 class Snapshot:

@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.model.decision import WriteSecret
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.recover_plan import BACKUP_OF, TARGET_PREFIX, Change, Recovery
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, dig

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.prober import Probes
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
 from psmdb_reconciler.psmdb.objects import SECRET, name_of, text

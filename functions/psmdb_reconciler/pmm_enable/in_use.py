@@ -1,8 +1,8 @@
 """Checks the credential that the users Secret holds: its form, its way to the sidecar, and PMM's verdict."""
 
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.prober import Probes, probe_when_changed
 from psmdb_reconciler.model.decision import Decision, report
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.pmm_enable.credential import chosen_keys, malformed, mismatch

@@ -36,9 +36,6 @@ STATEFUL_SET = Kind("StatefulSet", "statefulsets", "apps")
 DEPLOYMENT = Kind("Deployment", "deployments", "apps")
 CERTIFICATE = Kind("Certificate", "certificates", "cert-manager.io")
 ISSUER = Kind("Issuer", "issuers", "cert-manager.io")
-EXTERNAL_SECRET = Kind("ExternalSecret", "externalsecrets", "external-secrets.io", ("v1", "v1beta1"))
-SEALED_SECRET = Kind("SealedSecret", "sealedsecrets", "bitnami.com", ("v1alpha1",))
-VAULT_SECRET = Kind("VaultStaticSecret", "vaultstaticsecrets", "secrets.hashicorp.com", ("v1beta1",))
 POLICY = Kind("ValidatingAdmissionPolicy", "validatingadmissionpolicies", "admissionregistration.k8s.io")
 POLICY_BINDING = Kind(
     "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", "admissionregistration.k8s.io"

@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, ISSUER, RESTORE, Kind, Obj, name_of
-from psmdb_reconciler.psmdb.suppliers import SUPPLIER_KINDS
+from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
 CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io")
 

@@ -26,11 +26,11 @@ from psmdb_reconciler.psmdb.objects import (
 from psmdb_reconciler.psmdb.pmm import selected_keys
 from psmdb_reconciler.psmdb.references import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode
-from psmdb_reconciler.psmdb.suppliers import CERT_MANAGER_NAME
 from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.users import internal_data, random_users
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.sandbox.control_plane import ControlPlane
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 OPERATOR_NAMESPACE = "psmdb-operator"
 _BINDING = Kind("ClusterRoleBinding", "clusterrolebindings", "rbac.authorization.k8s.io")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from psmdb_reconciler.clients.kubeconfig import ConfigError
+from psmdb_reconciler.model.errors import ConfigError
 
 
 class Process:

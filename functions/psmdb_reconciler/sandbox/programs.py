@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from psmdb_reconciler.clients.kubeconfig import ConfigError
+from psmdb_reconciler.model.errors import ConfigError
 
 _CONTROL_PLANE = ("kubernetes-server 1.34.*", "etcd")
 _PACKAGES = {

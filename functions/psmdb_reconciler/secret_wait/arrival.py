@@ -10,7 +10,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, OPERATOR
 from psmdb_reconciler.psmdb.references import TLS_KEYS, Reference, references
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.suppliers import Supplier, marked_owner, parse_supplier
+from psmdb_reconciler.suppliers import marked_owner, parse_supplier
+from psmdb_reconciler.suppliers.supplier import Supplier
 
 
 def check_arrivals(snapshot: Snapshot) -> Decision:

@@ -8,8 +8,8 @@ from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warnin
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import POLICY
-from psmdb_reconciler.psmdb.suppliers import marked_owner
 from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
+from psmdb_reconciler.suppliers import marked_owner
 
 _POLICY = f"{POLICY.name}/{NAME}"
 

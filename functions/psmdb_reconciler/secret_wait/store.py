@@ -2,9 +2,9 @@
 
 from fnmatch import fnmatchcase
 
-from psmdb_reconciler.clients.outside import Unreachable
 from psmdb_reconciler.engine.prober import Probes, probe_when_changed
 from psmdb_reconciler.model.decision import Decision, WriteSecret, report
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
 from psmdb_reconciler.model.guards import owned_elsewhere, users_write_obstacle
 from psmdb_reconciler.model.snapshot import Snapshot

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import EXTERNAL_SECRET, MANAGED_BY
+from psmdb_reconciler.psmdb.objects import MANAGED_BY
 from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.suppliers import marked_owner
 from psmdb_reconciler.psmdb.users import CORE_KEYS, duplicate_usernames, value_faults
+from psmdb_reconciler.suppliers import marked_owner
 
 
 def check_users_secret(snapshot: Snapshot) -> Iterator[Finding]:
@@ -43,14 +43,12 @@ def _generated(snapshot: Snapshot, users: Secret) -> Finding:
     message = f"The operator generated Secret {users.name}."
     if (supplier := snapshot.supplier(users.name)) is None:
         return info(Code.GeneratedByOperator, users.ref, message, "Keep a copy of it with your backups.")
-    if supplier.kind == EXTERNAL_SECRET:
+    if (takeover := supplier.takeover) is None:
         message += f" {supplier.ref} has not replaced its values yet."
         return warning(Code.GeneratedByOperator, users.ref, message, "The operator rotates to them once it has.")
-    if supplier.declared_keys is None:
-        fix = f"Set spec.destination.overwrite: true in {supplier.ref}. The operator then rotates to its values."
-    else:
-        adopt = snapshot.kubectl("annotate", "secret", users.name, "sealedsecrets.bitnami.com/managed=true")
-        fix = f"Let it take over, then restart its controller. The operator rotates to its values.\n{adopt}"
+    fix = takeover.advice
+    if takeover.secret_annotation:
+        fix += "\n" + snapshot.kubectl("annotate", "secret", users.name, takeover.secret_annotation)
     message += f" {supplier.ref} will not overwrite a Secret that it did not make."
     return blocked(Code.GeneratedByOperator, users.ref, message, fix)
 

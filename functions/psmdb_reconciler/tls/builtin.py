@@ -12,8 +12,8 @@ from psmdb_reconciler.model.pki import KeyPair
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, name_of
 from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.suppliers import marked_owner
 from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
+from psmdb_reconciler.suppliers import marked_owner
 from psmdb_reconciler.tls.plan import (
     ROLLING_RESTART,
     first_issue_obstacle,

@@ -13,7 +13,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import dig, text, timestamp
 from psmdb_reconciler.psmdb.references import TLS_KEYS
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.suppliers import CERT_MANAGER_NAME
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 from psmdb_reconciler.tls.plan import needed_names
 
 _NOTICE = timedelta(days=30)

@@ -8,8 +8,8 @@ from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, text
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.suppliers import CERT_MANAGER_NAME
 from psmdb_reconciler.psmdb.versions import Feature
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 
 def _is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import RESTORE, SECRET, STATEFUL_SET, Kind, Obj, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.suppliers import parse_supplier
+from psmdb_reconciler.suppliers import parse_supplier
 
 
 class _Entry(NamedTuple):

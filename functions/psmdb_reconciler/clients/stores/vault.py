@@ -1,16 +1,16 @@
-"""Reads one JSON object from AWS Secrets Manager or from Vault's KV version 2."""
+"""Vault's KV version 2."""
 
-import json
 import os
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import urllib3
 
-from psmdb_reconciler.clients.outside import Unreachable, call_json
+from psmdb_reconciler.clients.outside import call_json
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.objects import Obj, dig, text
 
 _POD_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
@@ -57,36 +57,9 @@ class Vault:
                 503: "Vault is sealed or down",
             }
             raise Unreachable(meaning.get(status, f"Vault answered {status}"))
-        return dig(answer, "data", "data")
+        return dig(answer, "data")
 
 
-@cache
-def _secrets_manager() -> Any:
-    import boto3
-    from botocore.config import Config
-
-    limits = Config(connect_timeout=3, read_timeout=4, retries={"total_max_attempts": 2})
-    return boto3.Session().client("secretsmanager", config=limits)
-
-
-def read_aws(secret_id: str) -> Any:
-    try:
-        from botocore.exceptions import BotoCoreError, ClientError
-    except ImportError:
-        raise Unreachable("boto3 is not installed (it comes with the aws extra)") from None
-    try:
-        return json.loads(_secrets_manager().get_secret_value(SecretId=secret_id).get("SecretString", ""))
-    except ClientError as error:
-        raise Unreachable(error.response["Error"]["Code"]) from None
-    except BotoCoreError as error:
-        raise Unreachable(type(error).__name__) from None
-    except ValueError:
-        return None
-
-
-def read(url: str, vault: Vault) -> Obj:
-    scheme, _, location = url.partition("://")
-    value = vault.read(location) if scheme == "vault" else read_aws(location)
-    if not isinstance(value, dict):
-        raise Unreachable("its value is not a JSON object")
-    return value
+def read(location: str, settings: Settings) -> tuple[Any, str]:
+    answer = Vault(settings.vault_address, settings.vault_role, settings.vault_auth_mount).read(location)
+    return dig(answer, "data"), str(dig(answer, "metadata", "version"))

@@ -1,0 +1,29 @@
+"""Errors, by what the caller should do about them. The text of each is fit to show."""
+
+
+class Failure(Exception):
+    pass
+
+
+class Retry(Failure):
+    """It may work later."""
+
+
+class Reread(Retry):
+    """Someone else wrote first. Read and decide again."""
+
+
+class GiveUp(Failure):
+    """Trying again will not help; a person must act."""
+
+
+class Forbidden(GiveUp):
+    """A right is missing, or an admission policy said no."""
+
+
+class ConfigError(GiveUp):
+    """A setting cannot be used."""
+
+
+class Unreachable(Exception):
+    """A system outside Kubernetes gave no usable answer. The text is the same from one try to the next."""

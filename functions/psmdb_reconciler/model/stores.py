@@ -1,0 +1,24 @@
+"""The stores that `users-source` may name. Each is one line here and one file in clients/stores/."""
+
+import re
+from typing import NamedTuple
+
+_SEGMENT = r"(?!\.\.?(?:/|$))[\w+=.@:!-]+"
+
+
+class Store(NamedTuple):
+    scheme: str
+    shown_as: str
+    location: str
+    """What may follow the scheme, as a regular expression."""
+    client: str
+
+
+STORES = (
+    Store("aws-secretsmanager", "ID", rf"/?{_SEGMENT}(/{_SEGMENT})*", "aws_secrets_manager"),
+    Store("vault", "MOUNT/PATH", rf"{_SEGMENT}(/{_SEGMENT})+", "vault"),
+)
+
+
+def store_of(url: str) -> Store | None:
+    return next((store for store in STORES if re.fullmatch(f"{store.scheme}://{store.location}", url, re.ASCII)), None)

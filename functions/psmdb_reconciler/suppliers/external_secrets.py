@@ -1,0 +1,80 @@
+"""External Secrets Operator."""
+
+from collections.abc import Callable, Sequence
+
+from psmdb_reconciler.psmdb.objects import Kind, Obj, dig, items, mapping, text
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+
+EXTERNAL_SECRET = Kind("ExternalSecret", "externalsecrets", "external-secrets.io", ("v1", "v1beta1"))
+
+
+class ExternalSecret(Supplier):
+    kind = EXTERNAL_SECRET
+
+    @property
+    def _policy(self) -> str:
+        return text(self.spec, "target", "creationPolicy") or "Owner"
+
+    @property
+    def _template(self) -> Obj:
+        return mapping(self.spec, "target", "template")
+
+    @property
+    def _only_templated_keys(self) -> bool:
+        return bool(mapping(self._template, "data")) and self._template.get("mergePolicy") != "Merge"
+
+    @property
+    def _store_keys(self) -> list[str]:
+        keys = [text(entry, "remoteRef", "key") for entry in items(self.spec, "data")]
+        keys += [text(entry, "extract", "key") for entry in items(self.spec, "dataFrom")]
+        return [key for key in keys if key]
+
+    @property
+    def target(self) -> str:
+        if self._policy == "None" or dig(self.spec, "target", "manifest"):
+            return ""
+        return text(self.spec, "target", "name") or self.name
+
+    @property
+    def creates(self) -> bool:
+        return self._policy != "Merge"
+
+    @property
+    def declared_keys(self) -> frozenset[str] | None:
+        templated = frozenset(mapping(self._template, "data"))
+        if "Merge" in self._policy or self._template.get("templateFrom"):
+            return None
+        if self._only_templated_keys:
+            return templated
+        if self.spec.get("dataFrom"):
+            return None
+        return templated | {text(entry, "secretKey") for entry in items(self.spec, "data")}
+
+    def spec_adding(self, keys: Sequence[str]) -> Obj:
+        remote = next(iter(self._store_keys), "<key in the store>")
+        spec: Obj = {"data": [{"secretKey": key, "remoteRef": {"key": remote, "property": key}} for key in keys]}
+        if self._only_templated_keys:
+            spec["target"] = {"template": {"data": {key: f"{{{{ .{key} }}}}" for key in keys}}}
+        return spec
+
+    def reads(self, changed: Callable[[str], bool]) -> bool:
+        return any("find" in source for source in items(self.spec, "dataFrom")) or any(map(changed, self._store_keys))
+
+    def refresh_annotations(self, token: str) -> dict[str, str]:
+        # A refresh would have a generator make new passwords, though no store has changed them.
+        if any(mapping(source, "sourceRef", "generatorRef") for source in items(self.spec, "dataFrom")):
+            return {}
+        policy, interval = text(self.spec, "refreshPolicy") or "Periodic", text(self.spec, "refreshInterval") or "1h"
+        never = policy == "CreatedOnce" or (policy == "Periodic" and not interval.strip("0hms"))
+        return {} if never else {"force-sync": token}
+
+
+def _marks(secret: Secret) -> bool:
+    return (
+        "reconcile.external-secrets.io/managed" in secret.labels
+        or "reconcile.external-secrets.io/data-hash" in secret.annotations
+    )
+
+
+CONTROLLER = Controller("External Secrets", _marks, ExternalSecret)

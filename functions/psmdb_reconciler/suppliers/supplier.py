@@ -1,0 +1,79 @@
+"""What we know of any controller that delivers Secrets. Each one's own file overrides what applies to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
+
+from psmdb_reconciler.psmdb.objects import Kind, Obj, failed_condition, items, mapping, name_of
+from psmdb_reconciler.psmdb.secret import Secret
+
+
+class Takeover(NamedTuple):
+    """How to let a supplier overwrite a Secret that it did not make."""
+
+    advice: str
+    secret_annotation: str = ""
+
+
+class Supplier(ABC):
+    """One object that asks its controller for a Secret."""
+
+    kind: ClassVar[Kind]
+    conditions: ClassVar[tuple[str, ...]] = ("Ready",)
+    """The condition types that say whether it delivered."""
+
+    def __init__(self, obj: Obj) -> None:
+        self.obj = obj
+        self.spec = mapping(obj, "spec")
+        self.name = name_of(obj)
+        self.ref = f"{self.kind.name}/{self.name}"
+
+    @property
+    @abstractmethod
+    def target(self) -> str:
+        """The Secret's name, or "" where it writes none."""
+
+    @property
+    def creates(self) -> bool:
+        """False where it only merges into a Secret that exists."""
+        return True
+
+    @property
+    def declared_keys(self) -> frozenset[str] | None:
+        """None where only the store knows which keys will come."""
+        return None
+
+    @property
+    def error(self) -> str:
+        """The controller's own words, which may quote a value: redact them."""
+        return failed_condition(self.obj, *self.conditions)
+
+    @property
+    def delivered(self) -> bool:
+        conditions = items(self.obj, "status", "conditions")
+        return any(each.get("type") in self.conditions and each.get("status") == "True" for each in conditions)
+
+    @property
+    def takeover(self) -> Takeover | None:
+        """None where it overwrites a Secret that it did not make."""
+        return None
+
+    def spec_adding(self, keys: Sequence[str]) -> Obj:
+        """What to add to its spec to have these keys delivered too, with placeholders for values."""
+        return {}
+
+    def reads(self, changed: Callable[[str], bool]) -> bool:
+        """Whether it reads a key of the store that has changed."""
+        return False
+
+    def refresh_annotations(self, token: str) -> dict[str, str]:
+        """The annotations that have it read its store now. Empty where it must not, or would not."""
+        return {}
+
+
+class Controller(NamedTuple):
+    name: str
+    marks: Callable[[Secret], bool]
+    """Whether a Secret carries this controller's label or annotation."""
+    supplier: type[Supplier] | None = None
+    """None where no object of the namespace is read to learn what it will write."""

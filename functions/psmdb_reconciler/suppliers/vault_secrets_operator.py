@@ -1,0 +1,28 @@
+"""HashiCorp's Vault Secrets Operator."""
+
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, Kind, dig, text
+from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
+
+VAULT_SECRET = Kind("VaultStaticSecret", "vaultstaticsecrets", "secrets.hashicorp.com", ("v1beta1",))
+
+
+class VaultStaticSecret(Supplier):
+    kind = VAULT_SECRET
+    conditions = ("Ready", "SecretSynced")
+
+    @property
+    def target(self) -> str:
+        return text(self.spec, "destination", "name")
+
+    @property
+    def creates(self) -> bool:
+        return dig(self.spec, "destination", "create") is True
+
+    @property
+    def takeover(self) -> Takeover:
+        return Takeover(f"Set spec.destination.overwrite: true in {self.ref}. The operator then rotates to its values.")
+
+
+CONTROLLER = Controller(
+    "Vault Secrets Operator", lambda secret: secret.labels.get(MANAGED_BY) == "hashicorp-vso", VaultStaticSecret
+)
