@@ -71,7 +71,9 @@ SENDERS = [azure, google, doppler, infisical, standard]
 def receiver():
     key = jwt.algorithms.RSAAlgorithm.to_jwk(KEYS[SECRET].public_key(), as_dict=True) | {"kid": "k"}
     with serving(lambda handler, body: handler.reply(200, {"keys": [key]})) as port:
-        yield Receiver(SECRET + "\n", "hooks", ACCOUNT, f"http://127.0.0.1:{port}", SECRET, SECRET, SECRET)
+        secrets = {f"{sender.__name__}_secret": SECRET + "\n" for sender in SENDERS}
+        push = {"google_audience": "hooks", "google_email": ACCOUNT, "google_keys_url": f"http://127.0.0.1:{port}"}
+        yield Receiver(secrets | push)
 
 
 @pytest.fixture
@@ -129,7 +131,7 @@ def test_a_google_token_for_anything_else_is_refused(client, claims):
 @pytest.mark.parametrize("sender", SENDERS)
 def test_a_provider_with_no_credential_is_closed(sender):
     delivered = []
-    client = webhook_app(Receiver(), delivered.append).test_client()
+    client = webhook_app(Receiver({}), delivered.append).test_client()
     assert (post(client, sender, *sender(SECRET)), post(client, sender, {}, "{}"), delivered) == (404, 404, [])
 
 

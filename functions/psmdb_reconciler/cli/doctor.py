@@ -15,6 +15,7 @@ from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.inputs import files
+from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.manifests import Manifests
 from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.findings import Code, Severity, Status
@@ -68,7 +69,7 @@ def _from_manifests(given: dict[str, Any]) -> tuple[list[Report], str]:
     namespace = next(iter(given["namespaces"]), "default")
     try:
         loaded = Manifests(files.load(given["paths"], recursive=given["recursive"]), namespace)
-    except files.BadInput as error:
+    except BadInput as error:
         raise Stop(str(error)) from None
     settings = options.settings_from(given, probes=())
     shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))

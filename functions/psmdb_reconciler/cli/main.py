@@ -9,35 +9,24 @@ from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.logs import crash_site
-from psmdb_reconciler.model.errors import ConfigError
+from psmdb_reconciler.model.errors import GiveUp
 
-_MODULES = {
-    "doctor": "doctor",
-    "fix": "fix",
-    "recover": "recover",
-    "gate": "gate",
-    "run": "services",
-    "serve": "services",
-    "forward": "services",
-    "demo": "local",
-    "sandbox": "local",
-}
+_COMMANDS = ("doctor", "fix", "recover", "gate", "run", "serve", "forward", "demo", "sandbox")
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = _MODULES.get(cmd_name)
-        return getattr(import_module(f"{__package__}.{module}"), cmd_name) if module else None
+        return getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
-        except (ApiError, ConfigError) as error:
+        except (ApiError, GiveUp) as error:
             raise Stop(str(error)) from None
         except Exception as error:
             raise Stop(f"an internal fault; please report it: {' '.join(crash_site(error))}") from None

@@ -33,7 +33,6 @@ def _given() -> Obj:
         options.NAMESPACES,
         options.LOG_LEVEL,
         options.FUNCTION_SETTINGS,
-        options.WEBHOOK_SETTINGS,
         *map(
             options.setting,
             ("--sink", "--eks-cluster", "--eks-endpoint", "--eks-ca-file", "--webhook-secret-id"),
@@ -122,11 +121,11 @@ def _receiver() -> "Receiver":
     # From Secrets Manager, since a function's variables show in its CloudFormation template.
     secret_id = _given()["webhook_secret_id"]
     stored = aws_secrets_manager.read(secret_id, options.settings_from(_given()))[0] if secret_id else {}
-    return options.build(Receiver, _given() | mapping(stored))
+    return Receiver(options.from_environment(options.webhook_settings()) | mapping(stored))
 
 
 def webhooks(event: Obj, context: Any) -> Obj:
-    from psmdb_reconciler.bus.webhooks import Answer, Call
+    from psmdb_reconciler.bus.webhooks.sender import Answer, Call
 
     body = text(event, "body")
     call = Call(

@@ -87,15 +87,18 @@ FUNCTION_SETTINGS = options(
     MONGODB_TLS,
     PMM_TLS,
 )  # fmt: skip
-WEBHOOK_SETTINGS = options(
-    setting("--azure-secret", metavar="TEXT", help="Expected as ?token= or in X-Webhook-Token."),
-    setting("--google-audience", metavar="TEXT", help="The push subscription's audience."),
-    setting("--google-email", metavar="ADDRESS", help="The push subscription's service account."),
-    setting("--google-keys-url", metavar="URL", help="Where Google's signing keys are."),
-    setting("--doppler-secret", metavar="TEXT"),
-    setting("--infisical-secret", metavar="TEXT"),
-    setting("--standard-secret", metavar="whsec_..."),
-)
+
+
+def webhook_settings() -> Decorator:
+    from psmdb_reconciler.bus.webhooks import SENDERS
+
+    return options(
+        *(
+            setting("--" + each.name.replace("_", "-"), metavar=each.metavar, help=each.help)
+            for sender in SENDERS.values()
+            for each in sender.settings
+        )
+    )
 
 
 def build(record: type[Record], given: Mapping[str, Any]) -> Record:

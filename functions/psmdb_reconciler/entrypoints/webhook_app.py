@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from flask import Flask, Response, request
 
-from psmdb_reconciler.bus.webhooks import Call, Receiver
+from psmdb_reconciler.bus.webhooks import Receiver
+from psmdb_reconciler.bus.webhooks.sender import Call
 from psmdb_reconciler.entrypoints.web import base_app, read_body
 from psmdb_reconciler.model.hints import Hint
 

@@ -1,4 +1,4 @@
-"""The commands that run a control plane on this machine."""
+"""A control plane on this machine."""
 
 import shlex
 import signal
@@ -10,36 +10,24 @@ import click
 
 from psmdb_reconciler.entrypoints.options import setting
 
-_UPSTREAM = setting(
+UPSTREAM = setting(
     "--upstream", type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A directory whose crds/ holds the real CRDs, to use in place of the sandbox's own.",
 )  # fmt: skip
 
 
-def _unwind_on_sigterm() -> None:
+def unwind_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 @click.command()
-@_UPSTREAM
+@UPSTREAM
 def sandbox(upstream: Path | None) -> None:
     """Start etcd and kube-apiserver on loopback, and print the kubeconfig's path."""
     from psmdb_reconciler.sandbox.control_plane import control_plane
 
-    _unwind_on_sigterm()
+    unwind_on_sigterm()
     with suppress(KeyboardInterrupt), control_plane(upstream) as plane:
         click.echo(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
         click.echo("There is no kubelet, so no pod runs. Ctrl-C stops it and deletes its data.", err=True)
         signal.pause()
-
-
-@click.command()
-@_UPSTREAM
-def demo(upstream: Path | None) -> None:
-    """Replay the three failures, and their cures, on a local control plane."""
-    from psmdb_reconciler.cli.demo import Demo
-    from psmdb_reconciler.sandbox.control_plane import control_plane
-
-    _unwind_on_sigterm()
-    with control_plane(upstream) as plane:
-        Demo(plane).play()

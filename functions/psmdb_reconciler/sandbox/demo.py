@@ -1,0 +1,140 @@
+"""The three failures and their cures. Every result is read back from the API server."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TypeVar
+
+from psmdb_reconciler.engine.state import read_state
+from psmdb_reconciler.gate.policy import Gate, label_for
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.psmdb.objects import PREFIX, STATEFUL_SET, Obj, items, text
+from psmdb_reconciler.psmdb.pmm import API_KEY
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.users import USER_ADMIN, random_users
+from psmdb_reconciler.sandbox.control_plane import ControlPlane
+from psmdb_reconciler.sandbox.operator import OperatorStandIn
+from psmdb_reconciler.sandbox.processes import running
+from psmdb_reconciler.sandbox.tenant import Tenant
+
+Value = TypeVar("Value")
+
+
+def _seen(look: Callable[[], Value | None]) -> Value:
+    deadline = time.monotonic() + 60
+    while not (value := look()):
+        if time.monotonic() > deadline:
+            raise GiveUp("the API server does not show what the demo expects")
+        time.sleep(0.05)
+    return value
+
+
+class Demo:
+    def __init__(self, plane: ControlPlane, say: Callable[[str, str], None]) -> None:
+        """`say` takes a label and a message; a heading has no label."""
+        self._say = say
+        self._plane = plane
+        self._operator = OperatorStandIn(plane)
+
+    def play(self) -> None:
+        self._plane.install_gate(Gate())
+        with self._reconciler():
+            for scene in (self._late_secret, self._pmm, self._tls):
+                scene()
+
+    def _reconciler(self) -> AbstractContextManager[object]:
+        command = [
+            sys.executable,
+            "-m",
+            "psmdb_reconciler",
+            "run",
+            "--probes",
+            "none",
+            "--default-mode",
+            "manual",
+            "-A",
+        ]
+        return running([*command, "--kubeconfig", str(self._plane.kubeconfig)], self._plane.directory / "run.log")
+
+    def _report(self, tenant: Tenant, function: str, status: str) -> None:
+        def look() -> Obj | None:
+            state = read_state(tenant.cluster(), function)
+            return state if state.get("status") == status else None
+
+        causes = [f"{f['code']}: {f['message']}" for f in _seen(look)["findings"] if f["severity"] == "error"]
+        self._say("State", "\n".join([f"{function} is {status}.", *causes]))
+
+    def _late_secret(self) -> None:
+        self._say("", "1. The users Secret arrives after the cluster")
+        real, spec = random_users(), {"secrets": {"users": "mdb-users"}}
+
+        def uses_real_passwords(tenant: Tenant) -> bool:
+            internal = _seen(lambda: tenant.secret("internal-mdb-users"))
+            return internal.data[USER_ADMIN.password_key] == real[USER_ADMIN.password_key]
+
+        ungated = Tenant(self._plane.kube, "ungated")
+        self._operator.reconcile(ungated.create_cluster(spec))
+        ungated.put_secret("mdb-users", real)
+        _seen(lambda: not uses_real_passwords(ungated))
+        self._say("Failure", "The operator made mdb-users first. The database got random passwords, not yours.")
+
+        gated = Tenant(self._plane.kube, "gated", {label_for("users"): "true"})
+        self._operator.await_gate(gated.name)
+        self._say("Cure", f"The same, in a namespace labelled {label_for('users')}=true.")
+        self._operator.reconcile(gated.create_cluster(spec))
+        self._say("Operator", _seen(lambda: text(gated.cluster().obj, "status", "message")))
+        self._report(gated, "secret-wait", "Waiting")
+        gated.put_secret("mdb-users", real)
+        self._say("Then", "The Secret arrives.")
+        self._report(gated, "secret-wait", "Ready")
+        self._operator.reconcile(gated.cluster())
+        _seen(lambda: uses_real_passwords(gated))
+        self._say("Result", "internal-mdb-users holds your passwords.")
+
+    def _pmm(self) -> None:
+        self._say("", '2. "Can\'t enable PMM: ... out of sync"')
+        tenant = Tenant(self._plane.kube, "monitored")
+        tenant.put_secret("mdb-secrets", random_users() | {API_KEY: b"an-api-key"})
+        self._operator.reconcile(
+            tenant.create_cluster({"pmm": {"enabled": True, "image": "percona/pmm-client:2.44.0"}})
+        )
+        tenant.set_state("ready")
+
+        def containers() -> list[str]:
+            stateful_set = tenant.kube.get(STATEFUL_SET, tenant.name, "mdb-rs0")
+            return [container["name"] for container in items(stateful_set, "spec", "template", "spec", "containers")]
+
+        def passwords() -> list[dict[str, bytes]]:
+            secrets = filter(None, map(tenant.secret, names))
+            return [{key: value for key, value in s.data.items() if key.startswith("MONGODB_")} for s in secrets]
+
+        names = ("mdb-secrets", tenant.cluster().users_secret, "internal-mdb-users")
+        before = passwords()
+        self._say("Failure", f"PMM is enabled, yet the pods' containers are: {', '.join(containers())}.")
+        self._report(tenant, "pmm-enable", "Blocked")
+        self._opt_in(tenant)
+        _seen(lambda: (users := tenant.secret(names[1])) and API_KEY in users.data)
+        self._operator.reconcile(tenant.cluster())
+        self._report(tenant, "pmm-enable", "Ready")
+        _seen(lambda: "pmm-client" in containers() and passwords() == before)
+        self._say("Result", f"The containers are: {', '.join(containers())}. No MONGODB_* value changed.")
+
+    def _tls(self) -> None:
+        self._say("", '3. "... is already owned by another Certificate controller"')
+        tenant = Tenant(self._plane.kube, "certified")
+        self._operator.reconcile(tenant.create_cluster(), cert_manager=True)
+        self._say("Failure", _seen(lambda: text(tenant.cluster().obj, "status", "message")))
+        self._report(tenant, "tls", "Blocked")
+        self._opt_in(tenant)
+        self._report(tenant, "tls", "Ready")
+        self._operator.reconcile(tenant.cluster(), cert_manager=True)
+        _seen(lambda: tenant.kube.get(STATEFUL_SET, tenant.name, "mdb-rs0"))
+        ssl: Secret = _seen(lambda: tenant.secret("mdb-ssl"))
+        names = pki.names_of(pki.load_certificates(ssl.data["tls.crt"])[0])
+        self._say("Result", f"mdb-ssl has {len(names)} names, and StatefulSet mdb-rs0 exists.")
+
+    def _opt_in(self, tenant: Tenant) -> None:
+        self._say("Cure", f"The cluster is annotated {PREFIX}mode=auto.")
+        tenant.annotate({"mode": "auto"})
