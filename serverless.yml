@@ -10,6 +10,7 @@ params:
     readOnly: "false"
     # login and pmm need host names that resolve from Lambda, which *.svc names do not.
     probes: store
+    recheckSeconds: "900"
     # users-source may name secrets under PREFIX/NAMESPACE/ only.
     secretPrefix: psmdb
     groupPrefix: psmdb-reconciler
@@ -41,6 +42,7 @@ provider:
     PSMDB_RECONCILER_DEFAULT_MODE: ${param:defaultMode}
     PSMDB_RECONCILER_READ_ONLY: ${param:readOnly}
     PSMDB_RECONCILER_PROBES: ${param:probes}
+    PSMDB_RECONCILER_RECHECK_SECONDS: ${param:recheckSeconds}
     PSMDB_RECONCILER_ALLOW_STORE_PATH: aws-secretsmanager://${param:secretPrefix}/{namespace}/*
     PSMDB_RECONCILER_SINK: eventbridge://${self:custom.name}
 

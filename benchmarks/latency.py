@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.rig import Rig, Row, compared
-from psmdb_reconciler.engine.state import state_key
+from psmdb_reconciler.model.state import state_key
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj
 from psmdb_reconciler.psmdb.secret import encode

@@ -29,6 +29,36 @@ groups:
         annotations:
           summary: "{{ $labels.code }}: a certificate or its CA has not been renewed"
           description: *doctor
+      - alert: PsmdbSecretSyncFailed
+        expr: max by (cr_namespace, cr_name) (psmdb_reconciler_finding{code="SecretSyncFailed"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A supplier cannot deliver one of the cluster's Secrets
+          description: *doctor
+      - alert: PsmdbOperatorError
+        expr: max by (cr_namespace, cr_name) (psmdb_reconciler_finding{code="OperatorError"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The operator reports an error that no finding explains
+          description: *doctor
+      # Over all statuses, so that a cluster that swings between two of them still counts.
+      - alert: PsmdbClusterNotReady
+        expr: >-
+          max by (cr_namespace, cr_name) (psmdb_reconciler_cluster_status{status!="Ready"})
+          unless on (cr_namespace, cr_name) psmdb_reconciler_operator_state{state="paused"}
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster has not been Ready for 30 minutes
+          description: *doctor
+      - alert: PsmdbNamespaceUnreadable
+        expr: max by (cr_namespace) (psmdb_reconciler_namespace_unreadable) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing in namespace {{ $labels.cr_namespace }} is being checked; the log says why"
       - alert: PsmdbReconcilerSilent
         expr: >-
           time() - psmdb_reconciler_last_sweep_timestamp_seconds > 900

@@ -20,6 +20,8 @@ readOnly: false
 # What may be asked outside Kubernetes.
 probes: [login, pmm, store]
 sweepSeconds: 60
+# How old the proof of a login or a PMM credential may grow.
+recheckSeconds: 900
 logLevel: info
 # Set it where the operator runs in a namespace that is not served; otherwise crVersion stands in for it.
 operatorVersion: ""

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.gate.policy import Gate, label_for
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.crds import CRD
@@ -66,7 +66,7 @@ def new_world(rig):
     for world in worlds:
         for obj in world.kube.each(CLUSTER, world.name):
             world.kube.patch(CLUSTER, world.name, name_of(obj), {"metadata": {"finalizers": None}})
-            with suppress(ApiError):
+            with suppress(Failure):
                 world.delete(CLUSTER, name_of(obj))
 
 

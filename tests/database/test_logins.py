@@ -76,8 +76,9 @@ def test_a_restore_is_waited_for_and_then_checked(database):
 
 def test_logins_are_tried_after_a_rotation_and_not_on_each_event(database, rs0):
     world = database(LIVE, LIVE, LIVE, "ready")
+    world.reconcile(**AUTO)
     before = connections(rs0)
-    world.reconcile(recheck=True, **AUTO)
+    world.reconcile(poll=True, **AUTO)
     assert connections(rs0) == before
     for name in ("users", INTERNAL):
         world.put_secret(name, OTHER)

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.hints import ObjectChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, leaf_of, users
@@ -78,7 +78,7 @@ def test_a_kill_after_each_single_write_heals(new_world, expected, proxy):
         try:
             world.reconcile(kubeconfig=proxy.kubeconfig)
             break
-        except ApiError:
+        except Failure:
             world.reconcile()
         assert outcome(world) == expected
     assert writes > 10

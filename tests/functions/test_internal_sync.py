@@ -95,7 +95,7 @@ def test_a_cluster_that_turns_ready_at_the_last_moment_is_not_written_to(running
     before = running.secret(INTERNAL).version
 
     def turn_ready(method, path):
-        if (method, path.rpartition("/")[2]) == ("GET", "mdb"):
+        if CLUSTER.plural in path and any(CLUSTER.plural in earlier for _, earlier in proxy.requests):
             running.set_state("ready")
 
     proxy.intercept = turn_ready

@@ -39,7 +39,7 @@ def test_the_credential_and_its_role_are_checked_when_it_changes(world, operator
     operator.reconcile(world.cluster())
     assert probe(world, server) == ""
     server.requests.clear()
-    assert (probe(world, server, recheck=True), server.requests) == ("", [])
+    assert (probe(world, server, poll=True), server.requests) == ("", [])
 
 
 def test_a_pmm2_login_works(world, monitored):
@@ -56,14 +56,14 @@ def test_a_fault_of_the_server_is_unknown_until_it_passes(world, monitored):
     server.grafana_down = True
     assert "PmmUnverified" in probe(world, server)
     server.grafana_down = False
-    assert probe(world, server, recheck=True) == ""
+    assert probe(world, server, poll=True) == ""
 
 
 def test_nothing_is_sent_to_an_unverified_server_unless_a_setting_says_so(world, monitored):
     server = monitored(PMM3, 3, {TOKEN: b"admin-key"})
     world.reconcile(probes=("pmm",))
     assert (world.status("pmm-enable"), server.requests) == ("Unknown", [])
-    world.reconcile(probes=("pmm",), pmm_insecure_tls=True, recheck=True)
+    world.reconcile(probes=("pmm",), pmm_insecure_tls=True, poll=True)
     assert world.status("pmm-enable") == "Ready"
 
 

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, ISSUER, SECRET
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.samples import leaf_of, tls_data
@@ -118,7 +118,7 @@ def test_the_ca_rotates_in_three_stages_and_each_waits_for_the_pods(issued, prox
     def stage():
         for _ in range(3 if trouble == "crash" else 0):
             proxy.fail_after_writes(1)
-            with suppress(ApiError):
+            with suppress(Failure):
                 issued.reconcile(kubeconfig=proxy.kubeconfig)
         issued.reconcile()
         if trouble == "lost annotations":

@@ -24,7 +24,7 @@ class Store:
         world.create_cluster(OWN_USERS, {"users-source": url})
 
     def sweep(self, **settings):
-        self._world.reconcile(recheck=True, **self._settings | settings)
+        self._world.reconcile(poll=True, **self._settings | settings)
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.gate.policy import Gate
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, INSTANCE, MANAGED_BY, OPERATOR, SECRET
 from psmdb_reconciler.psmdb.secret import encode
 from tests.support.samples import INTERNAL, OWN_USERS, users
@@ -22,7 +22,7 @@ def test_none_of_200_racing_creates_gets_through(gated, operator):
     def race(index):
         name = f"users-{index}"
         gated.create_cluster({"secrets": {"users": name}}, name=f"mdb-{index}")
-        with pytest.raises(ApiError, match=f"waiting for Secret {name} "):
+        with pytest.raises(Failure, match=f"waiting for Secret {name} "):
             operator.kube.create(SECRET, gated.name, secret(name, users()))
 
     with ThreadPoolExecutor(8) as pool:
@@ -66,14 +66,14 @@ def test_other_writers_are_untouched(gated):
 def test_the_operator_may_change_a_core_key_but_not_add_one(gated, operator):
     gated.put_secret("users", {"MONGODB_BACKUP_USER": b"backup"})
     operator.kube.patch(SECRET, gated.name, "users", {"data": encode({"MONGODB_BACKUP_USER": b"other"})})
-    with pytest.raises(ApiError, match="waiting for Secret users"):
+    with pytest.raises(Failure, match="waiting for Secret users"):
         operator.kube.patch(SECRET, gated.name, "users", {"data": encode(users())})
 
 
 def test_a_certificate_is_held_but_its_dry_run_passes(gated, operator):
     certificate = {"metadata": {"name": "ca"}, "spec": {"secretName": "ca", "issuerRef": {"name": "issuer"}}}
     assert not operator.is_refused(gated.name, certificate, CERTIFICATE)
-    with pytest.raises(ApiError, match="holding TLS Secret ca"):
+    with pytest.raises(Failure, match="holding TLS Secret ca"):
         operator.kube.create(CERTIFICATE, gated.name, certificate)
 
 

@@ -39,11 +39,13 @@ def flux_verdict(world):
     """A policy that warns unless the check calls the cluster current; the warning carries any error."""
     (check,) = yaml.safe_load((GITOPS / "flux-kustomization.yaml").read_bytes())["spec"]["healthCheckExprs"]
     current = f"({check['inProgress']}) ? false : ({check['current']})"
+    for variable in ("metadata", "spec", "status"):
+        current = f"[object.{variable}].all({variable}, {current})"
     rule = {"apiGroups": [CLUSTER.group], "apiVersions": ["*"], "resources": [CLUSTER.plural], "operations": ["UPDATE"]}
     only_here = {"matchLabels": {"kubernetes.io/metadata.name": world.name}}
     spec = {
         "matchConstraints": {"resourceRules": [rule], "namespaceSelector": only_here},
-        "validations": [{"expression": f"[object.metadata].all(metadata, [object.status].all(status, {current}))"}],
+        "validations": [{"expression": current}],
     }
     metadata = {"metadata": {"name": world.name}}
     world.plane.apply(POLICY, None, metadata | {"spec": spec})

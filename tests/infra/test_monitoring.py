@@ -23,6 +23,7 @@ def promtool(*arguments, stdin=None):
 def test_the_metrics_are_well_formed_and_are_the_ones_that_the_alerts_use(world, start):
     world.create_cluster(OWN_USERS, {"tls-issuer": "builtin"})
     process = start("run", "-n", world.name, "--kubeconfig", world.plane.kubeconfig)
+    eventually(lambda: b"namespace_unreadable{" in call(process, "GET", "/metrics").data)
     eventually(lambda: b"expiry_timestamp_seconds{" in call(process, "GET", "/metrics").data)
     metrics = call(process, "GET", "/metrics").data
     promtool("check", "metrics", stdin=metrics)

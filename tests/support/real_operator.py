@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from psmdb_reconciler.clients.kube import ApiError
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import DEPLOYMENT, OPERATOR, STATEFUL_SET, Kind
 from psmdb_reconciler.sandbox.crds import crds_in
 from psmdb_reconciler.sandbox.operator import OPERATOR_NAMESPACE, OperatorStandIn
@@ -79,7 +79,7 @@ def report_pods_ready(world):
     for pod in world.kube.each(POD, world.name):
         conditions = [{"type": type_, "status": "True"} for type_ in ("Ready", "ContainersReady")]
         if pod["status"]["phase"] != "Running":
-            with suppress(ApiError):  # It may be rolling.
+            with suppress(Failure):  # It may be rolling.
                 status = {"phase": "Running", "conditions": conditions}
                 world.kube.patch(POD, world.name, pod["metadata"]["name"], {"status": status}, "status")
 

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -13,8 +13,8 @@ from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES, load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.engine.state import read_state
 from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.state import read_state, state_key
 from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ssl_hash
@@ -32,12 +32,9 @@ def findings_of(result):
     return {finding["code"]: finding for finding in reversed(findings)}
 
 
-class _Later(Reconciler):
-    """The real reconciler, with its clock set forward."""
-
-    def _view_of(self, source, max_age):
-        view = super()._view_of(source, max_age)
-        return replace(view, now=view.now + self.skipped)
+def stored_state(cluster, function):
+    """The annotation's own JSON, or nothing where the product would not accept it."""
+    return json.loads(cluster.annotations[state_key(function)]) if read_state(cluster, function) else {}
 
 
 class World(Tenant):
@@ -48,15 +45,16 @@ class World(Tenant):
     def reconciler(self, *functions, kubeconfig=None, later=None, **settings):
         kube = Kube.from_kubeconfig(str(kubeconfig or self.plane.kubeconfig))
         given = Settings(**{"namespaces": (self.name,), "probes": (), **settings})
-        reconciler = (_Later if later else Reconciler)(kube, given, load_functions(*functions))
-        reconciler.skipped = later
+        reconciler = Reconciler(kube, given, load_functions(*functions))
+        if later:
+            reconciler.clock = lambda: datetime.now(UTC) + later
         return reconciler
 
-    def reconcile(self, name="mdb", recheck=False, **settings):
-        self.reconciler(**settings).reconcile(self.name, name, recheck=recheck)
+    def reconcile(self, name="mdb", poll=False, **settings):
+        self.reconciler(**settings).reconcile(self.name, name, poll=poll)
 
     def state(self, function, name="mdb"):
-        return read_state(self.cluster(name), function)
+        return stored_state(self.cluster(name), function)
 
     def status(self, function, name="mdb"):
         return self.state(function, name).get("status")
@@ -65,7 +63,7 @@ class World(Tenant):
         """The stored findings of all four functions: each code's messages."""
         cluster, found = self.cluster(name), {}
         for function in FUNCTION_NAMES:
-            for finding in read_state(cluster, function).get("findings", ()):
+            for finding in stored_state(cluster, function).get("findings", ()):
                 found[finding["code"]] = f"{found.get(finding['code'], '')} {finding['message']}".strip()
         return found
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import SECRET
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.processes import free_port
@@ -93,7 +93,7 @@ def test_an_expired_token_is_replaced_from_the_kubeconfig(world, plane):
     good = fresh_account()
     reconciler = world.reconciler(kubeconfig=plane.write_kubeconfig(world.name, good[:-8] + "expired0"))
     world.create_cluster()
-    with pytest.raises(ApiError, match="401"):
+    with pytest.raises(Failure, match="401"):
         reconciler.reconcile(world.name, "mdb")
     plane.write_kubeconfig(world.name, good)
     reconciler.reconcile(world.name, "mdb")

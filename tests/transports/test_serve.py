@@ -4,9 +4,9 @@ import re
 import pytest
 
 from psmdb_reconciler.bus.events import to_binary, to_structured
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints.web import accept_events, base_app
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.hints import ObjectChanged, Sweep
 from tests.support.samples import OWN_USERS, users
 from tests.support.services import call
@@ -83,6 +83,6 @@ def test_one_broken_cluster_does_not_stop_a_sweep(world, proxy):
     for name in ("a", "b", "c"):
         world.create_cluster(OWN_USERS, name=name)
     proxy.intercept = lambda method, path: (500, {}) if path.endswith("/a") else None
-    with pytest.raises(ApiError):
+    with pytest.raises(Failure):
         handle(world.reconciler(kubeconfig=proxy.kubeconfig), Sweep())
     assert [world.status("tls", name) for name in "abc"] == [None, "Ready", "Ready"]

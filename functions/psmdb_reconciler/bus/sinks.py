@@ -8,9 +8,8 @@ from typing import Protocol
 import urllib3
 
 from psmdb_reconciler.bus.events import to_binary, to_structured
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.model.errors import ConfigError
+from psmdb_reconciler.model.errors import ConfigError, Retry
 from psmdb_reconciler.model.hints import Hint
 from psmdb_reconciler.psmdb.objects import RECONCILER
 
@@ -122,4 +121,4 @@ def send_now(sink: Sink, *hints: Hint) -> None:
     """For a caller whose own sender retries."""
     refused = sink.refused
     if sink.send(hints) or sink.refused > refused:
-        raise ApiError(503, "the sink did not take every event")
+        raise Retry("the sink did not take every event")

@@ -10,7 +10,8 @@ from psmdb_reconciler.cli.sandbox import UPSTREAM, unwind_on_sigterm
 
 def _say(label: str, message: str) -> None:
     if label:
-        paragraph(label, message, indent=2, label_width=10)
+        for index, line in enumerate(message.splitlines()):
+            paragraph("" if index else label, line, indent=2, label_width=10)
     else:
         click.secho(f"\n{message}", bold=True)
 

@@ -11,15 +11,15 @@ import click
 from psmdb_reconciler.cli.live import HOSTS, connect, describe_scope, namespaces_of
 from psmdb_reconciler.cli.render import print_json, print_text
 from psmdb_reconciler.cli.stop import Stop
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.inputs import files
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.manifests import Manifests
-from psmdb_reconciler.model.errors import ConfigError
+from psmdb_reconciler.model.errors import ConfigError, Failure
 from psmdb_reconciler.model.findings import Code, Severity, Status
-from psmdb_reconciler.operations.diagnose import LiveContext, Report, diagnose_manifests, unreadable
+from psmdb_reconciler.operations.diagnose import Report, diagnose_live, diagnose_manifests, unreadable
+from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import CLUSTER
 
 _PARALLEL_NAMESPACES = 8
@@ -84,13 +84,13 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
         try:
             live = connect(given, context, ("login", "pmm") if given["login"] else ())
             work += [(live, namespace) for namespace in namespaces_of(live, given)]
-        except (ApiError, ConfigError) as error:
+        except Failure as error:
             if len(given["contexts"]) < 2 and isinstance(error, ConfigError):
                 raise
             reports.append(unreadable(context, "", "", error))
     pool = ThreadPoolExecutor(_PARALLEL_NAMESPACES)
     try:
-        results = pool.map(lambda job: job[0].diagnose(job[1], given["cluster"]), work)
+        results = pool.map(lambda job: diagnose_live(job[0], job[1], given["cluster"]), work)
         quiet = len(work) < _PROGRESS_FROM or not sys.stderr.isatty()
         with click.progressbar(results, len(work), "Namespaces", hidden=quiet, show_pos=True, file=sys.stderr) as bar:
             reports += [report for found in bar for report in found]
@@ -101,7 +101,8 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
 
 def _exit_code(reports: Sequence[Report], fail_on: str) -> int:
     findings = [finding for report in reports for _, finding in report.findings]
-    unseen = {finding.code for finding in findings if finding.status == Status.UNKNOWN}
+    # What a function could not see is a warning here: it does not say that doctor failed.
+    unseen = {each.code for each in findings if each.status == Status.UNKNOWN and each.recorded_at is None}
     if unseen & {Code.ReadFailed, Code.InternalError}:
         return 2
     if any(finding.severity == Severity.ERROR for finding in findings):

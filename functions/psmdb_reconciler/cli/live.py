@@ -9,10 +9,9 @@ import click
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.clients.kubeconfig import default_namespace, kubeconfig_path
-from psmdb_reconciler.engine.source import LiveSource
+from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.diagnose import LiveContext
+from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import CLUSTER
 
 HOSTS = options.list_setting(
@@ -36,12 +35,13 @@ ONE_CLUSTER = options.options(
 
 def connect(given: dict[str, Any], context: str | None, probes: tuple[str, ...]) -> LiveContext:
     hosts = defaultdict(list)
-    for entry in given["hosts"]:
+    for entry in given.get("hosts", ()):
         replica_set, _, host = entry.partition("=")
         hosts[replica_set].append(host)
     kube = Kube.from_kubeconfig(given["kubeconfig"], context)
     outside = kubeconfig_path(given["kubeconfig"], context) is not None
-    return LiveContext(kube, context, options.settings_from(given, probes=probes), dict(hosts), tunnel=outside)
+    way = WayToMongoDb(dict(hosts), tunnel_through=kube if outside else None)
+    return LiveContext(kube, context, options.settings_from(given, probes=probes), way)
 
 
 def namespaces_of(live: LiveContext, given: dict[str, Any]) -> list[str]:
@@ -50,22 +50,15 @@ def namespaces_of(live: LiveContext, given: dict[str, Any]) -> list[str]:
     return list(given["namespaces"]) or [default_namespace(given["kubeconfig"], live.name)]
 
 
-def find_cluster(live: LiveContext, given: dict[str, Any]) -> Snapshot:
-    """The one cluster that a command may change."""
+def namespace_of_cluster(live: LiveContext, given: dict[str, Any]) -> str:
+    """Of the one cluster that a command may change."""
     name, namespaces = given["cluster"], namespaces_of(live, given)
-    views = [view for each in namespaces if name in (view := live.view(LiveSource(live.kube, each))).clusters]
-    if not views:
+    found = [each for each in namespaces if name in live.view(each).clusters]
+    if not found:
         raise Stop(f"there is no {CLUSTER.name} {name} in {describe_scope(given, namespaces)}")
-    if len(views) > 1:
+    if len(found) > 1:
         raise Stop(f"more than one namespace has a cluster {name}; choose one with -n")
-    snapshot = Snapshot(views[0], views[0].clusters[name], repair=True)
-    if snapshot.cluster.terminating:
-        raise Stop(f"{name} is being deleted")
-    if snapshot.mode == "disabled":
-        raise Stop(f"{name} is annotated psmdb-reconciler/mode=disabled")
-    if strays := live.hosts.keys() - {replica_set.name for replica_set in snapshot.cluster.replica_sets}:
-        raise Stop(f"--host names {', '.join(sorted(strays))}, which is no replica set of {name}")
-    return snapshot
+    return found[0]
 
 
 def describe_scope(given: dict[str, Any], namespaces: list[str]) -> str:

@@ -7,11 +7,10 @@ import click
 
 from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.stop import Stop
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.logs import crash_site
-from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.errors import Failure
 
-_COMMANDS = ("doctor", "fix", "recover", "gate", "run", "serve", "forward", "demo", "sandbox")
+_COMMANDS = ("doctor", "fix", "recover", "forget", "gate", "run", "serve", "forward", "demo", "sandbox")
 
 
 class _Commands(click.Group):
@@ -26,7 +25,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
-        except (ApiError, GiveUp) as error:
+        except Failure as error:
             raise Stop(str(error)) from None
         except Exception as error:
             raise Stop(f"an internal fault; please report it: {' '.join(crash_site(error))}") from None

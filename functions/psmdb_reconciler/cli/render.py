@@ -7,23 +7,21 @@ import shutil
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 
 import click
 
+from psmdb_reconciler.cli.stop import printable
 from psmdb_reconciler.model.findings import Finding, Severity, Status
 from psmdb_reconciler.operations.diagnose import Report
+from psmdb_reconciler.psmdb.objects import timestamp
 
 _COLOURS = {
     Status.READY: "green", Status.WAITING: "yellow", Status.UNKNOWN: "magenta", Status.BLOCKED: "red",
     Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan",
     "ok": "green", "BROKEN": "red", "waiting": "yellow", "?": "magenta",
 }  # fmt: skip
-_COMMANDS = ("kubectl ", "psmdb-reconciler ")
-
-
-def _printable(line: str) -> str:
-    """Names and other controllers' messages must not drive the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in line)
+_CHAIN_MARGIN = 27
 
 
 def _coloured(word: str) -> str:
@@ -42,32 +40,32 @@ def _continued(command: str, width: int) -> list[str]:
     return lines
 
 
-def paragraph(label: str, body: str, indent: int = 4, label_width: int = 9) -> None:
-    """Wraps prose and commands under a label. A patch stays as it is."""
+def _width(margin: int) -> int:
+    return max(min(shutil.get_terminal_size().columns, 100) - margin - 1, 30)
+
+
+def _wrapped(prose: str, margin: int) -> list[str]:
+    return textwrap.wrap(printable(prose), _width(margin), break_long_words=False, break_on_hyphens=False)
+
+
+def _print_under(label: str, lines: Sequence[str], indent: int, label_width: int) -> None:
+    for index, line in enumerate(lines):
+        click.echo(" " * indent + ("" if index else label).ljust(label_width) + line)
+
+
+def paragraph(label: str, prose: str, *commands: str, indent: int = 4, label_width: int = 9) -> None:
+    """Wraps prose under a label, and puts each command on a line of its own."""
     margin = indent + label_width
-    width = max(min(shutil.get_terminal_size().columns, 100) - margin - 1, 30)
-    lead = " " * indent + label.ljust(label_width)
-    for line in map(_printable, body.splitlines()):
-        if line.startswith(_COMMANDS):
-            parts = _continued(line, width)
-        elif label == "Patch:":
-            parts = [line]
-        else:
-            parts = textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
-        for part in parts:
-            click.echo(lead + part)
-            lead = " " * margin
+    lines = [line for command in commands if command for line in _continued(printable(command), _width(margin))]
+    _print_under(label, _wrapped(prose, margin) + lines, indent, label_width)
 
 
 def print_finding(finding: Finding) -> None:
-    click.echo(f"\n  {_coloured(finding.severity)} {finding.code.name}  {_printable(finding.object)}")
-    for label, body in (
-        ("Seen:", finding.message),
-        ("Why:", finding.code.value),
-        ("Next:", finding.fix),
-        ("Patch:", finding.patch),
-    ):
-        paragraph(label, body, label_width=7)
+    click.echo(f"\n  {_coloured(finding.severity)} {finding.code.name}  {printable(finding.object)}")
+    paragraph("Seen:", finding.message, label_width=7)
+    paragraph("Why:", finding.code.value, label_width=7)
+    paragraph("Next:", finding.advice, finding.command, label_width=7)
+    _print_under("Patch:", [printable(line) for line in finding.patch.splitlines()], 4, 7)
 
 
 def _by_severity(report: Report) -> list[tuple[str, Finding]]:
@@ -83,14 +81,15 @@ def _summary(report: Report, width: int = 0) -> str:
 
 def _title(report: Report) -> str:
     context = f"{report.context}: " if report.context else ""
-    return _printable(f"{context}{report.namespace or '*'}/{report.name or '*'}")
+    return printable(f"{context}{report.namespace or '*'}/{report.name or '*'}")
 
 
 def print_text(reports: Sequence[Report]) -> None:
     for index, report in enumerate(reports):
         click.echo("\n" * bool(index) + _summary(report) + "\n" * bool(report.chain))
         for link in report.chain:
-            click.echo(f"  {_coloured(link.mark.ljust(7))} {link.name.ljust(16)} {_printable(link.detail)}")
+            label = f"{_coloured(link.mark.ljust(7))} {link.name.ljust(16)} "
+            _print_under(label, _wrapped(link.detail, _CHAIN_MARGIN), 2, _CHAIN_MARGIN - 2)
         for _, finding in _by_severity(report):
             print_finding(finding)
     if len(reports) > 1:
@@ -100,6 +99,10 @@ def print_text(reports: Sequence[Report]) -> None:
             click.echo("  " + _summary(report, width))
 
 
+def _time(field: str, moment: datetime | None) -> dict[str, str]:
+    return {field: timestamp(moment)} if moment else {}
+
+
 def print_json(reports: Sequence[Report], *, logins_tried: bool) -> None:
     clusters = [
         {
@@ -107,7 +110,11 @@ def print_json(reports: Sequence[Report], *, logins_tried: bool) -> None:
             "namespace": report.namespace,
             "name": report.name,
             "status": report.status,
-            "chain": [link._asdict() for link in report.chain],
+            "operatorState": report.operator_state,
+            "chain": [
+                {"name": link.name, "mark": link.mark, "detail": link.detail, **_time("provenAt", link.proven_at)}
+                for link in report.chain
+            ],
             "findings": [
                 {
                     "function": function,
@@ -118,6 +125,7 @@ def print_json(reports: Sequence[Report], *, logins_tried: bool) -> None:
                     "why": finding.code.value,
                     "fix": finding.fix,
                     **({"patch": finding.patch} if finding.patch else {}),
+                    **_time("recordedAt", finding.recorded_at),
                 }
                 for function, finding in _by_severity(report)
             ],

@@ -12,7 +12,8 @@ import urllib3
 
 from psmdb_reconciler import __version__
 from psmdb_reconciler.clients.kubeconfig import load_configuration
-from psmdb_reconciler.psmdb.objects import RECONCILER, SECRET, Kind, Obj, is_name, mapping, text
+from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp, Reread, Retry
+from psmdb_reconciler.psmdb.objects import CLUSTER, RECONCILER, SECRET, Kind, Obj, is_name, mapping, text
 
 JSON = "application/json"
 _PAGE_SIZE = 250
@@ -28,17 +29,16 @@ _RETRIES = urllib3.Retry(
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
-class ApiError(Exception):
-    """Status 0 means that no answer came."""
+class NotFound(GiveUp):
+    pass
 
-    def __init__(self, status: int, reason: str, *, conflict: bool = False) -> None:
-        super().__init__(reason)
-        self.status = status
-        self.conflict = conflict
 
-    @property
-    def transient(self) -> bool:
-        return self.status in (0, 401, 408, 410, 429) or self.status >= 500
+class NoAnswer(Retry):
+    pass
+
+
+class Expired(Retry):
+    """The version that a watch or a listing was to go on from is too old."""
 
 
 def _metadata_only(suffix: str = "") -> str:
@@ -49,7 +49,10 @@ def _received(kind: Kind, obj: Obj) -> Obj:
     metadata = mapping(obj, "metadata")
     # Client-side apply copies a Secret's values into this annotation.
     mapping(metadata, "annotations").pop("kubectl.kubernetes.io/last-applied-configuration", None)
-    if kind != SECRET:
+    if kind == CLUSTER:
+        for entry in metadata.get("managedFields") or ():
+            entry.pop("fieldsV1", None)
+    elif kind != SECRET:
         metadata.pop("managedFields", None)
     return obj
 
@@ -95,7 +98,7 @@ class Kube:
                 )
             except urllib3.exceptions.HTTPError as error:
                 cause = type(getattr(error, "reason", None) or error).__name__
-                raise ApiError(0, f"the API server at {self.configuration.host} did not answer ({cause})") from None
+                raise NoAnswer(f"the API server at {self.configuration.host} did not answer ({cause})") from None
             if response.status != 401 or not may_reload:
                 break
             response.drain_conn()
@@ -112,7 +115,7 @@ class Kube:
         try:
             return mapping(json.loads(response.data))
         except ValueError:
-            raise ApiError(502, f"the answer to {method} {path.partition('?')[0]} is not JSON") from None
+            raise Retry(f"the answer to {method} {path.partition('?')[0]} is not JSON") from None
 
     def path(self, kind: Kind, namespace: str | None, name: str = "", version: str = "") -> str:
         version = version or self._served.get(kind, kind.versions[0])
@@ -125,10 +128,8 @@ class Kube:
             return None
         try:
             return _received(kind, self.request("GET", self.path(kind, namespace, name)))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        except NotFound:
+            return None
 
     def pages(self, kind: Kind, namespace: str | None, *, metadata_only: bool = False, **query: Any) -> Iterator[Obj]:
         """Yields no page at all for a kind that is not installed."""
@@ -138,10 +139,8 @@ class Kube:
             path = self.path(kind, namespace, version=version)
             try:
                 page = self.request("GET", f"{path}?{urlencode(query)}", accept=accept)
-            except ApiError as error:
-                if error.status == 404:
-                    continue
-                raise
+            except NotFound:
+                continue
             self._served[kind] = version
             while True:
                 page["items"] = [_received(kind, item) for item in page.get("items") or ()]
@@ -158,7 +157,7 @@ class Kube:
     def watch(
         self, kind: Kind, namespace: str | None, version: str, *, metadata_only: bool, **query: Any
     ) -> Iterator[tuple[str, Obj]]:
-        """Yields (change, object) until the server ends the watch. An expired version is ApiError 410."""
+        """Yields (change, object) until the server ends the watch."""
         query |= {
             "watch": 1,
             "allowWatchBookmarks": 1,
@@ -177,10 +176,10 @@ class Kube:
             for line in response:
                 event = json.loads(line)
                 if event["type"] == "ERROR":
-                    raise ApiError(event["object"].get("code", 500), f"the watch of {kind.plural} ended")
+                    raise _failure(event["object"].get("code", 500))(f"the watch of {kind.plural} ended")
                 yield event["type"], _received(kind, event["object"])
         except (urllib3.exceptions.HTTPError, ValueError):
-            raise ApiError(0, f"the watch of {kind.plural} was cut off") from None
+            raise NoAnswer(f"the watch of {kind.plural} was cut off") from None
         finally:
             response.close()
 
@@ -198,7 +197,7 @@ class Kube:
         self.request("DELETE", self.path(kind, namespace, name))
 
 
-def _error(response: urllib3.BaseHTTPResponse, method: str, path: str) -> ApiError:
+def _error(response: urllib3.BaseHTTPResponse, method: str, path: str) -> Failure:
     try:
         status = json.loads(response.data)
     except (ValueError, urllib3.exceptions.HTTPError):
@@ -209,4 +208,9 @@ def _error(response: urllib3.BaseHTTPResponse, method: str, path: str) -> ApiErr
         reason = refusal[1]
     failed_test = response.status == 422 and not mapping(status, "details")
     gone = response.status == 404 and method == "PATCH"
-    return ApiError(response.status, reason, conflict=response.status == 409 or failed_test or gone)
+    return (Reread if failed_test or gone else _failure(response.status))(reason)
+
+
+def _failure(status: int) -> type[Failure]:
+    known: dict[int, type[Failure]] = {403: Forbidden, 404: NotFound, 409: Reread, 410: Expired}
+    return known.get(status) or (Retry if status in (401, 408, 429) or status >= 500 else GiveUp)

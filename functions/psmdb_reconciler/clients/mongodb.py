@@ -27,7 +27,9 @@ _USER_NOT_FOUND = 11
 def tls_options(secrets: Sequence[Data], *, insecure: bool) -> Iterator[tuple[Obj, Obj]]:
     """Driver options for a client and for a member, from the ssl Secret and then ssl-internal."""
     if not secrets:
-        yield {}, {}
+        if not insecure:
+            raise Unreachable("the TLS Secret is absent, and no password is sent without TLS")
+        yield {"tls": True, "tlsInsecure": True}, {}
         return
     # The driver takes only files. The directory is the owner's alone, and goes with the probe.
     with TemporaryDirectory(prefix=f"{RECONCILER}-") as directory:
@@ -72,7 +74,7 @@ def _connect(host: str, options: Obj, socket_timeout_ms: int = _TIMEOUT_MS) -> I
 
 
 def _credentials(login: Login) -> Obj:
-    return {"username": login.username.decode(), "password": login.password.decode(), "authSource": "admin"}
+    return {"username": login.username.decode(), "password": login.password.decode(), "authSource": login.database}
 
 
 @dataclass(frozen=True)

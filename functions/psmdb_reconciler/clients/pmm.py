@@ -3,23 +3,19 @@
 import base64
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import urllib3
 
 from psmdb_reconciler.clients.outside import call_json
 from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.probes import PmmAnswer
 from psmdb_reconciler.psmdb.objects import dig, text
 from psmdb_reconciler.psmdb.pmm import API_KEY, PASSWORD, TOKEN, USER
 from psmdb_reconciler.psmdb.secret import Data
 
 _ACCOUNTS = "/graph/api/serviceaccounts"
 _INTERNAL_FAILURE = 13
-
-
-class Verdict(NamedTuple):
-    major: int
-    refusal: str = ""
 
 
 def _basic(username: bytes, password: bytes) -> str:
@@ -43,7 +39,7 @@ class PmmServer:
                 return major
         raise Unreachable("it is not ready, or not a PMM server")
 
-    def check(self, credential: Data) -> Verdict:
+    def check(self, credential: Data) -> PmmAnswer:
         major = self.major()
         bearer = credential.get(TOKEN) or credential.get(API_KEY)
         authorization = f"Bearer {bearer.decode()}" if bearer else _basic(credential[USER], credential[PASSWORD])
@@ -58,10 +54,10 @@ class PmmServer:
         ):
             status, answer = self._call(method, path, authorization, {} if method == "POST" else None)
             if status in (401, 403) and dig(answer, "code") != _INTERNAL_FAILURE:
-                return Verdict(major, refusal)
+                return PmmAnswer(major, refusal)
             if status != 200:
                 raise Unreachable(f"it answered {status} for a fault of its own")
-        return Verdict(major)
+        return PmmAnswer(major)
 
     @contextmanager
     def minted_token(self, name: str, admin: str, password: str) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from psmdb_reconciler.engine.function import Function
+    from psmdb_reconciler.model.decision import Function
 
 FUNCTION_NAMES = ("secret-wait", "internal-sync", "pmm-enable", "tls")
 

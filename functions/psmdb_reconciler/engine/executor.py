@@ -1,74 +1,139 @@
-"""The one place that writes to Kubernetes. Every write is conditional on what was read."""
+"""The one place that writes, to Kubernetes, MongoDB and PMM. It applies the guards to live reads."""
 
 import logging
+import secrets
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.engine.state import state_patch
-from psmdb_reconciler.model.annotations import WOKEN_AT
-from psmdb_reconciler.model.decision import Action, WriteSecret
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import (
-    CERTIFICATE,
-    CLUSTER,
-    EVENT,
-    PREFIX,
-    RECONCILER,
-    SECRET,
-    Kind,
-    Obj,
-    timestamp,
+from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.engine.source import LiveSource
+from psmdb_reconciler.engine.state_patch import forget_patch, state_patch
+from psmdb_reconciler.model.actions import (
+    Action,
+    ForgetStates,
+    MintPmmToken,
+    RefreshSupplier,
+    Repair,
+    SetLogin,
+    WakeOperator,
+    WriteCertificate,
+    WriteSecret,
+    WriteStates,
 )
-from psmdb_reconciler.psmdb.secret import Secret, encode
+from psmdb_reconciler.model.annotations import WOKEN_AT
+from psmdb_reconciler.model.errors import Failure, GiveUp, Reread
+from psmdb_reconciler.model.findings import Finding, one_line
+from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, EVENT, PREFIX, RECONCILER, SECRET, Kind, Obj, timestamp
+from psmdb_reconciler.psmdb.pmm import TOKEN
+from psmdb_reconciler.psmdb.secret import encode
+
+
+class Stopped(GiveUp):
+    """The brake holds this write."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
 
 
 class Executor:
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
+    def __init__(self, kube: Kube, way: WayToMongoDb) -> None:
+        self._kube, self._way = kube, way
+        self.brake = Brake()
 
-    def apply(self, cluster: Cluster, action: Action) -> Secret | None:
-        """Returns the Secret as written. A lost race raises an ApiError with `conflict` set."""
-        secret = None
-        if isinstance(action, WriteSecret):
-            secret = self._write_secret(cluster, action)
+    def repair(self, snapshot: Snapshot, function: str, action: Repair) -> None:
+        """For a function, which unlike a person may ask for the same write without end."""
+        if finding := self.brake.refusal(snapshot, function, action):
+            raise Stopped(finding)
+        self.apply(snapshot, action)
+        self.brake.count(snapshot, function, action)
+
+    def apply(self, snapshot: Snapshot, action: Action) -> None:
+        """Raises Reread where what the action rests on has changed, so that a guard or the API server refuses it."""
+        cluster = snapshot.cluster
+        if snapshot.settings.read_only:
+            raise GiveUp("nothing is written with --read-only")
+        if isinstance(action, ForgetStates):
+            self._kube.patch(CLUSTER, cluster.namespace, cluster.name, forget_patch(cluster))
+            self._record_event(cluster, "Normal", "StatesForgotten", "the state annotations were removed")
+            return
+        if cluster.terminating or snapshot.mode == "disabled":
+            raise GiveUp(f"{cluster.name} is being deleted, or its mode is disabled")
+        match action:
+            case WriteStates():
+                self._write_states(snapshot, action)
+            case WakeOperator():
+                # Any new value will do, so the uid is the only condition.
+                annotation = {PREFIX + WOKEN_AT: datetime.now(UTC).isoformat(timespec="milliseconds")}
+                patch = {"metadata": {"uid": cluster.uid, "annotations": annotation}}
+                self._kube.patch(CLUSTER, cluster.namespace, cluster.name, patch)
+            case RefreshSupplier(supplier, annotations, provider):
+                body = {"metadata": {"annotations": dict(annotations)}}
+                self._write(supplier.kind, cluster, supplier.name, supplier.obj, body)
+                log("asked for a refresh", namespace=cluster.namespace, externalsecret=supplier.name, provider=provider)
+                self._record_event(cluster, "Normal", "RefreshRequested", f"{supplier.ref} is to read its store now")
+            case SetLogin():
+                self._set_login(self._guarded(snapshot, action), action)
+            case MintPmmToken():
+                self._mint(self._guarded(snapshot, action.write), action)
+            case _:
+                self._repair(self._guarded(snapshot, action), action)
+
+    def _guarded(self, snapshot: Snapshot, action: Repair | SetLogin) -> Snapshot:
+        """A probe or a person may have taken a while since the snapshot was read."""
+        live = snapshot.read_again_from(LiveSource(self._kube, snapshot.cluster.namespace))
+        if live is None or live.cluster.terminating or live.request != snapshot.request:
+            raise Reread(f"{snapshot.cluster.ref} changed")
+        if finding := refusal(live, action):
+            raise Reread(finding.message.removesuffix("."))
+        return live
+
+    def _repair(self, snapshot: Snapshot, action: Repair) -> None:
+        cluster = snapshot.cluster
+        if isinstance(action, WriteCertificate):
+            self._write(CERTIFICATE, cluster, action.name, action.base, action.obj)
         else:
-            self.write(CERTIFICATE, cluster.namespace, action.name, action.base, action.obj)
+            base = action.base.raw if action.base else None
+            self._write(SECRET, cluster, action.name, base, _secret_body(snapshot, action))
         log("repaired", namespace=cluster.namespace, cluster=cluster.name, write=action.describe())
-        self.record_event(cluster, "Normal", "Repaired", f"{action.describe()}: {action.reason}")
-        return secret
+        self._record_event(cluster, "Normal", "Repaired", f"{action.describe()}: {action.reason}")
 
-    def _write_secret(self, cluster: Cluster, action: WriteSecret) -> Secret:
-        if action.unless_ready:
-            current = self._kube.get(CLUSTER, cluster.namespace, cluster.name)
-            if current is None or Cluster(current).ready:
-                raise ApiError(409, f"{cluster.ref} changed state", conflict=True)
-        metadata = {"labels": action.labels, "annotations": action.annotations}
-        body: Obj = {
-            "metadata": {key: value for key, value in metadata.items() if value},
-            "data": encode(action.data),
-        }
-        if action.base is None:
-            body |= {"type": action.type, "immutable": action.immutable or None}
-        base = action.base.raw if action.base else None
-        return Secret.from_api(self.write(SECRET, cluster.namespace, action.name, base, body))
-
-    def write(self, kind: Kind, namespace: str, name: str, base: Obj | None, body: Obj) -> Obj:
+    def _write(self, kind: Kind, cluster: Cluster, name: str, base: Obj | None, body: Obj) -> None:
         if base is None:
-            return self._kube.create(kind, namespace, {**body, "metadata": {**body["metadata"], "name": name}})
-        condition = {"resourceVersion": base["metadata"]["resourceVersion"]}
-        return self._kube.patch(kind, namespace, name, {**body, "metadata": body["metadata"] | condition})
+            self._kube.create(kind, cluster.namespace, {**body, "metadata": {**body["metadata"], "name": name}})
+        else:
+            condition = {"resourceVersion": base["metadata"]["resourceVersion"]}
+            self._kube.patch(kind, cluster.namespace, name, {**body, "metadata": body["metadata"] | condition})
 
-    def write_states(self, cluster: Cluster, states: dict[str, Obj]) -> None:
-        self._kube.patch(CLUSTER, cluster.namespace, cluster.name, state_patch(cluster, states))
+    def _write_states(self, snapshot: Snapshot, action: WriteStates) -> None:
+        cluster = snapshot.cluster
+        self._kube.patch(CLUSTER, cluster.namespace, cluster.name, state_patch(cluster, action.states))
+        for function in action.states:
+            self.brake.saved(snapshot, function)
+        for announcement in action.announcements:
+            self._record_event(cluster, *announcement)
 
-    def wake_operator(self, cluster: Cluster) -> None:
-        annotation = {PREFIX + WOKEN_AT: datetime.now(UTC).isoformat(timespec="milliseconds")}
-        # Any new value will do, so the uid is the only condition.
-        patch = {"metadata": {"uid": cluster.uid, "annotations": annotation}}
-        self._kube.patch(CLUSTER, cluster.namespace, cluster.name, patch)
+    def _set_login(self, snapshot: Snapshot, change: SetLogin) -> None:
+        with Prober(snapshot, self._way) as prober:
+            prober.primary(change.replica_set).set_user(change.acting, change.target, change.user.builtin_roles)
+        self._record_event(snapshot.cluster, "Normal", "LoginReset", change.describe())
 
-    def record_event(self, cluster: Cluster, type_: str, reason: str, message: str) -> None:
+    def _mint(self, snapshot: Snapshot, action: MintPmmToken) -> None:
+        from psmdb_reconciler.clients.pmm import PmmServer
+
+        cluster, settings = snapshot.cluster, snapshot.settings
+        server = PmmServer(action.host, settings.pmm_ca_file, settings.pmm_insecure_tls)
+        account = f"psmdb-{cluster.namespace}-{cluster.name}-{secrets.token_hex(3)}"
+        with server.minted_token(account, action.admin, action.password) as token:
+            self.apply(snapshot, replace(action.write, data={TOKEN: token}))
+
+    def _record_event(self, cluster: Cluster, type_: str, reason: str, message: str) -> None:
         now = timestamp(datetime.now(UTC))
         involved = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.name, "uid": cluster.uid}
         event = {
@@ -76,7 +141,7 @@ class Executor:
             "involvedObject": involved | {"namespace": cluster.namespace, "name": cluster.name},
             "type": type_,
             "reason": reason,
-            "message": message[:1024],
+            "message": one_line(message)[:1024],
             "source": {"component": RECONCILER},
             "firstTimestamp": now,
             "lastTimestamp": now,
@@ -84,5 +149,14 @@ class Executor:
         }
         try:
             self._kube.create(EVENT, cluster.namespace, event)
-        except ApiError as error:
+        except Failure as error:
             log("could not record an Event", logging.WARNING, cluster=cluster.name, error=str(error))
+
+
+def _secret_body(snapshot: Snapshot, write: WriteSecret) -> Obj:
+    metadata = {"labels": write.labels, "annotations": write.annotations}
+    body: Obj = {
+        "metadata": {key: value for key, value in metadata.items() if value},
+        "data": encode(write.values(snapshot.now)),
+    }
+    return body if write.base else body | {"type": write.type, "immutable": write.immutable or None}

@@ -1,131 +1,105 @@
-"""A function's questions to the world outside Kubernetes, and when they are worth asking again."""
+"""Answers the checks' requests, by asking MongoDB, PMM and the stores. Each client is imported when first needed."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.state import finding_from_memo, finding_to_memo
-from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.engine.decide import decide
+from psmdb_reconciler.model.decision import Decision, Function
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.probes import AskPmm, ReadStore, Request, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping
-from psmdb_reconciler.psmdb.secret import Data
-from psmdb_reconciler.psmdb.users import Login
 
 if TYPE_CHECKING:
     from psmdb_reconciler.clients.mongodb import Primary
-    from psmdb_reconciler.clients.pmm import Verdict
 
 
-class ProbeNeeded(Exception):
-    """Raised during a sweep's quick look, which hands the cluster to a worker."""
+@dataclass(frozen=True)
+class WayToMongoDb:
+    """By default, the members' own host names."""
+
+    hosts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    tunnel_through: Kube | None = None
 
 
-class Probes(ExitStack):
-    """Lives for one reconcile, and asks each question once. No answer raises Unreachable."""
+class Prober(ExitStack):
+    """Serves one snapshot, and puts its answers there."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        *,
-        recheck: bool = False,
-        force: bool = False,
-        defer: bool = False,
-        hosts: dict[str, list[str]] | None = None,
-        tunnel_through: Kube | None = None,
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, way: WayToMongoDb) -> None:
         super().__init__()
-        self.settings = settings
-        self.recheck = recheck or force
-        """A sweep or a store's notification: the world may have changed though no object has."""
-        self.force = force
-        """A person asked: probe even what looks healthy."""
-        self._defer = defer
-        self._hosts = hosts or {}
-        self._tunnel_through = tunnel_through
-        self._answers: dict[object, Any] = {}
+        self._snapshot, self._way = snapshot, way
+        self._primaries: dict[str, Primary | Unreachable] = {}
 
-    def enabled(self, probe: str) -> bool:
-        return probe in self.settings.probes
+    def decide(self, function: Function) -> Decision:
+        """Decides, asks what the decision needs to know, and decides again."""
+        while (decision := decide(function, self._snapshot)).requests:
+            self.answer(decision.requests)
+        return decision
 
-    def _once(self, question: object, ask: Callable[[], Any]) -> Any:
-        if self._defer:
-            raise ProbeNeeded
-        if question not in self._answers:
+    def answer(self, requests: Iterable[Request[Any]]) -> None:
+        answers = self._snapshot.answers
+        for request in requests:
             try:
-                self._answers[question] = ask()
+                if answers.get(request) is None:
+                    answers.put(request, self._ask(request))
             except Unreachable as error:
-                self._answers[question] = error
-        if isinstance(answer := self._answers[question], Unreachable):
+                answers.put(request, error)
+
+    def accepts(self, request: TryLogin) -> bool:
+        """Raises Unreachable where there is no answer."""
+        self.answer([request])
+        if isinstance(answer := self._snapshot.answers.get(request), Unreachable):
             raise answer
-        return answer
+        return bool(answer)
 
-    def primary(self, snapshot: Snapshot, replica_set: ReplicaSet) -> "Primary":
-        def find() -> "Primary":
-            from psmdb_reconciler.clients.mongodb import find_primary, tls_options
+    def _ask(self, request: Request[Any]) -> Any:
+        settings = self._snapshot.settings
+        if isinstance(request, TryLogin):
+            return self.primary(request.replica_set).accepts(request.login)
+        if isinstance(request, AskPmm):
+            from psmdb_reconciler.clients.pmm import PmmServer
 
-            cluster = snapshot.cluster
-            names = (cluster.ssl_secret, cluster.ssl_internal_secret) if cluster.tls_enabled else ()
-            secrets = [secret.data for name in names if (secret := snapshot.secret(name))]
-            client, member = self.enter_context(tls_options(secrets, insecure=self.settings.mongodb_insecure_tls))
-            hosts = self._hosts.get(replica_set.name) or self._member_hosts(snapshot, replica_set)
-            follow = replica_set.name in self._hosts or self._tunnel_through is None
-            return find_primary(replica_set.name_in_mongodb, hosts, client, member, follow=follow)
+            server = PmmServer(request.host, settings.pmm_ca_file, settings.pmm_insecure_tls)
+            return server.check(dict(request.credential))
+        if isinstance(request, ReadStore):
+            from psmdb_reconciler.clients import stores
 
-        primary: Primary = self._once(replica_set.name, find)
+            return StoredValue(*stores.read(request.url, settings))
+        raise TypeError(f"no client answers a {type(request).__name__}")
+
+    def primary(self, name: str) -> "Primary":
+        if name not in self._primaries:
+            try:
+                replica_set = next(each for each in self._snapshot.cluster.replica_sets if each.name == name)
+                self._primaries[name] = self._find_primary(replica_set)
+            except (Unreachable, GiveUp) as error:
+                self._primaries[name] = Unreachable(str(error))
+        if isinstance(primary := self._primaries[name], Unreachable):
+            raise primary
         return primary
 
-    def _member_hosts(self, snapshot: Snapshot, replica_set: ReplicaSet) -> list[str]:
-        members = snapshot.cluster.members(replica_set)
-        if self._tunnel_through is None:
+    def _find_primary(self, replica_set: ReplicaSet) -> "Primary":
+        from psmdb_reconciler.clients.mongodb import find_primary, tls_options
+
+        snapshot, given = self._snapshot, self._way.hosts.get(replica_set.name)
+        client: dict[str, Any] = {}
+        member: dict[str, Any] = {}
+        if snapshot.cluster.tls_enabled:
+            secrets = [secret.data for name in snapshot.cluster.tls_secrets if (secret := snapshot.secret(name))]
+            client, member = self.enter_context(tls_options(secrets, insecure=snapshot.settings.mongodb_insecure_tls))
+        follow = bool(given) or self._way.tunnel_through is None
+        hosts = given or self._member_hosts(replica_set)
+        return find_primary(replica_set.name_in_mongodb, hosts, client, member, follow=follow)
+
+    def _member_hosts(self, replica_set: ReplicaSet) -> list[str]:
+        cluster, kube = self._snapshot.cluster, self._way.tunnel_through
+        members = cluster.members(replica_set)
+        if kube is None:
             return [member.host for member in members]
         from psmdb_reconciler.clients.portforward import port_forward
 
-        kube, namespace = self._tunnel_through, snapshot.cluster.namespace
-        tunnels = [self.enter_context(port_forward(kube, namespace, member.pod, member.port)) for member in members]
+        tunnels = [self.enter_context(port_forward(kube, cluster.namespace, each.pod, each.port)) for each in members]
         return [member.host for member in members if member.overridden] + tunnels
-
-    def accepts(self, snapshot: Snapshot, replica_set: ReplicaSet, login: Login) -> bool:
-        return bool(self._once((replica_set.name, login), lambda: self.primary(snapshot, replica_set).accepts(login)))
-
-    def pmm_verdict(self, host: str, credential: Data) -> "Verdict":
-        def ask() -> "Verdict":
-            from psmdb_reconciler.clients.pmm import PmmServer
-
-            return PmmServer(host, self.settings.pmm_ca_file, self.settings.pmm_insecure_tls).check(credential)
-
-        verdict: Verdict = self._once((host, *credential.items()), ask)
-        return verdict
-
-    def read_store(self, url: str) -> Obj:
-        def read() -> Obj:
-            from psmdb_reconciler.clients import stores
-
-            return stores.read(url, self.settings)[0]
-
-        return mapping(self._once(url, read))
-
-
-def probed_key(state: Obj) -> object:
-    return mapping(state, "probed").get("key")
-
-
-def probe_when_changed(
-    state: Obj, key: str, probes: Probes, probe: Callable[[], Decision], *, poll: bool = False
-) -> Decision:
-    """Repeats the last probe's findings while `key` stands. A recheck asks again after a bad result, or to poll."""
-    decision = None
-    if probed_key(state) == key and not probes.force:
-        with suppress(KeyError, ValueError):
-            decision = Decision([finding_from_memo(entry) for entry in items(state, "probed", "findings")])
-    if decision is None or (probes.recheck and (poll or decision.findings)):
-        decision = probe()
-    # A write that is still wanted must be decided afresh, so it leaves nothing to repeat.
-    remembered = {
-        "key": "" if decision.actions else key,
-        "findings": list(map(finding_to_memo, decision.findings)),
-    }
-    return decision + Decision(memo={"probed": remembered})

@@ -1,32 +1,40 @@
-"""Snapshot, decide, execute, until a pass writes nothing."""
+"""Snapshot, decide, probe, execute, until a pass writes nothing."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
-from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.engine.function import Function, evaluate
-from psmdb_reconciler.engine.installation import Installation
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine.decide import decide
+from psmdb_reconciler.engine.executor import Executor, Stopped
+from psmdb_reconciler.engine.live_installation import LiveInstallation
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.engine.prober import ProbeNeeded, Probes
+from psmdb_reconciler.engine.next_state import announcement, next_state, renewal_of
+from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.engine.refresh import refreshes
 from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.engine.source import LiveSource
-from psmdb_reconciler.engine.state import next_state, read_state
-from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters
+from psmdb_reconciler.model.actions import WriteStates
+from psmdb_reconciler.model.decision import Decision, Function
+from psmdb_reconciler.model.errors import GiveUp, Reread, Retry
 from psmdb_reconciler.model.findings import Code, Status, blocked
+from psmdb_reconciler.model.hints import StoreChanged
+from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, text
+from psmdb_reconciler.model.state import EXECUTOR, State
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
-_MAX_PASSES = 16
+_MAX_PASSES = 24
 _INSTALLATION_MAX_AGE = 60
 # After a write it is all but fresh, or two processes with different copies would overwrite each other.
 _INSTALLATION_MAX_AGE_AFTER_WRITE = 1
 _LIST_SECRETS_FROM = 3
+
+Decisions = dict[str, Decision]
 
 
 class Reconciler:
@@ -35,139 +43,149 @@ class Reconciler:
         self.settings = settings
         self.functions = functions
         self.results = LastResults()
-        self.executor = Executor(kube)
-        self._installation = Installation(kube)
+        self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self.call_at: Callable[[str, str, datetime], None] = lambda namespace, name, time: None
+        """Told when a cluster next needs a pass. A transport with no timers leaves that to the sweep."""
+        self._executor = Executor(kube, WayToMongoDb())
+        self._installation = LiveInstallation(kube)
 
     def view(self, namespace: str) -> NamespaceView:
-        return self._view_of(LiveSource(self.kube, namespace), _INSTALLATION_MAX_AGE)
+        return self._view_of(LiveSource(self.kube, namespace), _INSTALLATION_MAX_AGE, self.clock())
 
-    def _view_of(self, source: LiveSource, max_age: float) -> NamespaceView:
+    def _view_of(self, source: LiveSource, max_age: float, now: datetime) -> NamespaceView:
         self._installation = installation = self._installation.newer_than(max_age)
-        return NamespaceView(source, installation, self.settings, datetime.now(UTC))
+        return NamespaceView(source, installation, self.settings, now)
 
     def namespaces(self) -> list[str]:
-        if self.settings.namespaces:
-            return list(self.settings.namespaces)
-        return sorted({text(obj, "metadata", "namespace") for obj in self.kube.each(CLUSTER, None, metadata_only=True)})
+        return list(self.settings.namespaces) or namespaces_with_clusters(self.kube)
 
-    def reconcile(self, namespace: str, name: str, *, recheck: bool = False) -> None:
-        """Raises ApiError where it should be called again."""
-        max_age = _INSTALLATION_MAX_AGE
-        with Probes(self.settings, recheck=recheck) as probes:
-            for _ in range(_MAX_PASSES):
-                try:
-                    if not self._pass(LiveSource(self.kube, namespace), max_age, name, probes):
+    def reconcile(self, namespace: str, name: str, *, poll: bool = False) -> None:
+        """Raises Failure where it did not finish."""
+        try:
+            self._settle(namespace, name, Probing.POLL if poll else Probing.WHEN_DUE)
+        except Exception:
+            self.results.post_failure(namespace, name)
+            raise
+
+    def _settle(self, namespace: str, name: str, probing: Probing) -> None:
+        # One time for all passes, so that a slow probe's proof is not due again before it is written.
+        max_age, now = _INSTALLATION_MAX_AGE, self.clock()
+        for _ in range(_MAX_PASSES):
+            source = LiveSource(self.kube, namespace)
+            if (snapshot := self._snapshot(self._view_of(source, max_age, now), name, probing)) is None:
+                return
+            if len(self.functions) > 1:
+                # Together, the functions need nearly all of these.
+                source.read_ahead(watched_secrets(snapshot.cluster), SUPPLIER_KINDS)
+            with Prober(snapshot, WayToMongoDb()) as prober:
+                decisions = {function.name: prober.decide(function) for function in self.functions}
+            with suppress(Reread):
+                if not self._repair(snapshot, decisions):
+                    if not self._record(snapshot, decisions):
                         return
-                except ApiError as error:
-                    if not error.conflict:
-                        raise
-                max_age = _INSTALLATION_MAX_AGE_AFTER_WRITE
-        raise ApiError(429, f"{namespace}/{name} did not settle in {_MAX_PASSES} passes")
+                    probing = Probing.WHEN_DUE
+            max_age = _INSTALLATION_MAX_AGE_AFTER_WRITE
+        raise Retry(f"{namespace}/{name} did not settle in {_MAX_PASSES} passes")
 
-    def unsettled(self, namespace: str, only: Sequence[str] = (), *, recheck: bool = True) -> Iterator[str]:
+    def unsettled(self, namespace: str, only: Sequence[str] = (), *, poll: bool = True) -> Iterator[str]:
         """A sweep's quick look: one set of listings, no probe, no write. Yields the clusters that need a pass."""
         source = LiveSource(self.kube, namespace)
-        view = self._view_of(source, _INSTALLATION_MAX_AGE_AFTER_WRITE * 10)
+        view = self._view_of(source, _INSTALLATION_MAX_AGE_AFTER_WRITE * 10, self.clock())
         self.results.keep_only(namespace, view.clusters)
         clusters = [cluster for name, cluster in view.clusters.items() if not only or name in only]
         if len(clusters) >= _LIST_SECRETS_FROM:
-            try:
+            # Without the right to list, each Secret is still read by name.
+            with suppress(GiveUp):
                 source.list_secrets({name for cluster in clusters for name in watched_secrets(cluster)})
-            except ApiError as error:
-                # Without the right to list, each Secret is still read by name.
-                if error.transient:
-                    raise
-        probes = Probes(self.settings, recheck=recheck, defer=True)
         for cluster in clusters:
-            if (snapshot := self._snapshot(view, cluster.name)) is None:
+            if (snapshot := self._snapshot(view, cluster.name, Probing.POLL if poll else Probing.WHEN_DUE)) is None:
                 continue
-            try:
-                decisions = self._decide(snapshot, probes)
-            except ProbeNeeded:
+            decisions = {function.name: decide(function, snapshot) for function in self.functions}
+            states = self._next_states(snapshot, decisions)
+            if any(each.actions or each.requests for each in decisions.values()) or _changed(snapshot, states):
                 yield cluster.name
-                continue
-            if any(decision.actions for decision in decisions.values()) or self._changed_states(snapshot, decisions):
-                yield cluster.name
+            else:
+                self._post(snapshot, decisions, states)
 
-    def _snapshot(self, view: NamespaceView, name: str) -> Snapshot | None:
-        cluster = view.clusters.get(name)
-        snapshot = Snapshot(view, cluster) if cluster and not cluster.terminating else None
-        if snapshot and snapshot.mode != "disabled":
-            return snapshot
+    def refresh(self, namespace: str, hint: StoreChanged) -> None:
+        """Has suppliers read a changed key now. Raises Failure where the hint should come again."""
+        for snapshot, action in refreshes(self.view(namespace), hint):
+            if not self.settings.read_only:
+                self._executor.apply(snapshot, action)
+
+    def _snapshot(self, view: NamespaceView, name: str, probing: Probing) -> Snapshot | None:
+        if (cluster := view.clusters.get(name)) and not cluster.terminating:
+            states = self.results.of(cluster).states if self.settings.read_only else None
+            if (snapshot := Snapshot(view, cluster, probing, states=states)).mode != "disabled":
+                return snapshot
         self.results.forget(view.source.namespace, name)
         return None
 
-    def _previous(self, cluster: Cluster, function: str) -> Obj:
-        return self.results.state(cluster, function) if self.settings.read_only else read_state(cluster, function)
-
-    def _decide(self, snapshot: Snapshot, probes: Probes) -> dict[str, Decision]:
-        return {
-            function.name: evaluate(function, snapshot, probes, self._previous(snapshot.cluster, function.name))
-            for function in self.functions
-        }
-
-    def _changed_states(self, snapshot: Snapshot, decisions: dict[str, Decision]) -> dict[str, Obj]:
-        cluster, changed = snapshot.cluster, {}
-        for function, decision in decisions.items():
-            previous = self._previous(cluster, function)
-            state = next_state(cluster, previous, decision, snapshot.now)
-            if state != previous:
-                changed[function] = state
-            else:
-                self.results.post(cluster, function, state)
-        return changed
-
-    def _pass(self, source: LiveSource, max_age: float, name: str, probes: Probes) -> bool:
-        """Returns whether it wrote."""
-        if (snapshot := self._snapshot(self._view_of(source, max_age), name)) is None:
-            return False
-        cluster = snapshot.cluster
-        if len(self.functions) > 1:
-            # Together, the functions need nearly all of these.
-            source.read_ahead(watched_secrets(cluster), SUPPLIER_KINDS)
-        decisions = self._decide(snapshot, probes)
-        # One function writes at a time: the others' decisions rest on what it is changing.
-        if not self.settings.read_only and any(self._repair(cluster, decision) for decision in decisions.values()):
-            return True
-        changed = self._changed_states(snapshot, decisions)
-        if changed and not self.settings.read_only:
-            self.executor.write_states(cluster, changed)
-        for function, state in changed.items():
-            self._announce(cluster, function, state, decisions[function])
-            self.results.post(cluster, function, state)
-        return bool(changed) and not self.settings.read_only
-
-    def _repair(self, cluster: Cluster, decision: Decision) -> bool:
-        for done, action in enumerate(decision.actions):
+    def _repair(self, snapshot: Snapshot, decisions: Decisions) -> bool:
+        """Makes at most one write, since every other decision rests on what it changes."""
+        wanted = [(function, action) for function, decision in decisions.items() for action in decision.actions]
+        for function, action in () if self.settings.read_only else wanted:
             try:
-                self.executor.apply(cluster, action)
-            except ApiError as error:
-                if error.conflict or error.transient:
-                    raise
-                message = f"Could not {action.describe()}: {error}."
-                decision.findings.append(blocked(Code.WriteFailed, action.ref, message))
-                return done > 0
-        return bool(decision.actions)
+                self._executor.repair(snapshot, function, action)
+                return True
+            except Stopped as stop:
+                finding = stop.finding
+            except GiveUp as error:
+                finding = blocked(Code.WriteFailed, action.ref, f"Could not {action.describe()}: {error}.")
+            decisions[function].findings.append(replace(finding, check=EXECUTOR))
+        return False
 
-    def _announce(self, cluster: Cluster, function: str, state: Obj, decision: Decision) -> None:
-        status, before = state["status"], self._previous(cluster, function).get("status", Status.READY)
-        withheld = {"withheld": [action.describe() for action in decision.actions]} if decision.actions else {}
-        log(
-            "state changed",
-            logging.WARNING if status in (Status.BLOCKED, Status.UNKNOWN) else logging.INFO,
-            None,
-            namespace=cluster.namespace,
-            cluster=cluster.name,
-            function=function,
-            status=status,
-            findings=state["findings"],
-            **withheld,
-        )
-        if status == before or self.settings.read_only:
-            return
-        if status == Status.READY:
-            self.executor.record_event(cluster, "Normal", status, f"{function} is Ready")
-        else:
-            cause = next(finding for finding in decision.findings if finding.status == status)
-            type_ = "Normal" if status == Status.WAITING else "Warning"
-            self.executor.record_event(cluster, type_, cause.code.name, f"{function} is {status}: {cause.message}")
+    def _next_states(self, snapshot: Snapshot, decisions: Decisions) -> dict[str, State]:
+        counts = self._executor.brake.counts
+        return {name: next_state(snapshot, name, each, counts(snapshot, name)) for name, each in decisions.items()}
+
+    def _record(self, snapshot: Snapshot, decisions: Decisions) -> bool:
+        """Returns whether it wrote."""
+        states = self._next_states(snapshot, decisions)
+        changed = _changed(snapshot, states)
+        writes = bool(changed) and not self.settings.read_only
+        try:
+            if writes:
+                events = (announcement(name, snapshot.recorded(name), decisions[name]) for name in changed)
+                self._executor.apply(snapshot, WriteStates(changed, tuple(filter(None, events))))
+        except GiveUp:
+            # The metrics must show a fault even where the state cannot.
+            self.results.post(snapshot, decisions, states)
+            raise
+        for function, state in changed.items():
+            _log_change(snapshot, function, state, decisions[function])
+        self._post(snapshot, decisions, states)
+        return writes
+
+    def _post(self, snapshot: Snapshot, decisions: Decisions, states: dict[str, State]) -> None:
+        self.results.post(snapshot, decisions, states)
+        times = [time for decision in decisions.values() for time in decision.call_at]
+        times += filter(None, (renewal_of(snapshot, state) for state in states.values()))
+        if later := [time for time in times if time > snapshot.now]:
+            self.call_at(snapshot.cluster.namespace, snapshot.cluster.name, min(later))
+
+
+def _changed(snapshot: Snapshot, states: dict[str, State]) -> dict[str, State]:
+    return {
+        function: state
+        for function, state in states.items()
+        if (previous := snapshot.recorded(function)) is None or not state.says_the_same_as(previous)
+    }
+
+
+def _log_change(snapshot: Snapshot, function: str, state: State, decision: Decision) -> None:
+    previous = snapshot.recorded(function)
+    level = logging.WARNING if state.status in (Status.BLOCKED, Status.UNKNOWN) else logging.INFO
+    news = previous is None or (previous.status, previous.findings) != (state.status, state.findings)
+    withheld = {"withheld": [action.describe() for action in decision.actions]} if decision.actions else {}
+    log(
+        "state changed" if news or withheld else "state renewed",
+        level if news or withheld else logging.DEBUG,
+        None,
+        namespace=snapshot.cluster.namespace,
+        cluster=snapshot.cluster.name,
+        function=function,
+        status=state.status,
+        findings=[finding.model_dump(mode="json", exclude_none=True) for finding in state.findings],
+        **withheld,
+    )

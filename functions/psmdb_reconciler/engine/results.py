@@ -1,45 +1,96 @@
-"""The last state of each function that this process saw: for metrics, and in place of annotations when read-only."""
+"""What this process last saw of each cluster: for metrics, and in place of annotations when it is read-only."""
 
 import time
-from collections.abc import Container
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.findings import Finding, Link, Status, worst
+from psmdb_reconciler.model.health import Mark, health_of
+from psmdb_reconciler.model.operator_state import operator_finding, operator_state
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import State
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj
+
+
+@dataclass(frozen=True)
+class ClusterResult:
+    uid: str = ""
+    status: Status = Status.UNKNOWN
+    """Of the whole cluster: the worst of the functions' and the operator's."""
+    operator_state: str = ""
+    operator_finding: Finding | None = None
+    states: Mapping[str, State] = field(default_factory=dict)
+    proven_at: Mapping[Link, datetime] = field(default_factory=dict)
 
 
 class LastResults:
     def __init__(self) -> None:
-        self._states: dict[str, dict[str, dict[str, Obj]]] = {}
+        self._clusters: dict[str, dict[str, ClusterResult]] = {}
+        self.unreadable: dict[str, bool] = {}
+        """By namespace, as of the last look."""
         self.swept_at = 0.0
         self.failures = 0
 
-    def post(self, cluster: Cluster, function: str, state: Obj) -> None:
-        self._states.setdefault(cluster.namespace, {}).setdefault(cluster.name, {})[function] = state
+    def of(self, cluster: Cluster) -> ClusterResult:
+        result = self._clusters.get(cluster.namespace, {}).get(cluster.name)
+        return result if result and result.uid == cluster.uid else ClusterResult()
 
-    def state(self, cluster: Cluster, function: str) -> Obj:
-        state = self._states.get(cluster.namespace, {}).get(cluster.name, {}).get(function, {})
-        return state if state.get("uid") == cluster.uid else {}
+    def post(self, snapshot: Snapshot, decisions: Mapping[str, Decision], states: Mapping[str, State]) -> None:
+        cluster = snapshot.cluster
+        findings = [finding for decision in decisions.values() for finding in decision.findings]
+        proofs = [proof for decision in decisions.values() for proof in decision.proofs]
+        # Where each function has a process of its own, the others speak through their annotations.
+        others = [state for name in FUNCTION_NAMES if name not in states and (state := snapshot.recorded(name))]
+        operator = operator_finding(snapshot, findings + [each for state in others for each in state.all_findings()])
+        statuses = [each.status for each in (*states.values(), *others)] + ([operator.status] if operator else [])
+        proven_at, earlier = {}, self.of(cluster).proven_at
+        for link in {each.link for each in findings if each.link} | {each.link for each in proofs}:
+            health = health_of(link, findings, proofs, snapshot.now)
+            if health.mark != Mark.UNUSED and (moment := health.proven_at or earlier.get(link)):
+                proven_at[link] = moment
+        result = ClusterResult(cluster.uid, worst(statuses), operator_state(snapshot), operator, states, proven_at)
+        self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
+
+    def post_failure(self, namespace: str, name: str) -> None:
+        """What was known stands, but is no longer known to be all."""
+        clusters = self._clusters.setdefault(namespace, {})
+        result = clusters.get(name, ClusterResult())
+        clusters[name] = replace(result, status=worst((result.status, Status.UNKNOWN)))
+
+    def post_unreadable(self, namespace: str) -> None:
+        self.failures += 1
+        self.unreadable[namespace] = True
+        for name in list(self._clusters.get(namespace, ())):
+            self.post_failure(namespace, name)
+
+    def post_unreadable_everywhere(self) -> None:
+        for namespace in list(self._clusters):
+            self.post_unreadable(namespace)
 
     def forget(self, namespace: str, name: str) -> None:
-        self._states.get(namespace, {}).pop(name, None)
+        self._clusters.get(namespace, {}).pop(name, None)
 
     def keep_only(self, namespace: str, names: Container[str]) -> None:
-        for name in list(self._states.get(namespace, ())):
+        for name in list(self._clusters.get(namespace, ())):
             if name not in names:
                 self.forget(namespace, name)
 
-    def finish_sweep(self, namespaces: Container[str] | None) -> None:
-        """`namespaces` are all that hold a cluster, where the sweep saw them all."""
-        for namespace in list(self._states):
-            if namespaces is not None and namespace not in namespaces:
-                self._states.pop(namespace, None)
+    def keep_namespaces(self, namespaces: Container[str]) -> None:
+        for namespace in {*self._clusters, *self.unreadable}:
+            if namespace not in namespaces:
+                self._clusters.pop(namespace, None)
+                self.unreadable.pop(namespace, None)
+
+    def finish_sweep(self) -> None:
         self.swept_at = time.time()
 
-    def rows(self) -> list[tuple[str, str, str, Obj]]:
+    def rows(self) -> list[tuple[str, str, ClusterResult]]:
         # Copies, because workers write while a scrape reads.
         return [
-            (namespace, name, function, state)
-            for namespace, clusters in self._states.copy().items()
-            for name, states in clusters.copy().items()
-            for function, state in states.copy().items()
+            (namespace, name, result)
+            for namespace, clusters in self._clusters.copy().items()
+            for name, result in clusters.copy().items()
         ]

@@ -1,96 +1,122 @@
-"""From a hint to the clusters that need a pass."""
+"""From a hint to the work that it calls for. Routing itself writes nothing."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from psmdb_reconciler.clients.kube import ApiError
+from psmdb_reconciler.engine.concerns import SecretNames, concerned
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.engine.refresh import refresh_external_secrets
+from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
 from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
-from psmdb_reconciler.psmdb.references import watched_secrets
 
 _QUICK_LOOK_FROM = 3
 _PARALLEL_PASSES = 8
 
 
-class Target(NamedTuple):
+class Pass(NamedTuple):
     namespace: str
     name: str
-    recheck: bool
+    poll: bool
 
 
-def route(reconciler: Reconciler, hint: Hint, found: Callable[[Target], object]) -> None:
-    """Reports each target as soon as it is known. Raises ApiError where the hint should come again."""
+class Refresh(NamedTuple):
+    namespace: str
+    hint: StoreChanged
+
+
+Job = Pass | Refresh
+
+
+def route(reconciler: Reconciler, hint: Hint, found: Callable[[Job], object]) -> None:
+    """Reports each job as soon as it is known. Raises Failure where the hint should come again."""
     if isinstance(hint, ObjectChanged):
         for name in _concerned(reconciler, hint):
-            found(Target(hint.namespace, name, recheck=False))
+            found(Pass(hint.namespace, name, poll=False))
     elif isinstance(hint, Sweep):
-        namespaces = [hint.namespace] if hint.namespace else reconciler.namespaces()
-        _visit(reconciler, namespaces, lambda namespace: reconciler.unsettled(namespace, hint.clusters), found)
-        reconciler.results.finish_sweep(None if hint.namespace else namespaces)
+        _sweep(reconciler, hint, found)
     elif any(function.name == "secret-wait" for function in reconciler.functions):
-        _visit(
-            reconciler,
-            reconciler.namespaces(),
-            lambda namespace: _on_store(reconciler, namespace, hint),
-            found,
-        )
+        _visit(reconciler, reconciler.namespaces(), lambda namespace: _on_store(reconciler, namespace, hint), found)
 
 
 def _concerned(reconciler: Reconciler, hint: ObjectChanged) -> Iterable[str]:
-    if not reconciler.settings.covers(hint.namespace) or all(kind.name != hint.kind for kind in WATCHED_KINDS):
+    kind = next((kind for kind in WATCHED_KINDS if kind.name == hint.kind), None)
+    if kind is None or not reconciler.settings.covers(hint.namespace):
         return ()
-    if hint.clusters or hint.kind == CLUSTER.name:
-        names = list(dict.fromkeys(hint.clusters)) or [hint.name]
-    else:
-        clusters = reconciler.view(hint.namespace).clusters.values()
-        names = [cluster.name for cluster in clusters if hint.concerns(cluster.name, watched_secrets(cluster))]
-    return reconciler.unsettled(hint.namespace, names, recheck=False) if len(names) >= _QUICK_LOOK_FROM else names
+    if not (names := list(dict.fromkeys(hint.clusters))):
+        clusters = {} if kind == CLUSTER else reconciler.view(hint.namespace).clusters
+        names = concerned({name: SecretNames.of(cluster) for name, cluster in clusters.items()}, kind, hint.name)
+    return reconciler.unsettled(hint.namespace, names, poll=False) if len(names) >= _QUICK_LOOK_FROM else names
 
 
-def _on_store(reconciler: Reconciler, namespace: str, hint: StoreChanged) -> list[str]:
-    view = reconciler.view(namespace)
-    refresh_external_secrets(view, reconciler.executor, hint)
-    return [
-        name
-        for name, cluster in view.clusters.items()
-        if (url := cluster.annotation("users-source")) and hint.may_name(url.partition("://")[2])
-    ]
+def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) -> None:
+    results = reconciler.results
+    try:
+        namespaces = [hint.namespace] if hint.namespace else reconciler.namespaces()
+    except Failure:
+        results.post_unreadable_everywhere()
+        raise
+    if not hint.namespace:
+        results.keep_namespaces(namespaces)
+
+    def look(namespace: str) -> Iterator[Job]:
+        return (Pass(namespace, name, poll=True) for name in reconciler.unsettled(namespace, hint.clusters))
+
+    # A sweep that could read nothing has checked nothing.
+    if _visit(reconciler, namespaces, look, found) or not namespaces:
+        results.finish_sweep()
+
+
+def _on_store(reconciler: Reconciler, namespace: str, hint: StoreChanged) -> Iterator[Job]:
+    clusters = reconciler.view(namespace).clusters
+    if clusters:
+        yield Refresh(namespace, hint)
+    for name, cluster in clusters.items():
+        if (url := cluster.annotation("users-source")) and hint.may_name(url.partition("://")[2]):
+            yield Pass(namespace, name, poll=True)
 
 
 def _visit(
     reconciler: Reconciler,
     namespaces: Sequence[str],
-    look: Callable[[str], Iterable[str]],
-    found: Callable[[Target], object],
-) -> None:
-    """A namespace that fails holds up no other."""
-    again = None
+    look: Callable[[str], Iterable[Job]],
+    found: Callable[[Job], object],
+) -> bool:
+    """Returns whether any could be read. A namespace that fails holds up no other."""
+    again, any_read = None, False
     for namespace in filter(reconciler.settings.covers, namespaces):
         try:
-            for name in look(namespace):
-                found(Target(namespace, name, recheck=True))
-        except ApiError as error:
-            reconciler.results.failures += 1
+            for job in look(namespace):
+                found(job)
+            reconciler.results.unreadable[namespace] = False
+            any_read = True
+        except Failure as error:
+            reconciler.results.post_unreadable(namespace)
             log("could not look at a namespace", logging.WARNING, namespace=namespace, error=str(error))
-            if error.transient or error.conflict:
-                again = error
+            again = error if isinstance(error, Retry) else again
     if again:
         raise again
+    return any_read
+
+
+def do(reconciler: Reconciler, job: Job) -> None:
+    if isinstance(job, Pass):
+        reconciler.reconcile(job.namespace, job.name, poll=job.poll)
+        return
+    try:
+        reconciler.refresh(job.namespace, job.hint)
+    except GiveUp as error:
+        # The sender's retries would not help, and the supplier's own interval still applies.
+        reconciler.results.failures += 1
+        log("could not ask for a refresh", logging.WARNING, namespace=job.namespace, error=str(error))
 
 
 def handle(reconciler: Reconciler, hint: Hint) -> None:
     """Does all that the hint calls for before it returns, as a function behind a bus must."""
-
-    def reconcile(target: Target) -> None:
-        reconciler.reconcile(target.namespace, target.name, recheck=target.recheck)
-
-    passes = []
+    started = []
     with ThreadPoolExecutor(_PARALLEL_PASSES) as pool:
-        route(reconciler, hint, lambda target: passes.append(pool.submit(reconcile, target)))
-    for finished in passes:
+        route(reconciler, hint, lambda job: started.append(pool.submit(do, reconciler, job)))
+    for finished in started:
         finished.result()

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
-from psmdb_reconciler.psmdb.objects import NAMESPACE, SECRET, VOLUME_CLAIM, Kind, Obj, name_of
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, SECRET, VOLUME_CLAIM, Kind, Obj, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 
 # Helm's release records are large, many, and never a cluster's.
@@ -13,19 +14,8 @@ NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
 _PARALLEL_READS = 4
 
 
-class Source(Protocol):
-    """The objects of one namespace."""
-
-    namespace: str
-    live: bool
-    complete: bool
-    """Whether an object that is not here is really absent."""
-
-    def secret(self, name: str) -> Secret | None: ...
-
-    def objects(self, kind: Kind) -> list[Obj]: ...
-
-    def get(self, kind: Kind, name: str) -> Obj | None: ...
+def namespaces_with_clusters(kube: Kube) -> list[str]:
+    return sorted({text(obj, "metadata", "namespace") for obj in kube.each(CLUSTER, None, metadata_only=True)})
 
 
 class Memo:
@@ -38,9 +28,9 @@ class Memo:
         if key not in self.results:
             try:
                 self.results[key] = read()
-            except ApiError as error:
+            except Failure as error:
                 self.results[key] = error
-        if isinstance(result := self.results[key], ApiError):
+        if isinstance(result := self.results[key], Failure):
             raise result.with_traceback(None)
         return result
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from psmdb_reconciler.bus.aws_events import from_envelope
 from psmdb_reconciler.bus.events import BadEvent, parse_json
 from psmdb_reconciler.bus.sinks import Sink, open_sink, send_now
-from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import options
+from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.hints import Hint, sweeps_of
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, items, mapping, name_of, text
 
@@ -75,12 +76,12 @@ def _run(function: str, event: Obj, context: Any) -> Obj:
         try:
             if (hint := from_envelope(parse_json(text(record, "body")))) not in done and hint:
                 if context and context.get_remaining_time_in_millis() < _RESERVE_MS:
-                    raise ApiError(429, "too little time is left")
+                    raise Retry("too little time is left")
                 handle(reconciler, hint)
                 done.add(hint)
         except Exception as error:
             # A malformed record fails too, so that it ends in the dead-letter queue, where it can be read.
-            foreseen = isinstance(error, ApiError | BadEvent)
+            foreseen = isinstance(error, Failure | BadEvent)
             logs.log("a record failed", logging.WARNING, None if foreseen else error, error=foreseen and str(error))
             failed.append({"itemIdentifier": record["messageId"]})
     return {"batchItemFailures": failed}
@@ -137,7 +138,7 @@ def webhooks(event: Obj, context: Any) -> Obj:
     _, found, provider = text(event, "rawPath").rpartition("/hooks/")
     try:
         answer = _receiver().receive(provider if found else "", call, lambda hint: send_now(_sink(), hint))
-    except ApiError as error:
+    except Failure as error:
         answer = Answer(503, f"try again: {error}\n")
     return {
         "statusCode": answer.status,

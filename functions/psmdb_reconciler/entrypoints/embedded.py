@@ -1,13 +1,15 @@
 """The forwarder, the sweep and all four functions in one process."""
 
 import logging
+from datetime import datetime
 
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.engine.router import Target, route
+from psmdb_reconciler.engine.router import Job, Refresh, do, route
+from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
 from psmdb_reconciler.watch.forwarder import Forwarder
+from psmdb_reconciler.watch.timers import Timers
 from psmdb_reconciler.watch.work_queue import WorkQueue
 
 _WORKERS = 12
@@ -23,7 +25,9 @@ class Embedded:
         self._reconciler = reconciler
         self._clusters: WorkQueue[ClusterKey] = WorkQueue(_SWEEP_WORKERS)
         self._hints: WorkQueue[Hint] = WorkQueue()
-        self._to_recheck: set[ClusterKey] = set()
+        self._to_poll: set[ClusterKey] = set()
+        self._timers: Timers[ClusterKey] = Timers(lambda key: self._clusters.add(key, urgent=False))
+        reconciler.call_at = self._call_at
         self.results = reconciler.results
         self.forwarder = Forwarder(
             reconciler.kube, reconciler.settings.namespaces, sweep_seconds, self._changed, self._sweep
@@ -32,6 +36,7 @@ class Embedded:
     def start(self) -> None:
         self._clusters.start(self._reconcile, _WORKERS)
         self._hints.start(self._route, workers=2)
+        self._timers.start()
         self.forwarder.start()
 
     def stop(self) -> None:
@@ -40,7 +45,7 @@ class Embedded:
 
     def accept(self, hint: Hint) -> None:
         if len(self._hints) >= _MAX_WAITING_HINTS:
-            raise ApiError(429, "too many events are waiting")
+            raise Retry("too many events are waiting")
         self._hints.add(hint)
 
     def _changed(self, hint: ObjectChanged) -> None:
@@ -50,32 +55,38 @@ class Embedded:
     def _sweep(self) -> None:
         self._hints.add(Sweep())
 
-    def _enqueue(self, target: Target) -> None:
-        key = (target.namespace, target.name)
-        if target.recheck:
-            self._to_recheck.add(key)
-        self._clusters.add(key, urgent=not target.recheck)
+    def _call_at(self, namespace: str, name: str, time: datetime) -> None:
+        self._timers.set((namespace, name), (time - self._reconciler.clock()).total_seconds())
+
+    def _enqueue(self, job: Job) -> None:
+        if isinstance(job, Refresh):
+            do(self._reconciler, job)
+            return
+        key = (job.namespace, job.name)
+        if job.poll:
+            self._to_poll.add(key)
+        self._clusters.add(key, urgent=not job.poll)
 
     def _route(self, hints: list[Hint]) -> list[Hint]:
         try:
             route(self._reconciler, hints[0], self._enqueue)
-        except ApiError as error:
+        except Failure as error:
             self.results.failures += 1
             log("will try again", logging.WARNING, hint=type(hints[0]).__name__, error=str(error))
-            return hints if error.transient or error.conflict else []
+            return hints if isinstance(error, Retry) else []
         log("routed", logging.DEBUG, hint=type(hints[0]).__name__)
         return []
 
     def _reconcile(self, keys: list[ClusterKey]) -> list[ClusterKey]:
         namespace, name = key = keys[0]
-        recheck = key in self._to_recheck
-        self._to_recheck.discard(key)
+        poll = key in self._to_poll
+        self._to_poll.discard(key)
         try:
-            self._reconciler.reconcile(namespace, name, recheck=recheck)
-        except ApiError as error:
+            self._reconciler.reconcile(namespace, name, poll=poll)
+        except Failure as error:
             self.results.failures += 1
-            if recheck:
-                self._to_recheck.add(key)
+            if poll:
+                self._to_poll.add(key)
             log("will try again", logging.WARNING, namespace=namespace, cluster=name, error=str(error))
             return keys
         return []

@@ -1,4 +1,4 @@
-"""The results in Prometheus's text format."""
+"""The last results in Prometheus's text format."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.psmdb.objects import items, latest_time
+from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS
 
-# Not "namespace", which Prometheus gives to the pod that it scrapes.
-_CLUSTER = ["cr_namespace", "cr_name"]
+
+def _gauge(name: str, help_: str, *labels: str) -> GaugeMetricFamily:
+    # Not "namespace", which Prometheus gives to the pod that it scrapes.
+    return GaugeMetricFamily(f"psmdb_reconciler_{name}", help_, labels=["cr_namespace", *labels])
 
 
 class _Collector(Collector):
@@ -18,30 +20,35 @@ class _Collector(Collector):
         self._results = results
 
     def collect(self) -> Iterator[Metric]:
-        since = GaugeMetricFamily(
-            "psmdb_reconciler_status_since_timestamp_seconds",
-            "When the function took this status.",
-            labels=[*_CLUSTER, "function", "status"],
-        )
-        findings = GaugeMetricFamily(
-            "psmdb_reconciler_finding",
-            "1 while it stands.",
-            labels=[*_CLUSTER, "function", "code", "severity"],
-        )
-        expiry = GaugeMetricFamily(
-            "psmdb_reconciler_certificate_expiry_timestamp_seconds",
-            "The first expiry among the cluster's certificates and their CAs.",
-            labels=_CLUSTER,
-        )
-        for namespace, name, function, state in self._results.rows():
-            if began := latest_time([state], "since"):
-                since.add_metric([namespace, name, function, state["status"]], began.timestamp())
-            for code, severity in sorted({(entry["code"], entry["severity"]) for entry in items(state, "findings")}):
-                findings.add_metric([namespace, name, function, code, severity], 1)
-            if end := latest_time([state], "expires"):
-                expiry.add_metric([namespace, name], end.timestamp())
-        yield from (since, findings, expiry)
         results = self._results
+        status = _gauge("cluster_status", "1 for the worst of the functions and the operator.", "cr_name", "status")
+        operator = _gauge("operator_state", "1 for the state that the operator reports.", "cr_name", "state")
+        since = _gauge(
+            "status_since_timestamp_seconds", "When the function took this status.", "cr_name", "function", "status"
+        )
+        findings = _gauge("finding", "1 while it stands.", "cr_name", "function", "code", "severity")
+        proven = _gauge("link_proven_timestamp_seconds", "When the link last passed its checks.", "cr_name", "link")
+        expiry = _gauge(
+            "certificate_expiry_timestamp_seconds", "The first expiry among certificates and CAs.", "cr_name"
+        )
+        unreadable = _gauge("namespace_unreadable", "1 if the last sweep could not read it.")
+        for namespace, name, result in results.rows():
+            status.add_metric([namespace, name, result.status], 1)
+            if result.uid:
+                operator.add_metric([namespace, name, result.operator_state or "none"], 1)
+            if finding := result.operator_finding:
+                findings.add_metric([namespace, name, OPERATOR_FINDINGS, finding.code.name, finding.severity], 1)
+            for link, moment in result.proven_at.items():
+                proven.add_metric([namespace, name, link], moment.timestamp())
+            for function, state in result.states.items():
+                since.add_metric([namespace, name, function, state.status], state.since.timestamp())
+                for code, severity in sorted({(each.code, each.severity) for each in state.findings}):
+                    findings.add_metric([namespace, name, function, code, severity], 1)
+                if state.expires:
+                    expiry.add_metric([namespace, name], state.expires.timestamp())
+        for namespace, failed in results.unreadable.copy().items():
+            unreadable.add_metric([namespace], failed)
+        yield from (status, operator, since, findings, proven, expiry, unreadable)
         yield GaugeMetricFamily("psmdb_reconciler_last_sweep_timestamp_seconds", "0 until the first.", results.swept_at)
         yield CounterMetricFamily("psmdb_reconciler_failures", "Passes and deliveries that failed.", results.failures)
 

@@ -1,17 +1,15 @@
 """Settings as flags and as PSMDB_RECONCILER_* variables, for the command line and for Lambda alike."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
 
-from psmdb_reconciler.model.settings import MODES, PROBES, Settings
+from psmdb_reconciler.model.settings import LONGEST_RECHECK_SECONDS, MODES, PROBES, RECHECK_SECONDS, Settings
 from psmdb_reconciler.psmdb.objects import is_name
 from psmdb_reconciler.psmdb.versions import Version, parse_version
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Record = TypeVar("Record")
 Decorator = Callable[[Any], Any]
 
 
@@ -76,6 +74,10 @@ FUNCTION_SETTINGS = options(
         "--probes", accepts=(*PROBES, "none").__contains__, expected="login, pmm, store or none",
         default=[",".join(PROBES)], show_default=True, metavar="LIST", help="What may be asked outside Kubernetes.",
     ),
+    setting(
+        "--recheck-seconds", type=click.IntRange(1, LONGEST_RECHECK_SECONDS), default=RECHECK_SECONDS,
+        show_default=True, help="How old the proof of a login or a PMM credential may grow.",
+    ),
     list_setting(
         "--allow-store-path", "allowed_store_paths", metavar="GLOB",
         help="What users-source may name, such as vault://secret/{namespace}/*.",
@@ -101,15 +103,11 @@ def webhook_settings() -> Decorator:
     )
 
 
-def build(record: type[Record], given: Mapping[str, Any]) -> Record:
-    """A dataclass from the options that bear its fields' names."""
-    names = (field.name for field in dataclasses.fields(record))  # type: ignore[arg-type]
-    return record(**{name: given[name] for name in names if given.get(name) is not None})
-
-
 def settings_from(given: Mapping[str, Any], **overrides: Any) -> Settings:
-    everywhere = {"namespaces": ()} if given.get("all_namespaces") else {}
-    return build(Settings, {**given, **everywhere, **overrides})
+    values = {name: given[name] for name in Settings.model_fields if given.get(name) is not None}
+    if "probes" in values:
+        values["probes"] = tuple(probe for probe in values["probes"] if probe != "none")
+    return Settings.model_validate(values | ({"namespaces": ()} if given.get("all_namespaces") else {}) | overrides)
 
 
 def from_environment(*decorators: Decorator) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Relay:
     def _sweep(self) -> None:
         sweeps = sweeps_of(self.forwarder.index.names())
         if not sweeps:
-            self.results.finish_sweep(None)
+            self._finish_sweep()
         for queue in self._queues.values():
             for sweep in sweeps:
                 queue.add(sweep if len(queue) < _MAX_WAITING else Sweep(sweep.namespace), urgent=False)
@@ -48,5 +48,10 @@ class Relay:
         again = sink.send(hints)
         self.results.failures += len(again) + sink.refused - refused
         if not again and sink.refused == refused and any(isinstance(hint, Sweep) for hint in hints):
-            self.results.finish_sweep(None)
+            self._finish_sweep()
         return again
+
+    def _finish_sweep(self) -> None:
+        # The clusters come from memory, which is worth nothing while the watches are refused.
+        if self.forwarder.watches_anything():
+            self.results.finish_sweep()

@@ -7,9 +7,9 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from psmdb_reconciler.bus.events import MAX_BODY, BadEvent, from_http
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.results import LastResults
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.hints import Hint
 
 
@@ -46,7 +46,7 @@ def base_app(results: LastResults | None, ready: Callable[[], bool] = lambda: Tr
             return _text(error.code or 400, "the body is over 1 MiB" if error.code == 413 else error.name)
         if results:
             results.failures += 1
-        if isinstance(error, ApiError):
+        if isinstance(error, Failure):
             log("will try again", logging.WARNING, error=str(error))
             return _text(503, f"try again: {error}")
         log("a request crashed", logging.ERROR, error)

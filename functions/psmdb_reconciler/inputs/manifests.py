@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from psmdb_reconciler.engine.installation import GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.gate.policy import NAME, Gate
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.model.hints import WATCHED_KINDS
+from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.psmdb.objects import (
     CLUSTER,
     DEPLOYMENT,

@@ -1,23 +1,23 @@
 """Keeps the internal Secret a true record of what MongoDB accepts."""
 
-from psmdb_reconciler.engine.function import Function
-from psmdb_reconciler.engine.prober import Probes
-from psmdb_reconciler.internal_sync.drift import check_drift
-from psmdb_reconciler.internal_sync.logins import check_logins
-from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import Obj
+from psmdb_reconciler.internal_sync import custom_logins, drift, logins
+from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.psmdb.custom_users import custom_users
 
-
-def decide(snapshot: Snapshot, probes: Probes, state: Obj) -> Decision:
-    if (internal := snapshot.internal) is None:
-        return Decision()
-    drift = check_drift(snapshot, internal)
-    logins = check_logins(snapshot, internal, probes, state)
-    if logins.actions:
-        # Both rest on one version of the Secret; the other is decided again after this write.
-        drift.actions.clear()
-    return drift + logins
-
-
-FUNCTION = Function("internal-sync", decide)
+FUNCTION = Function(
+    "internal-sync",
+    (
+        Check(drift.passwords_differ, Link.INTERNAL),
+        Check(logins.restore_running, Link.MONGODB, lambda snapshot: "login" in snapshot.settings.probes),
+        # Before the other keys, so that a lock-out is the first thing to be repaired.
+        Check(logins.login_rejected, Link.MONGODB, probe="login"),
+        Check(drift.other_keys_differ, Link.INTERNAL),
+        Check(
+            custom_logins.custom_login_rejected,
+            Link.CUSTOM_USERS,
+            lambda snapshot: custom_users(snapshot.cluster),
+            probe="login",
+        ),
+    ),
+)

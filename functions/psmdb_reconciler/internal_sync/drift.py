@@ -2,58 +2,103 @@
 
 from datetime import timedelta
 
-from psmdb_reconciler.model.decision import Decision, WriteSecret, report
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, warning
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.findings import Code, blocked, pending, warning
+from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import PMM2_KEYS, pmm_entries, selected_keys
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, revision
 from psmdb_reconciler.psmdb.users import TWIN, changed_mongodb_keys, internal_data, unusable_because
 
-_ROTATION_PATIENCE = timedelta(minutes=5)
+# How long the operator gets to act on a changed Secret.
+PATIENCE = timedelta(minutes=5)
 
 
-def check_drift(snapshot: Snapshot, internal: Secret) -> Decision:
-    users = snapshot.users
-    wished = users.readable if users else {}
-    changed = changed_mongodb_keys(wished, internal.data)
-    if users and changed and snapshot.source.live and not snapshot.data_evidence:
-        return _stale(snapshot, users, internal, changed)
-    rotation = report(_rotation(snapshot, users, internal, changed)) if users and changed else Decision()
-    if changed and snapshot.cluster.ready:
-        # The operator may be between MongoDB and its one write of this Secret. Ours would make that write fail.
-        return rotation
-    return rotation + _other_keys(snapshot, wished, internal)
+def passwords_differ(snapshot: Snapshot) -> Outcomes:
+    if (internal := snapshot.internal) is None:
+        return
+    if (users := snapshot.users) is None or users.uninspected:
+        yield untried()
+    if users is None:
+        return
+    if not (changed := changed_mongodb_keys(users.readable, internal.data)):
+        yield passed(users, internal)
+    elif _is_stale(snapshot):
+        yield from _stale(snapshot, users, internal, changed)
+    else:
+        yield from _rotation(snapshot, users, internal, changed)
+
+
+def other_keys_differ(snapshot: Snapshot) -> Outcomes:
+    if (internal := snapshot.internal) is None:
+        return
+    ready, supplied = snapshot.cluster.ready, snapshot.users.readable if snapshot.users else {}
+    if changed_mongodb_keys(supplied, internal.data) and (ready or _is_stale(snapshot)):
+        return  # The whole Secret is about to be replaced.
+    own = {key: value for key, value in internal.readable.items() if not key.endswith(TWIN)}
+    # Once ready, the operator copies PMM keys itself, and restarts the sidecar as we cannot.
+    late_pmm = {} if ready else _differing(pmm_entries(supplied), internal)
+    if not (data := _differing(internal_data(own | late_pmm, snapshot.versions), internal)):
+        return
+    message = f"{internal.name} has missing or outdated {', '.join(sorted(data))}."
+    yield warning(Code.InternalSecretDrift, internal.ref, message, command=snapshot.our_command("fix"))
+    if snapshot.repairs_unasked and not internal.immutable:
+        restarts = "pods roll if they gain the PMM sidecar; one that already runs needs a restart by you"
+        yield WriteSecret(
+            Use.INTERNAL,
+            internal.name,
+            internal,
+            data,
+            "these keys need no login",
+            restarts if late_pmm else "none",
+            "none needed: the operator writes the same once the cluster is ready",
+            source_version=revision(snapshot.users),
+        )
+
+
+def _is_stale(snapshot: Snapshot) -> bool:
+    return snapshot.source.live and not snapshot.data_evidence
 
 
 def _differing(wanted: Data, internal: Secret) -> dict[str, bytes]:
     return {key: value for key, value in wanted.items() if internal.data.get(key) != value}
 
 
-def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Decision:
+def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Outcomes:
     message = f"No database exists yet, but {internal.name} differs from {users.name} in {', '.join(changed)}."
-    fix, actions = snapshot.our_command("fix"), []
+    advice, command = "", snapshot.our_command("fix")
     if unusable_because(users.data, snapshot.versions):
-        fix = f"Correct Secret {users.name} first."
+        advice, command = f"Correct Secret {users.name} first.", ""
     elif internal.immutable:
-        fix = snapshot.kubectl("delete", "secret", internal.name)
+        command = snapshot.kubectl("delete secret", internal.name)
     elif snapshot.repairs_unasked:
-        data = _differing(internal_data(users.data, snapshot.versions), internal)
-        undo = "none needed: no StatefulSet or volume uses the old values"
-        actions = [WriteSecret(internal.name, internal, data, "no database exists yet", undo=undo, unless_ready=True)]
-    return Decision([blocked(Code.StaleInternalSecret, internal.ref, message, fix)], [*actions])
-
-
-def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Finding:
-    message = f"{users.name} differs from {internal.name} in {', '.join(changed)}."
-    if obstacle := _rotation_obstacle(snapshot, users, internal):
-        fix = f"Never copy passwords into {internal.name}. See which ones work:\n"
-        return blocked(
-            Code.RotationStalled,
-            users.ref,
-            f"{message} {obstacle}",
-            fix + snapshot.our_command("doctor", "--login"),
+        own = {key: value for key, value in users.data.items() if not key.endswith(TWIN)}
+        yield WriteSecret(
+            Use.INTERNAL,
+            internal.name,
+            internal,
+            _differing(internal_data(own, snapshot.versions), internal),
+            "no database exists yet",
+            undo="none needed: no StatefulSet or volume uses the old values",
+            source_version=revision(users),
         )
-    return pending(Code.RotationPending, users.ref, f"{message} The operator is about to rotate.", "Wait.")
+    yield blocked(Code.StaleInternalSecret, internal.ref, message, advice, command)
+
+
+def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Outcomes:
+    message = f"{users.name} differs from {internal.name} in {', '.join(changed)}."
+    obstacle = _rotation_obstacle(snapshot, users, internal)
+    began = max(filter(None, (users.written_at, snapshot.cluster.state_changed_at)), default=snapshot.now)
+    if not obstacle and snapshot.now - began < PATIENCE:
+        yield pending(Code.RotationPending, users.ref, f"{message} The operator is about to rotate.", "Wait.")
+        yield CallAt(min(began, snapshot.now) + PATIENCE)
+        return
+    obstacle = obstacle or "The cluster is ready, yet the operator has not rotated in five minutes; read its log."
+    advice = f"Never copy passwords into {internal.name}. See which ones work:"
+    command = snapshot.our_command("doctor", "--login")
+    yield blocked(Code.RotationStalled, users.ref, f"{message} {obstacle}", advice, command)
 
 
 def _rotation_obstacle(snapshot: Snapshot, users: Secret, internal: Secret) -> str:
@@ -69,33 +114,4 @@ def _rotation_obstacle(snapshot: Snapshot, users: Secret, internal: Secret) -> s
     pmm_keys = selected_keys(users.data, pmm3_supported=False) if cluster.enabled("pmm") else ()
     if empty := [key for key in PMM2_KEYS if key in pmm_keys and not users.data[key]]:
         return f"The operator aborts every rotation while {empty[0]} is empty."
-    began = max(filter(None, (users.written_at, cluster.state_changed_at)), default=snapshot.now)
-    if snapshot.now - began > _ROTATION_PATIENCE:
-        return "The cluster is ready, yet the operator has not rotated in five minutes; read its log."
     return ""
-
-
-def _other_keys(snapshot: Snapshot, wished: Data, internal: Secret) -> Decision:
-    ready = snapshot.cluster.ready
-    own = {key: value for key, value in internal.readable.items() if not key.endswith(TWIN)}
-    # Once ready, the operator copies PMM keys itself, and restarts the sidecar as we cannot.
-    late_pmm = {} if ready else _differing(pmm_entries(wished), internal)
-    data = _differing(internal_data(own | late_pmm, snapshot.versions), internal)
-    if not data:
-        return Decision()
-    message = f"{internal.name} has missing or outdated {', '.join(sorted(data))}."
-    decision = report(warning(Code.InternalSecretDrift, internal.ref, message, snapshot.our_command("fix")))
-    if snapshot.repairs_unasked and not internal.immutable:
-        restarts = "pods roll if they gain the PMM sidecar; one that already runs needs a restart by you"
-        decision.actions.append(
-            WriteSecret(
-                internal.name,
-                internal,
-                data,
-                "these keys need no login",
-                restarts if late_pmm else "none",
-                "none needed: the operator writes the same once the cluster is ready",
-                unless_ready=not ready,
-            )
-        )
-    return decision

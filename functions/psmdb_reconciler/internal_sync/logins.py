@@ -1,88 +1,118 @@
 """Tries the system users on every replica set, and records what works when the operator is locked out."""
 
-from psmdb_reconciler.engine.prober import Probes, probe_when_changed, probed_key
-from psmdb_reconciler.model.decision import Decision, WriteSecret, report
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
+from contextlib import suppress
+
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.decision import Outcomes, Probe
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, unknown
+from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import Obj, text
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login, internal_data
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login, SystemUser, internal_data
 
 
-def check_logins(snapshot: Snapshot, internal: Secret, probes: Probes, state: Obj) -> Decision:
-    cluster = snapshot.cluster
-    if not probes.enabled("login") or cluster.paused or not snapshot.data_evidence:
-        return Decision()
-    if restore := snapshot.running_restore:
-        finding = pending(Code.RestoreRunning, restore, f"{restore} has not finished.", "Wait.")
-        return Decision([finding], memo={"probed": {"key": "restore"}})
-    last_restore = max((text(obj, "metadata", "creationTimestamp") for obj in snapshot.restores), default="")
-    key = f"{revision(internal)} {last_restore}"
-    if not cluster.ready:
-        key += f" {revision(snapshot.users)} {snapshot.mode}"
-    # A cluster that is ready when first seen is the operator's own proof that its logins work.
-    trusted = cluster.ready and probed_key(state) is None and not last_restore and not probes.force
-    return probe_when_changed(
-        state,
-        key,
-        probes,
-        Decision if trusted else lambda: _probe(snapshot, internal, probes),
-        poll=not cluster.ready,
-    )
+def restore_running(snapshot: Snapshot) -> Outcomes:
+    has_users = snapshot.internal and not snapshot.cluster.paused and snapshot.data_evidence
+    if has_users and (restore := snapshot.running_restore):
+        yield pending(Code.RestoreRunning, restore, f"{restore} has not finished.", "Wait.")
 
 
-def _probe(snapshot: Snapshot, internal: Secret, probes: Probes) -> Decision:
-    cluster, users = snapshot.cluster, snapshot.users
-    decision = Decision()
-    silent: dict[str, str] = {}
-
-    def verdicts(login: Login | None) -> dict[str, bool]:
-        answers = {}
-        for replica_set in cluster.replica_sets:
-            try:
-                answers[replica_set.name] = login is not None and probes.accepts(snapshot, replica_set, login)
-            except Unreachable as error:
-                silent[replica_set.name] = str(error)
-        return answers
-
-    rejected: dict[str, list[str]] = {}
-    proven: dict[str, bytes] = {}
-    for user in SYSTEM_USERS:
-        recorded = verdicts(user.login(internal.data))
-        if all(recorded.values()):
-            continue
-        rejected[user.prefix] = [name for name, accepted in recorded.items() if not accepted]
-        wished = user.login(users.data) if users else None
-        # A value that still works somewhere is not overwritten: this Secret may be its only copy.
-        if wished and not any(recorded.values()) and all(verdicts(wished).values()):
-            proven |= user.entries(wished)
-
-    for name, reason in silent.items():
-        message = f"Logins on replica set {name} were not tried: {reason}."
-        fix = snapshot.our_command("doctor", "--login", "--host", f"{name}=HOST:PORT")
-        decision += report(unknown(Code.LoginUnverified, cluster.ref, message, fix))
-    if not rejected:
-        return decision
-    repairable = bool(proven) and not silent and not cluster.ready and not internal.immutable
-    places = sorted({name for names in rejected.values() for name in names})
-    message = f"MongoDB ({', '.join(places)}) rejects what {internal.name} holds for {', '.join(rejected)}."
-    if repairable:
-        message += f" Values in {cluster.users_secret} work."
-        fix = snapshot.our_command("fix", "--login")
+def login_rejected(snapshot: Snapshot) -> Outcomes:
+    cluster, internal = snapshot.cluster, snapshot.internal
+    if not snapshot.data_evidence:
+        yield Result(Verdict.UNUSED, "no database exists yet")
+    elif reason := why_no_login(snapshot):
+        yield untried(f"logins were not tried: {reason}")
+    elif internal is None:
+        yield untried("logins were not tried: there is no internal Secret")
     else:
-        fix = snapshot.our_command("recover", "--dry-run")
-    decision += report(blocked(Code.LoginRejected, internal.ref, message, fix))
-    if repairable and snapshot.repairs_unasked:
-        decision.actions.append(
-            WriteSecret(
-                internal.name,
-                internal,
-                internal_data(proven, snapshot.versions),
-                "every replica set accepts these, and none accepts the ones they replace",
-                "none by itself; restart backup-agent and pmm-client, which read passwords only at start",
-                "none needed: the replaced values open nothing",
-                unless_ready=True,
-            )
-        )
-    return decision
+        # While the cluster is not ready, the users Secret and the mode settle whether there is a repair.
+        basis = [basis_of(internal), last_restore(snapshot), *(each.name for each in cluster.replica_sets)]
+        basis += [] if cluster.ready else [basis_of(snapshot.users), snapshot.mode]
+        proves = "all five logins work on every replica set"
+        yield Probe(" ".join(basis)[:1000], lambda: _try_all(snapshot, internal), proves, poll=not cluster.ready)
+
+
+def why_no_login(snapshot: Snapshot) -> str:
+    if snapshot.cluster.paused or not snapshot.cluster.replica_sets:
+        return "the cluster is paused" if snapshot.cluster.paused else "the cluster has no replica set"
+    # Trying a login harms no restore, so one that cannot be ruled out does not stop it.
+    with suppress(GiveUp):
+        if snapshot.running_restore:
+            return "a restore is running"
+    return ""
+
+
+def last_restore(snapshot: Snapshot) -> str:
+    """A restore replaces the users, so no earlier proof holds after it."""
+    with suppress(GiveUp):
+        return max((text(obj, "metadata", "creationTimestamp") for obj in snapshot.restores), default="-")
+    return "?"
+
+
+def unverified(snapshot: Snapshot, replica_set: str, reason: Unreachable) -> Finding:
+    message = f"Logins on replica set {replica_set} were not tried: {reason}."
+    command = snapshot.our_command("doctor", "--login", f"--host={replica_set}=HOST:PORT")
+    return unknown(Code.LoginUnverified, snapshot.cluster.ref, message, command=command)
+
+
+def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
+    users, answer = snapshot.users, snapshot.answers.get
+    names = [each.name for each in snapshot.cluster.replica_sets]
+
+    def unasked(logins: list[Login | None]) -> list[TryLogin]:
+        requests = (TryLogin(name, login) for login in logins if login for name in names)
+        return [request for request in requests if answer(request) is None]
+
+    def places(login: Login | None, *, accepted: bool) -> list[str]:
+        return [name for name in names if (answer(TryLogin(name, login)) if login else False) is accepted]
+
+    recorded = {user: user.login(internal.data) for user in SYSTEM_USERS}
+    if requests := unasked(list(recorded.values())):
+        yield from requests
+        return
+    rejected = {user: where for user, login in recorded.items() if (where := places(login, accepted=False))}
+    # A value that still works somewhere is not overwritten, so its successor need not be tried.
+    supplied = {user: user.login(users.data) for user in rejected if users and rejected[user] == names}
+    if requests := unasked(list(supplied.values())):
+        yield from requests
+        return
+    for name in names:
+        answers = (answer(TryLogin(name, login)) for login in recorded.values() if login)
+        if reason := next((each for each in answers if isinstance(each, Unreachable)), None):
+            yield unverified(snapshot, name, reason)
+    if rejected:
+        working = {user: login for user, login in supplied.items() if login and places(login, accepted=True) == names}
+        yield from _rejection(snapshot, internal, rejected, working)
+
+
+def _rejection(
+    snapshot: Snapshot, internal: Secret, rejected: dict[SystemUser, list[str]], working: dict[SystemUser, Login]
+) -> Outcomes:
+    places = ", ".join(sorted({name for names in rejected.values() for name in names}))
+    message = f"MongoDB ({places}) rejects what {internal.name} holds for {', '.join(u.prefix for u in rejected)}."
+    entries = {key: value for user, login in working.items() for key, value in user.entries(login).items()}
+    write = WriteSecret(
+        Use.INTERNAL,
+        internal.name,
+        internal,
+        internal_data(entries, snapshot.versions),
+        "every replica set accepts these, and none accepts the ones they replace",
+        "none by itself; restart backup-agent and pmm-client, which read passwords only at start",
+        "none needed: the replaced values open nothing",
+        source_version=revision(snapshot.users),
+    )
+    command = snapshot.our_command("recover", "--dry-run")
+    # A guard that cannot read the restores must not hide the rejection.
+    with suppress(GiveUp):
+        if working and not internal.immutable and refusal(snapshot, write) is None:
+            message += f" Values in {snapshot.cluster.users_secret} work."
+            command = snapshot.our_command("fix", "--login")
+            if snapshot.repairs_unasked:
+                yield write
+    yield blocked(Code.LoginRejected, internal.ref, message, command=command)

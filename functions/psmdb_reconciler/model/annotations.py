@@ -17,7 +17,8 @@ def is_address(value: str) -> bool:
         ipaddress.ip_address(value)
     except ValueError:
         return False
-    return True
+    # A certificate cannot hold a zone, as in fe80::1%eth0.
+    return "%" not in value
 
 
 def is_host(value: str) -> bool:
@@ -41,7 +42,7 @@ _GRAMMAR = {
     "tls-issuer": (_is_issuer, "builtin, Issuer/NAME or ClusterIssuer/NAME"),
     "tls-extra-names": (
         lambda value: all(map(is_host, _words(value))),
-        "DNS names and IP addresses, with commas",
+        "DNS names and IP addresses (with no %zone), with commas",
     ),
     "rotate-ca": (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters"),
 }
@@ -54,7 +55,7 @@ class Annotations:
     """An invalid annotation asks for nothing, and is listed in `faults` without its value."""
 
     mode: str
-    generate: frozenset[str]
+    generate: tuple[str, ...]
     users_source: str
     pmm_secret: str
     tls_issuer: str
@@ -79,7 +80,7 @@ class Annotations:
         return cls(
             # A mistyped "disabled" must not fall back to a default of "auto".
             valid["mode"] or ("manual" if cluster.annotation("mode") else ""),
-            frozenset(_words(valid["generate"].replace("both", "users,keys"))),
+            _words(valid["generate"].replace("both", "users,keys")),
             valid["users-source"],
             valid["pmm-secret"],
             valid["tls-issuer"],

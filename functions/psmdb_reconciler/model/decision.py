@@ -1,76 +1,71 @@
-"""What a function returns: findings, the writes it wants, and what it needs to resume."""
+"""A function is a tuple of checks. This is what a check may yield, and what they add up to."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from psmdb_reconciler.model.findings import Finding, Status, worst
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, name_of
-from psmdb_reconciler.psmdb.secret import Data, Secret
-
-
-@dataclass(frozen=True)
-class WriteSecret:
-    """Creates a Secret, or merges keys into the exact version that was read. It never deletes a key."""
-
-    name: str
-    base: Secret | None
-    data: Data = field(repr=False)
-    reason: str
-    restarts: str = "none"
-    undo: str = ""
-    type: str = "Opaque"
-    labels: Obj = field(default_factory=dict)
-    annotations: Obj = field(default_factory=dict)
-    immutable: bool = False
-    unless_ready: bool = False
-    """Look at the cluster once more before writing: a ready one may be rotating."""
-
-    @property
-    def ref(self) -> str:
-        return f"Secret/{self.name}"
-
-    def describe(self) -> str:
-        return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(sorted(self.data))})"
+from psmdb_reconciler.model.actions import Repair
+from psmdb_reconciler.model.findings import Finding, Link, Status, worst
+from psmdb_reconciler.model.probes import Request
+from psmdb_reconciler.model.proofs import Proof, Result
+from psmdb_reconciler.model.settings import ProbeKind
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import Notes
 
 
-@dataclass(frozen=True)
-class WriteCertificate:
-    """Creates a cert-manager Certificate, or merges into the exact version that was read."""
+class CallAt(NamedTuple):
+    """The check's result changes at this time, even if no object does."""
 
-    obj: Obj
-    base: Obj | None
-    reason: str
-    restarts: str = "none"
-    undo: str = ""
+    time: datetime
+
+
+class Probe(NamedTuple):
+    """Has `judge` run, unless a recorded proof with this basis is still fresh."""
+
+    basis: str
+    judge: "Callable[[], Outcomes]"
+    """Yields requests until it has their answers. Then it has passed, unless it yields a finding or a result."""
+    proves: str
+    poll: bool = False
+
+
+Outcome = Finding | Result | Repair | Request[Any] | Probe | Notes | CallAt
+Outcomes = Iterable[Outcome]
+
+
+class Check(NamedTuple):
+    run: Callable[[Snapshot], Outcomes]
+    """Named for the fault that it finds. The name is stored in the state, so it must not change."""
+    link: Link | None = None
+    applies: Callable[[Snapshot], object] = bool
+    """Looks at the cluster alone, and reads nothing."""
+    probe: ProbeKind | None = None
 
     @property
     def name(self) -> str:
-        return name_of(self.obj)
-
-    @property
-    def ref(self) -> str:
-        return f"{CERTIFICATE.name}/{self.name}"
-
-    def describe(self) -> str:
-        return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(sorted(self.obj['spec']))})"
+        return self.run.__name__
 
 
-Action = WriteSecret | WriteCertificate
+class Function(NamedTuple):
+    name: str
+    checks: tuple[Check, ...]
 
 
 @dataclass
 class Decision:
     findings: list[Finding] = field(default_factory=list)
-    actions: list[Action] = field(default_factory=list)
-    memo: Obj = field(default_factory=dict)
-    """Kept in the state annotation, beside the findings."""
+    proofs: list[Proof] = field(default_factory=list)
+    actions: list[Repair] = field(default_factory=list)
+    requests: list[Request[Any]] = field(default_factory=list)
+    """While there are any, the rest is incomplete."""
+    notes: list[Notes] = field(default_factory=list)
+    call_at: list[datetime] = field(default_factory=list)
 
-    def __add__(self, other: "Decision") -> "Decision":
-        return Decision(self.findings + other.findings, self.actions + other.actions, self.memo | other.memo)
+    def add(self, other: "Decision") -> None:
+        for name, values in vars(other).items():
+            getattr(self, name).extend(values)
 
     @property
     def status(self) -> Status:
         return worst(finding.status for finding in self.findings)
-
-
-def report(*findings: Finding) -> Decision:
-    return Decision(list(findings))

@@ -1,8 +1,13 @@
 """What a function reports. docs/findings.md has an entry for each code."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum, StrEnum
+from typing import NamedTuple
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Status(StrEnum):
@@ -20,6 +25,21 @@ class Severity(StrEnum):
     ERROR = "error"
 
 
+class Link(StrEnum):
+    """The parts of a cluster that are proven one by one, in the order in which doctor draws them."""
+
+    SUPPLIER = "supplier"
+    USERS = "users Secret"
+    INTERNAL = "internal Secret"
+    MONGODB = "MongoDB"
+    PMM = "PMM"
+    TLS = "TLS"
+    KEY = "encryption key"
+    CUSTOM_USERS = "custom users"
+    OTHER_SECRETS = "other Secrets"
+    OPERATOR = "operator"
+
+
 class Code(Enum):
     """Each member's name is the stable code; its value says why it matters."""
 
@@ -28,6 +48,8 @@ class Code(Enum):
     SecretValueInvalid = "The operator uses the value byte for byte, so start-up, logins or backups fail."
     SecretNotInspected = "A fault in these values would show only after the apply."
     DuplicateUsername = "System users that share a name overwrite each other's roles."
+    NameInvalid = "No object can have this name, so the operator fails when it uses it."
+    UsersSecretIsInternal = "The operator cannot rotate from its own record, and an edit to that record locks it out."
     UnusedUsersSecret = "The values that you supplied are not the ones in use."
     SharedUsersSecret = "The clusters share passwords, and a change rotates them all."
     GeneratedByOperator = "The passwords are random, and a backup restored elsewhere needs them."
@@ -54,7 +76,7 @@ class Code(Enum):
     StaleInternalSecret = "The database would be created with the old values."
     InternalSecretDrift = "Pods read the internal Secret, and the operator refreshes it only when the cluster is ready."
     RestoreRunning = "A restore replaces the users, so logins are neither tried nor repaired until it ends."
-    LoginRejected = "The operator cannot manage a database that it cannot log in to."
+    LoginRejected = "Whoever uses this login is locked out: the operator, a sidecar or an application."
     LoginUnverified = "Equal Secrets do not prove that a login works."
     PmmCredentialMissing = "Without a credential the operator adds no pmm-client sidecar."
     PmmCredentialInOtherSecret = 'The operator logs "out of sync", but it never reads that Secret.'
@@ -64,6 +86,7 @@ class Code(Enum):
     PmmCredentialRejected = "The sidecar cannot register, so nothing is monitored."
     PmmUnverified = "The credential may or may not work."
     CertManagerOwnerConflict = "Every pass of the operator fails there, so no pod ever starts."
+    SharedTlsSecret = "Each cluster would replace the other's certificate, and both would restart without end."
     CertificateInvalid = "mongod will not start with it, or members will refuse each other."
     CertificateNameMissing = "A client that verifies host names cannot connect under these."
     CertificateExpiring = "Connections that verify it will fail once it expires."
@@ -72,9 +95,12 @@ class Code(Enum):
     CaRotationInProgress = "Each stage restarts the pods, and the next waits for that."
     CaFormattingDiffers = "The operator compares bytes, so it deletes the certificate again and again."
     LeftoverOldSecret = "The operator's next certificate change fails on it, or restarts the pods without end."
+    OperatorError = "While its passes fail, the operator starts, repairs and rotates nothing."
+    OperatorNotReady = "Until the cluster is ready, the operator rotates no password and takes no backup."
     ReadFailed = "What could not be read could not be checked."
     WriteFailed = "The repair has not been made."
-    InternalError = "This function's checks did not finish."
+    WriteNotConverging = "Something undoes this write, or it does not cure its cause. Each one may restart pods."
+    InternalError = "This check did not finish."
 
 
 @dataclass(frozen=True)
@@ -84,34 +110,54 @@ class Finding:
     status: Status
     object: str
     message: str
-    fix: str = ""
+    advice: str = ""
+    command: str = ""
     patch: str = ""
+    link: Link | None = None
+    check: str = ""
+    recorded_at: datetime | None = None
+    """Set where it comes from a state annotation, and was not seen just now."""
+
+    def __post_init__(self) -> None:
+        # Names and other programs' words stay within one line, so that none can pass for a line of ours.
+        for name in ("object", "message", "advice", "command"):
+            object.__setattr__(self, name, one_line(getattr(self, name)))
+
+    @property
+    def fix(self) -> str:
+        return "\n".join(filter(None, (self.advice, self.command)))
 
 
-def blocked(code: Code, obj: str, message: str, fix: str = "", patch: str = "") -> Finding:
-    return Finding(code, Severity.ERROR, Status.BLOCKED, obj, message, fix, patch)
+class Grade(NamedTuple):
+    severity: Severity
+    status: Status
+
+    def __call__(
+        self, code: Code, obj: str, message: str, advice: str = "", command: str = "", patch: str = ""
+    ) -> Finding:
+        return Finding(code, self.severity, self.status, obj, message, advice, command, patch)
 
 
-def awaited(code: Code, obj: str, message: str, fix: str = "", patch: str = "") -> Finding:
-    """Broken now, but expected to resolve itself."""
-    return Finding(code, Severity.ERROR, Status.WAITING, obj, message, fix, patch)
+blocked = Grade(Severity.ERROR, Status.BLOCKED)
+# Broken now, but expected to resolve itself.
+awaited = Grade(Severity.ERROR, Status.WAITING)
+# Nothing is broken; a change is under way.
+pending = Grade(Severity.INFO, Status.WAITING)
+unknown = Grade(Severity.WARNING, Status.UNKNOWN)
+warning = Grade(Severity.WARNING, Status.READY)
+info = Grade(Severity.INFO, Status.READY)
 
 
-def pending(code: Code, obj: str, message: str, fix: str = "", patch: str = "") -> Finding:
-    """Nothing is broken; a change is under way."""
-    return Finding(code, Severity.INFO, Status.WAITING, obj, message, fix, patch)
+def one_line(text: str) -> str:
+    return text if text.isprintable() else _CONTROLS.sub("?", re.sub(r"[\t\r\n]+", " ", text))
 
 
-def unknown(code: Code, obj: str, message: str, fix: str = "", patch: str = "") -> Finding:
-    return Finding(code, Severity.WARNING, Status.UNKNOWN, obj, message, fix, patch)
-
-
-def warning(code: Code, obj: str, message: str, fix: str = "", patch: str = "") -> Finding:
-    return Finding(code, Severity.WARNING, Status.READY, obj, message, fix, patch)
-
-
-def info(code: Code, obj: str, message: str, fix: str = "", patch: str = "") -> Finding:
-    return Finding(code, Severity.INFO, Status.READY, obj, message, fix, patch)
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """Several checks may fail on one read, or meet one obstacle."""
+    first: dict[tuple[Code, str, str], Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.code, finding.object, finding.message), finding)
+    return list(first.values())
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -20,16 +20,6 @@ class ObjectChanged:
     clusters: tuple[str, ...] = ()
     """The clusters concerned, where the sender knows them."""
 
-    def concerns(self, cluster_name: str, secrets: frozenset[str]) -> bool:
-        if self.kind == CLUSTER.name:
-            return self.name == cluster_name
-        if self.kind == SECRET.name:
-            return self.name in secrets
-        if self.kind == STATEFUL_SET.name:
-            return self.name.startswith(cluster_name + "-")
-        # A supplier's or a restore's name does not say which cluster it serves.
-        return True
-
 
 @dataclass(frozen=True)
 class Sweep:

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 import yaml
 
+from psmdb_reconciler.model.findings import one_line
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 
 def yaml_patch(target: str, body: Obj) -> str:
-    return f"# {target}\n{yaml.safe_dump(body, sort_keys=False)}"
+    return f"# {one_line(target)}\n{yaml.safe_dump(body, sort_keys=False)}"
 
 
 def annotation_patch(cluster_ref: str, key: str, value: str) -> str:

@@ -1,6 +1,7 @@
 """Reading and making X.509 certificates."""
 
 import ipaddress
+import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -118,6 +119,12 @@ def new_authority(cluster_name: str, now: datetime) -> KeyPair:
     name = f"{cluster_name[:40]} CA {secrets.token_hex(4)}"
     constraints = x509.BasicConstraints(ca=True, path_length=0)
     return _issue(_subject("psmdb-reconciler", name), None, now, now + CA_LIFE, [(constraints, True)])
+
+
+def names_our_authority(certificate: x509.Certificate, cluster_name: str) -> bool:
+    """Whether its issuer is named as `new_authority` names this cluster's."""
+    ours = rf"CN={re.escape(cluster_name[:40])} CA [0-9a-f]{{8}},O=psmdb-reconciler"
+    return re.fullmatch(ours, certificate.issuer.rfc4514_string()) is not None
 
 
 def new_leaf(authority: KeyPair, cluster_name: str, names: Sequence[str], now: datetime, life: timedelta) -> KeyPair:

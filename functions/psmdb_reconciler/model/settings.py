@@ -1,20 +1,28 @@
 """An installation's settings. Each is a flag and a PSMDB_RECONCILER_* variable; see entrypoints/options.py."""
 
-from dataclasses import dataclass
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from psmdb_reconciler.psmdb.versions import Version
 
-MODES = ("manual", "auto", "disabled")
-PROBES = ("login", "pmm", "store")
+Mode = Literal["manual", "auto", "disabled"]
+ProbeKind = Literal["login", "pmm", "store"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+PROBES: tuple[ProbeKind, ...] = get_args(ProbeKind)
+RECHECK_SECONDS = 900
+LONGEST_RECHECK_SECONDS = 30 * 86400
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
     namespaces: tuple[str, ...] = ()
     """Empty means every namespace."""
-    default_mode: str = "manual"
+    default_mode: Mode = "manual"
     read_only: bool = False
-    probes: tuple[str, ...] = PROBES
+    probes: tuple[ProbeKind, ...] = PROBES
+    recheck_seconds: int = Field(default=RECHECK_SECONDS, ge=1, le=LONGEST_RECHECK_SECONDS)
     operator_version: Version | None = None
     allowed_store_paths: tuple[str, ...] = ()
     vault_address: str = ""

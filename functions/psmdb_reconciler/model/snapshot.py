@@ -1,19 +1,23 @@
-"""One cluster and its surroundings, as a function sees them. A failed read raises ApiError."""
+"""One cluster and the objects around it, as a check sees them. Reads are lazy, and a failed one raises."""
 
 import shlex
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Protocol
 
-from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.engine.installation import GateState, Operator
-from psmdb_reconciler.engine.source import Source
 from psmdb_reconciler.model.annotations import Annotations
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.installation import Installation, Operator
+from psmdb_reconciler.model.probes import Answers, Probing
 from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.state import State, read_state
+from psmdb_reconciler.psmdb.claims import Use, claims
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
+    BACKUP,
     CERTIFICATE,
     CLUSTER,
     NAMESPACE,
@@ -21,8 +25,10 @@ from psmdb_reconciler.psmdb.objects import (
     RESTORE,
     STATEFUL_SET,
     VOLUME_CLAIM,
+    Kind,
     Obj,
     dig,
+    is_name,
     mapping,
     name_of,
     text,
@@ -33,10 +39,19 @@ from psmdb_reconciler.suppliers import SUPPLIER_KINDS, marked_owner, parse_suppl
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 
-class InstallationSource(Protocol):
-    def gate(self) -> GateState: ...
+class Source(Protocol):
+    """The objects of one namespace."""
 
-    def operator(self, namespace: str) -> Operator | None: ...
+    namespace: str
+    live: bool
+    complete: bool
+    """Whether an object that is not here is really absent."""
+
+    def secret(self, name: str) -> Secret | None: ...
+
+    def objects(self, kind: Kind) -> list[Obj]: ...
+
+    def get(self, kind: Kind, name: str) -> Obj | None: ...
 
 
 @dataclass
@@ -44,7 +59,7 @@ class NamespaceView:
     """What the clusters of one namespace have in common, indexed once for all of them."""
 
     source: Source
-    installation: InstallationSource
+    installation: Installation
     settings: Settings
     now: datetime
     context: str | None = None
@@ -55,30 +70,75 @@ class NamespaceView:
         return {name_of(obj): Cluster(obj) for obj in self.source.objects(CLUSTER)}
 
     @cached_property
-    def by_users_secret(self) -> dict[str, list[Cluster]]:
+    def _claims(self) -> dict[str, list[tuple[Cluster, Use]]]:
         index = defaultdict(list)
-        for cluster in self.clusters.values():
-            index[cluster.users_secret].append(cluster)
+        for _, cluster in sorted(self.clusters.items()):
+            for name, use in sorted(claims(cluster), key=lambda claim: claim[1].name):
+                index[name].append((cluster, use))
         return dict(index)
 
+    def claims_on(self, secret_name: str) -> list[tuple[Cluster, Use]]:
+        return self._claims.get(secret_name, [])
+
+    def using(self, secret_name: str, use: Use) -> list[Cluster]:
+        return [cluster for cluster, theirs in self.claims_on(secret_name) if theirs == use]
+
     @cached_property
-    def suppliers(self) -> dict[str, Supplier]:
-        found = [parse_supplier(kind, obj) for kind in SUPPLIER_KINDS for obj in self.source.objects(kind)]
+    def _suppliers(self) -> tuple[dict[str, Supplier], GiveUp | None]:
+        found, refusal = [], None
+        for kind in SUPPLIER_KINDS:
+            try:
+                found += [parse_supplier(kind, obj) for obj in self.source.objects(kind)]
+            except GiveUp as error:
+                refusal = refusal or error
         # Where two target one Secret, the one that creates it wins.
-        return {supplier.target: supplier for supplier in sorted(found, key=lambda s: s.creates) if supplier.target}
+        return {each.target: each for each in sorted(found, key=lambda each: each.creates) if each.target}, refusal
+
+    def supplier(self, secret_name: str) -> Supplier | None:
+        """Raises where none was found and a kind could not be read."""
+        suppliers, refusal = self._suppliers
+        if refusal and secret_name not in suppliers:
+            raise refusal.with_traceback(None)
+        return suppliers.get(secret_name)
 
 
+@dataclass
 class Snapshot:
-    def __init__(self, view: NamespaceView, cluster: Cluster, *, repair: bool = False) -> None:
-        self.view = view
-        self.cluster = cluster
-        self.source = view.source
-        self.settings = view.settings
-        self.now = view.now
-        self.secret = view.source.secret
-        self.asked = Annotations.of(cluster)
-        self.mode = self.asked.mode or view.settings.default_mode
-        self.repairs_unasked = repair or self.mode == "auto"
+    view: NamespaceView
+    cluster: Cluster
+    probing: Probing = Probing.WHEN_DUE
+    repair: bool = False
+    """A person runs fix or recover."""
+    diagnose: bool = False
+    """A person runs doctor, which passes on what the installed functions recorded."""
+    states: Mapping[str, State] | None = None
+    """In place of the annotations, for an installation that may not write them."""
+    answers: Answers = field(default_factory=Answers)
+
+    def __post_init__(self) -> None:
+        self.source, self.settings, self.now = self.view.source, self.view.settings, self.view.now
+        self.secret = self.source.secret
+        self.asked = Annotations.of(self.cluster)
+        self.mode = self.asked.mode or self.settings.default_mode
+        self.repairs_unasked = self.repair or self.mode == "auto"
+        self._recorded: dict[str, State | None] = {}
+
+    def read_again_from(self, source: Source) -> "Snapshot | None":
+        view = replace(self.view, source=source)
+        cluster = view.clusters.get(self.cluster.name)
+        return replace(self, view=view, cluster=cluster) if cluster else None
+
+    @property
+    def request(self) -> tuple[object, ...]:
+        """Changes whenever a person changes what the cluster should be."""
+        return self.cluster.uid, self.cluster.generation, self.asked
+
+    def recorded(self, function: str) -> State | None:
+        if self.states is not None:
+            return self.states.get(function)
+        if function not in self._recorded:
+            self._recorded[function] = read_state(self.cluster, function)
+        return self._recorded[function]
 
     @property
     def users(self) -> Secret | None:
@@ -109,9 +169,7 @@ class Snapshot:
         """None where we may not read the gate."""
         try:
             gate, parts = self.view.installation.gate().gate, self.parts_gated
-        except ApiError as error:
-            if error.transient:
-                raise
+        except GiveUp:
             return None
         operator = self.operator
         return (
@@ -121,11 +179,14 @@ class Snapshot:
             and (operator is None or gate.matches_account(operator.namespace, operator.account))
         )
 
-    def others_using(self, users_secret: str) -> list[Cluster]:
-        return [other for other in self.view.by_users_secret.get(users_secret, ()) if other.name != self.cluster.name]
+    def others_using(self, secret_name: str, use: Use) -> list[Cluster]:
+        return [other for other in self.view.using(secret_name, use) if other.name != self.cluster.name]
+
+    def with_others_using(self, secret_name: str, use: Use) -> "list[Snapshot]":
+        return [self, *(Snapshot(self.view, other) for other in self.others_using(secret_name, use))]
 
     def supplier(self, secret_name: str) -> Supplier | None:
-        return self.view.suppliers.get(secret_name)
+        return self.view.supplier(secret_name)
 
     def certificate_for(self, secret_name: str) -> Obj | None:
         certificates = self.source.objects(CERTIFICATE)
@@ -135,9 +196,7 @@ class Snapshot:
         """Who writes this Secret's data and would undo a write of ours, or ""."""
         if supplier := self.supplier(secret_name):
             return supplier.ref
-        if secret_name == self.cluster.users_secret and any(
-            cluster.uses_vault for cluster in self.view.by_users_secret[secret_name]
-        ):
+        if any(cluster.uses_vault for cluster in self.view.using(secret_name, Use.USERS)):
             return "the operator's spec.vault"
         secret = self.secret(secret_name)
         return marked_owner(secret) if secret else ""
@@ -162,25 +221,34 @@ class Snapshot:
             return "a hostPath volume may hold data"
         return ""
 
-    @cached_property
+    def _of_this_cluster(self, kind: Kind) -> list[Obj]:
+        return [obj for obj in self.source.objects(kind) if text(obj, "spec", "clusterName") == self.cluster.name]
+
+    @property
     def restores(self) -> list[Obj]:
-        return [obj for obj in self.source.objects(RESTORE) if text(obj, "spec", "clusterName") == self.cluster.name]
+        return self._of_this_cluster(RESTORE)
 
     @property
     def running_restore(self) -> str:
-        for restore in self.restores:
-            if text(restore, "status", "state") not in ("ready", "error", "rejected"):
-                return f"{RESTORE.name}/{name_of(restore)}"
-        return ""
+        running = (obj for obj in self.restores if text(obj, "status", "state") not in ("ready", "error", "rejected"))
+        return next((f"{RESTORE.name}/{name_of(obj)}" for obj in running), "")
+
+    @property
+    def running_backup(self) -> str:
+        backups = self._of_this_cluster(BACKUP)
+        running = (obj for obj in backups if text(obj, "status", "state") in ("requested", "running"))
+        return next((f"{BACKUP.name}/{name_of(obj)}" for obj in running), "")
 
     def command(self, *words: str) -> str:
         return shlex.join((*words, *(("--context", self.view.context) if self.view.context else ())))
 
-    def kubectl(self, *arguments: str) -> str:
-        return self.command("kubectl", *arguments, "-n", self.cluster.namespace)
+    def kubectl(self, verb: str, name: str, *arguments: str) -> str:
+        """Empty for a name that no object can have, which kubectl might take for a flag."""
+        words = (*verb.split(), name, *arguments, "-n", self.cluster.namespace)
+        return self.command("kubectl", *words) if is_name(name) else ""
 
     def our_command(self, verb: str, *arguments: str) -> str:
         return self.command("psmdb-reconciler", verb, self.cluster.name, *arguments, "-n", self.cluster.namespace)
 
     def annotate(self, key: str, value: str) -> str:
-        return self.kubectl("annotate", "--overwrite", "psmdb", self.cluster.name, f"{PREFIX}{key}={value}")
+        return self.kubectl("annotate --overwrite psmdb", self.cluster.name, f"{PREFIX}{key}={value}")

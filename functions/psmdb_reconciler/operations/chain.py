@@ -1,89 +1,127 @@
-"""The way that a credential takes, from its supplier to PMM, and where the findings say that it breaks."""
+"""The way that a credential takes, from its supplier to PMM, with each link's mark and a few words on it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.prober import Probes
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.findings import Finding, Link, one_line
+from psmdb_reconciler.model.health import LinkHealth, Mark, health_of
+from psmdb_reconciler.model.operator_state import operator_message, operator_state
+from psmdb_reconciler.model.proofs import Proof
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, text
 from psmdb_reconciler.psmdb.pmm import selected_keys
 from psmdb_reconciler.psmdb.versions import Feature
+from psmdb_reconciler.suppliers import marked_owner
 
-_DATABASE_CODES = (Code.LoginRejected, Code.LoginUnverified, Code.RestoreRunning)
-_SUPPLIER_CODES = (Code.SecretSyncFailed, Code.StoreNotAllowed, Code.StoreUnavailable, Code.StoreValueInvalid)
+_ONLY_WHERE_USED = (Link.CUSTOM_USERS, Link.OTHER_SECRETS)
 
 
-class Link(NamedTuple):
-    name: str
-    mark: str
-    """ok, BROKEN, waiting, ? where nothing was seen, or - where the link is not in use."""
+class ChainLink(NamedTuple):
+    name: Link
+    mark: Mark
     detail: str
+    proven_at: datetime | None = None
 
 
-def _mark(findings: Sequence[Finding], otherwise: str) -> str:
-    if any(finding.severity == Severity.ERROR for finding in findings):
-        return "BROKEN"
-    statuses = {finding.status for finding in findings}
-    return "?" if Status.UNKNOWN in statuses else "waiting" if Status.WAITING in statuses else otherwise
+def age(then: datetime, now: datetime) -> str:
+    seconds = max(int((now - then).total_seconds()), 0)
+    units = ((86400, "days"), (3600, "hours"), (60, "minutes"))
+    size, unit = next(((size, unit) for size, unit in units if seconds >= 2 * size), (1, "seconds"))
+    return "1 second ago" if seconds == 1 else f"{seconds // size} {unit} ago"
 
 
-def _secret_link(snapshot: Snapshot, label: str, name: str, findings: Sequence[Finding]) -> Link:
+def chain_of(snapshot: Snapshot, findings: Sequence[Finding], proofs: Sequence[Proof]) -> list[ChainLink]:
+    chain = []
+    for link in Link:
+        health = health_of(link, findings, proofs, snapshot.now)
+        if link == Link.OPERATOR:
+            chain.append(_operator_link(snapshot, health))
+        elif (link != Link.TLS or snapshot.cluster.tls_enabled) and (
+            link not in _ONLY_WHERE_USED or health.mark != Mark.UNUSED
+        ):
+            chain.append(_link(snapshot, link, health))
+    return chain
+
+
+def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
+    cluster, mark = snapshot.cluster, health.mark
+    secrets = {
+        Link.USERS: cluster.users_secret,
+        Link.INTERNAL: cluster.internal_secret,
+        Link.TLS: cluster.ssl_secret,
+        Link.KEY: cluster.encryption_key_secret,
+    }
+    try:
+        if link in secrets:
+            detail = _secret_detail(snapshot, secrets[link])
+            # That it is not in the input does not show that it is absent.
+            mark = Mark.UNSEEN if mark == Mark.UNUSED and not snapshot.source.live else mark
+        elif link == Link.SUPPLIER:
+            detail = _supplier_detail(snapshot, health)
+        elif link == Link.PMM:
+            detail = _pmm_detail(snapshot, health)
+        elif link == Link.OTHER_SECRETS:
+            detail = _codes(health) or ("each has its keys" if mark == Mark.OK else "not all were seen")
+        else:
+            detail = _probe_detail(snapshot, health, "logins were not tried")
+    except GiveUp:
+        mark, detail = Mark.BROKEN if mark == Mark.BROKEN else Mark.UNSEEN, "could not be read"
+    return ChainLink(link, mark, one_line(detail), health.proven_at)
+
+
+def _codes(health: LinkHealth) -> str:
+    return ", ".join(sorted({finding.code.name for finding in health.findings}))
+
+
+def _secret_detail(snapshot: Snapshot, name: str) -> str:
     if (secret := snapshot.secret(name)) is None:
-        absence = "absent" if snapshot.source.live else "not in the input"
-        return Link(label, _mark(findings, "-" if snapshot.source.live else "?"), f"{name} ({absence})")
+        return f"{name} ({'absent' if snapshot.source.live else 'not in the input'})"
+    owner = marked_owner(secret)
+    with suppress(GiveUp):
+        owner = snapshot.owner(name)
     managers = ["the operator" if manager == OPERATOR else manager for manager in secret.data_managers]
-    writer = snapshot.owner(name) or ", ".join(managers) or text(secret.labels, MANAGED_BY) or "its manifest"
-    return Link(label, _mark(findings, "ok"), f"{name}, by {writer}")
+    return f"{name}, by {owner or ', '.join(managers) or text(secret.labels, MANAGED_BY) or 'its manifest'}"
 
 
-def chain_of(snapshot: Snapshot, probes: Probes, tagged: Sequence[tuple[str, Finding]]) -> list[Link]:
-    cluster = snapshot.cluster
-
-    def of(function: str) -> list[Finding]:
-        return [finding for name, finding in tagged if name == function]
-
-    def about(secret: str) -> list[Finding]:
-        return [f for f in of("secret-wait") if f.object == f"Secret/{secret}" and f.code not in _SUPPLIER_CODES]
-
-    found = snapshot.supplier(cluster.users_secret)
-    supplier = snapshot.owner(cluster.users_secret) or snapshot.asked.users_source
-    supply = [
-        finding
-        for finding in of("secret-wait")
-        if finding.code in _SUPPLIER_CODES
-        and (finding.code != Code.SecretSyncFailed or (found and finding.object == found.ref))
-    ]
-    drift = [finding for finding in of("internal-sync") if finding.code not in _DATABASE_CODES]
-    links = [
-        Link("supplier", _mark(supply, "ok" if supplier else "-"), supplier or "none"),
-        _secret_link(snapshot, "users Secret", cluster.users_secret, about(cluster.users_secret)),
-        _secret_link(snapshot, "internal Secret", cluster.internal_secret, drift),
-        _database_link(snapshot, probes, [f for f in of("internal-sync") if f.code in _DATABASE_CODES]),
-        _pmm_link(snapshot, of("pmm-enable")),
-    ]
-    if cluster.tls_enabled:
-        links.append(_secret_link(snapshot, "TLS", cluster.ssl_secret, of("tls") + about(cluster.ssl_secret)))
-    key = cluster.encryption_key_secret
-    return [*links, _secret_link(snapshot, "encryption key", key, about(key))]
+def _probe_detail(snapshot: Snapshot, health: LinkHealth, untried: str) -> str:
+    when = f"proven {age(health.proven_at, snapshot.now)}" if health.proven_at else ""
+    said = _codes(health) or "; ".join(proof.detail for proof in health.proofs if proof.detail)
+    if health.mark == Mark.OK:
+        return said if snapshot.settings.probes else f"{said}; {when}"
+    if said:
+        return said
+    flag = " (add --login)" if snapshot.source.live and not snapshot.settings.probes else ""
+    return f"last {when}{flag}" if when else untried + flag
 
 
-def _database_link(snapshot: Snapshot, probes: Probes, findings: Sequence[Finding]) -> Link:
-    if findings:
-        return Link("MongoDB", _mark(findings, "?"), ", ".join(sorted({finding.code.name for finding in findings})))
-    if not probes.enabled("login"):
-        return Link("MongoDB", "?", "logins were not tried" + (" (add --login)" if snapshot.source.live else ""))
-    if not snapshot.data_evidence:
-        return Link("MongoDB", "-", "no database exists yet")
-    if snapshot.cluster.paused or snapshot.internal is None:
-        reason = "the cluster is paused" if snapshot.cluster.paused else "there is no internal Secret"
-        return Link("MongoDB", "?", f"logins were not tried: {reason}")
-    return Link("MongoDB", "ok", "all five logins work on every replica set")
+def _supplier_detail(snapshot: Snapshot, health: LinkHealth) -> str:
+    if not (supplier := snapshot.owner(snapshot.cluster.users_secret) or snapshot.asked.users_source):
+        return "none"
+    if health.mark != Mark.UNSEEN or health.findings or not snapshot.source.live:
+        return supplier
+    return (
+        f"{supplier}; {next((proof.detail for proof in health.proofs if proof.detail), 'only the function reads it')}"
+    )
 
 
-def _pmm_link(snapshot: Snapshot, findings: Sequence[Finding]) -> Link:
+def _pmm_detail(snapshot: Snapshot, health: LinkHealth) -> str:
     if not snapshot.cluster.enabled("pmm"):
-        return Link("PMM", "-", "not enabled")
+        return "not enabled"
     data = snapshot.users.data if snapshot.users else {}
-    keys = selected_keys(data, pmm3_supported=snapshot.versions.has(Feature.PMM3))
-    return Link("PMM", _mark(findings, "ok" if keys else "?"), ", ".join(keys) or "no credential in the users Secret")
+    if not (keys := ", ".join(selected_keys(data, pmm3_supported=snapshot.versions.has(Feature.PMM3)))):
+        return "no credential in the users Secret"
+    return keys if health.findings else f"{keys}; {_probe_detail(snapshot, health, 'not tried')}"
+
+
+def _operator_link(snapshot: Snapshot, health: LinkHealth) -> ChainLink:
+    state = operator_state(snapshot)
+    if state == "error":
+        # A finding on this link quotes the message.
+        message = "" if health.findings else operator_message(snapshot)
+        return ChainLink(Link.OPERATOR, Mark.BROKEN, one_line(f"error: {message}" if message else state))
+    if health.findings:
+        return ChainLink(Link.OPERATOR, health.mark, state or "no state yet")
+    return ChainLink(Link.OPERATOR, Mark.OK if state else Mark.UNSEEN, state or "no state in the input")

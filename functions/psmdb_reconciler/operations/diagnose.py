@@ -1,23 +1,26 @@
 """Runs the functions' own decisions over clusters, and writes nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
 from psmdb_reconciler.engine.catalog import load_functions
-from psmdb_reconciler.engine.function import evaluate
-from psmdb_reconciler.engine.installation import Installation
-from psmdb_reconciler.engine.prober import Probes
-from psmdb_reconciler.engine.source import LiveSource
-from psmdb_reconciler.engine.state import finding_from_memo, read_state
+from psmdb_reconciler.engine.check_run import FAILURES
+from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.inputs.manifests import Manifests, ManifestSource
-from psmdb_reconciler.model.findings import Code, Finding, Status, unknown, worst
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.errors import Failure, Forbidden
+from psmdb_reconciler.model.findings import Code, Finding, Status, distinct, unknown, worst
+from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
+from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
-from psmdb_reconciler.operations.chain import Link, chain_of
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, items, name_of, text
+from psmdb_reconciler.model.state import EXECUTOR
+from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.psmdb.objects import CLUSTER
+
+_EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
 
 
 @dataclass
@@ -27,7 +30,8 @@ class Report:
     name: str
     """Empty for a namespace, or a whole context, that could not be read."""
     findings: list[tuple[str, Finding]]
-    chain: list[Link] = field(default_factory=list)
+    chain: list[ChainLink] = field(default_factory=list)
+    operator_state: str = ""
 
     @property
     def status(self) -> Status:
@@ -35,89 +39,72 @@ class Report:
 
 
 def unreadable(context: str | None, namespace: str, name: str, error: Exception) -> Report:
-    fix = "Grant that access; see docs/security.md." if getattr(error, "status", 0) == 403 else "Check the connection."
+    advice = "Grant that access; see docs/security.md." if isinstance(error, Forbidden) else "Check the connection."
     subject = f"Namespace/{namespace}" if namespace else f"context {context or '(current)'}"
-    return Report(context, namespace, name, [("secret-wait", unknown(Code.ReadFailed, subject, f"{error}.", fix))])
-
-
-def diagnose(snapshot: Snapshot, probes: Probes) -> Report:
-    cluster, context = snapshot.cluster, snapshot.view.context
-    try:
-        findings = [
-            (function.name, finding)
-            for function in load_functions()
-            for finding in evaluate(function, snapshot, probes, {}).findings
-        ]
-    except ApiError as error:
-        return unreadable(context, cluster.namespace, cluster.name, error)
-    findings += [("secret-wait", finding) for finding in _recorded_store_findings(snapshot)]
-    try:
-        chain = chain_of(snapshot, probes, findings)
-    except ApiError:
-        chain = []
-    return Report(context, cluster.namespace, cluster.name, findings, chain)
-
-
-def _recorded_store_findings(snapshot: Snapshot) -> Iterator[Finding]:
-    """Only the installed function may read the store, so its last word is passed on."""
-    if not (snapshot.source.live and snapshot.asked.users_source):
-        return
-    for entry in items(read_state(snapshot.cluster, "secret-wait"), "findings"):
-        if text(entry, "code").startswith("Store"):
-            status = Status.BLOCKED if entry.get("severity") == "error" else Status.UNKNOWN
-            with suppress(KeyError, ValueError):
-                recorded = finding_from_memo(entry | {"status": status})
-                fix = "secret-wait recorded this; read its log."
-                yield replace(recorded, fix=fix)
-
-
-def _reports(view: NamespaceView, wanted: str | None, probes: Callable[[], Probes]) -> Iterator[Report]:
-    for name, cluster in sorted(view.clusters.items()):
-        if wanted in (None, name):
-            with probes() as own_probes:
-                yield diagnose(Snapshot(view, cluster), own_probes)
+    return Report(context, namespace, name, [("secret-wait", unknown(Code.ReadFailed, subject, f"{error}.", advice))])
 
 
 def diagnose_manifests(manifests: Manifests, wanted: str | None, settings: Settings, *, complete: bool) -> list[Report]:
     reports: list[Report] = []
     for namespace in sorted(manifests.by_kind[CLUSTER]):
         source = ManifestSource(manifests, namespace, complete=complete)
-        reports += _reports(
-            NamespaceView(source, manifests, settings, datetime.now(UTC)), wanted, lambda: Probes(settings)
-        )
+        reports += _reports(NamespaceView(source, manifests, settings, datetime.now(UTC)), wanted, WayToMongoDb())
     return reports
 
 
-@dataclass
-class LiveContext:
-    kube: Kube
-    name: str | None
-    settings: Settings
-    hosts: dict[str, list[str]]
-    tunnel: bool
+def diagnose_live(live: LiveContext, namespace: str, wanted: str | None) -> list[Report]:
+    try:
+        return list(_reports(live.view(namespace), wanted, live.way))
+    except Failure as error:
+        return [unreadable(live.name, namespace, wanted or "", error)]
 
-    def __post_init__(self) -> None:
-        self._installation = Installation(self.kube)
 
-    def view(self, source: LiveSource) -> NamespaceView:
-        return NamespaceView(source, self._installation, self.settings, datetime.now(UTC), self.name)
+def _reports(view: NamespaceView, wanted: str | None, way: WayToMongoDb) -> Iterator[Report]:
+    for name, cluster in sorted(view.clusters.items()):
+        if wanted in (None, name):
+            try:
+                yield diagnose(Snapshot(view, cluster, Probing.ALWAYS, diagnose=True), way)
+            except Failure as error:
+                yield unreadable(view.context, cluster.namespace, name, error)
 
-    def probes(self) -> Probes:
-        return Probes(self.settings, force=True, hosts=self.hosts, tunnel_through=self.kube if self.tunnel else None)
 
-    def all_namespaces(self) -> Sequence[str]:
-        try:
-            return sorted(
-                {text(obj, "metadata", "namespace") for obj in self.kube.each(CLUSTER, None, metadata_only=True)}
-            )
-        except ApiError as error:
-            if error.status != 403:
-                raise
-        # Someone who may not list clusters everywhere may still list them somewhere.
-        return sorted(name_of(obj) for obj in self.kube.each(NAMESPACE, None, metadata_only=True))
+def diagnose(snapshot: Snapshot, way: WayToMongoDb) -> Report:
+    cluster = snapshot.cluster
+    with Prober(snapshot, way) as prober:
+        decisions = {function.name: prober.decide(function) for function in load_functions()}
+    tagged = [
+        (function, _dated(snapshot, function, finding))
+        for function, decision in decisions.items()
+        for finding in (*decision.findings, *_only_recorded(snapshot, function, decision))
+    ]
+    if operator := operator_finding(snapshot, [finding for _, finding in tagged]):
+        tagged.append((OPERATOR_FINDINGS, operator))
+    findings = [finding for _, finding in tagged]
+    chain = chain_of(snapshot, findings, [proof for decision in decisions.values() for proof in decision.proofs])
+    shown = {id(finding) for finding in distinct(findings)}
+    tagged = [(function, finding) for function, finding in tagged if id(finding) in shown]
+    return Report(snapshot.view.context, cluster.namespace, cluster.name, tagged, chain, operator_state(snapshot))
 
-    def diagnose(self, namespace: str, wanted: str | None) -> list[Report]:
-        try:
-            return list(_reports(self.view(LiveSource(self.kube, namespace)), wanted, self.probes))
-        except ApiError as error:
-            return [unreadable(self.name, namespace, wanted or "", error)]
+
+def _only_recorded(snapshot: Snapshot, function: str, decision: Decision) -> Iterator[Finding]:
+    """What the installed function met and doctor cannot: its own missing rights, and writes that did not go through."""
+    if (state := snapshot.recorded(function)) is None or snapshot.mode == "disabled":
+        return
+    found = {(finding.code, finding.object) for finding in decision.findings}
+    for finding in state.all_findings():
+        own = finding.check == EXECUTOR or finding.code in (*FAILURES, *_EXECUTORS_OWN)
+        if own and finding.status != Status.READY and (finding.code, finding.object) not in found:
+            yield replace(finding, recorded_at=state.seen_at(finding))
+
+
+def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
+    if finding.recorded_at is None:
+        return finding
+    message = f"{finding.message} Recorded by {function} {age(finding.recorded_at, snapshot.now)}."
+    probes_it = finding.code.name.startswith(("Login", "Pmm")) and not snapshot.settings.probes
+    if probes_it:
+        return replace(
+            finding, message=message, advice="Try it now:", command=snapshot.our_command("doctor", "--login")
+        )
+    advice = f"See this code in docs/findings.md. If {function} no longer runs, remove what it recorded:"
+    return replace(finding, message=message, advice=advice, command=snapshot.our_command("forget"))

@@ -1,19 +1,18 @@
 """A recovery's writes, ordered so that every password that MongoDB accepts is stored at every moment."""
 
-import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.model.decision import WriteSecret
-from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.actions import WakeOperator
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.probes import Answers, TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.recover_plan import BACKUP_OF, TARGET_PREFIX, Change, Recovery
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, dig
-from psmdb_reconciler.psmdb.secret import revision
-from psmdb_reconciler.psmdb.users import CORE_KEYS, SYSTEM_USERS, internal_data, is_mongodb_key
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.recover_plan import Recovery
+from psmdb_reconciler.psmdb.objects import dig
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 
 
 class Step(NamedTuple):
@@ -21,73 +20,34 @@ class Step(NamedTuple):
     run: Callable[[], object]
 
 
-def steps_of(recovery: Recovery, executor: Executor) -> list[Step]:
-    cluster = recovery.snapshot.cluster
-    record = _record(recovery)
-    if not recovery.changes and record is None:
+def steps_of(recovery: Recovery, live: LiveContext) -> list[Step]:
+    if not recovery.changes and recovery.record is None:
         return []
-    backup = _backup(recovery)
-    steps = [
-        Step(
-            f"Keep the old and the new values in Secret {backup.name}.",
-            partial(_keep, recovery, executor, backup),
-        )
-    ]
-    for change in recovery.changes:
-        description = f"On {change.replica_set}, set the login of {change.user.prefix}, as {change.authority}."
-        steps.append(Step(description, partial(_set_login, recovery, change)))
-    steps.append(Step("Prove all five logins on every replica set.", partial(_prove, recovery)))
-    if record:
-        steps.append(Step(f"Record them in Secret {record.name}.", partial(executor.apply, cluster, record)))
-    return [*steps, Step("Wake the operator.", partial(executor.wake_operator, cluster))]
+    # The plan's answers are from before the changes. Only the proof step fills these.
+    snapshot = replace(recovery.snapshot, answers=Answers())
+    apply = partial(live.executor.apply, snapshot)
+    steps = [Step(f"Keep the old and the new values in Secret {recovery.backup.name}.", partial(_keep, recovery, live))]
+    steps += [Step(f"{change.describe()}.", partial(apply, change)) for change in recovery.changes]
+    steps.append(Step("Prove all five logins on every replica set.", partial(_prove, recovery, live, snapshot)))
+    if record := recovery.record:
+        steps.append(Step(f"Record them in Secret {record.name}.", partial(apply, record)))
+    return [*steps, Step("Wake the operator.", partial(apply, WakeOperator()))]
 
 
-def _backup(recovery: Recovery) -> WriteSecret:
-    snapshot, users = recovery.snapshot, recovery.users
-    internal = snapshot.internal
-    # Named for the versions that it copies, so that a second run finds it and a later one cannot replace it.
-    suffix = hashlib.sha256(f"{revision(internal)} {revision(users)}".encode()).hexdigest()[:10]
-    data = {key: value for key, value in (internal.data if internal else {}).items() if is_mongodb_key(key)}
-    return WriteSecret(
-        f"{snapshot.cluster.name}-recovery-{suffix}",
-        None,
-        data | {TARGET_PREFIX + key: users.data[key] for key in CORE_KEYS},
-        "the values before and after a recovery",
-        labels={MANAGED_BY: RECONCILER},
-        annotations={BACKUP_OF: snapshot.cluster.name},
-        immutable=True,
-    )
-
-
-def _keep(recovery: Recovery, executor: Executor, backup: WriteSecret) -> None:
-    existing = recovery.snapshot.secret(backup.name)
+def _keep(recovery: Recovery, live: LiveContext) -> None:
+    existing = recovery.snapshot.secret(recovery.backup.name)
     if existing is None:
-        executor.apply(recovery.snapshot.cluster, backup)
-    elif existing.data != backup.data:
-        raise ApiError(409, f"Secret {backup.name} exists with other values")
+        live.executor.apply(recovery.snapshot, recovery.backup)
+    elif existing.data != recovery.backup.data:
+        raise GiveUp(f"Secret {existing.name} exists with other values")
 
 
-def _set_login(recovery: Recovery, change: Change) -> None:
-    recovery.primaries[change.replica_set].set_user(change.acting, change.target, change.user.builtin_roles)
-
-
-def _prove(recovery: Recovery) -> None:
-    for name, primary in recovery.primaries.items():
-        for user in SYSTEM_USERS:
-            if not ((login := user.login(recovery.users.data)) and primary.accepts(login)):
-                raise Unreachable(f"replica set {name} still rejects {user.prefix}")
-
-
-def _record(recovery: Recovery) -> WriteSecret | None:
-    snapshot, users = recovery.snapshot, recovery.users
-    internal = snapshot.internal
-    wanted = internal_data({key: users.data[key] for key in CORE_KEYS} if internal else users.data, snapshot.versions)
-    changes = {key: value for key, value in wanted.items() if internal is None or internal.data.get(key) != value}
-    # Twins alone are drift, which the operator or fix mends.
-    if not any(map(is_mongodb_key, changes)):
-        return None
-    reason = "every replica set accepts these"
-    return WriteSecret(snapshot.cluster.internal_secret, internal, changes, reason, unless_ready=internal is not None)
+def _prove(recovery: Recovery, live: LiveContext, snapshot: Snapshot) -> None:
+    with live.prober(snapshot) as prober:
+        for name in (each.name for each in snapshot.cluster.replica_sets):
+            for user in SYSTEM_USERS:
+                if not ((login := user.login(recovery.users.data)) and prober.accepts(TryLogin(name, login))):
+                    raise Unreachable(f"replica set {name} still rejects {user.prefix}")
 
 
 def sidecar_restarts(snapshot: Snapshot) -> list[str]:
@@ -99,4 +59,5 @@ def sidecar_restarts(snapshot: Snapshot) -> list[str]:
         routers = dig(cluster.spec, "sharding", "mongos", "size") if cluster.enabled("sharding") else 0
         pods += [f"{cluster.name}-mongos-{index}" for index in range(routers or 0)]
         containers += [(pod, "pmm-client") for pod in pods]
-    return [snapshot.kubectl("exec", pod, "-c", container) + " -- /bin/sh -c 'kill 1'" for pod, container in containers]
+    commands = (snapshot.kubectl("exec", pod, "-c", container) for pod, container in containers)
+    return [f"{command} -- /bin/sh -c 'kill 1'" for command in commands if command]

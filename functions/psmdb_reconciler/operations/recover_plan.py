@@ -1,99 +1,88 @@
 """Which logins must change on which replica set, and who may change them. Nothing is written here."""
 
+import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-from psmdb_reconciler.engine.prober import Probes
-from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.engine.prober import Prober
+from psmdb_reconciler.model.actions import SetLogin, WriteSecret
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.guards import ownership
+from psmdb_reconciler.model.guards.recovery import TARGET_PREFIX, obstacles, targets_in
+from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.proofs import basis_of
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.cluster import ReplicaSet
-from psmdb_reconciler.psmdb.objects import SECRET, name_of, text
-from psmdb_reconciler.psmdb.secret import Data, Secret, revision
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, name_of, text
+from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import (
+    CORE_KEYS,
     SYSTEM_USERS,
+    TWIN,
     USER_ADMIN,
     Login,
-    SystemUser,
     changed_mongodb_keys,
+    internal_data,
+    is_mongodb_key,
     unusable_because,
 )
 
-if TYPE_CHECKING:
-    from psmdb_reconciler.clients.mongodb import Primary
-
 BACKUP_OF = "psmdb-reconciler/recovery-of"
-TARGET_PREFIX = "TARGET_"
-
-
-class Refused(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Change:
-    replica_set: str
-    user: SystemUser
-    target: Login
-    acting: Login | None
-    """None stands for the member certificate."""
-    authority: str
 
 
 @dataclass(frozen=True)
 class Recovery:
     snapshot: Snapshot
     users: Secret
-    primaries: "dict[str, Primary]" = field(repr=False)
-    changes: list[Change]
+    backup: WriteSecret
+    changes: list[SetLogin]
+    record: WriteSecret | None
 
     @property
     def basis(self) -> object:
-        return self.snapshot.cluster.uid, revision(self.users), revision(self.snapshot.internal), self.changes
+        return self.snapshot.cluster.uid, basis_of(self.users, self.snapshot.internal), self.changes
 
 
-def plan_recovery(snapshot: Snapshot, probes: Probes, from_secret: str | None, member_certificate: bool) -> Recovery:
+def plan_recovery(snapshot: Snapshot, prober: Prober, from_secret: str | None, member_certificate: bool) -> Recovery:
     users = _target_secret(snapshot)
     if from_secret and USER_ADMIN.login(given.data if (given := snapshot.secret(from_secret)) else {}) is None:
-        raise Refused(f"Secret {from_secret} is absent, or lacks {USER_ADMIN.user_key} or {USER_ADMIN.password_key}")
-    primaries, changes = {}, []
-    for replica_set in snapshot.cluster.replica_sets:
+        raise GiveUp(f"Secret {from_secret} is absent, or lacks {USER_ADMIN.user_key} or {USER_ADMIN.password_key}")
+    # Named for the versions that it copies, so that a second run finds it and a later one cannot replace it.
+    suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
+    backup_name, changes = f"{snapshot.cluster.name}-recovery-{suffix}", []
+    for name in (each.name for each in snapshot.cluster.replica_sets):
         try:
-            primaries[replica_set.name] = probes.primary(snapshot, replica_set)
-            wrong = {
-                user: login
-                for user in SYSTEM_USERS
-                if (login := user.login(users.data)) and not probes.accepts(snapshot, replica_set, login)
-            }
-            if wrong:
-                acting, authority = _authority(snapshot, probes, replica_set, from_secret, member_certificate)
-                changes += [Change(replica_set.name, user, login, acting, authority) for user, login in wrong.items()]
+            logins = {user: login for user in SYSTEM_USERS if (login := user.login(users.data))}
+            if wrong := {user: login for user, login in logins.items() if not prober.accepts(TryLogin(name, login))}:
+                acting, authority = _authority(snapshot, prober, name, from_secret, member_certificate)
+                changes += [
+                    SetLogin(name, user, login, acting, authority, backup_name) for user, login in wrong.items()
+                ]
         except Unreachable as error:
-            hint = f"--host {replica_set.name}=HOST:PORT names its address"
-            raise Refused(f"replica set {replica_set.name} cannot be reached: {error} ({hint})") from None
+            hint = f"--host {name}=HOST:PORT names its address"
+            raise GiveUp(f"replica set {name} cannot be reached: {error} ({hint})") from None
     # The login that makes the changes must go on working until they are all made.
     changes.sort(key=lambda c: (c.acting is not None and c.acting.username == c.target.username, c.user == USER_ADMIN))
-    return Recovery(snapshot, users, primaries, changes)
+    backup = _backup(snapshot, users, backup_name, changes)
+    return Recovery(snapshot, users, backup, changes, _record(snapshot, users, backup_name))
 
 
 def _target_secret(snapshot: Snapshot) -> Secret:
     cluster, users, internal = snapshot.cluster, snapshot.users, snapshot.internal
-    if restore := snapshot.running_restore:
-        raise Refused(f"{restore} has not finished")
-    if cluster.paused or cluster.unmanaged:
-        raise Refused(f"{cluster.name} is {'paused' if cluster.paused else 'unmanaged: recover it at its main site'}")
+    for obstacle in obstacles(snapshot):
+        raise GiveUp(obstacle)
     if users is None:
-        raise Refused(f"Secret {cluster.users_secret}, whose values are the goal, does not exist")
+        raise GiveUp(f"Secret {cluster.users_secret}, whose values are the goal, does not exist")
     if reasons := unusable_because(users.data, snapshot.versions):
-        raise Refused(f"in Secret {users.name}, {'; '.join(reasons)}")
+        raise GiveUp(f"in Secret {users.name}, {'; '.join(reasons)}")
+    if not cluster.replica_sets:
+        raise GiveUp(f"{cluster.name} has no replica set")
+    # The last step must not be the one that finds this out.
     if internal and changed_mongodb_keys(users.data, internal.data):
-        if cluster.ready:
-            raise Refused(
-                "the cluster is ready and the two Secrets differ, so the operator may be rotating right now."
-                " It will finish, or else leave the ready state; run recover again then"
-            )
         if internal.immutable:
-            raise Refused(f"Secret {internal.name} is immutable; recreate it with the same values, without that")
+            raise GiveUp(f"Secret {internal.name} is immutable; recreate it with the same values, without that")
+        for finding in ownership.refusals(snapshot, internal.name, Use.INTERNAL, ()):
+            raise GiveUp(f"{finding.message} {finding.advice}")
     return users
 
 
@@ -104,34 +93,57 @@ def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[s
             yield name, secret.data
     # An earlier run may have been cut off, and the users Secret changed since.
     for obj in snapshot.source.objects(SECRET):
-        if text(obj, "metadata", "annotations", BACKUP_OF) == cluster.name and (
-            backup := snapshot.secret(name_of(obj))
-        ):
+        ours = text(obj, "metadata", "annotations", BACKUP_OF) == cluster.name
+        if ours and (backup := snapshot.secret(name_of(obj))):
             yield backup.name, backup.data
-            yield (
-                backup.name,
-                {k.removeprefix(TARGET_PREFIX): v for k, v in backup.data.items() if k.startswith(TARGET_PREFIX)},
-            )
+            yield backup.name, targets_in(backup)
 
 
 def _authority(
-    snapshot: Snapshot,
-    probes: Probes,
-    replica_set: ReplicaSet,
-    from_secret: str | None,
-    member_certificate: bool,
+    snapshot: Snapshot, prober: Prober, replica_set: str, from_secret: str | None, member_certificate: bool
 ) -> tuple[Login | None, str]:
     for name, data in _candidates(snapshot, from_secret):
-        if (login := USER_ADMIN.login(data)) and probes.accepts(snapshot, replica_set, login):
+        if (login := USER_ADMIN.login(data)) and prober.accepts(TryLogin(replica_set, login)):
             return login, f"the userAdmin of Secret {name}"
     if not member_certificate:
-        raise Refused(
-            f"replica set {replica_set.name} accepts no userAdmin login that was found."
+        raise GiveUp(
+            f"replica set {replica_set} accepts no userAdmin login that was found."
             " Name a Secret that has it with --from-secret, or use --with-member-certificate"
         )
-    if not probes.primary(snapshot, replica_set).accepts(None):
-        raise Refused(
-            f"replica set {replica_set.name} does not accept the member certificate;"
+    if not prober.accepts(TryLogin(replica_set, None)):
+        raise GiveUp(
+            f"replica set {replica_set} does not accept the member certificate;"
             " its members may use a keyfile. See docs/runbook.md"
         )
     return None, "a member, by certificate"
+
+
+def _backup(snapshot: Snapshot, users: Secret, name: str, changes: list[SetLogin]) -> WriteSecret:
+    internal = snapshot.internal
+    data = {key: value for key, value in (internal.data if internal else {}).items() if is_mongodb_key(key)}
+    # This write's Event says what is about to be done, in case a later step is cut off before its own.
+    who, how = (
+        ", ".join(dict.fromkeys(words)) for words in ([c.user.prefix for c in changes], [c.authority for c in changes])
+    )
+    return WriteSecret(
+        Use.UNCLAIMED,
+        name,
+        None,
+        data | {TARGET_PREFIX + key: users.data[key] for key in CORE_KEYS},
+        "the values before and after a recovery" + (f" of {who}, as {how}" if changes else ""),
+        labels={MANAGED_BY: RECONCILER},
+        annotations={BACKUP_OF: snapshot.cluster.name},
+        immutable=True,
+    )
+
+
+def _record(snapshot: Snapshot, users: Secret, backup_name: str) -> WriteSecret | None:
+    internal = snapshot.internal
+    keys = CORE_KEYS if internal else [key for key in users.data if not key.endswith(TWIN)]
+    wanted = internal_data({key: users.data[key] for key in keys}, snapshot.versions)
+    changes = {key: value for key, value in wanted.items() if internal is None or internal.data.get(key) != value}
+    # Escaped copies alone are drift, which the operator or fix mends.
+    if not any(map(is_mongodb_key, changes)):
+        return None
+    name = snapshot.cluster.internal_secret
+    return WriteSecret(Use.INTERNAL, name, internal, changes, "every replica set accepts these", kept_in=backup_name)

@@ -1,74 +1,115 @@
-"""Every write that the functions would make, found by deciding again on top of each."""
+"""Every write that the functions would make, planned ahead for a person, and then made one at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from psmdb_reconciler.engine.catalog import load_functions
-from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.engine.function import evaluate
-from psmdb_reconciler.engine.prober import Probes
 from psmdb_reconciler.engine.source import LiveSource
-from psmdb_reconciler.model.decision import Action, WriteSecret
-from psmdb_reconciler.model.findings import Finding
+from psmdb_reconciler.model.actions import MintPmmToken, Repair, WakeOperator, WriteSecret
+from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
+from psmdb_reconciler.model.findings import Finding, distinct
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, dig, mapping
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.mint import minting_host, token_write
+from psmdb_reconciler.psmdb.objects import mapping
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret, encode, revision
 
 _MAX_STEPS = 20
+_STALE = "the cluster changed after the plan was made, so {} applied; run fix again"
+
+
+class Minting(NamedTuple):
+    server: str | None
+    admin: str
+    ask_password: Callable[[], str]
 
 
 @dataclass(frozen=True)
 class Plan:
-    actions: list[Action]
+    actions: list[Repair]
     remaining: list[Finding]
     """What would still be found afterwards."""
     basis: object
     """Equal for two plans only if they rest on the same objects and make the same writes."""
 
 
-def make_plan(snapshot: Snapshot, probes: Probes, first: Sequence[Action] = ()) -> Plan:
-    """Leaves the snapshot showing the Secrets as they would be."""
-    cluster = snapshot.cluster
-    asks = {key: value for key, value in cluster.annotations.items() if not key.startswith(PREFIX + "state.")}
-    read = {name: revision(snapshot.secret(name)) for name in watched_secrets(cluster)}
-    actions: list[Action] = []
-    step = list(first)
-    while True:
-        for action in step:
-            _assume(snapshot, action)
-        actions += step
-        decisions = [evaluate(function, snapshot, probes, {}) for function in load_functions()]
-        # A Certificate is not overlaid, so it would be asked for again and again.
-        wanted = ([a for a in d.actions if isinstance(a, WriteSecret) or a not in actions] for d in decisions)
-        step = next(filter(None, wanted), [])
-        if not step or len(actions) >= _MAX_STEPS:
-            break
-    writes = [action.describe() for action in actions]
-    basis = (cluster.uid, dig(cluster.obj, "metadata", "generation"), cluster.ready, asks, read, writes)
-    return Plan(actions, [finding for decision in decisions for finding in decision.findings], basis)
+@dataclass(frozen=True)
+class Repairer:
+    live: LiveContext
+    namespace: str
+    name: str
+    minting: Minting | None = None
+
+    def look(self) -> Snapshot:
+        return self.live.to_repair(self.namespace, self.name)
+
+    def plan(self) -> Plan:
+        """Decides again on top of each write, as if it had been made."""
+        snapshot = self.look()
+        read = {name: revision(snapshot.secret(name)) for name in watched_secrets(snapshot.cluster)}
+        actions: list[Repair] = []
+        step: Repair | None = self._token_write(snapshot) if self.minting else None
+        with self.live.prober(snapshot) as prober:
+            while True:
+                if step:
+                    _assume(snapshot, step)
+                    actions.append(step)
+                decisions = [prober.decide(function) for function in load_functions()]
+                # A Certificate is not overlaid, so it would be asked for again and again.
+                wanted = (a for d in decisions for a in d.actions if isinstance(a, WriteSecret) or a not in actions)
+                if (step := next(wanted, None)) is None or len(actions) >= _MAX_STEPS:
+                    break
+        basis = (snapshot.request, snapshot.cluster.ready, read, [action.describe() for action in actions])
+        return Plan(actions, distinct(finding for decision in decisions for finding in decision.findings), basis)
+
+    def apply(self, shown: Plan) -> None:
+        if self.plan().basis != shown.basis:
+            raise GiveUp(_STALE.format("nothing was"))
+        for done, planned in enumerate(shown.actions):
+            progress = f"{done} of {len(shown.actions)} steps were"
+            try:
+                if self.minting and not done:
+                    self._mint(self.minting)
+                else:
+                    self._apply(planned)
+            except Unreachable as error:
+                raise GiveUp(f"PMM minted no token: {error}") from None
+            except Reread:
+                raise GiveUp(_STALE.format(progress)) from None
+            except Failure as error:
+                raise GiveUp(f"{error}; {progress} applied") from None
+        self.wake_operator()
+
+    def wake_operator(self) -> None:
+        self.live.executor.apply(self.look(), WakeOperator())
+
+    def _apply(self, planned: Repair) -> None:
+        """Each write rests on reads and probes of its own. The plan only says which one was agreed to."""
+        snapshot = self.look()
+        with self.live.prober(snapshot) as prober:
+            wanted = (action for function in load_functions() for action in prober.decide(function).actions)
+            agreed = (planned.describe(), planned.reason)
+            action = next((each for each in wanted if (each.describe(), each.reason) == agreed), None)
+        if action is None:
+            raise Reread("the write is no longer wanted")
+        self.live.executor.apply(snapshot, action)
+
+    def _token_write(self, snapshot: Snapshot) -> WriteSecret:
+        return token_write(snapshot, minting_host(snapshot, self.minting.server if self.minting else None))
+
+    def _mint(self, minting: Minting) -> None:
+        password, snapshot = minting.ask_password(), self.look()
+        host = minting_host(snapshot, minting.server)
+        self.live.executor.apply(snapshot, MintPmmToken(token_write(snapshot, host), host, minting.admin, password))
 
 
-def _assume(snapshot: Snapshot, action: Action) -> None:
+def _assume(snapshot: Snapshot, action: Repair) -> None:
     if isinstance(action, WriteSecret) and isinstance(snapshot.source, LiveSource):
         raw = action.base.raw if action.base else {}
         metadata = mapping(raw, "metadata") | {"name": action.name}
         for field, added in (("labels", action.labels), ("annotations", action.annotations)):
             metadata[field] = mapping(metadata, field) | added
-        merged = raw | {"metadata": metadata, "data": mapping(raw, "data") | encode(action.data)}
+        merged = raw | {"metadata": metadata, "data": mapping(raw, "data") | encode(action.values(snapshot.now))}
         snapshot.source.assume(action.name, Secret.from_api(merged))
-
-
-class Applier:
-    """Applies a plan's writes in turn, each conditional on the one before it to the same Secret."""
-
-    def __init__(self, executor: Executor, snapshot: Snapshot) -> None:
-        self._executor = executor
-        self._cluster = snapshot.cluster
-        self._written: dict[str, Secret] = {}
-
-    def apply(self, action: Action) -> None:
-        if isinstance(action, WriteSecret):
-            action = replace(action, base=self._written.get(action.name, action.base))
-        if secret := self._executor.apply(self._cluster, action):
-            self._written[secret.name] = secret

@@ -1,19 +1,20 @@
 """Names the real reason why PMM does not start, and brings its credential to where the operator looks."""
 
-from psmdb_reconciler.engine.function import Function
-from psmdb_reconciler.engine.prober import Probes
-from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.pmm_enable.delivery import deliver
-from psmdb_reconciler.pmm_enable.in_use import check_in_use
-from psmdb_reconciler.psmdb.objects import Obj
+from psmdb_reconciler.pmm_enable import delivery, in_use
 
 
-def decide(snapshot: Snapshot, probes: Probes, state: Obj) -> Decision:
-    if not snapshot.cluster.enabled("pmm"):
-        return Decision()
-    delivery = deliver(snapshot)
-    return delivery if delivery.findings else check_in_use(snapshot, probes, state)
+def _enabled(snapshot: Snapshot) -> bool:
+    return snapshot.cluster.enabled("pmm")
 
 
-FUNCTION = Function("pmm-enable", decide)
+FUNCTION = Function(
+    "pmm-enable",
+    (
+        Check(delivery.credential_not_delivered, Link.PMM, _enabled),
+        Check(in_use.credential_unusable, Link.PMM, _enabled),
+        Check(in_use.credential_rejected, Link.PMM, _enabled, probe="pmm"),
+    ),
+)

@@ -55,7 +55,7 @@ def malformed(secret: Secret, entries: Data) -> Finding | None:
 
 
 def mismatch(snapshot: Snapshot, secret_name: str, data: Data) -> Finding | None:
-    major, keys = client_major(snapshot), chosen_keys(snapshot, data)
+    major, keys, command = client_major(snapshot), chosen_keys(snapshot, data), ""
     if not snapshot.versions.has(Feature.PMM3) and (major == 3 or (data.get(TOKEN) and not keys)):
         subject = "spec.pmm.image is a PMM3 client" if major == 3 else f"Secret {secret_name} holds a PMM3 token"
         message = f"{subject}, but {snapshot.versions.describe_binary()} knows only PMM2."
@@ -65,7 +65,7 @@ def mismatch(snapshot: Snapshot, secret_name: str, data: Data) -> Finding | None
         fix = f"Use a PMM3 client image, or replace {TOKEN} with {API_KEY}."
     elif major == 3 and keys and keys != (TOKEN,):
         message = f"Secret {secret_name} holds a PMM2 credential, but spec.pmm.image is a PMM3 client."
-        fix = f"Add {TOKEN}, or mint one:\n{snapshot.our_command('fix', '--mint-pmm-token')}"
+        fix, command = f"Add {TOKEN}, or mint one:", snapshot.our_command("fix", "--mint-pmm-token")
     else:
         return None
-    return blocked(Code.PmmVersionMismatch, snapshot.cluster.ref, message, fix)
+    return blocked(Code.PmmVersionMismatch, snapshot.cluster.ref, message, fix, command)

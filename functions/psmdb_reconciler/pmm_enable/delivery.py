@@ -1,95 +1,104 @@
 """Gets a credential into the users Secret, from `pmm-secret` or from Helm's unused Secret."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from psmdb_reconciler.model.decision import Decision, WriteSecret, report
-from psmdb_reconciler.model.findings import Code, Status, awaited, blocked, info, pending
-from psmdb_reconciler.model.guards import users_write_obstacle
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, info, pending
+from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.patches import annotation_patch, supplier_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.pmm_enable.credential import (
-    chosen_keys,
-    expected_key,
-    malformed,
-    mismatch,
-    suitable_entries,
-)
+from psmdb_reconciler.pmm_enable.credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
+from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
-from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, revision
+
+Delivery = Iterator[Finding | WriteSecret]
 
 
-def deliver(snapshot: Snapshot) -> Decision:
-    """No finding means that there is nothing to deliver."""
+def credential_not_delivered(snapshot: Snapshot) -> Delivery:
     cluster, users, named = snapshot.cluster, snapshot.users, snapshot.asked.pmm_secret
     if finding := mismatch(snapshot, "", {}):
-        return report(finding)
-    if named and named != cluster.users_secret:
-        source = snapshot.secret(named)
-        if source and pmm_entries(source.data):
-            return _copy(snapshot, source, asked=True)
-        if source is None and not snapshot.source.live and snapshot.supplier(named):
-            return Decision()
+        yield finding
+    elif named and named != cluster.users_secret:
+        yield from _from_named(snapshot, named)
+    elif not (users and chosen_keys(snapshot, users.data)):
+        in_use = snapshot.view.using(cluster.helm_secret, Use.USERS)
+        helm = None if in_use else snapshot.secret(cluster.helm_secret)
+        if helm and pmm_entries(helm.data):
+            yield from _copy(snapshot, helm, asked=False)
+        elif not (users and pmm_entries(users.data)):
+            yield from _missing(snapshot)
+
+
+def _from_named(snapshot: Snapshot, name: str) -> Delivery:
+    source = snapshot.secret(name)
+    if source and pmm_entries(source.data):
+        yield from _copy(snapshot, source, asked=True)
+    elif source or snapshot.source.live or not snapshot.supplier(name):
         state = "has no PMM_SERVER_* key" if source else "does not exist"
-        message = f"Secret {named}, which psmdb-reconciler/pmm-secret names, {state}."
+        message = f"Secret {name}, which psmdb-reconciler/pmm-secret names, {state}."
         grade = blocked if source else awaited if snapshot.source.complete else info
-        return report(
-            grade(Code.PmmCredentialMissing, f"Secret/{named}", message, f"Put {expected_key(snapshot)} there.")
-        )
-    if users and pmm_entries(users.data) and chosen_keys(snapshot, users.data):
-        return Decision()
-    helm = None if cluster.helm_secret in snapshot.view.by_users_secret else snapshot.secret(cluster.helm_secret)
-    if helm and pmm_entries(helm.data):
-        return _copy(snapshot, helm, asked=False)
-    return Decision() if users and pmm_entries(users.data) else _missing(snapshot)
+        yield grade(Code.PmmCredentialMissing, f"Secret/{name}", message, f"Put {expected_key(snapshot)} there.")
 
 
-def _missing(snapshot: Snapshot) -> Decision:
+def _missing(snapshot: Snapshot) -> Delivery:
     name, key = snapshot.cluster.users_secret, expected_key(snapshot)
     ref, supplier = f"Secret/{name}", snapshot.supplier(name)
     if snapshot.users is None:
-        declared = supplier.declared_keys if supplier else None
         if snapshot.source.live:
-            return report(pending(Code.PmmCredentialPending, ref, f"Secret {name} does not exist yet.", "Wait."))
+            yield pending(Code.PmmCredentialPending, ref, f"Secret {name} does not exist yet.", "Wait.")
+            return
+        declared = supplier.declared_keys if supplier else None
         if declared is None or declared & set(PMM_KEYS):
-            return Decision()
+            return
     if owner := snapshot.owner(name):
-        fix = f"Have {owner} deliver {key}."
+        advice, command = f"Have {owner} deliver {key}.", ""
     else:
-        fix = f"Add {key} to it, or name a Secret that has it:\n{snapshot.annotate('pmm-secret', 'NAME')}"
+        advice, command = f"Add {key} to it, or name a Secret that has it:", snapshot.annotate("pmm-secret", "NAME")
     message = f"PMM is enabled, but Secret {name} has no PMM credential."
-    return report(blocked(Code.PmmCredentialMissing, ref, message, fix, supplier_patch(supplier, [key])))
+    yield blocked(Code.PmmCredentialMissing, ref, message, advice, command, supplier_patch(supplier, [key]))
 
 
-def _copy(snapshot: Snapshot, source: Secret, *, asked: bool) -> Decision:
+def _copy(snapshot: Snapshot, source: Secret, *, asked: bool) -> Delivery:
     cluster, users = snapshot.cluster, snapshot.users
     entries = suitable_entries(snapshot, source.data)
     fault = malformed(source, entries) if entries else mismatch(snapshot, source.name, source.data)
     if fault := fault or (None if entries else malformed(source, pmm_entries(source.data))):
-        return report(fault)
+        yield fault
+        return
     changes = {key: value for key, value in entries.items() if users is None or users.data.get(key) != value}
     if not changes or (asked and not snapshot.source.live and not snapshot.owner(cluster.users_secret)):
-        return Decision()
-    keys = sorted(changes)
+        return
     finding = blocked(
         Code.PmmCredentialInOtherSecret,
         source.ref,
-        f"Secret {source.name} holds {', '.join(keys)}, but the operator reads {cluster.users_secret}.",
-        f"Copy the PMM keys alone; no password changes:\n{snapshot.our_command('fix')}",
+        f"Secret {source.name} holds {', '.join(sorted(changes))}, but the operator reads {cluster.users_secret}.",
+        "Copy the PMM keys alone; no password changes:",
+        snapshot.our_command("fix"),
         "" if asked else annotation_patch(cluster.ref, "pmm-secret", source.name),
     )
-    wanted = asked or snapshot.repairs_unasked
-    obstacle = users_write_obstacle(snapshot, keys, asked=asked)
+    write = _write(snapshot, source, changes, asked=asked)
+    # The advice must not be a fix that would refuse.
+    obstacle = refusal(snapshot, write)
     if obstacle and obstacle.status == Status.BLOCKED:
         own_patch = finding.patch if obstacle.code == Code.SharedUsersSecret else ""
-        return report(replace(finding, fix=obstacle.fix, patch=own_patch), obstacle)
-    if wanted:
-        finding = replace(finding, status=Status.WAITING)
-    # A users Secret with PMM keys alone would be a placeholder, which the operator fills with random passwords.
-    if obstacle or users is None or not wanted:
-        return report(finding, *filter(None, [obstacle]))
-    added = ",".join(f'"{key}":null' for key in keys)
-    undo = snapshot.kubectl("patch", "secret", users.name, "--type=merge", "-p", f'{{"data":{{{added}}}}}')
-    if replaced := [key for key in keys if key in users.data]:
+        yield from (replace(finding, advice=obstacle.advice, command=obstacle.command, patch=own_patch), obstacle)
+    elif asked or snapshot.repairs_unasked:
+        yield from (replace(finding, status=Status.WAITING), write)
+    else:
+        yield from filter(None, (finding, obstacle))
+
+
+def _write(snapshot: Snapshot, source: Secret, changes: Data, *, asked: bool) -> WriteSecret:
+    name, users = snapshot.cluster.users_secret, snapshot.users
+    held = users.data if users else {}
+    added = ",".join(f'"{key}":null' for key in sorted(changes))
+    undo = snapshot.kubectl("patch secret", name, "--type=merge", "-p", f'{{"data":{{{added}}}}}')
+    if replaced := [key for key in sorted(changes) if key in held]:
         undo = f"put the old {', '.join(replaced)} in Secret {source.name}; no copy is kept"
-    restarts = "pmm-client" if chosen_keys(snapshot, users.data) else "every mongod and mongos pod, to gain the sidecar"
-    return Decision([finding], [WriteSecret(users.name, users, changes, f"from Secret {source.name}", restarts, undo)])
+    restarts = "pmm-client" if chosen_keys(snapshot, held) else "every mongod and mongos pod, to gain the sidecar"
+    reason = f"from Secret {source.name}"
+    return WriteSecret(
+        Use.USERS, name, users, changes, reason, restarts, undo, asked=asked, source_version=revision(source)
+    )

@@ -15,6 +15,7 @@ from psmdb_reconciler.psmdb.objects import (
     Obj,
     controller_of,
     dig,
+    is_name,
     items,
     latest_time,
     mapping,
@@ -80,6 +81,7 @@ class Cluster:
         self.name = name_of(obj)
         self.namespace = text(obj, "metadata", "namespace")
         self.uid = text(obj, "metadata", "uid")
+        self.generation = dig(obj, "metadata", "generation")
         self.annotations = mapping(obj, "metadata", "annotations")
         self.terminating = bool(dig(obj, "metadata", "deletionTimestamp"))
         self.spec = mapping(obj, "spec")
@@ -92,12 +94,16 @@ class Cluster:
         self.helm_secret = f"{self.name}-secrets"
         self.ssl_secret = self._secret("ssl", f"{self.name}-ssl")
         self.ssl_internal_secret = self._secret("sslInternal", f"{self.name}-ssl-internal")
+        self.tls_secrets = tuple(dict.fromkeys((self.ssl_secret, self.ssl_internal_secret)))
         self.operator_ca_secret = f"{self.name}-ca-cert"
         self.our_ca_secret = f"{self.name}-reconciler-ca"
+        self.keyfile_secret = self._secret("keyFile", f"{self.name}-mongodb-keyfile")
         self.encryption_key_secret = self._secret("encryptionKey", f"{self.name}-mongodb-encryption-key")
 
     def _secret(self, key: str, default: str) -> str:
-        return text(self.spec, "secrets", key) or default
+        name = text(self.spec, "secrets", key) or default
+        # Such a name could pass for a flag or a line of ours, so the field stands in for it.
+        return name if is_name(name) else f"<secrets.{key}>"
 
     def enabled(self, section: str) -> bool:
         return dig(self.spec, section, "enabled") is True
@@ -132,6 +138,12 @@ class Cluster:
     @property
     def state_changed_at(self) -> datetime | None:
         return latest_time(items(self.obj, "status", "conditions"), "lastTransitionTime")
+
+    @property
+    def status_written_at(self) -> datetime | None:
+        """Conditions keep the time at which they first appeared, so only the API server knows this."""
+        entries = items(self.obj, "metadata", "managedFields")
+        return latest_time([entry for entry in entries if entry.get("subresource") == "status"], "time")
 
     @property
     def dns_suffix(self) -> str:

@@ -12,7 +12,8 @@ INSTANCE = "app.kubernetes.io/instance"
 OPERATOR = "percona-server-mongodb-operator"
 RECONCILER = "psmdb-reconciler"
 
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 
 
 class Kind(NamedTuple):
@@ -28,6 +29,7 @@ class Kind(NamedTuple):
 
 CLUSTER = Kind("PerconaServerMongoDB", "perconaservermongodbs", "psmdb.percona.com")
 RESTORE = Kind("PerconaServerMongoDBRestore", "perconaservermongodbrestores", "psmdb.percona.com")
+BACKUP = Kind("PerconaServerMongoDBBackup", "perconaservermongodbbackups", "psmdb.percona.com")
 SECRET = Kind("Secret", "secrets")
 EVENT = Kind("Event", "events")
 NAMESPACE = Kind("Namespace", "namespaces")
@@ -43,7 +45,7 @@ POLICY_BINDING = Kind(
 
 
 def is_name(value: object) -> bool:
-    return isinstance(value, str) and _NAME.fullmatch(value) is not None
+    return isinstance(value, str) and len(value) <= 253 and _NAME.fullmatch(value) is not None
 
 
 def dig(value: Any, *path: str) -> Any:

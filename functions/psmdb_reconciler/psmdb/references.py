@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
+from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.psmdb.objects import Obj, dig, is_name, items, mapping, text
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.psmdb.versions import NEWEST, Feature, Versions
 
@@ -37,7 +38,12 @@ class Reference:
 
 
 def references(cluster: Cluster, versions: Versions) -> list[Reference]:
-    return [reference for reference in _all_references(cluster, versions) if reference.name]
+    return [reference for reference in _all_references(cluster, versions) if is_name(reference.name)]
+
+
+def invalid_references(cluster: Cluster, versions: Versions) -> list[Reference]:
+    """Those whose name Kubernetes would not accept."""
+    return [each for each in _all_references(cluster, versions) if each.name and not is_name(each.name)]
 
 
 def watched_secrets(cluster: Cluster) -> frozenset[str]:
@@ -46,7 +52,8 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
     names |= {cluster.internal_secret, cluster.helm_secret, cluster.encryption_key_secret}
     names |= {cluster.operator_ca_secret, cluster.our_ca_secret, cluster.annotation("pmm-secret")}
     names |= {cluster.ssl_secret + "-old", cluster.ssl_internal_secret + "-old"}
-    return frozenset(names - {""})
+    names |= {user.secret for user in custom_users(cluster)}
+    return frozenset(filter(is_name, names))
 
 
 def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
@@ -59,8 +66,7 @@ def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]
         yield Reference(cluster.ssl_internal_secret, "secrets.sslInternal", (TLS_KEYS,), generated=True)
     if not (text(named, "vault") and versions.has(Feature.OPTIONAL_ENCRYPTION_KEY)):
         yield Reference(cluster.encryption_key_secret, "secrets.encryptionKey", ((ENCRYPTION_KEY,),), True, "keys")
-    keyfile = text(named, "keyFile") or f"{cluster.name}-mongodb-keyfile"
-    yield Reference(keyfile, "secrets.keyFile", (("mongodb-key",),), generated=True)
+    yield Reference(cluster.keyfile_secret, "secrets.keyFile", (("mongodb-key",),), generated=True)
     yield Reference(text(named, "vault"), "secrets.vault")
     yield Reference(text(named, "ldapSecret"), "secrets.ldapSecret", (("ca.crt",),), essential=False)
     yield Reference(text(named, "sse"), "secrets.sse", (("KMS_KEY_ID",), ("SSE_CUSTOMER_KEY",)), essential=False)

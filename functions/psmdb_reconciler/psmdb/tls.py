@@ -8,6 +8,7 @@ from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.versions import Feature, Versions
 
 SSL_HASH = "percona.com/ssl-hash"
+SSL_INTERNAL_HASH = "percona.com/ssl-internal-hash"
 
 
 def operator_names(cluster: Cluster, versions: Versions) -> list[str]:
@@ -55,13 +56,17 @@ def ssl_hash(data: Data) -> str:
     return hashlib.md5(f"map[{entries}]\n".encode(), usedforsecurity=False).hexdigest()
 
 
+def pod_annotation(stateful_set: Obj, key: str) -> str:
+    return text(stateful_set, "spec", "template", "metadata", "annotations", key)
+
+
 def has_rolled(stateful_set: Obj, expected_hash: str) -> bool:
     """Whether every pod runs, ready, with the TLS Secret that has this hash."""
     status = mapping(stateful_set, "status")
     wanted = dig(stateful_set, "spec", "replicas")
     # currentRevision is no use: it never moves under OnDelete, which SmartUpdate uses.
     return (
-        text(stateful_set, "spec", "template", "metadata", "annotations", SSL_HASH) == expected_hash
+        pod_annotation(stateful_set, SSL_HASH) == expected_hash
         and status.get("observedGeneration") == dig(stateful_set, "metadata", "generation")
         and all(status.get(count, 0) == wanted for count in ("replicas", "updatedReplicas", "readyReplicas"))
     )

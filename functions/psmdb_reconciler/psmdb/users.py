@@ -17,6 +17,7 @@ TWIN = "_ESCAPED"
 class Login:
     username: bytes = field(repr=False)
     password: bytes = field(repr=False)
+    database: str = "admin"
 
 
 class SystemUser(NamedTuple):

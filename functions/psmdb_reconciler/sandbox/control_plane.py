@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.gate.policy import Gate
+from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import NAMESPACE, POLICY, POLICY_BINDING, Kind, Obj, items, name_of
 from psmdb_reconciler.sandbox.crds import CRD, definitions
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
@@ -70,7 +71,7 @@ class ControlPlane:
         ]
 
     def answers(self) -> bool:
-        with suppress(ApiError):
+        with suppress(Failure):
             # Both appear late in start-up.
             self.kube.request("GET", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/cluster-admin")
             return self.kube.get(NAMESPACE, None, "default") is not None

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from psmdb_reconciler.engine.state import read_state
 from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.psmdb.objects import PREFIX, STATEFUL_SET, Obj, items, text
+from psmdb_reconciler.model.state import State, read_state
+from psmdb_reconciler.psmdb.objects import PREFIX, STATEFUL_SET, items, text
 from psmdb_reconciler.psmdb.pmm import API_KEY
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import USER_ADMIN, random_users
@@ -59,11 +59,11 @@ class Demo:
         return running([*command, "--kubeconfig", str(self._plane.kubeconfig)], self._plane.directory / "run.log")
 
     def _report(self, tenant: Tenant, function: str, status: str) -> None:
-        def look() -> Obj | None:
+        def look() -> State | None:
             state = read_state(tenant.cluster(), function)
-            return state if state.get("status") == status else None
+            return state if state and state.status == status else None
 
-        causes = [f"{f['code']}: {f['message']}" for f in _seen(look)["findings"] if f["severity"] == "error"]
+        causes = [f"{each.code}: {each.message}" for each in _seen(look).findings if each.severity == "error"]
         self._say("State", "\n".join([f"{function} is {status}.", *causes]))
 
     def _late_secret(self) -> None:

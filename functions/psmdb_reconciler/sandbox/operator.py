@@ -7,8 +7,9 @@ import base64
 import secrets
 from datetime import UTC, datetime, timedelta
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
     CERTIFICATE,
@@ -74,10 +75,8 @@ class OperatorStandIn:
     def is_refused(self, namespace: str, obj: Obj, kind: Kind = SECRET) -> bool:
         try:
             self.kube.create(kind, namespace, obj, dry_run=True)
-        except ApiError as error:
-            if error.status == 403:
-                return True
-            raise
+        except Forbidden:
+            return True
         return False
 
     def await_gate(self, namespace: str) -> None:
@@ -140,10 +139,8 @@ class _Pass:
                 return self._kube.patch(kind, self._cluster.namespace, name, body)
             metadata = {"name": name, "labels": self._labels, **(self._owned if owned else {})}
             return self._kube.create(kind, self._cluster.namespace, {"metadata": metadata, **body})
-        except ApiError as error:
-            if error.status == 403:
-                raise _PassFailed(f"{kind.name} {name} is forbidden: {error}") from None
-            raise
+        except Forbidden as error:
+            raise _PassFailed(f"{kind.name} {name} is forbidden: {error}") from None
 
     def _certify(self) -> None:
         cluster, now = self._cluster, datetime.now(UTC)

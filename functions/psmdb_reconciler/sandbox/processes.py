@@ -47,8 +47,8 @@ class Process:
         deadline = time.monotonic() + seconds
         while not ready():
             if self.child.poll() is not None or time.monotonic() > deadline:
-                last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-5:])
-                raise ConfigError(f"{Path(self.command[0]).name} did not come up:\n{last_lines}")
+                last_lines = " | ".join(self.log.read_text(errors="replace").splitlines()[-5:])
+                raise ConfigError(f"{Path(self.command[0]).name} did not come up: {last_lines}")
             time.sleep(0.05)
 
 

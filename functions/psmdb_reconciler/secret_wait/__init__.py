@@ -1,20 +1,31 @@
 """Says which Secrets a cluster still waits for, and wakes the operator when they arrive."""
 
-from psmdb_reconciler.engine.function import Function
-from psmdb_reconciler.engine.prober import Probes
-from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.secret_wait.arrival import check_arrivals
-from psmdb_reconciler.secret_wait.generate import generate
-from psmdb_reconciler.secret_wait.setup import check_setup
-from psmdb_reconciler.secret_wait.store import fill_from_store
-from psmdb_reconciler.secret_wait.users_secret import check_users_secret
+from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.secret_wait import arrival, generate, setup, store, supply, users_secret
 
-
-def decide(snapshot: Snapshot, probes: Probes, state: Obj) -> Decision:
-    checks = Decision([*check_users_secret(snapshot), *check_setup(snapshot)])
-    return check_arrivals(snapshot) + checks + generate(snapshot) + fill_from_store(snapshot, probes, state)
-
-
-FUNCTION = Function("secret-wait", decide)
+FUNCTION = Function(
+    "secret-wait",
+    (
+        Check(supply.users_supplier_failing, Link.SUPPLIER),
+        Check(supply.other_supplier_failing, Link.OTHER_SECRETS),
+        Check(arrival.users_secret_missing, Link.USERS),
+        Check(arrival.tls_secret_missing, Link.TLS, lambda snapshot: snapshot.cluster.tls_enabled),
+        Check(arrival.encryption_key_missing, Link.KEY),
+        Check(arrival.other_secret_missing, Link.OTHER_SECRETS),
+        Check(arrival.operator_not_woken),
+        Check(users_secret.helm_secret_unused),
+        Check(users_secret.users_secret_shared, Link.USERS),
+        Check(users_secret.users_secret_is_internal, Link.USERS),
+        Check(users_secret.users_value_invalid, Link.USERS),
+        Check(users_secret.users_secret_generated_or_deleted, Link.USERS),
+        Check(setup.annotation_invalid),
+        Check(setup.replica_set_name_invalid),
+        Check(setup.operator_version_untested),
+        Check(setup.gate_missing),
+        Check(generate.users_not_generated, Link.USERS, lambda snapshot: "users" in snapshot.asked.generate),
+        Check(generate.key_not_generated, Link.KEY, lambda snapshot: "keys" in snapshot.asked.generate),
+        Check(store.store_differs, Link.SUPPLIER, lambda snapshot: snapshot.asked.users_source, probe="store"),
+        Check(store.backups_unreadable, applies=store.reads_store),
+    ),
+)

@@ -2,53 +2,63 @@
 
 import base64
 import secrets
+from dataclasses import dataclass
+from datetime import datetime
 
-from psmdb_reconciler.model.decision import Decision, WriteSecret, report
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.guards import owned_elsewhere, users_write_obstacle
+from psmdb_reconciler.model.actions import Recipe, WriteSecret
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.findings import Code, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.references import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import missing_core_keys, random_users
 
 
-def generate(snapshot: Snapshot) -> Decision:
-    cluster, asked, decision = snapshot.cluster, snapshot.asked, Decision()
-    if "users" in asked.generate and asked.users_source:
+@dataclass(frozen=True)
+class RandomUsers(Recipe):
+    missing: tuple[str, ...]
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.missing
+
+    def make(self, now: datetime) -> Data:
+        return {key: value for key, value in random_users().items() if key in self.missing}
+
+
+class RandomKey(Recipe):
+    keys = (ENCRYPTION_KEY,)
+
+    def make(self, now: datetime) -> Data:
+        return {ENCRYPTION_KEY: base64.b64encode(secrets.token_bytes(32))}
+
+
+def users_not_generated(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    if snapshot.asked.users_source:
         message = "psmdb-reconciler/generate=users contradicts psmdb-reconciler/users-source, so nothing is generated."
-        decision += report(blocked(Code.AnnotationInvalid, cluster.ref, message, "Remove one of the two."))
-    elif "users" in asked.generate and (missing := missing_core_keys(snapshot.users.data if snapshot.users else {})):
-        sharing = [Snapshot(snapshot.view, other) for other in snapshot.others_using(cluster.users_secret)]
-        obstacle = _beside_data(cluster.users_secret, snapshot, *sharing)
-        values = {key: value for key, value in random_users().items() if key in missing}
-        obstacle = obstacle or users_write_obstacle(snapshot, missing, asked=True)
-        decision += _write(snapshot, cluster.users_secret, values, obstacle)
-    name = cluster.encryption_key_secret
-    if "keys" in asked.generate and snapshot.secret(name) is None:
-        obstacle = _beside_data(name, snapshot) or owned_elsewhere(snapshot, name, [ENCRYPTION_KEY])
-        decision += _write(snapshot, name, {ENCRYPTION_KEY: base64.b64encode(secrets.token_bytes(32))}, obstacle)
-    return decision
+        yield blocked(Code.AnnotationInvalid, cluster.ref, message, "Remove one of the two.")
+    elif missing := missing_core_keys(snapshot.users.data if snapshot.users else {}):
+        yield _write(snapshot, Use.USERS, cluster.users_secret, RandomUsers(tuple(missing)))
 
 
-def _beside_data(name: str, *snapshots: Snapshot) -> Finding | None:
-    for snapshot in snapshots:
-        if evidence := snapshot.data_evidence:
-            message = f"Secret {name} was not generated: {evidence}."
-            return blocked(Code.GenerationRefused, f"Secret/{name}", message, "Put the original Secret back.")
-    return None
+def key_not_generated(snapshot: Snapshot) -> Outcomes:
+    if snapshot.secret(name := snapshot.cluster.encryption_key_secret) is None:
+        yield _write(snapshot, Use.KEY, name, RandomKey())
 
 
-def _write(snapshot: Snapshot, name: str, data: Data, obstacle: Finding | None) -> Decision:
-    if obstacle:
-        return report(obstacle)
+def _write(snapshot: Snapshot, use: Use, name: str, recipe: Recipe) -> WriteSecret:
     base = snapshot.secret(name)
-    write = WriteSecret(
+    return WriteSecret(
+        use,
         name,
         base,
-        data,
+        {},
         "random values, as psmdb-reconciler/generate asks",
         undo="none once the database exists: it is created with these values",
+        recipe=recipe,
         labels={} if base else {MANAGED_BY: RECONCILER},
+        asked=True,
     )
-    return Decision(actions=[write])

@@ -1,38 +1,50 @@
 """Whether the gate, the annotations and the operator's version are what this cluster needs."""
 
-from collections.abc import Callable, Iterator
-
-from psmdb_reconciler.clients.kube import ApiError
 from psmdb_reconciler.gate.policy import NAME, label_for
-from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, info, warning
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import POLICY
+from psmdb_reconciler.psmdb.objects import POLICY, is_name
 from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
 from psmdb_reconciler.suppliers import marked_owner
 
 _POLICY = f"{POLICY.name}/{NAME}"
 
 
-def check_setup(snapshot: Snapshot) -> Iterator[Finding]:
-    cluster = snapshot.cluster
+def annotation_invalid(snapshot: Snapshot) -> Outcomes:
     for fault in snapshot.asked.faults:
-        yield blocked(Code.AnnotationInvalid, cluster.ref, f"{fault}.", "Correct or remove the annotation.")
+        yield blocked(Code.AnnotationInvalid, snapshot.cluster.ref, f"{fault}.", "Correct or remove the annotation.")
+
+
+def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    for index, shard in enumerate(cluster.shards):
+        if not is_name(f"{cluster.name}-{shard.name}"):
+            message = f"Kubernetes would not accept replsets[{index}].name as part of a StatefulSet's name."
+            yield blocked(Code.NameInvalid, cluster.ref, message, "Use lower-case letters, digits and - only.")
+
+
+def operator_version_untested(snapshot: Snapshot) -> Outcomes:
     binary = snapshot.versions.binary
     if not OLDEST <= binary <= NEWEST:
         nearest = show_version(NEWEST if binary > NEWEST else OLDEST)
         message = f"This is {snapshot.versions.describe_binary()}, which is treated as {nearest}, the nearest known."
-        yield info(Code.OperatorVersionUntested, cluster.ref, message, "Upgrade the older of the two programs.")
+        yield info(
+            Code.OperatorVersionUntested, snapshot.cluster.ref, message, "Upgrade the older of the two programs."
+        )
+
+
+def gate_missing(snapshot: Snapshot) -> Outcomes:
     try:
         yield from _check_gate(snapshot)
-    except ApiError as error:
-        if error.transient:
-            raise
+    except GiveUp as error:
         # Many who own a namespace may not read cluster-wide objects. The Secrets were still checked.
         yield warning(Code.ReadFailed, _POLICY, f"The gate was not checked: {error}.", "Grant that access.")
 
 
-def _check_gate(snapshot: Snapshot) -> Iterator[Finding]:
+def _check_gate(snapshot: Snapshot) -> Outcomes:
     cluster, users, operator = snapshot.cluster, snapshot.users, snapshot.operator
     state = snapshot.view.installation.gate()
     if cluster.uses_vault and snapshot.versions.has(Feature.VAULT_USERS):
@@ -56,8 +68,10 @@ def _check_gate(snapshot: Snapshot) -> Iterator[Finding]:
         fix = "Apply the CR only once its Secrets exist: a later Argo CD sync wave, or Flux's dependsOn."
         yield grade(Code.GateUnsupported, _POLICY, "The gate needs Kubernetes 1.30 or later.", fix)
     elif state.gate is None:
-        fix = "psmdb-reconciler gate | " + snapshot.command("kubectl", "apply", "-f", "-")
-        yield grade(Code.GateNotInstalled, _POLICY, "The gate is not installed, or has no binding that denies.", fix)
+        command = "psmdb-reconciler gate | " + snapshot.command("kubectl", "apply", "-f", "-")
+        yield grade(
+            Code.GateNotInstalled, _POLICY, "The gate is not installed, or has no binding that denies.", command=command
+        )
     elif operator and not state.gate.matches_account(operator.namespace, operator.account):
         account = f"{operator.namespace}:{operator.account}"
         message = f"The operator runs as {account}, which the gate does not match."
@@ -67,9 +81,9 @@ def _check_gate(snapshot: Snapshot) -> Iterator[Finding]:
         yield _not_gated(snapshot, grade, f"Namespace {cluster.namespace} is not gated.")
 
 
-def _not_gated(snapshot: Snapshot, grade: Callable[..., Finding], message: str) -> Finding:
+def _not_gated(snapshot: Snapshot, grade: Grade, message: str) -> Finding:
     namespace, label = snapshot.cluster.namespace, label_for("users")
     ref = f"Namespace/{namespace}"
-    fix = snapshot.command("kubectl", "label", "--overwrite", "namespace", namespace, f"{label}=true")
+    command = snapshot.command("kubectl", "label", "--overwrite", "namespace", namespace, f"{label}=true")
     patch = yaml_patch(ref, {"metadata": {"labels": {label: "true"}}})
-    return grade(Code.NamespaceNotGated, ref, message, fix, patch)
+    return grade(Code.NamespaceNotGated, ref, message, command=command, patch=patch)

@@ -2,43 +2,65 @@
 
 from fnmatch import fnmatchcase
 
-from psmdb_reconciler.engine.prober import Probes, probe_when_changed
-from psmdb_reconciler.model.decision import Decision, WriteSecret, report
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, blocked, pending, unknown
-from psmdb_reconciler.model.guards import owned_elsewhere, users_write_obstacle
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.decision import Outcomes, Probe
+from psmdb_reconciler.model.errors import Forbidden, Unreachable
+from psmdb_reconciler.model.findings import Code, blocked, unknown, warning
+from psmdb_reconciler.model.guards import ownership
+from psmdb_reconciler.model.probes import ReadStore, StoredValue
+from psmdb_reconciler.model.proofs import basis_of
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
-from psmdb_reconciler.psmdb.secret import revision
-from psmdb_reconciler.psmdb.users import CORE_KEYS, is_mongodb_key, text_fault, unusable_because
+from psmdb_reconciler.psmdb.users import CORE_KEYS, text_fault, unusable_because
 
 _SEARCH_KEYS = ("MONGODB_SEARCH_USER", "MONGODB_SEARCH_PASSWORD")
 
 
-def fill_from_store(snapshot: Snapshot, probes: Probes, state: Obj) -> Decision:
+def reads_store(snapshot: Snapshot) -> bool:
+    return bool(snapshot.asked.users_source) and "store" in snapshot.settings.probes
+
+
+def store_differs(snapshot: Snapshot) -> Outcomes:
     cluster, url = snapshot.cluster, snapshot.asked.users_source
-    if not url or not probes.enabled("store"):
-        return Decision()
     allowed = (pattern.replace("{namespace}", cluster.namespace) for pattern in snapshot.settings.allowed_store_paths)
-    if not any(fnmatchcase(url, pattern) for pattern in allowed):
+    # doctor does not know the allowance. It reads no store, and wants only the basis.
+    if reads_store(snapshot) and not any(fnmatchcase(url, pattern) for pattern in allowed):
         message = f"{url} is not among the store paths allowed for namespace {cluster.namespace}, so it was not read."
-        return report(blocked(Code.StoreNotAllowed, cluster.ref, message, "See the setting --allow-store-path."))
-    if finding := owned_elsewhere(snapshot, cluster.users_secret, ["the store's values"]):
-        return report(finding)
-    key = f"{url} {revision(snapshot.users)} {revision(snapshot.internal)} {cluster.ready}"
-    return probe_when_changed(state, key, probes, lambda: _read_and_fill(snapshot, probes, url), poll=True)
+        yield blocked(Code.StoreNotAllowed, cluster.ref, message, "See the setting --allow-store-path.")
+    elif obstacle := next(ownership.refusals(snapshot, cluster.users_secret, Use.USERS, ["the store's values"]), None):
+        yield obstacle
+    else:
+        basis = f"{url} {basis_of(snapshot.users)}"
+        yield Probe(basis, lambda: _read(snapshot, url), "the Secret has its values", poll=True)
 
 
-def _read_and_fill(snapshot: Snapshot, probes: Probes, url: str) -> Decision:
-    cluster, users = snapshot.cluster, snapshot.users
-    ref = f"Secret/{cluster.users_secret}"
-    try:
-        stored = probes.read_store(url)
-    except Unreachable as error:
-        return report(unknown(Code.StoreUnavailable, ref, f"{url} could not be read: {error}."))
-    # With pmm-secret set, the PMM keys are pmm-enable's to write.
-    wanted = (*CORE_KEYS, *_SEARCH_KEYS, *(() if snapshot.asked.pmm_secret else PMM_KEYS))
+def backups_unreadable(snapshot: Snapshot) -> Outcomes:
+    for kind, what in ((BACKUP, "backup"), (RESTORE, "restore")):
+        try:
+            snapshot.source.objects(kind)
+        except Forbidden as error:
+            message = f"New passwords from the store do not wait for a running {what}: {error}."
+            yield warning(Code.ReadFailed, snapshot.cluster.ref, message, "Grant that access; see docs/security.md.")
+
+
+def _read(snapshot: Snapshot, url: str) -> Outcomes:
+    answer = snapshot.answers.get(request := ReadStore(url))
+    if answer is None:
+        yield request
+    elif isinstance(answer, Unreachable):
+        ref = f"Secret/{snapshot.cluster.users_secret}"
+        yield unknown(Code.StoreUnavailable, ref, f"{url} could not be read: {answer}.")
+    else:
+        yield from _fill(snapshot, url, answer)
+
+
+def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
+    name, users, stored = snapshot.cluster.users_secret, snapshot.users, answer.value
+    # Where any cluster on this Secret has pmm-secret, the PMM keys are pmm-enable's to write.
+    from_pmm_secret = any(each.asked.pmm_secret for each in snapshot.with_others_using(name, Use.USERS))
+    wanted = (*CORE_KEYS, *_SEARCH_KEYS, *(() if from_pmm_secret else PMM_KEYS))
     faults = [f"{key} is not a string" for key in wanted if not isinstance(stored.get(key, ""), str)]
     values = {key: stored[key].encode(errors="surrogatepass") for key in wanted if isinstance(stored.get(key), str)}
     if not faults:
@@ -46,24 +68,12 @@ def _read_and_fill(snapshot: Snapshot, probes: Probes, url: str) -> Decision:
         for key in sorted(values.keys() - set(CORE_KEYS)):
             if fault := credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key]):
                 faults.append(f"{key} {fault}")
-    if faults:
-        return report(
-            blocked(Code.StoreValueInvalid, ref, f"In {url}, {'; '.join(faults)}.", "Correct it in the store.")
-        )
-
     current = users.data if users else {}
-    changes = {key: value for key, value in values.items() if current.get(key) != value}
-    if not changes:
-        return Decision()
-    if obstacle := users_write_obstacle(snapshot, sorted(changes), asked=True):
-        return report(obstacle)
-    if any(is_mongodb_key(key) and key in current for key in changes):
-        for each in (
-            snapshot,
-            *(Snapshot(snapshot.view, other) for other in snapshot.others_using(cluster.users_secret)),
-        ):
-            if not each.cluster.ready and each.data_evidence:
-                message = f"{url} has new passwords, which wait until {each.cluster.name} is ready."
-                return report(pending(Code.WriteDeferred, ref, message))
-    labels = {} if users else {MANAGED_BY: RECONCILER}
-    return Decision(actions=[WriteSecret(cluster.users_secret, users, changes, f"from {url}", labels=labels)])
+    if faults:
+        message = f"In {url}, {'; '.join(faults)}."
+        yield blocked(Code.StoreValueInvalid, f"Secret/{name}", message, "Correct it in the store.")
+    elif changes := {key: value for key, value in values.items() if current.get(key) != value}:
+        labels = {} if users else {MANAGED_BY: RECONCILER}
+        yield WriteSecret(
+            Use.USERS, name, users, changes, f"from {url}", labels=labels, asked=True, source_version=answer.version
+        )

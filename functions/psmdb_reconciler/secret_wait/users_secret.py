@@ -1,10 +1,11 @@
 """What can be wrong with the users Secret once it exists, or with the choice of it."""
 
-from collections.abc import Iterator
-
+from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use, internal_secret_of
+from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import MANAGED_BY
 from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
@@ -12,9 +13,7 @@ from psmdb_reconciler.psmdb.users import CORE_KEYS, duplicate_usernames, value_f
 from psmdb_reconciler.suppliers import marked_owner
 
 
-def check_users_secret(snapshot: Snapshot) -> Iterator[Finding]:
-    yield from _unused_helm_secret(snapshot)
-    yield from _shared(snapshot)
+def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     if (users := snapshot.users) is None:
         return
     for key, fault in value_faults(users.readable, snapshot.versions).items():
@@ -26,6 +25,29 @@ def check_users_secret(snapshot: Snapshot) -> Iterator[Finding]:
     if users.immutable:
         fix = "Recreate it with the same values, without immutable, before changing any password."
         yield warning(Code.ImmutableUsersSecret, users.ref, f"Secret {users.name} is immutable.", fix)
+
+
+def users_secret_is_internal(snapshot: Snapshot) -> Outcomes:
+    cluster, users = snapshot.cluster, snapshot.users
+    whose = [each.name for each in snapshot.view.using(cluster.users_secret, Use.INTERNAL)]
+    if owner := next(iter(whose), internal_secret_of(users) if users else ""):
+        effect = "no password can be rotated" if owner == cluster.name else f"it follows {owner}'s passwords"
+        yield blocked(
+            Code.UsersSecretIsInternal,
+            f"Secret/{cluster.users_secret}",
+            f"secrets.users names {cluster.users_secret}, the internal Secret of {owner}, so {effect}.",
+            "Do not edit that Secret. Copy its keys, without the _ESCAPED ones, to a new Secret, and name the copy.",
+            patch=_own_users_secret(cluster),
+        )
+
+
+def _own_users_secret(cluster: Cluster) -> str:
+    return yaml_patch(cluster.ref, {"spec": {"secrets": {"users": f"{cluster.name}-users"}}})
+
+
+def users_secret_generated_or_deleted(snapshot: Snapshot) -> Outcomes:
+    if (users := snapshot.users) is None:
+        return
     if users.made_by_operator and not marked_owner(users) and not snapshot.cluster.uses_vault:
         yield _generated(snapshot, users)
     elif snapshot.cluster.deletes_secrets and (owner := marked_owner(users) or users.labels.get(MANAGED_BY)):
@@ -46,30 +68,28 @@ def _generated(snapshot: Snapshot, users: Secret) -> Finding:
     if (takeover := supplier.takeover) is None:
         message += f" {supplier.ref} has not replaced its values yet."
         return warning(Code.GeneratedByOperator, users.ref, message, "The operator rotates to them once it has.")
-    fix = takeover.advice
-    if takeover.secret_annotation:
-        fix += "\n" + snapshot.kubectl("annotate", "secret", users.name, takeover.secret_annotation)
+    command = takeover.secret_annotation and snapshot.kubectl("annotate secret", users.name, takeover.secret_annotation)
     message += f" {supplier.ref} will not overwrite a Secret that it did not make."
-    return blocked(Code.GeneratedByOperator, users.ref, message, fix)
+    return blocked(Code.GeneratedByOperator, users.ref, message, takeover.advice, command)
 
 
-def _shared(snapshot: Snapshot) -> Iterator[Finding]:
+def users_secret_shared(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    if others := snapshot.others_using(cluster.users_secret):
+    if others := snapshot.others_using(cluster.users_secret, Use.USERS):
         names = ", ".join(sorted(other.name for other in others)[:5]) + (" and more" if len(others) > 5 else "")
         yield warning(
             Code.SharedUsersSecret,
             f"Secret/{cluster.users_secret}",
             f"Secret {cluster.users_secret} is also the users Secret of {names}.",
             "Copy it under a name of this cluster's own first, then point the cluster at the copy.",
-            yaml_patch(cluster.ref, {"spec": {"secrets": {"users": f"{cluster.name}-users"}}}),
+            patch=_own_users_secret(cluster),
         )
 
 
-def _unused_helm_secret(snapshot: Snapshot) -> Iterator[Finding]:
+def helm_secret_unused(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     name = cluster.helm_secret
-    if name in snapshot.view.by_users_secret:
+    if snapshot.view.using(name, Use.USERS):
         return
     secret = snapshot.secret(name)
     if secret is None:
@@ -91,5 +111,5 @@ def _unused_helm_secret(snapshot: Snapshot) -> Iterator[Finding]:
         f"Secret/{name}",
         message,
         "Apply this patch before the first install. On a live cluster, apply it only if you mean to rotate.",
-        yaml_patch("Helm values (in a CR, the same under spec)", {"secrets": {"users": name}}),
+        patch=yaml_patch("Helm values (in a CR, the same under spec)", {"secrets": {"users": name}}),
     )

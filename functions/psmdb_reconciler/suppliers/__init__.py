@@ -23,6 +23,7 @@ _BY_KIND: dict[Kind, type[Supplier]] = {supplier.kind: supplier for supplier in 
     CERTIFICATE: cert_manager.Certificate
 }
 SUPPLIER_KINDS = tuple(supplier.kind for supplier in _LISTED)
+REFRESHABLE_KINDS = tuple(supplier.kind for supplier in _LISTED if supplier.refreshable)
 
 
 def parse_supplier(kind: Kind, obj: Obj) -> Supplier:

@@ -11,6 +11,7 @@ EXTERNAL_SECRET = Kind("ExternalSecret", "externalsecrets", "external-secrets.io
 
 class ExternalSecret(Supplier):
     kind = EXTERNAL_SECRET
+    refreshable = True
 
     @property
     def _policy(self) -> str:

@@ -21,6 +21,7 @@ class Supplier(ABC):
     kind: ClassVar[Kind]
     conditions: ClassVar[tuple[str, ...]] = ("Ready",)
     """The condition types that say whether it delivered."""
+    refreshable: ClassVar[bool] = False
 
     def __init__(self, obj: Obj) -> None:
         self.obj = obj

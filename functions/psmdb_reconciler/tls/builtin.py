@@ -1,157 +1,125 @@
-"""Our own CA: the first certificate, its renewal, and the CA's rotation.
+"""Renews the certificate that our CA issued, and rotates that CA. The guards make each stage wait for the pods."""
 
-A rotation's stage is read from the two Secrets alone, so no crash or lost annotation can confuse it.
-The CA Secret holds the signer (ca.*), its successor while trust in that spreads (next.*), and
-the certificates to be distrusted at the end (retired.crt). A key that is not in use is empty.
-"""
+from collections.abc import Iterable
 
-from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.decision import Decision, WriteSecret, report
-from psmdb_reconciler.model.findings import Code, blocked, pending, warning
+from cryptography import x509
+
+from psmdb_reconciler.model import our_ca, pki
+from psmdb_reconciler.model.actions import Recipe, WriteSecret
+from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.findings import Code, blocked, warning
+from psmdb_reconciler.model.guards.certificates import rotation_waits
+from psmdb_reconciler.model.our_ca import NewAuthority, certificates, entries, pair, serial
 from psmdb_reconciler.model.pki import KeyPair
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, name_of
+from psmdb_reconciler.model.state import Notes
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import PREFIX, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
-from psmdb_reconciler.suppliers import marked_owner
-from psmdb_reconciler.tls.plan import (
-    ROLLING_RESTART,
-    first_issue_obstacle,
-    leaf_life,
-    not_issued,
-    our_labels,
-    wanted_names,
-)
+from psmdb_reconciler.tls.leaf import ROLLING_RESTART, new_leaf, our_labels, why_reissue
 
 _ROTATED_FOR = PREFIX + "rotated-for"
+_AUTHORITIES = PREFIX + "authorities"
 
 
-def _pair(secret: Secret | None, stem: str) -> KeyPair | None:
-    data = secret.data if secret else {}
-    return KeyPair.load(data.get(f"{stem}.crt", b""), data.get(f"{stem}.key", b""))
+def ssl_annotations(ca: Secret, ours: Iterable[x509.Certificate]) -> dict[str, str]:
+    """What must still be known if the CA Secret is lost or replaced."""
+    return {_ROTATED_FOR: text(ca.annotations, _ROTATED_FOR), _AUTHORITIES: " ".join(sorted(set(map(serial, ours))))}
 
 
-def _entries(stem: str, pair: KeyPair | None) -> dict[str, bytes]:
-    return {
-        f"{stem}.crt": pair.certificate_pem if pair else b"",
-        f"{stem}.key": pair.key_pem if pair else b"",
-    }
-
-
-def _leaf(snapshot: Snapshot, signer: KeyPair) -> dict[str, bytes]:
-    leaf = pki.new_leaf(signer, snapshot.cluster.name, wanted_names(snapshot), snapshot.now, leaf_life(snapshot))
-    return _entries("tls", leaf)
-
-
-def _write_ca(snapshot: Snapshot, data: Data, reason: str, *, answers_request: bool = False) -> Decision:
+def write_ca(snapshot: Snapshot, data: Data, reason: str, authority: NewAuthority | None = None) -> WriteSecret:
     name, token = snapshot.cluster.our_ca_secret, snapshot.asked.rotate_ca
     base = snapshot.secret(name)
-    write = WriteSecret(
+    return WriteSecret(
+        Use.OUR_CA,
         name,
         base,
         data,
         reason,
-        undo="none: let the rotation finish" if base else snapshot.kubectl("delete", "secret", name),
+        undo="none: let the rotation finish" if base else snapshot.kubectl("delete secret", name),
+        recipe=authority,
         labels=our_labels(snapshot),
-        annotations={_ROTATED_FOR: token} if answers_request and token else {},
+        annotations={_ROTATED_FOR: token} if authority and token else {},
     )
-    return Decision(actions=[write])
 
 
-def _write_ssl(ssl: Secret, data: Data, reason: str) -> Decision:
-    undo = "none needed: the pods trust the certificate before and after"
-    return Decision(actions=[WriteSecret(ssl.name, ssl, data, reason, ROLLING_RESTART, undo)])
-
-
-def issue(snapshot: Snapshot) -> Decision:
-    cluster = snapshot.cluster
-    ca = snapshot.secret(cluster.our_ca_secret)
-    signer = _pair(ca, "ca")
-    if obstacle := first_issue_obstacle(snapshot, trust_is_kept=signer is not None):
-        return report(obstacle)
-    if ca and not (signer and ca.made_by_us):
-        return report(not_issued(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it."))
-    decision = Decision()
-    if signer is None:
-        signer = pki.new_authority(cluster.name, snapshot.now)
-        decision = _write_ca(snapshot, _entries("ca", signer), "a CA for this cluster", answers_request=True)
-    # In the middle of a rotation the pods may hold any of the three.
-    others = [pki.load_certificates(ca.data.get(key, b"")) if ca else [] for key in ("retired.crt", "next.crt")]
-    write = WriteSecret(
-        cluster.ssl_secret,
-        None,
-        {"ca.crt": pki.to_pem([*others[0], signer.certificate, *others[1]]), **_leaf(snapshot, signer)},
-        "a certificate that the operator counts as user-made",
-        ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time",
-        snapshot.kubectl("delete", "secret", cluster.ssl_secret),
-        "kubernetes.io/tls",
-        our_labels(snapshot),
-    )
-    return decision + Decision(actions=[write])
-
-
-def maintain(snapshot: Snapshot, ssl: Secret) -> Decision:
-    """Findings always; writes only where this cluster lets us repair."""
-    if marked_owner(ssl) or snapshot.cluster.controls(ssl.raw):
-        return Decision()
-    allowed = snapshot.repairs_unasked or bool(snapshot.asked.tls_issuer or snapshot.asked.rotate_ca)
+def certificate_outdated(snapshot: Snapshot) -> Outcomes:
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    if ssl is None or not our_ca.is_our_certificate(snapshot, ssl):
+        return
     ca = snapshot.secret(snapshot.cluster.our_ca_secret)
-    signer, successor, leaf = _pair(ca, "ca"), _pair(ca, "next"), _pair(ssl, "tls")
-    trusted = pki.load_certificates(ssl.data.get("ca.crt", b""))
-    needs_leaf = _why_reissue(snapshot, leaf)
-    token = snapshot.asked.rotate_ca
-    asked_to_rotate = bool(token) and token != (ca.annotations.get(_ROTATED_FOR) if ca else None)
-
-    if ca is None or signer is None:
-        if allowed and ca is None and (needs_leaf or asked_to_rotate):
-            data = _entries("ca", pki.new_authority(snapshot.cluster.name, snapshot.now))
-            data["retired.crt"] = pki.to_pem(trusted)
-            return _write_ca(snapshot, data, "a successor to the CA that was lost", answers_request=True)
+    answered = _answered_request(snapshot, ssl, ca)
+    yield Notes(rotated_for=answered)
+    asked_to_rotate = snapshot.asked.rotate_ca not in ("", answered)
+    if ca and (signer := pair(ca, "ca")):
+        yield from _maintain(snapshot, ssl, ca, signer, asked_to_rotate)
+    elif _allowed(snapshot) and ca is None and (asked_to_rotate or why_reissue(snapshot, pair(ssl, "tls"))):
+        retired = {"retired.crt": pki.to_pem(certificates(ssl, "ca.crt"))}
+        yield write_ca(
+            snapshot, retired, "a successor to the CA that was lost", NewAuthority("ca", snapshot.cluster.name)
+        )
+    else:
         name = snapshot.cluster.our_ca_secret
         message = f"Secret {name}, which holds the CA of {ssl.name}, is {'unusable' if ca else 'gone'}."
-        fix = "Restore it. Without it, the next renewal rotates to a new CA in stages."
-        return report((blocked if ca else warning)(Code.CertificateNotIssued, f"Secret/{name}", message, fix))
+        advice = "Restore it. Without it, the next renewal or a new rotate-ca value rotates to a new CA in stages."
+        yield (blocked if ca else warning)(Code.CertificateNotIssued, f"Secret/{name}", message, advice)
 
-    retired = [each for each in pki.load_certificates(ca.data.get("retired.crt", b"")) if each != signer.certificate]
+
+def _allowed(snapshot: Snapshot) -> bool:
+    return snapshot.repairs_unasked or bool(snapshot.asked.tls_issuer or snapshot.asked.rotate_ca)
+
+
+def _answered_request(snapshot: Snapshot, ssl: Secret, ca: Secret | None) -> str:
+    """The last rotate-ca value that led to a rotation."""
+    if ca:
+        return text(ca.annotations, _ROTATED_FOR)
+    state = snapshot.recorded("tls")
+    known = [each for each in (state and state.rotated_for, ssl.annotations.get(_ROTATED_FOR)) if isinstance(each, str)]
+    # With no record at all, the value may be years old. Only a person who runs fix may take it for new.
+    if snapshot.asked.rotate_ca in known or not (known or snapshot.repair):
+        return snapshot.asked.rotate_ca
+    return next(iter(known), "")
+
+
+def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, asked_to_rotate: bool) -> Outcomes:
+    successor, leaf, trusted = pair(ca, "next"), pair(ssl, "tls"), certificates(ssl, "ca.crt")
+    current = [each.certificate for each in (signer, successor) if each]
+    retired = [each for each in certificates(ca, "retired.crt") if each != signer.certificate]
+    # Ours too, but no longer in the CA Secret, as after an older one was restored. Any other CA is the user's.
+    put_by_us = text(ssl.annotations, _AUTHORITIES).split()
+    displaced = [
+        each for each in trusted if serial(each) in put_by_us or (leaf and pki.signed_by(leaf.certificate, each))
+    ]
+    to_drop = [each for each in trusted if each not in current and each in (*retired, *displaced)]
     own_leaf = leaf is not None and pki.signed_by(leaf.certificate, signer.certificate)
-    to_trust = [pair.certificate for pair in (signer, successor) if pair and pair.certificate not in trusted]
-    rotating = bool(successor or retired or (leaf and not own_leaf))
-    if not allowed:
-        return _rotation_waits(ssl, f"nothing may continue it in mode {snapshot.mode}") if rotating else Decision()
-    if to_trust:
-        return _write_ssl(ssl, {"ca.crt": pki.to_pem(trusted + to_trust)}, "trust the new CA beside the old")
-    if needs_leaf and (own_leaf or not rotating):
-        return _write_ssl(ssl, _leaf(snapshot, signer), needs_leaf)
-    if not rotating:
-        if asked_to_rotate or snapshot.now >= pki.renewal_time(signer.certificate):
-            data = _entries("next", pki.new_authority(snapshot.cluster.name, snapshot.now))
-            return _write_ca(snapshot, data, "begin the CA's rotation", answers_request=True)
-        return Decision()
+    rotating = bool(successor or retired or to_drop or (leaf and not own_leaf))
 
-    expected = ssl_hash(ssl.data)
-    if behind := [name_of(obj) for obj in snapshot.stateful_sets if not has_rolled(obj, expected)]:
-        return _rotation_waits(ssl, f"StatefulSet {', '.join(behind)} has not finished rolling to {ssl.name}")
-    if successor:
-        data = _entries("ca", successor) | _entries("next", None)
+    def write_ssl(
+        reason: str, bundle: list[x509.Certificate] | None = None, recipe: Recipe | None = None
+    ) -> WriteSecret:
+        data = {"ca.crt": pki.to_pem(bundle)} if bundle else {}
+        undo = "none needed: the pods trust the certificate before and after"
+        annotations = ssl_annotations(ca, (each for each in bundle or trusted if each in (*current, *to_drop)))
+        return WriteSecret(Use.TLS, ssl.name, ssl, data, reason, ROLLING_RESTART, undo, recipe, annotations=annotations)
+
+    if not _allowed(snapshot):
+        if rotating:
+            yield rotation_waits(ssl, f"nothing may continue it in mode {snapshot.mode}")
+    elif to_trust := [each for each in current if each not in trusted]:
+        yield write_ssl("trust the new CA beside the old", trusted + to_trust)
+    elif (reason := why_reissue(snapshot, leaf)) and (own_leaf or leaf is None):
+        yield write_ssl(reason, recipe=new_leaf(snapshot, signer, leaf))
+    elif successor:
+        data = entries("ca", successor) | entries("next", None)
         data["retired.crt"] = pki.to_pem([*retired, signer.certificate])
-        return _write_ca(snapshot, data, "every pod trusts the new CA, which signs from now on")
-    if not own_leaf:
-        return _write_ssl(ssl, _leaf(snapshot, signer), "swap to a certificate from the new CA")
-    if any(each in retired for each in trusted):
-        return _write_ssl(ssl, {"ca.crt": pki.to_pem(c for c in trusted if c not in retired)}, "drop the old CA")
-    return _write_ca(snapshot, {"retired.crt": b""}, "the CA's rotation is complete")
-
-
-def _why_reissue(snapshot: Snapshot, leaf: KeyPair | None) -> str:
-    if leaf is None:
-        return "the certificate or its key is unusable"
-    if snapshot.now >= pki.renewal_time(leaf.certificate):
-        return "two thirds of the certificate's life have passed"
-    if pki.uncovered(wanted_names(snapshot), pki.names_of(leaf.certificate)):
-        return "the cluster has names that the certificate lacks"
-    return ""
-
-
-def _rotation_waits(ssl: Secret, reason: str) -> Decision:
-    fix = f"Give clients the current ca.crt of {ssl.name}."
-    return report(pending(Code.CaRotationInProgress, ssl.ref, f"The CA is being rotated: {reason}.", fix))
+        yield write_ca(snapshot, data, "every pod trusts the new CA, which signs from now on")
+    elif leaf is None or not own_leaf:
+        yield write_ssl("swap to a certificate from the new CA", recipe=new_leaf(snapshot, signer, leaf))
+    elif to_drop:
+        yield write_ssl("drop the old CA", [each for each in trusted if each not in to_drop])
+    elif retired:
+        yield write_ca(snapshot, {"retired.crt": b""}, "the CA's rotation is complete")
+    elif asked_to_rotate or snapshot.now >= pki.renewal_time(signer.certificate):
+        yield write_ca(snapshot, {}, "begin the CA's rotation", NewAuthority("next", snapshot.cluster.name))
+    else:
+        yield CallAt(min(pki.renewal_time(each.certificate) for each in (leaf, signer)))

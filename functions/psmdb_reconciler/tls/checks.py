@@ -7,24 +7,26 @@ from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.decision import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
+from psmdb_reconciler.model.our_ca import is_our_certificate
+from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.objects import dig, text, timestamp
 from psmdb_reconciler.psmdb.references import TLS_KEYS
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
-from psmdb_reconciler.tls.plan import needed_names
+from psmdb_reconciler.tls.leaf import needed_names
 
 _NOTICE = timedelta(days=30)
 _MEMBER_ATTRIBUTES = (NameOID.ORGANIZATION_NAME, NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.DOMAIN_COMPONENT)
 
 
-def check_certificates(snapshot: Snapshot) -> Decision:
-    cluster, decision = snapshot.cluster, Decision()
-    names = dict.fromkeys((cluster.ssl_secret, cluster.ssl_internal_secret))
+def certificate_invalid(snapshot: Snapshot) -> Outcomes:
+    present = [secret for name in snapshot.cluster.tls_secrets if (secret := snapshot.secret(name))]
     # A missing key is secret-wait's finding.
-    secrets = [s for name in names if (s := snapshot.secret(name)) and all(key in s.readable for key in TLS_KEYS)]
+    secrets = [secret for secret in present if all(key in secret.readable for key in TLS_KEYS)]
     leaves, expiries = [], []
     for secret in secrets:
         chain, trusted = (pki.load_certificates(secret.data[key]) for key in ("tls.crt", "ca.crt"))
@@ -34,24 +36,27 @@ def check_certificates(snapshot: Snapshot) -> Decision:
             leaves.append(chain[0])
             if secret is secrets[-1] and _uses_x509(snapshot):
                 faults += _member_faults(leaves)
-            decision.findings += _missing_names(snapshot, secret, chain[0])
+            yield from _missing_names(snapshot, secret, chain[0])
             for certificate in dict.fromkeys((chain[0], *issuers)):
-                decision.findings += _expiry(snapshot, secret, certificate, is_leaf=certificate == chain[0])
+                yield from _expiry(snapshot, secret, certificate, is_leaf=certificate == chain[0])
                 expiries.append(certificate.not_valid_after_utc)
         if faults:
             message = f"In Secret {secret.name}, {'; '.join(faults)}."
-            decision.findings.append(blocked(Code.CertificateInvalid, secret.ref, message, _remedy(snapshot, secret)))
+            yield blocked(Code.CertificateInvalid, secret.ref, message, *_remedy(snapshot, secret))
     if expiries:
-        decision.memo["expires"] = timestamp(min(expiries))
-    return decision
+        yield Notes(expires=min(expiries))
+    if present:
+        whole = len(secrets) == len(present) and present[0].name == snapshot.cluster.ssl_secret
+        yield passed(*secrets) if whole else untried()
 
 
-def _remedy(snapshot: Snapshot, secret: Secret) -> str:
-    if secret.made_by_us:
-        return snapshot.our_command("fix")
-    if name := text(secret.annotations, CERT_MANAGER_NAME):
-        return snapshot.kubectl("describe", "certificate", name)
-    return f"Reissue the certificate in Secret {secret.name} under the same CA."
+def _remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
+    """The advice and the command."""
+    if is_our_certificate(snapshot, secret):
+        return "", snapshot.our_command("fix")
+    if command := snapshot.kubectl("describe certificate", text(secret.annotations, CERT_MANAGER_NAME)):
+        return "", command
+    return f"Reissue the certificate in Secret {secret.name} under the same CA.", ""
 
 
 def _uses_x509(snapshot: Snapshot) -> bool:
@@ -109,11 +114,11 @@ def _missing_names(snapshot: Snapshot, secret: Secret, leaf: x509.Certificate) -
         listed = ", ".join(missing[:6]) + (f" and {len(missing) - 6} more" if len(missing) > 6 else "")
         message = f"The certificate in Secret {secret.name} does not cover {listed}."
         yield (blocked if strict else warning)(
-            Code.CertificateNameMissing, secret.ref, message, _remedy(snapshot, secret)
+            Code.CertificateNameMissing, secret.ref, message, *_remedy(snapshot, secret)
         )
 
 
-def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate, *, is_leaf: bool) -> Iterator[Finding]:
+def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate, *, is_leaf: bool) -> Outcomes:
     end = certificate.not_valid_after_utc
     subject = f"The {'certificate' if is_leaf else 'CA'} in Secret {secret.name}"
     if secret.made_by_us:
@@ -125,7 +130,10 @@ def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate, *
         notice = _NOTICE
     if end <= snapshot.now:
         message = f"{subject} expired at {timestamp(end)}."
-        yield blocked(Code.CertificateExpired, secret.ref, message, _remedy(snapshot, secret))
+        yield blocked(Code.CertificateExpired, secret.ref, message, *_remedy(snapshot, secret))
     elif end - snapshot.now <= notice:
         message = f"{subject} expires at {timestamp(end)}."
-        yield warning(Code.CertificateExpiring, secret.ref, message, _remedy(snapshot, secret))
+        yield warning(Code.CertificateExpiring, secret.ref, message, *_remedy(snapshot, secret))
+        yield CallAt(end)
+    else:
+        yield CallAt(end - notice)

@@ -23,50 +23,53 @@ def _is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
     return issuer is not None and snapshot.cluster.controls(issuer)
 
 
-def owner_conflict(snapshot: Snapshot) -> Finding | None:
+def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:
     """Judged from the objects: a failed webhook check ends in the same advice from the operator."""
     cluster = snapshot.cluster
     ssl = snapshot.secret(cluster.ssl_secret)
     if ssl and not _is_the_operators(snapshot, ssl):
-        return None
+        return
     ca = snapshot.secret(cluster.operator_ca_secret)
     if ca is None or ca.controller.get("kind") != CERTIFICATE.name:
-        return None
+        return
     reported = "is already owned by another Certificate controller" in text(cluster.obj, "status", "message")
     # crVersion may lag the binary, so without sight of the binary a cluster with its certificate is given the benefit.
     affected = not snapshot.versions.has(Feature.CERT_OWNER_FIX) and ssl is None
     if not (reported or (affected and ca.annotations.get(CERT_MANAGER_NAME, ca.name) == ca.name)):
-        return None
+        return
     upgrade = "upgrade the operator to 1.22, or run cert-manager without --enable-certificate-owner-ref"
-    return blocked(
+    yield blocked(
         Code.CertManagerOwnerConflict,
         ca.ref,
         f"cert-manager's Certificate controls Secret {ca.name}, and {snapshot.versions.describe_binary()} insists on"
         " controlling it too.",
-        f"Either {upgrade}."
-        if ssl
-        else f"Issue {cluster.ssl_secret} as below, or {upgrade}.\n{snapshot.our_command('fix')}",
+        f"Either {upgrade}." if ssl else f"Issue {cluster.ssl_secret} as below, or {upgrade}.",
+        "" if ssl else snapshot.our_command("fix"),
         "" if ssl else annotation_patch(cluster.ref, "tls-issuer", "builtin"),
     )
 
 
 def _leftover(snapshot: Snapshot, old: Secret) -> Finding:
     message = f"Secret {old.name} is left from a certificate change by the operator."
-    delete = snapshot.kubectl("delete", "secret", old.name)
+    delete = snapshot.kubectl("delete secret", old.name)
     ssl = snapshot.secret(snapshot.cluster.ssl_secret)
     # The operator also makes such a copy of a supplied Secret that arrives in the middle of its pass.
     if ssl and not _is_the_operators(snapshot, ssl):
         message += f" It is not read while {ssl.name} is supplied by someone else."
-        return info(Code.LeftoverOldSecret, old.ref, message, delete)
-    fix = f"If it outlasts a rotation of a few minutes, save a copy of it, then:\n{delete}"
-    return warning(Code.LeftoverOldSecret, old.ref, message, fix)
+        return info(Code.LeftoverOldSecret, old.ref, message, command=delete)
+    fix = "If it outlasts a rotation of a few minutes, save a copy of it, then:"
+    return warning(Code.LeftoverOldSecret, old.ref, message, fix, delete)
 
 
-def operator_faults(snapshot: Snapshot) -> Iterator[Finding]:
-    cluster = snapshot.cluster
-    for name in dict.fromkeys((cluster.ssl_secret, cluster.ssl_internal_secret)):
+def old_secret_left(snapshot: Snapshot) -> Iterator[Finding]:
+    for name in snapshot.cluster.tls_secrets:
         if old := snapshot.secret(name + "-old"):
             yield _leftover(snapshot, old)
+
+
+def ca_formatting_differs(snapshot: Snapshot) -> Iterator[Finding]:
+    cluster = snapshot.cluster
+    for name in cluster.tls_secrets:
         leaf = snapshot.secret(name)
         ca = snapshot.secret(cluster.operator_ca_secret) if leaf and not leaf.made_by_us else None
         if leaf is None or ca is None:

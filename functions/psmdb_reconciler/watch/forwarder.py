@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.clients.kube import Expired, Kube, NoAnswer, NotFound
 from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.model.errors import Failure, GiveUp
 from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET, Kind, Obj, name_of, text
@@ -50,6 +51,9 @@ class Forwarder:
     def ready(self) -> bool:
         return all((kind, scope) in self._watching for kind in _ESSENTIAL for scope in self._scopes)
 
+    def watches_anything(self) -> bool:
+        return any((CLUSTER, scope) in self._watching for scope in self._scopes)
+
     def _keep_time(self) -> None:
         while True:
             if self._gap.wait(self._sweep_seconds or None):
@@ -69,15 +73,14 @@ class Forwarder:
                     if change != "BOOKMARK":
                         self._changed(kind, obj, deleted=change == "DELETED")
                     version, last_fault = text(obj, "metadata", "resourceVersion"), ""
-            except ApiError as error:
+            except Failure as error:
                 self._watching.discard((kind, scope))
-                # A cut connection resumes where it was; after any refusal, 410 among them, start afresh.
-                version = version if error.status == 0 else ""
-                optional = kind not in _ESSENTIAL and not error.transient
+                # A cut connection resumes where it was; after any refusal, start afresh.
+                version = version if isinstance(error, NoAnswer) else ""
+                optional = kind not in _ESSENTIAL and isinstance(error, GiveUp)
                 if str(error) != last_fault:
-                    level = (
-                        logging.DEBUG if error.status == 410 or (optional and error.status == 404) else logging.WARNING
-                    )
+                    expected = isinstance(error, Expired) or (optional and isinstance(error, NotFound))
+                    level = logging.DEBUG if expected else logging.WARNING
                     log("not watching", level, kind=kind.name, namespace=scope, error=str(error))
                 last_fault = str(error)
                 if optional:
@@ -94,7 +97,7 @@ class Forwarder:
         whole = kind == CLUSTER
         pages = self._kube.pages(kind, scope) if whole else self._kube.pages(kind, scope, metadata_only=True, limit=1)
         if (first := next(pages, None)) is None:
-            raise ApiError(404, f"{kind.name} is not installed")
+            raise NotFound(f"{kind.name} is not installed")
         if whole:
             self.index.replace(scope, (Cluster(obj) for page in chain([first], pages) for obj in page["items"]))
         self._gap.set()

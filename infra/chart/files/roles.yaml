@@ -19,6 +19,9 @@ secret-wait:
     - &claims {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+    - apiGroups: [psmdb.percona.com]
+      resources: [perconaservermongodbbackups, perconaservermongodbrestores]
+      verbs: [list]
   write:
     - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
     - {apiGroups: [external-secrets.io], resources: [externalsecrets], verbs: [patch]}
@@ -27,6 +30,7 @@ internal-sync:
   read:
     - *statefulsets
     - *claims
+    # For Lambdas of the first release, which are upgraded apart from the chart.
     - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs], verbs: [get]}
     - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores], verbs: [list]}
   write:

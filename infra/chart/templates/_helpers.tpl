@@ -33,6 +33,7 @@ labels:
   "DEFAULT_MODE" .Values.defaultMode
   "READ_ONLY" .Values.readOnly
   "PROBES" (.Values.probes | join "," | default "none")
+  "RECHECK_SECONDS" (int .Values.recheckSeconds)
   "OPERATOR_VERSION" .Values.operatorVersion
   "ALLOW_STORE_PATH" (join "," .Values.allowedStorePaths)
   "VAULT_ADDRESS" .Values.vault.address

@@ -22,7 +22,7 @@ class Receiver:
         self._senders = {provider: sender(given) for provider, sender in SENDERS.items()}
 
     def receive(self, provider: str, call: Call, deliver: Callable[[StoreChanged], None]) -> Answer:
-        """Raises ApiError where the sender should try again."""
+        """Raises Retry where the sender should try again."""
         sender = self._senders.get(provider)
         if sender is None or not sender.credential:
             return Answer(404, "no credential is configured for this provider\n")

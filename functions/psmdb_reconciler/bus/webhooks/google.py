@@ -6,8 +6,7 @@ from typing import Any
 
 from psmdb_reconciler.bus.events import parse_json
 from psmdb_reconciler.bus.webhooks.sender import UNAUTHENTICATED, Call, Outcome, Sender, Setting
-from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.model.errors import ConfigError
+from psmdb_reconciler.model.errors import ConfigError, Retry
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.psmdb.objects import mapping, text
 
@@ -45,7 +44,7 @@ class Google(Sender):
                 options={"require": ["exp"]},
             )
         except jwt.PyJWKClientConnectionError:
-            raise ApiError(0, "Google's signing keys could not be fetched") from None
+            raise Retry("Google's signing keys could not be fetched") from None
         except (jwt.PyJWTError, ValueError):
             return UNAUTHENTICATED
         # Any Google customer can get a token for our audience, so the account is what counts.

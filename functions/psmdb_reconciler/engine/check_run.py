@@ -1,0 +1,67 @@
+"""One check on one snapshot: what it yields, sorted into a decision, and what it had recorded before."""
+
+from dataclasses import replace
+from typing import Any
+
+from psmdb_reconciler.model.decision import CallAt, Check, Decision, Outcomes, Probe
+from psmdb_reconciler.model.findings import Code, Finding, Status
+from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.probes import Request
+from psmdb_reconciler.model.proofs import Proof, Result, Verdict
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import EXECUTOR, Notes, State
+
+FAILURES = (Code.ReadFailed, Code.InternalError)
+
+
+class CheckRun:
+    def __init__(self, snapshot: Snapshot, check: Check, previous: State | None) -> None:
+        self.snapshot, self.check, self._previous = snapshot, check, previous
+
+    @property
+    def earlier_proof(self) -> Proof | None:
+        return self._previous.proof_of(self.check.name) if self._previous else None
+
+    def earlier_findings(self, *, dated: bool) -> list[Finding]:
+        """With `dated`, each says when it was last seen."""
+        if (previous := self._previous) is None:
+            return []
+        findings = previous.findings_of(self.check.name, self.check.link)
+        return [
+            replace(finding, recorded_at=previous.seen_at(finding)) if dated else finding
+            for finding in findings
+            if not (finding.code in FAILURES and finding.status == Status.UNKNOWN)
+        ]
+
+    def proof(self, verdict: Verdict, **fields: Any) -> Proof:
+        return Proof(
+            **{"check": self.check.name, "link": self.check.link, "at": self.snapshot.now, **fields}, verdict=verdict
+        )
+
+    def collect(self, outcomes: Outcomes) -> Decision:
+        """A write that a guard refuses becomes that guard's finding."""
+        decision, check = Decision(), self.check
+        for outcome in outcomes:
+            if isinstance(outcome, Finding):
+                decision.findings.append(replace(outcome, link=check.link, check=check.name))
+            elif isinstance(outcome, Result):
+                decision.proofs.append(self.proof(outcome.verdict, basis=outcome.basis, detail=outcome.detail))
+            elif isinstance(outcome, Notes):
+                decision.notes.append(outcome)
+            elif isinstance(outcome, CallAt):
+                decision.call_at.append(outcome.time)
+            elif isinstance(outcome, Request):
+                decision.requests.append(outcome)
+            elif isinstance(outcome, Probe):
+                raise TypeError("a check that probes names its kind of probe, and yields the Probe alone")
+            elif finding := refusal(self.snapshot, outcome):
+                decision.findings.append(replace(finding, link=check.link, check=EXECUTOR))
+            else:
+                decision.actions.append(outcome)
+        return decision
+
+    def carried_over(self, failure: Finding) -> Decision:
+        decision = self.collect([failure])
+        decision.findings += self.earlier_findings(dated=True)
+        decision.proofs += filter(None, [self.earlier_proof])
+        return decision

@@ -1,0 +1,56 @@
+"""Runs a function's checks on a snapshot. Each check fails alone, and its failure erases nothing that it had found."""
+
+import logging
+from dataclasses import replace
+
+from psmdb_reconciler.engine.check_run import CheckRun
+from psmdb_reconciler.engine.logs import crash_site, log
+from psmdb_reconciler.engine.probe_proofs import with_probe, without_probe
+from psmdb_reconciler.model.decision import Check, Decision, Function
+from psmdb_reconciler.model.errors import GiveUp, Retry
+from psmdb_reconciler.model.findings import Code, Finding, Status, unknown
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import EXECUTOR, State
+
+
+def decide(function: Function, snapshot: Snapshot) -> Decision:
+    """It writes nothing and asks nobody. Raises Retry for a passing fault of the API server."""
+    previous, decision, failed = snapshot.recorded(function.name), Decision(), []
+    for check in function.checks:
+        run = CheckRun(snapshot, check, previous)
+        try:
+            if check.applies(snapshot):
+                decision.add(_decide(run))
+        except Retry:
+            raise
+        except Exception as error:
+            failed.append(check)
+            decision.add(run.carried_over(_failure(function, run, error)))
+    if failed and previous:
+        _keep_unattributed(decision, previous, failed[0])
+    return decision
+
+
+def _decide(run: CheckRun) -> Decision:
+    if run.check.probe is None:
+        return run.collect(run.check.run(run.snapshot))
+    return with_probe(run) if run.check.probe in run.snapshot.settings.probes else without_probe(run)
+
+
+def _failure(function: Function, run: CheckRun, error: Exception) -> Finding:
+    cluster = run.snapshot.cluster
+    if isinstance(error, GiveUp):
+        return unknown(Code.ReadFailed, cluster.ref, f"{error}.", "Grant that access; see docs/security.md.")
+    log("a check crashed", logging.ERROR, error, function=function.name, check=run.check.name, cluster=cluster.name)
+    kind, *frames = crash_site(error)
+    return unknown(Code.InternalError, cluster.ref, f"{kind} at {frames[-1]}.", "Please report this.")
+
+
+def _keep_unattributed(decision: Decision, previous: State, failed: Check) -> None:
+    """Notes, refused writes and the first release's findings name no check, so any may be the failed one's."""
+    decision.notes.insert(0, previous)
+    found = {(finding.code, finding.object) for finding in decision.findings}
+    for finding in (*previous.findings_of(None), *previous.findings_of(EXECUTOR)):
+        if (finding.code, finding.object) not in found and finding.status != Status.UNKNOWN:
+            check = finding.check or failed.name
+            decision.findings.append(replace(finding, check=check, recorded_at=previous.seen_at(finding)))

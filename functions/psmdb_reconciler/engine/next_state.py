@@ -1,0 +1,58 @@
+"""The state that a decision leaves, and the Event that a change of status deserves."""
+
+from datetime import datetime, timedelta
+from functools import reduce
+
+from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.findings import Status
+from psmdb_reconciler.model.proofs import next_recheck
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import Notes, State, WriteCount, record_findings
+
+
+def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tuple[WriteCount, ...]) -> State:
+    previous, status = snapshot.recorded(function), decision.status
+    standing = previous if previous and previous.status == status else None
+    return State(
+        v=1,
+        status=status,
+        since=standing.since if standing else snapshot.now.replace(microsecond=0),
+        findings=record_findings(decision.findings),
+        uid=snapshot.cluster.uid,
+        proofs=tuple(proof for proof in decision.proofs if proof.expires),
+        writes=writes,
+        valid_until=_valid_until(snapshot, standing) if status == Status.WAITING else None,
+        **dict(reduce(Notes.updated, decision.notes, Notes())),
+    )
+
+
+def _lifetime(snapshot: Snapshot) -> timedelta:
+    return timedelta(seconds=2 * snapshot.settings.recheck_seconds)
+
+
+def renewal_of(snapshot: Snapshot, state: State) -> datetime | None:
+    """When a Waiting state must be written again, to show Argo CD that someone is still waiting."""
+    if state.valid_until is None:
+        return None
+    written = state.valid_until - _lifetime(snapshot)
+    return next_recheck(written, snapshot.cluster.uid, snapshot.settings.recheck_seconds)
+
+
+def _valid_until(snapshot: Snapshot, previous: State | None) -> datetime | None:
+    if previous and (renewal := renewal_of(snapshot, previous)) and snapshot.now < renewal:
+        return previous.valid_until
+    return snapshot.now + _lifetime(snapshot)
+
+
+def announcement(function: str, previous: State | None, decision: Decision) -> tuple[str, str, str] | None:
+    status = decision.status
+    if status == (previous.status if previous else Status.READY):
+        return None
+    if status == Status.READY:
+        return "Normal", status, f"{function} is Ready"
+    cause = next(finding for finding in decision.findings if finding.status == status)
+    return (
+        "Normal" if status == Status.WAITING else "Warning",
+        cause.code.name,
+        f"{function} is {status}: {cause.message}",
+    )

@@ -1,0 +1,138 @@
+"""Every write that anything may ask for. Only the executor makes one, and only if no guard refuses it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from psmdb_reconciler.model.state import State
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, name_of
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.users import Login, SystemUser
+from psmdb_reconciler.suppliers.supplier import Supplier
+
+
+class Recipe(ABC):
+    """Random values that are yet to be made, so that deciding needs no random source."""
+
+    @property
+    @abstractmethod
+    def keys(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def make(self, now: datetime) -> Data: ...
+
+
+@dataclass(frozen=True)
+class WriteSecret:
+    """Creates a Secret, or merges keys into the exact version that was read. It never deletes a key."""
+
+    use: Use
+    name: str
+    base: Secret | None
+    data: Data = field(repr=False)
+    reason: str
+    restarts: str = "none"
+    undo: str = ""
+    recipe: Recipe | None = None
+    type: str = "Opaque"
+    labels: Obj = field(default_factory=dict)
+    annotations: Obj = field(default_factory=dict)
+    immutable: bool = False
+    asked: bool = False
+    """Whether an annotation or a person asked for this very write."""
+    source_version: str = ""
+    """Of what the values come from. The same write from the same version should not be needed twice."""
+    kept_in: str = ""
+    """The recovery Secret that holds the values which this write replaces."""
+
+    @property
+    def ref(self) -> str:
+        return f"Secret/{self.name}"
+
+    @property
+    def keys(self) -> list[str]:
+        return sorted({*self.data, *(self.recipe.keys if self.recipe else ())})
+
+    def values(self, now: datetime) -> Data:
+        return {**self.data, **(self.recipe.make(now) if self.recipe else {})}
+
+    def describe(self) -> str:
+        return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(self.keys)})"
+
+
+@dataclass(frozen=True)
+class WriteCertificate:
+    """Creates a cert-manager Certificate, or merges into the exact version that was read."""
+
+    obj: Obj
+    base: Obj | None
+    reason: str
+    restarts: str = "none"
+    undo: str = ""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.obj)
+
+    @property
+    def ref(self) -> str:
+        return f"{CERTIFICATE.name}/{self.name}"
+
+    def describe(self) -> str:
+        return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(sorted(self.obj['spec']))})"
+
+
+@dataclass(frozen=True)
+class MintPmmToken:
+    """Has PMM make a token for this write, and takes it back if the write fails."""
+
+    write: WriteSecret
+    host: str
+    admin: str
+    password: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class SetLogin:
+    """Sets a system user's password in MongoDB."""
+
+    replica_set: str
+    user: SystemUser
+    target: Login
+    acting: Login | None
+    """None stands for the member certificate."""
+    authority: str
+    kept_in: str
+    """The recovery Secret that holds the new login."""
+
+    def describe(self) -> str:
+        return f"On {self.replica_set}, set the login of {self.user.prefix}, as {self.authority}"
+
+
+@dataclass(frozen=True)
+class RefreshSupplier:
+    supplier: Supplier
+    annotations: Mapping[str, str]
+    provider: str
+
+
+@dataclass(frozen=True)
+class WriteStates:
+    states: Mapping[str, State]
+    announcements: tuple[tuple[str, str, str], ...] = ()
+    """The type, reason and message of an Event for each status that changes."""
+
+
+class ForgetStates:
+    pass
+
+
+class WakeOperator:
+    pass
+
+
+# What a check may ask for.
+Repair = WriteSecret | WriteCertificate
+Action = Repair | MintPmmToken | SetLogin | RefreshSupplier | WriteStates | ForgetStates | WakeOperator

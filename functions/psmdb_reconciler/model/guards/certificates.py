@@ -1,0 +1,132 @@
+"""Never change what the pods trust in one step, and never replace a certificate that is not ours."""
+
+from collections.abc import Iterator
+
+from cryptography import x509
+
+from psmdb_reconciler.model import our_ca, pki
+from psmdb_reconciler.model.actions import Repair, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
+from psmdb_reconciler.model.guards import ownership
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
+
+_TO_CHANGE_ISSUER = "To change issuer, see docs/runbook.md."
+
+
+def not_issued(snapshot: Snapshot, reason: str, advice: str, command: str = "") -> Finding:
+    name = snapshot.cluster.ssl_secret
+    message = f"Secret {name} was not issued: {reason}."
+    return blocked(Code.CertificateNotIssued, f"Secret/{name}", message, advice, command)
+
+
+def not_ours(snapshot: Snapshot, name: str) -> Finding:
+    advice = f"Remove psmdb-reconciler/tls-issuer to keep it. {_TO_CHANGE_ISSUER}"
+    return not_issued(snapshot, f"Secret {name} exists and is not ours", advice)
+
+
+def rotation_waits(ssl: Secret, reason: str) -> Finding:
+    advice = f"Give clients the current ca.crt of {ssl.name}."
+    return pending(Code.CaRotationInProgress, ssl.ref, f"The CA is being rotated: {reason}.", advice)
+
+
+def refusals(snapshot: Snapshot, action: Repair) -> Iterator[Finding]:
+    if shared := ownership.shared_tls_secret(snapshot):
+        yield shared
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    if isinstance(action, WriteCertificate):
+        yield from _certificate(snapshot, action, ssl)
+        return
+    if ssl is None:
+        yield from _first_issue(snapshot, _signer(action))
+    elif not our_ca.is_our_certificate(snapshot, ssl):
+        yield not_ours(snapshot, ssl.name)
+    else:
+        yield from ownership.refusals(snapshot, ssl.name, Use.TLS, ["the certificate"])
+        yield from (_ssl_change if action.use == Use.TLS else _ca_change)(snapshot, action, ssl)
+    yield from ownership.refusals(snapshot, action.name, action.use, action.keys)
+
+
+def _signer(write: WriteSecret) -> x509.Certificate | None:
+    return write.recipe.signer.certificate if isinstance(write.recipe, our_ca.NewLeaf) else None
+
+
+def _first_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> Iterator[Finding]:
+    cluster = snapshot.cluster
+    for name in cluster.tls_secrets:
+        if snapshot.secret(name):
+            yield not_ours(snapshot, name)
+    if certificate := snapshot.certificate_for(cluster.ssl_secret):
+        yield not_issued(snapshot, f"Certificate {name_of(certificate)} targets it", "Mend or delete that Certificate.")
+    yield from ownership.refusals(snapshot, cluster.ssl_secret, Use.TLS, ["the certificate"])
+    if signer and _pods_trust(snapshot, signer):
+        return
+    if our_ca.running_sets(snapshot):
+        reason = "pods may be running, and a CA that they are not known to trust would cut them off"
+        yield not_issued(snapshot, reason, "Put the original Secret back, or pause the cluster first.")
+    if not snapshot.asked.tls_issuer and (evidence := snapshot.data_evidence):
+        reason = f"{evidence}, and its clients may trust only the old CA"
+        yield not_issued(snapshot, reason, "If a new CA is fine:", snapshot.annotate("tls-issuer", "builtin"))
+
+
+def _pods_trust(snapshot: Snapshot, signer: x509.Certificate) -> bool:
+    """With the Secret gone, only the record of what the pods last ran with can tell; that our CA exists cannot."""
+    record, running = our_ca.recorded_trust(snapshot), our_ca.running_sets(snapshot)
+    # We never issue an ssl-internal.
+    if any(pod_annotation(obj, SSL_INTERNAL_HASH) for obj in running):
+        return False
+    # Where nothing was recorded, the annotation is a person's word that this CA is the cluster's.
+    declared = snapshot.asked.tls_issuer == "builtin"
+    if record is None:
+        return declared
+
+    def unchanged(obj: Obj) -> bool:
+        generation = record.generations.get(name_of(obj))
+        return declared if generation is None else generation == dig(obj, "metadata", "generation")
+
+    return our_ca.serial(signer) in record.serials and all(map(unchanged, running))
+
+
+def _ssl_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
+    signer, leaf, before = _signer(write), our_ca.pair(ssl, "tls"), our_ca.certificates(ssl, "ca.crt")
+    after = pki.load_certificates(write.data["ca.crt"]) if "ca.crt" in write.data else before
+    swaps = signer and leaf and not pki.signed_by(leaf.certificate, signer)
+    drops = any(each not in after for each in before)
+    if (signer and (signer not in before or signer not in after)) or (
+        drops and not (leaf and pki.chain_to([leaf.certificate], after))
+    ):
+        yield not_issued(snapshot, "the pods would not trust each other's certificates", "Please report this.")
+    if swaps or drops:
+        yield from _until_rolled(snapshot, ssl)
+
+
+def _ca_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
+    # A successor may appear at any time. Each later stage rests on the pods having the one before.
+    if write.base and write.data:
+        yield from _until_rolled(snapshot, ssl)
+
+
+def _until_rolled(snapshot: Snapshot, ssl: Secret) -> Iterator[Finding]:
+    if behind := our_ca.not_rolled(snapshot, ssl):
+        yield rotation_waits(ssl, f"StatefulSet {', '.join(behind)} has not finished rolling to {ssl.name}")
+
+
+def _certificate(snapshot: Snapshot, write: WriteCertificate, ssl: Secret | None) -> Iterator[Finding]:
+    wanted = mapping(write.obj, "spec", "issuerRef")
+    issuer = wanted.get("kind"), wanted.get("name")
+    if write.base is None:
+        signed = ssl.annotations if ssl else {}
+        same_issuer = (signed.get("cert-manager.io/issuer-kind"), signed.get("cert-manager.io/issuer-name")) == issuer
+        # A Secret that only lost its Certificate keeps its CA.
+        if not same_issuer or snapshot.certificate_for(snapshot.cluster.ssl_secret):
+            yield from _first_issue(snapshot, None)
+        return
+    if not our_ca.has_our_label(write.base):
+        yield not_issued(snapshot, f"Certificate {write.name} is not ours", "Mend or delete that Certificate.")
+    current = mapping(write.base, "spec", "issuerRef")
+    if wanted and issuer != (current.get("kind"), current.get("name")) and (ssl or our_ca.running_sets(snapshot)):
+        reason = "another issuer would swap the CA in one step, under pods that trust only the old one"
+        yield not_issued(snapshot, reason, f"Restore the annotation. {_TO_CHANGE_ISSUER}")

@@ -1,0 +1,60 @@
+"""The internal Secret is the operator's only record of what MongoDB accepts, and must stay a true one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.model.findings import Code, Finding, pending
+from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.users import (
+    CORE_KEYS,
+    SYSTEM_USERS,
+    TWIN,
+    Login,
+    changed_mongodb_keys,
+    internal_data,
+)
+
+
+def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+    for reason in _reasons(snapshot, write):
+        message = f"Secret {write.name} was not written: {reason}."
+        yield pending(Code.WriteDeferred, write.ref, message, command=snapshot.our_command("doctor", "--login"))
+
+
+def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
+    users, before = snapshot.users, write.base.data if write.base else {}
+    after = {**before, **write.data}
+    own = {key: value for key, value in after.items() if not key.endswith(TWIN)}
+    if any(internal_data(own, snapshot.versions).get(key) != value for key, value in write.data.items()):
+        yield "an escaped copy would not match its value"
+    if write.base and snapshot.cluster.ready:
+        # A write between the operator's change in MongoDB and its own write here would make that one fail.
+        rotating = users and changed_mongodb_keys(users.data, before)
+        if rotating or any(before.get(key) != value for key, value in own.items()):
+            yield "the cluster is ready, so the operator may be writing it"
+    changed = changed_mongodb_keys(write.data, before)
+    # Where the volumes cannot be seen, a database is taken to exist.
+    with suppress(Forbidden):
+        if not changed or not snapshot.data_evidence:
+            return
+    if restore := snapshot.running_restore:
+        yield f"{restore} has not finished"
+    if write.base and not set(changed) <= set(CORE_KEYS):
+        yield "a login that is not a system user's cannot be proven"
+    kept = snapshot.secret(write.kept_in) if write.kept_in else None
+    for user in SYSTEM_USERS:
+        old, new = user.login(before), user.login(after)
+        if old == new:
+            continue
+        if not _everywhere(snapshot, new, accepted=True):
+            yield f"the new login of {user.prefix} is not proven on every replica set"
+        if old and not _everywhere(snapshot, old, accepted=False) and not (kept and user.login(kept.data) == old):
+            yield f"it may hold the only copy of a login of {user.prefix} that still works"
+
+
+def _everywhere(snapshot: Snapshot, login: Login | None, *, accepted: bool) -> bool:
+    answers = [snapshot.answers.get(TryLogin(each.name, login)) for each in snapshot.cluster.replica_sets]
+    return login is not None and bool(answers) and all(answer is accepted for answer in answers)

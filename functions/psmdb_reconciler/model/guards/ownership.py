@@ -1,0 +1,57 @@
+"""Never a second writer: no Secret that another controller would revert, or that serves another purpose."""
+
+from collections.abc import Collection, Iterator
+
+from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.patches import supplier_patch, yaml_patch
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use, claims, internal_secret_of
+from psmdb_reconciler.psmdb.objects import is_name
+from psmdb_reconciler.suppliers import marked_owner
+
+# Passwords and keys have different key names, so one Secret may hold both.
+_MAY_SHARE = {Use.USERS, Use.KEY}
+
+
+def refusals(snapshot: Snapshot, name: str, use: Use, keys: Collection[str]) -> Iterator[Finding]:
+    cluster = snapshot.cluster
+    if not is_name(name):
+        message = f"The {use.value} was not written, because Kubernetes would not accept its name."
+        yield blocked(Code.NameInvalid, cluster.ref, message, "Correct the name in the cluster's spec.")
+    elif use != Use.UNCLAIMED and (name, use) not in claims(cluster):
+        yield _left_alone(name, f"is not the {use.value} of {cluster.name}")
+    elif use == Use.INTERNAL:
+        # It is this cluster's whoever else names it. internal-sync has no right to read suppliers.
+        if (internal := snapshot.internal) and (owner := marked_owner(internal)):
+            yield _left_alone(name, f"is written by {owner}", f"Stop {owner} from writing it.")
+    else:
+        yield from _claimed(snapshot, name, use)
+        if owner := snapshot.owner(name):
+            advice, patch = f"Have {owner} deliver {', '.join(keys)}.", supplier_patch(snapshot.supplier(name), keys)
+            yield _left_alone(name, f"is written by {owner}", advice, patch)
+
+
+def _left_alone(name: str, why: str, advice: str = "Name a Secret of this cluster's own.", patch: str = "") -> Finding:
+    message = f"Secret {name} {why}, so it was left alone."
+    return blocked(Code.SecretOwnedElsewhere, f"Secret/{name}", message, advice, patch=patch)
+
+
+def _claimed(snapshot: Snapshot, name: str, use: Use) -> Iterator[Finding]:
+    for cluster, theirs in snapshot.view.claims_on(name):
+        if theirs != use and not {theirs, use} <= _MAY_SHARE:
+            yield _left_alone(name, f"is the {theirs.value} of {cluster.name}")
+    if (secret := snapshot.secret(name)) and (former := internal_secret_of(secret)):
+        yield _left_alone(name, f"is the {Use.INTERNAL.value} of {former}")
+
+
+def shared_tls_secret(snapshot: Snapshot) -> Finding | None:
+    cluster = snapshot.cluster
+    if not (others := snapshot.others_using(cluster.ssl_secret, Use.TLS)):
+        return None
+    return blocked(
+        Code.SharedTlsSecret,
+        f"Secret/{cluster.ssl_secret}",
+        f"Secret {cluster.ssl_secret} is also a TLS Secret of {others[0].name}, so it is neither issued nor renewed.",
+        "Give the newer cluster TLS Secrets of its own. If its pods already run, pause it first.",
+        patch=yaml_patch("the newer cluster", {"spec": {"secrets": {"ssl": None, "sslInternal": None}}}),
+    )

@@ -1,0 +1,38 @@
+"""When a password may be changed in MongoDB."""
+
+from collections.abc import Iterator
+
+from psmdb_reconciler.model.actions import SetLogin
+from psmdb_reconciler.model.findings import Code, Finding, pending
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.users import changed_mongodb_keys
+
+TARGET_PREFIX = "TARGET_"
+
+
+def targets_in(recovery_secret: Secret) -> Data:
+    entries = recovery_secret.data.items()
+    return {key.removeprefix(TARGET_PREFIX): value for key, value in entries if key.startswith(TARGET_PREFIX)}
+
+
+def obstacles(snapshot: Snapshot) -> Iterator[str]:
+    cluster, users, internal = snapshot.cluster, snapshot.users, snapshot.internal
+    if restore := snapshot.running_restore:
+        yield f"{restore} has not finished"
+    if cluster.paused or cluster.unmanaged:
+        yield f"{cluster.name} is {'paused' if cluster.paused else 'unmanaged: recover it at its main site'}"
+    if cluster.ready and users and internal and changed_mongodb_keys(users.data, internal.data):
+        yield (
+            "the cluster is ready and the two Secrets differ, so the operator may be rotating right now."
+            " It will finish, or else leave the ready state; run recover again then"
+        )
+
+
+def refusals(snapshot: Snapshot, change: SetLogin) -> Iterator[Finding]:
+    reasons = list(obstacles(snapshot))
+    kept = snapshot.secret(change.kept_in)
+    if kept is None or change.user.login(targets_in(kept)) != change.target:
+        reasons.append(f"Secret {change.kept_in} does not hold the new login of {change.user.prefix}")
+    for reason in reasons:
+        yield pending(Code.WriteDeferred, snapshot.cluster.ref, f"No login was set: {reason}.")

@@ -1,0 +1,48 @@
+"""How each link stands, from its proofs and findings. doctor's chain and the metrics both come from here."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from psmdb_reconciler.model.findings import Finding, Link, Severity, Status
+from psmdb_reconciler.model.proofs import Proof, Verdict
+
+
+class Mark(StrEnum):
+    OK = "ok"
+    BROKEN = "BROKEN"
+    WAITING = "waiting"
+    UNSEEN = "?"
+    UNUSED = "-"
+
+
+class LinkHealth(NamedTuple):
+    mark: Mark
+    proven_at: datetime | None
+    """When every check of the link last passed, as far as these proofs tell."""
+    findings: list[Finding]
+    proofs: list[Proof]
+
+
+def health_of(link: Link, findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> LinkHealth:
+    findings, proofs = [each for each in findings if each.link == link], [each for each in proofs if each.link == link]
+    mark = _mark(findings, proofs, now)
+    if mark == Mark.OK:
+        return LinkHealth(mark, min(proof.at for proof in proofs if proof.verdict == Verdict.PASSED), findings, proofs)
+    earlier = (proof.at if proof.verdict == Verdict.PASSED else proof.last_passed for proof in proofs if proof.expires)
+    return LinkHealth(mark, min(filter(None, earlier), default=None), findings, proofs)
+
+
+def _mark(findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> Mark:
+    statuses = {finding.status for finding in findings}
+    verdicts = {Verdict.UNTRIED if proof.expires and proof.expires <= now else proof.verdict for proof in proofs}
+    if Status.BLOCKED in statuses or Verdict.FAILED in verdicts or Severity.ERROR in (f.severity for f in findings):
+        return Mark.BROKEN
+    if Status.UNKNOWN in statuses:
+        return Mark.UNSEEN
+    if Status.WAITING in statuses:
+        return Mark.WAITING
+    if verdicts & {Verdict.UNREACHED, Verdict.UNTRIED}:
+        return Mark.UNSEEN
+    return Mark.OK if Verdict.PASSED in verdicts else Mark.UNUSED

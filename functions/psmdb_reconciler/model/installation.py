@@ -1,0 +1,50 @@
+"""What is installed around the clusters: the gate and the operator."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from psmdb_reconciler.gate.policy import Gate
+from psmdb_reconciler.psmdb.objects import OPERATOR, Obj, dig, items, text
+from psmdb_reconciler.psmdb.versions import Version, image_tag, parse_version
+
+OPERATOR_NAMES = (OPERATOR, "psmdb-operator")
+
+
+@dataclass(frozen=True)
+class Operator:
+    namespace: str
+    account: str
+    version: Version | None
+    watches: tuple[str, ...]
+    """Empty means every namespace."""
+
+
+@dataclass(frozen=True)
+class GateState:
+    gate: Gate | None
+    supported: bool = True
+
+
+class Installation(Protocol):
+    def gate(self) -> GateState: ...
+
+    def operator(self, namespace: str) -> Operator | None: ...
+
+
+def parse_operator(deployment: Obj) -> Operator | None:
+    namespace = text(deployment, "metadata", "namespace")
+    pod = dig(deployment, "spec", "template", "spec")
+    for container in items(pod, "containers"):
+        image = text(container, "image")
+        if not any(name in image or name == container.get("name") for name in OPERATOR_NAMES):
+            continue
+        watch = next((entry for entry in items(container, "env") if entry.get("name") == "WATCH_NAMESPACE"), {})
+        watched = namespace if watch.get("valueFrom") else text(watch, "value")
+        account = text(pod, "serviceAccountName") or "default"
+        return Operator(namespace, account, parse_version(image_tag(image)), tuple(filter(None, watched.split(","))))
+    return None
+
+
+def operator_among(operators: list[Operator], namespace: str) -> Operator | None:
+    serving = [operator for operator in operators if not operator.watches or namespace in operator.watches]
+    return min(serving, key=lambda operator: operator.namespace != namespace, default=None)

@@ -1,0 +1,85 @@
+"""The operator's own word on a cluster. It counts toward the cluster's status, and toward no function's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from psmdb_reconciler.model.findings import Code, Finding, Link, Status, awaited, blocked, pending
+from psmdb_reconciler.model.redaction import quote
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import dig, text
+
+# In place of a function's name, on these findings.
+OPERATOR_FINDINGS = "operator"
+_STATES = ("initializing", "stopping", "paused", "ready", "error")
+_PATIENCE = timedelta(minutes=30)
+# What the operator's message says where a finding names its cause. Any other must name the finding's Secret.
+_SYMPTOMS = {
+    Code.CertManagerOwnerConflict: r"is already owned by another Certificate controller",
+    Code.LoginRejected: r"AuthenticationFailed|Authentication failed|auth error",
+}
+_NAMING_THEIR_SECRET = (Code.SecretMissing, Code.SecretKeyMissing, Code.SecretValueInvalid, Code.GateBlocksVault)
+
+
+def operator_state(snapshot: Snapshot) -> str:
+    """One of the operator's states, "unknown" for any other text, or "" where it has reported none."""
+    state = snapshot.cluster.state
+    return state if state in ("", *_STATES) else "unknown"
+
+
+def operator_message(snapshot: Snapshot) -> str:
+    message = text(snapshot.cluster.obj, "status", "message").removeprefix("Error: ")
+    return message and quote(snapshot, message)
+
+
+def operator_finding(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:
+    """None where the cluster is ready, or where one of the functions' findings explains its error."""
+    finding = _error(snapshot, findings) if snapshot.cluster.state == "error" else _not_ready(snapshot)
+    return finding and replace(finding, link=Link.OPERATOR)
+
+
+def _error(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:
+    cluster, said = snapshot.cluster, text(snapshot.cluster.obj, "status", "message")
+    if any(_explains(finding, said) for finding in findings):
+        return None
+    advice = "Read the operator's log."
+    if "check cert-manager" in said or "cert-manager webhook" in said:
+        advice = "The operator tries cert-manager's webhook with a dry run. See that the webhook runs and answers."
+    message = f"The operator reports an error: {operator_message(snapshot) or '(it gives no message)'}"
+    return blocked(Code.OperatorError, cluster.ref, message, advice)
+
+
+def _explains(finding: Finding, said: str) -> bool:
+    if finding.status not in (Status.WAITING, Status.BLOCKED) or finding.link == Link.CUSTOM_USERS:
+        return False
+    if finding.code in _NAMING_THEIR_SECRET:
+        name = re.escape(finding.object.partition("/")[2])
+        return re.search(rf'(?i)\bsecrets?[ /]\\?"?{name}(?![-\w]|\.\w)', said) is not None
+    return finding.code in _SYMPTOMS and re.search(_SYMPTOMS[finding.code], said) is not None
+
+
+def _not_ready(snapshot: Snapshot) -> Finding | None:
+    cluster, state = snapshot.cluster, operator_state(snapshot)
+    observed = dig(cluster.obj, "status", "observedGeneration")
+    if not state and not snapshot.source.live:
+        return None
+    if cluster.paused and state == "paused":
+        return pending(Code.OperatorNotReady, cluster.ref, "The cluster is paused.", "Unset spec.pause to start it.")
+    if cluster.ready:
+        if not (observed and cluster.generation) or observed == cluster.generation:
+            return None
+        message = "The operator has not acted on the latest change to the spec."
+        return pending(Code.OperatorNotReady, cluster.ref, message, "If this stays, see that the operator runs.")
+    message = (
+        f"The operator reports the cluster as {state}" if state else "The operator has not reported on the cluster"
+    )
+    pods = snapshot.command(
+        "kubectl", "get", "pods", f"-lapp.kubernetes.io/instance={cluster.name}", "-n", cluster.namespace
+    )
+    if (written := cluster.status_written_at) and snapshot.now - written > _PATIENCE:
+        message += ", and its status has not changed in 30 minutes."
+        return awaited(
+            Code.OperatorNotReady, cluster.ref, message, "Read the operator's log, and look at the pods:", pods
+        )
+    return pending(Code.OperatorNotReady, cluster.ref, f"{message}.", "If this stays, look at the pods:", pods)

@@ -1,0 +1,105 @@
+"""Our CA's Secret, the certificates that came from it, and what the pods are known to trust.
+
+A rotation's stage is read from the two Secrets alone, so no crash or lost annotation can confuse it.
+The CA Secret holds the signer (ca.*), its successor while trust in that spreads (next.*), and
+the certificates to be distrusted at the end (retired.crt). A key that is not in use is empty.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from cryptography import x509
+
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.actions import Recipe
+from psmdb_reconciler.model.pki import KeyPair
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import PodsTrust
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj, dig, name_of, text
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
+from psmdb_reconciler.suppliers import marked_owner
+
+
+def pair(secret: Secret | None, stem: str) -> KeyPair | None:
+    data = secret.data if secret else {}
+    return KeyPair.load(data.get(f"{stem}.crt", b""), data.get(f"{stem}.key", b""))
+
+
+def entries(stem: str, key_pair: KeyPair | None) -> dict[str, bytes]:
+    return {
+        f"{stem}.crt": key_pair.certificate_pem if key_pair else b"",
+        f"{stem}.key": key_pair.key_pem if key_pair else b"",
+    }
+
+
+def certificates(secret: Secret | None, *keys: str) -> list[x509.Certificate]:
+    return [each for key in keys if secret for each in pki.load_certificates(secret.data.get(key, b""))]
+
+
+def serial(certificate: x509.Certificate) -> str:
+    return f"{certificate.serial_number:x}"
+
+
+@dataclass(frozen=True)
+class NewAuthority(Recipe):
+    stem: str
+    cluster_name: str
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(entries(self.stem, None))
+
+    def make(self, now: datetime) -> Data:
+        return entries(self.stem, pki.new_authority(self.cluster_name, now))
+
+
+@dataclass(frozen=True)
+class NewLeaf(Recipe):
+    signer: KeyPair
+    cluster_name: str
+    names: tuple[str, ...]
+    life: timedelta
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(entries("tls", None))
+
+    def make(self, now: datetime) -> Data:
+        return entries("tls", pki.new_leaf(self.signer, self.cluster_name, self.names, now, self.life))
+
+
+def has_our_label(obj: Obj) -> bool:
+    return text(obj, "metadata", "labels", MANAGED_BY) == RECONCILER
+
+
+def taken_over(snapshot: Snapshot, ssl: Secret) -> bool:
+    return bool(marked_owner(ssl)) or snapshot.cluster.controls(ssl.raw)
+
+
+def is_our_certificate(snapshot: Snapshot, ssl: Secret) -> bool:
+    """The label alone does not tell: it outlasts another certificate that is applied over ours."""
+    if not ssl.made_by_us or taken_over(snapshot, ssl):
+        return False
+    chain = certificates(ssl, "tls.crt")
+    if not chain or pki.names_our_authority(chain[0], snapshot.cluster.name):
+        return True
+    held = certificates(snapshot.secret(snapshot.cluster.our_ca_secret), "ca.crt", "next.crt", "retired.crt")
+    return any(pki.signed_by(chain[0], authority) for authority in held)
+
+
+def running_sets(snapshot: Snapshot) -> list[Obj]:
+    return [obj for obj in snapshot.stateful_sets if dig(obj, "spec", "replicas") != 0]
+
+
+def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:
+    """The StatefulSets that do not run, ready, with the Secret as it stands. An absent one may have left its pods."""
+    cluster, expected = snapshot.cluster, ssl_hash(ssl.data)
+    rolled = {name_of(obj): has_rolled(obj, expected) for obj in snapshot.stateful_sets}
+    wanted = [f"{cluster.name}-{each.name}" for each in cluster.replica_sets] if snapshot.data_evidence else []
+    return [name for name in dict.fromkeys([*rolled, *wanted]) if not rolled.get(name)]
+
+
+def recorded_trust(snapshot: Snapshot) -> PodsTrust | None:
+    state = snapshot.recorded("tls")
+    return state.pods_trust if state else None

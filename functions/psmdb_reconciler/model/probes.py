@@ -1,0 +1,69 @@
+"""The questions that a check may have for the world outside Kubernetes. The engine asks them."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.psmdb.objects import Obj
+from psmdb_reconciler.psmdb.users import Login
+
+Answer = TypeVar("Answer")
+
+
+class Request(Generic[Answer]):
+    pass
+
+
+@dataclass(frozen=True)
+class TryLogin(Request[bool]):
+    replica_set: str
+    login: Login | None
+    """None stands for the member certificate."""
+
+
+class PmmAnswer(NamedTuple):
+    major: int
+    refusal: str = ""
+
+
+@dataclass(frozen=True)
+class AskPmm(Request[PmmAnswer]):
+    host: str
+    credential: tuple[tuple[str, bytes], ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class StoredValue:
+    value: Obj = field(repr=False)
+    version: str
+
+
+@dataclass(frozen=True)
+class ReadStore(Request[StoredValue]):
+    url: str
+
+
+class Answers:
+    """They hold for one snapshot, whose objects were read before the questions were asked."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Request[Any], Any] = {}
+
+    def get(self, request: Request[Answer]) -> Answer | Unreachable | None:
+        """None until it has been asked."""
+        answer: Answer | Unreachable | None = self._answers.get(request)
+        return answer
+
+    def put(self, request: Request[Answer], answer: Answer | Unreachable) -> None:
+        self._answers[request] = answer
+
+
+class Probing(Enum):
+    """When a probe is repeated though nothing that it rested on has changed."""
+
+    WHEN_DUE = auto()
+    POLL = auto()
+    """For a sweep or a store's notification: also after a bad result, and where a check asks for it."""
+    ALWAYS = auto()
+    """For a person who asks."""

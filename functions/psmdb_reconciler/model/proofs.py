@@ -1,0 +1,86 @@
+"""What a check has seen of one link. A link is healthy only by a proof that passed and has not expired."""
+
+import zlib
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic.alias_generators import to_camel
+
+from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.psmdb.secret import Secret, revision
+
+# The last tenth of a proof's life is left for the sweep or the timer that renews it.
+_RECHECK_AT = 0.9
+_SOONEST_RECHECK = 0.1
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9000:
+        raise ValueError("out of range")
+    return moment.astimezone(UTC).replace(microsecond=moment.microsecond // 1000 * 1000)
+
+
+def _written(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z").replace(".000Z", "Z")
+
+
+Time = Annotated[AwareDatetime, AfterValidator(_in_utc), PlainSerializer(_written, when_used="json")]
+
+
+class Record(BaseModel):
+    """A part of the state annotation."""
+
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNREACHED = "unreached"
+    UNTRIED = "untried"
+    UNUSED = "unused"
+
+
+class Result(NamedTuple):
+    """A check's own word. The engine makes a proof of it."""
+
+    verdict: Verdict
+    detail: str = ""
+    basis: str = ""
+
+
+class Proof(Record):
+    check: str
+    link: Link
+    verdict: Verdict
+    basis: str = ""
+    """The uid and resourceVersion of each object that it rests on."""
+    at: Time
+    expires: Time | None = None
+    """Only a probe's proof has this, and is stored. Any other is made anew in each pass."""
+    last_passed: Time | None = None
+    detail: str = Field(default="", exclude=True)
+
+
+def basis_of(*secrets: Secret | None) -> str:
+    return " ".join(map(revision, secrets))
+
+
+def passed(*secrets: Secret | None) -> Result:
+    return Result(Verdict.PASSED, basis=basis_of(*secrets))
+
+
+def untried(detail: str = "") -> Result:
+    return Result(Verdict.UNTRIED, detail)
+
+
+def next_recheck(last: datetime, cluster_uid: str, recheck_seconds: int) -> datetime:
+    """Each cluster has a moment of its own in the interval, so that a fleet's rechecks spread out."""
+    period = recheck_seconds * _RECHECK_AT
+    phase = zlib.crc32(cluster_uid.encode(errors="replace")) / 2**32 * period
+    wait = (phase - last.timestamp()) % period
+    if wait < period * _SOONEST_RECHECK:
+        wait = period * (1 - _SOONEST_RECHECK)
+    return last + timedelta(seconds=wait)

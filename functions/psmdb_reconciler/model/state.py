@@ -1,0 +1,163 @@
+"""A function's state annotation, format 1. docs/functions.md describes the fields."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, ValidationError, model_validator
+
+from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, Status, distinct, most_severe_first
+from psmdb_reconciler.model.proofs import Proof, Record, Time
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import PREFIX, items, text
+
+STATE_PREFIX = PREFIX + "state."
+# In place of a check's name, on a finding about a write.
+EXECUTOR = "executor"
+# All of an object's annotations must fit in 256 KiB.
+_MAX_FINDINGS = 20
+_MAX_TEXT = 1000
+# The first release did not note which check made a finding. These came from its probes.
+_PROBE_OF = {
+    **dict.fromkeys(("LoginRejected", "LoginUnverified"), "login_rejected"),
+    **dict.fromkeys(("PmmCredentialRejected", "PmmUnverified"), "credential_rejected"),
+    **dict.fromkeys(("StoreNotAllowed", "StoreUnavailable", "StoreValueInvalid"), "store_differs"),
+}
+_UNKNOWN_CODES = ("LoginUnverified", "PmmUnverified", "StoreUnavailable", "ReadFailed", "InternalError")
+
+
+class RecordedFinding(Record):
+    code: str
+    severity: Severity
+    object: str
+    check: str | None = None
+    status: Status | None = None
+    seen: Time | None = None
+    """When it was last seen, once its check can no longer confirm it."""
+    # Last, where the first release's Argo CD check looks for it.
+    message: str
+
+
+class PodsTrust(Record):
+    """Which of our CAs every pod trusts, for as long as its StatefulSet stays at this generation."""
+
+    serials: tuple[str, ...]
+    generations: dict[str, int]
+
+
+class WriteCount(Record):
+    key: str
+    count: int
+    at: Time
+
+
+class Notes(Record):
+    """What a check needs to remember."""
+
+    arrived: dict[str, str] | None = None
+    expires: AwareDatetime | None = None
+    pods_trust: PodsTrust | None = None
+    rotated_for: str | None = None
+
+    def updated(self, newer: "Notes") -> "Notes":
+        return Notes(**{name: _first(getattr(newer, name), getattr(self, name)) for name in Notes.model_fields})
+
+
+def _first(value: Any, otherwise: Any) -> Any:
+    return otherwise if value is None else value
+
+
+class _Head(Record):
+    # The GitOps health checks match these fields as text, in this order.
+    v: Literal[1]
+    status: Status
+    since: Time
+    findings: tuple[RecordedFinding, ...] = ()
+    uid: str
+
+
+class State(Notes, _Head):
+    proofs: tuple[Proof, ...] = ()
+    writes: tuple[WriteCount, ...] = ()
+    valid_until: Time | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_probes_checks(cls, stored: Any) -> Any:
+        from_pmm = [text(each, "message") for each in items(stored, "probed", "findings")]
+        for finding in items(stored, "findings"):
+            if "check" not in finding and text(finding, "code") in _PROBE_OF:
+                finding["check"] = _PROBE_OF[finding["code"]]
+            elif finding.get("code") == "PmmVersionMismatch" and finding.get("message") in from_pmm:
+                finding["check"] = "credential_rejected"
+        return stored
+
+    def proof_of(self, check: str) -> Proof | None:
+        return next((proof for proof in self.proofs if proof.check == check), None)
+
+    def findings_of(self, check: str | None, link: Link | None = None) -> list[Finding]:
+        """A code that only a later release knows is left out."""
+        return [
+            Finding(
+                Code[each.code], each.severity, each.status or self._likely_status(each), each.object, each.message,
+                link=link, check=check or "", recorded_at=each.seen,
+            )
+            for each in self.findings
+            if each.check == check and each.code in Code.__members__
+        ]  # fmt: skip
+
+    def all_findings(self) -> list[Finding]:
+        return [
+            each for check in dict.fromkeys(each.check for each in self.findings) for each in self.findings_of(check)
+        ]
+
+    def _likely_status(self, finding: RecordedFinding) -> Status:
+        """The first release stored only the status of the whole."""
+        if finding.severity == Severity.ERROR:
+            return Status.BLOCKED if self.status == Status.BLOCKED else Status.WAITING
+        unseen = finding.code in _UNKNOWN_CODES and self.status in (Status.UNKNOWN, Status.BLOCKED)
+        return Status.UNKNOWN if unseen else Status.READY
+
+    def seen_at(self, finding: Finding) -> datetime:
+        proof = self.proof_of(finding.check)
+        return finding.recorded_at or (proof.at if proof else self.since)
+
+    def to_text(self, *, as_first_release: bool = False) -> str:
+        left_out: Any = {"findings": {"__all__": {"check", "status"}}} if as_first_release else None
+        fields = self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=left_out)
+        kept = {name: value for name, value in fields.items() if value != [] or name == "findings"}
+        return json.dumps(kept, separators=(",", ":"))
+
+    def says_the_same_as(self, earlier: "State") -> bool:
+        """A state of the first release is not written again only to gain fields."""
+        old = any(finding.status is None for finding in earlier.findings)
+        return self.to_text(as_first_release=old) == earlier.to_text(as_first_release=old)
+
+
+def state_key(function: str) -> str:
+    return STATE_PREFIX + function
+
+
+def read_state(cluster: Cluster, function: str) -> State | None:
+    """None where it is absent, unreadable, or copied from another cluster by a backup tool."""
+    try:
+        state = State.model_validate(json.loads(text(cluster.annotations, state_key(function)) or "null"))
+    except (ValidationError, ValueError, RecursionError):
+        return None
+    return state if state.uid == cluster.uid else None
+
+
+def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
+    return tuple(
+        RecordedFinding(
+            code=each.code.name,
+            severity=each.severity,
+            object=each.object[:_MAX_TEXT],
+            check=each.check,
+            status=each.status,
+            seen=each.recorded_at,
+            message=each.message[:_MAX_TEXT],
+        )
+        for each in most_severe_first(distinct(findings))[:_MAX_FINDINGS]
+    )

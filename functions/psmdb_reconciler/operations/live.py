@@ -1,0 +1,50 @@
+"""One Kubernetes cluster, as a person's command reaches it."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine.executor import Executor
+from psmdb_reconciler.engine.live_installation import LiveInstallation
+from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters
+from psmdb_reconciler.model.errors import Forbidden, GiveUp
+from psmdb_reconciler.model.probes import Probing
+from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, name_of
+
+
+class LiveContext:
+    def __init__(self, kube: Kube, name: str | None, settings: Settings, way: WayToMongoDb) -> None:
+        self.kube, self.name, self.settings, self.way = kube, name, settings, way
+        self.executor = Executor(kube, way)
+        self._installation = LiveInstallation(kube)
+
+    def view(self, namespace: str) -> NamespaceView:
+        source = LiveSource(self.kube, namespace)
+        return NamespaceView(source, self._installation, self.settings, datetime.now(UTC), self.name)
+
+    def prober(self, snapshot: Snapshot) -> Prober:
+        return Prober(snapshot, self.way)
+
+    def all_namespaces(self) -> Sequence[str]:
+        try:
+            return namespaces_with_clusters(self.kube)
+        except Forbidden:
+            # Someone who may not list clusters everywhere may still list them somewhere.
+            return sorted(name_of(obj) for obj in self.kube.each(NAMESPACE, None, metadata_only=True))
+
+    def to_repair(self, namespace: str, name: str) -> Snapshot:
+        """A fresh look at a cluster that a person means to change."""
+        view = self.view(namespace)
+        if name not in view.clusters:
+            raise GiveUp(f"there is no {CLUSTER.name} {name} in namespace {namespace}")
+        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, repair=True)
+        if snapshot.cluster.terminating:
+            raise GiveUp(f"{name} is being deleted")
+        if snapshot.mode == "disabled":
+            raise GiveUp(f"{name} is annotated psmdb-reconciler/mode=disabled")
+        if strays := self.way.hosts.keys() - {replica_set.name for replica_set in snapshot.cluster.replica_sets}:
+            raise GiveUp(f"--host names {', '.join(sorted(strays))}, which is no replica set of {name}")
+        return snapshot

@@ -1,0 +1,51 @@
+"""The users of `spec.users` whose password the operator sets, and how it notes that it has."""
+
+import base64
+import hashlib
+from typing import NamedTuple
+
+from psmdb_reconciler.psmdb.cluster import Cluster, ReplicaSet
+from psmdb_reconciler.psmdb.objects import items, mapping, text
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.users import Login
+
+
+class CustomUser(NamedTuple):
+    name: str
+    database: str
+    secret: str
+    key: str
+    restricted: bool
+    """Whether a role of the user lets it log in only from certain addresses."""
+
+    def login(self, secret: Secret) -> Login | None:
+        password = secret.data.get(self.key)
+        return Login(self.name.encode(errors="replace"), password, self.database) if password else None
+
+
+def custom_users(cluster: Cluster) -> list[CustomUser]:
+    """The operator skips a second user of one name, and one with no role."""
+    restricted = {text(role, "role") for role in items(cluster.spec, "roles") if role.get("authenticationRestrictions")}
+    users, seen = [], set()
+    for spec in items(cluster.spec, "users"):
+        name, roles = text(spec, "name"), {text(role, "name") for role in items(spec, "roles")}
+        if name not in seen and roles and text(spec, "db") != "$external":
+            reference = mapping(spec, "passwordSecretRef")
+            secret = text(reference, "name") or f"{cluster.name}-custom-user-secret"
+            key = (text(reference, "key") or "password") if reference else name
+            users.append(CustomUser(name, text(spec, "db") or "admin", secret, key, bool(roles & restricted)))
+        seen.add(name)
+    return users
+
+
+def home_of_custom_users(cluster: Cluster) -> ReplicaSet | None:
+    """They are made through mongos, which keeps them on the config servers, or else on the first replica set."""
+    return cluster.replica_sets[-1] if cluster.enabled("sharding") else next(iter(cluster.shards), None)
+
+
+def is_applied(cluster: Cluster, user: CustomUser, secret: Secret) -> bool:
+    """Whether the operator has noted this password as set. The note's key changed with crVersion 1.23."""
+    label = f"{cluster.name}-{user.name}"
+    hashed = base64.b32encode(hashlib.sha256(label.encode(errors="replace")).digest()).decode().rstrip("=").lower()
+    notes = (secret.annotations.get(f"percona.com/{key}") for key in (f"{label}-hash", hashed))
+    return hashlib.sha256(secret.data.get(user.key, b"")).hexdigest() in notes

@@ -1,0 +1,86 @@
+"""The first certificate from our CA, and bringing it back after a deletion."""
+
+from psmdb_reconciler.model import our_ca, pki
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.annotations import Annotations
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.guards.certificates import not_issued, not_ours
+from psmdb_reconciler.model.guards.ownership import shared_tls_secret
+from psmdb_reconciler.model.our_ca import NewAuthority, certificates, serial
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import Notes, PodsTrust
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import name_of
+from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
+from psmdb_reconciler.tls.builtin import ssl_annotations, write_ca
+from psmdb_reconciler.tls.leaf import ROLLING_RESTART, new_leaf, our_labels
+from psmdb_reconciler.tls.operator_faults import owner_conflict
+
+
+def tls_secret_shared(snapshot: Snapshot) -> Outcomes:
+    """Clusters may well share a certificate that someone else supplies."""
+    name = snapshot.cluster.ssl_secret
+    if finding := shared_tls_secret(snapshot):
+        asked = any(Annotations.of(each).tls_issuer for each in snapshot.view.using(name, Use.TLS))
+        if asked or ((ssl := snapshot.secret(name)) and ssl.made_by_us and not our_ca.taken_over(snapshot, ssl)):
+            yield finding
+
+
+def pods_trust_unrecorded(snapshot: Snapshot) -> Outcomes:
+    """While the ssl Secret can be compared with the pods, notes which of our CAs they trust."""
+    ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
+    earlier = our_ca.recorded_trust(snapshot)
+    if ssl is None or ca is None:
+        yield Notes(pods_trust=earlier)
+    elif not our_ca.is_our_certificate(snapshot, ssl):
+        yield Notes(pods_trust=PodsTrust(serials=(), generations={}))
+    else:
+        trusted = certificates(ssl, "ca.crt")
+        serials = [serial(each) for each in certificates(ca, "ca.crt", "next.crt") if each in trusted]
+        expected = ssl_hash(ssl.data)
+        if not all(has_rolled(obj, expected) for obj in our_ca.running_sets(snapshot)):
+            if earlier is None:
+                return
+            # Each pod runs with what it had, or with this.
+            serials = [each for each in serials if each in earlier.serials]
+        generations = {name_of(obj): obj["metadata"]["generation"] for obj in snapshot.stateful_sets}
+        yield Notes(pods_trust=PodsTrust(serials=tuple(serials), generations=generations))
+
+
+def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
+    if ssl:
+        # One that another controller took over is left to it without a word.
+        ours = our_ca.is_our_certificate(snapshot, ssl) or (ssl.made_by_us and our_ca.taken_over(snapshot, ssl))
+        if not ours and _wanted(snapshot):
+            yield shared_tls_secret(snapshot) or not_ours(snapshot, ssl.name)
+        return
+    trust = our_ca.recorded_trust(snapshot)
+    was_ours = ca and (trust is None or trust.serials)
+    if not (_wanted(snapshot) or (was_ours and snapshot.repairs_unasked)):
+        return
+    if ca is None:
+        yield write_ca(snapshot, {}, "a CA for this cluster", NewAuthority("ca", cluster.name))
+    elif (signer := our_ca.pair(ca, "ca")) is None or not ca.made_by_us:
+        yield not_issued(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")
+    else:
+        # In the middle of a rotation the pods may hold any of the three.
+        bundle = [*certificates(ca, "retired.crt"), signer.certificate, *certificates(ca, "next.crt")]
+        yield WriteSecret(
+            Use.TLS,
+            cluster.ssl_secret,
+            None,
+            {"ca.crt": pki.to_pem(bundle)},
+            "a certificate that the operator counts as user-made",
+            ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time",
+            snapshot.kubectl("delete secret", cluster.ssl_secret),
+            new_leaf(snapshot, signer, None),
+            "kubernetes.io/tls",
+            our_labels(snapshot),
+            ssl_annotations(ca, bundle),
+        )
+
+
+def _wanted(snapshot: Snapshot) -> bool:
+    return bool(snapshot.asked.tls_issuer) or (snapshot.repairs_unasked and any(owner_conflict(snapshot)))
