@@ -136,3 +136,35 @@ def test_shell_completion(typed, offered):
     words = {"COMP_WORDS": f"psmdb-reconciler {typed}", "COMP_CWORD": str(len(typed.split()))}
     env = os.environ | words | {"_PSMDB_RECONCILER_COMPLETE": "bash_complete"}
     assert subprocess.check_output([BIN / "psmdb-reconciler"], env=env, text=True) == f"plain,{offered}\n"
+
+
+def test_an_error_of_the_operator_is_not_ready_live_or_in_a_dump(world, operator):
+    healthy(world, operator)
+    assert "ok      operator         ready" in world.cli("doctor").output
+    message = (
+        'Error: TLS secrets handler: "check cert-manager: no answer to first-userAdmin". Please create your TLS secret'
+    )
+    world.set_state("error", message=message)
+    dump = doctor_on(world.shell(f"kubectl get psmdb,secrets -o yaml -n {world.name}").stdout)
+    for result in (world.cli("doctor", "-o", "json"), dump):
+        finding = findings_of(result)["OperatorError"]
+        assert (result.exit_code, statuses(result)) == (1, [(world.name, "Blocked")])
+        assert "check cert-manager: no answer to [redacted]" in finding["message"]
+        assert "cert-manager's webhook" in finding["fix"]
+
+
+def test_a_cluster_that_is_initializing_is_not_ready(world, operator):
+    healthy(world, operator).set_state("initializing")
+    report = world.report()
+    assert (report.code, report.status, report.marks["operator"]) == (0, "Waiting", "waiting")
+    assert world.cluster().status_written_at
+
+
+def test_a_supplier_is_ok_only_once_it_reports_a_delivery(world, operator):
+    healthy(world, operator).create(EXTERNAL_SECRET, "supply", external_secret())
+    marks = [world.report().marks["supplier"]]
+    for status in ("True", "False"):
+        conditions = [{"type": "Ready", "status": status}]
+        world.kube.patch(EXTERNAL_SECRET, world.name, "supply", {"status": {"conditions": conditions}}, "status")
+        marks.append(world.report().marks["supplier"])
+    assert marks == ["?", "ok", "BROKEN"]

@@ -79,3 +79,14 @@ def test_a_disabled_or_terminating_cluster_is_left_alone(world):
     world.delete(CLUSTER, "going")
     assert "mode=disabled" in world.cli("fix", "mdb", "--yes").stderr
     assert "is being deleted" in world.cli("fix", "going", "--yes").stderr
+
+
+def test_killed_after_its_last_write_it_wakes_the_operator_on_a_second_run(world, operator, proxy):
+    operator.reconcile(world.create_cluster(), cert_manager=True)
+    proxy.intercept = lambda method, path: (500, {}) if method == "PATCH" and CLUSTER.plural in path else None
+    assert world.cli("fix", "mdb", "--yes", kubeconfig=proxy.kubeconfig).exit_code == 2
+    assert world.secret("mdb-ssl")
+    assert world.cli("fix", "mdb", "--dry-run").exit_code == 0
+    assert not world.cluster().annotation("woken-at")
+    assert world.cli("fix", "mdb", "--yes").exit_code == 0
+    assert world.cluster().annotation("woken-at")

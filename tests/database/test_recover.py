@@ -128,3 +128,52 @@ def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(dat
         assert world.cli("recover", "mdb", "--yes").exit_code == 0
         assert agree(world, rs0, LATER)
     assert survived == 9
+
+
+@pytest.mark.parametrize(
+    ("way", "method"),
+    [
+        (["--from-secret", "source"], "the userAdmin of Secret source"),
+        (["--with-member-certificate"], "by certificate"),
+    ],
+)
+def test_events_say_which_users_were_reset_and_how(database, way, method):
+    changed = {key: RESTORED[key] for key in ("MONGODB_BACKUP_PASSWORD", "MONGODB_USER_ADMIN_PASSWORD")}
+    world = database(WISHED | changed, WISHED, WISHED)
+    if "source" in way:
+        world.put_secret("source", RESTORED)
+    assert world.cli("recover", "mdb", *way, "--yes").exit_code == 0
+    resets = sorted(event["message"] for event in world.events() if event["reason"] == "LoginReset")
+    assert [message.split()[6] for message in resets] == ["MONGODB_BACKUP,", "MONGODB_USER_ADMIN,"]
+    assert all(method in message for message in resets)
+    assert AWKWARD not in str(world.events())
+
+
+@pytest.mark.parametrize("recorded", [WISHED, RESTORED], ids=["the Secrets agree", "they differ"])
+def test_a_password_that_was_set_but_does_not_log_in_is_not_reported_as_recovered(database, rs0, recorded):
+    world = database(RESTORED, WISHED, recorded)
+    with rs0.as_member() as client:
+        client.admin.command("updateUser", "backup", authenticationRestrictions=[{"clientSource": ["192.0.2.1"]}])
+    result = world.cli("recover", "mdb", "--with-member-certificate", "--yes")
+    assert (result.exit_code, "still rejects MONGODB_BACKUP" in result.stderr) == (2, True)
+    assert recorded.items() <= world.data(INTERNAL).items()
+
+
+def test_a_restore_that_begins_meanwhile_stops_it(database, rs0, proxy):
+    world = database(RESTORED, WISHED, RESTORED)
+
+    def begin_restore(method, path):
+        if method == "POST":
+            proxy.heal()
+            world.add_restore("running")
+
+    proxy.intercept = begin_restore
+    assert "has not finished" in world.cli("recover", "mdb", "--yes", kubeconfig=proxy.kubeconfig).stderr
+    assert all_work(rs0, RESTORED)
+
+
+def test_an_internal_secret_that_a_supplier_would_revert_stops_it_before_any_change(database, rs0):
+    world = database(RESTORED, WISHED, RESTORED)
+    world.put_secret(INTERNAL, {}, labels={"reconcile.external-secrets.io/managed": "true"})
+    assert "nothing was changed" in world.cli("recover", "mdb", "--yes").stderr
+    assert all_work(rs0, RESTORED)

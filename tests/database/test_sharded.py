@@ -7,6 +7,7 @@ from pymongo import MongoClient
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet, tls_flags
+from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.mongodb import all_work, attach, awkward_users, replica_set_spec
 from tests.support.samples import INTERNAL
 
@@ -60,3 +61,28 @@ def test_the_member_certificate_recovers_every_replica_set(world, sharded, ssl):
     assert world.cli("recover", "mdb", "--with-member-certificate", "--yes").exit_code == 0
     assert all_work(sharded.shard, NEW)
     assert all_work(sharded.cfg, NEW)
+
+
+def test_nothing_is_recorded_while_a_replica_set_is_silent(world, sharded, ssl):
+    sharded.shard.set_users(NEW)
+    silent = {"size": 1, "volumeSpec": VOLUME, "replsetOverrides": {"mdb-cfg-0": {"host": f"localhost:{free_port()}"}}}
+    attach(world, sharded.spec | {"sharding": sharded.spec["sharding"] | {"configsvrReplSet": silent}}, ssl, NEW, OLD)
+    world.reconcile(probes=("login",), default_mode="auto")
+    assert {"LoginRejected", "LoginUnverified"} <= world.found().keys()
+    assert OLD.items() <= world.data(INTERNAL).items()
+
+
+def test_a_custom_user_that_was_made_through_mongos_is_proven(world, sharded, ssl):
+    for replica_set in (sharded.shard, sharded.cfg):
+        replica_set.set_users(NEW)
+    with sharded.router(authMechanism="MONGODB-X509") as client:
+        client.shop.command("createUser", "app", pwd="app-password", roles=["read"])
+    world.put_secret("app", {"password": b"app-password"})
+    user = {
+        "name": "app",
+        "db": "shop",
+        "roles": [{"name": "read", "db": "shop"}],
+        "passwordSecretRef": {"name": "app"},
+    }
+    attach(world, sharded.spec | {"users": [user]}, ssl, NEW, NEW, "ready")
+    assert world.report("--login").marks["custom users"] == "ok"

@@ -125,3 +125,12 @@ def test_a_shared_secret_is_written_only_when_asked(world):
     world.annotate({"pmm-secret": "mdb-secrets"})
     world.reconcile()
     assert world.data(DEFAULT_USERS) == users() | KEY
+
+
+def test_a_secret_that_spec_vault_fills_is_not_written(world):
+    world.put_secret("users", users())
+    world.put_secret("pmm", KEY)
+    world.create_cluster(OWN_USERS | PMM2 | {"vault": {"endpointURL": "http://127.0.0.1:1"}}, ASKED)
+    world.reconcile()
+    assert world.data("users") == users()
+    assert "spec.vault" in world.found()["SecretOwnedElsewhere"]

@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 
@@ -94,3 +95,19 @@ def test_a_token_that_cannot_be_stored_is_withdrawn(world, monitored, proxy):
     proxy.intercept = lambda method, path: (403, {}) if method == "PATCH" else None
     assert mint(world, server, kubeconfig=proxy.kubeconfig).exit_code == 2
     assert (server.requests[-1][0], server.accounts) == ("DELETE", {})
+
+
+def test_a_revoked_token_is_found_at_the_next_recheck_and_plain_doctor_passes_it_on(world, monitored):
+    server = monitored(PMM3, 3, {TOKEN: b"admin-key"})
+    world.set_state("ready")
+    assert probe(world, server) == ""
+    server.revoke("admin-key")
+    assert "PmmCredentialRejected" in probe(world, server, poll=True, later=timedelta(seconds=900))
+    report = world.report()
+    assert (report.code, report.marks["PMM"]) == (1, "BROKEN")
+    assert "Recorded by pmm-enable" in report.found["PmmCredentialRejected"]["message"]
+
+
+def test_a_credential_that_pmm_was_not_asked_about_is_not_ok(world, monitored):
+    server = monitored(PMM3, 3, {TOKEN: b"revoked"})
+    assert (world.report().marks["PMM"], server.requests) == ("?", [])

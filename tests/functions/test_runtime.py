@@ -2,8 +2,14 @@ import json
 
 import pytest
 
+from psmdb_reconciler.engine.executor import Executor
+from psmdb_reconciler.engine.prober import WayToMongoDb
+from psmdb_reconciler.model.actions import WakeOperator
+from psmdb_reconciler.model.errors import Failure, GiveUp
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CLUSTER, PREFIX, SECRET
-from tests.support.samples import OWN_USERS, PMM2, users
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.samples import OWN_USERS, PMM2, external_secret, users
 
 EAGER = {"mode": "auto", "generate": "users", "tls-issuer": "builtin"}
 
@@ -102,3 +108,59 @@ def test_what_is_forbidden_is_reported(world, proxy, verb, status, code):
     world.reconcile(kubeconfig=proxy.kubeconfig)
     assert (world.status("secret-wait"), world.status("tls")) == (status, status)
     assert "403" in world.found()[code]
+
+
+def test_a_state_that_another_pass_wrote_meanwhile_is_not_replaced_unread(world, proxy):
+    world.create_cluster(OWN_USERS)
+    world.reconcile()
+    world.put_secret("users", users(MONGODB_BACKUP_PASSWORD=b""))
+
+    def overtake(method, path):
+        if method == "PATCH":
+            proxy.heal()
+            world.put_secret("users", users())
+            world.reconcile()
+            # The older pass dies after this write, so only the write's own condition can protect the newer state.
+            proxy.intercept = lambda method, path: (500, {})
+
+    proxy.intercept = overtake
+    with pytest.raises(Failure):
+        world.reconcile(kubeconfig=proxy.kubeconfig)
+    assert world.status("secret-wait") == "Ready"
+
+
+@pytest.mark.parametrize("meanwhile", ["disabled", "deleted", "no longer asked", "a supplier appears"])
+def test_a_write_rests_on_the_objects_as_they_are_and_not_as_they_were_decided_on(world, proxy, meanwhile):
+    world.create_cluster(OWN_USERS, {"generate": "users"}, finalizers=["example.test/hold"])
+    change = {
+        "disabled": lambda: world.annotate({"mode": "disabled"}),
+        "deleted": lambda: world.delete(CLUSTER, "mdb"),
+        "no longer asked": lambda: world.annotate({"generate": None}),
+        "a supplier appears": lambda: world.create(EXTERNAL_SECRET, "supply", external_secret()),
+    }[meanwhile]
+
+    def after_the_decision(method, path):
+        if CLUSTER.plural in path and any(CLUSTER.plural in earlier for _, earlier in proxy.requests):
+            proxy.heal()
+            change()
+
+    proxy.intercept = after_the_decision
+    world.reconcile(kubeconfig=proxy.kubeconfig)
+    assert world.secrets() == {}
+
+
+@pytest.mark.parametrize(("settings", "asks"), [({"read_only": True}, {}), ({}, {"mode": "disabled"})])
+def test_the_executor_itself_refuses_when_read_only_or_disabled(world, proxy, settings, asks):
+    cluster = world.create_cluster(asks=asks)
+    reconciler = world.reconciler(kubeconfig=proxy.kubeconfig, **settings)
+    with pytest.raises(GiveUp):
+        Executor(reconciler.kube, WayToMongoDb()).apply(Snapshot(reconciler.view(world.name), cluster), WakeOperator())
+    assert proxy.writes == []
+
+
+def test_doctor_passes_on_a_write_that_the_function_could_not_make(world, proxy):
+    world.put_secret("users", users())
+    world.create_cluster(OWN_USERS, {"tls-issuer": "builtin"})
+    proxy.forbid("/secrets", "POST")
+    world.reconcile(kubeconfig=proxy.kubeconfig)
+    assert "Recorded by tls" in world.doctor()["WriteFailed"]["message"]

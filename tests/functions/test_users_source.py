@@ -5,9 +5,10 @@ import json
 import pytest
 
 from psmdb_reconciler.clients.stores import aws_secrets_manager
+from psmdb_reconciler.psmdb.objects import Kind
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.http import serving
-from tests.support.samples import INTERNAL, OWN_USERS, external_secret, users
+from tests.support.samples import INTERNAL, OWN_USERS, PMM2, external_secret, users
 from tests.support.services import call
 
 ALLOWED = ("vault://secret/{namespace}/*", "aws-secretsmanager://psmdb/{namespace}/*")
@@ -171,3 +172,73 @@ def test_vault_is_logged_in_to_as_the_pod(world, plane, vault, monkeypatch, tmp_
     settings = {"vault_address": vault.url, "vault_role": "reconciler", "vault_auth_mount": mount}
     Store(world, f"vault://secret/{world.name}/users", None, **settings).sweep()
     assert world.data("users") == users()
+
+
+def test_after_a_conflict_an_older_pass_asks_the_store_again(world, in_vault, operator, proxy):
+    in_vault.put(as_text(users("first")))
+    in_vault.sweep()
+    operator.reconcile(world.cluster())
+    world.set_state("ready")
+    in_vault.put(as_text(users("second")))
+
+    def overtake(method, path):
+        if method == "PATCH" and path.endswith("/users"):
+            proxy.heal()
+            in_vault.put(as_text(users("third")))
+            in_vault.sweep()
+            operator.reconcile(world.cluster())
+
+    proxy.intercept = overtake
+    in_vault.sweep(kubeconfig=proxy.kubeconfig)
+    assert world.data("users") == users("third")
+
+
+def test_a_store_and_another_clusters_pmm_secret_do_not_fight(world, in_vault, proxy):
+    in_vault.put(as_text(users(PMM_SERVER_API_KEY=b"from-the-store")))
+    world.put_secret("pmm", {"PMM_SERVER_API_KEY": b"from-the-secret"})
+    world.create_cluster(OWN_USERS | PMM2, {"pmm-secret": "pmm"}, "other")
+    for _ in range(3):
+        proxy.requests.clear()
+        in_vault.sweep(kubeconfig=proxy.kubeconfig)
+        world.reconcile("other", kubeconfig=proxy.kubeconfig)
+    assert proxy.writes == []
+    assert world.data("users") == users(PMM_SERVER_API_KEY=b"from-the-secret")
+    assert "WriteNotConverging" not in world.found() | world.found("other")
+
+
+@pytest.mark.parametrize("source", ["users-source", "pmm-secret"])
+def test_another_clusters_internal_secret_is_never_written(world, in_vault, operator, source):
+    world.put_secret("other-users", users("other"))
+    operator.reconcile(world.create_cluster({"secrets": {"users": "other-users"}}, name="other"))
+    before = world.data("internal-other-users")
+    in_vault.put(as_text(users()))
+    world.patch_spec({"secrets": {"users": "internal-other-users"}} | PMM2)
+    if source == "pmm-secret":
+        world.put_secret("pmm", {"PMM_SERVER_API_KEY": b"key"})
+        world.annotate({"users-source": None, "pmm-secret": "pmm"})
+    in_vault.sweep()
+    assert world.data("internal-other-users") == before
+    assert "the internal Secret of other" in world.found()["UsersSecretIsInternal"]
+
+
+@pytest.mark.parametrize("kind", ["Backup", "Restore"])
+def test_new_passwords_wait_for_a_backup_or_a_restore(world, in_vault, operator, kind):
+    kind = Kind(f"PerconaServerMongoDB{kind}", f"perconaservermongodb{kind.lower()}s", "psmdb.percona.com")
+    world.put_secret("users", users())
+    operator.reconcile(world.cluster())
+    world.set_state("ready")
+    world.create(kind, "it", {"clusterName": "mdb"}, {"state": "running"})
+    in_vault.put(as_text(users("new")))
+    in_vault.sweep()
+    assert world.data("users") == users()
+    assert f"{kind.name}/it has finished" in world.doctor()["WriteDeferred"]["message"]
+    world.kube.patch(kind, world.name, "it", {"status": {"state": "ready"}}, "status")
+    in_vault.sweep()
+    assert world.data("users") == users("new")
+
+
+def test_many_changes_in_the_store_are_not_taken_for_a_fight(world, store):
+    for tag in "abcde":
+        store.put(as_text(users(tag)))
+        store.sweep()
+        assert world.data("users") == users(tag)

@@ -7,6 +7,7 @@ import yaml
 from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.sandbox.programs import program
+from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 from tests.support.chart import CHART, helm, render
 from tests.support.world import cli
 
@@ -133,3 +134,21 @@ def test_a_packaged_chart_holds_its_linked_files(tmp_path):
     result = helm("template", next(tmp_path.glob("*.tgz")), values={"metrics": {"prometheusRule": True}})
     assert "PsmdbWaitingLong" in result.stdout
     assert "matchConstraints" in result.stdout
+
+
+@pytest.mark.parametrize("kind", SUPPLIER_KINDS, ids=lambda kind: kind.name)
+def test_every_registered_supplier_can_be_read_and_watched(kind):
+    manifests = render("db", f"--api-versions={kind.api_version}/{kind.name}", transport="knative")
+    readers = {
+        role["metadata"]["name"].rpartition(".")[2]
+        for role in of_kind(manifests, "Role")
+        for rule in role["rules"]
+        if kind.group in rule["apiGroups"] and kind.plural in rule["resources"] and "list" in rule["verbs"]
+    }
+    assert readers == {"secret-wait", "pmm-enable", "tls", "forwarder"}
+    assert any(kind.name in str(source["spec"]["resources"]) for source in of_kind(manifests, "ApiServerSource"))
+
+
+def test_a_long_recheck_interval_reaches_the_container_as_a_whole_number():
+    (container,) = containers(render("db", recheckSeconds=2000000))
+    assert {"name": "PSMDB_RECONCILER_RECHECK_SECONDS", "value": "2000000"} in container["env"]

@@ -1,5 +1,7 @@
 """Argo CD's check runs in a real Lua 5.1, and Flux's in the API server's CEL. Neither tool itself runs here."""
 
+from datetime import timedelta
+
 import pytest
 import yaml
 from lupa.lua51 import LuaRuntime
@@ -70,3 +72,59 @@ def test_flux_shows_the_finding(world, flux_verdict):
     assert flux_verdict() == ""
     world.set_state("initializing")
     assert "failed expression" in flux_verdict()
+
+
+def waiting(world):
+    world.create_cluster(OWN_USERS)
+    world.set_state("ready")
+    world.reconcile()
+
+
+def pause(world):
+    world.patch_spec({"pause": True})
+    world.set_state("paused")
+
+
+def copy_from_a_backup(world):
+    world.annotate(
+        {"state.secret-wait": world.cluster().annotation("state.secret-wait").replace(world.cluster().uid, "other")}
+    )
+
+
+RELEASES = {
+    "disabled": lambda world: world.annotate({"mode": " disabled"}),
+    "forgotten": lambda world: world.cli("forget", "mdb"),
+    "copied": copy_from_a_backup,
+    "paused": pause,
+}
+
+
+@pytest.mark.parametrize("how", RELEASES)
+def test_a_state_that_nobody_keeps_up_holds_neither_tool(world, flux_verdict, how):
+    waiting(world)
+    assert (argo_health(world.cluster())["status"], bool(eventually(flux_verdict))) == ("Progressing", True)
+    RELEASES[how](world)
+    assert (argo_health(world.cluster())["status"], flux_verdict()) == (
+        "Suspended" if how == "paused" else "Healthy",
+        "",
+    )
+
+
+def test_flux_does_not_call_a_cluster_current_until_it_has_paused_or_started(world, flux_verdict):
+    world.create_cluster(OWN_USERS | {"pause": True})
+    world.set_state("ready")
+    assert eventually(flux_verdict)
+    world.set_state("paused")
+    assert flux_verdict() == ""
+    world.patch_spec({"pause": False})
+    assert flux_verdict()
+
+
+def test_argo_cd_waits_only_for_as_long_as_a_function_renews_the_state(world):
+    world.create_cluster(OWN_USERS)
+    world.set_state("ready")
+    world.reconcile(later=timedelta(minutes=-31))
+    since = world.state("secret-wait")["since"]
+    assert argo_health(world.cluster())["status"] == "Healthy"
+    world.reconcile()
+    assert (argo_health(world.cluster())["status"], world.state("secret-wait")["since"]) == ("Progressing", since)

@@ -42,6 +42,17 @@ def test_each_alert_fires_for_its_trouble_and_none_for_a_healthy_cluster(tmp_pat
         ("PsmdbCertificateExpiring", alive | {'finding{code="CertificateExpiring"}': "1x60"}),
         ("PsmdbReconcilerSilent", alive | {"last_sweep_timestamp_seconds": "0x60"}),
         ("PsmdbReconcilerSilent", {}),
+        ("PsmdbSecretSyncFailed", alive | {'finding{code="SecretSyncFailed",severity="warning"}': "1x60"}),
+        ("PsmdbOperatorError", alive | {'finding{code="OperatorError"}': "1x60"}),
+        ("PsmdbNamespaceUnreadable", alive | {"namespace_unreadable": "1x60"}),
+        (None, alive | {"namespace_unreadable": "0x60", 'cluster_status{status="Ready"}': "1x60"}),
+        ("PsmdbClusterNotReady", alive | {'cluster_status{status="Waiting"}': "1x60"}),
+        (
+            "PsmdbClusterNotReady",
+            alive | {'cluster_status{status="Waiting"}': "1x45 stale", 'cluster_status{status="Blocked"}': "_x45 1x15"},
+        ),
+        (None, alive | {'cluster_status{status="Waiting"}': "_x45 1x15"}),
+        (None, alive | {'cluster_status{status="Waiting"}': "1x60", 'operator_state{state="paused"}': "1x60"}),
     ]
     tests = [
         {

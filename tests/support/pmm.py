@@ -25,6 +25,9 @@ class PmmStandIn(ExitStack):
         self.host = f"localhost:{self.enter_context(serving(self._respond, server_tls(directory)))}"
         self.ca_file = str(directory / "ca.crt")
 
+    def revoke(self, key):
+        del self._roles[f"Bearer {key}"]
+
     def _respond(self, handler, body):
         self.requests.append((handler.command, handler.path))
         handler.reply(*self._answer(handler.command, handler.path, handler.headers.get("Authorization"), body))

@@ -31,6 +31,10 @@ class ApiProxy(ExitStack):
         self.requests.clear()
         self.intercept = lambda method, path: (500, {}) if len(self.writes) >= allowed else None
 
+    def forbid(self, part="", method=None):
+        """Answers 403 to requests with this in their path."""
+        self.intercept = lambda verb, path: (403, {}) if part in path and method in (None, verb) else None
+
     def heal(self):
         self.intercept = lambda method, path: None
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 import urllib3
+from prometheus_client.parser import text_string_to_metric_families
 
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
 from psmdb_reconciler.sandbox.programs import program
@@ -13,6 +14,13 @@ from psmdb_reconciler.sandbox.programs import program
 
 def call(service, method, path, **options):
     return urllib3.request(method, service.url + path, retries=False, timeout=60, **options)
+
+
+def metric(service, name, **labels):
+    """The values of the series that have these labels."""
+    families = text_string_to_metric_families(call(service, "GET", "/metrics").data.decode())
+    samples = (sample for family in families for sample in family.samples if sample.name == f"psmdb_reconciler_{name}")
+    return [sample.value for sample in samples if labels.items() <= sample.labels.items()]
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 from click.testing import CliRunner
 
@@ -78,6 +79,13 @@ class World(Tenant):
 
     def doctor(self, *arguments):
         return findings_of(self.cli("doctor", "-o", "json", *arguments))
+
+    def report(self, *arguments, **options):
+        """doctor's exit code, status, marks by link, and findings by code."""
+        result = self.cli("doctor", "mdb", "-o", "json", *arguments, **options)
+        (cluster,) = json.loads(result.stdout)["clusters"]
+        marks = {link["name"]: link["mark"] for link in cluster["chain"]}
+        return SimpleNamespace(code=result.exit_code, status=cluster["status"], marks=marks, found=findings_of(result))
 
     def data(self, name):
         return dict(secret.data) if (secret := self.secret(name)) else None

@@ -83,7 +83,7 @@ def test_a_canary_password_appears_nowhere(world, operator, start):
             "message": f"cannot parse {good['MONGODB_USER_ADMIN_PASSWORD']}",
         }
         world.create(EXTERNAL_SECRET, "supply", external_secret("pmm"), {"conditions": [condition]})
-        eventually(lambda: {"SecretValueInvalid", "PmmCredentialInvalid"} <= world.found().keys())
+        eventually(lambda: {"SecretValueInvalid", "PmmCredentialInvalid", "SecretSyncFailed"} <= world.found().keys())
         seen = [world.cluster().annotations, world.cli("doctor").output, world.cli("doctor", "-o", "json").output]
         apply("users", good)
         apply("pmm", {"PMM_SERVER_API_KEY": canary})

@@ -1,6 +1,6 @@
 """What a check has seen of one link. A link is healthy only by a proof that passed and has not expired."""
 
-import zlib
+import hashlib
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, NamedTuple
@@ -79,7 +79,7 @@ def untried(detail: str = "") -> Result:
 def next_recheck(last: datetime, cluster_uid: str, recheck_seconds: int) -> datetime:
     """Each cluster has a moment of its own in the interval, so that a fleet's rechecks spread out."""
     period = recheck_seconds * _RECHECK_AT
-    phase = zlib.crc32(cluster_uid.encode(errors="replace")) / 2**32 * period
+    phase = int.from_bytes(hashlib.sha256(cluster_uid.encode(errors="replace")).digest()[:4]) / 2**32 * period
     wait = (phase - last.timestamp()) % period
     if wait < period * _SOONEST_RECHECK:
         wait = period * (1 - _SOONEST_RECHECK)

@@ -1,0 +1,125 @@
+"""Logins on a real replica set: what stays known when a read fails, and what is found as time passes."""
+
+import socket
+import threading
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.psmdb.objects import RESTORE, SECRET
+from tests.support.mongodb import attach, awkward_users
+from tests.support.services import metric
+from tests.support.waiting import eventually
+
+LIVE, OTHER = awkward_users("live"), awkward_users("other")
+LOGIN = {"probes": ("login",)}
+APP = {"name": "app", "db": "shop", "roles": [{"name": "read", "db": "shop"}], "passwordSecretRef": {"name": "app"}}
+
+
+def change_password(replica_set, user, database="admin"):
+    with replica_set.as_member() as client:
+        client[database].command("updateUser", user, pwd="changed behind the operator")
+
+
+@pytest.fixture
+def rejected(database):
+    world = database(LIVE, OTHER, OTHER)
+    world.reconcile(later=timedelta(minutes=-3), **LOGIN)
+    world.set_state("ready")
+    return world
+
+
+def test_plain_doctor_reports_what_the_function_recorded_with_its_age(rejected):
+    report = rejected.report()
+    assert (report.code, report.status, report.marks["MongoDB"]) == (1, "Blocked", "BROKEN")
+    assert report.found["LoginRejected"]["message"].endswith("Recorded by internal-sync 3 minutes ago.")
+
+
+def test_a_login_that_works_now_outweighs_the_record(rejected, rs0):
+    rs0.set_users(OTHER)
+    assert (rejected.report("--login").code, rejected.report().code) == (0, 1)
+
+
+def test_logins_are_tried_though_restores_cannot_be_read(database, proxy):
+    proxy.forbid(RESTORE.plural)
+    report = database(LIVE, OTHER, OTHER, "ready").report("--login", kubeconfig=proxy.kubeconfig)
+    assert (report.marks["MongoDB"], {"LoginRejected", "ReadFailed"} <= report.found.keys()) == ("BROKEN", True)
+
+
+def test_no_repair_is_made_while_restores_cannot_be_read(database, proxy):
+    proxy.forbid(RESTORE.plural)
+    world = database(LIVE, LIVE, OTHER)
+    before = world.secrets()
+    world.reconcile(kubeconfig=proxy.kubeconfig, default_mode="auto", **LOGIN)
+    assert (world.secrets(), "LoginRejected" in world.found()) == (before, True)
+
+
+@pytest.mark.parametrize("forbidden", ["/secrets", RESTORE.plural])
+def test_a_403_does_not_erase_a_rejection(rejected, proxy, forbidden):
+    statuses = []
+    for part in ("nothing", forbidden, "nothing"):
+        proxy.forbid(part)
+        rejected.reconcile(kubeconfig=proxy.kubeconfig, **LOGIN)
+        statuses.append(rejected.status("internal-sync"))
+    assert statuses == ["Blocked"] * 3
+
+
+def test_a_password_changed_in_mongodb_is_found_at_the_next_recheck(database, rs0, proxy):
+    world = database(LIVE, LIVE, LIVE, "ready")
+    world.reconcile(**LOGIN)
+    world.reconcile(poll=True, later=timedelta(seconds=900), kubeconfig=proxy.kubeconfig, **LOGIN)
+    assert (world.status("internal-sync"), len(proxy.writes) <= 1) == ("Ready", True)
+    change_password(rs0, "clusterMonitor")
+    world.reconcile(poll=True, later=timedelta(seconds=1800), **LOGIN)
+    assert "MONGODB_CLUSTER_MONITOR" in world.found()["LoginRejected"]
+
+
+def test_so_is_a_custom_users(database, rs0):
+    world = database(LIVE, LIVE, LIVE, "ready")
+    with rs0.as_member() as client:
+        client.shop.command("createUser", "app", pwd="app-password", roles=["read"])
+    world.put_secret("app", {"password": b"app-password"})
+    world.patch_spec({"users": [APP]})
+    world.reconcile(**LOGIN)
+    assert world.status("internal-sync") == "Ready"
+    change_password(rs0, "app", "shop")
+    world.reconcile(poll=True, later=timedelta(seconds=900), **LOGIN)
+    assert (world.status("internal-sync"), "custom user app" in world.found()["LoginRejected"]) == ("Blocked", True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--read-only"]])
+def test_run_rechecks_on_its_own_timers_and_exports_when_the_link_was_proven(database, rs0, start, flags):
+    world = database(LIVE, LIVE, LIVE, "ready")
+    where = ("--kubeconfig", world.plane.kubeconfig, "-n", world.name)
+    run = start("run", *where, "--probes=login", "--sweep-seconds=0", "--recheck-seconds=2", *flags)
+
+    def proven():
+        return metric(run, "link_proven_timestamp_seconds", link="MongoDB")
+
+    first = eventually(proven)
+    eventually(lambda: proven() > first)
+    change_password(rs0, "backup")
+    eventually(lambda: metric(run, "finding", code="LoginRejected"))
+    last = proven()
+    eventually(lambda: metric(run, "link_proven_timestamp_seconds", link="users Secret")[0] > last[0] + 4)
+    assert (proven(), metric(run, "cluster_status", status="Blocked")) == (last, [1])
+
+
+@pytest.mark.parametrize(("flags", "first_bytes"), [([], set()), (["--mongodb-insecure-tls"], {b"\x16"})])
+def test_without_the_tls_secret_nothing_is_sent_in_the_clear(world, ssl, flags, first_bytes):
+    attach(world, {"tls": {"mode": "requireTLS"}}, ssl, LIVE, LIVE, "ready").delete(SECRET, "mdb-ssl")
+    received = set()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def listen():
+            while True:
+                try:
+                    with server.accept()[0] as connection:
+                        received.add(connection.recv(1))
+                except OSError:
+                    return
+
+        threading.Thread(target=listen, daemon=True).start()
+        found = world.doctor("--login", "--host", f"rs0=127.0.0.1:{server.getsockname()[1]}", *flags)
+    # 0x16 begins a TLS handshake.
+    assert (received - {b""}, "LoginUnverified" in found) == (first_bytes, True)

@@ -1,0 +1,183 @@
+"""Each row is a write of TLS data, the objects around it, and the words that refuse it (None: allowed)."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
+from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.our_ca import NewAuthority, NewLeaf, entries, serial
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.memory import NOW, VOLUME_LEFT, assert_refused, cluster, other, pods, secret, snapshot_of
+from tests.support.samples import external_secret, tls_data
+
+OURS = {MANAGED_BY: RECONCILER}
+OLD, NEW = pki.new_authority("mdb", NOW), pki.new_authority("mdb", NOW)
+ON_OLD, FOREIGN = tls_data(authority=OLD), tls_data()
+BOTH = {"ca.crt": OLD.certificate_pem + NEW.certificate_pem}
+STAGE_1, STAGE_2 = ON_OLD | BOTH, tls_data(authority=NEW) | BOTH
+ONLY_NEW = {"ca.crt": NEW.certificate_pem}
+CA = secret("mdb-reconciler-ca", entries("ca", OLD), labels=OURS)
+COPY = cluster({"secrets": {"ssl": "mdb-ssl"}}, name="copy")
+OF_THE_CLUSTER = [{"kind": CLUSTER.name, "name": "mdb", "controller": True}]
+
+
+def leaf(signer):
+    return NewLeaf(signer, "mdb", ("localhost",), timedelta(days=1))
+
+
+def ssl(data, **metadata):
+    return secret("mdb-ssl", data, **{"labels": OURS, **metadata})
+
+
+def rolled(data, **status):
+    return [ssl(data), pods(data, **status)]
+
+
+CHANGES = {
+    "a renewal needs no roll before it": ({}, OLD, [ssl(ON_OLD), pods({})], None),
+    "nor does more trust": (BOTH, None, [ssl(ON_OLD), pods({})], None),
+    "a swap, once all pods trust both": ({}, NEW, rolled(STAGE_1), None),
+    "a swap to a CA that is not trusted": ({}, NEW, rolled(ON_OLD), "would not trust each other"),
+    "trust and swap in one step": (BOTH, NEW, rolled(ON_OLD), "would not trust each other"),
+    "swap and drop in one step": (ONLY_NEW, NEW, rolled(STAGE_1), "would not trust each other"),
+    "a swap before the template changed": ({}, NEW, [ssl(STAGE_1), pods(ON_OLD)], "not finished rolling"),
+    "a swap before the controller saw it": ({}, NEW, rolled(STAGE_1, observedGeneration=0), "not finished rolling"),
+    "a swap before all pods are new": ({}, NEW, rolled(STAGE_1, updatedReplicas=2), "not finished rolling"),
+    "a swap before all pods are ready": ({}, NEW, rolled(STAGE_1, readyReplicas=2), "not finished rolling"),
+    "a swap while the StatefulSet is gone": ({}, NEW, [ssl(STAGE_1), VOLUME_LEFT], "not finished rolling"),
+    "a drop, once all pods have swapped": (ONLY_NEW, None, rolled(STAGE_2), None),
+    "a drop before that": (ONLY_NEW, None, [ssl(STAGE_2), pods(STAGE_1)], "not finished rolling"),
+    "a drop of the CA in use": (ONLY_NEW, None, rolled(STAGE_1), "would not trust each other"),
+    "a Secret without our label": ({}, OLD, [ssl(ON_OLD, labels={})], "is not ours"),
+    "a certificate applied over ours": (BOTH, None, [ssl(FOREIGN)], "is not ours"),
+    "cert-manager took it": ({}, OLD, [ssl(ON_OLD, annotations={"cert-manager.io/certificate-name": "c"})], "not ours"),
+    "the operator took it": ({}, OLD, [ssl(ON_OLD, ownerReferences=OF_THE_CLUSTER)], "is not ours"),
+    "a supplier targets it": (
+        {},
+        OLD,
+        [ssl(ON_OLD), other(EXTERNAL_SECRET, external_secret("mdb-ssl"))],
+        "written by ExternalSecret/it",
+    ),
+    "another cluster names it": ({}, OLD, [ssl(ON_OLD), COPY], "SharedTlsSecret"),
+    "another cluster's members use it": (
+        {},
+        OLD,
+        [ssl(ON_OLD), cluster({"secrets": {"sslInternal": "mdb-ssl"}}, name="copy")],
+        "SharedTlsSecret",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_a_change_to_the_ssl_secret(case):
+    data, signer, objects, words = CHANGES[case]
+    snapshot = snapshot_of(cluster(), CA, *objects)
+    write = WriteSecret(Use.TLS, "mdb-ssl", snapshot.secret("mdb-ssl"), data, "", recipe=signer and leaf(signer))
+    assert_refused(refusal(snapshot, write), words)
+
+
+def recorded(issuer="", trusted=(OLD,), generations=None):
+    trust = {"serials": [serial(each.certificate) for each in trusted], "generations": generations or {}}
+    state = {"v": 1, "status": "Ready", "since": "2026-01-01T00:00:00Z", "uid": "uid-mdb", "podsTrust": trust}
+    return cluster(asks={"tls-issuer": issuer, "state.tls": json.dumps(state)})
+
+
+DECLARED, SEEN, RUNNING = cluster(asks={"tls-issuer": "builtin"}), {"mdb-rs0": 1}, pods(ON_OLD)
+FIRST_ISSUES = {
+    "a new cluster": ([], None),
+    "the pods were seen to trust this CA": ([recorded(generations=SEEN), RUNNING], None),
+    "nothing was recorded": ([RUNNING], "not known to trust"),
+    "nothing was recorded, but a person names the CA": ([DECLARED, RUNNING], None),
+    "the pods ran on another certificate": ([recorded("builtin", (), SEEN), RUNNING], "not known to trust"),
+    "the pods trust another CA of ours": ([recorded("builtin", (NEW,), SEEN), RUNNING], "not known to trust"),
+    "the pods changed since": ([recorded("builtin", generations=SEEN), pods(FOREIGN, 2)], "not known to trust"),
+    "the pods came later": ([recorded(), RUNNING], "not known to trust"),
+    "the pods have a member certificate": (
+        [DECLARED, pods(FOREIGN, annotations={SSL_INTERNAL_HASH: "x"})],
+        "not known to trust",
+    ),
+    "paused, and not asked": ([pods(FOREIGN, replicas=0)], "clients may trust only the old CA"),
+    "paused, and asked": ([recorded("builtin", ()), pods(FOREIGN, replicas=0)], None),
+    "ssl-internal exists": ([secret("mdb-ssl-internal", FOREIGN)], "mdb-ssl-internal exists"),
+    "a Certificate targets it": ([other(CERTIFICATE, {"secretName": "mdb-ssl"})], "Certificate it targets it"),
+    "a supplier will deliver it": ([other(EXTERNAL_SECRET, external_secret("mdb-ssl"))], "written by ExternalSecret"),
+    "another cluster names it": ([COPY], "SharedTlsSecret"),
+}
+
+
+@pytest.mark.parametrize("case", FIRST_ISSUES)
+def test_creating_the_ssl_secret(case):
+    objects, words = FIRST_ISSUES[case]
+    write = WriteSecret(Use.TLS, "mdb-ssl", None, {"ca.crt": OLD.certificate_pem}, "", recipe=leaf(OLD))
+    assert_refused(refusal(snapshot_of(cluster(), CA, *objects), write), words)
+
+
+CA_WRITES = {
+    "a first CA": ({}, [], None),
+    "a first CA under running pods": ({}, [DECLARED, RUNNING], "not known to trust"),
+    "a CA for a certificate that cannot be issued": (
+        {},
+        [other(EXTERNAL_SECRET, external_secret("mdb-ssl"))],
+        "Secret mdb-ssl is written by",
+    ),
+    "a successor, at any time": ({}, [CA, ssl(ON_OLD), pods({})], None),
+    "a successor for a Secret that a supplier targets": (
+        {},
+        [CA, ssl(ON_OLD), other(EXTERNAL_SECRET, external_secret("mdb-ssl"))],
+        "Secret mdb-ssl is written by",
+    ),
+    "a CA Secret that a supplier targets": (
+        {},
+        [CA, ssl(ON_OLD), other(EXTERNAL_SECRET, external_secret("mdb-reconciler-ca"))],
+        "Secret mdb-reconciler-ca is written by",
+    ),
+    "a new signer, once the pods trust it": (entries("ca", NEW), [CA, *rolled(STAGE_1)], None),
+    "a new signer before that": (entries("ca", NEW), [CA, *rolled(STAGE_1, readyReplicas=2)], "not finished rolling"),
+}
+
+
+@pytest.mark.parametrize("case", CA_WRITES)
+def test_a_write_to_our_ca(case):
+    data, objects, words = CA_WRITES[case]
+    snapshot, name = snapshot_of(cluster(), *objects), "mdb-reconciler-ca"
+    recipe = None if data else NewAuthority("next", "mdb")
+    assert_refused(
+        refusal(snapshot, WriteSecret(Use.OUR_CA, name, snapshot.secret(name), data, "", recipe=recipe)), words
+    )
+
+
+def request(issuer, labels=OURS):
+    return other(CERTIFICATE, {"secretName": "mdb-ssl", "issuerRef": {"kind": "Issuer", "name": issuer}}, labels=labels)
+
+
+def signed_by(issuer):
+    annotations = {"cert-manager.io/issuer-kind": "Issuer", "cert-manager.io/issuer-name": issuer}
+    return ssl(FOREIGN, labels={}, annotations=annotations)
+
+
+CERTIFICATES = {
+    "for a new cluster": ([], None),
+    "under running pods": ([RUNNING], "not known to trust"),
+    "over another certificate": ([signed_by("other")], "is not ours"),
+    "for a Secret that only lost its Certificate": ([signed_by("team"), RUNNING], None),
+    "the same issuer": ([request("team"), signed_by("team"), RUNNING], None),
+    "another issuer before any was issued": ([request("other")], None),
+    "another issuer": ([request("other"), signed_by("other")], "would swap the CA in one step"),
+    "another issuer while the Secret is gone": ([request("other"), RUNNING], "would swap the CA in one step"),
+    "someone else's Certificate": ([request("team", labels={})], "Certificate it is not ours"),
+    "another cluster names the Secret": ([COPY], "SharedTlsSecret"),
+}
+
+
+@pytest.mark.parametrize("case", CERTIFICATES)
+def test_a_certificate_for_issuer_team(case):
+    objects, words = CERTIFICATES[case]
+    snapshot = snapshot_of(cluster(asks={"tls-issuer": "Issuer/team"}), *objects)
+    write = WriteCertificate(request("team")[1], snapshot.certificate_for("mdb-ssl"), "")
+    assert_refused(refusal(snapshot, write), words)

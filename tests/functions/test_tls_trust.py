@@ -1,0 +1,149 @@
+"""Our CA beside copies, restores and deletions: the pods never meet a CA that they do not trust."""
+
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, PREFIX, SECRET
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.samples import external_secret, leaf_of, tls_data
+
+CA = "mdb-reconciler-ca"
+
+
+@pytest.fixture
+def issued(world, operator):
+    world.create_cluster(asks={"tls-issuer": "builtin"})
+    world.reconcile()
+    operator.reconcile(world.cluster())
+    world.roll()
+    world.reconcile()
+    return world
+
+
+def trusted(world):
+    return pki.load_certificates(world.data("mdb-ssl")["ca.crt"])
+
+
+def settle(world, by=None):
+    """Rolls the pods after each change, and sees that those on the Secret before can talk to those on this one."""
+    for _ in range(8):
+        before = world.secret("mdb-ssl")
+        (by or world.reconcile)()
+        after = world.secret("mdb-ssl")
+        for one, other in ((before, after), (after, before)):
+            assert pki.chain_to([leaf_of(one)], pki.load_certificates(other.data["ca.crt"]))
+        world.roll()
+    assert after.data == before.data
+
+
+def restore(world, saved):
+    world.delete(SECRET, saved.name)
+    world.put_secret(saved.name, saved.data, labels=saved.labels, annotations=saved.annotations)
+
+
+@pytest.mark.parametrize("issuer", ["builtin", "Issuer/team"])
+def test_a_copy_of_the_cluster_that_keeps_its_ssl_secret_is_reported_and_nothing_is_written(issued, issuer):
+    issued.create(ISSUER, "team", {"selfSigned": {}})
+    before = issued.secrets()
+    issued.create_cluster({"secrets": {"ssl": "mdb-ssl"}}, {"tls-issuer": issuer}, "copy")
+    for name in ("copy", "mdb", "copy"):
+        issued.reconcile(name)
+    issued.cli("fix", "copy", "--yes")
+    assert (issued.secrets(), list(issued.kube.each(CERTIFICATE, issued.name))) == (before, [])
+    assert ["SharedTlsSecret" in issued.found(name) for name in ("mdb", "copy")] == [True, True]
+
+
+@pytest.mark.parametrize("issuer", [None, "builtin"])
+@pytest.mark.parametrize("watched", [True, False], ids=["we saw it", "we were down"])
+def test_a_cluster_that_moved_to_its_own_certificate_does_not_get_ours_back(issued, issuer, watched):
+    issued.annotate({"mode": "auto", "tls-issuer": issuer})
+    issued.delete(SECRET, "mdb-ssl")
+    issued.put_secret("mdb-ssl", tls_data())
+    issued.roll()
+    if watched:
+        issued.reconcile()
+    issued.delete(SECRET, "mdb-ssl")
+    issued.reconcile()
+    issued.cli("fix", "mdb", "--yes")
+    assert issued.secret("mdb-ssl") is None
+
+
+def test_in_auto_our_own_comes_back(issued):
+    before = trusted(issued)
+    issued.annotate({"mode": "auto", "tls-issuer": None})
+    issued.delete(SECRET, "mdb-ssl")
+    issued.reconcile()
+    assert trusted(issued) == before
+
+
+def test_a_certificate_that_was_applied_over_ours_is_the_users(issued):
+    issued.annotate({"mode": "auto", "tls-issuer": None})
+    issued.put_secret("mdb-ssl", own := tls_data())
+    settle(issued)
+    assert issued.data("mdb-ssl") == own
+
+
+@pytest.mark.parametrize("owner", ["a mark", "a supplier"])
+def test_a_certificate_that_another_controller_writes_is_not_renewed(issued, owner):
+    if owner == "a mark":
+        issued.put_secret("mdb-ssl", {}, annotations={"cert-manager.io/certificate-name": "theirs"})
+    else:
+        issued.create(EXTERNAL_SECRET, "theirs", external_secret("mdb-ssl"))
+    before = issued.secrets()
+    issued.reconcile(later=timedelta(days=300))
+    assert issued.secrets() == before
+
+
+@pytest.mark.parametrize("moment", ["after a rotation", "in its first stage", "with no note on the ssl Secret"])
+def test_restoring_an_older_ca_secret_ends_with_one_trusted_ca_and_keeps_the_users_own(issued, moment):
+    saved, clients_ca = issued.secret(CA), tls_data()["ca.crt"]
+    issued.put_secret("mdb-ssl", {"ca.crt": issued.data("mdb-ssl")["ca.crt"] + clients_ca})
+    issued.annotate({"rotate-ca": "once"})
+    if moment == "in its first stage":
+        issued.reconcile()
+    else:
+        settle(issued)
+    if moment == "with no note on the ssl Secret":
+        issued.put_secret("mdb-ssl", {}, annotations={PREFIX + "authorities": None})
+    restore(issued, saved)
+    settle(issued)
+    assert set(trusted(issued)) == set(pki.load_certificates(issued.data(CA)["ca.crt"] + clients_ca))
+
+
+@pytest.mark.parametrize("by", ["the function", "fix"])
+def test_deleting_the_ca_beside_an_old_request_starts_nothing_and_a_new_request_does(issued, by):
+    act = issued.reconcile if by == "the function" else lambda: issued.cli("fix", "mdb", "--yes")
+    issued.annotate({"rotate-ca": "old"})
+    settle(issued, act)
+    issued.delete(SECRET, CA)
+    before, (old,) = issued.secrets(), trusted(issued)
+    settle(issued, act)
+    assert issued.secrets() == before
+    issued.annotate({"rotate-ca": "new"})
+    settle(issued, act)
+    assert (len(trusted(issued)), old in trusted(issued)) == (1, False)
+
+
+def test_an_address_with_a_zone_is_refused_and_costs_no_name(issued):
+    issued.annotate({"tls-extra-names": "db.example.test"})
+    issued.reconcile()
+    before = issued.secret("mdb-ssl")
+    issued.annotate({"tls-extra-names": "db.example.test, fe80::1%eth0"})
+    issued.reconcile()
+    assert (issued.secret("mdb-ssl").version, "AnnotationInvalid" in issued.found()) == (before.version, True)
+    issued.reconcile(later=timedelta(days=300))
+    assert issued.secret("mdb-ssl").version != before.version
+    assert "db.example.test" in pki.names_of(leaf_of(issued.secret("mdb-ssl")))
+
+
+def test_another_issuer_is_refused_once_a_certificate_was_issued(world):
+    world.create_cluster(asks={"tls-issuer": "ClusterIssuer/first"})
+    world.reconcile()
+    world.put_secret("mdb-ssl", tls_data())
+    world.annotate({"tls-issuer": "ClusterIssuer/second"})
+    world.reconcile()
+    (certificate,) = world.kube.each(CERTIFICATE, world.name)
+    assert certificate["spec"]["issuerRef"]["name"] == "first"
+    assert "swap the CA in one step" in world.found()["CertificateNotIssued"]
