@@ -167,4 +167,4 @@ def test_a_supplier_is_ok_only_once_it_reports_a_delivery(world, operator):
         conditions = [{"type": "Ready", "status": status}]
         world.kube.patch(EXTERNAL_SECRET, world.name, "supply", {"status": {"conditions": conditions}}, "status")
         marks.append(world.report().marks["supplier"])
-    assert marks == ["?", "ok", "BROKEN"]
+    assert (marks, world.report().status) == (["?", "ok", "BROKEN"], "Waiting")

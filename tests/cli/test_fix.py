@@ -86,7 +86,7 @@ def test_killed_after_its_last_write_it_wakes_the_operator_on_a_second_run(world
     proxy.intercept = lambda method, path: (500, {}) if method == "PATCH" and CLUSTER.plural in path else None
     assert world.cli("fix", "mdb", "--yes", kubeconfig=proxy.kubeconfig).exit_code == 2
     assert world.secret("mdb-ssl")
-    assert world.cli("fix", "mdb", "--dry-run").exit_code == 0
+    assert [world.cli("fix", "mdb", *flags).exit_code for flags in ([], ["--dry-run", "--yes"])] == [0, 0]
     assert not world.cluster().annotation("woken-at")
     assert world.cli("fix", "mdb", "--yes").exit_code == 0
     assert world.cluster().annotation("woken-at")

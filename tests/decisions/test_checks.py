@@ -234,3 +234,11 @@ def test_a_forbidden_kind_of_supplier_is_no_finding_and_hides_no_other_kind():
 @pytest.mark.parametrize("function", FUNCTION_NAMES)
 def test_with_no_secret_readable_no_function_is_ready(function):
     assert decision_of(function, snapshot_of(cluster(PMM2), USERS, forbidden=[SECRET])).status == "Unknown"
+
+
+def test_a_refusal_that_no_longer_stands_is_not_kept_for_another_checks_failure():
+    snapshot = snapshot_of(cluster(asks={"generate": "users"}), VOLUME_LEFT)
+    refused = decision_of("secret-wait", snapshot)
+    supplied = secret("users", users(), labels={"reconcile.external-secrets.io/managed": "true"})
+    cured = snapshot_of(with_state("secret-wait", snapshot, refused), VOLUME_LEFT, supplied, forbidden=[SEALED_SECRET])
+    assert ("GenerationRefused" in codes(refused), codes(decision_of("secret-wait", cured))) == (True, ["ReadFailed"])

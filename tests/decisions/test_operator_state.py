@@ -53,6 +53,15 @@ CASES = {
         "BROKEN",
         ["error OperatorError"],
     ),
+    "an error that only a warning touches": (
+        [
+            cluster({"imagePullSecrets": [{"name": "pull"}]}, state="error", message='secrets "pull" not found'),
+            *SECRETS,
+        ],
+        "Blocked",
+        "BROKEN",
+        ["error OperatorError"],
+    ),
     "an error that names a similar Secret": (
         [cluster(state="error", message='secrets "users-2" not found; reconcile users')],
         "Blocked",

@@ -24,7 +24,7 @@ from tests.support.memory import (
     snapshot_of,
     with_state,
 )
-from tests.support.samples import users
+from tests.support.samples import PMM2, users
 
 LOGIN = {"probes": ("login",)}
 SECRETS = [secret("users", users()), internal(users())]
@@ -154,6 +154,7 @@ ROLES = [{"name": "read", "db": "shop"}]
 APP = {"name": "app", "db": "shop", "roles": ROLES, "passwordSecretRef": {"name": "app"}}
 SHARDING = {"enabled": True, "configsvrReplSet": {"size": 3}}
 RESTRICTED = [{"role": "read", "db": "shop", "authenticationRestrictions": [{"clientSource": ["192.0.2.1"]}]}]
+HEIR = {"role": "heir", "db": "shop", "roles": [{"role": "read", "db": "shop"}, {"role": "heir", "db": "shop"}]}
 PASSWORDS = [secret("app", {"password": b"pw"}), secret("mdb-custom-user-secret", {"made": b"generated"})]
 
 
@@ -168,6 +169,7 @@ PASSWORDS = [secret("app", {"password": b"pw"}), secret("mdb-custom-user-secret"
         ({"users": [APP | {"roles": []}]}, []),
         ({"users": [APP | {"name": "backup"}]}, []),
         ({"users": [APP], "roles": RESTRICTED}, []),
+        ({"users": [APP | {"roles": [{"name": "heir"}]}], "roles": [HEIR, *RESTRICTED]}, []),
     ],
 )
 def test_which_custom_logins_are_tried_and_where(spec, tried):
@@ -187,3 +189,34 @@ def test_the_operator_gets_time_to_set_a_custom_password(applied, seconds, statu
     cr = cluster({"users": [APP]}, state="ready")
     _, decision = after(cr, lambda request: request.login.username != b"app", password, seconds=seconds)
     assert (decision.status, codes(decision)) == (status, ["LoginRejected"])
+
+
+def test_doctor_says_when_the_function_has_stopped_proving_and_nothing_of_a_disabled_clusters_record():
+    def report(cr):
+        return diagnose(snapshot_of(*SECRETS, cr, now=NOW + timedelta(days=2), diagnose=True), WayToMongoDb())
+
+    expired = report(PROVEN)
+    assert (expired.status, [f.code.name for _, f in expired.findings]) == ("Unknown", ["ProofExpired"])
+    kind, obj = FAILED
+    annotations = obj["metadata"]["annotations"] | {"psmdb-reconciler/mode": "disabled"}
+    assert report((kind, obj | {"metadata": obj["metadata"] | {"annotations": annotations}})).findings == []
+
+
+@pytest.mark.parametrize(
+    ("function", "objects", "code"),
+    [
+        ("internal-sync", [cluster(state="ready"), secret("users", users())], "LoginUnverified"),
+        (
+            "pmm-enable",
+            [
+                cluster({"pmm": PMM2["pmm"] | {"serverHost": "https://pmm/"}}),
+                secret("users", with_key := users(PMM_SERVER_API_KEY=b"key")),
+                internal(with_key),
+            ],
+            "PmmUnverified",
+        ),
+    ],
+)
+def test_a_probe_that_is_on_and_cannot_be_made_is_unknown(function, objects, code):
+    decision = decision_of(function, snapshot_of(*objects, settings={"probes": ("login", "pmm")}))
+    assert (decision.status, codes(decision)) == ("Unknown", [code])

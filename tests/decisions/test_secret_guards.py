@@ -81,6 +81,9 @@ USERS_WRITES = {
     "a sharer is not ready": (NEW, [peer({"unmanaged": True}, state="error")], "until peer is ready"),
     "a restore runs": (NEW, [RESTORING], "Restore/it has finished"),
     "a backup runs": (NEW, [BACKING_UP], "Backup/it has finished"),
+    "it was deleted, and returns as it was": (OLD, [named("absent", state="error"), VOLUME_LEFT, BACKING_UP], None),
+    "it was deleted, and returns changed": (NEW, [named("absent", state="error"), VOLUME_LEFT], None),
+    "and does so during a backup": (NEW, [named("absent", state="error"), VOLUME_LEFT, BACKING_UP], "has finished"),
     "a backup runs, and no password changes": (PMM_KEY, [BACKING_UP], None),
     "another cluster's backup runs": (NEW, [other(BACKUP, {"clusterName": "peer"}, {"state": "running"})], None),
 }

@@ -1,6 +1,6 @@
 """Our CA beside copies, restores and deletions: the pods never meet a CA that they do not trust."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -147,3 +147,19 @@ def test_another_issuer_is_refused_once_a_certificate_was_issued(world):
     (certificate,) = world.kube.each(CERTIFICATE, world.name)
     assert certificate["spec"]["issuerRef"]["name"] == "first"
     assert "swap the CA in one step" in world.found()["CertificateNotIssued"]
+
+
+def test_restoring_an_older_ca_secret_does_not_make_an_answered_request_new(issued):
+    saved, before = issued.secret(CA), trusted(issued)
+    issued.annotate({"rotate-ca": "once"})
+    settle(issued)
+    restore(issued, saved)
+    settle(issued)
+    assert trusted(issued) == before
+
+
+def test_a_ca_of_ours_that_nothing_accounts_for_is_named_and_left(issued):
+    unknown = pki.new_authority("mdb", datetime.now(UTC))
+    issued.put_secret("mdb-ssl", {"ca.crt": issued.data("mdb-ssl")["ca.crt"] + unknown.certificate_pem})
+    settle(issued)
+    assert (unknown.certificate in trusted(issued), "LeftoverCa" in issued.found()) == (True, True)

@@ -242,3 +242,10 @@ def test_many_changes_in_the_store_are_not_taken_for_a_fight(world, store):
         store.put(as_text(users(tag)))
         store.sweep()
         assert world.data("users") == users(tag)
+
+
+def test_a_path_that_is_now_allowed_is_no_longer_said_not_to_be(world, in_vault):
+    in_vault.sweep(allowed_store_paths=())
+    assert "StoreNotAllowed" in world.doctor()
+    in_vault.sweep()
+    assert {code for code in world.found() if code.startswith("Store")} == {"StoreUnavailable"}

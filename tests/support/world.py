@@ -114,9 +114,11 @@ class World(Tenant):
     def add_restore(self, state):
         self.create(RESTORE, "restore", {"clusterName": "mdb", "backupName": "nightly"}, {"state": state})
 
-    def roll(self, updated=3):
+    def roll(self, updated=3, name="mdb"):
         """Stands in for the StatefulSet controller: this many pods run with the current ssl Secret."""
-        template = {"metadata": {"annotations": {SSL_HASH: ssl_hash(self.data("mdb-ssl"))}}}
-        rolled = self.kube.patch(STATEFUL_SET, self.name, "mdb-rs0", {"spec": {"template": template}})
+        template = {"metadata": {"annotations": {SSL_HASH: ssl_hash(self.data(self.cluster(name).ssl_secret))}}}
+        rolled = self.kube.patch(STATEFUL_SET, self.name, f"{name}-rs0", {"spec": {"template": template}})
         status = {"observedGeneration": rolled["metadata"]["generation"], "replicas": 3, "readyReplicas": 3}
-        self.kube.patch(STATEFUL_SET, self.name, "mdb-rs0", {"status": status | {"updatedReplicas": updated}}, "status")
+        self.kube.patch(
+            STATEFUL_SET, self.name, f"{name}-rs0", {"status": status | {"updatedReplicas": updated}}, "status"
+        )

@@ -86,3 +86,21 @@ def test_one_broken_cluster_does_not_stop_a_sweep(world, proxy):
     with pytest.raises(Failure):
         handle(world.reconciler(kubeconfig=proxy.kubeconfig), Sweep())
     assert [world.status("tls", name) for name in "abc"] == [None, "Ready", "Ready"]
+
+
+def test_nor_does_one_that_crashes_outside_its_checks(world, monkeypatch):
+    def finding(snapshot, findings):
+        assert snapshot.cluster.name != "a"
+
+    for name in "abc":
+        world.create_cluster({"secrets": {"users": name}}, name=name)
+        world.reconcile(name)
+    monkeypatch.setattr("psmdb_reconciler.engine.results.operator_finding", finding)
+    reconciler = world.reconciler()
+    with pytest.raises(AssertionError):
+        handle(reconciler, Sweep())
+    assert {name: result.status for _, name, result in reconciler.results.rows()} == {
+        "a": "Unknown",
+        "b": "Waiting",
+        "c": "Waiting",
+    }

@@ -48,10 +48,7 @@ def fix(**given: Any) -> None:
         _say_who_renews(repairer.look(), plan.actions)
         plan = replace(repairer, minting=None).plan()
     elif not given["dry_run"] and not repairer.look().cluster.ready:
-        # A run that was cut off after its last write has not done this yet.
-        with suppress(Forbidden):
-            repairer.wake_operator()
-            click.echo("The cluster is not ready, so the operator was woken.")
+        _offer_to_wake(repairer, given["yes"])
     left = [
         finding for finding in plan.remaining if finding.severity == Severity.ERROR or finding.status == Status.UNKNOWN
     ]
@@ -60,6 +57,14 @@ def fix(**given: Any) -> None:
         for finding in most_severe_first(left):
             print_finding(finding)
         sys.exit(1 if any(finding.severity == Severity.ERROR for finding in left) else 2)
+
+
+def _offer_to_wake(repairer: Repairer, yes: bool) -> None:
+    """A run that was cut off after its last write has not done this yet."""
+    if yes or (sys.stdin.isatty() and click.confirm("The cluster is not ready. Wake the operator?")):
+        with suppress(Forbidden):
+            repairer.wake_operator()
+            click.echo("The cluster is not ready, so the operator was woken.")
 
 
 def _minting(given: dict[str, Any]) -> Minting | None:

@@ -9,7 +9,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR, WriteCount
 
 _LIMIT = 3
-_REPEAT_WITHIN = timedelta(minutes=10)
+# Longer than the hourly interval of most controllers that might undo a write.
+_REPEAT_WITHIN = timedelta(minutes=90)
 _REMEMBERED = 6
 
 
@@ -57,4 +58,6 @@ class Brake:
 def _key(snapshot: Snapshot, action: Repair) -> str:
     """The same for two writes only if nothing was asked for anew between them. No secret value goes into it."""
     source = action.source_version if isinstance(action, WriteSecret) else ""
-    return hashlib.sha256(ascii((snapshot.request, action.ref, action.reason, source)).encode()).hexdigest()[:12]
+    return hashlib.sha256(
+        ascii((snapshot.request, action.ref, action.reason, action.restarts, source)).encode()
+    ).hexdigest()[:12]

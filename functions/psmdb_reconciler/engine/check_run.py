@@ -9,7 +9,7 @@ from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.proofs import Proof, Result, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import EXECUTOR, Notes, State
+from psmdb_reconciler.model.state import Notes, State
 
 FAILURES = (Code.ReadFailed, Code.InternalError)
 
@@ -55,7 +55,7 @@ class CheckRun:
             elif isinstance(outcome, Probe):
                 raise TypeError("a check that probes names its kind of probe, and yields the Probe alone")
             elif finding := refusal(self.snapshot, outcome):
-                decision.findings.append(replace(finding, link=check.link, check=EXECUTOR))
+                decision.findings.append(replace(finding, link=check.link, check=check.name, refusal=True))
             else:
                 decision.actions.append(outcome)
         return decision

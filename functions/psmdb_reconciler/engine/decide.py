@@ -47,7 +47,7 @@ def _failure(function: Function, run: CheckRun, error: Exception) -> Finding:
 
 
 def _keep_unattributed(decision: Decision, previous: State, failed: Check) -> None:
-    """Notes, refused writes and the first release's findings name no check, so any may be the failed one's."""
+    """Notes, failed writes and the first release's findings name no check, so any may be the failed one's."""
     decision.notes.insert(0, previous)
     found = {(finding.code, finding.object) for finding in decision.findings}
     for finding in (*previous.findings_of(None), *previous.findings_of(EXECUTOR)):

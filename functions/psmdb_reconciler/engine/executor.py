@@ -10,6 +10,7 @@ from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.engine.source import LiveSource
+from psmdb_reconciler.engine.state_brake import StateBrake
 from psmdb_reconciler.engine.state_patch import forget_patch, state_patch
 from psmdb_reconciler.model.actions import (
     Action,
@@ -45,7 +46,7 @@ class Stopped(GiveUp):
 class Executor:
     def __init__(self, kube: Kube, way: WayToMongoDb) -> None:
         self._kube, self._way = kube, way
-        self.brake = Brake()
+        self.brake, self.state_brake = Brake(), StateBrake()
 
     def repair(self, snapshot: Snapshot, function: str, action: Repair) -> None:
         """For a function, which unlike a person may ask for the same write without end."""
@@ -114,8 +115,9 @@ class Executor:
     def _write_states(self, snapshot: Snapshot, action: WriteStates) -> None:
         cluster = snapshot.cluster
         self._kube.patch(CLUSTER, cluster.namespace, cluster.name, state_patch(cluster, action.states))
-        for function in action.states:
+        for function, state in action.states.items():
             self.brake.saved(snapshot, function)
+            self.state_brake.count(snapshot, function, state)
         for announcement in action.announcements:
             self._record_event(cluster, *announcement)
 

@@ -1,16 +1,19 @@
 """When a probe's recorded proof still stands, when to probe again, and what to record then."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from psmdb_reconciler.engine.check_run import CheckRun
 from psmdb_reconciler.model.decision import Decision, Probe
 from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Severity, Status
+from psmdb_reconciler.model.findings import Code, Severity, Status, unknown
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.proofs import Proof, Verdict, next_recheck
 
 _CLOCK_SKEW = timedelta(minutes=5)
+# Several of the slowest transport's sweeps.
+_OVERDUE = timedelta(minutes=15)
 
 
 def with_probe(run: CheckRun) -> Decision:
@@ -30,7 +33,7 @@ def with_probe(run: CheckRun) -> Decision:
 def without_probe(run: CheckRun) -> Decision:
     """A function then rests on the Secrets alone. doctor passes on what the installed function found."""
     untried = Decision(proofs=[run.proof(Verdict.UNTRIED)])
-    if not run.snapshot.diagnose:
+    if not run.snapshot.diagnose or run.snapshot.mode == "disabled":
         return untried
     untried.findings = run.earlier_findings(dated=True)
     if (earlier := run.earlier_proof) is None:
@@ -40,6 +43,9 @@ def without_probe(run: CheckRun) -> Decision:
             probe = next(iter(run.check.run(run.snapshot)), None)
             if isinstance(probe, Probe) and probe.basis == earlier.basis and run.snapshot.now < earlier.expires:
                 return Decision(untried.findings, [earlier.model_copy(update={"detail": probe.proves})])
+    if earlier.verdict == Verdict.PASSED and earlier.expires and run.snapshot.now > earlier.expires + _OVERDUE:
+        finding = unknown(Code.ProofExpired, run.snapshot.cluster.ref, f"The proof of {earlier.link} was not renewed.")
+        untried.findings += run.collect([replace(finding, recorded_at=earlier.at)]).findings
     untried.proofs = [run.proof(Verdict.UNTRIED, expires=earlier.expires, last_passed=_last_passed(earlier))]
     return untried
 
@@ -82,7 +88,7 @@ def _judged(run: CheckRun, probe: Probe) -> Decision:
         return Decision(requests=decision.requests)
     verdict = _verdict(decision)
     # A write that is still wanted must be decided afresh, so it leaves nothing to repeat.
-    wants_write = decision.actions or any(finding.check != run.check.name for finding in decision.findings)
+    wants_write = decision.actions or any(finding.refusal for finding in decision.findings)
     basis = "" if wants_write else probe.basis
     if verdict == Verdict.UNREACHED:
         _keep_faults(run, decision)
@@ -114,7 +120,8 @@ def _verdict(decision: Decision) -> Verdict:
 
 def _keep_faults(run: CheckRun, decision: Decision) -> None:
     """Only an answer ends a known fault."""
-    decision.findings += [each for each in run.earlier_findings(dated=True) if each.severity == Severity.ERROR]
+    earlier = run.earlier_findings(dated=True) if run.earlier_proof else []
+    decision.findings += [each for each in earlier if each.severity == Severity.ERROR and not each.refusal]
 
 
 def _last_passed(proof: Proof) -> datetime | None:

@@ -18,8 +18,8 @@ from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters
 from psmdb_reconciler.model.actions import WriteStates
 from psmdb_reconciler.model.decision import Decision, Function
-from psmdb_reconciler.model.errors import GiveUp, Reread, Retry
-from psmdb_reconciler.model.findings import Code, Status, blocked
+from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry
+from psmdb_reconciler.model.findings import Code, Status, blocked, warning
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
@@ -100,12 +100,22 @@ class Reconciler:
         for cluster in clusters:
             if (snapshot := self._snapshot(view, cluster.name, Probing.POLL if poll else Probing.WHEN_DUE)) is None:
                 continue
-            decisions = {function.name: decide(function, snapshot) for function in self.functions}
-            states = self._next_states(snapshot, decisions)
-            if any(each.actions or each.requests for each in decisions.values()) or _changed(snapshot, states):
+            try:
+                settled = self._is_settled(snapshot)
+            except Failure:
+                raise
+            except Exception:
+                settled = False  # Its own pass fails, and logs why, without ending the sweep.
+            if not settled:
                 yield cluster.name
-            else:
-                self._post(snapshot, decisions, states)
+
+    def _is_settled(self, snapshot: Snapshot) -> bool:
+        decisions = {function.name: decide(function, snapshot) for function in self.functions}
+        states = self._next_states(snapshot, decisions)
+        if any(each.actions or each.requests for each in decisions.values()) or _changed(snapshot, states):
+            return False
+        self._post(snapshot, decisions, states)
+        return True
 
     def refresh(self, namespace: str, hint: StoreChanged) -> None:
         """Has suppliers read a changed key now. Raises Failure where the hint should come again."""
@@ -143,6 +153,11 @@ class Reconciler:
         """Returns whether it wrote."""
         states = self._next_states(snapshot, decisions)
         changed = _changed(snapshot, states)
+        if held := [
+            name for name, state in changed.items() if self._holds_state(snapshot, name, state, decisions[name])
+        ]:
+            states = self._next_states(snapshot, decisions)
+            changed = {name: state for name, state in changed.items() if name not in held}
         writes = bool(changed) and not self.settings.read_only
         try:
             if writes:
@@ -156,6 +171,19 @@ class Reconciler:
             _log_change(snapshot, function, state, decisions[function])
         self._post(snapshot, decisions, states)
         return writes
+
+    def _holds_state(self, snapshot: Snapshot, function: str, state: State, decision: Decision) -> bool:
+        """The finding that it adds can reach only the log and the metrics."""
+        if (until := self._executor.state_brake.paused_until(snapshot, function, state)) is None:
+            return False
+        cluster, message = (
+            snapshot.cluster,
+            "Another installation keeps replacing this state, so it is left for a minute.",
+        )
+        log(message, logging.WARNING, namespace=cluster.namespace, cluster=cluster.name, function=function)
+        decision.findings.append(warning(Code.WriteNotConverging, cluster.ref, message))
+        decision.call_at.append(until)
+        return True
 
     def _post(self, snapshot: Snapshot, decisions: Decisions, states: dict[str, State]) -> None:
         self.results.post(snapshot, decisions, states)

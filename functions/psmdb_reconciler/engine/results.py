@@ -7,7 +7,7 @@ from datetime import datetime
 
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.findings import Finding, Link, Status, worst
+from psmdb_reconciler.model.findings import Finding, Link, Status, cluster_status, worst
 from psmdb_reconciler.model.health import Mark, health_of
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -44,8 +44,9 @@ class LastResults:
         proofs = [proof for decision in decisions.values() for proof in decision.proofs]
         # Where each function has a process of its own, the others speak through their annotations.
         others = [state for name in FUNCTION_NAMES if name not in states and (state := snapshot.recorded(name))]
-        operator = operator_finding(snapshot, findings + [each for state in others for each in state.all_findings()])
-        statuses = [each.status for each in (*states.values(), *others)] + ([operator.status] if operator else [])
+        everyones = findings + [each for state in others for each in state.all_findings()]
+        operator = operator_finding(snapshot, everyones)
+        statuses = [cluster_status(everyones), *(each.status for each in (*others, operator) if each)]
         proven_at, earlier = {}, self.of(cluster).proven_at
         for link in {each.link for each in findings if each.link} | {each.link for each in proofs}:
             health = health_of(link, findings, proofs, snapshot.now)

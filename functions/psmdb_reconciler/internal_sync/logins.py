@@ -30,6 +30,11 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
         yield untried(f"logins were not tried: {reason}")
     elif internal is None:
         yield untried("logins were not tried: there is no internal Secret")
+        if cluster.ready or snapshot.stateful_sets:
+            message = f"Logins were not tried: Secret {cluster.internal_secret} does not exist."
+            yield unknown(
+                Code.LoginUnverified, cluster.ref, message, command=snapshot.our_command("recover", "--dry-run")
+            )
     else:
         # While the cluster is not ready, the users Secret and the mode settle whether there is a repair.
         basis = [basis_of(internal), last_restore(snapshot), *(each.name for each in cluster.replica_sets)]

@@ -93,10 +93,12 @@ class Code(Enum):
     CertificateExpired = "Connections that verify it fail."
     CertificateNotIssued = "The certificate that was asked for is not being provided."
     CaRotationInProgress = "Each stage restarts the pods, and the next waits for that."
+    LeftoverCa = "Whoever holds that CA's key can log in as a member."
     CaFormattingDiffers = "The operator compares bytes, so it deletes the certificate again and again."
     LeftoverOldSecret = "The operator's next certificate change fails on it, or restarts the pods without end."
     OperatorError = "While its passes fail, the operator starts, repairs and rotates nothing."
     OperatorNotReady = "Until the cluster is ready, the operator rotates no password and takes no backup."
+    ProofExpired = "The function has stopped checking this link, so nothing would notice a fault."
     ReadFailed = "What could not be read could not be checked."
     WriteFailed = "The repair has not been made."
     WriteNotConverging = "Something undoes this write, or it does not cure its cause. Each one may restart pods."
@@ -115,6 +117,8 @@ class Finding:
     patch: str = ""
     link: Link | None = None
     check: str = ""
+    refusal: bool = False
+    """Whether it is a guard's reason against a write that the check asked for."""
     recorded_at: datetime | None = None
     """Set where it comes from a state annotation, and was not seen just now."""
 
@@ -162,6 +166,13 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
 
 def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=list(Status).index, default=Status.READY)
+
+
+def cluster_status(findings: Iterable[Finding]) -> Status:
+    """A function is Ready beside a failing supplier whose Secret is there. The cluster as a whole is not."""
+    return worst(
+        worst((each.status, Status.WAITING)) if each.code == Code.SecretSyncFailed else each.status for each in findings
+    )
 
 
 def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:

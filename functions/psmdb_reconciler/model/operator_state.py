@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from psmdb_reconciler.model.findings import Code, Finding, Link, Status, awaited, blocked, pending
+from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, awaited, blocked, pending
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import dig, text
@@ -51,7 +51,7 @@ def _error(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:
 
 
 def _explains(finding: Finding, said: str) -> bool:
-    if finding.status not in (Status.WAITING, Status.BLOCKED) or finding.link == Link.CUSTOM_USERS:
+    if finding.severity != Severity.ERROR or finding.link == Link.CUSTOM_USERS:
         return False
     if finding.code in _NAMING_THEIR_SECRET:
         name = re.escape(finding.object.partition("/")[2])

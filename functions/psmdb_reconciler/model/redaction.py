@@ -1,128 +1,107 @@
 """Passing on another program's message, which may quote a secret value in any encoding."""
 
 import base64
-import binascii
-import html
+import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from urllib.parse import unquote_to_bytes
+from collections.abc import Collection, Iterable
 
+from psmdb_reconciler.model.decodings import readings_of
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, TWIN
+from psmdb_reconciler.suppliers.supplier import Supplier
 
 REDACTED = "[redacted]"
 WITHHELD = "(its message is withheld, since it may quote a secret value)"
 _MAX_READ = 2000
 _MAX_SHOWN = 400
-_DECODINGS_DEEP = 3
-# This much of a value gives it away, as when a message was cut short. A shorter one must show whole.
-_FRAGMENT = 12
+# The start of a value, or this much from anywhere in it, gives it away, as when a message was cut short.
+_START, _FRAGMENT = 8, 12
+# A longer value is a file, of which a message may share a host name or a path.
+_LONGEST_PASSWORD = 200
 # A shorter value counts only as a word of its own, since it is part of many.
 _SHORT = 6
 _PUBLIC_VALUES = {user.default_name.encode() for user in SYSTEM_USERS}
-_VALUE = r"""(?:(\\*["']).*?(?<!\\)\2(?=[\s,;)\]}]|$)|\S+)"""
-# A value that was never delivered is unknown to us, so whatever is shaped like one goes too.
+_NAMED = r"""(?i)((?:password|passwd|pwd|token(?!:\s)|_token|_key|apikey)\\*["']?\s*(?:=|:(?!\s[a-z]+\s[a-z]))\s*)"""
 _SHAPES = [
     (re.compile(pattern, re.DOTALL), replacement)
     for pattern, replacement in (
         (r"-----BEGIN.*?(-----END[ A-Z]*-----|$)", REDACTED),
-        (r"""\{\s*\\*["'].*(\}|$)|\bmap\[.*(\]|$)|\[\d+( \d+){3,}\]?""", REDACTED),
+        (r"""\{\s*\\*["'].*(\}|$)|\bmap\[.*(\]|$)""", REDACTED),
+        (r"\b(?:(?:0x)?[0-9a-fA-F]{1,3}(?:, ?| )){4,}(?:0x)?[0-9a-fA-F]{1,3}\b", REDACTED),
         (r"(?<=://)\S+(?=@)", REDACTED),
-        (
-            r"""(?i)((?:password|passwd|pwd|(?:api|access|private)_?key|token(?=\S*=))\\*["']?\s*=\s*)""" + _VALUE,
-            r"\1" + REDACTED,
-        ),
-        (
-            r"""((?:_PASSWORD|_TOKEN|_KEY|(?i:password|pwd)(?=\\*["']?:\s*\\*["']))\\*["']?:\s*)""" + _VALUE,
-            r"\1" + REDACTED,
-        ),
+        (_NAMED + r"""(?:(\\*["']).*?(?<!\\)\2(?=[\s,;)\]}]|$)|\S+)""", r"\1" + REDACTED),
     )
 ]
-_RUN = re.compile(rb"[-\w+/]{4,}")
-_ESCAPE = re.compile(rb"\\(?:u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
-_LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"b": b"\b", b"f": b"\f", b"a": b"\a", b"v": b"\v"}
+_RUN = re.compile(r"[A-Za-z0-9+/]{16,}=*|[A-Za-z0-9+/]{8,}==+")
+_QUOTED = re.compile(r"""(?<!\w)(["'`])(.+?)(?<!\\)\1(?!\w)""", re.DOTALL)
+_WORD = re.compile(r"[^\s\x00-\x1f]+")
+_PLAIN = re.compile(r"([A-Z]+|[A-Z]?[a-z]+)([A-Z][a-z]{2,}|[A-Z]{2,4}$)*('[a-z]{1,2})?|[A-Z]+(_[A-Z]+)+|.{0,3}")
 
 
-def quote(snapshot: Snapshot, message: str) -> str:
+def quote(snapshot: Snapshot, message: str, supplier: Supplier | None = None) -> str:
     """The message, without the values of any Secret of this cluster."""
     try:
         secrets = [secret for name in watched_secrets(snapshot.cluster) if (secret := snapshot.secret(name))]
     except GiveUp:
         return WITHHELD
     entries = (entry for secret in secrets for entry in secret.data.items())
-    return redact(message, (value for key, value in entries if not key.endswith((".crt", TWIN))))
+    values = [value for key, value in entries if not key.endswith((".crt", TWIN))]
+    public = supplier and json.dumps([supplier.spec, supplier.ref, snapshot.cluster.namespace], ensure_ascii=False)
+    return redact(message, values, public or None)
 
 
-def redact(message: str, values: Iterable[bytes]) -> str:
-    known = {stripped for value in values if (stripped := value.strip())} - _PUBLIC_VALUES
+def redact(message: str, values: Iterable[bytes], public: str | None = None) -> str:
+    """With `public`, the message may hold values that we have never seen: only plain words, and these, stay."""
+    known = {stripped for value in values if len(stripped := value.strip()) > 1} - _PUBLIC_VALUES
     if len(message) > _MAX_READ:
         message = message[:_MAX_READ].rpartition(" ")[0]
     for value in sorted(known, key=len, reverse=True):
         if len(value) >= _SHORT:
             message = message.replace(value.decode(errors="replace"), REDACTED)
+    if _reveals(message, known):
+        # A value with a space spans words, and blanking one of them would leave the others.
+        if _reveals(message, [value for value in known if re.search(rb"\s", value)]):
+            return WITHHELD
+        message = re.sub(r"\S+", lambda word: REDACTED if _reveals(word[0], known) else word[0], message)
     for shape, replacement in _SHAPES:
         message = shape.sub(replacement, message)
-    message = re.sub(r"[A-Za-z0-9+/]{16,}={0,2}", lambda run: REDACTED if _looks_encoded(run[0]) else run[0], message)
-    if _reveals(message, known):
-        words = re.split(r"(\s+)", message)
-        if any(re.search(rb"\s", value) and _reveals(message, [value]) for value in known):
-            # It may span words, and blanking one of them would leave the others.
-            return WITHHELD
-        message = "".join(REDACTED if _reveals(word, known) else word for word in words)
+    message = _RUN.sub(lambda run: REDACTED if _looks_encoded(run[0]) else run[0], message)
+    if public is not None:
+        message = _only_plain_words(message, public)
     return WITHHELD if _reveals(message, known) else message[:_MAX_SHOWN]
 
 
 def _looks_encoded(run: str) -> bool:
     """Base64 or a random password, and not a long identifier such as PerconaServerMongoDB or a path."""
     changes = len(re.findall(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])", run))
-    return run.endswith("=") or changes * 5 > len(run)
+    return run.endswith("=") or changes * 5 > len(run) or re.fullmatch("[A-Z2-7]+", run) is not None
 
 
-def _reveals(text: str, values: Iterable[bytes]) -> bool:
-    readings = newest = {text.encode(errors="replace")}
-    for _ in range(_DECODINGS_DEEP):
-        newest = {decoded for reading in newest for decoded in _decodings(reading)} - readings
-        readings = readings | newest
-    everything = b"\0".join(readings)
+def _only_plain_words(message: str, public: str) -> str:
+    def word(match: re.Match[str]) -> str:
+        core = match[0].strip("\"'`()[]{}<>.,:;!?")
+        return match[0] if _PLAIN.fullmatch(core) or core in public else match[0].replace(core, REDACTED)
+
+    message = _QUOTED.sub(lambda quoted: quoted[0] if quoted[2] in public else REDACTED, message)
+    return _WORD.sub(word, message)
+
+
+def _reveals(text: str, values: Collection[bytes]) -> bool:
+    if not values:
+        return False
+    literal, everything = text.encode(errors="replace"), b"\0".join(readings_of(text)).lower()
     fragments = {everything[at : at + _FRAGMENT] for at in range(len(everything))}
     for value in values:
         if len(value) < _SHORT:
-            if re.search(rb"(?<![A-Za-z0-9])%s(?![A-Za-z0-9])" % re.escape(value), everything):
+            spellings = b"|".join(map(re.escape, (value, base64.b64encode(value).rstrip(b"="))))
+            if re.search(rb"(?<![A-Za-z0-9])(%s)(?![A-Za-z0-9])" % spellings, literal):
                 return True
-        elif value in everything or any(
-            value[at : at + _FRAGMENT] in fragments for at in range(min(len(value), _MAX_READ * 2) - _FRAGMENT + 1)
-        ):
+        elif (value := value.lower()) in everything:
             return True
+        elif len(value) <= _LONGEST_PASSWORD and b"\n" not in value:
+            parts = (value[at : at + _FRAGMENT] for at in range(len(value) - _FRAGMENT + 1))
+            if value[:_START] in everything or not fragments.isdisjoint(parts):
+                return True
     return False
-
-
-def _decodings(text: bytes) -> Iterator[bytes]:
-    yield unquote_to_bytes(text)
-    yield unquote_to_bytes(text.replace(b"+", b" "))
-    yield html.unescape(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    yield text.replace(b"''", b"'").replace(b"'\\''", b"'")
-    with suppress(ValueError):
-        # Through UTF-16, which joins the pairs in which JSON writes the rarer characters.
-        unescaped = _ESCAPE.sub(_unescape, text)
-        yield unescaped
-        yield unescaped.decode(errors="surrogatepass").encode("utf-16", "surrogatepass").decode("utf-16").encode()
-    runs = _RUN.findall(text)
-    # A run may begin with the end of another word, so each alignment is tried.
-    for skipped in range(4):
-        yield b"\0".join(_from_base64(run[skipped:]) for run in runs)
-    for skipped in range(2):
-        digits = (run[skipped:] for run in re.findall(rb"[0-9a-fA-F]{8,}", text))
-        yield b"\0".join(binascii.unhexlify(run[: len(run) // 2 * 2]) for run in digits)
-
-
-def _from_base64(run: bytes) -> bytes:
-    return base64.urlsafe_b64decode(run[: -1 if len(run) % 4 == 1 else None] + b"==")
-
-
-def _unescape(escape: re.Match[bytes]) -> bytes:
-    if code_point := escape[1] or escape[2]:
-        return chr(int(code_point, 16)).encode(errors="surrogatepass")
-    return bytes([int(escape[3], 16)]) if escape[3] else _LETTERS.get(escape[4], escape[4])

@@ -8,21 +8,23 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, ValidationError, model_validator
 
 from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, Status, distinct, most_severe_first
-from psmdb_reconciler.model.proofs import Proof, Record, Time
+from psmdb_reconciler.model.proofs import Proof, Record, Time, Verdict
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import PREFIX, items, text
 
 STATE_PREFIX = PREFIX + "state."
-# In place of a check's name, on a finding about a write.
+# In place of a check's name, on a finding about a write that was tried.
 EXECUTOR = "executor"
 # All of an object's annotations must fit in 256 KiB.
 _MAX_FINDINGS = 20
 _MAX_TEXT = 1000
 # The first release did not note which check made a finding. These came from its probes.
 _PROBE_OF = {
-    **dict.fromkeys(("LoginRejected", "LoginUnverified"), "login_rejected"),
-    **dict.fromkeys(("PmmCredentialRejected", "PmmUnverified"), "credential_rejected"),
-    **dict.fromkeys(("StoreNotAllowed", "StoreUnavailable", "StoreValueInvalid"), "store_differs"),
+    **dict.fromkeys(("LoginRejected", "LoginUnverified"), ("login_rejected", Link.MONGODB)),
+    **dict.fromkeys(
+        ("PmmCredentialRejected", "PmmUnverified", "PmmVersionMismatch"), ("credential_rejected", Link.PMM)
+    ),
+    **dict.fromkeys(("StoreNotAllowed", "StoreUnavailable", "StoreValueInvalid"), ("store_differs", Link.SUPPLIER)),
 }
 _UNKNOWN_CODES = ("LoginUnverified", "PmmUnverified", "StoreUnavailable", "ReadFailed", "InternalError")
 
@@ -33,6 +35,7 @@ class RecordedFinding(Record):
     object: str
     check: str | None = None
     status: Status | None = None
+    refusal: Literal[True] | None = None
     seen: Time | None = None
     """When it was last seen, once its check can no longer confirm it."""
     # Last, where the first release's Argo CD check looks for it.
@@ -84,13 +87,19 @@ class State(Notes, _Head):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_probes_checks(cls, stored: Any) -> Any:
-        from_pmm = [text(each, "message") for each in items(stored, "probed", "findings")]
+    def _from_first_release(cls, stored: Any) -> Any:
+        """Its probes' findings get their check, and an expired proof to stand on."""
+        probed = [text(each, "message") for each in items(stored, "probed", "findings")]
         for finding in items(stored, "findings"):
-            if "check" not in finding and text(finding, "code") in _PROBE_OF:
-                finding["check"] = _PROBE_OF[finding["code"]]
-            elif finding.get("code") == "PmmVersionMismatch" and finding.get("message") in from_pmm:
-                finding["check"] = "credential_rejected"
+            code = text(finding, "code")
+            if "check" in finding or code not in _PROBE_OF:
+                continue
+            if code == "PmmVersionMismatch" and text(finding, "message") not in probed:
+                continue
+            finding["check"], link = _PROBE_OF[code]
+            if code != "StoreNotAllowed":
+                times = dict.fromkeys(("at", "expires"), stored.get("since"))
+                stored["proofs"] = [{"check": finding["check"], "link": link, "verdict": Verdict.UNTRIED, **times}]
         return stored
 
     def proof_of(self, check: str) -> Proof | None:
@@ -101,7 +110,7 @@ class State(Notes, _Head):
         return [
             Finding(
                 Code[each.code], each.severity, each.status or self._likely_status(each), each.object, each.message,
-                link=link, check=check or "", recorded_at=each.seen,
+                link=link, check=check or "", refusal=bool(each.refusal), recorded_at=each.seen,
             )
             for each in self.findings
             if each.check == check and each.code in Code.__members__
@@ -124,7 +133,7 @@ class State(Notes, _Head):
         return finding.recorded_at or (proof.at if proof else self.since)
 
     def to_text(self, *, as_first_release: bool = False) -> str:
-        left_out: Any = {"findings": {"__all__": {"check", "status"}}} if as_first_release else None
+        left_out: Any = {"findings": {"__all__": {"check", "status", "refusal"}}} if as_first_release else None
         fields = self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=left_out)
         kept = {name: value for name, value in fields.items() if value != [] or name == "findings"}
         return json.dumps(kept, separators=(",", ":"))
@@ -156,6 +165,7 @@ def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
             object=each.object[:_MAX_TEXT],
             check=each.check,
             status=each.status,
+            refusal=each.refusal or None,
             seen=each.recorded_at,
             message=each.message[:_MAX_TEXT],
         )

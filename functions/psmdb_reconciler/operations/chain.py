@@ -57,8 +57,8 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
     try:
         if link in secrets:
             detail = _secret_detail(snapshot, secrets[link])
-            # That it is not in the input does not show that it is absent.
-            mark = Mark.UNSEEN if mark == Mark.UNUSED and not snapshot.source.live else mark
+            # A Secret that is not here is merely yet to come only where the cluster is live and not running.
+            mark = Mark.UNSEEN if mark == Mark.UNUSED and (cluster.ready or not snapshot.source.live) else mark
         elif link == Link.SUPPLIER:
             detail = _supplier_detail(snapshot, health)
         elif link == Link.PMM:

@@ -10,12 +10,11 @@ from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.inputs.manifests import Manifests, ManifestSource
 from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Status, distinct, unknown, worst
+from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
-from psmdb_reconciler.model.state import EXECUTOR
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import CLUSTER
@@ -35,7 +34,7 @@ class Report:
 
     @property
     def status(self) -> Status:
-        return worst(finding.status for _, finding in self.findings)
+        return cluster_status(finding for _, finding in self.findings)
 
 
 def unreadable(context: str | None, namespace: str, name: str, error: Exception) -> Report:
@@ -92,7 +91,7 @@ def _only_recorded(snapshot: Snapshot, function: str, decision: Decision) -> Ite
         return
     found = {(finding.code, finding.object) for finding in decision.findings}
     for finding in state.all_findings():
-        own = finding.check == EXECUTOR or finding.code in (*FAILURES, *_EXECUTORS_OWN)
+        own = finding.code in (*FAILURES, *_EXECUTORS_OWN) or (finding.refusal and finding.recorded_at is None)
         if own and finding.status != Status.READY and (finding.code, finding.object) not in found:
             yield replace(finding, recorded_at=state.seen_at(finding))
 

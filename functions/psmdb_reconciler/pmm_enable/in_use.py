@@ -37,7 +37,8 @@ def credential_rejected(snapshot: Snapshot) -> Outcomes:
     if host := server_host(snapshot.cluster):
         yield Probe(f"{host} {basis_of(users)}", lambda: _ask_server(snapshot, host, users), "PMM accepts it")
     else:
-        yield untried("spec.pmm.serverHost names no host")
+        message = "PMM was not asked: spec.pmm.serverHost is not a HOST or HOST:PORT."
+        yield from (untried(), unknown(Code.PmmUnverified, users.ref, message, "Give it no scheme and no path."))
 
 
 def _delivered(snapshot: Snapshot) -> Secret | None:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from typing import NamedTuple
 
 from psmdb_reconciler.psmdb.cluster import Cluster, ReplicaSet
@@ -25,7 +26,7 @@ class CustomUser(NamedTuple):
 
 def custom_users(cluster: Cluster) -> list[CustomUser]:
     """The operator skips a second user of one name, and one with no role."""
-    restricted = {text(role, "role") for role in items(cluster.spec, "roles") if role.get("authenticationRestrictions")}
+    restricted = _restricted_roles(cluster)
     users, seen = [], set()
     for spec in items(cluster.spec, "users"):
         name, roles = text(spec, "name"), {text(role, "name") for role in items(spec, "roles")}
@@ -36,6 +37,18 @@ def custom_users(cluster: Cluster) -> list[CustomUser]:
             users.append(CustomUser(name, text(spec, "db") or "admin", secret, key, bool(roles & restricted)))
         seen.add(name)
     return users
+
+
+def _restricted_roles(cluster: Cluster) -> set[str]:
+    """A role inherits the address restrictions of the roles that it includes."""
+    roles, heirs = items(cluster.spec, "roles"), defaultdict(list)
+    for role in roles:
+        for included in items(role, "roles"):
+            heirs[text(included, "role")].append(text(role, "role"))
+    found = [text(role, "role") for role in roles if role.get("authenticationRestrictions")]
+    for name in found:
+        found += heirs.pop(name, ())
+    return set(found)
 
 
 def home_of_custom_users(cluster: Cluster) -> ReplicaSet | None:

@@ -1,8 +1,10 @@
 """Which referenced Secrets are absent or incomplete, and who is about to supply each."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info
 from psmdb_reconciler.model.patches import supplier_patch
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
@@ -126,7 +128,9 @@ def _present(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterat
     if missing := reference.missing_keys(set(secret.data)):
         yield _keys_missing(reference, missing, supplier_of(snapshot, reference), f"Secret {secret.name} lacks")
     elif marked_owner(secret):
-        yield from _undeclared_keys(reference, supplier_of(snapshot, reference))
+        # That suppliers cannot be read is another check's finding, and says nothing against this Secret.
+        with suppress(Forbidden):
+            yield from _undeclared_keys(reference, supplier_of(snapshot, reference))
     for key, fault in secret.malformed.items():
         yield blocked(
             Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", "Correct it in the manifest or the values."

@@ -83,7 +83,7 @@ def reference_graded(reference: Reference, finding: Finding) -> Finding:
 def _failure(snapshot: Snapshot, supplier: Supplier, reference: Reference) -> Outcomes:
     secret = snapshot.secret(reference.name)
     grade = blocked if secret is None or reference.missing_keys(set(secret.data)) else warning
-    message = f"{supplier.ref} cannot deliver Secret {supplier.target}: {quote(snapshot, supplier.error)}"
+    message = f"{supplier.ref} cannot deliver Secret {supplier.target}: {quote(snapshot, supplier.error, supplier)}"
     command = describe_command(snapshot, supplier)
     yield reference_graded(reference, grade(Code.SecretSyncFailed, supplier.ref, message, command=command))
     yield Result(Verdict.FAILED)

@@ -1,6 +1,7 @@
 """Renews the certificate that our CA issued, and rotates that CA. The guards make each stage wait for the pods."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from cryptography import x509
 
@@ -22,9 +23,9 @@ _ROTATED_FOR = PREFIX + "rotated-for"
 _AUTHORITIES = PREFIX + "authorities"
 
 
-def ssl_annotations(ca: Secret, ours: Iterable[x509.Certificate]) -> dict[str, str]:
+def ssl_annotations(rotated_for: str, ours: Iterable[x509.Certificate]) -> dict[str, str]:
     """What must still be known if the CA Secret is lost or replaced."""
-    return {_ROTATED_FOR: text(ca.annotations, _ROTATED_FOR), _AUTHORITIES: " ".join(sorted(set(map(serial, ours))))}
+    return {_ROTATED_FOR: rotated_for, _AUTHORITIES: " ".join(sorted(set(map(serial, ours))))}
 
 
 def write_ca(snapshot: Snapshot, data: Data, reason: str, authority: NewAuthority | None = None) -> WriteSecret:
@@ -48,11 +49,11 @@ def certificate_outdated(snapshot: Snapshot) -> Outcomes:
     if ssl is None or not our_ca.is_our_certificate(snapshot, ssl):
         return
     ca = snapshot.secret(snapshot.cluster.our_ca_secret)
-    answered = _answered_request(snapshot, ssl, ca)
+    answered = answered_request(snapshot, ssl, ca)
     yield Notes(rotated_for=answered)
     asked_to_rotate = snapshot.asked.rotate_ca not in ("", answered)
     if ca and (signer := pair(ca, "ca")):
-        yield from _maintain(snapshot, ssl, ca, signer, asked_to_rotate)
+        yield from _maintain(snapshot, ssl, ca, signer, answered)
     elif _allowed(snapshot) and ca is None and (asked_to_rotate or why_reissue(snapshot, pair(ssl, "tls"))):
         retired = {"retired.crt": pki.to_pem(certificates(ssl, "ca.crt"))}
         yield write_ca(
@@ -69,19 +70,22 @@ def _allowed(snapshot: Snapshot) -> bool:
     return snapshot.repairs_unasked or bool(snapshot.asked.tls_issuer or snapshot.asked.rotate_ca)
 
 
-def _answered_request(snapshot: Snapshot, ssl: Secret, ca: Secret | None) -> str:
-    """The last rotate-ca value that led to a rotation."""
-    if ca:
-        return text(ca.annotations, _ROTATED_FOR)
-    state = snapshot.recorded("tls")
-    known = [each for each in (state and state.rotated_for, ssl.annotations.get(_ROTATED_FOR)) if isinstance(each, str)]
+def answered_request(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> str:
+    """The last rotate-ca value that led to a rotation. Any one record will do, since a restore sets others back."""
+    state, token = snapshot.recorded("tls"), snapshot.asked.rotate_ca
+    records = (
+        ca and text(ca.annotations, _ROTATED_FOR),
+        state and state.rotated_for,
+        ssl and ssl.annotations.get(_ROTATED_FOR),
+    )
+    known = [each for each in records if isinstance(each, str)]
     # With no record at all, the value may be years old. Only a person who runs fix may take it for new.
-    if snapshot.asked.rotate_ca in known or not (known or snapshot.repair):
-        return snapshot.asked.rotate_ca
-    return next(iter(known), "")
+    if token and (token in known or not (known or snapshot.repair)):
+        return token
+    return next(filter(None, known), "")
 
 
-def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, asked_to_rotate: bool) -> Outcomes:
+def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, answered: str) -> Outcomes:
     successor, leaf, trusted = pair(ca, "next"), pair(ssl, "tls"), certificates(ssl, "ca.crt")
     current = [each.certificate for each in (signer, successor) if each]
     retired = [each for each in certificates(ca, "retired.crt") if each != signer.certificate]
@@ -99,16 +103,20 @@ def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, aske
     ) -> WriteSecret:
         data = {"ca.crt": pki.to_pem(bundle)} if bundle else {}
         undo = "none needed: the pods trust the certificate before and after"
-        annotations = ssl_annotations(ca, (each for each in bundle or trusted if each in (*current, *to_drop)))
+        annotations = ssl_annotations(answered, (each for each in bundle or trusted if each in (*current, *to_drop)))
         return WriteSecret(Use.TLS, ssl.name, ssl, data, reason, ROLLING_RESTART, undo, recipe, annotations=annotations)
 
+    yield from _unaccounted_for(snapshot, ssl, [each for each in trusted if each not in (*current, *to_drop)])
     if not _allowed(snapshot):
         if rotating:
             yield rotation_waits(ssl, f"nothing may continue it in mode {snapshot.mode}")
     elif to_trust := [each for each in current if each not in trusted]:
         yield write_ssl("trust the new CA beside the old", trusted + to_trust)
     elif (reason := why_reissue(snapshot, leaf)) and (own_leaf or leaf is None):
-        yield write_ssl(reason, recipe=new_leaf(snapshot, signer, leaf))
+        write = write_ssl(reason, recipe=new_leaf(snapshot, signer, leaf))
+        # A short-lived certificate is renewed often, and that is no fight.
+        aged = leaf and snapshot.now >= pki.renewal_time(leaf.certificate)
+        yield replace(write, source_version=serial(leaf.certificate)) if leaf and aged else write
     elif successor:
         data = entries("ca", successor) | entries("next", None)
         data["retired.crt"] = pki.to_pem([*retired, signer.certificate])
@@ -119,7 +127,18 @@ def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, aske
         yield write_ssl("drop the old CA", [each for each in trusted if each not in to_drop])
     elif retired:
         yield write_ca(snapshot, {"retired.crt": b""}, "the CA's rotation is complete")
-    elif asked_to_rotate or snapshot.now >= pki.renewal_time(signer.certificate):
+    elif snapshot.asked.rotate_ca not in ("", answered) or snapshot.now >= pki.renewal_time(signer.certificate):
         yield write_ca(snapshot, {}, "begin the CA's rotation", NewAuthority("next", snapshot.cluster.name))
     else:
         yield CallAt(min(pki.renewal_time(each.certificate) for each in (leaf, signer)))
+
+
+def _unaccounted_for(snapshot: Snapshot, ssl: Secret, trusted: list[x509.Certificate]) -> Outcomes:
+    """It may be left from a restore under the first release, or be another site's. Only a person can tell."""
+    for each in trusted:
+        if pki.names_our_authority(each, snapshot.cluster.name):
+            name = each.subject.rfc4514_string()
+            message = f"Secret {ssl.name} still trusts {name}, which is not in {snapshot.cluster.our_ca_secret}."
+            yield warning(
+                Code.LeftoverCa, ssl.ref, message, "Unless members at another site use it, remove it from ca.crt."
+            )

@@ -12,7 +12,7 @@ from psmdb_reconciler.model.state import Notes, PodsTrust
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
-from psmdb_reconciler.tls.builtin import ssl_annotations, write_ca
+from psmdb_reconciler.tls.builtin import answered_request, ssl_annotations, write_ca
 from psmdb_reconciler.tls.leaf import ROLLING_RESTART, new_leaf, our_labels
 from psmdb_reconciler.tls.operator_faults import owner_conflict
 
@@ -78,7 +78,7 @@ def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
             new_leaf(snapshot, signer, None),
             "kubernetes.io/tls",
             our_labels(snapshot),
-            ssl_annotations(ca, bundle),
+            ssl_annotations(answered_request(snapshot, None, ca), bundle),
         )
 
 

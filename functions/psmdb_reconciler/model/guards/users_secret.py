@@ -20,22 +20,19 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
         yield blocked(Code.ImmutableUsersSecret, write.ref, message, advice)
     for other in sharing[1:]:
         yield from _shared(snapshot, other, write)
-    if users is None:
-        if not set(CORE_KEYS) <= set(write.keys):
-            # The operator would fill such a placeholder with random passwords.
-            yield pending(Code.WriteDeferred, write.ref, f"Secret {name} is not written until it exists.", "Wait.")
-        return
+    if users is None and not set(CORE_KEYS) <= set(write.keys):
+        # The operator would fill such a placeholder with random passwords.
+        yield pending(Code.WriteDeferred, write.ref, f"Secret {name} is not written until it exists.", "Wait.")
     for each in sharing:
-        internal = each.internal
-        if internal and any(key in internal.data for key in changed_mongodb_keys(users.data, internal.data)):
-            message = f"Secret {name} is not written while its MONGODB_* keys differ from {internal.name}."
+        recorded = each.internal.data if each.internal else {}
+        if any(key in recorded for key in changed_mongodb_keys(users.data if users else {}, recorded)):
+            message = (
+                f"Secret {name} is not written while its MONGODB_* keys differ from {each.cluster.internal_secret}."
+            )
             yield pending(Code.WriteDeferred, write.ref, message, command=snapshot.our_command("doctor", "--login"))
-    if any(is_mongodb_key(key) and key in users.data for key in write.keys):
-        for each in sharing:
-            if wait := _rotation_waits(each):
-                yield pending(
-                    Code.WriteDeferred, write.ref, f"New passwords {write.reason} wait until {wait}.", "Wait."
-                )
+    for each in sharing:
+        if wait := _rotation_waits(each, write):
+            yield pending(Code.WriteDeferred, write.ref, f"New passwords {write.reason} wait until {wait}.", "Wait.")
 
 
 def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator[Finding]:
@@ -52,10 +49,15 @@ def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator
         yield blocked(Code.SharedUsersSecret, write.ref, message, "Give each cluster its own users Secret.")
 
 
-def _rotation_waits(snapshot: Snapshot) -> str:
-    if not snapshot.data_evidence:
+def _rotation_waits(snapshot: Snapshot, write: WriteSecret) -> str:
+    replaces = write.base and any(is_mongodb_key(key) and key in write.base.data for key in write.keys)
+    # A Secret or a key that was deleted comes back, but with other values than MongoDB has.
+    recorded = snapshot.internal.data if snapshot.internal else {}
+    returns_changed = any(key in recorded for key in changed_mongodb_keys(write.data, recorded))
+    if not (replaces or returns_changed) or not snapshot.data_evidence:
         return ""
-    if not snapshot.cluster.ready:
+    # The operator cannot turn ready without the keys, so their return does not wait for that.
+    if replaces and not snapshot.cluster.ready:
         return f"{snapshot.cluster.name} is ready"
     # A rotation kills the backup agent. Roles from before these two reads were needed must still deliver.
     with suppress(Forbidden):
