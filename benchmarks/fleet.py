@@ -59,8 +59,10 @@ def measure(rig: Rig) -> Iterator[Row]:
         lambda: [bool(world.kube.request("GET", path)) for path in paths if "/namespaces/" in path]
     )
     listed = _milliseconds(lambda: [sum(1 for _ in world.kube.each(kind, None)) for kind in (CLUSTER, SECRET)])
-    yield compared("The same", whole, "raw listings by namespace", replayed, 2)
-    yield compared("The same", whole, "raw cluster-wide listings", listed, 2)
-    yield compared("The same", whole, "100 clusters", tenth, 12)
+    yield compared(title, whole, "raw listings by namespace", replayed, 2)
+    yield compared(title, whole, "raw cluster-wide listings", listed, 2)
+    yield compared(title, whole, "100 clusters", tenth, 12)
     idle, sweeping = _p95(rig, world, 0), _p95(rig, world, 0.1)
-    yield compared("Secret complete to `Ready` during unending sweeps of them, p95", sweeping, "idle", idle, 3)
+    yield compared(
+        "Secret complete to `Ready` during unending sweeps of 1,000 clusters, p95", sweeping, "idle", idle, 3
+    )

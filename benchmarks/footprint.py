@@ -48,10 +48,10 @@ def measure(rig: Rig) -> Iterator[Row]:
         return _peak_megabytes(ours)
 
     alone = settled()
-    yield compared("Peak memory of `run`", alone, "kopf", _peak_megabytes(kopf), 1, "MB")
+    yield compared("Peak memory of `run`, three clusters", alone, "kopf", _peak_megabytes(kopf), 1, "MB")
     _add_unrelated(world, range(_UNRELATED))
     growth = settled() - alone
-    title = f"The same, with {_UNRELATED:,} unrelated Secrets of 1 KiB"
+    title = f"Peak memory of `run`, with {_UNRELATED:,} unrelated Secrets of 1 KiB"
     yield Row(title, f"{growth:.1f} MB more", goal="under 5 MB", met=verdict(growth < 5))
 
 

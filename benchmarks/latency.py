@@ -81,4 +81,4 @@ def against_peers(rig: Rig) -> Iterator[Row]:
     rounds = [[sample(world) for world in worlds.values()] for _ in range(SAMPLES)]
     ours, kopf, floor = map(median, zip(*rounds, strict=True))
     yield compared(f"Secret complete to `Ready`, median ({len(reads)} reads, 1 write)", ours, "kopf", kopf, 1)
-    yield compared("The same", ours, "floor", floor, 1.5)
+    yield compared("Secret complete to `Ready`, median", ours, "floor", floor, 1.5)

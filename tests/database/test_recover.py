@@ -10,7 +10,7 @@ from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from tests.support.mongodb import AWKWARD, all_work, awkward_users, working
 from tests.support.samples import INTERNAL
 
-RESTORED, WISHED, LATER = map(awkward_users, ("restored", "wished", "later"))
+RESTORED, SUPPLIED, LATER = map(awkward_users, ("restored", "supplied", "later"))
 
 
 def agree(world, rs0, goal):
@@ -23,7 +23,7 @@ def backups(world):
 
 @pytest.mark.parametrize("way", [["--from-secret", "source"], ["--with-member-certificate"]])
 def test_a_restore_with_other_passwords_is_recovered_with_the_data_intact(database, rs0, way):
-    world = database(RESTORED, WISHED, WISHED)
+    world = database(RESTORED, SUPPLIED, SUPPLIED)
     world.patch_spec({"backup": {"enabled": True, "image": "backup"}})
     if "source" in way:
         world.put_secret("source", RESTORED)
@@ -34,25 +34,27 @@ def test_a_restore_with_other_passwords_is_recovered_with_the_data_intact(databa
 
     result = world.cli("recover", "mdb", *way, "--yes")
     assert result.exit_code == 0
-    assert agree(world, rs0, WISHED)
+    assert agree(world, rs0, SUPPLIED)
     assert "LoginRejected" not in world.doctor("--login")
     assert [line for line in result.output.splitlines() if "set the login" in line][-1].count("USER_ADMIN")
     assert "exec mdb-rs0-0 -c backup-agent" in result.output
     assert AWKWARD not in result.output
-    with rs0.client(0, username="databaseAdmin", password=WISHED["MONGODB_DATABASE_ADMIN_PASSWORD"].decode()) as client:
+    with rs0.client(
+        0, username="databaseAdmin", password=SUPPLIED["MONGODB_DATABASE_ADMIN_PASSWORD"].decode()
+    ) as client:
         assert list(client[world.name].orders.find().sort("_id")) == orders
 
 
 def test_users_that_the_backup_lacked_are_created(database, rs0):
     renamed = {key: b"old-" + value for key, value in RESTORED.items()}
-    world = database(renamed, WISHED, WISHED)
+    world = database(renamed, SUPPLIED, SUPPLIED)
     world.put_secret("source", renamed)
     assert world.cli("recover", "mdb", "--from-secret", "source", "--yes").exit_code == 0
-    assert agree(world, rs0, WISHED)
+    assert agree(world, rs0, SUPPLIED)
 
 
 def test_replaced_values_are_kept_and_a_second_run_writes_nothing(database, rs0, proxy):
-    world = database(RESTORED, WISHED, RESTORED)
+    world = database(RESTORED, SUPPLIED, RESTORED)
     assert world.cli("recover", "mdb", "--yes").exit_code == 0
     (backup,) = backups(world)
     assert RESTORED.items() <= backup.items()
@@ -62,10 +64,10 @@ def test_replaced_values_are_kept_and_a_second_run_writes_nothing(database, rs0,
 
 
 def test_a_deleted_internal_secret_is_written_again(database, rs0):
-    world = database(WISHED, WISHED, WISHED)
+    world = database(SUPPLIED, SUPPLIED, SUPPLIED)
     world.delete(SECRET, INTERNAL)
     assert world.cli("recover", "mdb", "--yes").exit_code == 0
-    assert agree(world, rs0, WISHED)
+    assert agree(world, rs0, SUPPLIED)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_a_deleted_internal_secret_is_written_again(database, rs0):
     ],
 )
 def test_it_stops_before_any_change(database, rs0, proxy, prepare, flags, words):
-    world = database(RESTORED, WISHED, LATER)
+    world = database(RESTORED, SUPPLIED, LATER)
     prepare(world)
     assert words in world.cli("recover", "mdb", "--yes", *flags, kubeconfig=proxy.kubeconfig).output
     assert proxy.writes == []
@@ -87,14 +89,14 @@ def test_it_stops_before_any_change(database, rs0, proxy, prepare, flags, words)
 
 
 def test_a_plan_gone_stale_is_refused(database, rs0, monkeypatch):
-    world = database(RESTORED, WISHED, RESTORED)
+    world = database(RESTORED, SUPPLIED, RESTORED)
     monkeypatch.setattr(click, "confirm", lambda *_, **__: world.put_secret("users", LATER))
     assert "changed after the plan" in world.cli("recover", "mdb").stderr
     assert all_work(rs0, RESTORED)
 
 
 def test_mongodb_is_not_touched_unless_the_backup_is_stored(database, rs0, proxy):
-    world = database(RESTORED, WISHED, RESTORED)
+    world = database(RESTORED, SUPPLIED, RESTORED)
     proxy.intercept = lambda method, path: (403, {}) if method == "POST" else None
     assert "step 1 failed" in world.cli("recover", "mdb", "--yes", kubeconfig=proxy.kubeconfig).stderr
     assert all_work(rs0, RESTORED)
@@ -112,7 +114,7 @@ def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(dat
 
     for survived in count(1):
         # The internal Secret holds the only copy of the live passwords.
-        world = database(RESTORED, WISHED, RESTORED)
+        world = database(RESTORED, SUPPLIED, RESTORED)
 
         def cut_short(*arguments, survived=survived):
             steps = steps_of(*arguments)
@@ -139,7 +141,7 @@ def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(dat
 )
 def test_events_say_which_users_were_reset_and_how(database, way, method):
     changed = {key: RESTORED[key] for key in ("MONGODB_BACKUP_PASSWORD", "MONGODB_USER_ADMIN_PASSWORD")}
-    world = database(WISHED | changed, WISHED, WISHED)
+    world = database(SUPPLIED | changed, SUPPLIED, SUPPLIED)
     if "source" in way:
         world.put_secret("source", RESTORED)
     assert world.cli("recover", "mdb", *way, "--yes").exit_code == 0
@@ -149,9 +151,9 @@ def test_events_say_which_users_were_reset_and_how(database, way, method):
     assert AWKWARD not in str(world.events())
 
 
-@pytest.mark.parametrize("recorded", [WISHED, RESTORED], ids=["the Secrets agree", "they differ"])
+@pytest.mark.parametrize("recorded", [SUPPLIED, RESTORED], ids=["the Secrets agree", "they differ"])
 def test_a_password_that_was_set_but_does_not_log_in_is_not_reported_as_recovered(database, rs0, recorded):
-    world = database(RESTORED, WISHED, recorded)
+    world = database(RESTORED, SUPPLIED, recorded)
     with rs0.as_member() as client:
         client.admin.command("updateUser", "backup", authenticationRestrictions=[{"clientSource": ["192.0.2.1"]}])
     result = world.cli("recover", "mdb", "--with-member-certificate", "--yes")
@@ -160,7 +162,7 @@ def test_a_password_that_was_set_but_does_not_log_in_is_not_reported_as_recovere
 
 
 def test_a_restore_that_begins_meanwhile_stops_it(database, rs0, proxy):
-    world = database(RESTORED, WISHED, RESTORED)
+    world = database(RESTORED, SUPPLIED, RESTORED)
 
     def begin_restore(method, path):
         if method == "POST":
@@ -173,7 +175,7 @@ def test_a_restore_that_begins_meanwhile_stops_it(database, rs0, proxy):
 
 
 def test_an_internal_secret_that_a_supplier_would_revert_stops_it_before_any_change(database, rs0):
-    world = database(RESTORED, WISHED, RESTORED)
+    world = database(RESTORED, SUPPLIED, RESTORED)
     world.put_secret(INTERNAL, {}, labels={"reconcile.external-secrets.io/managed": "true"})
     assert "nothing was changed" in world.cli("recover", "mdb", "--yes").stderr
     assert all_work(rs0, RESTORED)

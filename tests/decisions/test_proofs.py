@@ -131,6 +131,17 @@ def test_no_repair_while_a_replica_set_is_silent():
     assert (writes(True), writes(False)) == (1, 0)
 
 
+def test_the_new_password_is_not_sent_while_the_recorded_one_may_still_work_somewhere():
+    sent = set()
+
+    def answer(request):
+        sent.add(request.login.password.startswith(b"first"))
+        return False if request.replica_set == "rs0" else SILENT(0)
+
+    after(cluster({"replsets": TWO_SETS}, {"mode": "auto"}, "error"), answer, VOLUME_LEFT, internal(users("old")))
+    assert sent == {False}
+
+
 @pytest.mark.parametrize(
     ("cr", "objects", "seconds", "mark", "words"),
     [

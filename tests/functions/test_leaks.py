@@ -47,6 +47,15 @@ def test_a_suppliers_error(world, assert_no_leak, spelling, target):
     assert_no_leak()
 
 
+def test_a_suppliers_error_about_a_value_that_it_never_delivered(world, assert_no_leak):
+    world.create_cluster(OWN_USERS)
+    condition = {"type": "Ready", "status": "False", "message": "cannot parse canary#7 here"}
+    world.create(EXTERNAL_SECRET, "supply", external_secret(), {"conditions": [condition]})
+    world.reconcile()
+    assert "cannot parse" in world.found()["SecretSyncFailed"]
+    assert_no_leak()
+
+
 def test_the_api_servers_message(world, assert_no_leak):
     """A real policy that quotes what it refuses."""
     world.put_secret("users", users())

@@ -129,6 +129,26 @@ def test_a_state_that_another_pass_wrote_meanwhile_is_not_replaced_unread(world,
     assert world.status("secret-wait") == "Ready"
 
 
+@pytest.mark.parametrize("meanwhile", ["annotated", "recreated", "deleted"])
+def test_a_first_state_lands_only_on_the_cluster_as_it_was_read(world, proxy, meanwhile):
+    world.create_cluster(OWN_USERS, finalizers=["example.test/hold"] if meanwhile == "deleted" else [])
+
+    def change(method, path):
+        if method == "PATCH":
+            if meanwhile == "annotated":
+                world.annotate({"mode": "disabled"})
+            else:
+                world.delete(CLUSTER, "mdb")
+            if meanwhile == "recreated":
+                world.create_cluster(OWN_USERS)
+            proxy.intercept = lambda method, path: (500, {})
+
+    proxy.intercept = change
+    with pytest.raises(Failure):
+        world.reconcile(kubeconfig=proxy.kubeconfig)
+    assert world.cluster().annotations == ({PREFIX + "mode": "disabled"} if meanwhile == "annotated" else {})
+
+
 @pytest.mark.parametrize("meanwhile", ["disabled", "deleted", "no longer asked", "a supplier appears"])
 def test_a_write_rests_on_the_objects_as_they_are_and_not_as_they_were_decided_on(world, proxy, meanwhile):
     world.create_cluster(OWN_USERS, {"generate": "users"}, finalizers=["example.test/hold"])

@@ -10,7 +10,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import PMM2_KEYS, pmm_entries, selected_keys
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
-from psmdb_reconciler.psmdb.users import TWIN, changed_mongodb_keys, internal_data, unusable_because
+from psmdb_reconciler.psmdb.users import ESCAPED_SUFFIX, changed_mongodb_keys, internal_data, unusable_because
 
 # How long the operator gets to act on a changed Secret.
 PATIENCE = timedelta(minutes=5)
@@ -37,7 +37,7 @@ def other_keys_differ(snapshot: Snapshot) -> Outcomes:
     ready, supplied = snapshot.cluster.ready, snapshot.users.readable if snapshot.users else {}
     if changed_mongodb_keys(supplied, internal.data) and (ready or _is_stale(snapshot)):
         return  # The whole Secret is about to be replaced.
-    own = {key: value for key, value in internal.readable.items() if not key.endswith(TWIN)}
+    own = {key: value for key, value in internal.readable.items() if not key.endswith(ESCAPED_SUFFIX)}
     # Once ready, the operator copies PMM keys itself, and restarts the sidecar as we cannot.
     late_pmm = {} if ready else _differing(pmm_entries(supplied), internal)
     if not (data := _differing(internal_data(own | late_pmm, snapshot.versions), internal)):
@@ -74,7 +74,7 @@ def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[st
     elif internal.immutable:
         command = snapshot.kubectl("delete secret", internal.name)
     elif snapshot.repairs_unasked:
-        own = {key: value for key, value in users.data.items() if not key.endswith(TWIN)}
+        own = {key: value for key, value in users.data.items() if not key.endswith(ESCAPED_SUFFIX)}
         yield WriteSecret(
             Use.INTERNAL,
             internal.name,

@@ -9,7 +9,7 @@ from psmdb_reconciler.model.decodings import readings_of
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS, TWIN
+from psmdb_reconciler.psmdb.users import ESCAPED_SUFFIX, SYSTEM_USERS
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 REDACTED = "[redacted]"
@@ -47,7 +47,7 @@ def quote(snapshot: Snapshot, message: str, supplier: Supplier | None = None) ->
     except GiveUp:
         return WITHHELD
     entries = (entry for secret in secrets for entry in secret.data.items())
-    values = [value for key, value in entries if not key.endswith((".crt", TWIN))]
+    values = [value for key, value in entries if not key.endswith((".crt", ESCAPED_SUFFIX))]
     public = supplier and json.dumps([supplier.spec, supplier.ref, snapshot.cluster.namespace], ensure_ascii=False)
     return redact(message, values, public or None)
 

@@ -17,8 +17,8 @@ from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, name_
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,
+    ESCAPED_SUFFIX,
     SYSTEM_USERS,
-    TWIN,
     USER_ADMIN,
     Login,
     changed_mongodb_keys,
@@ -139,7 +139,7 @@ def _backup(snapshot: Snapshot, users: Secret, name: str, changes: list[SetLogin
 
 def _record(snapshot: Snapshot, users: Secret, backup_name: str) -> WriteSecret | None:
     internal = snapshot.internal
-    keys = CORE_KEYS if internal else [key for key in users.data if not key.endswith(TWIN)]
+    keys = CORE_KEYS if internal else [key for key in users.data if not key.endswith(ESCAPED_SUFFIX)]
     wanted = internal_data({key: users.data[key] for key in keys}, snapshot.versions)
     changes = {key: value for key, value in wanted.items() if internal is None or internal.data.get(key) != value}
     # Escaped copies alone are drift, which the operator or fix mends.

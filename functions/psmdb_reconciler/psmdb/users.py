@@ -10,7 +10,7 @@ from urllib.parse import quote_plus
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.versions import Feature, Versions
 
-TWIN = "_ESCAPED"
+ESCAPED_SUFFIX = "_ESCAPED"
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ CORE_KEYS = tuple(key for user in SYSTEM_USERS for key in (user.user_key, user.p
 
 
 def is_mongodb_key(key: str) -> bool:
-    return key.startswith("MONGODB_") and not key.endswith(TWIN)
+    return key.startswith("MONGODB_") and not key.endswith(ESCAPED_SUFFIX)
 
 
 def internal_data(data: Data, versions: Versions) -> dict[str, bytes]:
     """What the operator would keep in the internal Secret for these keys."""
-    if not versions.has(Feature.ESCAPED_TWINS):
+    if not versions.has(Feature.ESCAPED_COPIES):
         return dict(data)
-    return {**data, **{key + TWIN: quote_plus(value, safe="").encode() for key, value in data.items()}}
+    return {**data, **{key + ESCAPED_SUFFIX: quote_plus(value, safe="").encode() for key, value in data.items()}}
 
 
 def changed_mongodb_keys(users: Data, internal: Data) -> list[str]:
@@ -119,7 +119,7 @@ def value_faults(data: Data, versions: Versions) -> dict[str, str]:
             faults[key] = "holds a double quote or a backslash, which breaks the operator's first login"
         elif (
             key.startswith(BACKUP.prefix)
-            and not versions.has(Feature.ESCAPED_TWINS)
+            and not versions.has(Feature.ESCAPED_COPIES)
             and any(character in value for character in b"@:/?#%")
         ):
             faults[key] = "holds a character that breaks the backup agent's URI before crVersion 1.19"

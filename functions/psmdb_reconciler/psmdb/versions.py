@@ -14,7 +14,7 @@ class Feature(Enum):
     """What switches the feature on, the first version that has it, and what it is."""
 
     SECRET_LABELS = ("crVersion", (1, 17), "labels the Secrets it creates")
-    ESCAPED_TWINS = ("crVersion", (1, 19), "adds a URL-escaped twin of each internal key")
+    ESCAPED_COPIES = ("crVersion", (1, 19), "adds a URL-escaped copy of each internal key")
     PMM3 = ("binary", (1, 21), "accepts PMM_SERVER_TOKEN")
     HORIZON_NAMES = ("crVersion", (1, 22), "puts split horizons in the certificate")
     CERT_OWNER_FIX = ("binary", (1, 22), "tolerates cert-manager's owner references")

@@ -82,7 +82,7 @@ class Demo:
 
         gated = Tenant(self._plane.kube, "gated", {label_for("users"): "true"})
         self._operator.await_gate(gated.name)
-        self._say("Cure", f"The same, in a namespace labelled {label_for('users')}=true.")
+        self._say("Cure", f"A new cluster, in a namespace labelled {label_for('users')}=true.")
         self._operator.reconcile(gated.create_cluster(spec))
         self._say("Operator", _seen(lambda: text(gated.cluster().obj, "status", "message")))
         self._report(gated, "secret-wait", "Waiting")

@@ -10,8 +10,8 @@ from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,
+    ESCAPED_SUFFIX,
     SYSTEM_USERS,
-    TWIN,
     Login,
     changed_mongodb_keys,
     internal_data,
@@ -27,7 +27,7 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
 def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
     users, before = snapshot.users, write.base.data if write.base else {}
     after = {**before, **write.data}
-    own = {key: value for key, value in after.items() if not key.endswith(TWIN)}
+    own = {key: value for key, value in after.items() if not key.endswith(ESCAPED_SUFFIX)}
     if any(internal_data(own, snapshot.versions).get(key) != value for key, value in write.data.items()):
         yield "an escaped copy would not match its value"
     if write.base and snapshot.cluster.ready:
