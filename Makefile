@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lambda test-packages conformance bench
+.PHONY: demo test lint lambda test-packages conformance test-pods bench
 
 demo: $(VENV)/.sandbox
 	$(BIN)/psmdb-reconciler demo
@@ -24,6 +24,9 @@ test-packages: $(VENV)/.dev lambda
 
 conformance: $(VENV)/.dev
 	$(BIN)/pytest tests/conformance
+
+test-pods: $(VENV)/.dev
+	$(BIN)/python -m tests.support.node.enclosure tests/pods --durations=0 --durations-min=1 $(PYTEST_FLAGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

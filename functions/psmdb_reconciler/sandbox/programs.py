@@ -19,6 +19,9 @@ _PACKAGES = {
     "mongos": ("mongodb 8.0.*",),
     "helm": ("kubernetes-helm",),
     "vault": ("vault",),
+    "weed": ("seaweedfs",),
+    "node": ("nodejs 22.*",),
+    "npm": ("nodejs 22.*",),
     "npx": ("nodejs 22.*",),
     "python3.13": ("python 3.13.*", "pip"),
 }

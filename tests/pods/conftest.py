@@ -1,0 +1,39 @@
+"""One node for each module and release. Skipped unless `make test-pods` runs it; see docs/real-pods.md."""
+
+import uuid
+
+import pytest
+
+from psmdb_reconciler.psmdb.objects import CLUSTER
+from tests.support.node import enclosure, settings
+from tests.support.node.node import Timing
+from tests.support.node.rig import rig_of
+from tests.support.node.user import UserNamespace
+from tests.support.paths import UPSTREAM
+
+
+@pytest.fixture(scope="module", params=list(settings.releases()) or ["none"])
+def rig(request, tmp_path_factory):
+    if reason := enclosure.why_not():
+        pytest.skip(reason)
+    flags = getattr(request.module, "CERT_MANAGER_FLAGS", None)
+    if flags is not None and not (settings.CERT_MANAGER and UPSTREAM):
+        pytest.skip("needs PSMDB_RECONCILER_CERT_MANAGER, and its CRDs in PSMDB_RECONCILER_UPSTREAM")
+    directory = tmp_path_factory.mktemp(f"{request.path.stem}-{request.param}-")
+    with rig_of(settings.releases()[request.param], directory, Timing(), flags) as started:
+        yield started
+
+
+@pytest.fixture
+def new_namespace(rig):
+    made = []
+
+    def make(*gated):
+        made.append(UserNamespace(rig, f"p{uuid.uuid4().hex[:8]}", gated))
+        return made[-1]
+
+    yield make
+    # The operator has one worker, which a cluster left behind would keep busy.
+    for namespace in made:
+        if namespace.cluster().obj:
+            namespace.kube.delete(CLUSTER, namespace.name, "mdb")

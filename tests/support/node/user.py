@@ -1,0 +1,130 @@
+"""A namespace on the node, as its user sees it: commands, annotations, and a database to connect to."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pymongo import MongoClient
+
+from psmdb_reconciler.clients.kube import ApiError, Kube
+from psmdb_reconciler.psmdb.objects import OPERATOR, PREFIX, SECRET, name_of, text
+from psmdb_reconciler.psmdb.secret import encode
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS, random_users
+from psmdb_reconciler.sandbox.processes import running
+from psmdb_reconciler.sandbox.programs import program
+from psmdb_reconciler.sandbox.tenant import VOLUME, Tenant
+from tests.support.node.node import POD
+from tests.support.node.rig import OPERATOR_NAMESPACE
+
+DATABASE_ADMIN = SYSTEM_USERS[0]
+FUNCTIONS = ("secret-wait", "internal-sync", "pmm-enable", "tls")
+SMALL = {"unsafeFlags": {"replsetSize": True, "mongosSize": True}}
+
+
+def replica_set(name="rs0", size=1):
+    return {"name": name, "size": size, "volumeSpec": VOLUME}
+
+
+class UserNamespace(Tenant):
+    """It has one cluster, `mdb`."""
+
+    def __init__(self, rig, name, gated=()):
+        super().__init__(rig.plane.kube, name, {f"{PREFIX}wait-for-{part}": "true" for part in gated})
+        self.rig = rig
+        if "users" in gated:
+            self.wait(self._gate_refuses_the_operator)
+
+    def _gate_refuses_the_operator(self):
+        operator = Kube.from_kubeconfig(str(self.rig.plane.account_kubeconfig(OPERATOR_NAMESPACE, OPERATOR)))
+        probe = {"metadata": {"name": "probe"}, "data": encode(random_users())}
+        with suppress(ApiError):
+            return not operator.create(SECRET, self.name, probe, dry_run=True)
+        return True
+
+    def create_cluster(self, spec, asks=None):
+        real = {"crVersion": self.rig.release.version, "image": "percona/percona-server-mongodb:8.0"}
+        return super().create_cluster(real | spec, asks)
+
+    def _command(self, *arguments):
+        where = ["-n", self.name, f"--kubeconfig={self.rig.plane.kubeconfig}"]
+        return [sys.executable, "-m", "psmdb_reconciler", *arguments, *where]
+
+    def command(self, *arguments):
+        return subprocess.run(self._command(*arguments), capture_output=True, text=True)
+
+    def functions_running(self, *flags):
+        command = self._command("run", "--probes=login", *flags)
+        return running(command, self.rig.node.logs / f"{self.name}_functions.log", os.environ)
+
+    def doctor(self, *flags):
+        """Each code's messages."""
+        result, found = self.command("doctor", "mdb", "-o", "json", *flags), {}
+        assert result.stdout, result.stderr
+        for finding in json.loads(result.stdout)["clusters"][0]["findings"]:
+            found[finding["code"]] = f"{found.get(finding['code'], '')} {finding['message']}".strip()
+        return found
+
+    def exec(self, pod, container, *command):
+        where = [f"--kubeconfig={self.rig.plane.kubeconfig}", f"--cache-dir={self.rig.directory}/kubectl"]
+        line = [program("kubectl"), *where, "exec", "-n", self.name, pod, "-c", container, "--", *command]
+        return subprocess.run(line, capture_output=True, text=True)
+
+    def state(self, function):
+        return json.loads(text(self.cluster().obj, "metadata", "annotations", f"{PREFIX}state.{function}") or "{}")
+
+    def codes(self):
+        return {finding["code"] for function in FUNCTIONS for finding in self.state(function).get("findings", ())}
+
+    def message(self):
+        return text(self.cluster().obj, "status", "message")
+
+    def data(self, name):
+        return dict(secret.data) if (secret := self.secret(name)) else {}
+
+    def pods(self):
+        return {name_of(pod): pod for pod in self.kube.each(POD, self.name)}
+
+    def restarts(self, container):
+        statuses = {name: pod["status"].get("containerStatuses", ()) for name, pod in self.pods().items()}
+        return {name: s["restartCount"] for name, each in statuses.items() for s in each if s["name"] == container}
+
+    def wait(self, look, patience=420):
+        """The first true result. The patience only bounds a failure."""
+        deadline = time.monotonic() + patience
+        while not (result := look()):
+            assert time.monotonic() < deadline, self._description()
+            time.sleep(0.5)
+        return result
+
+    def _description(self):
+        lines = [f"It did not happen. The logs are in {self.rig.node.logs}.", str(self.cluster().obj.get("status"))]
+        lines += [f"{function}: {self.state(function)}" for function in FUNCTIONS]
+        return "\n".join([*lines, *(f"{name}: {pod['status']}" for name, pod in self.pods().items())])
+
+    def all_ready(self):
+        """The operator says so, and so do the four functions."""
+        return self.cluster().ready and all(self.state(function).get("status") == "Ready" for function in FUNCTIONS)
+
+    def host(self, name):
+        return f"{name}.{self.name}.svc.cluster.local"
+
+    @contextmanager
+    def client(self, logins, user=DATABASE_ADMIN, host="mdb-rs0", ssl=None, **options):
+        """It verifies the server's certificate and host name, and presents the cluster's own certificate."""
+        ssl, login = ssl or self.data("mdb-ssl"), user.login(logins)
+        with TemporaryDirectory() as directory:
+            Path(directory, "ca.pem").write_bytes(ssl["ca.crt"])
+            Path(directory, "tls.pem").write_bytes(ssl["tls.crt"] + ssl["tls.key"])
+            tls = {"tls": True, "tlsCAFile": f"{directory}/ca.pem", "tlsCertificateKeyFile": f"{directory}/tls.pem"}
+            given = {"username": login.username.decode(), "password": login.password.decode(), "timeoutMS": 120000}
+            with MongoClient(self.host(host), w="majority", **tls, **given | options) as client:
+                yield client
+
+    def takes_a_write(self, logins, host="mdb-rs0"):
+        with self.client(logins, host=host) as client:
+            return client.shop.orders.find_one(client.shop.orders.insert_one({}).inserted_id) is not None
