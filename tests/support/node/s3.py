@@ -1,7 +1,6 @@
 """A real S3 server, SeaweedFS, on the node's address."""
 
-import json
-import shutil
+import os
 from contextlib import contextmanager, suppress
 
 import boto3
@@ -12,18 +11,17 @@ from psmdb_reconciler.sandbox.programs import program
 from tests.support.node.network import NODE_ADDRESS
 
 BUCKET, URL = "backups", f"http://{NODE_ADDRESS}:8333"
-KEYS = {"AWS_ACCESS_KEY_ID": b"dummy", "AWS_SECRET_ACCESS_KEY": b"dummy-secret"}
+KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret"}
+# It would leave sockets in /tmp.
+_OWN_TMP = ["unshare", "--mount", "sh", "-c", 'mount --no-mtab -t tmpfs none /tmp && exec "$@"', "sh"]
 
 
 @contextmanager
-def s3_server(directory):
+def s3_server(logs):
     """Yields a client. The bucket exists and takes writes."""
-    key, secret = (value.decode() for value in KEYS.values())
-    identity = {"name": "backup", "credentials": [{"accessKey": key, "secretKey": secret}], "actions": ["Admin"]}
-    (home := directory / "s3").mkdir()
-    (home / "keys.json").write_text(json.dumps({"identities": [identity]}))
-    command = [program("weed"), "server", f"-dir={home}", f"-ip={NODE_ADDRESS}", "-master.telemetry=false"]
-    command += ["-master.volumeSizeLimitMB=64", "-volume.max=32", "-s3", f"-s3.config={home}/keys.json"]
+    key, secret = KEYS.values()
+    command = [*_OWN_TMP, program("weed"), "server", "-dir=/tmp", f"-ip={NODE_ADDRESS}", "-s3"]
+    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32"]
     client = boto3.client("s3", "us-east-1", endpoint_url=URL, aws_access_key_id=key, aws_secret_access_key=secret)
 
     def takes_a_write():
@@ -33,7 +31,6 @@ def s3_server(directory):
             return client.put_object(Bucket=BUCKET, Key="probe", Body=b"probe")
         return None
 
-    with running(command, directory / "s3.log") as process:
+    with running(command, logs / "s3.log", os.environ | KEYS) as process:
         process.wait_until(takes_a_write)
         yield client
-    shutil.rmtree(home)
