@@ -67,6 +67,7 @@ def accepted(db, logins):
 
 
 def test_a_rotation_of_all_passwords_restarts_only_the_agents(db):
+    # No space: the operator escapes one as "+", and the backup user is then locked out.
     old, new = db.data("users"), users("second@:/%+")
     servers, agents = db.restarts("mongod"), db.restarts("backup-agent")
     db.put_secret("users", new)

@@ -20,7 +20,8 @@ def test_it_takes_a_write_and_a_password_changed_on_one_shard_is_found_and_cured
         db.create_cluster(SMALL | OWN_USERS | SHARDED, {"tls-issuer": "builtin"})
         db.wait(db.all_ready, patience=600)
         with db.client(users(), CLUSTER_ADMIN, "mdb-mongos") as client:
-            assert {shard["_id"] for shard in client.admin.command("listShards")["shards"]} == {"rs0", "rs1"}
+            # Operator 1.19 can say ready before it has added the shards.
+            db.wait(lambda: {shard["_id"] for shard in client.admin.command("listShards")["shards"]} == {"rs0", "rs1"})
         assert db.takes_a_write(users(), "mdb-mongos")
         assert db.command("doctor", "mdb", "--login").returncode == 0
 

@@ -73,8 +73,8 @@ class Container:
         return code
 
     def _follow_readiness(self, verdicts):
-        for self.ready in verdicts:
-            pass
+        for passed in verdicts:
+            self.ready = passed
 
     def _follow_liveness(self, verdicts):
         if not all(verdicts):

@@ -21,7 +21,8 @@ def _passes(probe, spec, process, address, seconds):
             with socket.create_connection((address, _port(spec, probe["tcpSocket"])), seconds):
                 return True
         url = f"http://{address}:{_port(spec, probe['httpGet'])}{probe['httpGet']['path']}"
-        return urllib3.request("GET", url, timeout=seconds, retries=False).status < 400
+        with urllib3.PoolManager() as pool:
+            return pool.request("GET", url, timeout=seconds, retries=False).status < 400
     return False
 
 

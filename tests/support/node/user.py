@@ -69,10 +69,10 @@ class UserNamespace(Tenant):
             found[finding["code"]] = f"{found.get(finding['code'], '')} {finding['message']}".strip()
         return found
 
-    def exec(self, pod, container, *command):
+    def exec(self, pod, container, *command, stdin=None):
         where = [f"--kubeconfig={self.rig.plane.kubeconfig}", f"--cache-dir={self.rig.directory}/kubectl"]
-        line = [program("kubectl"), *where, "exec", "-n", self.name, pod, "-c", container, "--", *command]
-        return subprocess.run(line, capture_output=True, text=True)
+        line = [program("kubectl"), *where, "exec", "-n", self.name, pod, "-c", container, f"--stdin={bool(stdin)}"]
+        return subprocess.run([*line, "--", *command], input=stdin or "", capture_output=True, text=True)
 
     def state(self, function):
         return json.loads(text(self.cluster().obj, "metadata", "annotations", f"{PREFIX}state.{function}") or "{}")
