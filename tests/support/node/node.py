@@ -1,12 +1,12 @@
 """The node: it takes every pod, reports each one's status, and removes those that are deleted."""
 
+import logging
 import shutil
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from psmdb_reconciler.clients.kube import ApiError
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.objects import Kind, name_of
 from tests.support.node.container import in_thread
 from tests.support.node.endpoint import serving_streams
 from tests.support.node.network import NODE_ADDRESS
@@ -45,8 +45,10 @@ class Node:
         while not self._stopping.wait(0.5):
             listed = {obj["metadata"]["uid"]: obj for obj in self.kube.each(POD, None)}
             for obj in listed.values():
-                with suppress(ApiError):  # It changed or went meanwhile; the next round sees that.
+                try:
                     self._sync(obj)
+                except Exception:  # As a rule it changed or went meanwhile, which the next round sees.
+                    logging.exception("pod %s was not synced", name_of(obj))
             for uid in self._pods.keys() - listed.keys():
                 self._pods[uid].end(grace=0)
                 self._pods.pop(uid).thread.join()

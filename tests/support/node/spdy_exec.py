@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import struct
 import zlib
 from asyncio.subprocess import DEVNULL, PIPE
@@ -40,7 +41,8 @@ class _Frames:
 
 
 def _status(code):
-    if code == 0:
+    # After `kill 1` the container's end can overtake the shell's own, and the operator would abandon its rotation.
+    if code in (0, -signal.SIGKILL):
         return {"status": "Success"}
     cause = {"reason": "ExitCode", "message": str(code if code > 0 else 128 - code)}
     return {"status": "Failure", "reason": "NonZeroExitCode", "details": {"causes": [cause]}}

@@ -5,14 +5,13 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pymongo import MongoClient
 
-from psmdb_reconciler.clients.kube import ApiError, Kube
-from psmdb_reconciler.psmdb.objects import OPERATOR, PREFIX, SECRET, name_of, text
+from psmdb_reconciler.psmdb.objects import OPERATOR, PREFIX, name_of, text
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, random_users
 from psmdb_reconciler.sandbox.processes import running
@@ -40,11 +39,10 @@ class UserNamespace(Tenant):
             self.wait(self._gate_refuses_the_operator)
 
     def _gate_refuses_the_operator(self):
-        operator = Kube.from_kubeconfig(str(self.rig.plane.account_kubeconfig(OPERATOR_NAMESPACE, OPERATOR)))
-        probe = {"metadata": {"name": "probe"}, "data": encode(random_users())}
-        with suppress(ApiError):
-            return not operator.create(SECRET, self.name, probe, dry_run=True)
-        return True
+        probe = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "probe"}, "data": encode(random_users())}
+        as_operator = f"--as=system:serviceaccount:{OPERATOR_NAMESPACE}:{OPERATOR}"
+        result = self._kubectl("create", as_operator, "--dry-run=server", "--filename=-", stdin=json.dumps(probe))
+        return "psmdb-reconciler-gate" in result.stderr
 
     def create_cluster(self, spec, asks=None):
         real = {"crVersion": self.rig.release.version, "image": "percona/percona-server-mongodb:8.0"}
@@ -69,10 +67,12 @@ class UserNamespace(Tenant):
             found[finding["code"]] = f"{found.get(finding['code'], '')} {finding['message']}".strip()
         return found
 
-    def exec(self, pod, container, *command, stdin=None):
-        where = [f"--kubeconfig={self.rig.plane.kubeconfig}", f"--cache-dir={self.rig.directory}/kubectl"]
-        line = [program("kubectl"), *where, "exec", "-n", self.name, pod, "-c", container, f"--stdin={bool(stdin)}"]
-        return subprocess.run([*line, "--", *command], input=stdin or "", capture_output=True, text=True)
+    def _kubectl(self, *arguments, stdin):
+        where = ["-n", self.name, f"--kubeconfig={self.rig.plane.kubeconfig}", f"--cache-dir={self.rig.directory}"]
+        return subprocess.run([program("kubectl"), *where, *arguments], input=stdin, capture_output=True, text=True)
+
+    def exec(self, pod, container, *command, stdin=""):
+        return self._kubectl("exec", pod, "-c", container, f"--stdin={bool(stdin)}", "--", *command, stdin=stdin)
 
     def state(self, function):
         return json.loads(text(self.cluster().obj, "metadata", "annotations", f"{PREFIX}state.{function}") or "{}")
