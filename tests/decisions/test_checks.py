@@ -34,6 +34,7 @@ from tests.support.samples import INTERNAL, PMM2, external_secret, tls_data, use
 AUTO, BUILTIN, OURS = {"mode": "auto"}, {"tls-issuer": "builtin"}, {MANAGED_BY: RECONCILER}
 KEY = {"PMM_SERVER_API_KEY": b"key"}
 USERS, RECORD = secret("users", users()), internal(users())
+SPACED = secret("users", users(MONGODB_BACKUP_PASSWORD=b"two words"))
 FAILING = {"conditions": [{"type": "Ready", "status": "False", "message": "denied"}]}
 AUTHORITY = pki.new_authority("mdb", NOW)
 NAMES = operator_names((sample := snapshot_of(cluster())).cluster, sample.versions)
@@ -43,6 +44,13 @@ ISSUED = [CA, secret("mdb-ssl", LEAF, labels=OURS), pods(LEAF)]
 CASES = {
     "secret-wait": {
         "complete": ([USERS], "Ready", [], []),
+        "a space for the backup user": ([SPACED], "Ready", [], []),
+        "a space for the backup user, with backups on": (
+            [cluster({"backup": {"enabled": True}}), SPACED],
+            "Blocked",
+            ["SecretValueInvalid"],
+            [],
+        ),
         "absent": ([], "Waiting", ["SecretMissing"], []),
         "absent, and its supplier fails": (
             [other(EXTERNAL_SECRET, external_secret(), FAILING)],

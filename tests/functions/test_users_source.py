@@ -91,6 +91,15 @@ def test_bad_values_change_nothing(world, store, spoil):
     assert "StoreValueInvalid" in world.doctor()
 
 
+def test_a_value_that_would_stop_the_backups_is_not_delivered(world, store):
+    world.put_secret("users", users())
+    world.patch_spec({"backup": {"enabled": True, "image": "backup"}})
+    store.put(as_text(users(MONGODB_BACKUP_PASSWORD=b"two words")))
+    store.sweep()
+    assert world.data("users") == users()
+    assert "MONGODB_BACKUP_PASSWORD holds a space" in world.found()["StoreValueInvalid"]
+
+
 def test_new_passwords_wait_for_ready_and_for_the_rotation_before(world, in_vault, operator):
     def after(tag):
         in_vault.put(as_text(users(tag)))

@@ -126,6 +126,12 @@ def value_faults(data: Data, versions: Versions) -> dict[str, str]:
     return faults
 
 
+def backup_faults(data: Data) -> dict[str, str]:
+    """The operator escapes a space as a plus sign, which the driver does not turn back."""
+    fault = "holds a space, with which the backup agent cannot log in"
+    return {key: fault for key in (BACKUP.user_key, BACKUP.password_key) if b" " in data.get(key, b"")}
+
+
 def unusable_because(data: Data, versions: Versions) -> list[str]:
     """Everything that stops these values from serving as the system users."""
     reasons = [f"{key} is missing" for key in missing_core_keys(data)]

@@ -9,14 +9,15 @@ from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import MANAGED_BY
 from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import CORE_KEYS, duplicate_usernames, value_faults
+from psmdb_reconciler.psmdb.users import CORE_KEYS, backup_faults, duplicate_usernames, value_faults
 from psmdb_reconciler.suppliers import marked_owner
 
 
 def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     if (users := snapshot.users) is None:
         return
-    for key, fault in value_faults(users.readable, snapshot.versions).items():
+    faults = backup_faults(users.readable) if snapshot.cluster.enabled("backup") else {}
+    for key, fault in (faults | value_faults(users.readable, snapshot.versions)).items():
         fix = "Correct the value at its source; it is never trimmed for you."
         yield blocked(Code.SecretValueInvalid, users.ref, f"{key} {fault}.", fix)
     if duplicates := duplicate_usernames(users.readable):
