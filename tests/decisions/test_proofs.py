@@ -79,6 +79,40 @@ def test_when_logins_are_tried(case):
     assert bool(decision_of("internal-sync", snapshot).requests) == asks
 
 
+def new_cluster(state="initializing", **replica_sets):
+    kind, obj = cluster(creationTimestamp=timestamp(NOW))
+    return kind, obj | {"status": {"state": state, "replsets": replica_sets}}
+
+
+def only_new_values(request):
+    return request.login.password in users("new").values()
+
+
+FIRST_START = {
+    "no member answers yet": (new_cluster(), SILENT, [], 0, "Waiting", "LoginUnverified"),
+    "no user exists yet": (new_cluster(), REJECTED, [], 0, "Waiting", "LoginUnverified"),
+    "the users were made": (new_cluster(rs0={"initialized": True}), REJECTED, [], 0, "Blocked", "LoginRejected"),
+    "the operator fails": (new_cluster("error"), REJECTED, [], 0, "Blocked", "LoginRejected"),
+    "rejected for ten minutes": (new_cluster(), REJECTED, [], 600, "Blocked", "LoginRejected"),
+    "silent for ten minutes": (new_cluster(), SILENT, [], 600, "Unknown", "LoginUnverified"),
+    "old data": (new_cluster(), only_new_values, [secret("users", users("new"))], 0, "Blocked", "LoginRejected"),
+}
+
+
+@pytest.mark.parametrize("case", FIRST_START)
+def test_a_first_start_is_no_fault_until_the_users_should_be_there(case):
+    cr, answer, objects, seconds, status, code = FIRST_START[case]
+    findings = after(cr, answer, VOLUME_LEFT, *objects, seconds=seconds)[1].findings
+    assert [(each.status, each.code.name) for each in findings if each.link == "MongoDB"] == [(status, code)]
+
+
+def test_the_wait_for_a_first_start_ends_without_an_event_and_hides_no_known_rejection():
+    waiting, _ = after(new_cluster(), REJECTED, VOLUME_LEFT, seconds=599)
+    assert after(waiting, REJECTED, VOLUME_LEFT, seconds=600)[1].status == "Blocked"
+    failed, _ = after(new_cluster("error"), REJECTED, VOLUME_LEFT)
+    assert after(changed(failed, "initializing"), SILENT, VOLUME_LEFT, probing=Probing.POLL)[1].status == "Blocked"
+
+
 @pytest.mark.parametrize("answer", [WORKS, REJECTED, SILENT])
 def test_a_poll_that_learns_nothing_new_leaves_the_state_as_it_is(answer):
     first, _ = after(changed(FAILED, "error"), answer, VOLUME_LEFT)

@@ -1,11 +1,12 @@
 """Tries the system users on every replica set, and records what works when the operator is locked out."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import Outcomes, Probe
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, unknown
+from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, pending, unknown
 from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
@@ -14,6 +15,8 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login, SystemUser, internal_data
+
+_FIRST_START = timedelta(minutes=10)
 
 
 def restore_running(snapshot: Snapshot) -> Outcomes:
@@ -38,9 +41,18 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
     else:
         # While the cluster is not ready, the users Secret and the mode settle whether there is a repair.
         basis = [basis_of(internal), last_restore(snapshot), *(each.name for each in cluster.replica_sets)]
-        basis += [] if cluster.ready else [basis_of(snapshot.users), snapshot.mode]
+        basis += [] if cluster.ready else [basis_of(snapshot.users), snapshot.mode, *_still_starting(snapshot)]
         proves = "all five logins work on every replica set"
         yield Probe(" ".join(basis)[:1000], lambda: _try_all(snapshot, internal), proves, poll=not cluster.ready)
+
+
+def _still_starting(snapshot: Snapshot) -> list[str]:
+    """The replica sets of a new cluster on which the operator has yet to make the users."""
+    cluster, recorded = snapshot.cluster, snapshot.recorded("internal-sync")
+    new = cluster.state == "initializing" and cluster.created_at and snapshot.now - cluster.created_at < _FIRST_START
+    if not new or (recorded and recorded.status == Status.BLOCKED):
+        return []
+    return [each.name for each in cluster.replica_sets if not cluster.has_initialized(each.name)]
 
 
 def why_no_login(snapshot: Snapshot) -> str:
@@ -87,12 +99,17 @@ def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
     if requests := unasked(list(supplied.values())):
         yield from requests
         return
+    working = {user: login for user, login in supplied.items() if login and places(login, accepted=True) == names}
+    # Where the users Secret opens what the internal one does not, the users were made long ago.
+    starting = [] if working else _still_starting(snapshot)
     for name in names:
-        answers = (answer(TryLogin(name, login)) for login in recorded.values() if login)
-        if reason := next((each for each in answers if isinstance(each, Unreachable)), None):
+        answers = [answer(TryLogin(name, login)) for login in recorded.values() if login]
+        if name in starting and any(each is not True for each in answers):
+            message = f"The operator has not yet made the users on replica set {name}."
+            yield pending(Code.LoginUnverified, snapshot.cluster.ref, message, "Wait.")
+        elif reason := next((each for each in answers if isinstance(each, Unreachable)), None):
             yield unverified(snapshot, name, reason)
-    if rejected:
-        working = {user: login for user, login in supplied.items() if login and places(login, accepted=True) == names}
+    if any(name not in starting for where in rejected.values() for name in where):
         yield from _rejection(snapshot, internal, rejected, working)
 
 

@@ -136,6 +136,14 @@ class Cluster:
         )
 
     @property
+    def created_at(self) -> datetime | None:
+        return latest_time([mapping(self.obj, "metadata")], "creationTimestamp")
+
+    def has_initialized(self, replica_set: str) -> bool:
+        """The operator notes this once it has made the system users there."""
+        return dig(self.obj, "status", "replsets", replica_set, "initialized") is True
+
+    @property
     def state_changed_at(self) -> datetime | None:
         return latest_time(items(self.obj, "status", "conditions"), "lastTransitionTime")
 
