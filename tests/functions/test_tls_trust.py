@@ -112,6 +112,16 @@ def test_restoring_an_older_ca_secret_ends_with_one_trusted_ca_and_keeps_the_use
     assert set(trusted(issued)) == set(pki.load_certificates(issued.data(CA)["ca.crt"] + clients_ca))
 
 
+def test_the_rotation_after_a_lost_ca_keeps_the_users_own(issued):
+    (old,), clients_ca = trusted(issued), tls_data()["ca.crt"]
+    issued.put_secret("mdb-ssl", {"ca.crt": issued.data("mdb-ssl")["ca.crt"] + clients_ca})
+    issued.delete(SECRET, CA)
+    issued.annotate({"rotate-ca": "new"})
+    settle(issued)
+    assert set(trusted(issued)) == set(pki.load_certificates(issued.data(CA)["ca.crt"] + clients_ca))
+    assert old not in trusted(issued)
+
+
 @pytest.mark.parametrize("by", ["the function", "fix"])
 def test_deleting_the_ca_beside_an_old_request_starts_nothing_and_a_new_request_does(issued, by):
     act = issued.reconcile if by == "the function" else lambda: issued.cli("fix", "mdb", "--yes")

@@ -55,7 +55,7 @@ def certificate_outdated(snapshot: Snapshot) -> Outcomes:
     if ca and (signer := pair(ca, "ca")):
         yield from _maintain(snapshot, ssl, ca, signer, answered)
     elif _allowed(snapshot) and ca is None and (asked_to_rotate or why_reissue(snapshot, pair(ssl, "tls"))):
-        retired = {"retired.crt": pki.to_pem(certificates(ssl, "ca.crt"))}
+        retired = {"retired.crt": pki.to_pem(_put_by_us(ssl))}
         yield write_ca(
             snapshot, retired, "a successor to the CA that was lost", NewAuthority("ca", snapshot.cluster.name)
         )
@@ -64,6 +64,13 @@ def certificate_outdated(snapshot: Snapshot) -> Outcomes:
         message = f"Secret {name}, which holds the CA of {ssl.name}, is {'unusable' if ca else 'gone'}."
         advice = "Restore it. Without it, the next renewal or a new rotate-ca value rotates to a new CA in stages."
         yield (blocked if ca else warning)(Code.CertificateNotIssued, f"Secret/{name}", message, advice)
+
+
+def _put_by_us(ssl: Secret) -> list[x509.Certificate]:
+    """The trusted CAs that are ours. Any other is the user's, and stays."""
+    serials, leaf = text(ssl.annotations, _AUTHORITIES).split(), pair(ssl, "tls")
+    trusted = certificates(ssl, "ca.crt")
+    return [each for each in trusted if serial(each) in serials or (leaf and pki.signed_by(leaf.certificate, each))]
 
 
 def _allowed(snapshot: Snapshot) -> bool:
@@ -89,12 +96,8 @@ def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, answ
     successor, leaf, trusted = pair(ca, "next"), pair(ssl, "tls"), certificates(ssl, "ca.crt")
     current = [each.certificate for each in (signer, successor) if each]
     retired = [each for each in certificates(ca, "retired.crt") if each != signer.certificate]
-    # Ours too, but no longer in the CA Secret, as after an older one was restored. Any other CA is the user's.
-    put_by_us = text(ssl.annotations, _AUTHORITIES).split()
-    displaced = [
-        each for each in trusted if serial(each) in put_by_us or (leaf and pki.signed_by(leaf.certificate, each))
-    ]
-    to_drop = [each for each in trusted if each not in current and each in (*retired, *displaced)]
+    # One of ours may no longer be in the CA Secret, as after an older one was restored.
+    to_drop = [each for each in trusted if each not in current and each in (*retired, *_put_by_us(ssl))]
     own_leaf = leaf is not None and pki.signed_by(leaf.certificate, signer.certificate)
     rotating = bool(successor or retired or to_drop or (leaf and not own_leaf))
 
