@@ -21,11 +21,13 @@ def swept_at(service):
     return metric(service, "last_sweep_timestamp_seconds")[0]
 
 
-def after_more_sweeps(proxy):
+def after_more_sweeps(proxy, scope="-n"):
     """Counts the listings that begin them, whether or not those are let through."""
+    # One sweep of all namespaces lists each of them too, so only its first listing counts.
+    listing = f"{'/v1/' if scope == '-A' else ''}{CLUSTER.plural}?limit"
     seen, answer = [], proxy.intercept
     proxy.intercept = lambda method, path: seen.append(path) or answer(method, path)
-    eventually(lambda: sum(f"{CLUSTER.plural}?limit" in path for path in seen) >= 3)
+    eventually(lambda: sum(listing in path for path in seen) >= 3)
 
 
 def test_the_operators_state_counts_for_the_cluster_and_for_no_function(healthy, start):
@@ -44,9 +46,9 @@ def test_with_a_403_on_everything_no_sweep_counts_and_no_cluster_is_ready(health
     run = start("run", "--kubeconfig", proxy.kubeconfig, *where, "--sweep-seconds=0.2")
     eventually(lambda: swept_at(run) and metric(run, "status_since_timestamp_seconds", cr_namespace=healthy.name))
     proxy.forbid()
-    after_more_sweeps(proxy)
+    after_more_sweeps(proxy, scope)
     stopped_at = swept_at(run)
-    after_more_sweeps(proxy)
+    after_more_sweeps(proxy, scope)
     assert swept_at(run) == stopped_at
     assert metric(run, "cluster_status", cr_namespace=healthy.name, status="Unknown") == [1]
     assert metric(run, "namespace_unreadable", cr_namespace=healthy.name) == [1]
