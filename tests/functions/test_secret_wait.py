@@ -234,7 +234,7 @@ def test_an_invalid_annotation_is_named_and_its_value_is_not(world, asks):
 
 def test_a_newer_operator_is_treated_as_the_newest_known(world):
     world.create_cluster({"crVersion": "1.30.0"})
-    assert "treated as 1.23" in world.doctor()["OperatorVersionUntested"]["message"]
+    assert "treated as 1.24" in world.doctor()["OperatorVersionUntested"]["message"]
 
 
 def test_a_cluster_that_names_its_own_internal_secret_is_told_that_it_cannot_rotate(world):

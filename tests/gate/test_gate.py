@@ -18,6 +18,12 @@ def secret(name, data, labels=OPERATORS, **fields):
     return {"metadata": {"name": name, "labels": labels}, "data": encode(data), **fields}
 
 
+def owned(name):
+    obj = secret(name, TLS, type="kubernetes.io/tls")
+    owner = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.name, "name": "mdb", "uid": "1", "controller": True}
+    return obj | {"metadata": obj["metadata"] | {"ownerReferences": [owner]}}
+
+
 def test_none_of_200_racing_creates_gets_through(gated, operator):
     def race(index):
         name = f"users-{index}"
@@ -39,7 +45,9 @@ def test_none_of_200_racing_creates_gets_through(gated, operator):
         (secret(INTERNAL, {}), "users"),
         (secret(INTERNAL, users(MONGODB_BACKUP_PASSWORD=b"")), "users"),
         (secret("mdb-ssl", TLS, type="kubernetes.io/tls"), "tls"),
-        (secret("mdb-ca-cert", {"ca.crt": b"c", "ca.key": b"k"}), "tls"),
+        (secret("mdb-ca-cert", {"ca.crt": b"c", "ca.key": b"k"}), None),
+        (owned("mdb-pbm"), None),
+        (owned("other-pbm"), "tls"),
         (secret("mdb-key", {"encryption-key": b"k"}), "keys"),
         (secret(INTERNAL, users()), None),
         (secret(INTERNAL, users(), labels={}), None),
@@ -75,6 +83,11 @@ def test_a_certificate_is_held_but_its_dry_run_passes(gated, operator):
     assert not operator.is_refused(gated.name, certificate, CERTIFICATE)
     with pytest.raises(Failure, match="holding TLS Secret ca"):
         operator.kube.create(CERTIFICATE, gated.name, certificate)
+
+
+def test_the_backup_agents_certificate_is_not_held(gated, operator):
+    spec = {"secretName": "any", "issuerRef": {"name": "issuer"}, "subject": {"organizations": ["PBM"]}}
+    assert operator.kube.create(CERTIFICATE, gated.name, {"metadata": {"name": "any"}, "spec": spec})
 
 
 def test_the_refusal_is_the_same_each_time(gated, operator):

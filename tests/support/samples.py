@@ -8,6 +8,7 @@ from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login
 OWN_USERS = {"secrets": {"users": "users"}}
 PMM2 = {"pmm": {"enabled": True, "image": "percona/pmm-client:2.44.0"}}
 PMM3 = {"crVersion": "1.22.0", "pmm": {"enabled": True, "image": "percona/pmm-client:3.5.0"}}
+BACKUPS = {"backup": {"enabled": True, "image": "percona/percona-backup-mongodb"}}
 DEFAULT_USERS = "percona-server-mongodb-users"
 INTERNAL = "internal-mdb-users"
 

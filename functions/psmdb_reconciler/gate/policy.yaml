@@ -54,6 +54,13 @@ variables:
       object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.kind == 'PerconaServerMongoDB' && owner.?controller.orValue(false))
       || object.metadata.?labels['app.kubernetes.io/managed-by'].orValue('') == 'percona-server-mongodb-operator'
+  # Operator 1.24 adds this to a running cluster. It only ever follows an ssl Secret that the operator made.
+  - name: backupAgents
+    expression: >-
+      variables.isSecret
+      ? object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.kind == 'PerconaServerMongoDB' && variables.secret == owner.name + '-pbm')
+      : object.?spec.?subject.?organizations.orValue([]) == ['PBM']
 validations:
   - expression: >-
       variables.exempt || !('users' in variables.held) || !variables.isSecret || variables.internal
@@ -72,9 +79,9 @@ validations:
       'psmdb-reconciler is holding Secret ' + variables.secret
       + ': a MONGODB_* key of the users Secret is absent or empty. Complete the users Secret'
   - expression: >-
-      variables.exempt || !('tls' in variables.held) || !variables.creating
+      variables.exempt || !('tls' in variables.held) || !variables.creating || variables.backupAgents
       || (variables.isSecret
-      ? !(variables.selfSigned && (object.?type.orValue('') == 'kubernetes.io/tls' || 'ca.key' in variables.data))
+      ? !(variables.selfSigned && object.?type.orValue('') == 'kubernetes.io/tls')
       : request.?dryRun.orValue(false))
     reason: Forbidden
     messageExpression: >-

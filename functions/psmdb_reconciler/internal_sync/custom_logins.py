@@ -10,7 +10,6 @@ from psmdb_reconciler.model.proofs import basis_of, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users, is_applied
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 
 _MAX_USERS = 50
 
@@ -23,7 +22,7 @@ def custom_login_rejected(snapshot: Snapshot) -> Outcomes:
         yield untried(f"logins were not tried: {reason or 'the cluster is unmanaged'}")
         return
     # The operator skips a custom user who has a system user's name.
-    reserved = {internal.data.get(user.user_key) for user in SYSTEM_USERS if internal}
+    reserved = {internal.data.get(user.user_key) for user in snapshot.system_users if internal}
     users = [user for user in custom_users(cluster) if user.name.encode(errors="replace") not in reserved]
     secrets = {user: snapshot.secret(user.secret) for user in users[:_MAX_USERS] if not user.restricted}
     read = {secret.name: secret for secret in secrets.values() if secret}

@@ -34,12 +34,13 @@ def passwords_differ(snapshot: Snapshot) -> Outcomes:
 def other_keys_differ(snapshot: Snapshot) -> Outcomes:
     if (internal := snapshot.internal) is None:
         return
-    ready, supplied = snapshot.cluster.ready, snapshot.users.readable if snapshot.users else {}
-    if changed_mongodb_keys(supplied, internal.data) and (ready or _is_stale(snapshot)):
+    cluster, supplied = snapshot.cluster, snapshot.users.readable if snapshot.users else {}
+    operator_copies = cluster.ready and not cluster.unmanaged
+    if changed_mongodb_keys(supplied, internal.data) and (operator_copies or _is_stale(snapshot)):
         return  # The whole Secret is about to be replaced.
     own = {key: value for key, value in internal.readable.items() if not key.endswith(ESCAPED_SUFFIX)}
-    # Once ready, the operator copies PMM keys itself, and restarts the sidecar as we cannot.
-    late_pmm = {} if ready else _differing(pmm_entries(supplied), internal)
+    # Where the operator copies PMM keys itself, it also restarts the sidecar, as we cannot.
+    late_pmm = {} if operator_copies else _differing(pmm_entries(supplied), internal)
     if not (data := _differing(internal_data(own | late_pmm, snapshot.versions), internal)):
         return
     message = f"{internal.name} has missing or outdated {', '.join(sorted(data))}."
@@ -53,7 +54,7 @@ def other_keys_differ(snapshot: Snapshot) -> Outcomes:
             data,
             "these keys need no login",
             restarts if late_pmm else "none",
-            "none needed: the operator writes the same once the cluster is ready",
+            "none needed: the operator would write the same",
             source_version=revision(snapshot.users),
         )
 
@@ -69,7 +70,7 @@ def _differing(wanted: Data, internal: Secret) -> dict[str, bytes]:
 def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Outcomes:
     message = f"No database exists yet, but {internal.name} differs from {users.name} in {', '.join(changed)}."
     advice, command = "", snapshot.our_command("fix")
-    if unusable_because(users.data, snapshot.versions):
+    if unusable_because(users.data, snapshot.versions, snapshot.system_users):
         advice, command = f"Correct Secret {users.name} first.", ""
     elif internal.immutable:
         command = snapshot.kubectl("delete secret", internal.name)
@@ -109,7 +110,7 @@ def _rotation_obstacle(snapshot: Snapshot, users: Secret, internal: Secret) -> s
         return f"The operator rotates only when the cluster is ready, and its state is {cluster.state or 'not set'}."
     if internal.immutable:
         return f"The operator cannot record the change, because {internal.name} is immutable."
-    if reasons := unusable_because(users.data, snapshot.versions):
+    if reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users):
         return f"The rotation cannot succeed: {reasons[0]}."
     pmm_keys = selected_keys(users.data, pmm3_supported=False) if cluster.enabled("pmm") else ()
     if empty := [key for key in PMM2_KEYS if key in pmm_keys and not users.data[key]]:

@@ -1,10 +1,10 @@
 """Tries the system users on every replica set, and records what works when the operator is locked out."""
 
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import Outcomes, Probe
+from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, pending, unknown
 from psmdb_reconciler.model.guards import refusal
@@ -14,9 +14,10 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login, SystemUser, internal_data
+from psmdb_reconciler.psmdb.users import SEARCH, Login, SystemUser, all_logins, internal_data
 
 _FIRST_START = timedelta(minutes=10)
+_SEARCH_USER_MADE_WITHIN = timedelta(minutes=1)
 
 
 def restore_running(snapshot: Snapshot) -> Outcomes:
@@ -42,7 +43,9 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
         # While the cluster is not ready, the users Secret and the mode settle whether there is a repair.
         basis = [basis_of(internal), last_restore(snapshot), *(each.name for each in cluster.replica_sets)]
         basis += [] if cluster.ready else [basis_of(snapshot.users), snapshot.mode, *_still_starting(snapshot)]
-        proves = "all five logins work on every replica set"
+        if SEARCH in snapshot.system_users_in(internal):
+            basis.append("search?" if _search_user_due(snapshot, internal) else "search")
+        proves = f"{all_logins(snapshot.system_users_in(internal))} work on every replica set"
         yield Probe(" ".join(basis)[:1000], lambda: _try_all(snapshot, internal), proves, poll=not cluster.ready)
 
 
@@ -53,6 +56,12 @@ def _still_starting(snapshot: Snapshot) -> list[str]:
     if not new or (recorded and recorded.status == Status.BLOCKED):
         return []
     return [each.name for each in cluster.replica_sets if not cluster.has_initialized(each.name)]
+
+
+def _search_user_due(snapshot: Snapshot, internal: Secret) -> datetime | None:
+    """The operator records the search user's keys first, and makes the user afterwards."""
+    due = internal.written_at and internal.written_at + _SEARCH_USER_MADE_WITHIN
+    return due if due and snapshot.now < due else None
 
 
 def why_no_login(snapshot: Snapshot) -> str:
@@ -89,11 +98,15 @@ def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
     def places(login: Login | None, *, accepted: bool) -> list[str]:
         return [name for name in names if (answer(TryLogin(name, login)) if login else False) is accepted]
 
-    recorded = {user: user.login(internal.data) for user in SYSTEM_USERS}
+    recorded = {user: user.login(internal.data) for user in snapshot.system_users_in(internal)}
     if requests := unasked(list(recorded.values())):
         yield from requests
         return
     rejected = {user: where for user, login in recorded.items() if (where := places(login, accepted=False))}
+    if list(rejected) == [SEARCH] and (due := _search_user_due(snapshot, internal)):
+        message = "The operator has not yet made the search user."
+        yield from (pending(Code.LoginUnverified, snapshot.cluster.ref, message, "Wait."), CallAt(due))
+        return
     # A value that still works somewhere is not overwritten, so its successor need not be tried.
     supplied = {user: user.login(users.data) for user in rejected if users and rejected[user] == names}
     if requests := unasked(list(supplied.values())):

@@ -71,6 +71,7 @@ class WriteCertificate:
     reason: str
     restarts: str = "none"
     undo: str = ""
+    use: Use = Use.TLS
 
     @property
     def name(self) -> str:

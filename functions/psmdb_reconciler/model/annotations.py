@@ -45,6 +45,7 @@ _GRAMMAR = {
         "DNS names and IP addresses (with no %zone), with commas",
     ),
     "rotate-ca": (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters"),
+    "other-sites-have": (re.compile(r"(trust|issue)-[0-9a-f]{8}").fullmatch, "the value that a finding gave"),
 }
 # Written by fix and recover: any change to an annotation wakes the operator.
 WOKEN_AT = "woken-at"
@@ -61,6 +62,7 @@ class Annotations:
     tls_issuer: str
     tls_extra_names: tuple[str, ...]
     rotate_ca: str
+    other_sites_have: str
     faults: tuple[str, ...]
 
     @classmethod
@@ -86,5 +88,6 @@ class Annotations:
             valid["tls-issuer"],
             _words(valid["tls-extra-names"].lower()),
             valid["rotate-ca"],
+            valid["other-sites-have"],
             tuple(faults),
         )

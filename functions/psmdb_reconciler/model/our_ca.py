@@ -17,7 +17,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import PodsTrust
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj, dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
+from psmdb_reconciler.psmdb.tls import ca_hashes, has_rolled, ssl_hash
+from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers import marked_owner
 
 
@@ -69,6 +70,11 @@ class NewLeaf(Recipe):
         return entries("tls", pki.new_leaf(self.signer, self.cluster_name, self.names, now, self.life))
 
 
+class NewClientLeaf(NewLeaf):
+    def make(self, now: datetime) -> Data:
+        return entries("tls", pki.new_client(self.signer, self.cluster_name, now, self.life))
+
+
 def has_our_label(obj: Obj) -> bool:
     return text(obj, "metadata", "labels", MANAGED_BY) == RECONCILER
 
@@ -81,11 +87,28 @@ def is_our_certificate(snapshot: Snapshot, ssl: Secret) -> bool:
     """The label alone does not tell: it outlasts another certificate that is applied over ours."""
     if not ssl.made_by_us or taken_over(snapshot, ssl):
         return False
+    # An unmanaged site without the CA has a copy of the main site's certificate.
+    if snapshot.cluster.unmanaged and snapshot.secret(snapshot.cluster.our_ca_secret) is None:
+        return False
     chain = certificates(ssl, "tls.crt")
     if not chain or pki.names_our_authority(chain[0], snapshot.cluster.name):
         return True
     held = certificates(snapshot.secret(snapshot.cluster.our_ca_secret), "ca.crt", "next.crt", "retired.crt")
     return any(pki.signed_by(chain[0], authority) for authority in held)
+
+
+def members_trust(snapshot: Snapshot) -> list[x509.Certificate]:
+    """The CAs against which mongod verifies a client's certificate."""
+    cluster = snapshot.cluster
+    return certificates(snapshot.secret(cluster.ssl_internal_secret) or snapshot.secret(cluster.ssl_secret), "ca.crt")
+
+
+def pod_hashes(snapshot: Snapshot, ssl: Secret) -> list[str]:
+    """Any of these on a pod shows that it has this ca.crt, and a leaf from the same CA as this one."""
+    leaf, trusted = certificates(ssl, "tls.crt"), certificates(ssl, "ca.crt")
+    # We put the signer first, so a swap changes ca.crt as well.
+    by_ca = snapshot.versions.has(Feature.CA_ONLY_HASH) and leaf and trusted and pki.signed_by(leaf[0], trusted[0])
+    return [ssl_hash(ssl.data), *(ca_hashes(ssl.data) if by_ca else ())]
 
 
 def running_sets(snapshot: Snapshot) -> list[Obj]:
@@ -94,7 +117,7 @@ def running_sets(snapshot: Snapshot) -> list[Obj]:
 
 def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:
     """The StatefulSets that do not run, ready, with the Secret as it stands. An absent one may have left its pods."""
-    cluster, expected = snapshot.cluster, ssl_hash(ssl.data)
+    cluster, expected = snapshot.cluster, pod_hashes(snapshot, ssl)
     rolled = {name_of(obj): has_rolled(obj, expected) for obj in snapshot.stateful_sets}
     wanted = [f"{cluster.name}-{each.name}" for each in cluster.replica_sets] if snapshot.data_evidence else []
     return [name for name in dict.fromkeys([*rolled, *wanted]) if not rolled.get(name)]

@@ -137,6 +137,15 @@ def new_leaf(authority: KeyPair, cluster_name: str, names: Sequence[str], now: d
     return _issue(_subject("PSMDB", cluster_name[:64]), authority, now, now + life, extensions)
 
 
+def new_client(authority: KeyPair, cluster_name: str, now: datetime, life: timedelta) -> KeyPair:
+    """The backup agent's. With another organization, mongod does not take it for a member's."""
+    extensions = [
+        (x509.BasicConstraints(ca=False, path_length=None), True),
+        (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), False),
+    ]
+    return _issue(_subject("PBM", f"{cluster_name[:60]}-pbm"), authority, now, now + life, extensions)
+
+
 def _subject(organization: str, common_name: str) -> x509.Name:
     return x509.Name(
         [

@@ -9,7 +9,7 @@ from psmdb_reconciler.model.decodings import readings_of
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.users import ESCAPED_SUFFIX, SYSTEM_USERS
+from psmdb_reconciler.psmdb.users import ESCAPED_SUFFIX, SEARCH, SYSTEM_USERS
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 REDACTED = "[redacted]"
@@ -22,7 +22,7 @@ _START, _FRAGMENT = 8, 12
 _LONGEST_PASSWORD = 200
 # A shorter value counts only as a word of its own, since it is part of many.
 _SHORT = 6
-_PUBLIC_VALUES = {user.default_name.encode() for user in SYSTEM_USERS}
+_PUBLIC_VALUES = {user.default_name.encode() for user in (*SYSTEM_USERS, SEARCH)}
 _NAMED = r"""(?i)((?:password|passwd|pwd|token(?!:\s)|_token|_key|apikey)\\*["']?\s*(?:=|:(?!\s[a-z]+\s[a-z]))\s*)"""
 _SHAPES = [
     (re.compile(pattern, re.DOTALL), replacement)

@@ -34,7 +34,8 @@ from psmdb_reconciler.psmdb.objects import (
     text,
 )
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.versions import Versions, parse_version
+from psmdb_reconciler.psmdb.users import SEARCH, SYSTEM_USERS, SystemUser
+from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS, marked_owner, parse_supplier
 from psmdb_reconciler.suppliers.supplier import Supplier
 
@@ -157,6 +158,15 @@ class Snapshot:
         binary = self.settings.operator_version or (self.operator.version if self.operator else None)
         return Versions(parse_version(text(self.cluster.spec, "crVersion")), binary)
 
+    @property
+    def system_users(self) -> tuple[SystemUser, ...]:
+        searches = self.cluster.enabled("search") and self.versions.has(Feature.SEARCH)
+        return (*SYSTEM_USERS, SEARCH) if searches else SYSTEM_USERS
+
+    def system_users_in(self, secret: Secret) -> tuple[SystemUser, ...]:
+        """The search user's keys come later than the others, once search is switched on."""
+        return tuple(user for user in self.system_users if user != SEARCH or user.login(secret.data))
+
     @cached_property
     def parts_gated(self) -> frozenset[str]:
         gate = self.view.installation.gate().gate
@@ -215,7 +225,7 @@ class Snapshot:
         for claim in self.source.objects(VOLUME_CLAIM):
             if self.cluster.has_workload(claim):
                 return f"PersistentVolumeClaim {name_of(claim)} exists"
-        if self.cluster.unmanaged or any(rs.spec.get("externalNodes") for rs in self.cluster.replica_sets):
+        if self.cluster.spans_sites:
             return "the cluster joins members elsewhere"
         if any(dig(rs.spec, "volumeSpec", "hostPath") for rs in self.cluster.replica_sets):
             return "a hostPath volume may hold data"

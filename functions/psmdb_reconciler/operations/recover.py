@@ -12,7 +12,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.recover_plan import Recovery
 from psmdb_reconciler.psmdb.objects import dig
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS
+from psmdb_reconciler.psmdb.users import all_logins
 
 
 class Step(NamedTuple):
@@ -28,7 +28,8 @@ def steps_of(recovery: Recovery, live: LiveContext) -> list[Step]:
     apply = partial(live.executor.apply, snapshot)
     steps = [Step(f"Keep the old and the new values in Secret {recovery.backup.name}.", partial(_keep, recovery, live))]
     steps += [Step(f"{change.describe()}.", partial(apply, change)) for change in recovery.changes]
-    steps.append(Step("Prove all five logins on every replica set.", partial(_prove, recovery, live, snapshot)))
+    logins = all_logins(snapshot.system_users_in(recovery.users))
+    steps.append(Step(f"Prove {logins} on every replica set.", partial(_prove, recovery, live, snapshot)))
     if record := recovery.record:
         steps.append(Step(f"Record them in Secret {record.name}.", partial(apply, record)))
     return [*steps, Step("Wake the operator.", partial(apply, WakeOperator()))]
@@ -45,7 +46,7 @@ def _keep(recovery: Recovery, live: LiveContext) -> None:
 def _prove(recovery: Recovery, live: LiveContext, snapshot: Snapshot) -> None:
     with live.prober(snapshot) as prober:
         for name in (each.name for each in snapshot.cluster.replica_sets):
-            for user in SYSTEM_USERS:
+            for user in snapshot.system_users_in(recovery.users):
                 if not ((login := user.login(recovery.users.data)) and prober.accepts(TryLogin(name, login))):
                     raise Unreachable(f"replica set {name} still rejects {user.prefix}")
 

@@ -16,9 +16,7 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, name_of, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import (
-    CORE_KEYS,
     ESCAPED_SUFFIX,
-    SYSTEM_USERS,
     USER_ADMIN,
     Login,
     changed_mongodb_keys,
@@ -52,7 +50,7 @@ def plan_recovery(snapshot: Snapshot, prober: Prober, from_secret: str | None, m
     backup_name, changes = f"{snapshot.cluster.name}-recovery-{suffix}", []
     for name in (each.name for each in snapshot.cluster.replica_sets):
         try:
-            logins = {user: login for user in SYSTEM_USERS if (login := user.login(users.data))}
+            logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
             if wrong := {user: login for user, login in logins.items() if not prober.accepts(TryLogin(name, login))}:
                 acting, authority = _authority(snapshot, prober, name, from_secret, member_certificate)
                 changes += [
@@ -73,7 +71,7 @@ def _target_secret(snapshot: Snapshot) -> Secret:
         raise GiveUp(obstacle)
     if users is None:
         raise GiveUp(f"Secret {cluster.users_secret}, whose values are the goal, does not exist")
-    if reasons := unusable_because(users.data, snapshot.versions):
+    if reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users):
         raise GiveUp(f"in Secret {users.name}, {'; '.join(reasons)}")
     if not cluster.replica_sets:
         raise GiveUp(f"{cluster.name} has no replica set")
@@ -118,6 +116,10 @@ def _authority(
     return None, "a member, by certificate"
 
 
+def _goal_keys(snapshot: Snapshot, users: Secret) -> list[str]:
+    return [key for user in snapshot.system_users_in(users) for key in user.keys]
+
+
 def _backup(snapshot: Snapshot, users: Secret, name: str, changes: list[SetLogin]) -> WriteSecret:
     internal = snapshot.internal
     data = {key: value for key, value in (internal.data if internal else {}).items() if is_mongodb_key(key)}
@@ -129,7 +131,7 @@ def _backup(snapshot: Snapshot, users: Secret, name: str, changes: list[SetLogin
         Use.UNCLAIMED,
         name,
         None,
-        data | {TARGET_PREFIX + key: users.data[key] for key in CORE_KEYS},
+        data | {TARGET_PREFIX + key: users.data[key] for key in _goal_keys(snapshot, users)},
         "the values before and after a recovery" + (f" of {who}, as {how}" if changes else ""),
         labels={MANAGED_BY: RECONCILER},
         annotations={BACKUP_OF: snapshot.cluster.name},
@@ -139,7 +141,7 @@ def _backup(snapshot: Snapshot, users: Secret, name: str, changes: list[SetLogin
 
 def _record(snapshot: Snapshot, users: Secret, backup_name: str) -> WriteSecret | None:
     internal = snapshot.internal
-    keys = CORE_KEYS if internal else [key for key in users.data if not key.endswith(ESCAPED_SUFFIX)]
+    keys = _goal_keys(snapshot, users) if internal else [key for key in users.data if not key.endswith(ESCAPED_SUFFIX)]
     wanted = internal_data({key: users.data[key] for key in keys}, snapshot.versions)
     changes = {key: value for key, value in wanted.items() if internal is None or internal.data.get(key) != value}
     # Escaped copies alone are drift, which the operator or fix mends.

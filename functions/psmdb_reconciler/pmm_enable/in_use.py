@@ -23,8 +23,13 @@ def credential_unusable(snapshot: Snapshot) -> Outcomes:
         held = internal.data if internal else {}
         if late := [key for key, value in _credential(snapshot, users).items() if held.get(key) != value]:
             message = f"{', '.join(late)} has not reached {cluster.internal_secret} yet."
-            if internal and not cluster.ready:
-                message += " The operator copies it only when the cluster is ready."
+            if internal and (cluster.unmanaged or not cluster.ready):
+                when = (
+                    "never copies it on an unmanaged site"
+                    if cluster.unmanaged
+                    else "copies it only when the cluster is ready"
+                )
+                message += f" The operator {when}."
                 yield pending(Code.PmmCredentialPending, users.ref, message, command=snapshot.our_command("fix"))
             else:
                 yield pending(Code.PmmCredentialPending, users.ref, message, "Wait.")

@@ -11,6 +11,8 @@ class Use(Enum):
     USERS = "users Secret"
     INTERNAL = "internal Secret"
     TLS = "TLS Secret"
+    PBM = "backup agent's TLS Secret"
+    """Before crVersion 1.24 its name is free for any use, so no cluster claims it."""
     OUR_CA = "CA Secret"
     OPERATOR_CA = "operator's CA Secret"
     KEY = "key Secret"

@@ -36,6 +36,12 @@ class ReplicaSet:
         size = self.spec.get("size")
         return min(size, 50) if isinstance(size, int) else 3
 
+    @property
+    def extra_members(self) -> dict[str, Obj]:
+        """The enabled kinds of member that have a StatefulSet of their own, by what their pods' names add."""
+        kinds = {"hidden": "hidden", "nv": "nonvoting", "arbiter": "arbiter"}
+        return {infix: self.spec[key] for infix, key in kinds.items() if dig(self.spec, key, "enabled") is True}
+
     @cached_property
     def configuration(self) -> Obj:
         try:
@@ -95,6 +101,7 @@ class Cluster:
         self.ssl_secret = self._secret("ssl", f"{self.name}-ssl")
         self.ssl_internal_secret = self._secret("sslInternal", f"{self.name}-ssl-internal")
         self.tls_secrets = tuple(dict.fromkeys((self.ssl_secret, self.ssl_internal_secret)))
+        self.pbm_secret = self._secret("sslPBM", f"{self.name}-pbm")
         self.operator_ca_secret = f"{self.name}-ca-cert"
         self.our_ca_secret = f"{self.name}-reconciler-ca"
         self.keyfile_secret = self._secret("keyFile", f"{self.name}-mongodb-keyfile")
@@ -120,9 +127,32 @@ class Cluster:
         return self.spec.get("unmanaged") is True
 
     @property
+    def spans_sites(self) -> bool:
+        return self.unmanaged or any(each.spec.get("externalNodes") for each in self.replica_sets)
+
+    @property
+    def only_ever_joined(self) -> bool:
+        """Unmanaged, and not a former main site, whose own certificates and keyfile are the originals."""
+        return self.unmanaged and not any(self.has_initialized(each.name) for each in self.replica_sets)
+
+    @property
     def tls_enabled(self) -> bool:
         unsafe = self.spec.get("allowUnsafeConfigurations") is True
         return not unsafe and text(self.spec, "tls", "mode") != "disabled"
+
+    @property
+    def backs_up_over_tls(self) -> bool:
+        return self.tls_enabled and self.enabled("backup")
+
+    @property
+    def signs_no_certificates(self) -> bool:
+        return text(self.spec, "tls", "certManagementPolicy") == "userProvidedOnly"
+
+    @property
+    def uses_keyfile(self) -> bool:
+        """Otherwise members know each other by their certificates."""
+        named = bool(text(self.spec, "secrets", "keyFile"))
+        return named or not self.tls_enabled or text(self.spec, "tls", "mode") == "allowTLS"
 
     @property
     def uses_vault(self) -> bool:

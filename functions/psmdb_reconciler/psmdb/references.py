@@ -1,18 +1,20 @@
 """Every Secret that a cluster names, and the keys that the operator reads from it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import custom_users
-from psmdb_reconciler.psmdb.objects import Obj, dig, is_name, items, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, is_name, items, mapping, text
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.psmdb.versions import NEWEST, Feature, Versions
 
 TLS_KEYS = ("ca.crt", "tls.crt", "tls.key")
+PBM_KEYS = ("tls.crt", "tls.key")
 ENCRYPTION_KEY = "encryption-key"
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-_STORAGE_KEYS = {
+_OCI_KEYS = ("OCI_TENANCY", "OCI_USER", "OCI_FINGERPRINT", "OCI_PRIVATE_KEY")
+_STORAGE_KEYS: dict[str, tuple[tuple[str, ...], ...]] = {
     "s3": (_AWS_KEYS,),
     "minio": (_AWS_KEYS,),
     "azure": (("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT_KEY"),),
@@ -32,6 +34,12 @@ class Reference:
     """The part of the gate that stops the operator from generating it."""
     essential: bool = True
     """Whether the database itself cannot run without it."""
+    from_main_site: bool = False
+    """Whether only a copy of the main site's will do."""
+
+    @property
+    def is_certificate(self) -> bool:
+        return self.field.startswith("secrets.ssl")
 
     def missing_keys(self, present: frozenset[str] | set[str]) -> list[str]:
         return min(([key for key in keys if key not in present] for keys in self.key_sets), key=len)
@@ -46,27 +54,43 @@ def invalid_references(cluster: Cluster, versions: Versions) -> list[Reference]:
     return [each for each in _all_references(cluster, versions) if each.name and not is_name(each.name)]
 
 
+def needs_pbm_certificate(cluster: Cluster, versions: Versions) -> bool:
+    return cluster.backs_up_over_tls and versions.has(Feature.PBM_CERTIFICATE)
+
+
 def watched_secrets(cluster: Cluster) -> frozenset[str]:
     """The names of all Secrets that any function may read for this cluster."""
     names = {reference.name for reference in references(cluster, Versions(NEWEST))}
     names |= {cluster.internal_secret, cluster.helm_secret, cluster.encryption_key_secret}
     names |= {cluster.operator_ca_secret, cluster.our_ca_secret, cluster.annotation("pmm-secret")}
+    names |= {cluster.pbm_secret} if cluster.backs_up_over_tls else set()
     names |= {cluster.ssl_secret + "-old", cluster.ssl_internal_secret + "-old"}
     names |= {user.secret for user in custom_users(cluster)}
     return frozenset(filter(is_name, names))
 
 
 def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
-    spec = cluster.spec
+    own = list(_own_references(cluster, versions))
+    generated = _made_by_the_operator(cluster) | {each.name for each in own if each.generated}
+    yield from own
+    yield from (replace(each, generated=each.name in generated) for each in _pod_references(cluster))
+
+
+def _own_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
+    spec, joins = cluster.spec, cluster.unmanaged
     named = mapping(spec, "secrets")
-    yield Reference(cluster.users_secret, "secrets.users", (CORE_KEYS,), not cluster.unmanaged, "users")
+    yield Reference(cluster.users_secret, "secrets.users", (CORE_KEYS,), not joins, "users")
     if cluster.tls_enabled:
-        self_signed = text(spec, "tls", "certManagementPolicy") != "userProvidedOnly"
-        yield Reference(cluster.ssl_secret, "secrets.ssl", (TLS_KEYS,), self_signed, "tls")
+        self_signed, copied = not cluster.signs_no_certificates, joins and not text(spec, "tls", "issuerConf", "name")
+        yield Reference(cluster.ssl_secret, "secrets.ssl", (TLS_KEYS,), self_signed, "tls", from_main_site=copied)
         yield Reference(cluster.ssl_internal_secret, "secrets.sslInternal", (TLS_KEYS,), generated=True)
+    if needs_pbm_certificate(cluster, versions):
+        # The operator makes it only beside an ssl Secret of its own, so its absence is the tls function's finding.
+        yield Reference(cluster.pbm_secret, "secrets.sslPBM", (PBM_KEYS,), generated=True)
     if not (text(named, "vault") and versions.has(Feature.OPTIONAL_ENCRYPTION_KEY)):
         yield Reference(cluster.encryption_key_secret, "secrets.encryptionKey", ((ENCRYPTION_KEY,),), True, "keys")
-    yield Reference(cluster.keyfile_secret, "secrets.keyFile", (("mongodb-key",),), generated=True)
+    copied = joins and cluster.uses_keyfile
+    yield Reference(cluster.keyfile_secret, "secrets.keyFile", (("mongodb-key",),), True, from_main_site=copied)
     yield Reference(text(named, "vault"), "secrets.vault")
     yield Reference(text(named, "ldapSecret"), "secrets.ldapSecret", (("ca.crt",),), essential=False)
     yield Reference(text(named, "sse"), "secrets.sse", (("KMS_KEY_ID",), ("SSE_CUSTOMER_KEY",)), essential=False)
@@ -80,33 +104,60 @@ def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]
         yield Reference(name, f"users[{index}].passwordSecretRef", ((key,),), essential=False)
     if cluster.enabled("backup"):
         for name, storage in mapping(spec, "backup", "storages").items():
-            yield from _storage_references(f"backup.storages.{name}", mapping(storage))
+            yield from _storage_references(f"backup.storages.{name}", mapping(storage), versions)
     for pull_secret in items(spec, "imagePullSecrets"):
         yield Reference(text(pull_secret, "name"), "imagePullSecrets", essential=False)
-    for replica_set in cluster.replica_sets:
-        yield from _sidecar_references(replica_set.name, replica_set.spec)
-    if cluster.enabled("sharding"):
-        yield from _sidecar_references("mongos", mapping(spec, "sharding", "mongos"))
 
 
-def _storage_references(field: str, storage: Obj) -> Iterator[Reference]:
+def _storage_references(field: str, storage: Obj, versions: Versions) -> Iterator[Reference]:
     for provider, key_sets in _STORAGE_KEYS.items():
+        if provider == "azure" and versions.has(Feature.AZURE_CONNECTION_STRING):
+            key_sets += (("AZURE_STORAGE_CONNECTION_STRING",),)
         name = text(storage, provider, "credentialsSecret")
         yield Reference(name, f"{field}.{provider}.credentialsSecret", key_sets, essential=False)
+    if text(storage, "oci", "credentials", "type") != "okeWorkloadIdentity":
+        name = text(storage, "oci", "credentials", "secretName")
+        yield Reference(name, f"{field}.oci.credentials", (_OCI_KEYS,), essential=False)
     bundle = mapping(storage, "minio", "caBundle")
     bundle_key = text(bundle, "key") or "ca.crt"
     yield Reference(text(bundle, "name"), f"{field}.minio.caBundle", ((bundle_key,),), essential=False)
-    name = text(storage, "oss", "serverSideEncryption", "secretName")
-    yield Reference(name, f"{field}.oss.serverSideEncryption", (("SSE_CUSTOMER_KEY",),), essential=False)
+    for provider, key in (("oss", "SSE_CUSTOMER_KEY"), ("oci", "OCI_SSE_CUSTOMER_KEY")):
+        encryption = mapping(storage, provider, "serverSideEncryption")
+        name = "" if text(encryption, "encryptionKeyId") else text(encryption, "secretName")
+        yield Reference(name, f"{field}.{provider}.serverSideEncryption", ((key,),), essential=False)
 
 
-def _sidecar_references(component: str, spec: Obj) -> Iterator[Reference]:
-    selectors = [dig(volume, "secret") for volume in items(spec, "sidecarVolumes")]
-    for sidecar in items(spec, "sidecars"):
-        selectors += [dig(variable, "valueFrom", "secretKeyRef") for variable in items(sidecar, "env")]
-        selectors += [dig(source, "secretRef") for source in items(sidecar, "envFrom")]
+def _pod_references(cluster: Cluster) -> Iterator[Reference]:
+    """What the containers and volumes that the user adds to the pods read."""
+    components = {}
+    for replica_set in cluster.replica_sets:
+        components[replica_set.name] = replica_set.spec
+        components |= {f"{replica_set.name}-{infix}": spec for infix, spec in replica_set.extra_members.items()}
+    if cluster.enabled("sharding"):
+        components["mongos"] = mapping(cluster.spec, "sharding", "mongos")
+    if cluster.enabled("logcollector"):
+        components["logcollector"] = mapping(cluster.spec, "logcollector")
+    for component, spec in components.items():
+        yield from _required(f"env of {component}", _variable_selectors(spec))
+        selectors = [selector for sidecar in items(spec, "sidecars") for selector in _variable_selectors(sidecar)]
+        for volume in items(spec, "sidecarVolumes"):
+            selectors += [mapping(source, "secret") for source in (volume, *items(volume, "projected", "sources"))]
+        yield from _required(f"sidecars of {component}", selectors)
+
+
+def _variable_selectors(container: Obj) -> list[Obj]:
+    selectors = [mapping(variable, "valueFrom", "secretKeyRef") for variable in items(container, "env")]
+    return selectors + [mapping(source, "secretRef") for source in items(container, "envFrom")]
+
+
+def _required(field: str, selectors: list[Obj]) -> Iterator[Reference]:
     for selector in selectors:
-        if dig(selector, "optional") is not True:
-            keys = (text(selector, "key"),) if text(selector, "key") else ()
-            name = text(selector, "name") or text(selector, "secretName")
-            yield Reference(name, f"sidecars of {component}", (keys,))
+        if selector.get("optional") is not True:
+            keys = tuple(filter(None, (text(each, "key") for each in (selector, *items(selector, "items")))))
+            yield Reference(text(selector, "name") or text(selector, "secretName"), field, (keys,))
+
+
+def _made_by_the_operator(cluster: Cluster) -> set[str]:
+    """Those that need nothing from the user, though a sidecar may read them."""
+    custom = {f"{cluster.name}-custom-user-secret", *(user.secret + "-conn-str" for user in custom_users(cluster))}
+    return {cluster.internal_secret, f"{cluster.name}-databaseadmin-conn-str", *custom}

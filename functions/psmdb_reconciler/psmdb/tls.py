@@ -1,6 +1,7 @@
 """The names in the operator's certificates, and how it notices a new one."""
 
 import hashlib
+from collections.abc import Collection
 
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, text
@@ -35,38 +36,30 @@ def operator_names(cluster: Cluster, versions: Versions) -> list[str]:
     return names + local("mongos") + local("cfg") + exported("mongos") + exported("cfg")
 
 
-def names_in_use(cluster: Cluster) -> list[str]:
-    """The hosts that members and clients really dial; a certificate of any origin must cover them."""
-    suffixes = [cluster.dns_suffix]
-    if cluster.enabled("multiCluster"):
-        suffixes.append(cluster.multi_cluster_suffix)
-    names = []
-    for suffix in suffixes:
-        for replica_set in cluster.replica_sets:
-            service = f"{cluster.name}-{replica_set.name}"
-            names += [f"{service}-{i}.{service}.{cluster.namespace}.{suffix}" for i in range(replica_set.size)]
-        if cluster.enabled("sharding"):
-            names.append(f"{cluster.name}-mongos.{cluster.namespace}.{suffix}")
-    return names + [host for shard in cluster.shards for host in shard.horizon_hosts]
-
-
 def ssl_hash(data: Data) -> str:
     """MD5 of the map as Go prints it. It is a hash of a private key: compare it, never show it."""
     entries = " ".join(f"{key}:[{' '.join(map(str, data[key]))}]" for key in sorted(data))
     return hashlib.md5(f"map[{entries}]\n".encode(), usedforsecurity=False).hexdigest()
 
 
+def ca_hashes(data: Data) -> list[str]:
+    """What an operator that looks at ca.crt alone may note."""
+    bundle = data.get("ca.crt", b"")
+    digests = (hashlib.md5(bundle, usedforsecurity=False), hashlib.sha256(bundle))
+    return [ssl_hash({"ca.crt": bundle}), *(each.hexdigest() for each in digests)]
+
+
 def pod_annotation(stateful_set: Obj, key: str) -> str:
     return text(stateful_set, "spec", "template", "metadata", "annotations", key)
 
 
-def has_rolled(stateful_set: Obj, expected_hash: str) -> bool:
-    """Whether every pod runs, ready, with the TLS Secret that has this hash."""
+def has_rolled(stateful_set: Obj, expected_hashes: Collection[str]) -> bool:
+    """Whether every pod runs, ready, with the TLS Secret that has one of these hashes."""
     status = mapping(stateful_set, "status")
     wanted = dig(stateful_set, "spec", "replicas")
     # currentRevision is no use: it never moves under OnDelete, which SmartUpdate uses.
     return (
-        pod_annotation(stateful_set, SSL_HASH) == expected_hash
+        pod_annotation(stateful_set, SSL_HASH) in expected_hashes
         and status.get("observedGeneration") == dig(stateful_set, "metadata", "generation")
         and all(status.get(count, 0) == wanted for count in ("replicas", "updatedReplicas", "readyReplicas"))
     )

@@ -3,6 +3,7 @@
 import secrets
 import string
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote_plus
@@ -33,6 +34,10 @@ class SystemUser(NamedTuple):
     def password_key(self) -> str:
         return self.prefix + "_PASSWORD"
 
+    @property
+    def keys(self) -> tuple[str, str]:
+        return self.user_key, self.password_key
+
     def login(self, data: Data) -> Login | None:
         username, password = data.get(self.user_key), data.get(self.password_key)
         return Login(username, password) if username and password else None
@@ -62,7 +67,13 @@ SYSTEM_USERS = (
     BACKUP,
     USER_ADMIN,
 )
-CORE_KEYS = tuple(key for user in SYSTEM_USERS for key in (user.user_key, user.password_key))
+CORE_KEYS = tuple(key for user in SYSTEM_USERS for key in user.keys)
+# Not every MongoDB version has its role. The operator grants that in its next pass.
+SEARCH = SystemUser("MONGODB_SEARCH", "searchCoordinator", ())
+
+
+def all_logins(users: tuple[SystemUser, ...]) -> str:
+    return "all six logins" if SEARCH in users else "all five logins"
 
 
 def is_mongodb_key(key: str) -> bool:
@@ -84,10 +95,10 @@ def missing_core_keys(data: Data) -> list[str]:
     return [key for key in CORE_KEYS if key not in data]
 
 
-def duplicate_usernames(data: Data) -> list[str]:
+def duplicate_usernames(data: Data, users: Iterable[SystemUser] = SYSTEM_USERS) -> list[str]:
     """The keys of the users that share a name with another."""
     keys_by_name = defaultdict(list)
-    for user in SYSTEM_USERS:
+    for user in users:
         if data.get(user.user_key):
             keys_by_name[data[user.user_key]].append(user.user_key)
     return [key for keys in keys_by_name.values() if len(keys) > 1 for key in keys]
@@ -108,9 +119,9 @@ def text_fault(value: bytes) -> str:
     return ""
 
 
-def value_faults(data: Data, versions: Versions) -> dict[str, str]:
+def value_faults(data: Data, versions: Versions, users: Iterable[SystemUser] = SYSTEM_USERS) -> dict[str, str]:
     faults = {}
-    for key in CORE_KEYS:
+    for key in (key for user in users for key in user.keys):
         if (value := data.get(key)) is None:
             continue
         if fault := text_fault(value):
@@ -132,11 +143,11 @@ def backup_faults(data: Data) -> dict[str, str]:
     return {key: fault for key in (BACKUP.user_key, BACKUP.password_key) if b" " in data.get(key, b"")}
 
 
-def unusable_because(data: Data, versions: Versions) -> list[str]:
+def unusable_because(data: Data, versions: Versions, users: tuple[SystemUser, ...] = SYSTEM_USERS) -> list[str]:
     """Everything that stops these values from serving as the system users."""
     reasons = [f"{key} is missing" for key in missing_core_keys(data)]
-    reasons += [f"{key} {fault}" for key, fault in value_faults(data, versions).items()]
-    if duplicates := duplicate_usernames(data):
+    reasons += [f"{key} {fault}" for key, fault in value_faults(data, versions, users).items()]
+    if duplicates := duplicate_usernames(data, users):
         reasons.append(f"{', '.join(duplicates)} do not all differ")
     return reasons
 

@@ -7,7 +7,7 @@ from enum import Enum
 Version = tuple[int, int]
 
 OLDEST: Version = (1, 16)
-NEWEST: Version = (1, 23)
+NEWEST: Version = (1, 24)
 
 
 class Feature(Enum):
@@ -21,6 +21,12 @@ class Feature(Enum):
     VAULT_USERS = ("binary", (1, 22), "fills the users Secret from spec.vault")
     SEARCH = ("binary", (1, 23), "runs mongot, with a user and names of its own")
     OPTIONAL_ENCRYPTION_KEY = ("crVersion", (1, 23), "makes no encryption key beside secrets.vault")
+    KEPT_CA = ("binary", (1, 23), "keeps the CA that it signs with in <cluster>-ca-cert")
+    OWN_CERTIFICATES = ("binary", (1, 23), "counts a Secret as its own if the cluster controls its Certificate")
+    # 1.23.1 changed only how soon a new Vault token is used, and 1.24 nothing about users or PMM.
+    AZURE_CONNECTION_STRING = ("binary", (1, 24), "takes a connection string for Azure's name and key")
+    PBM_CERTIFICATE = ("crVersion", (1, 24), "gives the backup agent a client certificate of its own")
+    CA_ONLY_HASH = ("crVersion", (1, 24), "may reload a leaf in place, and restart pods only for a new ca.crt")
 
 
 def parse_version(value: str) -> Version | None:
@@ -53,6 +59,11 @@ class Versions:
     def has(self, feature: Feature) -> bool:
         switch, first, _ = feature.value
         return bool((self.binary if switch == "binary" else self.cr) >= first)
+
+    def nears(self, feature: Feature) -> bool:
+        """Whether the operator has it, or will have after its next upgrade."""
+        major, minor = feature.value[1]
+        return self.binary >= (major, minor - 1)
 
     def describe_binary(self) -> str:
         return f"operator {show_version(self.binary)}" + ("" if self.seen_binary else " (going by crVersion)")

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.model.our_ca import entries, pair
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
     CERTIFICATE,
@@ -25,7 +26,7 @@ from psmdb_reconciler.psmdb.objects import (
     text,
 )
 from psmdb_reconciler.psmdb.pmm import selected_keys
-from psmdb_reconciler.psmdb.references import ENCRYPTION_KEY
+from psmdb_reconciler.psmdb.references import ENCRYPTION_KEY, needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode
 from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.users import internal_data, random_users
@@ -114,7 +115,8 @@ class _Pass:
         if users is None or filled != users.data:
             self._write(SECRET, cluster.users_secret, {"data": encode(filled)}, exists=users is not None)
         internal, wanted = self._secret(cluster.internal_secret), internal_data(filled, self._versions)
-        if internal is None or cluster.ready:
+        copies = internal is None or (cluster.ready and not cluster.unmanaged)
+        if copies:
             dropped = dict.fromkeys(internal.data if internal else ())
             self._write(
                 SECRET,
@@ -124,10 +126,12 @@ class _Pass:
             )
         if cluster.tls_enabled and self._secret(cluster.ssl_secret) is None:
             self._certify()
+        if needs_pbm_certificate(cluster, self._versions) and self._secret(cluster.pbm_secret) is None:
+            self._certify_backup_agent()
         if self._secret(cluster.encryption_key_secret) is None:
             key = base64.b64encode(secrets.token_bytes(32))
             self._write(SECRET, cluster.encryption_key_secret, {"data": encode({ENCRYPTION_KEY: key})})
-        self._stateful_sets(wanted if internal is None or cluster.ready else internal.data)
+        self._stateful_sets(wanted if copies or internal is None else internal.data)
 
     def _secret(self, name: str) -> Secret | None:
         obj = self._kube.get(SECRET, self._cluster.namespace, name)
@@ -144,14 +148,34 @@ class _Pass:
 
     def _certify(self) -> None:
         cluster, now = self._cluster, datetime.now(UTC)
-        authority = pki.new_authority(cluster.name, now)
         if self._cert_manager:
-            self._fail_on_ca(self._cert_manager, authority)
+            self._fail_on_ca(self._cert_manager, pki.new_authority(cluster.name, now))
+        authority = self._authority(now)
         leaf = pki.new_leaf(authority, cluster.name, operator_names(cluster, self._versions), now, timedelta(days=3000))
         data = {"ca.crt": authority.certificate_pem, "tls.crt": leaf.certificate_pem, "tls.key": leaf.key_pem}
         for name in (cluster.ssl_secret, cluster.ssl_internal_secret):
             if self._secret(name) is None:
                 self._write(SECRET, name, {"type": "kubernetes.io/tls", "data": encode(data)}, owned=True)
+
+    def _authority(self, now: datetime) -> pki.KeyPair:
+        name = self._cluster.operator_ca_secret
+        if not self._versions.has(Feature.KEPT_CA):
+            return pki.new_authority(self._cluster.name, now)
+        if (authority := pair(self._secret(name), "ca")) is None:
+            authority = pki.new_authority(self._cluster.name, now)
+            self._write(SECRET, name, {"data": encode(entries("ca", authority))}, owned=True)
+        return authority
+
+    def _certify_backup_agent(self) -> None:
+        """As operator 1.24 is described. No conformance test holds this part."""
+        cluster, now = self._cluster, datetime.now(UTC)
+        if (ssl := self._secret(cluster.ssl_secret)) and not cluster.controls(ssl.raw):
+            raise _PassFailed(
+                f"PBM client TLS secret {cluster.pbm_secret} is required when custom SSL secret {ssl.name} is provided"
+                " and backups are enabled"
+            )
+        data = entries("tls", pki.new_client(self._authority(now), cluster.name, now, timedelta(days=3000)))
+        self._write(SECRET, cluster.pbm_secret, {"type": "kubernetes.io/tls", "data": encode(data)}, owned=True)
 
     def _fail_on_ca(self, cert_manager: Kube, authority: pki.KeyPair) -> None:
         cluster = self._cluster

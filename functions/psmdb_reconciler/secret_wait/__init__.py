@@ -2,7 +2,7 @@
 
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.secret_wait import arrival, generate, setup, store, supply, users_secret
+from psmdb_reconciler.secret_wait import arrival, generate, setup, sites, store, supply, users_secret
 
 FUNCTION = Function(
     "secret-wait",
@@ -13,11 +13,13 @@ FUNCTION = Function(
         Check(arrival.tls_secret_missing, Link.TLS, lambda snapshot: snapshot.cluster.tls_enabled),
         Check(arrival.encryption_key_missing, Link.KEY),
         Check(arrival.other_secret_missing, Link.OTHER_SECRETS),
+        Check(sites.keyfile_made_here, Link.OTHER_SECRETS, lambda snapshot: snapshot.cluster.only_ever_joined),
         Check(arrival.operator_not_woken),
         Check(users_secret.helm_secret_unused),
         Check(users_secret.users_secret_shared, Link.USERS),
         Check(users_secret.users_secret_is_internal, Link.USERS),
         Check(users_secret.users_value_invalid, Link.USERS),
+        Check(users_secret.search_user_not_supplied, Link.USERS, lambda snapshot: snapshot.cluster.enabled("search")),
         Check(users_secret.users_secret_generated_or_deleted, Link.USERS),
         Check(setup.annotation_invalid),
         Check(setup.replica_set_name_invalid),

@@ -8,10 +8,11 @@ from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info
 from psmdb_reconciler.model.patches import supplier_patch
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
+from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.objects import OPERATOR
-from psmdb_reconciler.psmdb.references import TLS_KEYS, Reference, invalid_references, references
+from psmdb_reconciler.psmdb.references import Reference, invalid_references, references
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.secret_wait.supply import describe_command, reference_graded, supplier_of
 from psmdb_reconciler.suppliers import marked_owner
@@ -24,7 +25,7 @@ def users_secret_missing(snapshot: Snapshot) -> Outcomes:
 
 def tls_secret_missing(snapshot: Snapshot) -> Outcomes:
     # That a certificate is there proves little, so the proof is left to the tls function.
-    return (each for each in _check(snapshot, _is_tls) if isinstance(each, Finding))
+    return (each for each in _check(snapshot, lambda reference: reference.is_certificate) if isinstance(each, Finding))
 
 
 def encryption_key_missing(snapshot: Snapshot) -> Outcomes:
@@ -32,7 +33,7 @@ def encryption_key_missing(snapshot: Snapshot) -> Outcomes:
 
 
 def other_secret_missing(snapshot: Snapshot) -> Outcomes:
-    return _check(snapshot, lambda reference: not reference.gate and not _is_tls(reference))
+    return _check(snapshot, lambda reference: not reference.gate and not reference.is_certificate)
 
 
 def operator_not_woken(snapshot: Snapshot) -> Outcomes:
@@ -43,10 +44,6 @@ def operator_not_woken(snapshot: Snapshot) -> Outcomes:
         if secret and not reference.missing_keys(set(secret.data)) and not _operator_made(secret):
             arrived[secret.name] = secret.uid
     yield Notes(arrived=arrived)
-
-
-def _is_tls(reference: Reference) -> bool:
-    return reference.key_sets == (TLS_KEYS,)
 
 
 def _operator_made(secret: Secret) -> bool:
@@ -79,7 +76,12 @@ def _our_promise(snapshot: Snapshot, reference: Reference) -> str:
         return f"psmdb-reconciler fills it from {asked.users_source}"
     if reference.gate in asked.generate:
         return "psmdb-reconciler is asked to generate it"
-    return "psmdb-reconciler is asked to issue it" if reference.gate == "tls" and asked.tls_issuer else ""
+    if reference.gate != "tls" or not asked.tls_issuer:
+        return ""
+    # An unmanaged site gets no CA of its own.
+    cluster = snapshot.cluster
+    has_ca = asked.tls_issuer != "builtin" or not cluster.unmanaged or snapshot.secret(cluster.our_ca_secret)
+    return "psmdb-reconciler is asked to issue it" if has_ca else ""
 
 
 def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
@@ -94,7 +96,7 @@ def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
         promise = f"{supplier.ref} will supply it" if supplier.creates else f"{supplier.ref} only merges into it"
         yield from _undeclared_keys(reference, supplier)
     held = bool(reference.gate) and reference.generated and snapshot.gate_holds(reference.gate, name)
-    if reference.generated and not (held or promise or reference.gate == "users"):
+    if reference.generated and not (held or promise or reference.gate == "users" or reference.from_main_site):
         return
 
     if not snapshot.source.live:
@@ -104,7 +106,8 @@ def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
         if reference.generated and not held:
             message += " Unless it exists first, the operator generates it."
         grade = blocked if snapshot.source.complete else info
-        yield grade(Code.SecretMissing, ref, message, "Add it, or the object that supplies it.")
+        advice = COPY_FROM_MAIN_SITE if reference.from_main_site else "Add it, or the object that supplies it."
+        yield grade(Code.SecretMissing, ref, message, advice)
         return
 
     message = f"Secret {name} ({reference.field}) does not exist; {promise or 'no supplier for it was found'}."
@@ -118,6 +121,8 @@ def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
             message += " Meanwhile the database is not reconciled, and a teardown would skip the ordered shutdown."
         if snapshot.internal and not supplier:
             advice = f"Put the original back. Secret {cluster.internal_secret} still holds the values in use."
+    elif reference.from_main_site and not promise:
+        advice = COPY_FROM_MAIN_SITE
     elif held and not promise:
         key, value = ("tls-issuer", "builtin") if reference.gate == "tls" else ("generate", reference.gate)
         advice, command = f"{advice} Or have it made:", snapshot.annotate(key, value)

@@ -13,9 +13,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
-from psmdb_reconciler.psmdb.users import CORE_KEYS, backup_faults, text_fault, unusable_because
-
-_SEARCH_KEYS = ("MONGODB_SEARCH_USER", "MONGODB_SEARCH_PASSWORD")
+from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, text_fault, unusable_because
 
 
 def reads_store(snapshot: Snapshot) -> bool:
@@ -61,15 +59,16 @@ def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
     sharing = snapshot.with_others_using(name, Use.USERS)
     # Where any cluster on this Secret has pmm-secret, the PMM keys are pmm-enable's to write.
     from_pmm_secret = any(each.asked.pmm_secret for each in sharing)
-    wanted = (*CORE_KEYS, *_SEARCH_KEYS, *(() if from_pmm_secret else PMM_KEYS))
+    wanted = (*CORE_KEYS, *SEARCH.keys, *(() if from_pmm_secret else PMM_KEYS))
     faults = [f"{key} is not a string" for key in wanted if not isinstance(stored.get(key, ""), str)]
     values = {key: stored[key].encode(errors="surrogatepass") for key in wanted if isinstance(stored.get(key), str)}
     if not faults:
-        faults = unusable_because(values, snapshot.versions)
+        faults = unusable_because(values, snapshot.versions, snapshot.system_users)
         if any(each.cluster.enabled("backup") for each in sharing):
             faults += [f"{key} {fault}" for key, fault in backup_faults(values).items()]
         for key in sorted(values.keys() - set(CORE_KEYS)):
-            if fault := credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key]):
+            fault = credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key])
+            if fault and f"{key} {fault}" not in faults:
                 faults.append(f"{key} {fault}")
     current = users.data if users else {}
     if faults:

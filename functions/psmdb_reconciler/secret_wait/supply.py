@@ -9,7 +9,7 @@ from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE
-from psmdb_reconciler.psmdb.references import TLS_KEYS, Reference, references
+from psmdb_reconciler.psmdb.references import Reference, references
 from psmdb_reconciler.suppliers import marked_owner, parse_supplier
 from psmdb_reconciler.suppliers.supplier import Supplier
 
@@ -17,7 +17,7 @@ from psmdb_reconciler.suppliers.supplier import Supplier
 def supplier_of(snapshot: Snapshot, reference: Reference) -> Supplier | None:
     if supplier := snapshot.supplier(reference.name):
         return supplier
-    if reference.key_sets != (TLS_KEYS,):
+    if not reference.is_certificate:
         return None
     secret = snapshot.secret(reference.name)
     # A whole Secret that nobody has marked costs no look at the Certificates.

@@ -2,14 +2,14 @@
 
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
-from psmdb_reconciler.model.patches import yaml_patch
+from psmdb_reconciler.model.patches import supplier_patch, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use, internal_secret_of
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import MANAGED_BY
 from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import CORE_KEYS, backup_faults, duplicate_usernames, value_faults
+from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, duplicate_usernames, value_faults
 from psmdb_reconciler.suppliers import marked_owner
 
 
@@ -17,15 +17,31 @@ def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     if (users := snapshot.users) is None:
         return
     faults = backup_faults(users.readable) if snapshot.cluster.enabled("backup") else {}
-    for key, fault in (faults | value_faults(users.readable, snapshot.versions)).items():
+    for key, fault in (faults | value_faults(users.readable, snapshot.versions, snapshot.system_users)).items():
         fix = "Correct the value at its source; it is never trimmed for you."
         yield blocked(Code.SecretValueInvalid, users.ref, f"{key} {fault}.", fix)
-    if duplicates := duplicate_usernames(users.readable):
+    if duplicates := duplicate_usernames(users.readable, snapshot.system_users):
         message = f"{', '.join(duplicates)} do not all differ."
-        yield blocked(Code.DuplicateUsername, users.ref, message, "Give each of the five system users its own name.")
+        yield blocked(Code.DuplicateUsername, users.ref, message, "Give each system user its own name.")
     if users.immutable:
         fix = "Recreate it with the same values, without immutable, before changing any password."
         yield warning(Code.ImmutableUsersSecret, users.ref, f"Secret {users.name} is immutable.", fix)
+
+
+def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
+    users = snapshot.users
+    if SEARCH not in snapshot.system_users or not (supplier := snapshot.supplier(snapshot.cluster.users_secret)):
+        return
+    delivered = supplier.declared_keys
+    if delivered is None:
+        delivered = frozenset(users.data if users else SEARCH.keys)
+    if missing := [key for key in SEARCH.keys if key not in delivered]:
+        message = (
+            f"{supplier.ref} does not deliver {', '.join(missing)}. The operator makes them up,"
+            " and rotates the search user each time that they are removed."
+        )
+        advice, patch = f"Have {supplier.ref} deliver these keys.", supplier_patch(supplier, missing)
+        yield warning(Code.SecretKeyMissing, f"Secret/{supplier.target}", message, advice, patch=patch)
 
 
 def users_secret_is_internal(snapshot: Snapshot) -> Outcomes:

@@ -1,9 +1,21 @@
 """cert-manager. Its Certificates are read only for TLS Secrets, so they are not among the listed supplier kinds."""
 
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, text
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, text
+from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 CERT_MANAGER_NAME = "cert-manager.io/certificate-name"
+
+
+def issuer_of(secret: Secret) -> str:
+    """As KIND/NAME, or "" where cert-manager did not write it."""
+    name = text(secret.annotations, "cert-manager.io/issuer-name")
+    return name and f"{text(secret.annotations, 'cert-manager.io/issuer-kind')}/{name}"
+
+
+def issuer_named_by(certificate: Obj) -> str:
+    name = text(certificate, "spec", "issuerRef", "name")
+    return name and f"{text(certificate, 'spec', 'issuerRef', 'kind')}/{name}"
 
 
 class Certificate(Supplier):

@@ -3,11 +3,15 @@
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.tls import builtin, cert_manager, checks, issuing, operator_faults
+from psmdb_reconciler.tls import builtin, cert_manager, checks, issuing, operator_faults, pbm_checks, pbm_issuing, sites
 
 
 def _enabled(snapshot: Snapshot) -> bool:
     return snapshot.cluster.tls_enabled
+
+
+def _backs_up(snapshot: Snapshot) -> bool:
+    return snapshot.cluster.backs_up_over_tls
 
 
 def _by_our_ca(snapshot: Snapshot) -> bool:
@@ -25,10 +29,27 @@ FUNCTION = Function(
         Check(operator_faults.old_secret_left, Link.TLS, _enabled),
         Check(operator_faults.ca_formatting_differs, Link.TLS, _enabled),
         Check(checks.certificate_invalid, Link.TLS, _enabled),
+        Check(
+            sites.certificate_made_here,
+            Link.TLS,
+            lambda snapshot: _enabled(snapshot) and snapshot.cluster.only_ever_joined,
+        ),
+        Check(pbm_checks.pbm_certificate_missing, Link.TLS, _backs_up),
         Check(issuing.tls_secret_shared, Link.TLS, _enabled),
         Check(issuing.pods_trust_unrecorded, Link.TLS, lambda snapshot: _by_our_ca(snapshot) and not snapshot.diagnose),
         Check(issuing.certificate_not_issued, Link.TLS, _by_our_ca),
+        # Before the ssl Secret's swap, so that pods which have rolled to that have this too.
+        Check(
+            pbm_issuing.pbm_certificate_outdated,
+            Link.TLS,
+            lambda snapshot: _by_our_ca(snapshot) and _backs_up(snapshot),
+        ),
         Check(builtin.certificate_outdated, Link.TLS, _by_our_ca),
         Check(cert_manager.certificate_request_outdated, Link.TLS, _by_cert_manager),
+        Check(
+            cert_manager.pbm_request_outdated,
+            Link.TLS,
+            lambda snapshot: _by_cert_manager(snapshot) and _backs_up(snapshot),
+        ),
     ),
 )

@@ -17,7 +17,8 @@ from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import PREFIX, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.tls.leaf import ROLLING_RESTART, new_leaf, our_labels, why_reissue
+from psmdb_reconciler.tls.leaf import ROLLING_RESTART, may_maintain, new_leaf, our_labels, renewal_key, why_reissue
+from psmdb_reconciler.tls.pbm_issuing import why_issue
 
 _ROTATED_FOR = PREFIX + "rotated-for"
 _AUTHORITIES = PREFIX + "authorities"
@@ -54,7 +55,7 @@ def certificate_outdated(snapshot: Snapshot) -> Outcomes:
     asked_to_rotate = snapshot.asked.rotate_ca not in ("", answered)
     if ca and (signer := pair(ca, "ca")):
         yield from _maintain(snapshot, ssl, ca, signer, answered)
-    elif _allowed(snapshot) and ca is None and (asked_to_rotate or why_reissue(snapshot, pair(ssl, "tls"))):
+    elif may_maintain(snapshot) and ca is None and (asked_to_rotate or _needs_a_signer(snapshot, ssl)):
         retired = {"retired.crt": pki.to_pem(_put_by_us(ssl))}
         yield write_ca(
             snapshot, retired, "a successor to the CA that was lost", NewAuthority("ca", snapshot.cluster.name)
@@ -66,15 +67,15 @@ def certificate_outdated(snapshot: Snapshot) -> Outcomes:
         yield (blocked if ca else warning)(Code.CertificateNotIssued, f"Secret/{name}", message, advice)
 
 
+def _needs_a_signer(snapshot: Snapshot, ssl: Secret) -> bool:
+    return bool(why_reissue(snapshot, pair(ssl, "tls")) or why_issue(snapshot, None))
+
+
 def _put_by_us(ssl: Secret) -> list[x509.Certificate]:
     """The trusted CAs that are ours. Any other is the user's, and stays."""
     serials, leaf = text(ssl.annotations, _AUTHORITIES).split(), pair(ssl, "tls")
     trusted = certificates(ssl, "ca.crt")
     return [each for each in trusted if serial(each) in serials or (leaf and pki.signed_by(leaf.certificate, each))]
-
-
-def _allowed(snapshot: Snapshot) -> bool:
-    return snapshot.repairs_unasked or bool(snapshot.asked.tls_issuer or snapshot.asked.rotate_ca)
 
 
 def answered_request(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> str:
@@ -110,26 +111,28 @@ def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, answ
         return WriteSecret(Use.TLS, ssl.name, ssl, data, reason, ROLLING_RESTART, undo, recipe, annotations=annotations)
 
     yield from _unaccounted_for(snapshot, ssl, [each for each in trusted if each not in (*current, *to_drop)])
-    if not _allowed(snapshot):
+    if not may_maintain(snapshot):
         if rotating:
             yield rotation_waits(ssl, f"nothing may continue it in mode {snapshot.mode}")
     elif to_trust := [each for each in current if each not in trusted]:
         yield write_ssl("trust the new CA beside the old", trusted + to_trust)
     elif (reason := why_reissue(snapshot, leaf)) and (own_leaf or leaf is None):
         write = write_ssl(reason, recipe=new_leaf(snapshot, signer, leaf))
-        # A short-lived certificate is renewed often, and that is no fight.
-        aged = leaf and snapshot.now >= pki.renewal_time(leaf.certificate)
-        yield replace(write, source_version=serial(leaf.certificate)) if leaf and aged else write
+        yield replace(write, source_version=renewal_key(snapshot, leaf))
     elif successor:
         data = entries("ca", successor) | entries("next", None)
         data["retired.crt"] = pki.to_pem([*retired, signer.certificate])
         yield write_ca(snapshot, data, "every pod trusts the new CA, which signs from now on")
     elif leaf is None or not own_leaf:
-        yield write_ssl("swap to a certificate from the new CA", recipe=new_leaf(snapshot, signer, leaf))
+        bundle = [signer.certificate, *trusted]
+        yield write_ssl("swap to a certificate from the new CA", bundle, new_leaf(snapshot, signer, leaf))
     elif to_drop:
         yield write_ssl("drop the old CA", [each for each in trusted if each not in to_drop])
     elif retired:
         yield write_ca(snapshot, {"retired.crt": b""}, "the CA's rotation is complete")
+    elif snapshot.cluster.unmanaged:
+        # The CA's rotation is the main site's to begin, even where both sites have the same annotations.
+        yield CallAt(pki.renewal_time(leaf.certificate))
     elif snapshot.asked.rotate_ca not in ("", answered) or snapshot.now >= pki.renewal_time(signer.certificate):
         yield write_ca(snapshot, {}, "begin the CA's rotation", NewAuthority("next", snapshot.cluster.name))
     else:

@@ -1,4 +1,4 @@
-"""Keeps a Certificate that the CR does not control, so that cert-manager issues and renews the ssl Secret."""
+"""Keeps Certificates that the CR does not control, so that cert-manager issues and renews the TLS Secrets."""
 
 from psmdb_reconciler.model.actions import WriteCertificate
 from psmdb_reconciler.model.annotations import is_address
@@ -7,49 +7,77 @@ from psmdb_reconciler.model.findings import Code, Finding, awaited
 from psmdb_reconciler.model.guards.certificates import not_issued
 from psmdb_reconciler.model.our_ca import has_our_label
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, Obj, mapping, text
-from psmdb_reconciler.tls.leaf import ROLLING_RESTART, our_labels, wanted_names
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, Obj, mapping, name_of, text
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from psmdb_reconciler.tls.leaf import our_labels, restarts, wanted_names
+from psmdb_reconciler.tls.pbm_issuing import is_due
+
+_KEY_USAGES = ("digital signature", "key encipherment")
 
 
 def certificate_request_outdated(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    kind, _, issuer = snapshot.asked.tls_issuer.partition("/")
-    if obstacle := _issuer_obstacle(snapshot, kind, issuer):
+    if obstacle := _issuer_obstacle(snapshot):
         yield obstacle
         return
-    existing = snapshot.certificate_for(cluster.ssl_secret)
-    ours = existing if existing and has_our_label(existing) else None
+    ours = _ours(snapshot.certificate_for(cluster.ssl_secret))
     current = mapping(ours, "spec")
     names = wanted_names(snapshot, [*current.get("dnsNames", ()), *current.get("ipAddresses", ())])
     spec: Obj = {
         "secretName": cluster.ssl_secret,
-        "issuerRef": {"group": CERTIFICATE.group, "kind": kind, "name": issuer},
         "commonName": cluster.name,
         "subject": {"organizations": ["PSMDB"]},
-        "usages": ["digital signature", "key encipherment", "server auth", "client auth"],
+        "usages": [*_KEY_USAGES, "server auth", "client auth"],
         "dnsNames": [name for name in names if not is_address(name)],
         "ipAddresses": [name for name in names if is_address(name)],
-        "duration": text(cluster.spec, "tls", "certValidityDuration"),
     }
-    # cert-manager rewrites a duration in its own spelling, so that is set once and not compared.
-    changes = {
-        key: value or None
-        for key, value in spec.items()
-        if (value or None) != (current.get(key) or None) and not (ours and key == "duration")
-    }
-    if not changes:
+    yield from _request(snapshot, Use.TLS, f"{cluster.name}-reconciler-ssl", ours, spec)
+
+
+def pbm_request_outdated(snapshot: Snapshot) -> Outcomes:
+    cluster, name = snapshot.cluster, f"{snapshot.cluster.name}-reconciler-pbm"
+    # By name, since secrets.sslPBM may have changed.
+    ours = _ours(next((obj for obj in snapshot.source.objects(CERTIFICATE) if name_of(obj) == name), None))
+    secret, targeting = snapshot.secret(cluster.pbm_secret), snapshot.certificate_for(cluster.pbm_secret)
+    theirs = (targeting and targeting != ours) or (secret and secret.annotations.get(CERT_MANAGER_NAME) != name)
+    if theirs or snapshot.supplier(cluster.pbm_secret) or _issuer_obstacle(snapshot):
         return
-    name = text(ours, "metadata", "name") or f"{cluster.name}-reconciler-ssl"
-    yield WriteCertificate(
-        {"metadata": {"name": name, "labels": our_labels(snapshot)}, "spec": changes},
-        ours,
-        f"{kind} {issuer} issues and renews Secret {cluster.ssl_secret}",
-        ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time",
-        "none needed" if ours else snapshot.kubectl("delete certificate", name),
-    )
+    if ours or secret or is_due(snapshot):
+        spec: Obj = {
+            "secretName": cluster.pbm_secret,
+            "commonName": f"{cluster.name[:60]}-pbm",
+            "subject": {"organizations": ["PBM"]},
+            "usages": [*_KEY_USAGES, "client auth"],
+        }
+        yield from _request(snapshot, Use.PBM, name, ours, spec)
 
 
-def _issuer_obstacle(snapshot: Snapshot, kind: str, name: str) -> Finding | None:
+def _ours(certificate: Obj | None) -> Obj | None:
+    return certificate if certificate and has_our_label(certificate) else None
+
+
+def _request(snapshot: Snapshot, use: Use, new_name: str, ours: Obj | None, spec: Obj) -> Outcomes:
+    kind, _, issuer = snapshot.asked.tls_issuer.partition("/")
+    spec = spec | {"issuerRef": {"group": CERTIFICATE.group, "kind": kind, "name": issuer}}
+    if ours is None:
+        # cert-manager rewrites a duration in its own spelling, so that is set once and not compared.
+        spec["duration"] = text(snapshot.cluster.spec, "tls", "certValidityDuration")
+    current = mapping(ours, "spec")
+    if changes := {key: value or None for key, value in spec.items() if (value or None) != (current.get(key) or None)}:
+        name = name_of(ours) if ours else new_name
+        yield WriteCertificate(
+            {"metadata": {"name": name, "labels": our_labels(snapshot)}, "spec": changes},
+            ours,
+            f"{kind} {issuer} issues and renews Secret {spec['secretName']}",
+            restarts(snapshot, use),
+            "none needed" if ours else snapshot.kubectl("delete certificate", name),
+            use,
+        )
+
+
+def _issuer_obstacle(snapshot: Snapshot) -> Finding | None:
+    kind, _, name = snapshot.asked.tls_issuer.partition("/")
     if kind != ISSUER.name:
         return None
     issuer = snapshot.source.get(ISSUER, name)

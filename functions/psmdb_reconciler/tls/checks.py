@@ -9,59 +9,55 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.decision import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
-from psmdb_reconciler.model.our_ca import is_our_certificate
+from psmdb_reconciler.model.our_ca import certificates, members_trust
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes
-from psmdb_reconciler.psmdb.objects import dig, text, timestamp
-from psmdb_reconciler.psmdb.references import TLS_KEYS
+from psmdb_reconciler.psmdb.objects import timestamp
+from psmdb_reconciler.psmdb.references import PBM_KEYS, TLS_KEYS, needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
-from psmdb_reconciler.tls.leaf import needed_names
+from psmdb_reconciler.tls.names import missing_names
+from psmdb_reconciler.tls.remedy import remedy
 
 _NOTICE = timedelta(days=30)
 _MEMBER_ATTRIBUTES = (NameOID.ORGANIZATION_NAME, NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.DOMAIN_COMPONENT)
 
 
 def certificate_invalid(snapshot: Snapshot) -> Outcomes:
-    present = [secret for name in snapshot.cluster.tls_secrets if (secret := snapshot.secret(name))]
+    cluster = snapshot.cluster
+    keys: dict[str, tuple[str, ...]] = dict.fromkeys(cluster.tls_secrets, TLS_KEYS)
+    if needs_pbm_certificate(cluster, snapshot.versions):
+        keys.setdefault(cluster.pbm_secret, PBM_KEYS)
+    present = [secret for name in keys if (secret := snapshot.secret(name))]
     # A missing key is secret-wait's finding.
-    secrets = [secret for secret in present if all(key in secret.readable for key in TLS_KEYS)]
-    leaves, expiries = [], []
+    secrets = [secret for secret in present if set(keys[secret.name]) <= set(secret.readable)]
+    members = [secret for secret in secrets if secret.name in cluster.tls_secrets]
+    leaves = [leaf for secret in members for leaf in certificates(secret, "tls.crt")[:1]]
+    expiries = []
     for secret in secrets:
-        chain, trusted = (pki.load_certificates(secret.data[key]) for key in ("tls.crt", "ca.crt"))
+        chain = certificates(secret, "tls.crt")
+        trusted = certificates(secret, "ca.crt") if secret in members else members_trust(snapshot)
         issuers = pki.chain_to(chain, trusted) if chain else []
         faults = list(_faults(snapshot, secret, chain, trusted, issuers))
         if chain:
-            leaves.append(chain[0])
-            if secret is secrets[-1] and _uses_x509(snapshot):
-                faults += _member_faults(leaves)
-            yield from _missing_names(snapshot, secret, chain[0])
-            for certificate in dict.fromkeys((chain[0], *issuers)):
+            if secret in members[-1:]:
+                faults += _member_faults(snapshot, members, leaves)
+            if secret.name == cluster.ssl_secret:
+                yield from missing_names(snapshot, secret, chain[0])
+            if secret.name == cluster.pbm_secret and needs_pbm_certificate(cluster, snapshot.versions):
+                yield from _passes_for_a_member(snapshot, secret, chain[0], leaves)
+            for certificate in dict.fromkeys((chain[0], *(issuers if secret in members else issuers[:-1]))):
                 yield from _expiry(snapshot, secret, certificate, is_leaf=certificate == chain[0])
                 expiries.append(certificate.not_valid_after_utc)
         if faults:
             message = f"In Secret {secret.name}, {'; '.join(faults)}."
-            yield blocked(Code.CertificateInvalid, secret.ref, message, *_remedy(snapshot, secret))
+            yield blocked(Code.CertificateInvalid, secret.ref, message, *remedy(snapshot, secret))
     if expiries:
         yield Notes(expires=min(expiries))
     if present:
-        whole = len(secrets) == len(present) and present[0].name == snapshot.cluster.ssl_secret
-        yield passed(*secrets) if whole else untried()
-
-
-def _remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
-    """The advice and the command."""
-    if is_our_certificate(snapshot, secret):
-        return "", snapshot.our_command("fix")
-    if command := snapshot.kubectl("describe certificate", text(secret.annotations, CERT_MANAGER_NAME)):
-        return "", command
-    return f"Reissue the certificate in Secret {secret.name} under the same CA.", ""
-
-
-def _uses_x509(snapshot: Snapshot) -> bool:
-    spec = snapshot.cluster.spec
-    return not text(spec, "secrets", "keyFile") and text(spec, "tls", "mode") != "allowTLS"
+        absent = {cluster.ssl_secret, *(keys.keys() - set(cluster.tls_secrets))} - {each.name for each in secrets}
+        yield untried() if absent or len(secrets) < len(present) else passed(*secrets)
 
 
 def _faults(
@@ -71,10 +67,10 @@ def _faults(
     trusted: list[x509.Certificate],
     issuers: list[x509.Certificate],
 ) -> Iterator[str]:
-    key = pki.load_key(secret.data["tls.key"])
+    key, of_members = pki.load_key(secret.data["tls.key"]), secret.name in snapshot.cluster.tls_secrets
     if not chain:
         yield "tls.crt is not a PEM certificate"
-    if not trusted:
+    if of_members and not trusted:
         yield "ca.crt is not a PEM certificate"
     if key is None:
         yield "tls.key is not an unencrypted PEM key"
@@ -84,7 +80,7 @@ def _faults(
     if key and key.public_key() != leaf.public_key():
         yield "tls.key does not match tls.crt"
     if trusted and not issuers:
-        yield "tls.crt does not chain to ca.crt"
+        yield f"tls.crt does not chain to {'ca.crt' if of_members else 'a CA that the members trust'}"
     if leaf.not_valid_before_utc > snapshot.now + timedelta(minutes=5):
         yield f"tls.crt is not valid until {timestamp(leaf.not_valid_before_utc)}"
     for extension in (each.value for each in leaf.extensions):
@@ -93,29 +89,36 @@ def _faults(
             if secret.name != snapshot.cluster.ssl_secret:
                 needed.remove(ExtendedKeyUsageOID.SERVER_AUTH)
             if not needed <= set(extension) and ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE not in extension:
-                yield "the extended key usage does not allow both server and client authentication"
+                kinds = "both server and client" if len(needed) == 2 else "client"
+                yield f"the extended key usage does not allow {kinds} authentication"
         elif isinstance(extension, x509.KeyUsage) and not extension.digital_signature:
             yield "the key usage does not allow digital signatures"
 
 
-def _member_faults(leaves: list[x509.Certificate]) -> Iterator[str]:
-    subjects = [{part for part in leaf.subject if part.oid in _MEMBER_ATTRIBUTES} for leaf in leaves]
-    if not subjects[-1]:
+def _membership(leaf: x509.Certificate) -> set[x509.NameAttribute[str | bytes]]:
+    return {part for part in leaf.subject if part.oid in _MEMBER_ATTRIBUTES}
+
+
+def _member_faults(snapshot: Snapshot, secrets: list[Secret], leaves: list[x509.Certificate]) -> Iterator[str]:
+    if len(secrets) == len(leaves) == 2:
+        # The operator and the probes show ssl's certificate, and mongod verifies it against ssl-internal's CAs.
+        trusted = certificates(secrets[1], "ca.crt")
+        if trusted and not pki.chain_to(certificates(secrets[0], "tls.crt"), trusted):
+            yield f"ca.crt lacks the CA of {secrets[0].name}, so mongod refuses the operator"
+    if snapshot.cluster.uses_keyfile:
+        return
+    if not _membership(leaves[-1]):
         yield "the subject has no O, OU or DC, by which members recognise each other"
-    elif subjects[0] != subjects[-1]:
+    elif _membership(leaves[0]) != _membership(leaves[-1]):
         yield "the subject's O, OU and DC differ from those of the ssl Secret"
 
 
-def _missing_names(snapshot: Snapshot, secret: Secret, leaf: x509.Certificate) -> Iterator[Finding]:
-    if secret.name != snapshot.cluster.ssl_secret:
-        return
-    if missing := pki.uncovered(needed_names(snapshot), pki.names_of(leaf)):
-        strict = dig(snapshot.cluster.spec, "tls", "allowInvalidCertificates") is False
-        listed = ", ".join(missing[:6]) + (f" and {len(missing) - 6} more" if len(missing) > 6 else "")
-        message = f"The certificate in Secret {secret.name} does not cover {listed}."
-        yield (blocked if strict else warning)(
-            Code.CertificateNameMissing, secret.ref, message, *_remedy(snapshot, secret)
-        )
+def _passes_for_a_member(
+    snapshot: Snapshot, secret: Secret, leaf: x509.Certificate, members: list[x509.Certificate]
+) -> Iterator[Finding]:
+    if members and not snapshot.cluster.uses_keyfile and _membership(leaf) == _membership(members[-1]):
+        message = f"The backup agent's certificate in Secret {secret.name} has a member's O, OU and DC."
+        yield warning(Code.PbmCertificateIsAMembers, secret.ref, message, "Give it one of its own, with O=PBM.")
 
 
 def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate, *, is_leaf: bool) -> Outcomes:
@@ -130,10 +133,10 @@ def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate, *
         notice = _NOTICE
     if end <= snapshot.now:
         message = f"{subject} expired at {timestamp(end)}."
-        yield blocked(Code.CertificateExpired, secret.ref, message, *_remedy(snapshot, secret))
+        yield blocked(Code.CertificateExpired, secret.ref, message, *remedy(snapshot, secret))
     elif end - snapshot.now <= notice:
         message = f"{subject} expires at {timestamp(end)}."
-        yield warning(Code.CertificateExpiring, secret.ref, message, *_remedy(snapshot, secret))
+        yield warning(Code.CertificateExpiring, secret.ref, message, *remedy(snapshot, secret))
         yield CallAt(end)
     else:
         yield CallAt(end - notice)

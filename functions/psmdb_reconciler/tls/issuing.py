@@ -11,9 +11,9 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes, PodsTrust
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.psmdb.tls import has_rolled, ssl_hash
+from psmdb_reconciler.psmdb.tls import has_rolled
 from psmdb_reconciler.tls.builtin import answered_request, ssl_annotations, write_ca
-from psmdb_reconciler.tls.leaf import ROLLING_RESTART, new_leaf, our_labels
+from psmdb_reconciler.tls.leaf import new_leaf, our_labels, restarts
 from psmdb_reconciler.tls.operator_faults import owner_conflict
 
 
@@ -37,7 +37,7 @@ def pods_trust_unrecorded(snapshot: Snapshot) -> Outcomes:
     else:
         trusted = certificates(ssl, "ca.crt")
         serials = [serial(each) for each in certificates(ca, "ca.crt", "next.crt") if each in trusted]
-        expected = ssl_hash(ssl.data)
+        expected = our_ca.pod_hashes(snapshot, ssl)
         if not all(has_rolled(obj, expected) for obj in our_ca.running_sets(snapshot)):
             if earlier is None:
                 return
@@ -51,9 +51,9 @@ def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
     if ssl:
-        # One that another controller took over is left to it without a word.
+        # One that another controller took over is left to it without a word, as is a copy from the main site.
         ours = our_ca.is_our_certificate(snapshot, ssl) or (ssl.made_by_us and our_ca.taken_over(snapshot, ssl))
-        if not ours and _wanted(snapshot):
+        if not ours and not cluster.unmanaged and _wanted(snapshot):
             yield shared_tls_secret(snapshot) or not_ours(snapshot, ssl.name)
         return
     trust = our_ca.recorded_trust(snapshot)
@@ -66,14 +66,14 @@ def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
         yield not_issued(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")
     else:
         # In the middle of a rotation the pods may hold any of the three.
-        bundle = [*certificates(ca, "retired.crt"), signer.certificate, *certificates(ca, "next.crt")]
+        bundle = [signer.certificate, *certificates(ca, "retired.crt", "next.crt")]
         yield WriteSecret(
             Use.TLS,
             cluster.ssl_secret,
             None,
             {"ca.crt": pki.to_pem(bundle)},
             "a certificate that the operator counts as user-made",
-            ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time",
+            restarts(snapshot, Use.TLS),
             snapshot.kubectl("delete secret", cluster.ssl_secret),
             new_leaf(snapshot, signer, None),
             "kubernetes.io/tls",

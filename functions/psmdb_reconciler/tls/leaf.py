@@ -6,11 +6,14 @@ from datetime import timedelta
 import durationpy
 
 from psmdb_reconciler.model.annotations import is_host
-from psmdb_reconciler.model.our_ca import NewLeaf
+from psmdb_reconciler.model.our_ca import NewClientLeaf, NewLeaf, serial
 from psmdb_reconciler.model.pki import CA_LIFE, KeyPair, names_of, renewal_time, uncovered
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.hosts import entry_hosts, member_hosts, other_hosts, reported_hosts
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, text
-from psmdb_reconciler.psmdb.tls import names_in_use, operator_names
+from psmdb_reconciler.psmdb.tls import operator_names
+from psmdb_reconciler.psmdb.versions import Feature
 
 ROLLING_RESTART = "every mongod and mongos pod, one at a time"
 _DEFAULT_LIFE = timedelta(days=365)
@@ -20,15 +23,24 @@ def our_labels(snapshot: Snapshot) -> Obj:
     return {MANAGED_BY: RECONCILER, PREFIX + "cluster": snapshot.cluster.name[:63]}
 
 
+def restarts(snapshot: Snapshot, use: Use) -> str:
+    if use == Use.PBM and not snapshot.versions.has(Feature.PBM_CERTIFICATE):
+        return "none: nothing reads it before crVersion 1.24"
+    return ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time"
+
+
 def needed_names(snapshot: Snapshot) -> list[str]:
-    return [*names_in_use(snapshot.cluster), *snapshot.asked.tls_extra_names]
+    return [*member_hosts(snapshot.cluster), *entry_hosts(snapshot.cluster), *snapshot.asked.tls_extra_names]
 
 
 def wanted_names(snapshot: Snapshot, current: Iterable[str] = ()) -> list[str]:
     names = list(dict.fromkeys(operator_names(snapshot.cluster, snapshot.versions)))
     # A slip in the annotation must not cost clients the names that they use.
     garbled = snapshot.cluster.annotation("tls-extra-names") and not snapshot.asked.tls_extra_names
-    more = [*needed_names(snapshot), *(current if garbled else ())]
+    # A reported host is kept but never added: a node's address changes with the very restart that this would cause.
+    dialled = reported_hosts(snapshot.cluster)
+    kept = [name for name in current if garbled or name in dialled]
+    more = [*needed_names(snapshot), *other_hosts(snapshot.cluster), *kept]
     return [name for name in names + uncovered(more, names) if is_host(name)]
 
 
@@ -45,11 +57,25 @@ def new_leaf(snapshot: Snapshot, signer: KeyPair, replaced: KeyPair | None) -> N
     return NewLeaf(signer, snapshot.cluster.name, tuple(names), _life(snapshot))
 
 
-def why_reissue(snapshot: Snapshot, leaf: KeyPair | None) -> str:
+def new_client_leaf(snapshot: Snapshot, signer: KeyPair) -> NewLeaf:
+    return NewClientLeaf(signer, snapshot.cluster.name, (), _life(snapshot))
+
+
+def may_maintain(snapshot: Snapshot) -> bool:
+    return snapshot.repairs_unasked or bool(snapshot.asked.tls_issuer or snapshot.asked.rotate_ca)
+
+
+def renewal_key(snapshot: Snapshot, leaf: KeyPair | None) -> str:
+    """A short-lived certificate is renewed often. This keeps the brake from taking that for a fight."""
+    return serial(leaf.certificate) if leaf and snapshot.now >= renewal_time(leaf.certificate) else ""
+
+
+def why_renew(snapshot: Snapshot, leaf: KeyPair | None) -> str:
     if leaf is None:
         return "the certificate or its key is unusable"
-    if snapshot.now >= renewal_time(leaf.certificate):
-        return "two thirds of the certificate's life have passed"
-    if uncovered(wanted_names(snapshot), names_of(leaf.certificate)):
-        return "the cluster has names that the certificate lacks"
-    return ""
+    return "two thirds of the certificate's life have passed" if renewal_key(snapshot, leaf) else ""
+
+
+def why_reissue(snapshot: Snapshot, leaf: KeyPair | None) -> str:
+    lacks_names = leaf and uncovered(wanted_names(snapshot), names_of(leaf.certificate))
+    return why_renew(snapshot, leaf) or ("the cluster has names that the certificate lacks" if lacks_names else "")

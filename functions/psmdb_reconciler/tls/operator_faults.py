@@ -9,25 +9,26 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of
 
 
-def _is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
+def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
     if snapshot.cluster.controls(secret.raw):
         return True
     if secret.labels.get("controller.cert-manager.io/fao") != "true":
         return False
-    if secret.annotations.get("cert-manager.io/issuer-kind") != ISSUER.name:
-        return False
-    issuer = snapshot.source.get(ISSUER, text(secret.annotations, "cert-manager.io/issuer-name"))
-    return issuer is not None and snapshot.cluster.controls(issuer)
+    kind, _, name = issuer_of(secret).partition("/")
+    if kind == ISSUER.name and (issuer := snapshot.source.get(ISSUER, name)) and snapshot.cluster.controls(issuer):
+        return True
+    certificate = snapshot.certificate_for(secret.name) if snapshot.versions.has(Feature.OWN_CERTIFICATES) else None
+    return certificate is not None and snapshot.cluster.controls(certificate)
 
 
 def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:
     """Judged from the objects: a failed webhook check ends in the same advice from the operator."""
     cluster = snapshot.cluster
     ssl = snapshot.secret(cluster.ssl_secret)
-    if ssl and not _is_the_operators(snapshot, ssl):
+    if ssl and not is_the_operators(snapshot, ssl):
         return
     ca = snapshot.secret(cluster.operator_ca_secret)
     if ca is None or ca.controller.get("kind") != CERTIFICATE.name:
@@ -54,7 +55,7 @@ def _leftover(snapshot: Snapshot, old: Secret) -> Finding:
     delete = snapshot.kubectl("delete secret", old.name)
     ssl = snapshot.secret(snapshot.cluster.ssl_secret)
     # The operator also makes such a copy of a supplied Secret that arrives in the middle of its pass.
-    if ssl and not _is_the_operators(snapshot, ssl):
+    if ssl and not is_the_operators(snapshot, ssl):
         message += f" It is not read while {ssl.name} is supplied by someone else."
         return info(Code.LeftoverOldSecret, old.ref, message, command=delete)
     fix = "If it outlasts a rotation of a few minutes, save a copy of it, then:"
@@ -76,7 +77,7 @@ def ca_formatting_differs(snapshot: Snapshot) -> Iterator[Finding]:
             continue
         ours, theirs = leaf.data.get("ca.crt", b""), ca.data.get("ca.crt", b"")
         same_certificates = ours != theirs and pki.load_certificates(ours) == pki.load_certificates(theirs) != []
-        if same_certificates and _is_the_operators(snapshot, leaf):
+        if same_certificates and is_the_operators(snapshot, leaf):
             message = f"ca.crt holds the same certificate in {ca.name} and {name}, in different bytes."
             fix = f"Store ca.crt in Secret {ca.name} exactly as it is in {name}, final newline included."
             yield blocked(Code.CaFormattingDiffers, ca.ref, message, fix)

@@ -18,11 +18,11 @@ def _refusals(snapshot: Snapshot, action: Repair | SetLogin) -> Iterator[Finding
     if isinstance(action, SetLogin):
         yield from recovery.refusals(snapshot, action)
         return
-    if not isinstance(action, WriteSecret) or action.use in (Use.TLS, Use.OUR_CA):
+    if not isinstance(action, WriteSecret) or action.use in (Use.TLS, Use.OUR_CA, Use.PBM):
         # Only the tls function should pay for loading cryptography.
-        from psmdb_reconciler.model.guards import certificates
+        from psmdb_reconciler.model.guards import certificates, pbm_certificate
 
-        yield from certificates.refusals(snapshot, action)
+        yield from (pbm_certificate if action.use == Use.PBM else certificates).refusals(snapshot, action)
         return
     yield from generation.refusals(snapshot, action)
     # Nobody can revert a Secret that is made immutable, so a recovery needs no right to read suppliers.

@@ -1,18 +1,22 @@
 """Never change what the pods trust in one step, and never replace a certificate that is not ours."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cryptography import x509
 
 from psmdb_reconciler.model import our_ca, pki
 from psmdb_reconciler.model.actions import Repair, WriteCertificate, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
-from psmdb_reconciler.model.guards import ownership
+from psmdb_reconciler.model.guards import other_sites, ownership
+from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of
+from psmdb_reconciler.psmdb.objects import Obj, dig, name_of
+from psmdb_reconciler.psmdb.references import needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
+from psmdb_reconciler.suppliers.cert_manager import issuer_named_by, issuer_of
 
 _TO_CHANGE_ISSUER = "To change issuer, see docs/runbook.md."
 
@@ -28,6 +32,10 @@ def not_ours(snapshot: Snapshot, name: str) -> Finding:
     return not_issued(snapshot, f"Secret {name} exists and is not ours", advice)
 
 
+def no_ca_of_its_own(snapshot: Snapshot) -> Finding:
+    return not_issued(snapshot, "this site is unmanaged, and only the main site may make a CA", COPY_FROM_MAIN_SITE)
+
+
 def rotation_waits(ssl: Secret, reason: str) -> Finding:
     advice = f"Give clients the current ca.crt of {ssl.name}."
     return pending(Code.CaRotationInProgress, ssl.ref, f"The CA is being rotated: {reason}.", advice)
@@ -40,8 +48,10 @@ def refusals(snapshot: Snapshot, action: Repair) -> Iterator[Finding]:
     if isinstance(action, WriteCertificate):
         yield from _certificate(snapshot, action, ssl)
         return
+    if snapshot.cluster.unmanaged and isinstance(action.recipe, our_ca.NewAuthority):
+        yield no_ca_of_its_own(snapshot)
     if ssl is None:
-        yield from _first_issue(snapshot, _signer(action))
+        yield from first_issue(snapshot, signer_of(action))
     elif not our_ca.is_our_certificate(snapshot, ssl):
         yield not_ours(snapshot, ssl.name)
     else:
@@ -50,11 +60,11 @@ def refusals(snapshot: Snapshot, action: Repair) -> Iterator[Finding]:
     yield from ownership.refusals(snapshot, action.name, action.use, action.keys)
 
 
-def _signer(write: WriteSecret) -> x509.Certificate | None:
+def signer_of(write: WriteSecret) -> x509.Certificate | None:
     return write.recipe.signer.certificate if isinstance(write.recipe, our_ca.NewLeaf) else None
 
 
-def _first_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> Iterator[Finding]:
+def first_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> Iterator[Finding]:
     cluster = snapshot.cluster
     for name in cluster.tls_secrets:
         if snapshot.secret(name):
@@ -91,7 +101,7 @@ def _pods_trust(snapshot: Snapshot, signer: x509.Certificate) -> bool:
 
 
 def _ssl_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
-    signer, leaf, before = _signer(write), our_ca.pair(ssl, "tls"), our_ca.certificates(ssl, "ca.crt")
+    signer, leaf, before = signer_of(write), our_ca.pair(ssl, "tls"), our_ca.certificates(ssl, "ca.crt")
     after = pki.load_certificates(write.data["ca.crt"]) if "ca.crt" in write.data else before
     swaps = signer and leaf and not pki.signed_by(leaf.certificate, signer)
     drops = any(each not in after for each in before)
@@ -100,33 +110,47 @@ def _ssl_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator
     ):
         yield not_issued(snapshot, "the pods would not trust each other's certificates", "Please report this.")
     if swaps or drops:
-        yield from _until_rolled(snapshot, ssl)
+        yield from until_rolled(snapshot, ssl)
+    if signer and swaps:
+        yield from other_sites.until_confirmed(snapshot, "trust", signer)
+    if leaf and drops and (issuers := pki.chain_to([leaf.certificate], after)):
+        yield from _pbm_cut_off(snapshot, ssl, before, after)
+        yield from other_sites.until_confirmed(snapshot, "issue", issuers[-1])
+
+
+def _pbm_cut_off(
+    snapshot: Snapshot, ssl: Secret, before: list[x509.Certificate], after: list[x509.Certificate]
+) -> Iterator[Finding]:
+    name = snapshot.cluster.pbm_secret
+    in_use = needs_pbm_certificate(snapshot.cluster, snapshot.versions)
+    chain = our_ca.certificates(snapshot.secret(name), "tls.crt") if in_use else []
+    if chain and pki.chain_to(chain, before) and not pki.chain_to(chain, after):
+        waits = rotation_waits(ssl, f"the backup agent's certificate in Secret {name} is still from the old CA")
+        yield replace(waits, advice=f"Reissue it under the new CA, or delete Secret {name} to have ours.")
 
 
 def _ca_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
     # A successor may appear at any time. Each later stage rests on the pods having the one before.
     if write.base and write.data:
-        yield from _until_rolled(snapshot, ssl)
+        yield from until_rolled(snapshot, ssl)
+        for signer in pki.load_certificates(write.data.get("ca.crt", b"")):
+            yield from other_sites.until_confirmed(snapshot, "trust", signer)
 
 
-def _until_rolled(snapshot: Snapshot, ssl: Secret) -> Iterator[Finding]:
+def until_rolled(snapshot: Snapshot, ssl: Secret) -> Iterator[Finding]:
     if behind := our_ca.not_rolled(snapshot, ssl):
         yield rotation_waits(ssl, f"StatefulSet {', '.join(behind)} has not finished rolling to {ssl.name}")
 
 
 def _certificate(snapshot: Snapshot, write: WriteCertificate, ssl: Secret | None) -> Iterator[Finding]:
-    wanted = mapping(write.obj, "spec", "issuerRef")
-    issuer = wanted.get("kind"), wanted.get("name")
+    issuer = issuer_named_by(write.obj)
     if write.base is None:
-        signed = ssl.annotations if ssl else {}
-        same_issuer = (signed.get("cert-manager.io/issuer-kind"), signed.get("cert-manager.io/issuer-name")) == issuer
         # A Secret that only lost its Certificate keeps its CA.
-        if not same_issuer or snapshot.certificate_for(snapshot.cluster.ssl_secret):
-            yield from _first_issue(snapshot, None)
+        if ssl is None or issuer_of(ssl) != issuer or snapshot.certificate_for(snapshot.cluster.ssl_secret):
+            yield from first_issue(snapshot, None)
         return
     if not our_ca.has_our_label(write.base):
         yield not_issued(snapshot, f"Certificate {write.name} is not ours", "Mend or delete that Certificate.")
-    current = mapping(write.base, "spec", "issuerRef")
-    if wanted and issuer != (current.get("kind"), current.get("name")) and (ssl or our_ca.running_sets(snapshot)):
+    if issuer and issuer != issuer_named_by(write.base) and (ssl or our_ca.running_sets(snapshot)):
         reason = "another issuer would swap the CA in one step, under pods that trust only the old one"
         yield not_issued(snapshot, reason, f"Restore the annotation. {_TO_CHANGE_ISSUER}")

@@ -9,9 +9,7 @@ from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.users import (
-    CORE_KEYS,
     ESCAPED_SUFFIX,
-    SYSTEM_USERS,
     Login,
     changed_mongodb_keys,
     internal_data,
@@ -30,22 +28,23 @@ def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
     own = {key: value for key, value in after.items() if not key.endswith(ESCAPED_SUFFIX)}
     if any(internal_data(own, snapshot.versions).get(key) != value for key, value in write.data.items()):
         yield "an escaped copy would not match its value"
-    if write.base and snapshot.cluster.ready:
+    changed = changed_mongodb_keys(write.data, before)
+    # The operator never writes an unmanaged cluster's.
+    if write.base and snapshot.cluster.ready and (changed or not snapshot.cluster.unmanaged):
         # A write between the operator's change in MongoDB and its own write here would make that one fail.
         rotating = users and changed_mongodb_keys(users.data, before)
         if rotating or any(before.get(key) != value for key, value in own.items()):
             yield "the cluster is ready, so the operator may be writing it"
-    changed = changed_mongodb_keys(write.data, before)
     # Where the volumes cannot be seen, a database is taken to exist.
     with suppress(Forbidden):
         if not changed or not snapshot.data_evidence:
             return
     if restore := snapshot.running_restore:
         yield f"{restore} has not finished"
-    if write.base and not set(changed) <= set(CORE_KEYS):
+    if write.base and not set(changed) <= {key for user in snapshot.system_users for key in user.keys}:
         yield "a login that is not a system user's cannot be proven"
     kept = snapshot.secret(write.kept_in) if write.kept_in else None
-    for user in SYSTEM_USERS:
+    for user in snapshot.system_users:
         old, new = user.login(before), user.login(after)
         if old == new:
             continue

@@ -1,0 +1,22 @@
+"""What an unmanaged site must have from the main one."""
+
+from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.psmdb.objects import OPERATOR, RECONCILER, items, mapping, text
+from psmdb_reconciler.psmdb.secret import Secret
+
+COPY_FROM_MAIN_SITE = "Copy it from the main site, without its ownerReferences; see docs/sites.md."
+
+
+def written_here(secret: Secret) -> bool:
+    """A copy that was applied over it keeps its labels and its owner, and shows only in who wrote the data."""
+    # Whoever created it keeps an empty entry for the data, even once all keys are someone else's.
+    entries = items(secret.raw, "metadata", "managedFields")
+    managers = [text(entry, "manager") for entry in entries if "f:data" in mapping(entry, "fieldsV1")]
+    return bool(managers) and all(
+        each in (OPERATOR, RECONCILER) or each.startswith("cert-manager") for each in managers
+    )
+
+
+def not_from_main_site(secret: Secret, what: str) -> Finding:
+    message = f"This site is unmanaged, but {what} in Secret {secret.name} was made here."
+    return blocked(Code.NotFromMainSite, secret.ref, message, COPY_FROM_MAIN_SITE)

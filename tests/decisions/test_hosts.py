@@ -1,0 +1,110 @@
+"""Each row is a cluster, the hosts that its members dial, and what a certificate with other names gets."""
+
+import pytest
+
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.findings import Code
+from psmdb_reconciler.model.our_ca import entries
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
+from tests.support.memory import NOW, cluster, decision_of, secret, snapshot_of
+from tests.support.samples import tls_data
+
+AUTHORITY, OURS = pki.new_authority("mdb", NOW), {MANAGED_BY: RECONCILER}
+CA = secret("mdb-reconciler-ca", entries("ca", AUTHORITY), labels=OURS)
+STRICT = {"tls": {"allowInvalidCertificates": False}}
+EXPOSED, FLEET, ONE = {"expose": {"enabled": True}}, {"multiCluster": {"enabled": True}}, {"enabled": True, "size": 1}
+MESH, EXTERNAL = {"clusterServiceDNSMode": "ServiceMesh"}, {"clusterServiceDNSMode": "External"}
+LOCAL = "mdb-rs0-0.mdb-rs0.db.svc.cluster.local"
+
+
+def rs0(**more):
+    return {"replsets": [{"name": "rs0", "size": 1, **more}]}
+
+
+def sharded(**mongos):
+    return rs0() | {"sharding": {"enabled": True, "configsvrReplSet": {"size": 1}, "mongos": {"size": 1, **mongos}}}
+
+
+def reporting(host, spec, **options):
+    kind, obj = cluster(spec, **options)
+    return kind, obj | {"status": {"replsets": {"rs0": {"members": {"mdb-rs0-0": {"name": f"{host}:27017"}}}}}}
+
+
+def name_finding(obj, names, **metadata):
+    ssl = secret("mdb-ssl", tls_data(names, authority=AUTHORITY), **metadata)
+    findings = decision_of("tls", snapshot_of(obj, ssl, CA)).findings
+    return next((each for each in findings if each.code == Code.CertificateNameMissing), None)
+
+
+def status_with(obj, names):
+    return finding.status if (finding := name_finding(obj, names)) else "Ready"
+
+
+def issued_names(obj, *objects):
+    (write,) = decision_of("tls", snapshot_of(obj, CA, *objects, repair=True)).actions
+    return write.recipe.names
+
+
+CFG = "mdb-cfg-0.mdb-cfg.db.svc.cluster.local"
+DIALLED = {
+    "plain": (rs0(), [LOCAL]),
+    "multi-cluster, not exposed": (rs0() | FLEET, [LOCAL]),
+    "multi-cluster and exposed": (rs0(**EXPOSED) | FLEET, ["mdb-rs0-0.db.svc.clusterset.local"]),
+    "the same, in External mode": (rs0(**EXPOSED) | FLEET | EXTERNAL, ["mdb-rs0-0.db.svc.clusterset.local"]),
+    "exposed alone": (rs0(**EXPOSED), [LOCAL]),
+    "a service mesh": (rs0() | MESH, ["mdb-rs0-0.db.svc.cluster.local"]),
+    "an override": (rs0(replsetOverrides={"mdb-rs0-0": {"host": "M0.example.test:443"}}) | MESH, ["m0.example.test"]),
+    "an address as override": (rs0(replsetOverrides={"mdb-rs0-0": {"host": "192.0.2.7"}}), ["192.0.2.7"]),
+    "every kind of member": (
+        rs0(hidden=ONE, nonvoting=ONE, arbiter=ONE) | MESH,
+        [f"mdb-rs0-{kind}0.db.svc.cluster.local" for kind in ("", "hidden-", "nv-", "arbiter-")],
+    ),
+    "a kind that is off": (rs0(arbiter={"enabled": False, "size": 1}), [LOCAL]),
+    "sharded": (sharded(), [LOCAL, CFG, "mdb-mongos.db.svc.cluster.local"]),
+    "a Service for each mongos": (sharded(expose={"servicePerPod": True}), [LOCAL, CFG]),
+}
+
+
+@pytest.mark.parametrize("case", DIALLED)
+def test_strict_tls_needs_exactly_the_hosts_that_are_dialled(case):
+    spec, hosts = DIALLED[case]
+    assert status_with(cluster(spec | STRICT), hosts) == "Ready"
+    for host in hosts:
+        without = ["localhost", *(each for each in hosts if each != host)]
+        assert status_with(cluster(spec | STRICT), without) == "Blocked"
+        assert name_finding(cluster(spec), without).severity == "warning"
+
+
+@pytest.mark.parametrize("case", DIALLED)
+def test_our_certificate_covers_them(case):
+    spec, hosts = DIALLED[case]
+    names = issued_names(cluster(spec | STRICT, {"tls-issuer": "builtin"}))
+    assert pki.uncovered(hosts, names) == []
+    assert name_finding(cluster(spec | STRICT), names) is None
+
+
+def test_a_host_that_only_clients_dial_is_a_warning():
+    finding = name_finding(cluster(rs0(**EXPOSED) | FLEET | STRICT), ["*.db.svc.clusterset.local"])
+    assert (finding.severity, LOCAL in finding.message) == ("warning", True)
+
+
+def test_an_assigned_address_is_checked_and_kept_but_issued_only_when_asked():
+    obj = reporting("192.0.2.7", rs0(**EXPOSED) | EXTERNAL | STRICT, asks={"tls-extra-names": "db.example.test"})
+    names = issued_names(obj)
+    finding = name_finding(obj, names, labels=OURS)
+    assert (finding.status, "192.0.2.7" in names) == ("Blocked", False)
+    assert "tls-extra-names=db.example.test,192.0.2.7" in finding.command
+    had_it = secret("mdb-ssl", tls_data(["192.0.2.7", "192.0.2.8"], authority=AUTHORITY), labels=OURS)
+    assert set(issued_names(obj, had_it)) - set(names) == {"192.0.2.7"}
+
+
+@pytest.mark.parametrize(
+    ("trusts_both", "words"), [(False, "ca.crt lacks the CA of mdb-ssl, so mongod refuses the operator"), (True, "")]
+)
+def test_ssl_internal_must_trust_the_certificate_that_the_operator_shows(trusts_both, words):
+    ssl, member = tls_data([LOCAL]), tls_data([LOCAL])
+    member["ca.crt"] += ssl["ca.crt"] if trusts_both else b""
+    objects = cluster(rs0()), secret("mdb-ssl", ssl), secret("mdb-ssl-internal", member)
+    decision = decision_of("tls", snapshot_of(*objects))
+    assert [each.message for each in decision.findings] == ([f"In Secret mdb-ssl-internal, {words}."] if words else [])
+    assert decision.status == ("Blocked" if words else "Ready")

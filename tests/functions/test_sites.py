@@ -1,0 +1,197 @@
+"""Clusters with members at more than one site. Each site is a namespace."""
+
+import json
+import re
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
+from psmdb_reconciler.sandbox.tenant import VOLUME
+from tests.support.real_operator import containers
+from tests.support.samples import INTERNAL, OWN_USERS, PMM2, leaf_of, users
+
+BUILTIN, CA, KEYFILE = {"tls-issuer": "builtin"}, "mdb-reconciler-ca", "mdb-mongodb-keyfile"
+MAIN = {
+    "replsets": [
+        {
+            "name": "rs0",
+            "size": 3,
+            "volumeSpec": VOLUME,
+            "externalNodes": [{"host": "far.test", "priority": 0, "votes": 0}],
+        }
+    ]
+}
+UNMANAGED = OWN_USERS | {"unmanaged": True}
+
+
+@pytest.fixture
+def main(new_world, operator):
+    world = new_world()
+    world.create_cluster(MAIN, BUILTIN)
+    world.reconcile()
+    operator.reconcile(world.cluster())
+    world.roll()
+    return world
+
+
+@pytest.fixture
+def site(new_world):
+    world = new_world()
+    world.put_secret("users", users())
+    return world
+
+
+def copy(source, target, name):
+    """With kubectl, which leaves its own name in managedFields."""
+    original = source.secret(name)
+    manifest = original.raw | {"metadata": {"name": name, "labels": original.labels}}
+    result = target.shell(f"kubectl apply -n {target.name} -f -", input=json.dumps(manifest))
+    assert result.returncode == 0, result.stderr
+
+
+def stage(world, old):
+    world.reconcile()
+    ssl = world.secret("mdb-ssl")
+    trusted = pki.load_certificates(ssl.data["ca.crt"])
+    return len(trusted), old in trusted, pki.signed_by(leaf_of(ssl), old)
+
+
+def give_word(world):
+    command = world.doctor()["OtherSitesUnconfirmed"]["fix"].splitlines()[-1]
+    assert world.shell(command).returncode == 0
+    return re.search(r"other-sites-have=(\w+)-", command)[1]
+
+
+def test_each_stage_waits_for_a_word_that_names_it(main):
+    for token in ("first", "second"):
+        (old,) = pki.load_certificates(main.data("mdb-ssl")["ca.crt"])
+        main.annotate({"rotate-ca": token})
+        for expected, word in (((2, True, True), "trust"), ((2, True, False), "issue")):
+            assert stage(main, old) == expected
+            main.roll()
+            signer = main.data(CA)["ca.crt"]
+            assert stage(main, old) == expected
+            assert main.cli("fix", "mdb", "--yes").exit_code in (0, 1)
+            assert (stage(main, old), main.status("tls"), main.data(CA)["ca.crt"]) == (expected, "Waiting", signer)
+            assert give_word(main) == word
+        assert stage(main, old) == (1, False, False)
+        main.roll()
+        main.reconcile()
+        assert main.status("tls") == "Ready"
+
+
+def test_the_successor_to_a_lost_ca_waits_as_well(main):
+    (old,) = pki.load_certificates(main.data("mdb-ssl")["ca.crt"])
+    main.delete(SECRET, CA)
+    main.annotate({"rotate-ca": "first"})
+    main.reconcile()
+    main.roll()
+    assert (stage(main, old), give_word(main), stage(main, old)) == ((2, True, True), "trust", (2, True, False))
+
+
+def test_an_unmanaged_site_gets_no_ca_of_its_own(site):
+    site.create_cluster(UNMANAGED, BUILTIN)
+    site.reconcile()
+    site.cli("fix", "mdb", "--yes")
+    assert set(site.secrets()) == {"users"}
+    assert (site.status("tls"), site.status("secret-wait")) == ("Blocked", "Waiting")
+    assert "Copy it from the main site" in site.doctor()["SecretMissing"]["fix"]
+
+
+def test_a_copy_of_our_certificate_is_checked_and_never_renewed(main, site):
+    copy(main, site, "mdb-ssl")
+    site.create_cluster(UNMANAGED, BUILTIN | {"rotate-ca": "first", "mode": "auto"})
+    site.reconcile()
+    assert site.status("tls") == "Ready"
+    site.reconcile(later=timedelta(days=300))
+    assert (site.data("mdb-ssl"), site.secret(CA)) == (main.data("mdb-ssl"), None)
+    assert "CertificateExpiring" in site.found()
+
+
+def test_with_a_copy_of_our_ca_it_issues_its_own_and_follows_the_main_sites_rotation(main, site, operator):
+    copy(main, site, CA)
+    site.create_cluster(UNMANAGED, BUILTIN)
+    site.reconcile()
+    operator.reconcile(site.cluster())
+    site.roll()
+    (old,) = pki.load_certificates(main.data("mdb-ssl")["ca.crt"])
+    for each in (main, site):
+        each.annotate({"rotate-ca": "first"})
+    assert (stage(site, old), site.state("tls")["findings"]) == ((1, True, True), [])
+
+    main.reconcile()
+    copy(main, site, CA)
+    for expected in ((2, True, True), (2, True, False), (1, False, False)):
+        for each in (main, site):
+            assert stage(each, old) == expected
+            each.roll()
+            assert stage(each, old) == expected
+        for each in (main, site) if expected[1] else ():
+            give_word(each)
+    assert site.data("mdb-ssl")["ca.crt"] == main.data("mdb-ssl")["ca.crt"]
+    assert site.state("tls")["findings"] == []
+
+
+@pytest.mark.parametrize("version", ["1.19.1", "1.23.1"])
+def test_certificates_that_the_operator_made_here_block_until_the_main_sites_are_applied(
+    new_world, site, operator, version
+):
+    main = new_world()
+    operator.reconcile(main.create_cluster({"crVersion": version}))
+    operator.reconcile(site.create_cluster(UNMANAGED | {"crVersion": version}))
+    site.set_state("ready")
+    for name in ("mdb-ssl", "mdb-ssl-internal"):
+        site.reconcile()
+        assert f"in Secret {name} was made here" in site.found()["NotFromMainSite"]
+        assert site.report().status == "Blocked"
+        copy(main, site, name)
+    site.reconcile()
+    assert site.status("tls") == "Ready"
+
+
+def test_a_ca_that_an_earlier_release_made_here_blocks_but_not_at_a_former_main_site(main):
+    main.patch_spec({"unmanaged": True})
+    main.reconcile()
+    assert "NotFromMainSite" in main.found()
+    status = {"replsets": {"rs0": {"initialized": True, "ready": 3, "size": 3}}}
+    main.kube.patch(CLUSTER, main.name, "mdb", {"status": status}, "status")
+    main.reconcile()
+    assert main.status("tls") == "Ready"
+
+
+def test_the_keyfile_must_be_the_main_sites_where_members_use_it(new_world, site, operator):
+    def verdict():
+        site.reconcile()
+        return site.status("secret-wait"), [
+            f["code"] for f in site.state("secret-wait")["findings"] if KEYFILE in f["object"]
+        ]
+
+    site.create_cluster(UNMANAGED | {"tls": {"mode": "allowTLS"}})
+    assert verdict() == ("Waiting", ["SecretMissing"])
+    operator.reconcile(site.cluster())
+    operator.kube.create(SECRET, site.name, {"metadata": {"name": KEYFILE}, "stringData": {"mongodb-key": "here"}})
+    assert verdict() == ("Blocked", ["NotFromMainSite"])
+    site.patch_spec({"tls": None})
+    assert verdict() == ("Ready", [])
+    site.patch_spec({"secrets": {"keyFile": KEYFILE}})
+    assert verdict() == ("Blocked", ["NotFromMainSite"])
+    (main := new_world()).put_secret(KEYFILE, {"mongodb-key": b"there"})
+    copy(main, site, KEYFILE)
+    assert verdict() == ("Ready", [])
+
+
+@pytest.mark.parametrize("passwords", [users(), users("second")], ids=["same passwords", "new passwords"])
+def test_fix_copies_a_late_pmm_key_that_the_operator_never_would(site, operator, passwords):
+    operator.reconcile(site.create_cluster(UNMANAGED | PMM2))
+    site.set_state("ready")
+    site.put_secret("users", passwords | {"PMM_SERVER_API_KEY": b"late"})
+    operator.reconcile(site.cluster())
+    finding = site.doctor()["PmmCredentialPending"]
+    assert ("never copies it" in finding["message"], "psmdb-reconciler fix" in finding["fix"]) == (True, True)
+    site.cli("fix", "mdb", "--yes")
+    operator.reconcile(site.cluster())
+    assert containers(site) == ["mongod", "pmm-client"]
+    assert "PmmCredentialPending" not in site.doctor()
+    assert users().items() <= site.data(INTERNAL).items()
