@@ -68,3 +68,14 @@ def test_without_search_its_keys_are_not_tried(searching):
     world.reconcile(**LATER)
     assert world.status("internal-sync") == "Ready"
     assert "agree" in world.cli("recover", "mdb", "--yes").output
+
+
+@pytest.mark.parametrize("recorded", [users(), users("before")], ids=["search was switched on", "passwords changed"])
+def test_an_unmanaged_site_records_what_the_main_site_has_set(searching, recorded):
+    world = searching("the search password", recorded)
+    world.patch_spec({"unmanaged": True})
+    assert "fix mdb --login" in world.doctor()["RotationStalled"]["fix"]
+    world.cli("fix", "mdb", "--yes")
+    assert SEARCH.user_key not in world.data(INTERNAL)
+    world.cli("fix", "mdb", "--login", "--yes")
+    assert LOGINS.items() <= world.data(INTERNAL).items()

@@ -11,7 +11,7 @@ from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.our_ca import NewAuthority, NewLeaf, entries, serial
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH
+from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import NOW, VOLUME_LEFT, assert_refused, cluster, other, pods, secret, snapshot_of
 from tests.support.samples import external_secret, tls_data
@@ -39,6 +39,11 @@ def rolled(data, **status):
     return [ssl(data), pods(data, **status)]
 
 
+def with_internal(data, pods_have):
+    running = pods(STAGE_1, annotations={SSL_INTERNAL_HASH: ssl_hash(pods_have)})
+    return [ssl(STAGE_1), secret("mdb-ssl-internal", data), running]
+
+
 CHANGES = {
     "a renewal needs no roll before it": ({}, OLD, [ssl(ON_OLD), pods({})], None),
     "nor does more trust": (BOTH, None, [ssl(ON_OLD), pods({})], None),
@@ -51,6 +56,9 @@ CHANGES = {
     "a swap before all pods are new": ({}, NEW, rolled(STAGE_1, updatedReplicas=2), "not finished rolling"),
     "a swap before all pods are ready": ({}, NEW, rolled(STAGE_1, readyReplicas=2), "not finished rolling"),
     "a swap while the StatefulSet is gone": ({}, NEW, [ssl(STAGE_1), VOLUME_LEFT], "not finished rolling"),
+    "a swap that ssl-internal does not trust": ({}, NEW, with_internal(ON_OLD, ON_OLD), "does not trust the new CA"),
+    "a swap before the pods have ssl-internal's": ({}, NEW, with_internal(STAGE_1, ON_OLD), "not finished rolling"),
+    "a swap once they have": ({}, NEW, with_internal(STAGE_1, STAGE_1), None),
     "a drop, once all pods have swapped": (ONLY_NEW, None, rolled(STAGE_2), None),
     "a drop before that": (ONLY_NEW, None, [ssl(STAGE_2), pods(STAGE_1)], "not finished rolling"),
     "a drop of the CA in use": (ONLY_NEW, None, rolled(STAGE_1), "would not trust each other"),

@@ -1,16 +1,20 @@
 """Each row is a cluster, the hosts that its members dial, and what a certificate with other names gets."""
 
+import json
+
 import pytest
 
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.our_ca import entries
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
+from psmdb_reconciler.operations.recover import sidecar_restarts
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, RECONCILER
 from tests.support.memory import NOW, cluster, decision_of, secret, snapshot_of
-from tests.support.samples import tls_data
+from tests.support.samples import BACKUPS, tls_data
 
 AUTHORITY, OURS = pki.new_authority("mdb", NOW), {MANAGED_BY: RECONCILER}
 CA = secret("mdb-reconciler-ca", entries("ca", AUTHORITY), labels=OURS)
+BUILTIN = {"tls-issuer": "builtin"}
 STRICT = {"tls": {"allowInvalidCertificates": False}}
 EXPOSED, FLEET, ONE = {"expose": {"enabled": True}}, {"multiCluster": {"enabled": True}}, {"enabled": True, "size": 1}
 MESH, EXTERNAL = {"clusterServiceDNSMode": "ServiceMesh"}, {"clusterServiceDNSMode": "External"}
@@ -78,7 +82,7 @@ def test_strict_tls_needs_exactly_the_hosts_that_are_dialled(case):
 @pytest.mark.parametrize("case", DIALLED)
 def test_our_certificate_covers_them(case):
     spec, hosts = DIALLED[case]
-    names = issued_names(cluster(spec | STRICT, {"tls-issuer": "builtin"}))
+    names = issued_names(cluster(spec | STRICT, BUILTIN))
     assert pki.uncovered(hosts, names) == []
     assert name_finding(cluster(spec | STRICT), names) is None
 
@@ -108,3 +112,54 @@ def test_ssl_internal_must_trust_the_certificate_that_the_operator_shows(trusts_
     decision = decision_of("tls", snapshot_of(*objects))
     assert [each.message for each in decision.findings] == ([f"In Secret mdb-ssl-internal, {words}."] if words else [])
     assert decision.status == ("Blocked" if words else "Ready")
+
+
+def test_recover_names_the_backup_agent_of_every_member_that_holds_data():
+    spec = rs0(hidden=ONE, nonvoting=ONE, arbiter=ONE) | BACKUPS
+    pods = [line.split()[2] for line in sidecar_restarts(snapshot_of(cluster(spec)))]
+    assert pods == ["mdb-rs0-0", "mdb-rs0-hidden-0", "mdb-rs0-nv-0"]
+
+
+def test_addresses_that_are_not_known_leave_the_link_unproven():
+    def verdicts(obj):
+        ssl = secret("mdb-ssl", tls_data([LOCAL, "192.0.2.7"]))
+        return {proof.verdict for proof in decision_of("tls", snapshot_of(obj, ssl)).proofs}
+
+    spec = rs0(**EXPOSED) | EXTERNAL | STRICT
+    assert ("untried" in verdicts(cluster(spec)), verdicts(reporting("192.0.2.7", spec))) == (True, {"passed"})
+
+
+@pytest.mark.parametrize(
+    ("spec", "repair", "reissued"),
+    [
+        (rs0() | MESH, False, False),
+        (rs0() | MESH, True, True),
+        (rs0() | MESH | STRICT, False, True),
+        (sharded(expose={"servicePerPod": True}) | STRICT, False, False),
+    ],
+)
+@pytest.mark.parametrize("issuer", ["builtin", "ClusterIssuer/company"])
+def test_scaling_restarts_no_pod_for_a_name_that_nothing_verifies(issuer, spec, repair, reissued):
+    def writes(obj, *objects):
+        return decision_of("tls", snapshot_of(obj, CA, *objects, repair=repair)).actions
+
+    (first,) = writes(cluster(spec, {"tls-issuer": issuer}))
+    issued = secret("mdb-ssl", first.values(NOW), labels=OURS) if issuer == "builtin" else (CERTIFICATE, first.obj)
+    grown = json.loads(json.dumps(spec).replace('"size": 1', '"size": 2'))
+    assert bool(writes(cluster(grown, {"tls-issuer": issuer}), issued)) == reissued
+
+
+@pytest.mark.parametrize(
+    ("spec", "asks", "status"),
+    [(MESH | STRICT, {}, "Blocked"), (MESH, {}, "Ready"), (STRICT, {}, "Ready"), (MESH | STRICT, BUILTIN, "Ready")],
+)
+def test_manifests_show_what_the_operators_certificate_will_lack(spec, asks, status):
+    snapshot = snapshot_of(cluster(rs0() | spec, asks))
+    snapshot.source.live = False
+    assert decision_of("tls", snapshot).status == status
+
+
+def test_a_host_that_no_certificate_can_hold_is_the_users_to_correct():
+    spec = rs0(replsetOverrides={"mdb-rs0-0": {"host": "my_host.example.test"}})
+    finding = name_finding(cluster(spec | STRICT, BUILTIN), [LOCAL], labels=OURS)
+    assert (finding.command, finding.advice.endswith("Correct the host.")) == ("", True)

@@ -4,25 +4,30 @@ import pytest
 
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.memory import cluster, decision_of, other, secret, snapshot_of
+from tests.support.memory import cluster, decision_of, other, pods, secret, snapshot_of
 from tests.support.samples import INTERNAL, external_secret, users
 
 NEW, IT = {"crVersion": "1.24.0"}, {"name": "it"}
 FROM, KEY = {"envFrom": [{"secretRef": IT}]}, {"env": [{"valueFrom": {"secretKeyRef": IT | {"key": "k"}}}]}
 OCI = ["OCI_TENANCY", "OCI_USER", "OCI_FINGERPRINT", "OCI_PRIVATE_KEY"]
+ENCRYPTED = {"secretName": "it", "encryptionAlgorithm": "AES256"}
 AZURE = ["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT_KEY"]
 
 
-def storage(provider, **fields):
-    return NEW | {"backup": {"enabled": True, "storages": {"main": {provider: fields}}}}
+def storage(provider, kind=None, **fields):
+    return NEW | {"backup": {"enabled": True, "storages": {"main": {"type": kind or provider, provider: fields}}}}
 
 
 def rs0(**more):
-    return {"replsets": [{"name": "rs0", "size": 3, **more}]}
+    return NEW | {"replsets": [{"name": "rs0", "size": 3, **more}]}
 
 
 def sharding(part, **more):
-    return {"sharding": {"enabled": True, part: more}}
+    return NEW | {"sharding": {"enabled": True, part: more}}
+
+
+def reading(name):
+    return rs0(sidecarVolumes=[{"secret": {"secretName": name}}])
 
 
 def found(spec, *objects, logins=None):
@@ -34,14 +39,14 @@ NEEDED = {
     "OCI": (storage("oci", credentials={"type": "userPrincipal", "secretName": "it"}), OCI),
     "OCI's encryption": (storage("oci", serverSideEncryption={"secretName": "it"}), ["OCI_SSE_CUSTOMER_KEY"]),
     "OSS": (storage("oss", credentialsSecret="it"), ["ALIBABA_ACCESS_KEY_ID", "ALIBABA_ACCESS_KEY_SECRET"]),
-    "OSS's encryption": (storage("oss", serverSideEncryption={"secretName": "it"}), ["SSE_CUSTOMER_KEY"]),
+    "OSS's encryption": (storage("oss", serverSideEncryption=ENCRYPTED), ["SSE_CUSTOMER_KEY"]),
     "Azure's key": (storage("azure", credentialsSecret="it"), AZURE),
     "Azure's connection string": (storage("azure", credentialsSecret="it"), ["AZURE_STORAGE_CONNECTION_STRING"]),
     "envFrom of a replica set": (rs0(**FROM), []),
     "env of a replica set": (rs0(**KEY), ["k"]),
     "env of the config servers": (sharding("configsvrReplSet", **KEY), ["k"]),
     "envFrom of mongos": (sharding("mongos", **FROM), []),
-    "env of the log collector": ({"logcollector": {"enabled": True, **KEY}}, ["k"]),
+    "env of the log collector": (NEW | {"logcollector": {"enabled": True, **KEY}}, ["k"]),
     "a sidecar of mongos": (sharding("mongos", sidecars=[KEY]), ["k"]),
     "a sidecar of the arbiter": (rs0(arbiter={"enabled": True, "sidecars": [FROM]}), []),
     "a sidecar of hidden members": (rs0(hidden={"enabled": True, "sidecars": [KEY]}), ["k"]),
@@ -67,18 +72,35 @@ def test_it_is_awaited_watched_and_needs_each_key(case):
 
 NOT_NEEDED = {
     "OCI by workload identity": storage("oci", credentials={"type": "okeWorkloadIdentity", "secretName": "it"}),
-    "an inline OSS key": storage("oss", serverSideEncryption={"secretName": "it", "encryptionKeyId": "id"}),
+    "an inline OSS key": storage("oss", serverSideEncryption=ENCRYPTED | {"encryptionKeyId": "id"}),
+    "OSS with no algorithm": storage("oss", serverSideEncryption={"secretName": "it"}),
+    "a block of another type": storage("s3", "filesystem", credentialsSecret="it"),
+    "envFrom before 1.22": rs0(**FROM) | {"crVersion": "1.21.2"},
+    "a connection string": reading("mdb-databaseadmin-conn-str"),
     "an optional one": rs0(envFrom=[{"secretRef": IT | {"optional": True}}]),
     "a kind of member that is off": rs0(hidden={"enabled": False, "sidecars": [FROM]}),
-    "a log collector that is off": {"logcollector": FROM},
+    "a log collector that is off": NEW | {"logcollector": FROM},
     "the internal Secret, before it is made": rs0(sidecars=[{"envFrom": [{"secretRef": {"name": INTERNAL}}]}]),
-    "a certificate that the operator will make": rs0(sidecarVolumes=[{"secret": {"secretName": "mdb-ssl"}}]),
+    "a certificate that the operator will make": reading("mdb-ssl"),
 }
 
 
 @pytest.mark.parametrize("case", NOT_NEEDED)
 def test_what_nothing_waits_for_is_no_finding(case):
     assert found(NOT_NEEDED[case]) == []
+
+
+@pytest.mark.parametrize(
+    ("spec", "objects"),
+    [
+        (reading("mdb-mongodb-keyfile"), []),
+        (reading("mdb-databaseadmin-conn-str") | {"crVersion": "1.22.0"}, []),
+        (reading("mdb-ssl-internal"), [pods({})]),
+    ],
+)
+def test_a_sidecar_waits_for_what_the_operator_does_not_make_after_all(spec, objects):
+    (absent,) = found(spec, *objects)
+    assert "(sidecars of rs0) does not exist" in absent
 
 
 def test_before_1_24_a_connection_string_will_not_do():

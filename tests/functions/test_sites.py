@@ -7,10 +7,10 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, SECRET
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.real_operator import containers
-from tests.support.samples import INTERNAL, OWN_USERS, PMM2, leaf_of, users
+from tests.support.samples import BACKUPS, INTERNAL, OWN_USERS, PMM2, leaf_of, tls_data, users
 
 BUILTIN, CA, KEYFILE = {"tls-issuer": "builtin"}, "mdb-reconciler-ca", "mdb-mongodb-keyfile"
 MAIN = {
@@ -43,11 +43,13 @@ def site(new_world):
     return world
 
 
-def copy(source, target, name):
-    """With kubectl, which leaves its own name in managedFields."""
-    original = source.secret(name)
-    manifest = original.raw | {"metadata": {"name": name, "labels": original.labels}}
-    result = target.shell(f"kubectl apply -n {target.name} -f -", input=json.dumps(manifest))
+def copy(source, target, name, verb=None):
+    """As docs/sites.md does it. kubectl leaves its own name in managedFields."""
+    original, verb = source.secret(name), verb or ("replace" if target.secret(name) else "create")
+    metadata = {"name": name, "labels": original.labels if original.made_by_us else {}}
+    result = target.shell(
+        f"kubectl {verb} -n {target.name} -f -", input=json.dumps(original.raw | {"metadata": metadata})
+    )
     assert result.returncode == 0, result.stderr
 
 
@@ -131,11 +133,53 @@ def test_with_a_copy_of_our_ca_it_issues_its_own_and_follows_the_main_sites_rota
         for each in (main, site) if expected[1] else ():
             give_word(each)
     assert site.data("mdb-ssl")["ca.crt"] == main.data("mdb-ssl")["ca.crt"]
+    site.patch_spec({"unmanaged": False})
+    site.reconcile()
     assert site.state("tls")["findings"] == []
 
 
+@pytest.mark.parametrize("spec", [{}, MAIN], ids=["alone", "with external nodes"])
+def test_after_a_failover_a_copied_certificate_gets_no_new_ca_unasked(main, site, spec):
+    copy(main, site, "mdb-ssl")
+    site.create_cluster(UNMANAGED, BUILTIN | {"mode": "auto"})
+    site.reconcile()
+    site.patch_spec(spec | {"unmanaged": False})
+    site.reconcile(later=timedelta(days=250))
+    site.cli("fix", "mdb", "--yes")
+    assert (site.data("mdb-ssl"), site.secret(CA)) == (main.data("mdb-ssl"), None)
+    assert "Copy the CA Secret here" in site.doctor()["CertificateNotIssued"]["fix"]
+    site.annotate({"rotate-ca": "first"})
+    site.reconcile()
+    assert site.secret(CA)
+
+
+def test_a_main_site_that_lost_its_ca_makes_none_unasked(main):
+    main.delete(SECRET, CA)
+    main.reconcile(later=timedelta(days=250))
+    assert main.secret(CA) is None
+
+
+def test_a_former_main_site_does_not_rotate_a_copy_back_to_its_own_ca(main, site):
+    site.create_cluster(OWN_USERS, BUILTIN)
+    site.reconcile()
+    main.patch_spec({"unmanaged": True})
+    copy(site, main, "mdb-ssl")
+    main.reconcile()
+    assert main.data("mdb-ssl") == site.data("mdb-ssl")
+
+
+def test_a_local_issuer_of_the_same_name_does_not_take_over_a_copy(new_world, site):
+    annotations = {"cert-manager.io/issuer-kind": "ClusterIssuer", "cert-manager.io/issuer-name": "company"}
+    (main := new_world()).put_secret("mdb-ssl", tls_data())
+    copy(main, site, "mdb-ssl")
+    site.put_secret("mdb-ssl", {}, annotations=annotations)
+    site.create_cluster(UNMANAGED | BACKUPS | {"crVersion": "1.24.0"}, {"tls-issuer": "ClusterIssuer/company"})
+    site.reconcile()
+    assert not list(site.kube.each(CERTIFICATE, site.name))
+
+
 @pytest.mark.parametrize("version", ["1.19.1", "1.23.1"])
-def test_certificates_that_the_operator_made_here_block_until_the_main_sites_are_applied(
+def test_certificates_that_the_operator_made_here_block_until_the_main_sites_replace_them(
     new_world, site, operator, version
 ):
     main = new_world()
@@ -146,9 +190,12 @@ def test_certificates_that_the_operator_made_here_block_until_the_main_sites_are
         site.reconcile()
         assert f"in Secret {name} was made here" in site.found()["NotFromMainSite"]
         assert site.report().status == "Blocked"
+        copy(main, site, name, "apply")
+        site.reconcile()
+        assert f"still counts Secret {name} as its own" in site.found()["NotFromMainSite"]
         copy(main, site, name)
     site.reconcile()
-    assert site.status("tls") == "Ready"
+    assert (site.status("tls"), "NotFromMainSite" in site.found()) == ("Ready", False)
 
 
 def test_a_ca_that_an_earlier_release_made_here_blocks_but_not_at_a_former_main_site(main):

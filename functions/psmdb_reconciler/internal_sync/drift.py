@@ -99,6 +99,8 @@ def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, changed: list
     obstacle = obstacle or "The cluster is ready, yet the operator has not rotated in five minutes; read its log."
     advice = f"Never copy passwords into {internal.name}. See which ones work:"
     command = snapshot.our_command("doctor", "--login")
+    if snapshot.cluster.unmanaged:
+        advice, command = "Once the main site has rotated to these values:", snapshot.our_command("fix", "--login")
     yield blocked(Code.RotationStalled, users.ref, f"{message} {obstacle}", advice, command)
 
 

@@ -40,12 +40,16 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
                 Code.LoginUnverified, cluster.ref, message, command=snapshot.our_command("recover", "--dry-run")
             )
     else:
-        # While the cluster is not ready, the users Secret and the mode settle whether there is a repair.
+        # While the cluster is unmanaged or not ready, the users Secret and the mode settle whether there is a repair.
         basis = [basis_of(internal), last_restore(snapshot), *(each.name for each in cluster.replica_sets)]
-        basis += [] if cluster.ready else [basis_of(snapshot.users), snapshot.mode, *_still_starting(snapshot)]
-        if SEARCH in snapshot.system_users_in(internal):
+        basis += (
+            []
+            if cluster.ready and not cluster.unmanaged
+            else [basis_of(snapshot.users), snapshot.mode, *_still_starting(snapshot)]
+        )
+        if SEARCH in _users_to_try(snapshot, internal):
             basis.append("search?" if _search_user_due(snapshot, internal) else "search")
-        proves = f"{all_logins(snapshot.system_users_in(internal))} work on every replica set"
+        proves = f"{all_logins(_users_to_try(snapshot, internal))} work on every replica set"
         yield Probe(" ".join(basis)[:1000], lambda: _try_all(snapshot, internal), proves, poll=not cluster.ready)
 
 
@@ -58,10 +62,15 @@ def _still_starting(snapshot: Snapshot) -> list[str]:
     return [each.name for each in cluster.replica_sets if not cluster.has_initialized(each.name)]
 
 
+def _users_to_try(snapshot: Snapshot, internal: Secret) -> tuple[SystemUser, ...]:
+    """The search user's keys never reach an unmanaged site's internal Secret by themselves."""
+    return snapshot.system_users_in(snapshot.users if snapshot.cluster.unmanaged and snapshot.users else internal)
+
+
 def _search_user_due(snapshot: Snapshot, internal: Secret) -> datetime | None:
     """The operator records the search user's keys first, and makes the user afterwards."""
     due = internal.written_at and internal.written_at + _SEARCH_USER_MADE_WITHIN
-    return due if due and snapshot.now < due else None
+    return due if due and snapshot.now < due and not snapshot.cluster.unmanaged else None
 
 
 def why_no_login(snapshot: Snapshot) -> str:
@@ -98,7 +107,7 @@ def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
     def places(login: Login | None, *, accepted: bool) -> list[str]:
         return [name for name in names if (answer(TryLogin(name, login)) if login else False) is accepted]
 
-    recorded = {user: user.login(internal.data) for user in snapshot.system_users_in(internal)}
+    recorded = {user: user.login(internal.data) for user in _users_to_try(snapshot, internal)}
     if requests := unasked(list(recorded.values())):
         yield from requests
         return

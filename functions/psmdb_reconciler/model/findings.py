@@ -72,7 +72,7 @@ class Code(Enum):
     OperatorVersionUntested = "This version may behave in ways that these checks do not know."
     AnnotationInvalid = "What the annotation asks for is not being done."
     RotationPending = "MongoDB accepts the old values until the operator has rotated them."
-    RotationStalled = "MongoDB keeps the old values, while applications may already use the new."
+    RotationStalled = "The operator and the sidecars keep the old values, while applications may already use the new."
     StaleInternalSecret = "The database would be created with the old values."
     InternalSecretDrift = "Pods read the internal Secret, and the operator refreshes it only when the cluster is ready."
     RestoreRunning = "A restore replaces the users, so logins are neither tried nor repaired until it ends."

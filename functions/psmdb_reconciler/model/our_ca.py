@@ -13,11 +13,12 @@ from cryptography import x509
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.actions import Recipe
 from psmdb_reconciler.model.pki import KeyPair
+from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import PodsTrust
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj, dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.tls import ca_hashes, has_rolled, ssl_hash
+from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers import marked_owner
 
@@ -87,14 +88,20 @@ def is_our_certificate(snapshot: Snapshot, ssl: Secret) -> bool:
     """The label alone does not tell: it outlasts another certificate that is applied over ours."""
     if not ssl.made_by_us or taken_over(snapshot, ssl):
         return False
-    # An unmanaged site without the CA has a copy of the main site's certificate.
-    if snapshot.cluster.unmanaged and snapshot.secret(snapshot.cluster.our_ca_secret) is None:
-        return False
-    chain = certificates(ssl, "tls.crt")
-    if not chain or pki.names_our_authority(chain[0], snapshot.cluster.name):
+    cluster, chain = snapshot.cluster, certificates(ssl, "tls.crt")
+    ca = snapshot.secret(cluster.our_ca_secret)
+    # At an unmanaged site, one from a CA that is not here is a copy of the main site's.
+    copied = cluster.unmanaged and not (ca and written_here(ssl))
+    if not copied and (not chain or pki.names_our_authority(chain[0], cluster.name)):
         return True
-    held = certificates(snapshot.secret(snapshot.cluster.our_ca_secret), "ca.crt", "next.crt", "retired.crt")
-    return any(pki.signed_by(chain[0], authority) for authority in held)
+    held = certificates(ca, "ca.crt", "next.crt", "retired.crt")
+    return bool(chain) and any(pki.signed_by(chain[0], authority) for authority in held)
+
+
+def ca_may_be_elsewhere(snapshot: Snapshot, ssl: Secret) -> bool:
+    """After a failover, a copy of the other site's certificate looks like one whose CA was lost."""
+    copied = bool(ssl.data_managers) and RECONCILER not in ssl.data_managers
+    return snapshot.secret(snapshot.cluster.our_ca_secret) is None and (copied or snapshot.cluster.spans_sites)
 
 
 def members_trust(snapshot: Snapshot) -> list[x509.Certificate]:
@@ -116,9 +123,14 @@ def running_sets(snapshot: Snapshot) -> list[Obj]:
 
 
 def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:
-    """The StatefulSets that do not run, ready, with the Secret as it stands. An absent one may have left its pods."""
+    """The StatefulSets that do not run, ready, with the Secrets as they are. An absent one may have left its pods."""
     cluster, expected = snapshot.cluster, pod_hashes(snapshot, ssl)
-    rolled = {name_of(obj): has_rolled(obj, expected) for obj in snapshot.stateful_sets}
+    internal = snapshot.secret(cluster.ssl_internal_secret)
+    also = pod_hashes(snapshot, internal) if internal else None
+    rolled = {
+        name_of(obj): has_rolled(obj, expected) and (also is None or pod_annotation(obj, SSL_INTERNAL_HASH) in also)
+        for obj in snapshot.stateful_sets
+    }
     wanted = [f"{cluster.name}-{each.name}" for each in cluster.replica_sets] if snapshot.data_evidence else []
     return [name for name in dict.fromkeys([*rolled, *wanted]) if not rolled.get(name)]
 

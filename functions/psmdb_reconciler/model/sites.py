@@ -4,7 +4,9 @@ from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.psmdb.objects import OPERATOR, RECONCILER, items, mapping, text
 from psmdb_reconciler.psmdb.secret import Secret
 
-COPY_FROM_MAIN_SITE = "Copy it from the main site, without its ownerReferences; see docs/sites.md."
+COPY_FROM_MAIN_SITE = "Copy it from the main site, as in docs/sites.md."
+REPLACE_FROM_MAIN_SITE = "Replace it with the main site's, as in docs/sites.md, or delete it if that site has none."
+CA_IS_ELSEWHERE = "Copy the CA Secret here from the site that has it. If it is lost, set a new rotate-ca value."
 
 
 def written_here(secret: Secret) -> bool:
@@ -19,4 +21,4 @@ def written_here(secret: Secret) -> bool:
 
 def not_from_main_site(secret: Secret, what: str) -> Finding:
     message = f"This site is unmanaged, but {what} in Secret {secret.name} was made here."
-    return blocked(Code.NotFromMainSite, secret.ref, message, COPY_FROM_MAIN_SITE)
+    return blocked(Code.NotFromMainSite, secret.ref, message, REPLACE_FROM_MAIN_SITE)

@@ -54,7 +54,7 @@ def _prove(recovery: Recovery, live: LiveContext, snapshot: Snapshot) -> None:
 def sidecar_restarts(snapshot: Snapshot) -> list[str]:
     """As the operator restarts them: the container's first process is ended, and the pod stays."""
     cluster = snapshot.cluster
-    pods = [member.pod for replica_set in cluster.replica_sets for member in cluster.members(replica_set)]
+    pods = [pod for replica_set in cluster.replica_sets for pod in cluster.pods(replica_set, arbiter=False)]
     containers = [(pod, "backup-agent") for pod in pods if cluster.enabled("backup")]
     if cluster.enabled("pmm"):
         routers = dig(cluster.spec, "sharding", "mongos", "size") if cluster.enabled("sharding") else 0

@@ -26,6 +26,11 @@ from psmdb_reconciler.psmdb.objects import (
 DEFAULT_USERS_SECRET = "percona-server-mongodb-users"
 
 
+def _size(spec: Obj, default: int) -> int:
+    size = spec.get("size")
+    return min(size, 50) if isinstance(size, int) else default
+
+
 @dataclass(frozen=True)
 class ReplicaSet:
     name: str
@@ -33,8 +38,7 @@ class ReplicaSet:
 
     @property
     def size(self) -> int:
-        size = self.spec.get("size")
-        return min(size, 50) if isinstance(size, int) else 3
+        return _size(self.spec, 3)
 
     @property
     def extra_members(self) -> dict[str, Obj]:
@@ -149,6 +153,10 @@ class Cluster:
         return text(self.spec, "tls", "certManagementPolicy") == "userProvidedOnly"
 
     @property
+    def verifies_hosts(self) -> bool:
+        return dig(self.spec, "tls", "allowInvalidCertificates") is False
+
+    @property
     def uses_keyfile(self) -> bool:
         """Otherwise members know each other by their certificates."""
         named = bool(text(self.spec, "secrets", "keyFile"))
@@ -202,6 +210,12 @@ class Cluster:
         if not self.enabled("sharding"):
             return self.shards
         return [*self.shards, ReplicaSet("cfg", mapping(self.spec, "sharding", "configsvrReplSet"))]
+
+    def pods(self, replica_set: ReplicaSet, *, arbiter: bool = True) -> list[str]:
+        sizes = {"": replica_set.size}
+        sizes |= {f"{infix}-": _size(spec, 1) for infix, spec in replica_set.extra_members.items()}
+        kinds = (kind for kind in sizes if arbiter or kind != "arbiter-")
+        return [f"{self.name}-{replica_set.name}-{kind}{index}" for kind in kinds for index in range(sizes[kind])]
 
     def members(self, replica_set: ReplicaSet) -> list[Member]:
         service = f"{self.name}-{replica_set.name}"

@@ -8,19 +8,21 @@ _MAX_ROUTERS = 200
 
 def member_hosts(cluster: Cluster) -> list[str]:
     """Where the spec settles what members dial."""
-    return [
-        host for each in cluster.replica_sets for pod in _pods(cluster, each) if (host := _host(cluster, each, pod))
-    ]
+    return [host for each in cluster.replica_sets for pod in cluster.pods(each) if (host := _host(cluster, each, pod))]
 
 
 def reported_hosts(cluster: Cluster) -> list[str]:
     """What members dial according to the status. Only there does a load balancer's or a node's address show."""
-    names = (
-        text(cluster.obj, "status", "replsets", each.name, "members", pod, "name")
-        for each in cluster.replica_sets
-        for pod in _pods(cluster, each)
-    )
+    names = (_reported(cluster, each, pod) for each in cluster.replica_sets for pod in cluster.pods(each))
     return [_without_port(name) for name in names if name]
+
+
+def has_unknown_hosts(cluster: Cluster) -> bool:
+    return any(
+        not (_host(cluster, each, pod) or _reported(cluster, each, pod))
+        for each in cluster.replica_sets
+        for pod in cluster.pods(each)
+    )
 
 
 def entry_hosts(cluster: Cluster) -> list[str]:
@@ -32,20 +34,12 @@ def entry_hosts(cluster: Cluster) -> list[str]:
 
 def other_hosts(cluster: Cluster) -> list[str]:
     """They lead to the cluster too, but it runs without them."""
-    hosts = [_local_host(cluster, each, pod) for each in cluster.replica_sets for pod in _pods(cluster, each)]
+    hosts = [_local_host(cluster, each, pod) for each in cluster.replica_sets for pod in cluster.pods(each)]
     hosts += [f"{router}.{cluster.namespace}.{cluster.dns_suffix}" for router in _routers(cluster)]
     if cluster.enabled("sharding") and cluster.enabled("multiCluster"):
         services = _routers(cluster) or [f"{cluster.name}-mongos"]
         hosts += [f"{service}.{cluster.namespace}.{cluster.multi_cluster_suffix}" for service in services]
     return hosts
-
-
-def _pods(cluster: Cluster, replica_set: ReplicaSet) -> list[str]:
-    service = f"{cluster.name}-{replica_set.name}"
-    pods = [f"{service}-{index}" for index in range(replica_set.size)]
-    for infix, spec in replica_set.extra_members.items():
-        pods += [f"{service}-{infix}-{index}" for index in range(ReplicaSet(infix, {"size": 1} | spec).size)]
-    return pods
 
 
 def _host(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
@@ -57,6 +51,10 @@ def _host(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
     if exposed and cluster.enabled("multiCluster"):
         return f"{pod}.{cluster.namespace}.{cluster.multi_cluster_suffix}"
     return "" if exposed and mode == "External" else _local_host(cluster, replica_set, pod)
+
+
+def _reported(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
+    return text(cluster.obj, "status", "replsets", replica_set.name, "members", pod, "name")
 
 
 def _local_host(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:

@@ -36,6 +36,8 @@ class Reference:
     """Whether the database itself cannot run without it."""
     from_main_site: bool = False
     """Whether only a copy of the main site's will do."""
+    read_by_pods: bool = False
+    """Whether the user added it to the pods, which cannot start without it."""
 
     @property
     def is_certificate(self) -> bool:
@@ -71,9 +73,11 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
 
 def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
     own = list(_own_references(cluster, versions))
-    generated = _made_by_the_operator(cluster) | {each.name for each in own if each.generated}
+    generated = _made_by_the_operator(cluster, versions) | {each.name for each in own if each.generated}
+    if versions.has(Feature.OPTIONAL_KEYFILE) and not cluster.uses_keyfile:
+        generated.discard(cluster.keyfile_secret)
     yield from own
-    yield from (replace(each, generated=each.name in generated) for each in _pod_references(cluster))
+    yield from (replace(each, generated=each.name in generated) for each in _pod_references(cluster, versions))
 
 
 def _own_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
@@ -110,6 +114,8 @@ def _own_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]
 
 
 def _storage_references(field: str, storage: Obj, versions: Versions) -> Iterator[Reference]:
+    if kind := text(storage, "type"):
+        storage = {kind: storage.get(kind)}
     for provider, key_sets in _STORAGE_KEYS.items():
         if provider == "azure" and versions.has(Feature.AZURE_CONNECTION_STRING):
             key_sets += (("AZURE_STORAGE_CONNECTION_STRING",),)
@@ -123,11 +129,14 @@ def _storage_references(field: str, storage: Obj, versions: Versions) -> Iterato
     yield Reference(text(bundle, "name"), f"{field}.minio.caBundle", ((bundle_key,),), essential=False)
     for provider, key in (("oss", "SSE_CUSTOMER_KEY"), ("oci", "OCI_SSE_CUSTOMER_KEY")):
         encryption = mapping(storage, provider, "serverSideEncryption")
-        name = "" if text(encryption, "encryptionKeyId") else text(encryption, "secretName")
+        unread = provider == "oss" and (
+            text(encryption, "encryptionKeyId") or not text(encryption, "encryptionAlgorithm")
+        )
+        name = "" if unread else text(encryption, "secretName")
         yield Reference(name, f"{field}.{provider}.serverSideEncryption", ((key,),), essential=False)
 
 
-def _pod_references(cluster: Cluster) -> Iterator[Reference]:
+def _pod_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
     """What the containers and volumes that the user adds to the pods read."""
     components = {}
     for replica_set in cluster.replica_sets:
@@ -138,7 +147,8 @@ def _pod_references(cluster: Cluster) -> Iterator[Reference]:
     if cluster.enabled("logcollector"):
         components["logcollector"] = mapping(cluster.spec, "logcollector")
     for component, spec in components.items():
-        yield from _required(f"env of {component}", _variable_selectors(spec))
+        if versions.has(Feature.CONTAINER_ENV):
+            yield from _required(f"env of {component}", _variable_selectors(spec))
         selectors = [selector for sidecar in items(spec, "sidecars") for selector in _variable_selectors(sidecar)]
         for volume in items(spec, "sidecarVolumes"):
             selectors += [mapping(source, "secret") for source in (volume, *items(volume, "projected", "sources"))]
@@ -154,10 +164,13 @@ def _required(field: str, selectors: list[Obj]) -> Iterator[Reference]:
     for selector in selectors:
         if selector.get("optional") is not True:
             keys = tuple(filter(None, (text(each, "key") for each in (selector, *items(selector, "items")))))
-            yield Reference(text(selector, "name") or text(selector, "secretName"), field, (keys,))
+            yield Reference(text(selector, "name") or text(selector, "secretName"), field, (keys,), read_by_pods=True)
 
 
-def _made_by_the_operator(cluster: Cluster) -> set[str]:
+def _made_by_the_operator(cluster: Cluster, versions: Versions) -> set[str]:
     """Those that need nothing from the user, though a sidecar may read them."""
-    custom = {f"{cluster.name}-custom-user-secret", *(user.secret + "-conn-str" for user in custom_users(cluster))}
-    return {cluster.internal_secret, f"{cluster.name}-databaseadmin-conn-str", *custom}
+    names = {cluster.internal_secret, cluster.operator_ca_secret, f"{cluster.name}-custom-user-secret"}
+    if versions.has(Feature.CONNECTION_STRINGS):
+        stems = (f"{cluster.name}-databaseadmin", *(user.secret for user in custom_users(cluster)))
+        names |= {f"{stem}-conn-str" for stem in stems}
+    return names

@@ -19,8 +19,11 @@ class Feature(Enum):
     HORIZON_NAMES = ("crVersion", (1, 22), "puts split horizons in the certificate")
     CERT_OWNER_FIX = ("binary", (1, 22), "tolerates cert-manager's owner references")
     VAULT_USERS = ("binary", (1, 22), "fills the users Secret from spec.vault")
+    CONTAINER_ENV = ("crVersion", (1, 22), "adds env and envFrom to mongod, mongos and the log collector")
     SEARCH = ("binary", (1, 23), "runs mongot, with a user and names of its own")
     OPTIONAL_ENCRYPTION_KEY = ("crVersion", (1, 23), "makes no encryption key beside secrets.vault")
+    OPTIONAL_KEYFILE = ("crVersion", (1, 23), "makes a keyfile only where members use it")
+    CONNECTION_STRINGS = ("crVersion", (1, 23), "keeps connection strings in Secrets")
     KEPT_CA = ("binary", (1, 23), "keeps the CA that it signs with in <cluster>-ca-cert")
     OWN_CERTIFICATES = ("binary", (1, 23), "counts a Secret as its own if the cluster controls its Certificate")
     # 1.23.1 changed only how soon a new Vault token is used, and 1.24 nothing about users or PMM.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
@@ -60,6 +61,9 @@ def _check(snapshot: Snapshot, concerns: Callable[[Reference], bool]) -> Outcome
         yield Result(Verdict.FAILED)
     for reference in filter(concerns, references(cluster, snapshot.versions)):
         secret = snapshot.secret(reference.name)
+        if reference.read_by_pods and secret is None and snapshot.source.live and snapshot.stateful_sets:
+            # The operator makes its Secrets before the pods, so one that is absent now is not coming.
+            reference = replace(reference, generated=False)
         found = list(_present(snapshot, reference, secret) if secret else _absent(snapshot, reference))
         yield from (reference_graded(reference, finding) for finding in found)
         if reference.generated and not reference.gate and not found:

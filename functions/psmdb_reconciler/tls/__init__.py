@@ -3,11 +3,25 @@
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.tls import builtin, cert_manager, checks, issuing, operator_faults, pbm_checks, pbm_issuing, sites
+from psmdb_reconciler.tls import (
+    builtin,
+    cert_manager,
+    checks,
+    issuing,
+    names,
+    operator_faults,
+    pbm_checks,
+    pbm_issuing,
+    sites,
+)
 
 
 def _enabled(snapshot: Snapshot) -> bool:
     return snapshot.cluster.tls_enabled
+
+
+def _strict_in_manifests(snapshot: Snapshot) -> bool:
+    return _enabled(snapshot) and snapshot.cluster.verifies_hosts and not snapshot.source.live
 
 
 def _backs_up(snapshot: Snapshot) -> bool:
@@ -34,6 +48,7 @@ FUNCTION = Function(
             Link.TLS,
             lambda snapshot: _enabled(snapshot) and snapshot.cluster.only_ever_joined,
         ),
+        Check(names.operators_names_missing, Link.TLS, _strict_in_manifests),
         Check(pbm_checks.pbm_certificate_missing, Link.TLS, _backs_up),
         Check(issuing.tls_secret_shared, Link.TLS, _enabled),
         Check(issuing.pods_trust_unrecorded, Link.TLS, lambda snapshot: _by_our_ca(snapshot) and not snapshot.diagnose),

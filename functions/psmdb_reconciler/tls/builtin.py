@@ -12,6 +12,7 @@ from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.guards.certificates import rotation_waits
 from psmdb_reconciler.model.our_ca import NewAuthority, certificates, entries, pair, serial
 from psmdb_reconciler.model.pki import KeyPair
+from psmdb_reconciler.model.sites import CA_IS_ELSEWHERE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.claims import Use
@@ -57,13 +58,15 @@ def certificate_outdated(snapshot: Snapshot) -> Outcomes:
         yield from _maintain(snapshot, ssl, ca, signer, answered)
     elif may_maintain(snapshot) and ca is None and (asked_to_rotate or _needs_a_signer(snapshot, ssl)):
         retired = {"retired.crt": pki.to_pem(_put_by_us(ssl))}
-        yield write_ca(
+        write = write_ca(
             snapshot, retired, "a successor to the CA that was lost", NewAuthority("ca", snapshot.cluster.name)
         )
+        yield replace(write, asked=asked_to_rotate)
     else:
         name = snapshot.cluster.our_ca_secret
         message = f"Secret {name}, which holds the CA of {ssl.name}, is {'unusable' if ca else 'gone'}."
         advice = "Restore it. Without it, the next renewal or a new rotate-ca value rotates to a new CA in stages."
+        advice = CA_IS_ELSEWHERE if our_ca.ca_may_be_elsewhere(snapshot, ssl) else advice
         yield (blocked if ca else warning)(Code.CertificateNotIssued, f"Secret/{name}", message, advice)
 
 
@@ -88,7 +91,8 @@ def answered_request(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) 
     )
     known = [each for each in records if isinstance(each, str)]
     # With no record at all, the value may be years old. Only a person who runs fix may take it for new.
-    if token and (token in known or not (known or snapshot.repair)):
+    # At an unmanaged site it was the main site's to answer, and must start nothing after a failover.
+    if token and (token in known or snapshot.cluster.unmanaged or not (known or snapshot.repair)):
         return token
     return next(filter(None, known), "")
 

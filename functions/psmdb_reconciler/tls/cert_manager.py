@@ -10,7 +10,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, Obj, mapping, name_of, text
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
-from psmdb_reconciler.tls.leaf import our_labels, restarts, wanted_names
+from psmdb_reconciler.tls.leaf import names_can_wait, our_labels, restarts, wanted_names
 from psmdb_reconciler.tls.pbm_issuing import is_due
 
 _KEY_USAGES = ("digital signature", "key encipherment")
@@ -22,8 +22,9 @@ def certificate_request_outdated(snapshot: Snapshot) -> Outcomes:
         yield obstacle
         return
     ours = _ours(snapshot.certificate_for(cluster.ssl_secret))
-    current = mapping(ours, "spec")
-    names = wanted_names(snapshot, [*current.get("dnsNames", ()), *current.get("ipAddresses", ())])
+    current = [name for key in ("dnsNames", "ipAddresses") for name in mapping(ours, "spec").get(key, ())]
+    later = names_can_wait(snapshot, current) if ours else []
+    names = [name for name in wanted_names(snapshot, current) if name not in later]
     spec: Obj = {
         "secretName": cluster.ssl_secret,
         "commonName": cluster.name,

@@ -1,6 +1,6 @@
 """What a certificate of ours should say, and when it no longer does."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 import durationpy
@@ -44,6 +44,16 @@ def wanted_names(snapshot: Snapshot, current: Iterable[str] = ()) -> list[str]:
     return [name for name in names + uncovered(more, names) if is_host(name)]
 
 
+def names_can_wait(snapshot: Snapshot, current: Collection[str]) -> list[str]:
+    """Missing names that come with scaling and that nothing in the cluster verifies. They are worth no restart."""
+    cluster = snapshot.cluster
+    in_mesh = text(cluster.spec, "clusterServiceDNSMode") == "ServiceMesh" and not cluster.verifies_hosts
+    optional = {*other_hosts(cluster), *(member_hosts(cluster) if in_mesh else ())} - set(
+        snapshot.asked.tls_extra_names
+    )
+    return [] if snapshot.repair else uncovered(optional, current)
+
+
 def _life(snapshot: Snapshot) -> timedelta:
     try:
         life: timedelta = durationpy.from_str(text(snapshot.cluster.spec, "tls", "certValidityDuration") or "0")
@@ -77,5 +87,6 @@ def why_renew(snapshot: Snapshot, leaf: KeyPair | None) -> str:
 
 
 def why_reissue(snapshot: Snapshot, leaf: KeyPair | None) -> str:
-    lacks_names = leaf and uncovered(wanted_names(snapshot), names_of(leaf.certificate))
+    names = names_of(leaf.certificate) if leaf else []
+    lacks_names = set(uncovered(wanted_names(snapshot), names)) - set(names_can_wait(snapshot, names))
     return why_renew(snapshot, leaf) or ("the cluster has names that the certificate lacks" if lacks_names else "")

@@ -1,36 +1,69 @@
 """Whether the members' certificate covers the hosts that are dialled."""
 
-from collections.abc import Iterator
-
 from cryptography import x509
 
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.annotations import is_host
+from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, warning
+from psmdb_reconciler.model.guards.certificates import issuer_at_this_site
 from psmdb_reconciler.model.our_ca import is_our_certificate
+from psmdb_reconciler.model.proofs import untried
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.hosts import other_hosts, reported_hosts
-from psmdb_reconciler.psmdb.objects import dig
+from psmdb_reconciler.psmdb.hosts import has_unknown_hosts, other_hosts, reported_hosts
 from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.tls import operator_names
 from psmdb_reconciler.tls.leaf import needed_names, wanted_names
+from psmdb_reconciler.tls.operator_faults import is_the_operators
 from psmdb_reconciler.tls.remedy import remedy
 
+_NOT_THE_OPERATORS = "The operator cannot add names. Supply the certificate, or have it issued with tls-issuer."
 
-def missing_names(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> Iterator[Finding]:
+
+def missing_names(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> Outcomes:
     cluster, names = snapshot.cluster, pki.names_of(leaf)
-    strict = dig(cluster.spec, "tls", "allowInvalidCertificates") is False
     if dialled := pki.uncovered([*needed_names(snapshot), *filter(is_host, reported_hosts(cluster))], names):
-        yield _finding(snapshot, ssl, blocked if strict else warning, dialled)
+        yield _finding(snapshot, ssl, blocked if cluster.verifies_hosts else warning, dialled)
     elif others := pki.uncovered(other_hosts(cluster), names):
         yield _finding(snapshot, ssl, warning, others)
+    if cluster.verifies_hosts and has_unknown_hosts(cluster):
+        yield untried("the status does not give the members' addresses")
+
+
+def operators_names_missing(snapshot: Snapshot) -> Outcomes:
+    """For manifests, in which the certificate is yet to be made."""
+    cluster, name = snapshot.cluster, snapshot.cluster.ssl_secret
+    supplied = (
+        any(map(snapshot.secret, cluster.tls_secrets)) or snapshot.supplier(name) or snapshot.certificate_for(name)
+    )
+    if supplied or snapshot.asked.tls_issuer or cluster.signs_no_certificates:
+        return
+    if missing := pki.uncovered(needed_names(snapshot), operator_names(cluster, snapshot.versions)):
+        message = f"If the operator makes Secret {name}, its certificate will not cover {_listed(missing)}."
+        grade = blocked if snapshot.source.complete else warning
+        yield grade(Code.CertificateNameMissing, f"Secret/{name}", message, _NOT_THE_OPERATORS)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
 def _finding(snapshot: Snapshot, ssl: Secret, grade: Grade, missing: list[str]) -> Finding:
-    listed = ", ".join(missing[:6]) + (f" and {len(missing) - 6} more" if len(missing) > 6 else "")
-    advice, command = remedy(snapshot, ssl)
-    ours = snapshot.asked.tls_issuer or is_our_certificate(snapshot, ssl)
-    if ours and (extra := [name for name in pki.uncovered(missing, wanted_names(snapshot)) if is_host(name)]):
-        advice = "An address that Kubernetes assigns is issued only when you ask:"
+    message = f"The certificate in Secret {ssl.name} does not cover {_listed(missing)}."
+    return grade(Code.CertificateNameMissing, ssl.ref, message, *_remedy(snapshot, ssl, missing))
+
+
+def _remedy(snapshot: Snapshot, ssl: Secret, missing: list[str]) -> tuple[str, str]:
+    issuer = snapshot.asked.tls_issuer
+    if not all(map(is_host, missing)):
+        return "A certificate holds only names of ASCII letters, digits and -, with no final dot. Correct the host.", ""
+    if is_the_operators(snapshot, ssl):
+        return _NOT_THE_OPERATORS, ""
+    if not (is_our_certificate(snapshot, ssl) or (issuer and issuer == issuer_at_this_site(snapshot, ssl))):
+        copied = snapshot.cluster.unmanaged and not snapshot.certificate_for(ssl.name)
+        advice = "Add them at the main site, with tls-extra-names if it has tls-issuer, and copy the Secret again."
+        return (advice, "") if copied else remedy(snapshot, ssl)
+    if extra := pki.uncovered(missing, wanted_names(snapshot)):
         command = snapshot.annotate("tls-extra-names", ",".join((*snapshot.asked.tls_extra_names, *extra)))
-    message = f"The certificate in Secret {ssl.name} does not cover {listed}."
-    return grade(Code.CertificateNameMissing, ssl.ref, message, advice, command)
+        return "An address that Kubernetes assigns is issued only when you ask:", command
+    return remedy(snapshot, ssl) if is_our_certificate(snapshot, ssl) else ("", snapshot.our_command("fix"))

@@ -3,13 +3,14 @@
 from psmdb_reconciler.model import our_ca, pki
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.findings import Code, awaited, blocked, info, warning
+from psmdb_reconciler.model.guards.certificates import issuer_at_this_site
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.references import PBM_KEYS
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 from psmdb_reconciler.tls.leaf import may_maintain
 from psmdb_reconciler.tls.operator_faults import is_the_operators
 from psmdb_reconciler.tls.remedy import remedy
@@ -38,13 +39,13 @@ def pbm_certificate_missing(snapshot: Snapshot) -> Outcomes:
     message = f"Secret {name} (secrets.sslPBM) {'does not exist' if snapshot.source.live else 'is not in the input'}"
     message += f", and the operator will not make it, because {why}."
     advice, command = _remedy(snapshot)
-    promised = bool(command) and may_maintain(snapshot)
+    promised = bool(command) and may_maintain(snapshot) and snapshot.mode != "disabled"
     if not needed:
         if promised:
             advice = "The tls function issues it as crVersion is raised. Without the functions, first run:"
         if not promised or versions.nears(Feature.PBM_CERTIFICATE):
             grade = info if promised else before_upgrade
-            yield grade(Code.UpgradeNeedsSecret, ref, f"Do not raise crVersion to 1.24 yet: {message}", advice, command)
+            yield grade(Code.UpgradeNeedsSecret, ref, f"{message} It is needed from crVersion 1.24.", advice, command)
     elif snapshot.source.live:
         yield (awaited if promised else blocked)(Code.SecretMissing, ref, message, advice, command)
     elif not promised:
@@ -69,7 +70,9 @@ def _why_not_made(snapshot: Snapshot) -> str:
     ssl = snapshot.secret(cluster.ssl_secret)
     if cluster.signs_no_certificates:
         return "certManagementPolicy is userProvidedOnly"
-    if not is_the_operators(snapshot, ssl) if ssl else _has_supplier(snapshot, cluster.ssl_secret):
+    # The operator copies a user's ssl-internal to an absent ssl, which then counts as the user's.
+    seen = ssl or snapshot.secret(cluster.ssl_internal_secret)
+    if (seen and not is_the_operators(snapshot, seen)) or (not ssl and _has_supplier(snapshot, cluster.ssl_secret)):
         return f"it did not make {cluster.ssl_secret}"
     return "the gate holds it" if ssl and _gate_holds(snapshot) else ""
 
@@ -87,11 +90,11 @@ def _remedy(snapshot: Snapshot) -> tuple[str, str]:
     """The advice, and a command where it is ours to issue."""
     cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
     ssl = snapshot.secret(cluster.ssl_secret)
-    if ssl is None:
-        ours = bool(issuer)
-    else:
-        ours = our_ca.is_our_certificate(snapshot, ssl) or bool(issuer and issuer == issuer_of(ssl))
-    if ours:
+    if cluster.pbm_secret in cluster.tls_secrets:
+        return "Name a Secret of its own in secrets.sslPBM.", ""
+    if ssl and our_ca.is_our_certificate(snapshot, ssl):
+        return remedy(snapshot, ssl)
+    if issuer and (ssl is None or issuer == issuer_at_this_site(snapshot, ssl)):
         return "", snapshot.our_command("fix")
     if not cluster.signs_no_certificates and _gate_holds(snapshot):
         return f"Add to the gate's flags: --except {cluster.namespace}/{cluster.pbm_secret}", ""

@@ -2,7 +2,8 @@
 
 from psmdb_reconciler.model import our_ca, pki
 from psmdb_reconciler.model.decision import Outcomes
-from psmdb_reconciler.model.sites import not_from_main_site, written_here
+from psmdb_reconciler.model.findings import Code, warning
+from psmdb_reconciler.model.sites import REPLACE_FROM_MAIN_SITE, not_from_main_site, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret
@@ -11,8 +12,15 @@ from psmdb_reconciler.tls.operator_faults import is_the_operators
 
 def certificate_made_here(snapshot: Snapshot) -> Outcomes:
     for name in snapshot.cluster.tls_secrets:
-        if (secret := snapshot.secret(name)) and written_here(secret) and _ca_is_local(snapshot, secret):
+        if (secret := snapshot.secret(name)) is None or not _ca_is_local(snapshot, secret):
+            continue
+        if written_here(secret):
             yield not_from_main_site(secret, "the CA of the certificate")
+        elif is_the_operators(snapshot, secret):
+            message = (
+                f"This site's operator still counts Secret {name} as its own, and may sign it again with its own CA."
+            )
+            yield warning(Code.NotFromMainSite, secret.ref, message, REPLACE_FROM_MAIN_SITE)
 
 
 def _ca_is_local(snapshot: Snapshot, secret: Secret) -> bool:

@@ -7,9 +7,9 @@ from cryptography import x509
 
 from psmdb_reconciler.model import our_ca, pki
 from psmdb_reconciler.model.actions import Repair, WriteCertificate, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
+from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, warning
 from psmdb_reconciler.model.guards import other_sites, ownership
-from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
+from psmdb_reconciler.model.sites import CA_IS_ELSEWHERE, COPY_FROM_MAIN_SITE, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import Obj, dig, name_of
@@ -109,10 +109,10 @@ def _ssl_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator
         drops and not (leaf and pki.chain_to([leaf.certificate], after))
     ):
         yield not_issued(snapshot, "the pods would not trust each other's certificates", "Please report this.")
-    if swaps or drops:
-        yield from until_rolled(snapshot, ssl)
     if signer and swaps:
-        yield from other_sites.until_confirmed(snapshot, "trust", signer)
+        yield from until_trusted(snapshot, ssl, signer)
+    if drops:
+        yield from _until_rolled(snapshot, ssl)
     if leaf and drops and (issuers := pki.chain_to([leaf.certificate], after)):
         yield from _pbm_cut_off(snapshot, ssl, before, after)
         yield from other_sites.until_confirmed(snapshot, "issue", issuers[-1])
@@ -130,23 +130,44 @@ def _pbm_cut_off(
 
 
 def _ca_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
+    if not write.asked and our_ca.ca_may_be_elsewhere(snapshot, ssl):
+        yield warning(Code.CertificateNotIssued, write.ref, f"The CA of {ssl.name} is not here.", CA_IS_ELSEWHERE)
     # A successor may appear at any time. Each later stage rests on the pods having the one before.
     if write.base and write.data:
-        yield from until_rolled(snapshot, ssl)
         for signer in pki.load_certificates(write.data.get("ca.crt", b"")):
-            yield from other_sites.until_confirmed(snapshot, "trust", signer)
+            yield from until_trusted(snapshot, ssl, signer)
+        yield from _until_rolled(snapshot, ssl)
 
 
-def until_rolled(snapshot: Snapshot, ssl: Secret) -> Iterator[Finding]:
+def until_trusted(snapshot: Snapshot, ssl: Secret, signer: x509.Certificate) -> Iterator[Finding]:
+    """Until every member, here and elsewhere, accepts a certificate from this CA."""
+    internal = snapshot.secret(snapshot.cluster.ssl_internal_secret)
+    if internal and signer not in our_ca.certificates(internal, "ca.crt"):
+        waits = rotation_waits(ssl, f"Secret {internal.name}, which is not ours to write, does not trust the new CA")
+        yield replace(waits, advice=f"Add the CAs in {ssl.name} to the ca.crt of {internal.name}.")
+    yield from _until_rolled(snapshot, ssl)
+    yield from other_sites.until_confirmed(snapshot, "trust", signer)
+
+
+def _until_rolled(snapshot: Snapshot, ssl: Secret) -> Iterator[Finding]:
     if behind := our_ca.not_rolled(snapshot, ssl):
         yield rotation_waits(ssl, f"StatefulSet {', '.join(behind)} has not finished rolling to {ssl.name}")
+
+
+def issuer_at_this_site(snapshot: Snapshot, secret: Secret) -> str:
+    """A copy names an issuer at another site, and the one of that name here may have another CA."""
+    return issuer_of(secret) if written_here(secret) or not snapshot.cluster.spans_sites else ""
 
 
 def _certificate(snapshot: Snapshot, write: WriteCertificate, ssl: Secret | None) -> Iterator[Finding]:
     issuer = issuer_named_by(write.obj)
     if write.base is None:
         # A Secret that only lost its Certificate keeps its CA.
-        if ssl is None or issuer_of(ssl) != issuer or snapshot.certificate_for(snapshot.cluster.ssl_secret):
+        if (
+            ssl is None
+            or issuer_at_this_site(snapshot, ssl) != issuer
+            or snapshot.certificate_for(snapshot.cluster.ssl_secret)
+        ):
             yield from first_issue(snapshot, None)
         return
     if not our_ca.has_our_label(write.base):

@@ -28,13 +28,13 @@ def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
     own = {key: value for key, value in after.items() if not key.endswith(ESCAPED_SUFFIX)}
     if any(internal_data(own, snapshot.versions).get(key) != value for key, value in write.data.items()):
         yield "an escaped copy would not match its value"
-    changed = changed_mongodb_keys(write.data, before)
     # The operator never writes an unmanaged cluster's.
-    if write.base and snapshot.cluster.ready and (changed or not snapshot.cluster.unmanaged):
+    if write.base and snapshot.cluster.ready and not snapshot.cluster.unmanaged:
         # A write between the operator's change in MongoDB and its own write here would make that one fail.
         rotating = users and changed_mongodb_keys(users.data, before)
         if rotating or any(before.get(key) != value for key, value in own.items()):
             yield "the cluster is ready, so the operator may be writing it"
+    changed = changed_mongodb_keys(write.data, before)
     # Where the volumes cannot be seen, a database is taken to exist.
     with suppress(Forbidden):
         if not changed or not snapshot.data_evidence:

@@ -21,7 +21,7 @@ def until_confirmed(
     yield pending(
         Code.OtherSitesUnconfirmed,
         f"Secret/{cluster.ssl_secret}",
-        f"The CA's rotation waits for your word that every member at the other sites {wanted}.",
+        f"The CA's rotation waits for your word that every member and backup agent at the other sites {wanted}.",
         "Bring them to this stage, as in docs/sites.md. Once all their pods have restarted:",
         snapshot.annotate("other-sites-have", f"{stage}-{tag}"),
     )

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from psmdb_reconciler.model import our_ca, pki
 from psmdb_reconciler.model.actions import Repair, WriteCertificate, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.guards import certificates, other_sites, ownership
+from psmdb_reconciler.model.guards import certificates, ownership
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by, issuer_of
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by
 
 _SUPPLY_IT = "Supply it yourself, or name another Secret in secrets.sslPBM."
 
@@ -40,8 +40,7 @@ def _secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     # Without a certificate that works there is nothing to lose, and the operator may roll no pod until it has one.
     leaf = our_ca.pair(existing, "tls")
     if leaf and pki.chain_to([leaf.certificate], trusted) and not pki.signed_by(leaf.certificate, signer):
-        yield from certificates.until_rolled(snapshot, ssl)
-        yield from other_sites.until_confirmed(snapshot, "trust", signer)
+        yield from certificates.until_trusted(snapshot, ssl, signer)
 
 
 def _request(snapshot: Snapshot, write: WriteCertificate) -> Iterator[Finding]:
@@ -56,5 +55,7 @@ def _request(snapshot: Snapshot, write: WriteCertificate) -> Iterator[Finding]:
     issuer, members_request = issuer_named_by(write.obj), snapshot.certificate_for(cluster.ssl_secret)
     if ssl is None and members_request is None:
         yield from certificates.first_issue(snapshot, None)
-    elif issuer and issuer != (issuer_of(ssl) if ssl else issuer_named_by(members_request or {})):
+    elif issuer and issuer != (
+        certificates.issuer_at_this_site(snapshot, ssl) if ssl else issuer_named_by(members_request or {})
+    ):
         yield _not_issued(snapshot, f"Secret {cluster.ssl_secret} is not from {issuer}")
