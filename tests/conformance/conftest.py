@@ -14,7 +14,7 @@ from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.crds import CRD
 from tests.support.cert_manager import real_cert_manager
 from tests.support.paths import UPSTREAM
-from tests.support.real_operator import controller_manager, operator_binaries, real_operator
+from tests.support.real_operator import controller_manager, operator_binaries, real_operator, version_of
 from tests.support.world import World
 
 CERT_MANAGER = os.environ.get("PSMDB_RECONCILER_CERT_MANAGER")
@@ -41,7 +41,7 @@ def _rig(version, cert_manager_flags):
                     plane.kube.delete(CRD, None, name_of(crd))
         stack.enter_context(controller_manager(plane))
         operator = stack.enter_context(real_operator(plane, version, operator_binaries()[version], UPSTREAM))
-        yield SimpleNamespace(plane=plane, operator=operator, version=version)
+        yield SimpleNamespace(plane=plane, operator=operator, version=version_of(version))
 
 
 @pytest.fixture(scope="module", params=VERSIONS)

@@ -7,7 +7,7 @@ from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, text
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.sandbox.operator import owner_conflict_message
 from tests.support.real_operator import containers
-from tests.support.samples import OWN_USERS, leaf_of, users
+from tests.support.samples import BACKUPS, OWN_USERS, leaf_of, users
 from tests.support.waiting import eventually
 
 CERT_MANAGER_FLAGS = ["--enable-certificate-owner-ref"]
@@ -51,14 +51,18 @@ def test_a_failed_webhook_check_is_not_taken_for_the_conflict(world):
     assert "CertManagerOwnerConflict" not in world.doctor()
 
 
-def test_cert_manager_issues_our_certificate_while_the_gate_holds_the_operators(new_world, install):
-    world = new_world("users", "tls")
-    world.put_secret("users", users())
+def add_team_issuer(world):
     world.create(ISSUER, "root", {"selfSigned": {}})
     world.create(
         CERTIFICATE, "ca", {"isCA": True, "commonName": "ca", "secretName": "ca", "issuerRef": {"name": "root"}}
     )
     world.create(ISSUER, "team", {"ca": {"secretName": "ca"}})
+
+
+def test_cert_manager_issues_our_certificate_while_the_gate_holds_the_operators(new_world, install):
+    world = new_world("users", "tls")
+    world.put_secret("users", users())
+    add_team_issuer(world)
     install(world)
     world.create_cluster(OWN_USERS)
     eventually(lambda: "holding TLS Secret" in message(world))
@@ -68,3 +72,15 @@ def test_cert_manager_issues_our_certificate_while_the_gate_holds_the_operators(
     world.annotate({"tls-extra-names": "db.example.test, 192.0.2.7"})
     eventually(lambda: {"db.example.test", "192.0.2.7"} <= set(pki.names_of(leaf_of(world.secret("mdb-ssl")))))
     eventually(lambda: world.cli("doctor", "--fail-on", "warning").exit_code == 0)
+
+
+def test_cert_manager_issues_the_backup_agents_certificate_ahead_of_1_24(new_world):
+    world = new_world("users", "tls")
+    world.put_secret("users", users())
+    add_team_issuer(world)
+    world.create_cluster(OWN_USERS | BACKUPS, {"tls-issuer": "Issuer/team"})
+    assert world.cli("fix", "mdb", "--yes", "--operator-version=1.23.1").exit_code == 0
+    eventually(lambda: containers(world))
+    leaf = leaf_of(eventually(lambda: world.secret("mdb-pbm")))
+    assert leaf.subject.rfc4514_string() == "CN=mdb-pbm,O=PBM"
+    assert pki.chain_to([leaf], pki.load_certificates(world.data("mdb-ssl")["ca.crt"]))

@@ -1,5 +1,7 @@
 """The late Secret and its kin, against the real operator."""
 
+import re
+
 import pytest
 
 from psmdb_reconciler.psmdb.objects import CLUSTER, MANAGED_BY, OPERATOR, SECRET, text
@@ -127,3 +129,12 @@ def test_our_escaping_is_the_operators(world):
     world.put_secret("users", data)
     world.create_cluster(OWN_USERS)
     assert eventually(lambda: world.data(INTERNAL)) == internal_data(data, Versions(parse_version(world.version)))
+
+
+def test_an_unmanaged_site_with_what_the_operator_made_is_blocked(world):
+    world.put_secret("users", users())
+    world.create_cluster(OWN_USERS | {"unmanaged": True, "tls": {"mode": "allowTLS"}})
+    eventually(lambda: containers(world))
+    world.reconcile()
+    named = set(re.findall(r"in Secret (\S+) was made here", world.found()["NotFromMainSite"]))
+    assert named == {"mdb-ssl", "mdb-ssl-internal", "mdb-mongodb-keyfile"}

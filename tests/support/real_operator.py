@@ -13,6 +13,7 @@ from psmdb_reconciler.sandbox.crds import crds_in
 from psmdb_reconciler.sandbox.operator import OPERATOR_NAMESPACE, OperatorStandIn
 from psmdb_reconciler.sandbox.processes import running
 from psmdb_reconciler.sandbox.programs import program
+from tests.support.node.settings import paths_in, version_in
 
 POD = Kind("Pod", "pods")
 # The operator reads its namespace from a fixed path, so it gets a mount namespace of its own.
@@ -25,9 +26,19 @@ echo "$2" > /var/run/secrets/kubernetes.io/serviceaccount/namespace && shift 2 &
 
 
 def operator_binaries():
-    """PSMDB_RECONCILER_OPERATORS is VERSION=PATH, joined by commas."""
-    entries = os.environ.get("PSMDB_RECONCILER_OPERATORS", "").split(",")
-    return dict(entry.split("=", 1) for entry in entries if entry)
+    return paths_in("PSMDB_RECONCILER_OPERATORS")
+
+
+def _source_of(name):
+    return paths_in("PSMDB_RECONCILER_OPERATOR_SOURCES").get(name)
+
+
+def version_of(name):
+    return version_in(source) if (source := _source_of(name)) else name
+
+
+def crds_of(name, upstream):
+    return source / "deploy" / "crd.yaml" if (source := _source_of(name)) else upstream / "crds" / f"psmdb-v{name}.yaml"
 
 
 def assert_on_loopback(process):
@@ -36,10 +47,10 @@ def assert_on_loopback(process):
 
 
 @contextmanager
-def real_operator(plane, version, binary, upstream, namespace=""):
-    plane.install_crds(crds_in(upstream / "crds" / f"psmdb-v{version}.yaml"))
+def real_operator(plane, name, binary, upstream, namespace=""):
+    plane.install_crds(crds_in(crds_of(name, upstream)))
     account = OperatorStandIn(plane)
-    container = {"name": OPERATOR, "image": f"percona/{OPERATOR}:{version}"}
+    container = {"name": OPERATOR, "image": f"percona/{OPERATOR}:{version_of(name)}"}
     pod = {"serviceAccountName": OPERATOR, "containers": [container]}
     labels = {"name": OPERATOR}
     plane.apply(POD, OPERATOR_NAMESPACE, {"metadata": {"name": f"{OPERATOR}-0-0"}, "spec": pod})

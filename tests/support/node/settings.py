@@ -8,6 +8,8 @@ from typing import NamedTuple
 import yaml
 
 CERT_MANAGER = os.environ.get("PSMDB_RECONCILER_CERT_MANAGER")
+EXTERNAL_SECRETS = os.environ.get("PSMDB_RECONCILER_EXTERNAL_SECRETS")
+EXTERNAL_SECRETS_CRDS = os.environ.get("PSMDB_RECONCILER_EXTERNAL_SECRETS_CRDS")
 _REQUIRED = ("PSMDB_RECONCILER_OPERATORS", "PSMDB_RECONCILER_OPERATOR_SOURCES", "PSMDB_RECONCILER_HEALTH_CHECKS")
 _TOOLS = ("ip", "mount", "nsenter", "setpriv", "unshare")
 
@@ -20,18 +22,22 @@ class Release(NamedTuple):
 
     @property
     def version(self):
-        """The main branch has a number too: that of the release to come."""
-        return yaml.safe_load((self.source / "deploy" / "cr-minimal.yaml").read_bytes())["spec"]["crVersion"]
+        return version_in(self.source)
 
 
-def _paths(variable):
+def version_in(source):
+    """The main branch has a number too: that of the release to come."""
+    return yaml.safe_load((source / "deploy" / "cr-minimal.yaml").read_bytes())["spec"]["crVersion"]
+
+
+def paths_in(variable):
     """Each is NAME=PATH, joined by commas."""
     entries = (entry.split("=", 1) for entry in os.environ.get(variable, "").split(",") if entry)
     return {name: Path(path).resolve() for name, path in entries}
 
 
 def releases():
-    required, agents = [_paths(variable) for variable in _REQUIRED], _paths("PSMDB_RECONCILER_BACKUP_AGENTS")
+    required, agents = [paths_in(variable) for variable in _REQUIRED], paths_in("PSMDB_RECONCILER_BACKUP_AGENTS")
     complete = [name for name in required[0] if all(name in paths for paths in required)]
     return {name: Release(*(paths[name] for paths in required), agents.get(name)) for name in complete}
 
