@@ -257,3 +257,9 @@ def test_a_ca_is_not_dropped_while_the_backup_agent_uses_it(version, signer, wor
 def test_a_hash_of_ca_crt_alone_counts_as_a_roll_from_1_24(form, version, stands, pods_have, words):
     running = pods({}, annotations={SSL_HASH: ca_hashes(pods_have)[form]})
     assert_refused(drop_refusal(version, secret("mdb-ssl", stands, labels=OURS), running), words)
+
+
+def test_the_swap_of_the_leaf_changes_ca_crt_so_that_such_a_hash_shows_its_roll():
+    ca = secret("mdb-reconciler-ca", entries("ca", NEW) | {"retired.crt": OLD.certificate_pem}, labels=OURS)
+    (swap,) = decision_of("tls", snapshot_of(at(1.22, asks=BUILTIN), ca, *staged(STAGE_1))).actions
+    assert swap.data["ca.crt"] == STAGE_2["ca.crt"]

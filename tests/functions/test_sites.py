@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -136,6 +136,15 @@ def test_with_a_copy_of_our_ca_it_issues_its_own_and_follows_the_main_sites_rota
     site.patch_spec({"unmanaged": False})
     site.reconcile()
     assert site.state("tls")["findings"] == []
+
+
+def test_an_unmanaged_site_does_not_rotate_an_ageing_copy_of_our_ca(main, site):
+    copy(main, site, CA)
+    site.create_cluster(UNMANAGED, BUILTIN)
+    (ca,) = pki.load_certificates(main.data(CA)["ca.crt"])
+    site.reconcile(later=pki.renewal_time(ca) - datetime.now(UTC) + timedelta(days=1))
+    assert (site.data(CA), site.status("tls")) == (main.data(CA), "Ready")
+    assert [finding["code"] for finding in site.state("tls")["findings"]] == ["CertificateExpiring"]
 
 
 @pytest.mark.parametrize("spec", [{}, MAIN], ids=["alone", "with external nodes"])
