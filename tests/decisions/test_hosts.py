@@ -1,8 +1,11 @@
 """Each row is a cluster, the hosts that its members dial, and what a certificate with other names gets."""
 
 import json
+from datetime import timedelta
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
 
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.findings import Code
@@ -112,6 +115,18 @@ def test_ssl_internal_must_trust_the_certificate_that_the_operator_shows(trusts_
     decision = decision_of("tls", snapshot_of(*objects))
     assert [each.message for each in decision.findings] == ([f"In Secret mdb-ssl-internal, {words}."] if words else [])
     assert decision.status == ("Blocked" if words else "Ready")
+
+
+@pytest.mark.parametrize(("spec", "status"), [({}, "Ready"), (STRICT, "Blocked")])
+def test_two_cas_of_one_name_as_the_operator_makes_them_work_only_in_lax_mode(spec, status):
+    first = pki.new_authority("Root CA", NOW)
+    key = pki.load_key(key_pem := pki.new_authority("Root CA", NOW).key_pem)
+    name, dates = first.certificate.subject, (NOW - timedelta(days=1), NOW + timedelta(days=900))
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
+    twin = builder.add_extension(x509.BasicConstraints(True, None), critical=True).sign(key, hashes.SHA256())
+    ssl, member = (tls_data([LOCAL], authority=each) for each in (first, pki.KeyPair(twin, key_pem)))
+    objects = cluster(rs0() | spec), secret("mdb-ssl", ssl), secret("mdb-ssl-internal", member)
+    assert decision_of("tls", snapshot_of(*objects)).status == status
 
 
 def test_recover_names_the_backup_agent_of_every_member_that_holds_data():

@@ -102,8 +102,10 @@ def _membership(leaf: x509.Certificate) -> set[x509.NameAttribute[str | bytes]]:
 def _member_faults(snapshot: Snapshot, secrets: list[Secret], leaves: list[x509.Certificate]) -> Iterator[str]:
     if len(secrets) == len(leaves) == 2:
         # The operator and the probes show ssl's certificate, and mongod verifies it against ssl-internal's CAs.
-        trusted = certificates(secrets[1], "ca.crt")
-        if trusted and not pki.chain_to(certificates(secrets[0], "tls.crt"), trusted):
+        trusted, shown = certificates(secrets[1], "ca.crt"), certificates(secrets[0], "tls.crt")
+        # They show it to any CA of its issuer's name. The operator's own two CAs share one, and rely on lax mode.
+        let_in = not snapshot.cluster.verifies_hosts and {ca.subject for ca in trusted} & {c.issuer for c in shown}
+        if trusted and not let_in and not pki.chain_to(shown, trusted):
             yield f"ca.crt lacks the CA of {secrets[0].name}, so mongod refuses the operator"
     if snapshot.cluster.uses_keyfile:
         return

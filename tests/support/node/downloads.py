@@ -33,7 +33,7 @@ def _install_product():
 
 
 def install_all():
-    for name in ("kube-apiserver", "kubectl", "helm", "mongod", "weed"):
+    for name in ("kube-apiserver", "kubectl", "helm", "mongod", "weed", "vault"):
         program(name)
     _install_mongosh()
     _install_product()
