@@ -11,6 +11,9 @@ params:
     # login and pmm need host names that resolve from Lambda, which *.svc names do not.
     probes: store
     recheckSeconds: "900"
+    # Each needs the chart's value of that name under restoreGuard, and the login probe.
+    refreshStorageCredentials: "false"
+    restartSidecars: "false"
     # users-source may name secrets under PREFIX/NAMESPACE/ only.
     secretPrefix: psmdb
     groupPrefix: psmdb-reconciler
@@ -86,6 +89,18 @@ functions:
           arn: !GetAtt TlsQueue.Arn
           functionResponseType: ReportBatchItemFailures
           maximumConcurrency: 5
+  restore-guard:
+    handler: psmdb_reconciler.entrypoints.aws_lambda.restore_guard
+    role: RestoreGuardRole
+    environment:
+      PSMDB_RECONCILER_REFRESH_STORAGE_CREDENTIALS: ${param:refreshStorageCredentials}
+      PSMDB_RECONCILER_RESTART_SIDECARS: ${param:restartSidecars}
+    vpc: ${self:custom.vpc.${param:network}, null}
+    events:
+      - sqs:
+          arn: !GetAtt RestoreGuardQueue.Arn
+          functionResponseType: ReportBatchItemFailures
+          maximumConcurrency: 5
   sweep:
     handler: psmdb_reconciler.entrypoints.aws_lambda.sweep
     role: SweepRole
@@ -122,6 +137,7 @@ resources:
     InternalSyncQueue: *queue
     PmmEnableQueue: *queue
     TlsQueue: *queue
+    RestoreGuardQueue: *queue
 
     HintsRule:
       Type: AWS::Events::Rule
@@ -138,6 +154,7 @@ resources:
           - {Id: internal-sync, Arn: !GetAtt InternalSyncQueue.Arn, DeadLetterConfig: *undelivered}
           - {Id: pmm-enable, Arn: !GetAtt PmmEnableQueue.Arn, DeadLetterConfig: *undelivered}
           - {Id: tls, Arn: !GetAtt TlsQueue.Arn, DeadLetterConfig: *undelivered}
+          - {Id: restore-guard, Arn: !GetAtt RestoreGuardQueue.Arn, DeadLetterConfig: *undelivered}
     WebhooksRule:
       Type: AWS::Events::Rule
       Properties:
@@ -165,7 +182,13 @@ resources:
     QueuePolicy:
       Type: AWS::SQS::QueuePolicy
       Properties:
-        Queues: [!Ref SecretWaitQueue, !Ref InternalSyncQueue, !Ref PmmEnableQueue, !Ref TlsQueue, !Ref Undelivered]
+        Queues:
+          - !Ref SecretWaitQueue
+          - !Ref InternalSyncQueue
+          - !Ref PmmEnableQueue
+          - !Ref TlsQueue
+          - !Ref RestoreGuardQueue
+          - !Ref Undelivered
         PolicyDocument:
           Version: "2012-10-17"
           Statement:
@@ -248,6 +271,19 @@ resources:
                 - {<<: *writeLogs, Resource: !GetAtt TlsLogGroup.Arn}
                 - *findCluster
                 - {<<: *readQueue, Resource: !GetAtt TlsQueue.Arn}
+    RestoreGuardRole:
+      Type: AWS::IAM::Role
+      Properties:
+        AssumeRolePolicyDocument: *lambdaMayAssume
+        ManagedPolicyArns: ${self:custom.vpcPolicies.${param:network}}
+        Policies:
+          - PolicyName: own
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - {<<: *writeLogs, Resource: !GetAtt RestoreDashguardLogGroup.Arn}
+                - *findCluster
+                - {<<: *readQueue, Resource: !GetAtt RestoreGuardQueue.Arn}
     SweepRole:
       Type: AWS::IAM::Role
       Properties:
@@ -305,6 +341,12 @@ resources:
         ClusterName: ${param:cluster}
         PrincipalArn: !GetAtt TlsRole.Arn
         KubernetesGroups: ["${param:groupPrefix}:tls"]
+    RestoreGuardAccess:
+      Type: AWS::EKS::AccessEntry
+      Properties:
+        ClusterName: ${param:cluster}
+        PrincipalArn: !GetAtt RestoreGuardRole.Arn
+        KubernetesGroups: ["${param:groupPrefix}:restore-guard"]
     SweepAccess:
       Type: AWS::EKS::AccessEntry
       Properties:

@@ -29,6 +29,43 @@ groups:
         annotations:
           summary: "{{ $labels.code }}: a certificate or its CA has not been renewed"
           description: *doctor
+      # With no delay: the original must be back before any mongod restarts.
+      - alert: PsmdbKeyLost
+        expr: psmdb_reconciler_finding{code=~"(EncryptionKey|Keyfile|Certificate)(Lost|Replaced)", severity="error"}
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.code }}: restart nothing, and restore the original Secret"
+          description: *doctor
+      - alert: PsmdbRecoveryFailed
+        expr: psmdb_reconciler_finding{code="RecoveryFailed", severity="error"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The logins have not been recovered after a restore
+          description: *doctor
+      - alert: PsmdbBackupsFailing
+        expr: >-
+          psmdb_reconciler_finding{code="BackupFailed"}
+          or psmdb_reconciler_finding{code=~"StorageCredentialStale|StorageUnusable", severity="error"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.code }}: backups fail, or soon will"
+          description: *doctor
+      - alert: PsmdbSidecarStale
+        expr: psmdb_reconciler_finding{code="SidecarCredentialStale", severity="error"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A backup agent or a PMM client runs with an old password
+          description: *doctor
+      - alert: PsmdbNoBackupSinceRotation
+        expr: psmdb_reconciler_finding{code="BackupPredatesPasswords", severity="warning"}
+        for: 26h
+        labels: {severity: warning}
+        annotations:
+          summary: Every backup holds older passwords than the cluster
+          description: *doctor
       - alert: PsmdbSecretSyncFailed
         expr: max by (cr_namespace, cr_name) (psmdb_reconciler_finding{code="SecretSyncFailed"})
         for: 15m

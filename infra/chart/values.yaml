@@ -38,6 +38,12 @@ pmm:
   insecureTls: false
 mongodb:
   insecureTls: false
+# Each grants restore-guard a further right, which it uses for clusters in mode auto.
+restoreGuard:
+  # Patch a cluster's status, to give the backup agents a changed storage key.
+  refreshStorageCredentials: false
+  # Exec in pods, to compare a sidecar's password and to restart it.
+  restartSidecars: false
 
 gate:
   # There is one gate per Kubernetes cluster: turn it off in a second release, and before Kubernetes 1.30.

@@ -15,7 +15,7 @@ data:
     end
 
     local function report(status)
-      for _, name in ipairs({"secret-wait", "internal-sync", "pmm-enable", "tls"}) do
+      for _, name in ipairs({"secret-wait", "internal-sync", "pmm-enable", "tls", "restore-guard"}) do
         local state = annotations["psmdb-reconciler/state." .. name] or ""
         if string.match(state, '"status":"(%a+)"') == status and counts(state) then
           -- The most severe finding comes first.

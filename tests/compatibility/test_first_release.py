@@ -7,7 +7,6 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.objects import SECRET
@@ -44,7 +43,7 @@ def old_pass(old_python):
 
 
 def standing(world):
-    states = (world.state(function) for function in FUNCTION_NAMES)
+    states = (world.state(function) for function in ("secret-wait", "internal-sync", "pmm-enable", "tls"))
     return [(state["status"], state["since"], sorted(f["code"] for f in state["findings"])) for state in states]
 
 
@@ -59,8 +58,8 @@ def test_a_state_keeps_its_status_and_its_time(world, operator, old_pass, proxy,
     before, secrets = standing(world), world.secrets()
     world.reconcile(later=timedelta(hours=1), kubeconfig=proxy.kubeconfig)
     assert (standing(world), world.secrets()) == (before, secrets)
-    # A Waiting state gains the time until which it holds.
-    assert len(proxy.writes) == (case == "waiting")
+    # One write adds restore-guard's state, and gives a Waiting state the time until which it holds.
+    assert len(proxy.writes) == 1
 
 
 @pytest.mark.parametrize("stages_done", range(4))

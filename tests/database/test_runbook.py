@@ -19,8 +19,8 @@ OURS, THEIRS = awkward_users("ours"), awkward_users("theirs")
 HALFWAY = THEIRS | {"MONGODB_BACKUP_PASSWORD": OURS["MONGODB_BACKUP_PASSWORD"]}
 # What MongoDB and the internal Secret hold, and each block's exit code.
 LOCK_OUTS = {
-    "After a restore from another cluster": (THEIRS, OURS, [1, 0]),
-    "Locked out, with no password": (THEIRS, OURS, [0]),
+    "After a restore": (HALFWAY, OURS, [0]),
+    "Locked out, with no password": (THEIRS, OURS, [0, 0]),
     "The internal Secret was regenerated": (OURS, THEIRS, [0]),
     "Rotate passwords": (HALFWAY, THEIRS, [0]),
 }

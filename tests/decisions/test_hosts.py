@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.our_ca import entries
-from psmdb_reconciler.operations.recover import sidecar_restarts
+from psmdb_reconciler.operations.sidecars import expected_sidecars
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, RECONCILER
 from tests.support.memory import NOW, cluster, decision_of, secret, snapshot_of
 from tests.support.samples import BACKUPS, tls_data
@@ -131,7 +131,7 @@ def test_two_cas_of_one_name_as_the_operator_makes_them_work_only_in_lax_mode(sp
 
 def test_recover_names_the_backup_agent_of_every_member_that_holds_data():
     spec = rs0(hidden=ONE, nonvoting=ONE, arbiter=ONE) | BACKUPS
-    pods = [line.split()[2] for line in sidecar_restarts(snapshot_of(cluster(spec)))]
+    pods = [pod for pod, _ in expected_sidecars(snapshot_of(cluster(spec)), ["MONGODB_BACKUP_PASSWORD"])]
     assert pods == ["mdb-rs0-0", "mdb-rs0-hidden-0", "mdb-rs0-nv-0"]
 
 

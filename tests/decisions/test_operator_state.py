@@ -2,10 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.engine.prober import WayToMongoDb
-from psmdb_reconciler.operations.diagnose import diagnose
 from psmdb_reconciler.psmdb.objects import SECRET, timestamp
-from tests.support.memory import NOW, cluster, internal, secret, snapshot_of
+from tests.support.memory import NOW, cluster, internal, report_of, secret, snapshot_of
 from tests.support.samples import PMM2, users
 
 SECRETS = [secret("users", users()), internal(users())]
@@ -74,7 +72,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_operators_state_counts(case):
     objects, *expected = CASES[case]
-    report = diagnose(snapshot_of(*objects, diagnose=True), WayToMongoDb())
+    report = report_of(snapshot_of(*objects, diagnose=True))
     own = [f"{finding.severity} {finding.code.name}" for function, finding in report.findings if function == "operator"]
     assert [report.status, report.chain[-1].mark, own] == expected
 
@@ -82,6 +80,6 @@ def test_the_operators_state_counts(case):
 @pytest.mark.parametrize(("forbidden", "shown"), [([], "login as [redacted] failed"), ([SECRET], "is withheld")])
 def test_its_message_is_redacted_or_else_withheld(forbidden, shown):
     cr = cluster(state="error", message="login as first-userAdmin failed")
-    report = repr(diagnose(snapshot_of(cr, *SECRETS, forbidden=forbidden, diagnose=True), WayToMongoDb()))
+    report = repr(report_of(snapshot_of(cr, *SECRETS, forbidden=forbidden, diagnose=True)))
     assert shown in report
     assert "first-userAdmin" not in report

@@ -5,11 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.proofs import next_recheck
-from psmdb_reconciler.operations.diagnose import diagnose
 from psmdb_reconciler.psmdb.objects import RESTORE, timestamp
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.memory import (
@@ -20,6 +18,7 @@ from tests.support.memory import (
     decision_of,
     internal,
     other,
+    report_of,
     secret,
     snapshot_of,
     with_state,
@@ -189,7 +188,7 @@ def test_the_new_password_is_not_sent_while_the_recorded_one_may_still_work_some
 )
 def test_what_plain_doctor_says_of_mongodb(cr, objects, seconds, mark, words):
     snapshot = snapshot_of(*SECRETS, *objects, cr, now=NOW + timedelta(seconds=seconds), diagnose=True)
-    report = diagnose(snapshot, WayToMongoDb())
+    report = report_of(snapshot)
     link = next(link for link in report.chain if link.name == "MongoDB")
     assert (link.mark, report.status) == (mark, "Blocked" if mark == "BROKEN" else "Ready")
     assert words in " ".join([link.detail, *(finding.message for _, finding in report.findings)])
@@ -238,7 +237,7 @@ def test_the_operator_gets_time_to_set_a_custom_password(applied, seconds, statu
 
 def test_doctor_says_when_the_function_has_stopped_proving_and_nothing_of_a_disabled_clusters_record():
     def report(cr):
-        return diagnose(snapshot_of(*SECRETS, cr, now=NOW + timedelta(days=2), diagnose=True), WayToMongoDb())
+        return report_of(snapshot_of(*SECRETS, cr, now=NOW + timedelta(days=2), diagnose=True))
 
     expired = report(PROVEN)
     assert (expired.status, [f.code.name for _, f in expired.findings]) == ("Unknown", ["ProofExpired"])

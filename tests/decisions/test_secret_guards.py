@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from psmdb_reconciler.model.actions import SetLogin, WriteSecret
+from psmdb_reconciler.model.actions import SetCustomPassword, SetLogin, SetLogins, WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.custom_users import CustomUser
 from psmdb_reconciler.psmdb.objects import BACKUP, INSTANCE, MANAGED_BY, OPERATOR, RESTORE, STATEFUL_SET
 from psmdb_reconciler.psmdb.users import BACKUP as BACKUP_USER
-from psmdb_reconciler.psmdb.users import CORE_KEYS, internal_data
+from psmdb_reconciler.psmdb.users import CORE_KEYS, Login, internal_data
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.secret_wait.generate import RandomKey, RandomUsers
@@ -226,4 +227,19 @@ def test_unproven_passwords_enter_the_internal_secret_only_where_no_database_is_
 )
 def test_setting_a_password_in_mongodb(objects, words):
     change = SetLogin("rs0", BACKUP_USER, NEW_LOGIN, None, "a member", "kept")
-    assert_refused(refusal(snapshot_of(*LOCKED_OUT, *objects), change), words)
+    assert_refused(refusal(snapshot_of(*LOCKED_OUT, *objects, repair=True), change), words)
+
+
+@pytest.mark.parametrize(("asks", "words"), [({"mode": "auto"}, "nobody asked"), ({"after-restore": "recover"}, None)])
+def test_a_function_sets_a_password_only_by_the_annotation(asks, words):
+    batch = SetLogins("Restore/it", "", (SetLogin("rs0", BACKUP_USER, NEW_LOGIN, None, "a member", "kept"),))
+    assert_refused(refusal(snapshot_of(*LOCKED_OUT, KEPT, cluster(SHARDED, asks, "error")), batch), words)
+
+
+@pytest.mark.parametrize(("password", "words"), [(b"planned", None), (b"later", "does not hold the new password")])
+def test_a_custom_password_is_set_only_to_its_secrets_value(password, words):
+    user = CustomUser("shop", "admin", "shop", "password", False)
+    change = SetCustomPassword("rs0", user, Login(b"shop", b"planned"), None, "a member")
+    assert_refused(
+        refusal(snapshot_of(*LOCKED_OUT, secret("shop", {"password": password}), repair=True), change), words
+    )

@@ -23,6 +23,10 @@ TUNED = {
 VARIANTS = {
     "embedded": {},
     "embedded, tuned": TUNED | WEBHOOKS,
+    "embedded, may restart": {
+        "readOnly": True,
+        "restoreGuard": {"restartSidecars": True, "refreshStorageCredentials": True},
+    },
     "embedded, everywhere": {"allNamespaces": True, "readOnly": True, "gate": {"enabled": False}},
     "knative": {"transport": "knative"},
     "knative, tuned": {"transport": "knative", "allNamespaces": True} | TUNED | WEBHOOKS,
@@ -112,20 +116,37 @@ def test_the_gate_is_the_one_that_the_command_prints():
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_no_role_reaches_pods_deletes_or_has_a_wildcard(variant):
+def test_no_role_enters_pods_writes_a_status_deletes_or_has_a_wildcard(variant):
     for role in of_kind(render("db", **VARIANTS[variant]), "Role", "ClusterRole"):
         for rule in role["rules"]:
-            assert not any(resource.startswith(("pods", "*")) for resource in rule["resources"])
+            assert not any("/" in resource or "*" in resource for resource in rule["resources"])
+            assert "pods" not in rule["resources"] or rule["verbs"] == ["list"]
             writes = set() if VARIANTS[variant].get("readOnly") else {"create", "patch"}
             assert set(rule["verbs"]) <= {"get", "list", "watch"} | writes
+
+
+@pytest.mark.parametrize(
+    ("value", "resource"),
+    [("restartSidecars", "pods/exec"), ("refreshStorageCredentials", "perconaservermongodbs/status")],
+)
+@pytest.mark.parametrize("read_only", [False, True])
+def test_each_further_right_has_its_value_and_goes_to_restore_guard_alone(value, resource, read_only):
+    manifests = render("db", transport="knative", restoreGuard={value: True}, readOnly=read_only)
+    granted = [
+        (role["metadata"]["name"].rpartition(".")[2], each)
+        for role in of_kind(manifests, "Role")
+        for rule in role["rules"]
+        for each in rule["resources"]
+        if "/" in each
+    ]
+    assert granted == ([] if read_only else [("restore-guard", resource)])
 
 
 def test_secrets_are_granted_per_namespace_unless_asked():
     manifests = render("home", namespaces=["a", "b"], transport="knative")
     assert {role["metadata"]["namespace"] for role in of_kind(manifests, "Role")} == {"a", "b"}
-    assert [rule["resourceNames"] for role in of_kind(manifests, "ClusterRole") for rule in role["rules"]] == [
-        ["psmdb-reconciler-gate"]
-    ]
+    everywhere = [rule["resourceNames"] for role in of_kind(manifests, "ClusterRole") for rule in role["rules"]]
+    assert everywhere == [["psmdb-reconciler-gate"]] * 2
     assert {source["spec"]["mode"] for source in of_kind(manifests, "ApiServerSource")} == {"Reference"}
 
 
@@ -145,7 +166,7 @@ def test_every_registered_supplier_can_be_read_and_watched(kind):
         for rule in role["rules"]
         if kind.group in rule["apiGroups"] and kind.plural in rule["resources"] and "list" in rule["verbs"]
     }
-    assert readers == {"secret-wait", "pmm-enable", "tls", "forwarder"}
+    assert readers == {"secret-wait", "pmm-enable", "tls", "restore-guard", "forwarder"}
     assert any(kind.name in str(source["spec"]["resources"]) for source in of_kind(manifests, "ApiServerSource"))
 
 

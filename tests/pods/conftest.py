@@ -8,6 +8,7 @@ from psmdb_reconciler.psmdb.objects import CLUSTER
 from tests.support.node import enclosure, settings
 from tests.support.node.node import Timing
 from tests.support.node.rig import rig_of
+from tests.support.node.s3 import S3Server
 from tests.support.node.user import UserNamespace
 from tests.support.paths import UPSTREAM
 
@@ -22,6 +23,14 @@ def rig(request, tmp_path_factory):
     directory = tmp_path_factory.mktemp(f"{request.path.stem}-{request.param}-")
     with rig_of(settings.releases()[request.param], directory, Timing(), flags) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def storage(rig):
+    if not rig.release.backup_agent:
+        pytest.skip("needs this release in PSMDB_RECONCILER_BACKUP_AGENTS")
+    with S3Server(rig) as server:
+        yield server
 
 
 @pytest.fixture

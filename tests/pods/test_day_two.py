@@ -3,45 +3,30 @@
 import re
 
 import pytest
-from pymongo.errors import OperationFailure, ServerSelectionTimeoutError
+from pymongo.errors import ServerSelectionTimeoutError
 
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, Kind, mapping
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, USER_ADMIN
 from tests.support.node import s3
 from tests.support.node.user import UserNamespace, replica_set
 from tests.support.node.writer import writing
 from tests.support.samples import INTERNAL, OWN_USERS, users
 
-BACKUP = Kind("PerconaServerMongoDBBackup", "perconaservermongodbbackups", CLUSTER.group)
 CLUSTER_ADMIN = SYSTEM_USERS[1]
 MEMBERS = [f"mdb-rs0-{index}" for index in range(3)]
-STORAGE = {"bucket": s3.BUCKET, "region": "us-east-1", "endpointUrl": s3.URL, "credentialsSecret": "s3"}
 SPEC = OWN_USERS | {
     "replsets": [replica_set(size=3)],
     "updateStrategy": "SmartUpdate",
     "tls": {"mode": "requireTLS", "allowInvalidCertificates": False},
-    "backup": {
-        "enabled": True,
-        "image": "percona/percona-backup-mongodb",
-        "storages": {"s3": {"type": "s3", "s3": STORAGE}},
-    },
+    "backup": s3.BACKUPS,
 }
-
-
-@pytest.fixture(scope="module")
-def storage(rig):
-    if not rig.release.backup_agent:
-        pytest.skip("needs this release in PSMDB_RECONCILER_BACKUP_AGENTS")
-    with s3.s3_server(rig.node.logs) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")
 def _started(rig, storage):
     db = UserNamespace(rig, "db", gated=("users", "tls"))
     db.put_secret("users", users())
-    db.put_secret("s3", {name: value.encode() for name, value in s3.KEYS.items()})
+    db.put_secret("s3", storage.secret_data)
     with db.functions_running():
         db.create_cluster(SPEC, {"tls-issuer": "builtin"})
         yield db
@@ -51,19 +36,6 @@ def _started(rig, storage):
 def db(_started):
     _started.wait(_started.all_ready)
     return _started
-
-
-def accepted(db, logins):
-    """The users whose login works, by the driver alone."""
-    working = []
-    for user in SYSTEM_USERS:
-        try:
-            with db.client(logins, user) as client:
-                client.admin.command("ping")
-            working.append(user)
-        except OperationFailure as error:
-            assert error.code == 18  # noqa: PT017
-    return tuple(working)
 
 
 def test_a_rotation_of_all_passwords_restarts_only_the_agents(db):
@@ -76,7 +48,7 @@ def test_a_rotation_of_all_passwords_restarts_only_the_agents(db):
     for member in MEMBERS:
         db.wait(lambda member=member: db.exec(member, "backup-agent", "pbm", "status").returncode == 0)
     db.wait(db.all_ready)
-    assert (accepted(db, new), accepted(db, old)) == (SYSTEM_USERS, ())
+    assert (db.accepted(new), db.accepted(old)) == (SYSTEM_USERS, ())
     assert db.restarts("mongod") == servers
     assert db.takes_a_write(new)
     assert db.command("doctor", "mdb", "--login").returncode == 0
@@ -94,33 +66,21 @@ def test_a_password_changed_behind_the_operator_is_named_by_doctor_and_cured_by_
     result = db.command("recover", "mdb", "--yes")
     assert result.returncode == 0, result.stdout + result.stderr
     db.wait(db.all_ready)
-    assert accepted(db, logins) == SYSTEM_USERS
+    assert db.accepted(logins) == SYSTEM_USERS
     assert db.takes_a_write(logins)
-
-
-def run_to_the_end(db, kind, spec):
-    db.kube.create(kind, db.name, {"metadata": {"name": "first"}, "spec": {"clusterName": "mdb", **spec}})
-
-    def ended():
-        status = mapping(db.kube.get(kind, db.name, "first"), "status")
-        return status.get("state") in ("ready", "error") and status
-
-    status = db.wait(ended)
-    assert status["state"] == "ready", status
-    return status
 
 
 def test_a_backup_reaches_the_bucket_and_restores_what_was_deleted(db, storage):
     logins = db.data("users")
     with db.client(logins) as client:
         client.shop.kept.insert_one({"_id": "before the backup"})
-    name = run_to_the_end(db, BACKUP, {"storageName": "s3"})["pbmName"]
-    stored = [entry["Key"] for entry in storage.list_objects_v2(Bucket=s3.BUCKET, Prefix=name)["Contents"]]
+    name = db.back_up("first")["pbmName"]
+    stored = [entry["Key"] for entry in storage.client.list_objects_v2(Bucket=s3.BUCKET, Prefix=name)["Contents"]]
     assert any("shop.kept" in key for key in stored), stored
 
     with db.client(logins) as client:
         client.shop.kept.drop()
-    run_to_the_end(db, RESTORE, {"backupName": "first"})
+    db.restore("first", backupName="first")
     db.wait(db.all_ready)
     with db.client(logins) as client:
         assert list(client.shop.kept.find()) == [{"_id": "before the backup"}]

@@ -1,17 +1,29 @@
 """Snapshots of objects in memory, for tables of decisions and guards. No client is involved."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.next_state import next_state
+from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.installation import GateState
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.model.state import state_key
-from psmdb_reconciler.psmdb.objects import CLUSTER, PREFIX, SECRET, STATEFUL_SET, VOLUME_CLAIM, name_of
+from psmdb_reconciler.operations.diagnose import diagnose
+from psmdb_reconciler.psmdb.objects import (
+    CLUSTER,
+    INSTANCE,
+    POD,
+    PREFIX,
+    SECRET,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+    name_of,
+    timestamp,
+)
 from psmdb_reconciler.psmdb.secret import Secret, encode
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ssl_hash
 from psmdb_reconciler.psmdb.users import internal_data
@@ -49,6 +61,31 @@ def pods(ssl, generation=1, replicas=3, annotations=None, **status):
     counts = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas"), replicas)
     status = counts | {"observedGeneration": generation} | status
     return other(STATEFUL_SET, {"replicas": replicas, "template": template}, status, "mdb-rs0", generation=generation)
+
+
+def ago(minutes):
+    return timestamp(NOW - timedelta(minutes=minutes))
+
+
+def written(data, minutes, manager="kubectl"):
+    """The metadata of a Secret whose keys were written that long ago."""
+    fields = {"f:data": {f"f:{key}": {} for key in data}}
+    return {"managedFields": [{"manager": manager, "time": ago(minutes), "fieldsV1": fields}]}
+
+
+def pod(name, started, created=600, mounts=""):
+    """`started` says how many minutes ago each container did."""
+    keys = {"backup-agent": "MONGODB_BACKUP_PASSWORD", "pmm-client": "MONGODB_CLUSTER_MONITOR_PASSWORD"}
+    containers = [
+        {"name": each, "env": [{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": INTERNAL, "key": key}}}]}
+        for each, key in keys.items()
+    ]
+    spec = {"containers": containers, "volumes": [{"secret": {"secretName": mounts}}]}
+    statuses = [
+        {"name": each, "ready": True, "state": {"running": {"startedAt": ago(at)}}} for each, at in started.items()
+    ]
+    metadata = {"labels": {INSTANCE: "mdb"}, "creationTimestamp": ago(created)}
+    return other(POD, spec, {"containerStatuses": statuses}, name, **metadata)
 
 
 class Objects:
@@ -109,3 +146,7 @@ def codes(decision):
 
 def assert_refused(finding, words):
     assert (finding and words in f"{finding.code.name} {finding.message}") if words else finding is None, finding
+
+
+def report_of(snapshot):
+    return diagnose(snapshot, Prober(snapshot, WayToMongoDb()))

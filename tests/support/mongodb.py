@@ -5,7 +5,7 @@ from pymongo.errors import OperationFailure
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, internal_data
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.tenant import VOLUME
-from tests.support.samples import INTERNAL, OWN_USERS, users
+from tests.support.samples import INTERNAL, KEY, KEY_SECRET, OWN_USERS, users
 
 AWKWARD = "p w@:/%+&ä€ж"
 
@@ -40,6 +40,7 @@ def attach(world, spec, ssl, users, internal, state="error"):
     world.put_secret("users", users)
     world.put_secret(INTERNAL, internal_data(internal, Versions((1, 19, 1))))
     world.put_secret("mdb-ssl", ssl)
+    world.put_secret(KEY_SECRET, KEY)
     world.add_volume_claim()
     world.create_cluster(OWN_USERS | spec)
     world.set_state(state)

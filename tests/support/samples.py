@@ -1,5 +1,6 @@
 """Values and objects as users would supply them."""
 
+import base64
 from datetime import UTC, datetime, timedelta
 
 from psmdb_reconciler.model import pki
@@ -11,6 +12,11 @@ PMM3 = {"crVersion": "1.22.0", "pmm": {"enabled": True, "image": "percona/pmm-cl
 BACKUPS = {"backup": {"enabled": True, "image": "percona/percona-backup-mongodb"}}
 DEFAULT_USERS = "percona-server-mongodb-users"
 INTERNAL = "internal-mdb-users"
+KEY_SECRET = "mdb-mongodb-encryption-key"
+KEY, OTHER_KEY = ({"encryption-key": base64.b64encode(letter * 32)} for letter in (b"a", b"b"))
+S3_KEYS = {"AWS_ACCESS_KEY_ID": b"first-id", "AWS_SECRET_ACCESS_KEY": b"first-secret"}
+S3 = {"bucket": "backups", "credentialsSecret": "s3"}
+TO_S3 = {"crVersion": "1.22.0", "backup": BACKUPS["backup"] | {"storages": {"main": {"type": "s3", "s3": S3}}}}
 
 
 def users(tag="first", **overrides):

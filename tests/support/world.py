@@ -16,11 +16,11 @@ from psmdb_reconciler.engine.catalog import FUNCTION_NAMES, load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.state import read_state, state_key
-from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ssl_hash
 from psmdb_reconciler.sandbox.programs import program
-from psmdb_reconciler.sandbox.tenant import VOLUME, Tenant
+from psmdb_reconciler.sandbox.tenant import Tenant
 
 
 def cli(*arguments, stdin=None, env=None):
@@ -61,7 +61,7 @@ class World(Tenant):
         return self.state(function, name).get("status")
 
     def found(self, name="mdb"):
-        """The stored findings of all four functions: each code's messages."""
+        """The stored findings of all functions: each code's messages."""
         cluster, found = self.cluster(name), {}
         for function in FUNCTION_NAMES:
             for finding in stored_state(cluster, function).get("findings", ()):
@@ -106,10 +106,6 @@ class World(Tenant):
 
     def patch_spec(self, spec):
         self.kube.patch(CLUSTER, self.name, "mdb", {"spec": spec})
-
-    def add_volume_claim(self):
-        spec = VOLUME["persistentVolumeClaim"] | {"accessModes": ["ReadWriteOnce"]}
-        self.create(VOLUME_CLAIM, "mongod-data-mdb-rs0-0", spec)
 
     def add_restore(self, state):
         self.create(RESTORE, "restore", {"clusterName": "mdb", "backupName": "nightly"}, {"state": state})

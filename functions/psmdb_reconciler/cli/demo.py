@@ -19,7 +19,7 @@ def _say(label: str, message: str) -> None:
 @click.command()
 @UPSTREAM
 def demo(upstream: Path | None) -> None:
-    """Replay the three failures, and their cures, on a local control plane."""
+    """Replay the three failures, a lost key, and their cures, on a local control plane."""
     from psmdb_reconciler.sandbox.control_plane import control_plane
     from psmdb_reconciler.sandbox.demo import Demo
 
@@ -33,4 +33,4 @@ def demo(upstream: Path | None) -> None:
             label_width=0,
         )
         Demo(plane, _say).play()
-    click.echo("\nAll three failures were cured.")
+    click.echo("\nAll three failures were cured, and the lost key was caught.")

@@ -18,7 +18,7 @@ from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.manifests import Manifests
 from psmdb_reconciler.model.errors import ConfigError, Failure
 from psmdb_reconciler.model.findings import Code, Severity, Status
-from psmdb_reconciler.operations.diagnose import Report, diagnose_live, diagnose_manifests, unreadable
+from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, diagnose_manifests, unreadable
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import CLUSTER
 
@@ -38,6 +38,7 @@ _PROGRESS_FROM = 5
 @setting("--context", "contexts", multiple=True, metavar="NAME", help="As for kubectl; may be repeated.")
 @options.KUBECONFIG
 @setting("--login", is_flag=True, help="Try the logins on MongoDB, and the credential on PMM.")
+@click.option("--backup", default="", metavar="NAME", help="Would a restore of this backup into CLUSTER work?")
 @HOSTS
 @options.MONGODB_TLS
 @options.PMM_TLS
@@ -53,14 +54,21 @@ def doctor(**given: Any) -> None:
 
     Exit 0: no error. 1: one or more. 2: it could not do all of its job.
     """
+    if given["backup"] and not given["cluster"]:
+        raise click.UsageError("--backup needs the CLUSTER that it would be restored into")
     reports, where = _from_manifests(given) if given["paths"] else _from_clusters(given)
     if given["output"] == "json":
         print_json(reports, logins_tried=given["login"])
     else:
         print_text(reports)
-    if not reports:
+    # What a deleted cluster left is an answer, unless that very cluster was asked for.
+    if not reports or (given["cluster"] and all(map(_is_leftovers, reports))):
         raise Stop(f"there is no {CLUSTER.name} {given['cluster'] + ' ' if given['cluster'] else ''}in {where}")
     sys.exit(_exit_code(reports, given["fail_on"]))
+
+
+def _is_leftovers(report: Report) -> bool:
+    return not report.name and all(finding.code == Code.LeftoverSecrets for _, finding in report.findings)
 
 
 def _from_manifests(given: dict[str, Any]) -> tuple[list[Report], str]:
@@ -73,7 +81,9 @@ def _from_manifests(given: dict[str, Any]) -> tuple[list[Report], str]:
         raise Stop(str(error)) from None
     settings = options.settings_from(given, probes=())
     shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
-    reports = diagnose_manifests(loaded, given["cluster"], settings, complete=given["complete"])
+    reports = diagnose_manifests(
+        loaded, Question(given["cluster"], given["backup"]), settings, complete=given["complete"]
+    )
     return reports, "the input" + " (-R reads subdirectories)" * shallow
 
 
@@ -90,7 +100,7 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
             reports.append(unreadable(context, "", "", error))
     pool = ThreadPoolExecutor(_PARALLEL_NAMESPACES)
     try:
-        results = pool.map(lambda job: diagnose_live(job[0], job[1], given["cluster"]), work)
+        results = pool.map(lambda job: diagnose_live(job[0], job[1], Question(given["cluster"], given["backup"])), work)
         quiet = len(work) < _PROGRESS_FROM or not sys.stderr.isatty()
         with click.progressbar(results, len(work), "Namespaces", hidden=quiet, show_pos=True, file=sys.stderr) as bar:
             reports += [report for found in bar for report in found]

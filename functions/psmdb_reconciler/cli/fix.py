@@ -45,6 +45,7 @@ def fix(**given: Any) -> None:
             return
         repairer.apply(plan)
         click.echo(f"\nApplied {len(plan.actions)} step{'s' * (len(plan.actions) > 1)}.")
+        repairer.follow(plan, lambda message: paragraph("", message, indent=0, label_width=0))
         _say_who_renews(repairer.look(), plan.actions)
         plan = replace(repairer, minting=None).plan()
     elif not given["dry_run"] and not repairer.look().cluster.ready:

@@ -16,7 +16,7 @@ from psmdb_reconciler.entrypoints.options import setting
 @setting("--accept-events", is_flag=True, help="Also take CloudEvents on that port, as from serve webhooks.")
 @options.FUNCTION_SETTINGS
 def run(**given: Any) -> None:
-    """Run the forwarder, the sweep and all four functions in one process.
+    """Run the forwarder, the sweep and all five functions in one process.
 
     Without -n it serves every namespace.
     """

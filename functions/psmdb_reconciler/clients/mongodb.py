@@ -103,21 +103,30 @@ class Primary:
             return False  # Not UTF-8, or barred by SASLprep: no server could accept it.
         return True
 
-    def set_user(self, acting: Login | None, login: Login, roles_if_new: Sequence[str]) -> None:
-        """Sets the password, creating the user if need be, and waits for a majority to have it."""
-        name = login.username.decode()
-        change = {
-            "pwd": login.password.decode(),
-            "writeConcern": {"w": "majority", "wtimeout": _WRITE_TIMEOUT_MS},
-        }
+    @contextmanager
+    def session(self, login: Login | None) -> Iterator[Any]:
+        """The admin database. A refusal raises Unreachable too."""
         try:
-            with _connect(self.host, self._session(acting), _WRITE_TIMEOUT_MS + _TIMEOUT_MS) as admin:
-                if admin.command("usersInfo", {"user": name, "db": "admin"})["users"]:
-                    answer = admin.command("updateUser", name, **change)
-                else:
-                    answer = admin.command("createUser", name, roles=list(roles_if_new), **change)
+            with _connect(self.host, self._session(login), _WRITE_TIMEOUT_MS + _TIMEOUT_MS) as admin:
+                yield admin
         except OperationFailure as error:
             raise Unreachable(f"MongoDB refused ({(error.details or {}).get('codeName', error.code)})") from None
+        except ValueError:
+            raise Unreachable("the driver refused a name or a password") from None
+
+    def has_user(self, acting: Login | None, name: str, database: str) -> bool:
+        with self.session(acting) as admin:
+            return bool(admin.command("usersInfo", {"user": name, "db": database})["users"])
+
+    def set_user(self, acting: Login | None, login: Login, roles_if_new: Sequence[str] | None) -> None:
+        """Sets the password, and waits for a majority to have it. With roles, it creates a user that is absent."""
+        name = login.username.decode()
+        change = {"pwd": login.password.decode(), "writeConcern": {"w": "majority", "wtimeout": _WRITE_TIMEOUT_MS}}
+        with self.session(acting) as admin:
+            if roles_if_new is None or admin.command("usersInfo", {"user": name, "db": "admin"})["users"]:
+                answer = admin.client[login.database].command("updateUser", name, **change)
+            else:
+                answer = admin.command("createUser", name, roles=list(roles_if_new), **change)
         if "writeConcernError" in answer:
             raise Unreachable("a majority of members did not confirm the change")
 

@@ -11,9 +11,7 @@ from kubernetes.client.exceptions import ApiException
 from kubernetes.stream import ws_client
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.psmdb.objects import Kind
-
-_POD = Kind("Pod", "pods")
+from psmdb_reconciler.psmdb.objects import POD
 
 
 def _relay(one: socket.socket, other: socket.socket) -> None:
@@ -26,7 +24,7 @@ def _relay(one: socket.socket, other: socket.socket) -> None:
 
 @contextmanager
 def port_forward(kube: Kube, namespace: str, pod: str, port: int) -> Iterator[str]:
-    url = f"{kube.configuration.host}{kube.path(_POD, namespace, pod)}/portforward"
+    url = f"{kube.configuration.host}{kube.path(POD, namespace, pod)}/portforward"
 
     class Tunnel(socketserver.BaseRequestHandler):
         def handle(self) -> None:

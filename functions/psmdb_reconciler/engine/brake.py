@@ -3,8 +3,8 @@
 import hashlib
 from datetime import timedelta
 
-from psmdb_reconciler.model.actions import Repair, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.actions import Nudge, Repair
+from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR, WriteCount
 
@@ -35,19 +35,26 @@ class Brake:
         self._unsaved.setdefault((snapshot.cluster.uid, function), {})[latest.key] = latest
 
     def refusal(self, snapshot: Snapshot, function: str, action: Repair) -> Finding | None:
-        if self._repeats(snapshot, function, action) < _LIMIT:
+        limit, last = action.tries if isinstance(action, Nudge) else _LIMIT, self._last(snapshot, function, action)
+        if isinstance(action, Nudge) and last and abs(snapshot.now - last.at) < action.pause:
+            return pending(Code.WriteDeferred, action.ref, f"Done, and yet to show: {action.describe()}.", "Wait.")
+        if self._repeats(snapshot, function, action) < limit:
             return None
         return blocked(
             Code.WriteNotConverging,
             action.ref,
-            f"Stopped: {action.describe()} was done {_LIMIT} times in a row, and is needed again ({action.reason}).",
+            f"Stopped: {action.describe()} was done {limit} times in a row, and is needed again ({action.reason}).",
             "Find what else writes this object, and stop that. Then make the write once more:",
             snapshot.our_command("fix"),
         )
 
+    def _last(self, snapshot: Snapshot, function: str, action: Repair) -> WriteCount | None:
+        key = _key(snapshot, action)
+        return next((each for each in self.counts(snapshot, function) if each.key == key), None)
+
     def _repeats(self, snapshot: Snapshot, function: str, action: Repair) -> int:
-        key, state = _key(snapshot, action), snapshot.recorded(function)
-        if (earlier := next((each for each in self.counts(snapshot, function) if each.key == key), None)) is None:
+        state = snapshot.recorded(function)
+        if (earlier := self._last(snapshot, function, action)) is None:
             return 0
         # Once stopped it stays stopped for as long as it is wanted, or it would only be slower.
         findings = state.findings_of(EXECUTOR) if state else []
@@ -57,7 +64,6 @@ class Brake:
 
 def _key(snapshot: Snapshot, action: Repair) -> str:
     """The same for two writes only if nothing was asked for anew between them. No secret value goes into it."""
-    source = action.source_version if isinstance(action, WriteSecret) else ""
     return hashlib.sha256(
-        ascii((snapshot.request, action.ref, action.reason, action.restarts, source)).encode()
+        ascii((snapshot.request, action.ref, action.reason, action.restarts, action.source_version)).encode()
     ).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""The four functions by name. Each is imported only by the process that runs it."""
+"""The functions by name. Each is imported only by the process that runs it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from psmdb_reconciler.model.decision import Function
 
-FUNCTION_NAMES = ("secret-wait", "internal-sync", "pmm-enable", "tls")
+FUNCTION_NAMES = ("secret-wait", "internal-sync", "pmm-enable", "tls", "restore-guard")
 
 
 def load_functions(*names: str) -> "list[Function]":

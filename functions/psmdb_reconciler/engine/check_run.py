@@ -30,7 +30,7 @@ class CheckRun:
         return [
             replace(finding, recorded_at=previous.seen_at(finding)) if dated else finding
             for finding in findings
-            if not (finding.code in FAILURES and finding.status == Status.UNKNOWN)
+            if not (finding.code in FAILURES and (finding.status == Status.UNKNOWN or self.check.optional))
         ]
 
     def proof(self, verdict: Verdict, **fields: Any) -> Proof:

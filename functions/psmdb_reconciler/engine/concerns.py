@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, SECRET, STATEFUL_SET, Kind, Obj, text
+from psmdb_reconciler.psmdb.objects import BACKUP, CLUSTER, RESTORE, SECRET, STATEFUL_SET, Kind, Obj, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers import parse_supplier
 
@@ -22,7 +22,7 @@ class SecretNames(NamedTuple):
 
 
 def concerned(clusters: Mapping[str, SecretNames], kind: Kind, name: str, obj: Obj | None = None) -> list[str]:
-    """An event from a bus has only the name, which does not say whom a supplier or a restore serves."""
+    """An event from a bus has only the name, which does not say whom a supplier, a backup or a restore serves."""
     if kind == CLUSTER:
         return [name]
     if kind == STATEFUL_SET:
@@ -30,7 +30,7 @@ def concerned(clusters: Mapping[str, SecretNames], kind: Kind, name: str, obj: O
     if kind != SECRET:
         if obj is None:
             return list(clusters)
-        if kind == RESTORE:
+        if kind in (BACKUP, RESTORE):
             return [cluster for cluster in clusters if cluster == text(obj, "spec", "clusterName")]
         name = parse_supplier(kind, obj).target
     return [cluster for cluster, secrets in clusters.items() if name in secrets.watched]

@@ -7,8 +7,9 @@ from psmdb_reconciler.engine.check_run import CheckRun
 from psmdb_reconciler.engine.logs import crash_site, log
 from psmdb_reconciler.engine.probe_proofs import with_probe, without_probe
 from psmdb_reconciler.model.decision import Check, Decision, Function
-from psmdb_reconciler.model.errors import GiveUp, Retry
-from psmdb_reconciler.model.findings import Code, Finding, Status, unknown
+from psmdb_reconciler.model.errors import Forbidden, GiveUp, Retry
+from psmdb_reconciler.model.findings import Code, Finding, Status, info, unknown
+from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR, State
 
@@ -24,6 +25,10 @@ def decide(function: Function, snapshot: Snapshot) -> Decision:
         except Retry:
             raise
         except Exception as error:
+            if check.optional and isinstance(error, Forbidden) and _reads_secrets(snapshot):
+                decision.add(_not_checked(run, error))
+                decision.notes[:0] = [previous] if previous else []
+                continue
             failed.append(check)
             decision.add(run.carried_over(_failure(function, run, error)))
     if failed and previous:
@@ -34,7 +39,23 @@ def decide(function: Function, snapshot: Snapshot) -> Decision:
 def _decide(run: CheckRun) -> Decision:
     if run.check.probe is None:
         return run.collect(run.check.run(run.snapshot))
-    return with_probe(run) if run.check.probe in run.snapshot.settings.probes else without_probe(run)
+    probes = run.check.probe in run.snapshot.settings.probes or (run.check.probes_in_fix and run.snapshot.repair)
+    return with_probe(run) if probes else without_probe(run)
+
+
+def _reads_secrets(snapshot: Snapshot) -> bool:
+    try:
+        snapshot.secret(snapshot.cluster.users_secret)
+    except GiveUp:
+        return False
+    return True
+
+
+def _not_checked(run: CheckRun, error: Forbidden) -> Decision:
+    advice = "To have this checked too, grant that access; see docs/security.md."
+    decision = run.carried_over(info(Code.ReadFailed, run.snapshot.cluster.ref, f"{error}.", advice))
+    decision.proofs += [run.proof(Verdict.UNTRIED, detail="not checked")] if run.check.link else []
+    return decision
 
 
 def _failure(function: Function, run: CheckRun, error: Exception) -> Finding:

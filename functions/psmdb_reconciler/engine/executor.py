@@ -1,4 +1,4 @@
-"""The one place that writes, to Kubernetes, MongoDB and PMM. It applies the guards to live reads."""
+"""The one place that writes, to Kubernetes, MongoDB, PMM and containers. It applies the guards to live reads."""
 
 import logging
 import secrets
@@ -16,9 +16,15 @@ from psmdb_reconciler.model.actions import (
     Action,
     ForgetStates,
     MintPmmToken,
+    Nudge,
     RefreshSupplier,
+    ReloadStorage,
     Repair,
+    RestartSidecars,
+    SetCustomPassword,
     SetLogin,
+    SetLogins,
+    SetPassword,
     WakeOperator,
     WriteCertificate,
     WriteSecret,
@@ -30,9 +36,21 @@ from psmdb_reconciler.model.findings import Finding, one_line
 from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, EVENT, PREFIX, RECONCILER, SECRET, Kind, Obj, timestamp
+from psmdb_reconciler.psmdb.objects import (
+    CERTIFICATE,
+    CLUSTER,
+    EVENT,
+    PREFIX,
+    RECONCILER,
+    SECRET,
+    Kind,
+    Obj,
+    text,
+    timestamp,
+)
 from psmdb_reconciler.psmdb.pmm import TOKEN
 from psmdb_reconciler.psmdb.secret import encode
+from psmdb_reconciler.psmdb.storage import RESYNC
 
 
 class Stopped(GiveUp):
@@ -70,23 +88,24 @@ class Executor:
             case WriteStates():
                 self._write_states(snapshot, action)
             case WakeOperator():
-                # Any new value will do, so the uid is the only condition.
-                annotation = {PREFIX + WOKEN_AT: datetime.now(UTC).isoformat(timespec="milliseconds")}
-                patch = {"metadata": {"uid": cluster.uid, "annotations": annotation}}
-                self._kube.patch(CLUSTER, cluster.namespace, cluster.name, patch)
+                self._annotate(cluster, PREFIX + WOKEN_AT, datetime.now(UTC).isoformat(timespec="milliseconds"))
             case RefreshSupplier(supplier, annotations, provider):
                 body = {"metadata": {"annotations": dict(annotations)}}
                 self._write(supplier.kind, cluster, supplier.name, supplier.obj, body)
                 log("asked for a refresh", namespace=cluster.namespace, externalsecret=supplier.name, provider=provider)
                 self._record_event(cluster, "Normal", "RefreshRequested", f"{supplier.ref} is to read its store now")
-            case SetLogin():
+            case SetLogin() | SetCustomPassword():
                 self._set_login(self._guarded(snapshot, action), action)
+            case SetLogins():
+                for change in action.changes:
+                    self.apply(snapshot, change)
+                self._record_event(cluster, "Normal", "RecoveredAfterRestore", f"{action.describe()}: {action.reason}")
             case MintPmmToken():
                 self._mint(self._guarded(snapshot, action.write), action)
             case _:
                 self._repair(self._guarded(snapshot, action), action)
 
-    def _guarded(self, snapshot: Snapshot, action: Repair | SetLogin) -> Snapshot:
+    def _guarded(self, snapshot: Snapshot, action: Repair | SetPassword) -> Snapshot:
         """A probe or a person may have taken a while since the snapshot was read."""
         live = snapshot.read_again_from(LiveSource(self._kube, snapshot.cluster.namespace))
         if live is None or live.cluster.terminating or live.request != snapshot.request:
@@ -95,15 +114,40 @@ class Executor:
             raise Reread(finding.message.removesuffix("."))
         return live
 
-    def _repair(self, snapshot: Snapshot, action: Repair) -> None:
+    def _repair(self, snapshot: Snapshot, action: WriteSecret | WriteCertificate | Nudge) -> None:
         cluster = snapshot.cluster
-        if isinstance(action, WriteCertificate):
+        if isinstance(action, Nudge):
+            self._nudge(cluster, action)
+        elif isinstance(action, WriteCertificate):
             self._write(CERTIFICATE, cluster, action.name, action.base, action.obj)
         else:
             base = action.base.raw if action.base else None
             self._write(SECRET, cluster, action.name, base, _secret_body(snapshot, action))
         log("repaired", namespace=cluster.namespace, cluster=cluster.name, write=action.describe())
         self._record_event(cluster, "Normal", "Repaired", f"{action.describe()}: {action.reason}")
+
+    def _nudge(self, cluster: Cluster, action: Nudge) -> None:
+        if isinstance(action, RestartSidecars):
+            from psmdb_reconciler.clients.containers import restart
+
+            for container in action.containers:
+                restart(self._kube, cluster.namespace, container)
+        elif isinstance(action, ReloadStorage):
+            path, seen = "/status/backupConfigHash", text(cluster.obj, "status", "backupConfigHash")
+            tests = [
+                {"op": "test", "path": at, "value": value}
+                for at, value in (("/metadata/uid", cluster.uid), (path, seen))
+            ]
+            self._kube.patch(
+                CLUSTER, cluster.namespace, cluster.name, [*tests, {"op": "remove", "path": path}], "status"
+            )
+        else:
+            self._annotate(cluster, RESYNC, "true")
+
+    def _annotate(self, cluster: Cluster, key: str, value: str) -> None:
+        """It replaces no value that matters, so the uid is the only condition."""
+        patch = {"metadata": {"uid": cluster.uid, "annotations": {key: value}}}
+        self._kube.patch(CLUSTER, cluster.namespace, cluster.name, patch)
 
     def _write(self, kind: Kind, cluster: Cluster, name: str, base: Obj | None, body: Obj) -> None:
         if base is None:
@@ -121,9 +165,10 @@ class Executor:
         for announcement in action.announcements:
             self._record_event(cluster, *announcement)
 
-    def _set_login(self, snapshot: Snapshot, change: SetLogin) -> None:
+    def _set_login(self, snapshot: Snapshot, change: SetPassword) -> None:
         with Prober(snapshot, self._way) as prober:
-            prober.primary(change.replica_set).set_user(change.acting, change.target, change.user.builtin_roles)
+            roles = change.user.builtin_roles if isinstance(change, SetLogin) else None
+            prober.primary(change.replica_set).set_user(change.acting, change.target, roles)
         self._record_event(snapshot.cluster, "Normal", "LoginReset", change.describe())
 
     def _mint(self, snapshot: Snapshot, action: MintPmmToken) -> None:
@@ -156,7 +201,11 @@ class Executor:
 
 
 def _secret_body(snapshot: Snapshot, write: WriteSecret) -> Obj:
-    metadata = {"labels": write.labels, "annotations": write.annotations}
+    metadata = {
+        "labels": write.labels,
+        "annotations": write.annotations,
+        "ownerReferences": write.owner and [write.owner],
+    }
     body: Obj = {
         "metadata": {key: value for key, value in metadata.items() if value},
         "data": encode(write.values(snapshot.now)),

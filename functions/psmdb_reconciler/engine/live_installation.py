@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.source import Memo
-from psmdb_reconciler.gate.policy import NAME, Gate
+from psmdb_reconciler.gate.policy import NAME, Gate, protects_keys
 from psmdb_reconciler.model.errors import GiveUp, Retry
 from psmdb_reconciler.model.installation import OPERATOR_NAMES, GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.psmdb.objects import (
@@ -43,7 +43,7 @@ class LiveInstallation:
         if "Deny" not in (dig(self._kube.get(POLICY_BINDING, None, NAME), "spec", "validationActions") or ()):
             return GateState(None)
         try:
-            return GateState(Gate.from_policy(policy))
+            return GateState(Gate.from_policy(policy), protects_keys=protects_keys(policy))
         except ValueError:
             raise GiveUp(f"the settings annotation of {POLICY.name} {NAME} is garbled") from None
 

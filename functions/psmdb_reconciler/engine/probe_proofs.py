@@ -70,7 +70,7 @@ def _standing(run: CheckRun, basis: str) -> Proof | None:
 
 
 def _repeated(run: CheckRun, probe: Probe) -> Decision | None:
-    if (proof := _standing(run, probe.basis)) is None:
+    if probe.always or (proof := _standing(run, probe.basis)) is None:
         return None
     findings, good = run.earlier_findings(dated=False), proof.verdict == Verdict.PASSED
     if run.snapshot.probing == Probing.POLL and (probe.poll or not good):
@@ -113,7 +113,8 @@ def _judged(run: CheckRun, probe: Probe) -> Decision:
 def _verdict(decision: Decision) -> Verdict:
     if any(finding.severity == Severity.ERROR for finding in decision.findings):
         return Verdict.FAILED
-    if any(finding.status == Status.UNKNOWN for finding in decision.findings):
+    unreached = any(proof.verdict == Verdict.UNREACHED for proof in decision.proofs)
+    if unreached or any(finding.status == Status.UNKNOWN for finding in decision.findings):
         return Verdict.UNREACHED
     return Verdict.UNTRIED if decision.findings or decision.actions or decision.proofs else Verdict.PASSED
 

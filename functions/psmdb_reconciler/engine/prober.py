@@ -1,4 +1,4 @@
-"""Answers the checks' requests, by asking MongoDB, PMM and the stores. Each client is imported when first needed."""
+"""Answers the checks' requests, from MongoDB, containers, PMM and the stores. Clients are imported when needed."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -9,7 +9,16 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.decision import Decision, Function
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.probes import AskPmm, ReadStore, Request, StoredValue, TryLogin
+from psmdb_reconciler.model.probes import (
+    AskPmm,
+    FindUser,
+    ReadAgents,
+    ReadStore,
+    ReadVariables,
+    Request,
+    StoredValue,
+    TryLogin,
+)
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
 
@@ -28,9 +37,10 @@ class WayToMongoDb:
 class Prober(ExitStack):
     """Serves one snapshot, and puts its answers there."""
 
-    def __init__(self, snapshot: Snapshot, way: WayToMongoDb) -> None:
+    def __init__(self, snapshot: Snapshot, way: WayToMongoDb, kube: Kube | None = None) -> None:
+        """Only a look into a container needs `kube`."""
         super().__init__()
-        self._snapshot, self._way = snapshot, way
+        self._snapshot, self._way, self._kube = snapshot, way, kube
         self._primaries: dict[str, Primary | Unreachable] = {}
 
     def decide(self, function: Function) -> Decision:
@@ -48,7 +58,7 @@ class Prober(ExitStack):
             except Unreachable as error:
                 answers.put(request, error)
 
-    def accepts(self, request: TryLogin) -> bool:
+    def accepts(self, request: Request[bool]) -> bool:
         """Raises Unreachable where there is no answer."""
         self.answer([request])
         if isinstance(answer := self._snapshot.answers.get(request), Unreachable):
@@ -59,6 +69,16 @@ class Prober(ExitStack):
         settings = self._snapshot.settings
         if isinstance(request, TryLogin):
             return self.primary(request.replica_set).accepts(request.login)
+        if isinstance(request, FindUser):
+            return self.primary(request.replica_set).has_user(request.acting, request.name, request.database)
+        if isinstance(request, ReadAgents):
+            from psmdb_reconciler.clients.backup_agents import read_records
+
+            return read_records(self.primary(request.replica_set), request.login)
+        if isinstance(request, ReadVariables) and self._kube:
+            from psmdb_reconciler.clients.containers import read_variables
+
+            return read_variables(self._kube, self._snapshot.cluster.namespace, request.container, request.names)
         if isinstance(request, AskPmm):
             from psmdb_reconciler.clients.pmm import PmmServer
 

@@ -18,7 +18,7 @@ from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters
 from psmdb_reconciler.model.actions import WriteStates
 from psmdb_reconciler.model.decision import Decision, Function
-from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry
+from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Status, blocked, warning
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.probes import Probing
@@ -77,7 +77,7 @@ class Reconciler:
             if len(self.functions) > 1:
                 # Together, the functions need nearly all of these.
                 source.read_ahead(watched_secrets(snapshot.cluster), SUPPLIER_KINDS)
-            with Prober(snapshot, WayToMongoDb()) as prober:
+            with Prober(snapshot, WayToMongoDb(), self.kube) as prober:
                 decisions = {function.name: prober.decide(function) for function in self.functions}
             with suppress(Reread):
                 if not self._repair(snapshot, decisions):
@@ -140,7 +140,7 @@ class Reconciler:
                 return True
             except Stopped as stop:
                 finding = stop.finding
-            except GiveUp as error:
+            except (GiveUp, Unreachable) as error:
                 finding = blocked(Code.WriteFailed, action.ref, f"Could not {action.describe()}: {error}.")
             decisions[function].findings.append(replace(finding, check=EXECUTOR))
         return False

@@ -6,12 +6,29 @@ from typing import Any
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, SECRET, VOLUME_CLAIM, Kind, Obj, name_of, text
+from psmdb_reconciler.psmdb.objects import (
+    CLUSTER,
+    MANAGED_BY,
+    NAMESPACE,
+    OPERATOR,
+    POD,
+    SECRET,
+    VOLUME_CLAIM,
+    Kind,
+    Obj,
+    name_of,
+    text,
+)
 from psmdb_reconciler.psmdb.secret import Secret
 
 # Helm's release records are large, many, and never a cluster's.
 NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
 _PARALLEL_READS = 4
+_LISTED_WITH: dict[Kind, Obj] = {
+    SECRET: {"metadata_only": True},
+    VOLUME_CLAIM: {"metadata_only": True},
+    POD: {"labelSelector": f"{MANAGED_BY}={OPERATOR}"},
+}
 
 
 def namespaces_with_clusters(kube: Kube) -> list[str]:
@@ -19,7 +36,7 @@ def namespaces_with_clusters(kube: Kube) -> list[str]:
 
 
 class Memo:
-    """Remembers failures too, so that four functions do not each wait for the same one."""
+    """Remembers failures too, so that the functions do not each wait for the same one."""
 
     def __init__(self) -> None:
         self.results: dict[object, Any] = {}
@@ -53,10 +70,8 @@ class LiveSource:
         return secret
 
     def objects(self, kind: Kind) -> list[Obj]:
-        found: list[Obj] = self._memo.once(
-            kind,
-            lambda: list(self._kube.each(kind, self.namespace, metadata_only=kind in (SECRET, VOLUME_CLAIM))),
-        )
+        options = _LISTED_WITH.get(kind, {})
+        found: list[Obj] = self._memo.once(kind, lambda: list(self._kube.each(kind, self.namespace, **options)))
         return found
 
     def get(self, kind: Kind, name: str) -> Obj | None:

@@ -103,6 +103,10 @@ def tls(event: Obj, context: Any) -> Obj:
     return _run("tls", event, context)
 
 
+def restore_guard(event: Obj, context: Any) -> Obj:
+    return _run("restore-guard", event, context)
+
+
 def sweep(event: Obj, context: Any) -> Obj:
     """Only lists the clusters: each few go on the bus as a sweep of their own."""
     names = defaultdict(list)

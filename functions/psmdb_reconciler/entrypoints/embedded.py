@@ -1,4 +1,4 @@
-"""The forwarder, the sweep and all four functions in one process."""
+"""The forwarder, the sweep and all five functions in one process."""
 
 import logging
 from datetime import datetime

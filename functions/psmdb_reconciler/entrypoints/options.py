@@ -85,6 +85,14 @@ FUNCTION_SETTINGS = options(
     setting("--vault-address", metavar="URL", help="For users-source."),
     setting("--vault-role", metavar="ROLE", help="Log in as the pod. Without it, VAULT_TOKEN is used."),
     setting("--vault-auth-mount", metavar="PATH", default="kubernetes", show_default=True),
+    setting(
+        "--refresh-storage-credentials", is_flag=True,
+        help="In mode auto, give the backup agents a changed storage key. Needs patch on a cluster's status.",
+    ),
+    setting(
+        "--restart-sidecars", is_flag=True,
+        help="In mode auto, restart a sidecar that has an old password. Needs pods/exec.",
+    ),
     OPERATOR_VERSION,
     MONGODB_TLS,
     PMM_TLS,

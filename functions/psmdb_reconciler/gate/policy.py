@@ -7,11 +7,13 @@ from importlib.resources import files
 
 import yaml
 
-from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, PREFIX, Obj, text
+from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, PREFIX, Obj, items, text
 
 NAME = "psmdb-reconciler-gate"
 PARTS = ("users", "tls", "keys")
 SETTINGS_ANNOTATION = PREFIX + "gate-settings"
+PROTECT_KEYS = PREFIX + "protect-keys"
+ALLOW_REMOVAL = PREFIX + "allow-removal"
 DEFAULT_ACCOUNTS = ("*:*percona-server-mongodb-operator", "*:*psmdb-operator")
 
 
@@ -78,6 +80,11 @@ class Gate:
                 "spec": {"policyName": NAME, "validationActions": ["Deny"]},
             },
         ]
+
+
+def protects_keys(policy: Obj) -> bool:
+    """An installed policy may be older than this label."""
+    return any(PROTECT_KEYS in text(rule, "expression") for rule in items(policy, "spec", "validations"))
 
 
 def label_for(part: str) -> str:

@@ -7,18 +7,20 @@ matchConstraints:
     - apiGroups: [""]
       apiVersions: [v1]
       resources: [secrets]
-      operations: [CREATE, UPDATE]
+      operations: [CREATE, UPDATE, DELETE]
     - apiGroups: [cert-manager.io]
       apiVersions: ["*"]
       resources: [certificates]
       operations: [CREATE]
 matchConditions:
-  - name: operator-only
+  - name: operator-or-encryption-key
     expression: >-
-      request.userInfo.username.matches(__ACCOUNTS__)
+      (request.operation != 'DELETE' && request.userInfo.username.matches(__ACCOUNTS__))
+      || (oldObject != null && 'encryption-key' in oldObject.?data.orValue({}))
 variables:
   - name: held
     expression: >-
+      request.operation == 'DELETE' || !request.userInfo.username.matches(__ACCOUNTS__) ? [] :
       ['users', 'tls', 'keys'].filter(part,
       namespaceObject.metadata.?labels['psmdb-reconciler/wait-for-' + part].orValue('') == 'true'
       || (part in __WAIT_FOR__ && request.namespace.matches(__NAMESPACES__)))
@@ -29,7 +31,7 @@ variables:
       variables.isSecret ? string(object.metadata.name) : string(object.?spec.?secretName.orValue(''))
   - name: exempt
     expression: >-
-      (request.namespace + '/' + variables.secret) in __EXEMPT__
+      size(variables.held) == 0 || (request.namespace + '/' + variables.secret) in __EXEMPT__
   - name: creating
     expression: request.operation == 'CREATE'
   - name: data
@@ -95,3 +97,16 @@ validations:
     messageExpression: >-
       'psmdb-reconciler is waiting for Secret ' + variables.secret
       + ' with the encryption key. Supply it, or annotate a new cluster with psmdb-reconciler/generate=keys'
+  # For anyone. The annotation counts only once it is stored, so that no single apply can bring it along.
+  - expression: >-
+      oldObject == null || !('encryption-key' in oldObject.?data.orValue({}))
+      || namespaceObject.metadata.?labels['psmdb-reconciler/protect-keys'].orValue('') != 'true'
+      || has(namespaceObject.metadata.deletionTimestamp)
+      || oldObject.metadata.?annotations['psmdb-reconciler/allow-removal'].orValue('') == 'true'
+      || (object != null && 'encryption-key' in variables.data
+      && variables.data['encryption-key'] == oldObject.data['encryption-key'])
+    reason: Forbidden
+    messageExpression: >-
+      'psmdb-reconciler protects the encryption key in Secret ' + oldObject.metadata.name
+      + ': volumes and physical backups are lost with it. To go on: kubectl annotate secret '
+      + oldObject.metadata.name + ' -n ' + request.namespace + ' psmdb-reconciler/allow-removal=true'

@@ -15,6 +15,7 @@ from psmdb_reconciler.psmdb.objects import (
     DEPLOYMENT,
     ISSUER,
     NAMESPACE,
+    POD,
     POLICY,
     SECRET,
     VOLUME_CLAIM,
@@ -29,7 +30,7 @@ from psmdb_reconciler.psmdb.objects import (
 from psmdb_reconciler.psmdb.secret import Secret
 
 _KINDS = {
-    (kind.group, kind.name): kind for kind in (*WATCHED_KINDS, DEPLOYMENT, ISSUER, NAMESPACE, POLICY, VOLUME_CLAIM)
+    (kind.group, kind.name): kind for kind in (*WATCHED_KINDS, DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, VOLUME_CLAIM)
 }
 _MAPPINGS = {
     SECRET: ("data", "stringData"),

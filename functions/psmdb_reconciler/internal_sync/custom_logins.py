@@ -53,8 +53,8 @@ def _rejection(snapshot: Snapshot, user: CustomUser, secret: Secret) -> Outcomes
     message = f"MongoDB rejects the password in Secret {secret.name} for custom user {user.name} of {user.database}."
     changed = max(filter(None, (secret.written_at, cluster.status_written_at)), default=snapshot.now)
     if is_applied(cluster, user, secret):
-        advice = "Have the operator set it again: remove this user's percona.com/ annotation from that Secret."
-        yield blocked(Code.LoginRejected, secret.ref, message, advice)
+        advice = "Remove this user's percona.com/ annotation from that Secret, so that the operator sets it again; or:"
+        yield blocked(Code.LoginRejected, secret.ref, message, advice, snapshot.our_command("recover"))
     elif snapshot.now - changed < PATIENCE:
         yield awaited(Code.LoginRejected, secret.ref, f"{message} The operator has yet to set it.", "Wait.")
         yield CallAt(min(changed, snapshot.now) + PATIENCE)

@@ -86,7 +86,7 @@ def why_no_login(snapshot: Snapshot) -> str:
 def last_restore(snapshot: Snapshot) -> str:
     """A restore replaces the users, so no earlier proof holds after it."""
     with suppress(GiveUp):
-        return max((text(obj, "metadata", "creationTimestamp") for obj in snapshot.restores), default="-")
+        return max((text(each.obj, "metadata", "creationTimestamp") for each in snapshot.restores), default="-")
     return "?"
 
 

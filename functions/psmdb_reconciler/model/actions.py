@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import ClassVar
 
 from psmdb_reconciler.model.state import State
 from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.custom_users import CustomUser
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, name_of
+from psmdb_reconciler.psmdb.pods import Container
 from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.storage import RESYNC
 from psmdb_reconciler.psmdb.users import Login, SystemUser
 from psmdb_reconciler.suppliers.supplier import Supplier
 
@@ -40,6 +44,8 @@ class WriteSecret:
     labels: Obj = field(default_factory=dict)
     annotations: Obj = field(default_factory=dict)
     immutable: bool = False
+    owner: Obj | None = None
+    """An owner reference, for a new Secret."""
     asked: bool = False
     """Whether an annotation or a person asked for this very write."""
     source_version: str = ""
@@ -72,6 +78,7 @@ class WriteCertificate:
     restarts: str = "none"
     undo: str = ""
     use: Use = Use.TLS
+    source_version = ""
 
     @property
     def name(self) -> str:
@@ -113,6 +120,83 @@ class SetLogin:
 
 
 @dataclass(frozen=True)
+class SetCustomPassword:
+    """Sets the password of a user of spec.users to the one in its Secret."""
+
+    replica_set: str
+    user: CustomUser
+    target: Login
+    acting: Login | None
+    authority: str
+
+    def describe(self) -> str:
+        user = f"custom user {self.user.name} of {self.user.database}"
+        return f"On {self.replica_set}, set the password of {user}, as {self.authority}"
+
+
+@dataclass(frozen=True)
+class SetLogins:
+    """A recovery's changes after a restore, in order. There is no time for a pass between each two."""
+
+    ref: str
+    source_version: str
+    changes: tuple[SetCustomPassword | SetLogin, ...]
+    reason = "after-restore asks for it"
+    restarts = "none"
+    undo = "none"
+
+    def describe(self) -> str:
+        return f"set the logins that {self.ref} replaced"
+
+
+@dataclass(frozen=True)
+class Nudge(ABC):
+    """Has another program read a Secret again. It takes a while to show, and may have to be repeated."""
+
+    rests_on: tuple[tuple[str, str], ...]
+    """The name and revision of each such Secret."""
+    reason: str
+    pause: ClassVar[timedelta] = timedelta(seconds=15)
+    tries: ClassVar[int] = 3
+    restarts = "none"
+    undo = "none needed"
+
+    @property
+    def ref(self) -> str:
+        return f"Secret/{self.rests_on[0][0]}"
+
+    @property
+    def source_version(self) -> str:
+        return " ".join(seen for _, seen in self.rests_on)
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+
+class ReloadStorage(Nudge):
+    # A pass of the operator that is under way writes the old hash back.
+    pause, tries = timedelta(seconds=8), 8
+
+    def describe(self) -> str:
+        return "clear status.backupConfigHash, so that the operator configures the backup agents again"
+
+
+class ResyncBackups(Nudge):
+    def describe(self) -> str:
+        return f"annotate the cluster {RESYNC}"
+
+
+@dataclass(frozen=True)
+class RestartSidecars(Nudge):
+    containers: tuple[Container, ...]
+    pause = timedelta(seconds=60)
+    restarts = "those containers alone; mongod and mongos go on"
+
+    def describe(self) -> str:
+        return f"restart {', '.join(sorted(each.ref for each in self.containers))}"
+
+
+@dataclass(frozen=True)
 class RefreshSupplier:
     supplier: Supplier
     annotations: Mapping[str, str]
@@ -135,5 +219,6 @@ class WakeOperator:
 
 
 # What a check may ask for.
-Repair = WriteSecret | WriteCertificate
-Action = Repair | MintPmmToken | SetLogin | RefreshSupplier | WriteStates | ForgetStates | WakeOperator
+Repair = WriteSecret | WriteCertificate | SetLogins | Nudge
+SetPassword = SetLogin | SetCustomPassword
+Action = Repair | MintPmmToken | SetPassword | RefreshSupplier | WriteStates | ForgetStates | WakeOperator

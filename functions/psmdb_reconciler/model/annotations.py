@@ -45,6 +45,8 @@ _GRAMMAR = {
         "DNS names and IP addresses (with no %zone), with commas",
     ),
     "rotate-ca": (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters"),
+    "keep-credentials": (("true", "false").__contains__, '"true" or "false"'),
+    "after-restore": ("recover".__eq__, "recover"),
     "other-sites-have": (re.compile(r"(trust|issue)-[0-9a-f]{8}").fullmatch, "the value that a finding gave"),
 }
 # Written by fix and recover: any change to an annotation wakes the operator.
@@ -63,6 +65,8 @@ class Annotations:
     tls_extra_names: tuple[str, ...]
     rotate_ca: str
     other_sites_have: str
+    keep_credentials: bool
+    after_restore: bool
     faults: tuple[str, ...]
 
     @classmethod
@@ -75,7 +79,7 @@ class Annotations:
                     valid[key] = value
                 else:
                     faults.append(f"{PREFIX}{key} must be {expected}")
-            elif key.startswith("wait-for-"):
+            elif key.startswith("wait-for-") or key == "protect-keys":
                 faults.append(f"{PREFIX}{key} is a label for the namespace, not an annotation for the cluster")
             elif not key.startswith("state.") and key != WOKEN_AT:
                 faults.append(f"{PREFIX}{key} is not a known annotation (known: {', '.join(_GRAMMAR)})")
@@ -89,5 +93,7 @@ class Annotations:
             _words(valid["tls-extra-names"].lower()),
             valid["rotate-ca"],
             valid["other-sites-have"],
+            valid["keep-credentials"] == "true",
+            bool(valid["after-restore"]),
             tuple(faults),
         )

@@ -28,6 +28,8 @@ class Probe(NamedTuple):
     """Yields requests until it has their answers. Then it has passed, unless it yields a finding or a result."""
     proves: str
     poll: bool = False
+    always: bool = False
+    """Whether no recorded proof will do."""
 
 
 Outcome = Finding | Result | Repair | Request[Any] | Probe | Notes | CallAt
@@ -39,8 +41,11 @@ class Check(NamedTuple):
     """Named for the fault that it finds. The name is stored in the state, so it must not change."""
     link: Link | None = None
     applies: Callable[[Snapshot], object] = bool
-    """Looks at the cluster alone, and reads nothing."""
     probe: ProbeKind | None = None
+    optional: bool = False
+    """Whether it runs unasked and reads what older Roles lack. A refusal then leaves only its link unchecked."""
+    probes_in_fix: bool = False
+    """Whether fix runs its probe even without --login."""
 
     @property
     def name(self) -> str:

@@ -35,7 +35,11 @@ class Link(StrEnum):
     PMM = "PMM"
     TLS = "TLS"
     KEY = "encryption key"
+    KEYFILE = "keyfile"
     CUSTOM_USERS = "custom users"
+    SIDECARS = "sidecars"
+    BACKUPS = "backups"
+    RESTORE = "restore"
     OTHER_SECRETS = "other Secrets"
     OPERATOR = "operator"
 
@@ -53,7 +57,9 @@ class Code(Enum):
     UnusedUsersSecret = "The values that you supplied are not the ones in use."
     SharedUsersSecret = "The clusters share passwords, and a change rotates them all."
     GeneratedByOperator = "The passwords are random, and a backup restored elsewhere needs them."
-    SecretDeletedWithCluster = "The operator may then recreate it with random values and no labels."
+    SecretDeletedWithCluster = (
+        "Backups still need these values, and the operator may recreate the Secret with random ones."
+    )
     ImmutableUsersSecret = (
         "The internal copy inherits this, so a rotation cannot be recorded and locks the operator out."
     )
@@ -64,7 +70,7 @@ class Code(Enum):
     StoreUnavailable = "The users Secret stays as it is until the store answers."
     StoreValueInvalid = "Writing these values could lock the operator out, so nothing was written."
     WriteDeferred = "Until a rotation ends, the users Secret may hold the only copy of a live password."
-    NamespaceNotGated = "If the users Secret is ever absent, the operator generates random passwords at once."
+    NamespaceNotGated = "If such a Secret is ever absent, the operator generates one at once, and pods start with that."
     GateNotInstalled = "Only the gate can stop the operator from generating passwords."
     GateUnsupported = "Without the gate, only the order of your applies keeps random passwords out."
     GateMissesOperator = "The gate holds nothing for an account that it does not match."
@@ -100,6 +106,25 @@ class Code(Enum):
     UpgradeNeedsSecret = "From crVersion 1.24 the operator stops reconciling a cluster with backups that lacks it."
     NotFromMainSite = "Members at two sites refuse each other unless they share the CA and the keyfile."
     OtherSitesUnconfirmed = "Members at another site cannot be seen to roll, and the next stage could cut them off."
+    EncryptionKeyLost = "Each mongod fails at its next start, and no other key opens the data or a physical backup."
+    EncryptionKeyReplaced = "Each mongod fails at its next start: only the original key opens the data."
+    EncryptionKeyUnprotected = "Data and physical backups are lost with the key."
+    TeardownHeld = "The cluster stays in deletion until the operator may delete its key."
+    KeyfileLost = "The operator makes another, with which a restarted member cannot join the others."
+    KeyfileReplaced = "A restarted member cannot join the others."
+    CertificateLost = "Pods cannot start without it, or the operator replaces it with one from a new CA."
+    CertificateReplaced = "Clients that verify it fail, and members with the two CAs refuse each other."
+    LeftoverSecrets = "A new cluster of that name would use these values, and not yours or new ones."
+    StorageSettingIgnored = "Backups fail, or are not encrypted as you asked."
+    StorageCredentialStale = "Once the old key is revoked, backups, restores and password rotations stop."
+    StorageUnusable = "No backup succeeds, and from 1.22 the cluster is not ready, so no password is rotated."
+    SidecarCredentialStale = "It cannot log in again, so that member is not backed up, or not monitored."
+    BackupFailed = "Whatever was written since the last good backup has no copy."
+    BackupNotRestorable = "The restore would fail, or never start."
+    BackupNeedsAnotherKey = "The restored data could not be read."
+    BackupPredatesPasswords = "A restore brings back the backup's users, which locks the operator out and stops mongod."
+    CredentialsNotKept = "A physical backup's passwords and key cannot be had once they are replaced."
+    RecoveryFailed = "After a restore of other passwords, the liveness probe ends mongod in about 90 seconds."
     OperatorError = "While its passes fail, the operator starts, repairs and rotates nothing."
     OperatorNotReady = "Until the cluster is ready, the operator rotates no password and takes no backup."
     ProofExpired = "The function has stopped checking this link, so nothing would notice a fault."
@@ -173,10 +198,9 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 
 def cluster_status(findings: Iterable[Finding]) -> Status:
-    """A function is Ready beside a failing supplier whose Secret is there. The cluster as a whole is not."""
-    return worst(
-        worst((each.status, Status.WAITING)) if each.code == Code.SecretSyncFailed else each.status for each in findings
-    )
+    """A function is Ready beside a failed backup, or a failing supplier whose Secret is there. The whole is not."""
+    failing = (Code.SecretSyncFailed, Code.BackupFailed)
+    return worst(worst((each.status, Status.WAITING)) if each.code in failing else each.status for each in findings)
 
 
 def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:

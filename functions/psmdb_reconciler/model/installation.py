@@ -23,6 +23,7 @@ class Operator:
 class GateState:
     gate: Gate | None
     supported: bool = True
+    protects_keys: bool = False
 
 
 class Installation(Protocol):

@@ -1,11 +1,13 @@
 """The questions that a check may have for the world outside Kubernetes. The engine asks them."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.psmdb.objects import Obj
+from psmdb_reconciler.psmdb.pods import Container
 from psmdb_reconciler.psmdb.users import Login
 
 Answer = TypeVar("Answer")
@@ -20,6 +22,45 @@ class TryLogin(Request[bool]):
     replica_set: str
     login: Login | None
     """None stands for the member certificate."""
+
+
+@dataclass(frozen=True)
+class FindUser(Request[bool]):
+    replica_set: str
+    acting: Login | None
+    name: str
+    database: str
+
+
+class Agent(NamedTuple):
+    host: str
+    storage_error: str
+
+
+@dataclass(frozen=True)
+class AgentRecords:
+    """What the backup agents keep in MongoDB."""
+
+    now: datetime
+    configured_at: datetime | None
+    storages: dict[str, Obj] = field(repr=False)
+    """By name. The main storage has none."""
+    backup_stores: list[Obj] = field(repr=False)
+    """Each backup has its own copy of its storage. These are the ones that differ."""
+    agents: list[Agent] = field(repr=False)
+    """Those that have reported lately."""
+
+
+@dataclass(frozen=True)
+class ReadAgents(Request[AgentRecords]):
+    replica_set: str
+    login: Login
+
+
+@dataclass(frozen=True)
+class ReadVariables(Request[list[bytes]]):
+    container: Container
+    names: tuple[str, ...]
 
 
 class PmmAnswer(NamedTuple):

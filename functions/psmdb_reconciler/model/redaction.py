@@ -23,7 +23,8 @@ _LONGEST_PASSWORD = 200
 # A shorter value counts only as a word of its own, since it is part of many.
 _SHORT = 6
 _PUBLIC_VALUES = {user.default_name.encode() for user in (*SYSTEM_USERS, SEARCH)}
-_NAMED = r"""(?i)((?:password|passwd|pwd|token(?!:\s)|_token|_key|apikey)\\*["']?\s*(?:=|:(?!\s[a-z]+\s[a-z]))\s*)"""
+_NAMES = r"password|passwd|pwd|token(?!:\s)|_token|_key|apikey|(?:\bsig|signature|credential)(?==)"
+_NAMED = rf"""(?i)((?:{_NAMES})\\*["']?\s*(?:=|:(?!\s[a-z]+\s[a-z]))\s*)"""
 _SHAPES = [
     (re.compile(pattern, re.DOTALL), replacement)
     for pattern, replacement in (

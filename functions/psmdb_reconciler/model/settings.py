@@ -31,6 +31,8 @@ class Settings(BaseModel):
     pmm_ca_file: str = ""
     pmm_insecure_tls: bool = False
     mongodb_insecure_tls: bool = False
+    refresh_storage_credentials: bool = False
+    restart_sidecars: bool = False
 
     def covers(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces

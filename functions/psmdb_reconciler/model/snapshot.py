@@ -9,18 +9,23 @@ from functools import cached_property
 from typing import Protocol
 
 from psmdb_reconciler.model.annotations import Annotations
-from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.installation import Installation, Operator
 from psmdb_reconciler.model.probes import Answers, Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.state import State, read_state
+from psmdb_reconciler.psmdb.backups import Backup, Restore
 from psmdb_reconciler.psmdb.claims import Use, claims
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
     BACKUP,
     CERTIFICATE,
     CLUSTER,
+    INSTANCE,
+    MANAGED_BY,
     NAMESPACE,
+    OPERATOR,
+    POD,
     PREFIX,
     RESTORE,
     STATEFUL_SET,
@@ -112,6 +117,8 @@ class Snapshot:
     """A person runs fix or recover."""
     diagnose: bool = False
     """A person runs doctor, which passes on what the installed functions recorded."""
+    backup_in_question: str = ""
+    """What doctor --backup names."""
     states: Mapping[str, State] | None = None
     """In place of the annotations, for an installation that may not write them."""
     answers: Answers = field(default_factory=Answers)
@@ -211,6 +218,13 @@ class Snapshot:
         secret = self.secret(secret_name)
         return marked_owner(secret) if secret else ""
 
+    @property
+    def users_secret_manager(self) -> str:
+        """Who, other than the operator, has left a mark on the users Secret; or ""."""
+        users = self.users
+        owner = marked_owner(users) or text(users.labels, MANAGED_BY) if users else ""
+        return "" if owner == OPERATOR else owner
+
     @cached_property
     def stateful_sets(self) -> list[Obj]:
         return [obj for obj in self.source.objects(STATEFUL_SET) if self.cluster.has_workload(obj)]
@@ -234,20 +248,35 @@ class Snapshot:
     def _of_this_cluster(self, kind: Kind) -> list[Obj]:
         return [obj for obj in self.source.objects(kind) if text(obj, "spec", "clusterName") == self.cluster.name]
 
-    @property
-    def restores(self) -> list[Obj]:
-        return self._of_this_cluster(RESTORE)
+    @cached_property
+    def restores(self) -> list[Restore]:
+        return list(map(Restore, self._of_this_cluster(RESTORE)))
+
+    @cached_property
+    def backups(self) -> list[Backup]:
+        return list(map(Backup, self._of_this_cluster(BACKUP)))
 
     @property
     def running_restore(self) -> str:
-        running = (obj for obj in self.restores if text(obj, "status", "state") not in ("ready", "error", "rejected"))
-        return next((f"{RESTORE.name}/{name_of(obj)}" for obj in running), "")
+        return next((restore.ref for restore in self.restores if not restore.ended), "")
 
     @property
     def running_backup(self) -> str:
-        backups = self._of_this_cluster(BACKUP)
-        running = (obj for obj in backups if text(obj, "status", "state") in ("requested", "running"))
-        return next((f"{BACKUP.name}/{name_of(obj)}" for obj in running), "")
+        return next((backup.ref for backup in self.backups if backup.state in ("requested", "running")), "")
+
+    @cached_property
+    def pods(self) -> list[Obj]:
+        return [
+            pod for pod in self.source.objects(POD) if text(pod, "metadata", "labels", INSTANCE) == self.cluster.name
+        ]
+
+    @property
+    def visible_pods(self) -> list[Obj]:
+        """For a check that pods can only reassure."""
+        try:
+            return self.pods
+        except Forbidden:
+            return []
 
     def command(self, *words: str) -> str:
         return shlex.join((*words, *(("--context", self.view.context) if self.view.context else ())))

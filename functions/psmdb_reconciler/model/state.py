@@ -49,6 +49,28 @@ class PodsTrust(Record):
     generations: dict[str, int]
 
 
+class KnownKey(Record):
+    """The encryption key that these volumes were seen with."""
+
+    fingerprint: str
+    since: Time
+    volumes: tuple[str, ...]
+    """The start of each one's uid."""
+    proven: bool
+    """Whether it was there before them, or every mongod has started with it."""
+
+
+class KeyChanges(Record):
+    """When the internal Secret's keys changed."""
+
+    revision: str
+    differing: tuple[str, ...]
+    """The keys that the users Secret had otherwise, at that revision."""
+    seen: dict[str, Time]
+    unexplained: Time
+    """The last write that may have changed any key."""
+
+
 class WriteCount(Record):
     key: str
     count: int
@@ -62,6 +84,11 @@ class Notes(Record):
     expires: AwareDatetime | None = None
     pods_trust: PodsTrust | None = None
     rotated_for: str | None = None
+    encryption_key: KnownKey | None = None
+    certificate_by: str | None = None
+    key_changes: KeyChanges | None = None
+    recovered_after: str | None = None
+    """The uid of the last Restore after which every login worked."""
 
     def updated(self, newer: "Notes") -> "Notes":
         return Notes(**{name: _first(getattr(newer, name), getattr(self, name)) for name in Notes.model_fields})

@@ -9,14 +9,14 @@ from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Finding, Link, one_line
 from psmdb_reconciler.model.health import LinkHealth, Mark, health_of
 from psmdb_reconciler.model.operator_state import operator_message, operator_state
-from psmdb_reconciler.model.proofs import Proof
+from psmdb_reconciler.model.proofs import Proof, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, text
 from psmdb_reconciler.psmdb.pmm import selected_keys
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers import marked_owner
 
-_ONLY_WHERE_USED = (Link.CUSTOM_USERS, Link.OTHER_SECRETS)
+_ONLY_WHERE_USED = (Link.KEYFILE, Link.CUSTOM_USERS, Link.SIDECARS, Link.BACKUPS, Link.RESTORE, Link.OTHER_SECRETS)
 
 
 class ChainLink(NamedTuple):
@@ -53,16 +53,19 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
         Link.INTERNAL: cluster.internal_secret,
         Link.TLS: cluster.ssl_secret,
         Link.KEY: cluster.encryption_key_secret,
+        Link.KEYFILE: cluster.keyfile_secret,
     }
     try:
         if link in secrets:
-            detail = _secret_detail(snapshot, secrets[link])
+            detail = "; ".join((_secret_detail(snapshot, secrets[link]), *_doubts(health)))
             # A Secret that is not here is merely yet to come only where the cluster is live and not running.
             mark = Mark.UNSEEN if mark == Mark.UNUSED and (cluster.ready or not snapshot.source.live) else mark
         elif link == Link.SUPPLIER:
             detail = _supplier_detail(snapshot, health)
         elif link == Link.PMM:
             detail = _pmm_detail(snapshot, health)
+        elif link in (Link.SIDECARS, Link.BACKUPS, Link.RESTORE):
+            detail = _codes(health) or _said(snapshot, link, health)
         elif link == Link.OTHER_SECRETS:
             detail = _codes(health) or ("each has its keys" if mark == Mark.OK else "not all were seen")
         else:
@@ -74,6 +77,18 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
 
 def _codes(health: LinkHealth) -> str:
     return ", ".join(sorted({finding.code.name for finding in health.findings}))
+
+
+def _doubts(health: LinkHealth) -> list[str]:
+    return list(dict.fromkeys(each.detail for each in health.proofs if each.detail and each.verdict != Verdict.PASSED))
+
+
+def _said(snapshot: Snapshot, link: Link, health: LinkHealth) -> str:
+    details = [proof.detail for proof in health.proofs if proof.detail]
+    if any(not proof.detail and proof.verdict != Verdict.PASSED for proof in health.proofs):
+        flag = " (add --login)" if snapshot.source.live and not snapshot.settings.probes else ""
+        details.append(f"{'storage keys' if link == Link.BACKUPS else 'passwords'} were not compared{flag}")
+    return "; ".join(dict.fromkeys(details))
 
 
 def _secret_detail(snapshot: Snapshot, name: str) -> str:

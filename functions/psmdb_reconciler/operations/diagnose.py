@@ -1,23 +1,30 @@
 """Runs the functions' own decisions over clusters, and writes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.check_run import FAILURES
+from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.inputs.manifests import Manifests, ManifestSource
-from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.decision import Check, Decision, Function
 from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown
+from psmdb_reconciler.model.findings import Code, Finding, Link, Status, cluster_status, distinct, unknown
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
+from psmdb_reconciler.operations.leftovers import leftovers
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.backups import Restore
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, SECRET, is_name
+from psmdb_reconciler.restore_guard.restores import restore_will_not_fit
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
 
@@ -27,7 +34,7 @@ class Report:
     context: str | None
     namespace: str
     name: str
-    """Empty for a namespace, or a whole context, that could not be read."""
+    """Empty for what concerns a namespace, or a whole context."""
     findings: list[tuple[str, Finding]]
     chain: list[ChainLink] = field(default_factory=list)
     operator_state: str = ""
@@ -43,33 +50,58 @@ def unreadable(context: str | None, namespace: str, name: str, error: Exception)
     return Report(context, namespace, name, [("secret-wait", unknown(Code.ReadFailed, subject, f"{error}.", advice))])
 
 
-def diagnose_manifests(manifests: Manifests, wanted: str | None, settings: Settings, *, complete: bool) -> list[Report]:
+class Question(NamedTuple):
+    cluster: str | None
+    backup: str = ""
+
+
+def diagnose_manifests(manifests: Manifests, asked: Question, settings: Settings, *, complete: bool) -> list[Report]:
     reports: list[Report] = []
-    for namespace in sorted(manifests.by_kind[CLUSTER]):
+    for namespace in sorted({name for kind in (CLUSTER, RESTORE, SECRET) for name in manifests.by_kind[kind]}):
         source = ManifestSource(manifests, namespace, complete=complete)
-        reports += _reports(NamespaceView(source, manifests, settings, datetime.now(UTC)), wanted, WayToMongoDb())
+        view = NamespaceView(source, manifests, settings, datetime.now(UTC))
+        reports += _reports(view, asked, lambda snapshot: Prober(snapshot, WayToMongoDb()))
+        reports += _restores_alone(view, asked)
     return reports
 
 
-def diagnose_live(live: LiveContext, namespace: str, wanted: str | None) -> list[Report]:
+def diagnose_live(live: LiveContext, namespace: str, asked: Question) -> list[Report]:
     try:
-        return list(_reports(live.view(namespace), wanted, live.way))
+        return list(_reports(live.view(namespace), asked, live.prober))
     except Failure as error:
-        return [unreadable(live.name, namespace, wanted or "", error)]
+        return [unreadable(live.name, namespace, asked.cluster or "", error)]
 
 
-def _reports(view: NamespaceView, wanted: str | None, way: WayToMongoDb) -> Iterator[Report]:
+def _reports(view: NamespaceView, asked: Question, prober_of: Callable[[Snapshot], Prober]) -> Iterator[Report]:
+    namespace = view.source.namespace
     for name, cluster in sorted(view.clusters.items()):
-        if wanted in (None, name):
+        if asked.cluster in (None, name):
+            snapshot = Snapshot(view, cluster, Probing.ALWAYS, diagnose=True, backup_in_question=asked.backup)
             try:
-                yield diagnose(Snapshot(view, cluster, Probing.ALWAYS, diagnose=True), way)
+                yield diagnose(snapshot, prober_of(snapshot))
             except Failure as error:
-                yield unreadable(view.context, cluster.namespace, name, error)
+                yield unreadable(view.context, namespace, name, error)
+    if asked.cluster not in view.clusters:
+        with suppress(Forbidden):
+            if found := [("restore-guard", finding) for finding in leftovers(view, asked.cluster)]:
+                yield Report(view.context, namespace, "", found)
 
 
-def diagnose(snapshot: Snapshot, way: WayToMongoDb) -> Report:
+def _restores_alone(view: NamespaceView, asked: Question) -> Iterator[Report]:
+    """A Restore is often applied by itself, without its cluster's manifest."""
+    namespace, restores = view.source.namespace, map(Restore, view.source.objects(RESTORE))
+    check = Function("restore-guard", (Check(restore_will_not_fit, Link.RESTORE),))
+    for name in sorted({each.cluster for each in restores if not each.ended} - view.clusters.keys()):
+        if is_name(name) and asked.cluster in (None, name):
+            snapshot = Snapshot(view, Cluster({"metadata": {"name": name, "namespace": namespace}}), diagnose=True)
+            absent = unknown(Code.ReadFailed, snapshot.cluster.ref, f"Cluster {name} is not in the input.", "Add it.")
+            findings = (*decide(check, snapshot).findings, absent)
+            yield Report(None, namespace, name, [(check.name, finding) for finding in findings])
+
+
+def diagnose(snapshot: Snapshot, prober: Prober) -> Report:
     cluster = snapshot.cluster
-    with Prober(snapshot, way) as prober:
+    with prober:
         decisions = {function.name: prober.decide(function) for function in load_functions()}
     tagged = [
         (function, _dated(snapshot, function, finding))
@@ -100,7 +132,7 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
     if finding.recorded_at is None:
         return finding
     message = f"{finding.message} Recorded by {function} {age(finding.recorded_at, snapshot.now)}."
-    probes_it = finding.code.name.startswith(("Login", "Pmm")) and not snapshot.settings.probes
+    probes_it = finding.code.name.startswith(("Login", "Pmm", "Storage", "Sidecar")) and not snapshot.settings.probes
     if probes_it:
         return replace(
             finding, message=message, advice="Try it now:", command=snapshot.our_command("doctor", "--login")

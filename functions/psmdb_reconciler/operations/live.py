@@ -26,7 +26,7 @@ class LiveContext:
         return NamespaceView(source, self._installation, self.settings, datetime.now(UTC), self.name)
 
     def prober(self, snapshot: Snapshot) -> Prober:
-        return Prober(snapshot, self.way)
+        return Prober(snapshot, self.way, self.kube)
 
     def all_namespaces(self) -> Sequence[str]:
         try:

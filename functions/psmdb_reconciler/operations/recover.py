@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from psmdb_reconciler.model.actions import WakeOperator
+from psmdb_reconciler.model.actions import SetCustomPassword, WakeOperator, WriteSecret
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.probes import Answers, TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.recover_plan import Recovery
-from psmdb_reconciler.psmdb.objects import dig
 from psmdb_reconciler.psmdb.users import all_logins
+from psmdb_reconciler.restore_guard.recovery import Recovery
 
 
 class Step(NamedTuple):
@@ -26,7 +25,11 @@ def steps_of(recovery: Recovery, live: LiveContext) -> list[Step]:
     # The plan's answers are from before the changes. Only the proof step fills these.
     snapshot = replace(recovery.snapshot, answers=Answers())
     apply = partial(live.executor.apply, snapshot)
-    steps = [Step(f"Keep the old and the new values in Secret {recovery.backup.name}.", partial(_keep, recovery, live))]
+    steps = []
+    if kept := recovery.backup:
+        steps.append(
+            Step(f"Keep the old and the new values in Secret {kept.name}.", partial(_keep, recovery, kept, live))
+        )
     steps += [Step(f"{change.describe()}.", partial(apply, change)) for change in recovery.changes]
     logins = all_logins(snapshot.system_users_in(recovery.users))
     steps.append(Step(f"Prove {logins} on every replica set.", partial(_prove, recovery, live, snapshot)))
@@ -35,11 +38,11 @@ def steps_of(recovery: Recovery, live: LiveContext) -> list[Step]:
     return [*steps, Step("Wake the operator.", partial(apply, WakeOperator()))]
 
 
-def _keep(recovery: Recovery, live: LiveContext) -> None:
-    existing = recovery.snapshot.secret(recovery.backup.name)
+def _keep(recovery: Recovery, kept: WriteSecret, live: LiveContext) -> None:
+    existing = recovery.snapshot.secret(kept.name)
     if existing is None:
-        live.executor.apply(recovery.snapshot, recovery.backup)
-    elif existing.data != recovery.backup.data:
+        live.executor.apply(recovery.snapshot, kept)
+    elif existing.data != kept.data:
         raise GiveUp(f"Secret {existing.name} exists with other values")
 
 
@@ -49,16 +52,7 @@ def _prove(recovery: Recovery, live: LiveContext, snapshot: Snapshot) -> None:
             for user in snapshot.system_users_in(recovery.users):
                 if not ((login := user.login(recovery.users.data)) and prober.accepts(TryLogin(name, login))):
                     raise Unreachable(f"replica set {name} still rejects {user.prefix}")
-
-
-def sidecar_restarts(snapshot: Snapshot) -> list[str]:
-    """As the operator restarts them: the container's first process is ended, and the pod stays."""
-    cluster = snapshot.cluster
-    pods = [pod for replica_set in cluster.replica_sets for pod in cluster.pods(replica_set, arbiter=False)]
-    containers = [(pod, "backup-agent") for pod in pods if cluster.enabled("backup")]
-    if cluster.enabled("pmm"):
-        routers = dig(cluster.spec, "sharding", "mongos", "size") if cluster.enabled("sharding") else 0
-        pods += [f"{cluster.name}-mongos-{index}" for index in range(routers or 0)]
-        containers += [(pod, "pmm-client") for pod in pods]
-    commands = (snapshot.kubectl("exec", pod, "-c", container) for pod, container in containers)
-    return [f"{command} -- /bin/sh -c 'kill 1'" for command in commands if command]
+        for change in recovery.changes:
+            can_be_tried = isinstance(change, SetCustomPassword) and not change.user.restricted
+            if can_be_tried and not prober.accepts(TryLogin(change.replica_set, change.target)):
+                raise Unreachable(f"MongoDB still rejects custom user {change.target.username.decode()}")

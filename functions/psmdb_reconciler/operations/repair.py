@@ -6,12 +6,22 @@ from typing import NamedTuple
 
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.source import LiveSource
-from psmdb_reconciler.model.actions import MintPmmToken, Repair, WakeOperator, WriteSecret
+from psmdb_reconciler.model.actions import (
+    MintPmmToken,
+    ReloadStorage,
+    Repair,
+    RestartSidecars,
+    ResyncBackups,
+    WakeOperator,
+    WriteSecret,
+)
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
 from psmdb_reconciler.model.findings import Finding, distinct
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.operations import storage_cure
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.mint import minting_host, token_write
+from psmdb_reconciler.operations.sidecars import await_restart
 from psmdb_reconciler.psmdb.objects import mapping
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret, encode, revision
@@ -75,12 +85,23 @@ class Repairer:
                 else:
                     self._apply(planned)
             except Unreachable as error:
-                raise GiveUp(f"PMM minted no token: {error}") from None
+                minted = self.minting and not done
+                raise GiveUp(f"PMM minted no token: {error}" if minted else f"{error}; {progress} applied") from None
             except Reread:
                 raise GiveUp(_STALE.format(progress)) from None
             except Failure as error:
                 raise GiveUp(f"{error}; {progress} applied") from None
         self.wake_operator()
+
+    def follow(self, applied: Plan, say: Callable[[str], None]) -> None:
+        """Waits for the steps whose effect is another program's to bring about."""
+        for restart in (each for each in applied.actions if isinstance(each, RestartSidecars)):
+            say("Waiting for the containers to start again.")
+            if late := await_restart(self.look, restart):
+                raise GiveUp(f"{', '.join(late)} did not start again in time; look at the pods")
+        if any(isinstance(each, ReloadStorage | ResyncBackups) for each in applied.actions):
+            say("Waiting for the operator and the agents. This takes about two minutes.")
+            storage_cure.follow(self.live, self.look, say)
 
     def wake_operator(self) -> None:
         self.live.executor.apply(self.look(), WakeOperator())

@@ -14,6 +14,7 @@ from psmdb_reconciler.psmdb.objects import (
     PREFIX,
     Obj,
     controller_of,
+    created_at,
     dig,
     is_name,
     items,
@@ -175,7 +176,7 @@ class Cluster:
 
     @property
     def created_at(self) -> datetime | None:
-        return latest_time([mapping(self.obj, "metadata")], "creationTimestamp")
+        return created_at(self.obj)
 
     def has_initialized(self, replica_set: str) -> bool:
         """The operator notes this once it has made the system users there."""

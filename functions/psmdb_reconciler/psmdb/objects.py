@@ -32,6 +32,7 @@ RESTORE = Kind("PerconaServerMongoDBRestore", "perconaservermongodbrestores", "p
 BACKUP = Kind("PerconaServerMongoDBBackup", "perconaservermongodbbackups", "psmdb.percona.com")
 SECRET = Kind("Secret", "secrets")
 EVENT = Kind("Event", "events")
+POD = Kind("Pod", "pods")
 NAMESPACE = Kind("Namespace", "namespaces")
 VOLUME_CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims")
 STATEFUL_SET = Kind("StatefulSet", "statefulsets", "apps")
@@ -95,6 +96,10 @@ def latest_time(entries: list[Obj], field: str) -> datetime | None:
         except (ValueError, OverflowError):
             continue
     return max(times, default=None)
+
+
+def created_at(obj: Obj) -> datetime | None:
+    return latest_time([mapping(obj, "metadata")], "creationTimestamp")
 
 
 def timestamp(moment: datetime) -> str:

@@ -5,21 +5,31 @@ from dataclasses import dataclass, replace
 
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
 from psmdb_reconciler.psmdb.objects import Obj, is_name, items, mapping, text
+from psmdb_reconciler.psmdb.storage import (
+    AWS_KEYS,
+    AZURE_CONNECTION_STRING,
+    AZURE_KEYS,
+    GCS_KEYS,
+    KMS_KEY_ID,
+    OSS_KEYS,
+    SSE_CUSTOMER_KEY,
+    Storage,
+    storages,
+)
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.psmdb.versions import NEWEST, Feature, Versions
 
 TLS_KEYS = ("ca.crt", "tls.crt", "tls.key")
 PBM_KEYS = ("tls.crt", "tls.key")
-ENCRYPTION_KEY = "encryption-key"
-_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _OCI_KEYS = ("OCI_TENANCY", "OCI_USER", "OCI_FINGERPRINT", "OCI_PRIVATE_KEY")
 _STORAGE_KEYS: dict[str, tuple[tuple[str, ...], ...]] = {
-    "s3": (_AWS_KEYS,),
-    "minio": (_AWS_KEYS,),
-    "azure": (("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT_KEY"),),
-    "gcs": (("GCS_CLIENT_EMAIL", "GCS_PRIVATE_KEY"), _AWS_KEYS),
-    "oss": (("ALIBABA_ACCESS_KEY_ID", "ALIBABA_ACCESS_KEY_SECRET"), _AWS_KEYS),
+    "s3": (AWS_KEYS,),
+    "minio": (AWS_KEYS,),
+    "azure": (AZURE_KEYS,),
+    "gcs": (GCS_KEYS, AWS_KEYS),
+    "oss": (OSS_KEYS, AWS_KEYS),
 }
 
 
@@ -33,7 +43,8 @@ class Reference:
     gate: str = ""
     """The part of the gate that stops the operator from generating it."""
     essential: bool = True
-    """Whether the database itself cannot run without it."""
+    """Whether the database, or the operator, cannot run without it."""
+    needs_keys: bool = True
     from_main_site: bool = False
     """Whether only a copy of the main site's will do."""
     read_by_pods: bool = False
@@ -94,10 +105,9 @@ def _own_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]
     if not (text(named, "vault") and versions.has(Feature.OPTIONAL_ENCRYPTION_KEY)):
         yield Reference(cluster.encryption_key_secret, "secrets.encryptionKey", ((ENCRYPTION_KEY,),), True, "keys")
     copied = joins and cluster.uses_keyfile
-    yield Reference(cluster.keyfile_secret, "secrets.keyFile", (("mongodb-key",),), True, from_main_site=copied)
+    yield Reference(cluster.keyfile_secret, "secrets.keyFile", ((KEYFILE_KEY,),), True, from_main_site=copied)
     yield Reference(text(named, "vault"), "secrets.vault")
     yield Reference(text(named, "ldapSecret"), "secrets.ldapSecret", (("ca.crt",),), essential=False)
-    yield Reference(text(named, "sse"), "secrets.sse", (("KMS_KEY_ID",), ("SSE_CUSTOMER_KEY",)), essential=False)
     if cluster.uses_vault:
         yield Reference(text(spec, "vault", "tlsSecret"), "vault.tlsSecret", (("ca.crt",),))
         token_secret = text(spec, "vault", "syncUsers", "tokenSecret")
@@ -106,34 +116,39 @@ def _own_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]
         key = text(user, "passwordSecretRef", "key") or "password"
         name = text(user, "passwordSecretRef", "name")
         yield Reference(name, f"users[{index}].passwordSecretRef", ((key,),), essential=False)
-    if cluster.enabled("backup"):
-        for name, storage in mapping(spec, "backup", "storages").items():
-            yield from _storage_references(f"backup.storages.{name}", mapping(storage), versions)
+    used = storages(cluster) if cluster.enabled("backup") else []
+    yield from dict.fromkeys(each for storage in used for each in storage_references(cluster, storage, versions))
+    if not any(storage.sse_keys for storage in used):
+        yield Reference(text(named, "sse"), "secrets.sse", ((KMS_KEY_ID,), (SSE_CUSTOMER_KEY,)), essential=False)
     for pull_secret in items(spec, "imagePullSecrets"):
         yield Reference(text(pull_secret, "name"), "imagePullSecrets", essential=False)
 
 
-def _storage_references(field: str, storage: Obj, versions: Versions) -> Iterator[Reference]:
-    if kind := text(storage, "type"):
-        storage = {kind: storage.get(kind)}
-    for provider, key_sets in _STORAGE_KEYS.items():
+def storage_references(cluster: Cluster, storage: Storage, versions: Versions) -> Iterator[Reference]:
+    """The operator reads every storage's Secrets in each pass, and fails on an absent one, from crVersion 1.20."""
+    provider, settings, field = storage.provider, storage.settings, f"{storage.field}.{storage.provider}"
+    stops = versions.has(Feature.STANDING_BACKUP_CONFIG)
+    if key_sets := _STORAGE_KEYS.get(provider):
         if provider == "azure" and versions.has(Feature.AZURE_CONNECTION_STRING):
-            key_sets += (("AZURE_STORAGE_CONNECTION_STRING",),)
-        name = text(storage, provider, "credentialsSecret")
-        yield Reference(name, f"{field}.{provider}.credentialsSecret", key_sets, essential=False)
-    if text(storage, "oci", "credentials", "type") != "okeWorkloadIdentity":
-        name = text(storage, "oci", "credentials", "secretName")
-        yield Reference(name, f"{field}.oci.credentials", (_OCI_KEYS,), essential=False)
-    bundle = mapping(storage, "minio", "caBundle")
-    bundle_key = text(bundle, "key") or "ca.crt"
-    yield Reference(text(bundle, "name"), f"{field}.minio.caBundle", ((bundle_key,),), essential=False)
-    for provider, key in (("oss", "SSE_CUSTOMER_KEY"), ("oci", "OCI_SSE_CUSTOMER_KEY")):
-        encryption = mapping(storage, provider, "serverSideEncryption")
-        unread = provider == "oss" and (
-            text(encryption, "encryptionKeyId") or not text(encryption, "encryptionAlgorithm")
+            key_sets += ((AZURE_CONNECTION_STRING,),)
+        # Without its keys, the S3 client falls back on the pod's IAM role.
+        yield Reference(
+            storage.secret, f"{field}.credentialsSecret", key_sets, essential=stops, needs_keys=provider != "s3"
         )
-        name = "" if unread else text(encryption, "secretName")
-        yield Reference(name, f"{field}.{provider}.serverSideEncryption", ((key,),), essential=False)
+    if storage.sse_keys:
+        yield Reference(text(cluster.spec, "secrets", "sse"), "secrets.sse", (storage.sse_keys,), essential=stops)
+    if provider == "oci" and text(settings, "credentials", "type") != "okeWorkloadIdentity":
+        yield Reference(
+            text(settings, "credentials", "secretName"), f"{field}.credentials", (_OCI_KEYS,), essential=stops
+        )
+    if provider == "minio":
+        bundle = mapping(settings, "caBundle")
+        yield Reference(text(bundle, "name"), f"{field}.caBundle", ((text(bundle, "key") or "ca.crt",),))
+    encryption = mapping(settings, "serverSideEncryption")
+    read_for_oss = text(encryption, "encryptionAlgorithm") and not text(encryption, "encryptionKeyId")
+    if provider == "oci" or (provider == "oss" and read_for_oss):
+        key = "OCI_SSE_CUSTOMER_KEY" if provider == "oci" else SSE_CUSTOMER_KEY
+        yield Reference(text(encryption, "secretName"), f"{field}.serverSideEncryption", ((key,),), essential=stops)
 
 
 def _pod_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from psmdb_reconciler.psmdb.objects import (
     MANAGED_BY,
@@ -12,6 +13,7 @@ from psmdb_reconciler.psmdb.objects import (
     RECONCILER,
     Obj,
     controller_of,
+    created_at,
     dig,
     items,
     latest_time,
@@ -24,6 +26,16 @@ Data = Mapping[str, bytes]
 
 # SOPS, and argocd-vault-plugin's placeholders: the real value arrives later.
 _STAND_IN_VALUE = re.compile(rb"^ENC\[|<path:[^>]+>")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Write(NamedTuple):
+    at: datetime | None
+    """The value has been the same at least since then."""
+    by_operator: bool
+
+    def is_after(self, moment: datetime | None) -> bool:
+        return bool(self.at and moment and self.at > moment)
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,17 @@ class Secret:
     @property
     def written_at(self) -> datetime | None:
         return latest_time(items(self.raw, "metadata", "managedFields"), "time")
+
+    def write_of(self, key: str) -> Write:
+        """Whoever changes a value becomes its only manager. A dump has no managers, and only its labels tell."""
+        entries = items(self.raw, "metadata", "managedFields")
+        fields = ((entry, mapping(entry, "fieldsV1", part)) for entry in entries for part in ("f:data", "f:stringData"))
+        managers = [entry for entry, keys in fields if f"f:{key}" in keys]
+        times = filter(None, (latest_time([entry], "time") for entry in managers))
+        at = min(times, default=self.written_at or created_at(self.raw))
+        if entries:
+            return Write(at, any(entry.get("manager") == OPERATOR for entry in managers))
+        return Write(at, self.made_by_operator and _LAST_APPLIED not in self.annotations)
 
     @property
     def data_managers(self) -> list[str]:

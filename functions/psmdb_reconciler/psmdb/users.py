@@ -20,6 +20,10 @@ class Login:
     password: bytes = field(repr=False)
     database: str = "admin"
 
+    @property
+    def is_text(self) -> bool:
+        return all(value.decode(errors="ignore").encode() == value for value in (self.username, self.password))
+
 
 class SystemUser(NamedTuple):
     prefix: str
@@ -48,22 +52,19 @@ class SystemUser(NamedTuple):
 
 BACKUP = SystemUser("MONGODB_BACKUP", "backup", ("backup", "restore", "readWrite", "clusterMonitor"))
 USER_ADMIN = SystemUser("MONGODB_USER_ADMIN", "userAdmin", ("userAdminAnyDatabase",))
+DATABASE_ADMIN = SystemUser(
+    "MONGODB_DATABASE_ADMIN",
+    "databaseAdmin",
+    ("readWriteAnyDatabase", "readAnyDatabase", "dbAdminAnyDatabase", "restore", "backup", "clusterMonitor"),
+)
+CLUSTER_MONITOR = SystemUser("MONGODB_CLUSTER_MONITOR", "clusterMonitor", ("clusterMonitor",))
+# The restore role, too, may change passwords.
+USER_MANAGERS = (USER_ADMIN, BACKUP, DATABASE_ADMIN)
 # In the operator's order of rotation: userAdmin, who makes the changes, comes last.
 SYSTEM_USERS = (
-    SystemUser(
-        "MONGODB_DATABASE_ADMIN",
-        "databaseAdmin",
-        (
-            "readWriteAnyDatabase",
-            "readAnyDatabase",
-            "dbAdminAnyDatabase",
-            "restore",
-            "backup",
-            "clusterMonitor",
-        ),
-    ),
+    DATABASE_ADMIN,
     SystemUser("MONGODB_CLUSTER_ADMIN", "clusterAdmin", ("clusterAdmin",)),
-    SystemUser("MONGODB_CLUSTER_MONITOR", "clusterMonitor", ("clusterMonitor",)),
+    CLUSTER_MONITOR,
     BACKUP,
     USER_ADMIN,
 )

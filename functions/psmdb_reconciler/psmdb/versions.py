@@ -15,6 +15,12 @@ class Feature(Enum):
 
     SECRET_LABELS = ("crVersion", (1, 17), "labels the Secrets it creates")
     ESCAPED_COPIES = ("crVersion", (1, 19), "adds a URL-escaped copy of each internal key")
+    STANDING_BACKUP_CONFIG = (
+        "crVersion",
+        (1, 20),
+        "configures the backup agents in each pass, and not for each backup",
+    )
+    PHYSICAL_RESTORE_WITH_TLS = ("binary", (1, 21), "restores a physical backup under requireTLS")
     PMM3 = ("binary", (1, 21), "accepts PMM_SERVER_TOKEN")
     HORIZON_NAMES = ("crVersion", (1, 22), "puts split horizons in the certificate")
     CERT_OWNER_FIX = ("binary", (1, 22), "tolerates cert-manager's owner references")

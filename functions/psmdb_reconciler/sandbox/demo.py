@@ -1,4 +1,4 @@
-"""The three failures and their cures. Every result is read back from the API server."""
+"""The three failures and their cures, and a lost key. Every result is read back from the API server."""
 
 import sys
 import time
@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from psmdb_reconciler.gate.policy import Gate, label_for
+from psmdb_reconciler.gate.policy import PROTECT_KEYS, Gate, label_for
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.errors import Forbidden, GiveUp
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.state import State, read_state
-from psmdb_reconciler.psmdb.objects import PREFIX, STATEFUL_SET, items, text
+from psmdb_reconciler.psmdb.objects import NAMESPACE, PREFIX, SECRET, STATEFUL_SET, items, text
 from psmdb_reconciler.psmdb.pmm import API_KEY
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import USER_ADMIN, random_users
@@ -41,7 +42,7 @@ class Demo:
     def play(self) -> None:
         self._plane.install_gate(Gate())
         with self._reconciler():
-            for scene in (self._late_secret, self._pmm, self._tls):
+            for scene in (self._late_secret, self._pmm, self._tls, self._lost_key):
                 scene()
 
     def _reconciler(self) -> AbstractContextManager[object]:
@@ -58,10 +59,11 @@ class Demo:
         ]
         return running([*command, "--kubeconfig", str(self._plane.kubeconfig)], self._plane.directory / "run.log")
 
-    def _report(self, tenant: Tenant, function: str, status: str) -> None:
+    def _report(self, tenant: Tenant, function: str, status: str, cause: Code | None = None) -> None:
         def look() -> State | None:
             state = read_state(tenant.cluster(), function)
-            return state if state and state.status == status else None
+            named = state and (cause is None or any(each.code == cause.name for each in state.findings))
+            return state if state and named and state.status == status else None
 
         causes = [f"{each.code}: {each.message}" for each in _seen(look).findings if each.severity == "error"]
         self._say("State", "\n".join([f"{function} is {status}.", *causes]))
@@ -134,6 +136,33 @@ class Demo:
         ssl: Secret = _seen(lambda: tenant.secret("mdb-ssl"))
         names = pki.names_of(pki.load_certificates(ssl.data["tls.crt"])[0])
         self._say("Result", f"mdb-ssl has {len(names)} names, and StatefulSet mdb-rs0 exists.")
+
+    def _lost_key(self) -> None:
+        self._say("", "4. The encryption key is deleted beside its data")
+        tenant, name = Tenant(self._plane.kube, "encrypted"), "mdb-mongodb-encryption-key"
+        self._operator.reconcile(tenant.create_cluster())
+        tenant.add_volume_claim()
+        tenant.set_state("ready")
+        original: Secret = _seen(lambda: tenant.secret(name))
+        _seen(lambda: (state := read_state(tenant.cluster(), "restore-guard")) and state.encryption_key)
+        tenant.kube.delete(SECRET, tenant.name, name)
+        self._operator.reconcile(tenant.cluster())
+        _seen(lambda: (key := tenant.secret(name)) and key.data != original.data)
+        self._say("Failure", f"The operator made a new key, and reports the cluster as {tenant.cluster().state}.")
+        self._report(tenant, "restore-guard", "Blocked", Code.EncryptionKeyReplaced)
+        tenant.put_secret(name, original.data)
+        self._say("Cure", f"The original is put back, and the namespace is labelled {PROTECT_KEYS}=true.")
+        self._report(tenant, "restore-guard", "Ready")
+        tenant.kube.patch(NAMESPACE, None, tenant.name, {"metadata": {"labels": {PROTECT_KEYS: "true"}}})
+
+        def refusal() -> str:
+            try:
+                tenant.kube.request("DELETE", f"{tenant.kube.path(SECRET, tenant.name, name)}?dryRun=All")
+            except Forbidden as error:
+                return str(error)
+            return ""
+
+        self._say("Result", f"A delete is now refused: {_seen(refusal)}")
 
     def _opt_in(self, tenant: Tenant) -> None:
         self._say("Cure", f"The cluster is annotated {PREFIX}mode=auto.")

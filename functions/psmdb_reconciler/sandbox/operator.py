@@ -12,6 +12,7 @@ from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.our_ca import entries, pair
 from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.objects import (
     CERTIFICATE,
     CLUSTER,
@@ -26,7 +27,7 @@ from psmdb_reconciler.psmdb.objects import (
     text,
 )
 from psmdb_reconciler.psmdb.pmm import selected_keys
-from psmdb_reconciler.psmdb.references import ENCRYPTION_KEY, needs_pbm_certificate
+from psmdb_reconciler.psmdb.references import needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode
 from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.users import internal_data, random_users

@@ -2,7 +2,7 @@
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, PREFIX, SECRET, Obj
+from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, PREFIX, SECRET, VOLUME_CLAIM, Obj
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode
 
 VOLUME = {"persistentVolumeClaim": {"resources": {"requests": {"storage": "1Gi"}}}}
@@ -41,6 +41,10 @@ class Tenant:
     def set_state(self, state: str, name: str = "mdb", message: str = "") -> None:
         status = {"state": state, "message": message or None, "ready": 0, "size": 3}
         self.kube.patch(CLUSTER, self.name, name, {"status": status}, "status")
+
+    def add_volume_claim(self, name: str = "mongod-data-mdb-rs0-0") -> None:
+        spec = VOLUME["persistentVolumeClaim"] | {"accessModes": ["ReadWriteOnce"]}
+        self.kube.create(VOLUME_CLAIM, self.name, {"metadata": {"name": name}, "spec": spec})
 
     def secret(self, name: str) -> Secret | None:
         obj = self.kube.get(SECRET, self.name, name)

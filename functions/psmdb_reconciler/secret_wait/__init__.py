@@ -2,7 +2,7 @@
 
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.secret_wait import arrival, generate, setup, sites, store, supply, users_secret
+from psmdb_reconciler.secret_wait import arrival, generate, races, setup, sites, store, supply, users_secret
 
 FUNCTION = Function(
     "secret-wait",
@@ -19,12 +19,15 @@ FUNCTION = Function(
         Check(users_secret.users_secret_shared, Link.USERS),
         Check(users_secret.users_secret_is_internal, Link.USERS),
         Check(users_secret.users_value_invalid, Link.USERS),
+        Check(users_secret.custom_password_invalid, Link.CUSTOM_USERS),
         Check(users_secret.search_user_not_supplied, Link.USERS, lambda snapshot: snapshot.cluster.enabled("search")),
         Check(users_secret.users_secret_generated_or_deleted, Link.USERS),
         Check(setup.annotation_invalid),
         Check(setup.replica_set_name_invalid),
         Check(setup.operator_version_untested),
         Check(setup.gate_missing),
+        Check(races.supplier_races_operator, optional=True),
+        Check(races.named_certificate_absent, Link.TLS, lambda snapshot: snapshot.cluster.tls_enabled, optional=True),
         Check(generate.users_not_generated, Link.USERS, lambda snapshot: "users" in snapshot.asked.generate),
         Check(generate.key_not_generated, Link.KEY, lambda snapshot: "keys" in snapshot.asked.generate),
         Check(store.store_differs, Link.SUPPLIER, lambda snapshot: snapshot.asked.users_source, probe="store"),

@@ -12,6 +12,7 @@ from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes
+from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.objects import OPERATOR
 from psmdb_reconciler.psmdb.references import Reference, invalid_references, references
 from psmdb_reconciler.psmdb.secret import Secret
@@ -65,7 +66,8 @@ def _check(snapshot: Snapshot, concerns: Callable[[Reference], bool]) -> Outcome
             # The operator makes its Secrets before the pods, so one that is absent now is not coming.
             reference = replace(reference, generated=False)
         found = list(_present(snapshot, reference, secret) if secret else _absent(snapshot, reference))
-        yield from (reference_graded(reference, finding) for finding in found)
+        graded = replace(reference, essential=False) if secret and not reference.needs_keys else reference
+        yield from (reference_graded(graded, finding) for finding in found)
         if reference.generated and not reference.gate and not found:
             continue
         if secret and not found:
@@ -111,6 +113,8 @@ def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
             message += " Unless it exists first, the operator generates it."
         grade = blocked if snapshot.source.complete else info
         advice = COPY_FROM_MAIN_SITE if reference.from_main_site else "Add it, or the object that supplies it."
+        if reference.gate == "keys" and _has_encrypted_data(snapshot):
+            advice = "Add the original: no other key opens the volumes."
         yield grade(Code.SecretMissing, ref, message, advice)
         return
 
@@ -125,12 +129,22 @@ def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
             message += " Meanwhile the database is not reconciled, and a teardown would skip the ordered shutdown."
         if snapshot.internal and not supplier:
             advice = f"Put the original back. Secret {cluster.internal_secret} still holds the values in use."
+    elif reference.gate == "keys" and _has_encrypted_data(snapshot):
+        advice = "Restart nothing. Put the original back: no other key opens the volumes."
     elif reference.from_main_site and not promise:
         advice = COPY_FROM_MAIN_SITE
     elif held and not promise:
         key, value = ("tls-issuer", "builtin") if reference.gate == "tls" else ("generate", reference.gate)
         advice, command = f"{advice} Or have it made:", snapshot.annotate(key, value)
     yield awaited(Code.SecretMissing, ref, message, advice, command)
+
+
+def _has_encrypted_data(snapshot: Snapshot) -> bool:
+    """Where the volumes cannot be seen, they are taken to exist."""
+    try:
+        return bool(encrypted_volumes(snapshot))
+    except Forbidden:
+        return True
 
 
 def _present(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterator[Finding]:

@@ -61,7 +61,7 @@ def _check_gate(snapshot: Snapshot) -> Outcomes:
         supplier = None if users else snapshot.supplier(cluster.users_secret)
         if supplier and not snapshot.gate_holds("users", cluster.users_secret):
             message = f"{supplier.ref} races the operator, and the input does not show the namespace gated."
-            yield _not_gated(snapshot, info, message)
+            yield not_gated(snapshot, info, message)
         return
     grade = warning if users is None or marked_owner(users) else info
     if not state.supported:
@@ -78,11 +78,11 @@ def _check_gate(snapshot: Snapshot) -> Outcomes:
         fix = f"Add to the gate's flags: --operator-service-account {account}"
         yield warning(Code.GateMissesOperator, _POLICY, message, fix)
     if state.supported and "users" not in snapshot.parts_gated:
-        yield _not_gated(snapshot, grade, f"Namespace {cluster.namespace} is not gated.")
+        yield not_gated(snapshot, grade, f"Namespace {cluster.namespace} is not gated.")
 
 
-def _not_gated(snapshot: Snapshot, grade: Grade, message: str) -> Finding:
-    namespace, label = snapshot.cluster.namespace, label_for("users")
+def not_gated(snapshot: Snapshot, grade: Grade, message: str, part: str = "users") -> Finding:
+    namespace, label = snapshot.cluster.namespace, label_for(part)
     ref = f"Namespace/{namespace}"
     command = snapshot.command("kubectl", "label", "--overwrite", "namespace", namespace, f"{label}=true")
     patch = yaml_patch(ref, {"metadata": {"labels": {label: "true"}}})

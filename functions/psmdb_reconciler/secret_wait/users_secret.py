@@ -6,10 +6,10 @@ from psmdb_reconciler.model.patches import supplier_patch, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use, internal_secret_of
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import MANAGED_BY
+from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, duplicate_usernames, value_faults
+from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, duplicate_usernames, text_fault, value_faults
 from psmdb_reconciler.suppliers import marked_owner
 
 
@@ -26,6 +26,14 @@ def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     if users.immutable:
         fix = "Recreate it with the same values, without immutable, before changing any password."
         yield warning(Code.ImmutableUsersSecret, users.ref, f"Secret {users.name} is immutable.", fix)
+
+
+def custom_password_invalid(snapshot: Snapshot) -> Outcomes:
+    for user in custom_users(snapshot.cluster):
+        secret = snapshot.secret(user.secret)
+        if secret and user.key in secret.readable and (fault := text_fault(secret.data[user.key])):
+            fix = "Correct the value at its source; it is never trimmed for you."
+            yield blocked(Code.SecretValueInvalid, secret.ref, f"{user.key} {fault}.", fix)
 
 
 def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
@@ -67,7 +75,7 @@ def users_secret_generated_or_deleted(snapshot: Snapshot) -> Outcomes:
         return
     if users.made_by_operator and not marked_owner(users) and not snapshot.cluster.uses_vault:
         yield _generated(snapshot, users)
-    elif snapshot.cluster.deletes_secrets and (owner := marked_owner(users) or users.labels.get(MANAGED_BY)):
+    elif snapshot.cluster.deletes_secrets and (owner := snapshot.users_secret_manager):
         gated = snapshot.gate_holds("users", users.name)
         yield (info if gated else warning)(
             Code.SecretDeletedWithCluster,

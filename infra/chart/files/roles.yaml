@@ -19,7 +19,8 @@ secret-wait:
     - &claims {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-    - apiGroups: [psmdb.percona.com]
+    - &backups
+      apiGroups: [psmdb.percona.com]
       resources: [perconaservermongodbbackups, perconaservermongodbrestores]
       verbs: [list]
   write:
@@ -53,11 +54,27 @@ tls:
     - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [create, patch]}
 
+restore-guard:
+  read:
+    - *suppliers
+    - *statefulsets
+    - *claims
+    - *backups
+    - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
+    - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+    - {apiGroups: [""], resources: [pods], verbs: [list]}
+  write:
+    - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
+  # Each only with the value of that name under restoreGuard.
+  asked:
+    refreshStorageCredentials: {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs/status], verbs: [patch]}
+    restartSidecars: {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+
 # Knative's ApiServerSource insists on get.
 forwarder:
   read:
     - apiGroups: [psmdb.percona.com]
-      resources: [perconaservermongodbs, perconaservermongodbrestores]
+      resources: [perconaservermongodbs, perconaservermongodbbackups, perconaservermongodbrestores]
       verbs: &watching [get, list, watch]
     - {apiGroups: [""], resources: [secrets], verbs: *watching}
     - {apiGroups: [apps], resources: [statefulsets], verbs: *watching}

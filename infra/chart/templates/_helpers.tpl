@@ -4,7 +4,7 @@
 {{- end }}
 
 {{- define "reconciler.functions" -}}
-secret-wait internal-sync pmm-enable tls
+secret-wait internal-sync pmm-enable tls restore-guard
 {{- end }}
 
 {{/* Joined by commas; empty for every namespace. */}}
@@ -41,7 +41,9 @@ labels:
   "VAULT_AUTH_MOUNT" .Values.vault.authMount
   "PMM_CA_FILE" (ternary "/etc/pmm/ca.crt" "" (ne .Values.pmm.caConfigMap ""))
   "PMM_INSECURE_TLS" .Values.pmm.insecureTls
-  "MONGODB_INSECURE_TLS" .Values.mongodb.insecureTls }}
+  "MONGODB_INSECURE_TLS" .Values.mongodb.insecureTls
+  "REFRESH_STORAGE_CREDENTIALS" (.Values.restoreGuard).refreshStorageCredentials
+  "RESTART_SIDECARS" (.Values.restoreGuard).restartSidecars }}
 {{- if eq .Values.transport "eventbridge" }}{{ $settings = pick $settings "NAMESPACE" }}{{ end }}
 {{- range $name, $value := $settings }}
 {{- if $value }}

@@ -42,7 +42,7 @@ spec:
 
 {{- $sources := dict "core" (list
   "psmdb.percona.com/v1/PerconaServerMongoDB" "psmdb.percona.com/v1/PerconaServerMongoDBRestore"
-  "v1/Secret" "apps/v1/StatefulSet") }}
+  "psmdb.percona.com/v1/PerconaServerMongoDBBackup" "v1/Secret" "apps/v1/StatefulSet") }}
 {{- /* A kind that is not installed would stop its source's adapter, so each optional one has its own. */}}
 {{- range list
   "cert-manager.io/v1/Certificate"

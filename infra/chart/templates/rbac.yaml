@@ -53,6 +53,9 @@ subjects: [{{ toJson .subject }}]
   {{- range ternary (list "shared" $part) (list $part) (has $part $functions) }}
     {{- $role := get $roles . }}
     {{- $rules = concat $rules $role.read (ternary list ($role.write | default list) $.Values.readOnly) }}
+    {{- range $value, $rule := $role.asked }}
+      {{- if and (get ($.Values.restoreGuard | default dict) $value) (not $.Values.readOnly) }}{{ $rules = append $rules $rule }}{{ end }}
+    {{- end }}
   {{- end }}
   {{- range include "reconciler.namespaces" $ | splitList "," }}
     {{- include "reconciler.grant" (dict "name" (print $prefix "." $part) "namespace" . "rules" $rules "subject" $subject) }}
@@ -65,3 +68,7 @@ subjects: [{{ toJson .subject }}]
   "resourceNames" (list "psmdb-reconciler-gate")
   "verbs" (list "get") }}
 {{- include "reconciler.grant" (dict "name" (print $prefix ".gate") "namespace" "" "rules" (list $readsGate) "subject" (get $subjects "secret-wait")) }}
+{{- if ne $transport "embedded" }}
+  {{- $grant := dict "name" (print $prefix ".restore-guard-gate") "namespace" "" "rules" (list $readsGate) }}
+  {{- include "reconciler.grant" (set $grant "subject" (get $subjects "restore-guard")) }}
+{{- end }}

@@ -1,7 +1,7 @@
 """A real S3 server, SeaweedFS, on the node's address."""
 
 import os
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
@@ -12,25 +12,40 @@ from tests.support.node.network import NODE_ADDRESS
 
 BUCKET, URL = "backups", f"http://{NODE_ADDRESS}:8333"
 KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret"}
-# It would leave sockets in /tmp.
-_OWN_TMP = ["unshare", "--mount", "sh", "-c", 'mount --no-mtab -t tmpfs none /tmp && exec "$@"', "sh"]
+STORAGE = {"bucket": BUCKET, "region": "us-east-1", "endpointUrl": URL, "credentialsSecret": "s3"}
+BACKUPS = {
+    "enabled": True,
+    "image": "percona/percona-backup-mongodb",
+    "storages": {"s3": {"type": "s3", "s3": STORAGE}},
+}
 
 
-@contextmanager
-def s3_server(logs):
-    """Yields a client. The bucket exists and takes writes."""
-    key, secret = KEYS.values()
-    command = [*_OWN_TMP, program("weed"), "server", "-dir=/tmp", f"-ip={NODE_ADDRESS}", "-s3"]
-    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32"]
-    client = boto3.client("s3", "us-east-1", endpoint_url=URL, aws_access_key_id=key, aws_secret_access_key=secret)
+class S3Server(ExitStack):
+    """The bucket exists and takes writes."""
 
-    def takes_a_write():
+    def __init__(self, rig):
+        super().__init__()
+        self._log, self._data = rig.node.logs / "s3.log", rig.directory / "s3"
+        self._data.mkdir()
+        self.accept_only(KEYS)
+
+    def accept_only(self, keys):
+        """It reads its keys only when it starts."""
+        self.close()
+        self.secret_data = {name: value.encode() for name, value in keys.items()}
+        # It would leave sockets in the machine's /tmp.
+        command = ["unshare", "--mount", "sh", "-c", 'mount --no-mtab --bind "$0" /tmp && exec "$@"', str(self._data)]
+        command += [program("weed"), "server", "-dir=/tmp", f"-ip={NODE_ADDRESS}", "-s3"]
+        command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32"]
+        key, secret = keys.values()
+        self.client = boto3.client(
+            "s3", "us-east-1", endpoint_url=URL, aws_access_key_id=key, aws_secret_access_key=secret
+        )
+        self.enter_context(running(command, self._log, os.environ | keys)).wait_until(self._takes_a_write)
+
+    def _takes_a_write(self):
         with suppress(BotoCoreError, ClientError):
-            if not client.list_buckets()["Buckets"]:
-                client.create_bucket(Bucket=BUCKET)
-            return client.put_object(Bucket=BUCKET, Key="probe", Body=b"probe")
+            if not self.client.list_buckets()["Buckets"]:
+                self.client.create_bucket(Bucket=BUCKET)
+            return self.client.put_object(Bucket=BUCKET, Key="probe", Body=b"probe")
         return None
-
-    with running(command, logs / "s3.log", os.environ | KEYS) as process:
-        process.wait_until(takes_a_write)
-        yield client

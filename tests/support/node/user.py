@@ -10,18 +10,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pymongo import MongoClient
+from pymongo.errors import OperationFailure
 
-from psmdb_reconciler.psmdb.objects import OPERATOR, PREFIX, name_of, text
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES as FUNCTIONS
+from psmdb_reconciler.psmdb.objects import BACKUP, OPERATOR, PREFIX, RESTORE, mapping, name_of, text
 from psmdb_reconciler.psmdb.secret import encode
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS, random_users
+from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, random_users
 from psmdb_reconciler.sandbox.processes import running
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.tenant import VOLUME, Tenant
 from tests.support.node.node import POD
 from tests.support.node.rig import OPERATOR_NAMESPACE
 
-DATABASE_ADMIN = SYSTEM_USERS[0]
-FUNCTIONS = ("secret-wait", "internal-sync", "pmm-enable", "tls")
 SMALL = {"unsafeFlags": {"replsetSize": True, "mongosSize": True}}
 
 
@@ -107,7 +107,7 @@ class UserNamespace(Tenant):
         return "\n".join([*lines, *(f"{name}: {pod['status']}" for name, pod in self.pods().items())])
 
     def all_ready(self):
-        """The operator says so, and so do the four functions."""
+        """The operator says so, and so do all functions."""
         return self.cluster().ready and all(self.state(function).get("status") == "Ready" for function in FUNCTIONS)
 
     def host(self, name):
@@ -128,3 +128,32 @@ class UserNamespace(Tenant):
     def takes_a_write(self, logins, host="mdb-rs0"):
         with self.client(logins, host=host) as client:
             return client.shop.orders.find_one(client.shop.orders.insert_one({}).inserted_id) is not None
+
+    def accepted(self, logins, candidates=SYSTEM_USERS):
+        """The users whose login works, by the driver alone."""
+        working = []
+        for user in candidates:
+            try:
+                with self.client(logins, user) as client:
+                    client.admin.command("ping")
+                working.append(user)
+            except OperationFailure as error:
+                assert error.code == 18  # noqa: PT017
+        return tuple(working)
+
+    def _run_to_the_end(self, kind, name, spec, expected):
+        self.kube.create(kind, self.name, {"metadata": {"name": name}, "spec": {"clusterName": "mdb", **spec}})
+
+        def ended():
+            status = mapping(self.kube.get(kind, self.name, name), "status")
+            return status.get("state") in ("ready", "error") and status
+
+        status = self.wait(ended)
+        assert status["state"] == expected, status
+        return status
+
+    def back_up(self, name, expected="ready"):
+        return self._run_to_the_end(BACKUP, name, {"storageName": "s3"}, expected)
+
+    def restore(self, name, **spec):
+        return self._run_to_the_end(RESTORE, name, spec, "ready")

@@ -2,21 +2,33 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.actions import Repair, SetLogin, WriteSecret
+from psmdb_reconciler.model.actions import (
+    Nudge,
+    Repair,
+    SetCustomPassword,
+    SetLogin,
+    SetLogins,
+    SetPassword,
+    WriteSecret,
+)
 from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.guards import generation, internal_secret, ownership, recovery, users_secret
+from psmdb_reconciler.model.guards import generation, internal_secret, nudges, ownership, recovery, users_secret
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 
 
-def refusal(snapshot: Snapshot, action: Repair | SetLogin) -> Finding | None:
+def refusal(snapshot: Snapshot, action: Repair | SetPassword) -> Finding | None:
     """The first reason not to make this write. The guards after it do not run, and read nothing."""
     return next(_refusals(snapshot, action), None)
 
 
-def _refusals(snapshot: Snapshot, action: Repair | SetLogin) -> Iterator[Finding]:
-    if isinstance(action, SetLogin):
-        yield from recovery.refusals(snapshot, action)
+def _refusals(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
+    if isinstance(action, SetLogin | SetCustomPassword | SetLogins):
+        for change in action.changes if isinstance(action, SetLogins) else [action]:
+            yield from recovery.refusals(snapshot, change)
+        return
+    if isinstance(action, Nudge):
+        yield from nudges.refusals(snapshot, action)
         return
     if not isinstance(action, WriteSecret) or action.use in (Use.TLS, Use.OUR_CA, Use.PBM):
         # Only the tls function should pay for loading cryptography.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cryptography import x509
 
 from psmdb_reconciler.model import our_ca, pki
-from psmdb_reconciler.model.actions import Repair, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, warning
 from psmdb_reconciler.model.guards import other_sites, ownership
 from psmdb_reconciler.model.sites import CA_IS_ELSEWHERE, COPY_FROM_MAIN_SITE, written_here
@@ -41,7 +41,7 @@ def rotation_waits(ssl: Secret, reason: str) -> Finding:
     return pending(Code.CaRotationInProgress, ssl.ref, f"The CA is being rotated: {reason}.", advice)
 
 
-def refusals(snapshot: Snapshot, action: Repair) -> Iterator[Finding]:
+def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
     if shared := ownership.shared_tls_secret(snapshot):
         yield shared
     ssl = snapshot.secret(snapshot.cluster.ssl_secret)

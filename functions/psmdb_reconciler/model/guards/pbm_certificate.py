@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from psmdb_reconciler.model import our_ca, pki
-from psmdb_reconciler.model.actions import Repair, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.guards import certificates, ownership
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -14,7 +14,7 @@ from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_na
 _SUPPLY_IT = "Supply it yourself, or name another Secret in secrets.sslPBM."
 
 
-def refusals(snapshot: Snapshot, action: Repair) -> Iterator[Finding]:
+def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
     if shared := ownership.shared_tls_secret(snapshot):
         yield shared
     targeting = snapshot.certificate_for(snapshot.cluster.pbm_secret)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.actions import SetLogin
+from psmdb_reconciler.model.actions import SetLogin, SetPassword
 from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.secret import Data, Secret
@@ -29,10 +29,15 @@ def obstacles(snapshot: Snapshot) -> Iterator[str]:
         )
 
 
-def refusals(snapshot: Snapshot, change: SetLogin) -> Iterator[Finding]:
+def refusals(snapshot: Snapshot, change: SetPassword) -> Iterator[Finding]:
     reasons = list(obstacles(snapshot))
-    kept = snapshot.secret(change.kept_in)
-    if kept is None or change.user.login(targets_in(kept)) != change.target:
-        reasons.append(f"Secret {change.kept_in} does not hold the new login of {change.user.prefix}")
+    if not (snapshot.repair or snapshot.asked.after_restore):
+        reasons.append("nobody asked for it")
+    if isinstance(change, SetLogin):
+        kept = snapshot.secret(change.kept_in)
+        if kept is None or change.user.login(targets_in(kept)) != change.target:
+            reasons.append(f"Secret {change.kept_in} does not hold the new login of {change.user.prefix}")
+    elif (secret := snapshot.secret(change.user.secret)) is None or change.user.login(secret) != change.target:
+        reasons.append(f"Secret {change.user.secret} does not hold the new password of {change.user.name}")
     for reason in reasons:
         yield pending(Code.WriteDeferred, snapshot.cluster.ref, f"No login was set: {reason}.")

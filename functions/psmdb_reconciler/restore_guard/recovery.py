@@ -1,39 +1,41 @@
-"""Which logins must change on which replica set, and who may change them. Nothing is written here."""
+"""Which logins must change on which replica set, for recover and for after-restore alike. Nothing is written here."""
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
-from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.model.actions import SetLogin, WriteSecret
+from psmdb_reconciler.model.actions import SetCustomPassword, SetLogin, WriteSecret
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.guards import ownership
-from psmdb_reconciler.model.guards.recovery import TARGET_PREFIX, obstacles, targets_in
-from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.guards.recovery import TARGET_PREFIX, obstacles
+from psmdb_reconciler.model.probes import FindUser, TryLogin
 from psmdb_reconciler.model.proofs import basis_of
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, name_of, text
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import (
     ESCAPED_SUFFIX,
     USER_ADMIN,
+    USER_MANAGERS,
     Login,
     changed_mongodb_keys,
     internal_data,
     is_mongodb_key,
     unusable_because,
 )
-
-BACKUP_OF = "psmdb-reconciler/recovery-of"
+from psmdb_reconciler.restore_guard.routes import BACKUP_OF, Ask, route_into
 
 
 @dataclass(frozen=True)
 class Recovery:
     snapshot: Snapshot
     users: Secret
-    backup: WriteSecret
-    changes: list[SetLogin]
+    backup: WriteSecret | None
+    """None where no system user's login changes."""
+    changes: list[SetCustomPassword | SetLogin]
     record: WriteSecret | None
 
     @property
@@ -41,28 +43,48 @@ class Recovery:
         return self.snapshot.cluster.uid, basis_of(self.users, self.snapshot.internal), self.changes
 
 
-def plan_recovery(snapshot: Snapshot, prober: Prober, from_secret: str | None, member_certificate: bool) -> Recovery:
+def plan_recovery(
+    snapshot: Snapshot, ask: Ask, from_secret: str | None = None, member_certificate: bool = False
+) -> Recovery:
+    """Raises GiveUp with the reason, or Unreachable for a replica set that does not answer."""
     users = _target_secret(snapshot)
-    if from_secret and USER_ADMIN.login(given.data if (given := snapshot.secret(from_secret)) else {}) is None:
+    given = secret.data if from_secret and (secret := snapshot.secret(from_secret)) else {}
+    if from_secret and not any(user.login(given) for user in USER_MANAGERS):
         raise GiveUp(f"Secret {from_secret} is absent, or lacks {USER_ADMIN.user_key} or {USER_ADMIN.password_key}")
     # Named for the versions that it copies, so that a second run finds it and a later one cannot replace it.
     suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
-    backup_name, changes = f"{snapshot.cluster.name}-recovery-{suffix}", []
+    backup_name, home = f"{snapshot.cluster.name}-recovery-{suffix}", home_of_custom_users(snapshot.cluster)
+    logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
+    system: list[SetLogin] = []
+    custom: list[SetCustomPassword] = []
     for name in (each.name for each in snapshot.cluster.replica_sets):
+        route = cache(partial(route_into, snapshot, ask, name, from_secret, member_certificate))
         try:
-            logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
-            if wrong := {user: login for user, login in logins.items() if not prober.accepts(TryLogin(name, login))}:
-                acting, authority = _authority(snapshot, prober, name, from_secret, member_certificate)
-                changes += [
-                    SetLogin(name, user, login, acting, authority, backup_name) for user, login in wrong.items()
-                ]
+            wrong = {user: login for user, login in logins.items() if not ask(TryLogin(name, login))}
+            system += [SetLogin(name, user, login, *route(), backup_name) for user, login in wrong.items()]
+            for user, login in _custom_logins(snapshot, users) if home and name == home.name else ():
+                # One that may log in only from certain addresses cannot be tried, and is set along with the others.
+                reverted = bool(wrong) if user.restricted else not ask(TryLogin(name, login))
+                # The operator makes a user that the backup lacked, with its roles.
+                if reverted and ask(FindUser(name, route().login, user.name, user.database)):
+                    custom.append(SetCustomPassword(name, user, login, *route()))
         except Unreachable as error:
-            hint = f"--host {name}=HOST:PORT names its address"
-            raise GiveUp(f"replica set {name} cannot be reached: {error} ({hint})") from None
+            raise Unreachable(f"replica set {name} cannot be reached: {error}") from None
     # The login that makes the changes must go on working until they are all made.
-    changes.sort(key=lambda c: (c.acting is not None and c.acting.username == c.target.username, c.user == USER_ADMIN))
-    backup = _backup(snapshot, users, backup_name, changes)
-    return Recovery(snapshot, users, backup, changes, _record(snapshot, users, backup_name))
+    system.sort(key=lambda c: (c.acting is not None and c.acting.username == c.target.username, c.user == USER_ADMIN))
+    record = _record(snapshot, users, backup_name)
+    backup = _backup(snapshot, users, backup_name, system) if system or record else None
+    return Recovery(snapshot, users, backup, [*custom, *system], record)
+
+
+def _custom_logins(snapshot: Snapshot, users: Secret) -> Iterator[tuple[CustomUser, Login]]:
+    # The operator skips a custom user who has a system user's name.
+    secrets = filter(None, (users, snapshot.internal))
+    reserved = {secret.data.get(user.user_key) for secret in secrets for user in snapshot.system_users}
+    for user in custom_users(snapshot.cluster):
+        secret = snapshot.secret(user.secret)
+        if secret and (login := user.login(secret)) and login.username not in reserved and login.is_text:
+            yield user, login
 
 
 def _target_secret(snapshot: Snapshot) -> Secret:
@@ -82,38 +104,6 @@ def _target_secret(snapshot: Snapshot) -> Secret:
         for finding in ownership.refusals(snapshot, internal.name, Use.INTERNAL, ()):
             raise GiveUp(f"{finding.message} {finding.advice}")
     return users
-
-
-def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[str, Data]]:
-    cluster = snapshot.cluster
-    for name in (cluster.internal_secret, cluster.users_secret, from_secret):
-        if name and (secret := snapshot.secret(name)):
-            yield name, secret.data
-    # An earlier run may have been cut off, and the users Secret changed since.
-    for obj in snapshot.source.objects(SECRET):
-        ours = text(obj, "metadata", "annotations", BACKUP_OF) == cluster.name
-        if ours and (backup := snapshot.secret(name_of(obj))):
-            yield backup.name, backup.data
-            yield backup.name, targets_in(backup)
-
-
-def _authority(
-    snapshot: Snapshot, prober: Prober, replica_set: str, from_secret: str | None, member_certificate: bool
-) -> tuple[Login | None, str]:
-    for name, data in _candidates(snapshot, from_secret):
-        if (login := USER_ADMIN.login(data)) and prober.accepts(TryLogin(replica_set, login)):
-            return login, f"the userAdmin of Secret {name}"
-    if not member_certificate:
-        raise GiveUp(
-            f"replica set {replica_set} accepts no userAdmin login that was found."
-            " Name a Secret that has it with --from-secret, or use --with-member-certificate"
-        )
-    if not prober.accepts(TryLogin(replica_set, None)):
-        raise GiveUp(
-            f"replica set {replica_set} does not accept the member certificate;"
-            " its members may use a keyfile. See docs/runbook.md"
-        )
-    return None, "a member, by certificate"
 
 
 def _goal_keys(snapshot: Snapshot, users: Secret) -> list[str]:

@@ -1,0 +1,54 @@
+"""The two commands that are run in a sidecar, through the API server."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from urllib.parse import urlencode
+
+from kubernetes.stream import ws_client
+from websocket import ABNF, WebSocketBadStatusException, WebSocketException
+
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.psmdb.objects import POD
+from psmdb_reconciler.psmdb.pods import Container
+
+_SECONDS = 10
+_MAX_BYTES = 65536
+_OUTPUT, _STATUS = b"\x01", b"\x03"
+
+
+def _run(kube: Kube, namespace: str, container: Container, script: str) -> tuple[bytes, bool]:
+    """The output, and whether the script succeeded."""
+    query = [("container", container.name), ("stdout", "true"), *(("command", w) for w in ("/bin/sh", "-c", script))]
+    host = kube.configuration.host.replace("http", "ws", 1)
+    url = f"{host}{kube.path(POD, namespace, container.pod)}/exec?{urlencode(query)}"
+    channels: dict[bytes, bytes] = defaultdict(bytes)
+    deadline = time.monotonic() + _SECONDS
+    try:
+        connection = ws_client.create_websocket(kube.configuration, url, kube.authorization())  # type: ignore[no-untyped-call]
+        with closing(connection):
+            connection.settimeout(_SECONDS)
+            while not channels[_STATUS] and (frame := connection.recv_data())[0] != ABNF.OPCODE_CLOSE:
+                channels[frame[1][:1]] += frame[1][1:]
+                if time.monotonic() > deadline or sum(map(len, channels.values())) > _MAX_BYTES:
+                    raise Unreachable(f"{container.ref} did not finish a command")
+        return channels[_OUTPUT], json.loads(channels[_STATUS])["status"] == "Success"
+    except WebSocketBadStatusException as error:
+        raise Unreachable(f"the API server answered {error.status_code} to an exec in {container.ref}") from None
+    except (WebSocketException, OSError, ValueError, KeyError):
+        raise Unreachable(f"an exec in {container.ref} was cut off") from None
+
+
+def read_variables(kube: Kube, namespace: str, container: Container, names: Sequence[str]) -> list[bytes]:
+    output, succeeded = _run(kube, namespace, container, r"printf '%s\0' " + " ".join(f'"${name}"' for name in names))
+    if not succeeded or output.count(b"\0") != len(names):
+        raise Unreachable(f"{container.ref} did not show its variables")
+    return output.split(b"\0")[:-1]
+
+
+def restart(kube: Kube, namespace: str, container: Container) -> None:
+    """As the operator does it. The shell may end with the container, so only the pod's status tells the result."""
+    _run(kube, namespace, container, "kill 1")

@@ -1,0 +1,62 @@
+"""Which sidecars a recovery leaves with an old password, and waiting for restarted ones."""
+
+import time
+from collections.abc import Callable, Collection
+
+from psmdb_reconciler.model.actions import RestartSidecars
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.psmdb.objects import dig
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT
+from psmdb_reconciler.restore_guard.sidecars import KEYS_READ, holds_old_values, question_for, restart_of, sidecars_of
+
+_PATIENCE_SECONDS = 90
+
+
+def _reading(changed_keys: Collection[str]) -> set[str]:
+    return {name for name, keys in KEYS_READ.items() if not set(keys).isdisjoint(changed_keys)}
+
+
+def needed_restart(live: LiveContext, snapshot: Snapshot, changed_keys: Collection[str]) -> RestartSidecars | None:
+    """Each container is asked. One that does not answer is stale if its keys have just changed."""
+    stale = []
+    with live.prober(snapshot) as prober:
+        for sidecar in sidecars_of(snapshot):
+            question = question_for(sidecar)
+            prober.answer([question] if question else [])
+            values = snapshot.answers.get(question) if question else None
+            if values is None or isinstance(values, Unreachable):
+                stale += [sidecar] if sidecar.container.name in _reading(changed_keys) else []
+            elif holds_old_values(snapshot, sidecar, values):
+                stale.append(sidecar)
+    return restart_of(snapshot, stale) if stale else None
+
+
+def expected_sidecars(snapshot: Snapshot, changed_keys: Collection[str]) -> list[tuple[str, str]]:
+    """By the spec, where the pods cannot be seen."""
+    cluster = snapshot.cluster
+    pods = [pod for replica_set in cluster.replica_sets for pod in cluster.pods(replica_set, arbiter=False)]
+    containers = [(pod, BACKUP_AGENT) for pod in pods if cluster.enabled("backup")]
+    if cluster.enabled("pmm"):
+        routers = dig(cluster.spec, "sharding", "mongos", "size") if cluster.enabled("sharding") else 0
+        pods += [f"{cluster.name}-mongos-{index}" for index in range(routers or 0)]
+        containers += [(pod, PMM_CLIENT) for pod in pods]
+    return [(pod, name) for pod, name in containers if name in _reading(changed_keys)]
+
+
+def restart_commands(snapshot: Snapshot, containers: list[tuple[str, str]]) -> list[str]:
+    """As the operator restarts them: the container's first process is ended, and the pod stays."""
+    commands = (snapshot.kubectl("exec", pod, "-c", container) for pod, container in containers)
+    return [f"{command} -- /bin/sh -c 'kill 1'" for command in commands if command]
+
+
+def await_restart(look: Callable[[], Snapshot], restart: RestartSidecars) -> list[str]:
+    """Returns those that have not started again in time."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        started = {each.container.ref: each.container.started_at for each in sidecars_of(look())}
+        late = [each.ref for each in restart.containers if started.get(each.ref, each.started_at) == each.started_at]
+        if not late or time.monotonic() > deadline:
+            return late
+        time.sleep(1)

@@ -1,0 +1,54 @@
+"""The running containers of a cluster's pods, and the Secret keys that each read when it started."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from psmdb_reconciler.psmdb.objects import Obj, dig, is_name, items, latest_time, mapping, name_of, text
+
+BACKUP_AGENT = "backup-agent"
+PMM_CLIENT = "pmm-client"
+
+
+@dataclass(frozen=True)
+class Container:
+    """One run of a container. A restart makes another."""
+
+    pod: str
+    name: str
+    pod_uid: str
+    started_at: datetime
+    ready: bool
+
+    @property
+    def ref(self) -> str:
+        return f"{self.pod}/{self.name}"
+
+
+def running(pod: Obj, name: str) -> Container | None:
+    status = next((each for each in items(pod, "status", "containerStatuses") if each.get("name") == name), {})
+    started_at = latest_time([mapping(status, "state", "running")], "startedAt")
+    if started_at is None or dig(pod, "metadata", "deletionTimestamp") or not is_name(name_of(pod)):
+        return None
+    return Container(name_of(pod), name, text(pod, "metadata", "uid"), started_at, status.get("ready") is True)
+
+
+def spec_of(pod: Obj, name: str) -> Obj:
+    return next((each for each in items(pod, "spec", "containers") if each.get("name") == name), {})
+
+
+def variables_from(pod: Obj, container: str, secret_name: str) -> dict[str, str]:
+    """The Secret's key for each variable that a shell can name."""
+    selectors = {
+        text(entry, "name"): mapping(entry, "valueFrom", "secretKeyRef")
+        for entry in items(spec_of(pod, container), "env")
+    }
+    return {
+        variable: text(selector, "key")
+        for variable, selector in selectors.items()
+        if selector.get("name") == secret_name and re.fullmatch(r"[A-Za-z_]\w*", variable, re.ASCII)
+    }
+
+
+def mounts(pod: Obj, secret_name: str) -> bool:
+    return any(text(volume, "secret", "secretName") == secret_name for volume in items(pod, "spec", "volumes"))

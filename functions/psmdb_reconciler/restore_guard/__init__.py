@@ -1,0 +1,82 @@
+"""Keeps a key, a backup or a restore from costing data or logins."""
+
+from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
+from psmdb_reconciler.restore_guard import (
+    after_restore,
+    backups,
+    encryption_key,
+    history,
+    keeping,
+    member_secrets,
+    protection,
+    restores,
+    sidecars,
+    storage_credentials,
+    storage_values,
+)
+
+
+def _encrypts(snapshot: Snapshot) -> bool:
+    return bool(encrypted_replica_sets(snapshot.cluster))
+
+
+def _uses_keyfile(snapshot: Snapshot) -> bool:
+    return snapshot.cluster.uses_keyfile
+
+
+def _backs_up(snapshot: Snapshot) -> bool:
+    return snapshot.cluster.enabled("backup")
+
+
+def _has_sidecars(snapshot: Snapshot) -> bool:
+    return _backs_up(snapshot) or snapshot.cluster.enabled("pmm")
+
+
+FUNCTION = Function(
+    "restore-guard",
+    (
+        # First, since the liveness probe leaves it about 90 seconds.
+        Check(after_restore.logins_not_recovered, Link.RESTORE, lambda snapshot: snapshot.asked.after_restore),
+        Check(keeping.credentials_not_kept, Link.BACKUPS, lambda snapshot: snapshot.asked.keep_credentials),
+        Check(encryption_key.encryption_key_invalid, Link.KEY, _encrypts),
+        Check(encryption_key.encryption_key_changed, Link.KEY, _encrypts, optional=True),
+        Check(protection.encryption_key_unprotected, None, _encrypts, optional=True),
+        Check(protection.secret_deleted_with_cluster, None, lambda s: s.cluster.deletes_secrets, optional=True),
+        Check(
+            protection.teardown_held,
+            Link.KEY,
+            lambda s: s.cluster.deletes_secrets and s.cluster.terminating,
+            optional=True,
+        ),
+        Check(member_secrets.keyfile_invalid, Link.KEYFILE, _uses_keyfile),
+        Check(member_secrets.keyfile_changed, Link.KEYFILE, _uses_keyfile, optional=True),
+        Check(member_secrets.certificate_lost, Link.TLS, lambda snapshot: snapshot.cluster.tls_enabled, optional=True),
+        Check(history.changes_not_noted, None, lambda s: _has_sidecars(s) or s.asked.keep_credentials),
+        Check(storage_values.storage_value_invalid, Link.BACKUPS, _backs_up),
+        Check(backups.backup_failed, Link.BACKUPS, _backs_up, optional=True),
+        Check(backups.backups_predate_passwords, Link.BACKUPS, _backs_up, optional=True),
+        Check(backups.physical_backups_unusable, Link.BACKUPS, _backs_up),
+        Check(
+            storage_credentials.storage_credential_stale,
+            Link.BACKUPS,
+            storage_credentials.agents_keep_a_copy,
+            probe="login",
+            optional=True,
+            probes_in_fix=True,
+        ),
+        Check(sidecars.sidecar_older_than_password, Link.SIDECARS, _has_sidecars, optional=True),
+        Check(
+            sidecars.sidecar_holds_old_password,
+            Link.SIDECARS,
+            lambda snapshot: _has_sidecars(snapshot) and sidecars.any_in_doubt(snapshot),
+            probe="login",
+            optional=True,
+            probes_in_fix=True,
+        ),
+        Check(restores.restore_will_not_fit, Link.RESTORE, optional=True),
+        Check(restores.backup_will_not_fit, Link.RESTORE, lambda snapshot: snapshot.backup_in_question),
+    ),
+)

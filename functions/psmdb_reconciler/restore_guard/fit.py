@@ -1,0 +1,97 @@
+"""Whether a backup's passwords and keys are the ones that the cluster has now."""
+
+from typing import NamedTuple
+
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.backups import Backup
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
+from psmdb_reconciler.psmdb.objects import text, timestamp
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
+from psmdb_reconciler.psmdb.users import BACKUP, CORE_KEYS
+from psmdb_reconciler.restore_guard.encryption_key import standing_of
+from psmdb_reconciler.restore_guard.history import perhaps_changed_at, surely_changed_at
+from psmdb_reconciler.restore_guard.kept import kept_for
+
+
+class Misfit(NamedTuple):
+    message: str
+    has_evidence: bool = True
+    """Otherwise nothing is known of the backup."""
+    found_in: str = ""
+    """A Secret that holds what the backup needs."""
+
+
+def login_keys(snapshot: Snapshot) -> list[str]:
+    return [key for user in snapshot.system_users for key in user.keys]
+
+
+def _kept(snapshot: Snapshot, backup: Backup | None, destination: str, key: str) -> list[Secret]:
+    secrets = map(snapshot.secret, kept_for(snapshot, backup, destination))
+    return [secret for secret in secrets if secret and key in secret.data]
+
+
+def _source_of(snapshot: Snapshot, backup: Backup | None) -> Snapshot | None:
+    """The cluster that the backup was taken from, if it is in this namespace."""
+    if backup is None or backup.cluster not in snapshot.view.clusters:
+        return None
+    own = backup.cluster == snapshot.cluster.name
+    return snapshot if own else Snapshot(snapshot.view, snapshot.view.clusters[backup.cluster])
+
+
+def _title(backup: Backup | None) -> str:
+    return f"backup {backup.name}" if backup else "the backup"
+
+
+def passwords_misfit(snapshot: Snapshot, backup: Backup | None, physical: bool, destination: str = "") -> Misfit | None:
+    # A logical restore leaves the backup user as it is.
+    keys = [key for key in login_keys(snapshot) if physical or key not in BACKUP.keys]
+    holders, source = _kept(snapshot, backup, destination, CORE_KEYS[0]), _source_of(snapshot, backup)
+    if not holders and backup and source and source.internal and (changed := perhaps_changed_at(source, keys)):
+        if changed <= backup.taken_at:
+            holders = [source.internal]
+        else:
+            surely = surely_changed_at(source, keys)
+            what = "changed" if surely and surely > backup.taken_at else "were last written"
+            when = f"at {timestamp(changed)}, after backup {backup.name} was taken"
+            return Misfit(f"The passwords of {backup.cluster} {what} {when}.")
+    if not holders or (current := snapshot.internal or snapshot.users) is None:
+        return Misfit(f"The passwords in {_title(backup)} are not known here, and must be the cluster's.", False)
+    for holder in holders:
+        if any(key in holder.data and holder.data[key] != current.data.get(key) for key in keys):
+            message = f"The passwords in {_title(backup)}, which Secret {holder.name} holds, are not the cluster's."
+            return Misfit(message, found_in=holder.name)
+    return None
+
+
+def key_misfit(snapshot: Snapshot, backup: Backup | None, destination: str = "") -> Misfit | None:
+    """For a physical backup."""
+    holders, source = _kept(snapshot, backup, destination, ENCRYPTION_KEY), _source_of(snapshot, backup)
+    if not holders and not encrypted_replica_sets((source or snapshot).cluster):
+        return None
+    if not holders and backup and source and (key := source.secret(source.cluster.encryption_key_secret)):
+        fault, known = standing_of(source)
+        since = known.since if known else key.write_of(ENCRYPTION_KEY).at
+        if fault or (since and since > backup.taken_at):
+            certain = bool(fault) or key.write_of(ENCRYPTION_KEY).by_operator
+            return Misfit(f"The key in Secret {key.name} was written after backup {backup.name} was taken.", certain)
+        holders = [key] if since and ENCRYPTION_KEY in key.readable else []
+    if not holders:
+        return Misfit(
+            f"Only the encryption key of its source cluster opens {_title(backup)}, which is physical.", False
+        )
+    name = snapshot.cluster.encryption_key_secret
+    current = key_bytes(own.data.get(ENCRYPTION_KEY, b"")) if (own := snapshot.secret(name)) else None
+    if current and current == key_bytes(holders[0].data[ENCRYPTION_KEY]):
+        return None
+    message = f"Only the key in Secret {holders[0].name} opens {_title(backup)}, and Secret {name} does not hold it."
+    return Misfit(message, found_in=holders[0].name)
+
+
+def customer_key_misfit(snapshot: Snapshot, backup: Backup | None, destination: str = "") -> Misfit | None:
+    sse = snapshot.secret(text(snapshot.cluster.spec, "secrets", "sse"))
+    for holder in _kept(snapshot, backup, destination, SSE_CUSTOMER_KEY)[:1]:
+        if sse is None or sse.data.get(SSE_CUSTOMER_KEY) != holder.data[SSE_CUSTOMER_KEY]:
+            message = f"Only the {SSE_CUSTOMER_KEY} in Secret {holder.name} opens {_title(backup)}."
+            return Misfit(f"{message} secrets.sse does not hold it.", found_in=holder.name)
+    return None

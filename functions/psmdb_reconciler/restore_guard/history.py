@@ -1,0 +1,53 @@
+"""When each login in the internal Secret last changed. It rests on what was seen, since no hash may be kept."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import KeyChanges, Notes
+from psmdb_reconciler.psmdb.pmm import PMM_KEYS
+from psmdb_reconciler.psmdb.secret import revision
+from psmdb_reconciler.psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
+
+_FOLLOWED = (*CORE_KEYS, *SEARCH.keys, *PMM_KEYS)
+
+
+def notes_of(snapshot: Snapshot) -> Notes:
+    return snapshot.recorded("restore-guard") or Notes()
+
+
+def changes_not_noted(snapshot: Snapshot) -> Outcomes:
+    yield Notes(key_changes=_changes(snapshot))
+
+
+def _changes(snapshot: Snapshot) -> KeyChanges | None:
+    """The keys in which the two Secrets differ are the ones that the next write of the internal Secret changes."""
+    users, internal, earlier = snapshot.users, snapshot.internal, notes_of(snapshot).key_changes
+    if internal is None or (written := internal.written_at or internal.write_of("").at) is None:
+        return earlier
+    supplied = users.readable if users else {}
+    differing = tuple(key for key in _FOLLOWED if key in supplied and supplied[key] != internal.data.get(key))
+    seen, unexplained = (earlier.seen, earlier.unexplained) if earlier else ({}, written)
+    if earlier and earlier.revision != revision(internal):
+        if settled := [key for key in earlier.differing if key not in differing]:
+            seen = seen | {key: internal.write_of(key).at or written for key in settled}
+        else:
+            unexplained = written
+    return KeyChanges(revision=revision(internal), differing=differing, seen=seen, unexplained=unexplained)
+
+
+def surely_changed_at(snapshot: Snapshot, keys: Iterable[str]) -> datetime | None:
+    changes = _changes(snapshot)
+    times = (changes.seen.get(key.removesuffix(ESCAPED_SUFFIX)) for key in keys if changes)
+    return max(filter(None, times), default=None)
+
+
+def perhaps_changed_at(snapshot: Snapshot, keys: Iterable[str]) -> datetime | None:
+    """These keys have had their values at least since then."""
+    changes, internal, keys = _changes(snapshot), snapshot.internal, list(keys)
+    if changes is None or internal is None:
+        return None
+    writes = (internal.write_of(key).at or changes.unexplained for key in keys if key in internal.data)
+    times = [min(at, changes.unexplained) for at in writes]
+    return max(filter(None, (*times, surely_changed_at(snapshot, keys))), default=None)

@@ -1,0 +1,26 @@
+"""The Secrets in which a backup's passwords and keys are kept. docs/restore.md describes them."""
+
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.backups import Backup
+from psmdb_reconciler.psmdb.objects import PREFIX, SECRET, Obj, items, mapping, name_of, text
+
+# A label, whose value is the cluster's name.
+KEPT_FOR = PREFIX + "kept-for"
+DESTINATION = PREFIX + "backup-destination"
+
+
+def all_kept(snapshot: Snapshot) -> list[Obj]:
+    """Their metadata, newest first."""
+    kept = (obj for obj in snapshot.source.objects(SECRET) if KEPT_FOR in mapping(obj, "metadata", "labels"))
+    return sorted(kept, key=lambda obj: (text(obj, "metadata", "creationTimestamp"), name_of(obj)), reverse=True)
+
+
+def kept_for(snapshot: Snapshot, backup: Backup | None, destination: str = "") -> list[str]:
+    """The destination finds one that was brought from another Kubernetes cluster."""
+    uid, destination = (backup.uid, backup.destination) if backup else ("", destination)
+    return [
+        name_of(obj)
+        for obj in all_kept(snapshot)
+        if (uid and any(owner.get("uid") == uid for owner in items(obj, "metadata", "ownerReferences")))
+        or (destination and text(obj, "metadata", "annotations", DESTINATION) == destination)
+    ]

@@ -1,0 +1,160 @@
+"""Backup agents and PMM clients that run with an old password. Each reads its own only when it starts."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from psmdb_reconciler.model.actions import RestartSidecars
+from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
+from psmdb_reconciler.model.probes import AgentRecords, ReadVariables
+from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.pmm import PMM_KEYS
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT, Container, running, variables_from
+from psmdb_reconciler.psmdb.secret import revision
+from psmdb_reconciler.psmdb.users import BACKUP, CLUSTER_MONITOR
+from psmdb_reconciler.restore_guard.history import perhaps_changed_at, surely_changed_at
+from psmdb_reconciler.restore_guard.storage_credentials import agents_request
+
+KEYS_READ = {BACKUP_AGENT: BACKUP.keys, PMM_CLIENT: (*CLUSTER_MONITOR.keys, *PMM_KEYS)}
+# Until a container that the operator has ended shows as restarted, and its agent has had time to report.
+_SETTLING = timedelta(seconds=45)
+_LOOK_AGAIN = timedelta(seconds=20)
+_NAMED = 6
+
+
+class Sidecar(NamedTuple):
+    container: Container
+    variables: dict[str, str]
+    """The internal Secret's key for each."""
+
+
+def sidecars_of(snapshot: Snapshot) -> Iterator[Sidecar]:
+    for pod in snapshot.pods:
+        for name in KEYS_READ:
+            if container := running(pod, name):
+                yield Sidecar(container, variables_from(pod, name, snapshot.cluster.internal_secret))
+
+
+def _sorted_by_age(snapshot: Snapshot) -> tuple[list[Sidecar], list[Sidecar]]:
+    """Those that started before a change that was seen, and those that a write may have left behind."""
+    stale, in_doubt = [], []
+    times = {
+        name: (surely_changed_at(snapshot, keys), perhaps_changed_at(snapshot, keys))
+        for name, keys in KEYS_READ.items()
+    }
+    for sidecar in sidecars_of(snapshot):
+        started, (surely, perhaps) = sidecar.container.started_at, times[sidecar.container.name]
+        if surely and started < surely:
+            stale.append(sidecar)
+        elif perhaps and started <= perhaps:
+            in_doubt.append(sidecar)
+    return stale, in_doubt
+
+
+def _settles_at(snapshot: Snapshot) -> CallAt | None:
+    written = snapshot.internal and snapshot.internal.written_at
+    recent = written and timedelta(0) <= snapshot.now - written < _SETTLING and not snapshot.repair
+    return CallAt(written + _SETTLING) if written and recent else None
+
+
+def any_in_doubt(snapshot: Snapshot) -> bool:
+    return bool(_sorted_by_age(snapshot)[1]) and not _settles_at(snapshot)
+
+
+def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
+    stale, in_doubt = _sorted_by_age(snapshot)
+    if (stale or in_doubt) and (settles := _settles_at(snapshot)):
+        yield from (untried("the internal Secret has only just been written"), settles)
+    elif stale:
+        yield from _stale(snapshot, stale)
+    elif in_doubt:
+        state = snapshot.recorded("restore-guard")
+        asked = "login" in snapshot.settings.probes or snapshot.repair
+        if not asked and not (snapshot.diagnose and state and state.proof_of("sidecar_holds_old_password")):
+            yield from _perhaps_stale(snapshot, in_doubt)
+    elif any(sidecars_of(snapshot)) and snapshot.internal:
+        yield Result(Verdict.PASSED, "each started after its password was written")
+
+
+def sidecar_holds_old_password(snapshot: Snapshot) -> Outcomes:
+    in_doubt = _sorted_by_age(snapshot)[1]
+    newest = max(each.container.started_at for each in in_doubt)
+    basis = f"{basis_of(snapshot.internal)} {len(in_doubt)} {newest.timestamp():.0f}"
+    yield Probe(basis, lambda: _ask(snapshot, in_doubt), "each holds the current password")
+
+
+def question_for(sidecar: Sidecar) -> ReadVariables | None:
+    return ReadVariables(sidecar.container, tuple(sidecar.variables)) if sidecar.variables else None
+
+
+def holds_old_values(snapshot: Snapshot, sidecar: Sidecar, values: Sequence[bytes]) -> bool:
+    held = snapshot.internal.data if snapshot.internal else {}
+    return list(values) != [held.get(key, b"") for key in sidecar.variables.values()]
+
+
+def _ask(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Outcomes:
+    """A container's own variables settle it. Without the right to read those, an agent's heartbeat may."""
+    may_exec = snapshot.repair or snapshot.diagnose or snapshot.settings.restart_sidecars
+    stale, unknown = [], []
+    for sidecar in in_doubt:
+        question = question_for(sidecar) if may_exec else None
+        values = snapshot.answers.get(question) if question else Unreachable()
+        if question and values is None:
+            yield question
+        elif values is None or isinstance(values, Unreachable):
+            unknown.append(sidecar)
+        elif holds_old_values(snapshot, sidecar, values):
+            stale.append(sidecar)
+    agents = [each for each in unknown if each.container.name == BACKUP_AGENT]
+    if agents and (request := agents_request(snapshot)):
+        if (records := snapshot.answers.get(request)) is None:
+            yield request
+        elif not isinstance(records, Unreachable):
+            silent, just_in_time = _by_heartbeat(snapshot, records, agents)
+            stale, unknown = stale + silent, [each for each in unknown if each not in silent + just_in_time]
+    if stale:
+        yield from _stale(snapshot, stale)
+    elif unknown:
+        yield from _perhaps_stale(snapshot, unknown)
+
+
+def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sidecar]) -> tuple[list[Sidecar], ...]:
+    """One that started before the change keeps reporting over its old connections, so that proves nothing."""
+    reporting = {agent.host.partition(".")[0] for agent in records.agents}
+    known_by_pod = reporting <= {each.container.pod for each in sidecars_of(snapshot)}
+    changed = perhaps_changed_at(snapshot, BACKUP.keys)
+    silent = [each for each in agents if known_by_pod and each.container.pod not in reporting and records.storages]
+    return silent, [each for each in agents if each.container.pod in reporting and each.container.started_at == changed]
+
+
+def _names(sidecars: Sequence[Sidecar]) -> str:
+    refs = sorted(each.container.ref for each in sidecars)
+    return ", ".join(refs[:_NAMED]) + (f" and {len(refs) - _NAMED} more" if refs[_NAMED:] else "")
+
+
+def restart_of(snapshot: Snapshot, sidecars: Sequence[Sidecar]) -> RestartSidecars:
+    rests_on = ((snapshot.cluster.internal_secret, revision(snapshot.internal)),)
+    return RestartSidecars(rests_on, "they run with an old password", tuple(each.container for each in sidecars))
+
+
+def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
+    message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {_names(sidecars)}."
+    advice = "Restart those containers alone:"
+    yield blocked(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, snapshot.our_command("fix"))
+    # Pods are not watched.
+    yield CallAt(snapshot.now + _LOOK_AGAIN)
+    if snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars):
+        yield restart_of(snapshot, sidecars)
+
+
+def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Finding | Result]:
+    yield untried("some started before the internal Secret was last written")
+    written = {name: perhaps_changed_at(snapshot, keys) for name, keys in KEYS_READ.items()}
+    if older := [each for each in sidecars if each.container.started_at != written[each.container.name]]:
+        name = snapshot.cluster.internal_secret
+        message = f"These started before {name} was last written, and may hold an old password: {_names(older)}."
+        advice = "This compares each container's own values, and offers to restart those that differ:"
+        yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, snapshot.our_command("fix"))

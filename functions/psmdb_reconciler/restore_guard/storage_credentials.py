@@ -1,0 +1,173 @@
+"""Whether the backup agents, which keep their own copy in MongoDB, hold the storage keys that the Secrets do."""
+
+from datetime import timedelta
+
+from psmdb_reconciler.model.actions import Nudge, ReloadStorage, ResyncBackups
+from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code, awaited, blocked, pending
+from psmdb_reconciler.model.probes import AgentRecords, ReadAgents
+from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
+from psmdb_reconciler.model.redaction import quote
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.custom_users import home_of_custom_users
+from psmdb_reconciler.psmdb.objects import Obj, mapping, text
+from psmdb_reconciler.psmdb.secret import Secret, revision
+from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
+from psmdb_reconciler.psmdb.users import BACKUP
+from psmdb_reconciler.psmdb.versions import Feature
+from psmdb_reconciler.restore_guard.storage_values import value_faults
+
+# Some operators do pass a changed key on, in their next pass.
+_OPERATORS_TURN = timedelta(seconds=30)
+# An agent tries its storage once a minute, and until then repeats its last result.
+_AGENTS_TURN = timedelta(seconds=75)
+_LOOK_AGAIN = timedelta(seconds=10)
+
+
+def agents_keep_a_copy(snapshot: Snapshot) -> bool:
+    """Before crVersion 1.20 the operator writes the key anew for each backup."""
+    cluster = snapshot.cluster
+    configured = cluster.enabled("backup") and snapshot.versions.has(Feature.STANDING_BACKUP_CONFIG)
+    return configured and not cluster.unmanaged and any(storage.secret for storage in storages(cluster))
+
+
+def agents_request(snapshot: Snapshot) -> ReadAgents | None:
+    """None where there is nobody to ask. The agents keep their records where the custom users are."""
+    cluster, internal = snapshot.cluster, snapshot.internal
+    home, login = home_of_custom_users(cluster), BACKUP.login(internal.data if internal else {})
+    begun = text(cluster.obj, "status", "backupVersion") or text(cluster.obj, "status", "backupConfigHash")
+    # fix asks without --login, and so only where the operator says that agents run.
+    if not (home and login and (begun or "login" in snapshot.settings.probes)) or cluster.paused:
+        return None
+    return ReadAgents(home.name, login) if snapshot.data_evidence and not snapshot.running_restore else None
+
+
+def storage_credential_stale(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    secrets = [(storage, snapshot.secret(storage.secret)) for storage in storages(cluster) if storage.secret]
+    present = [(storage, secret) for storage, secret in secrets if secret]
+    if len(present) < len(secrets) or (request := agents_request(snapshot)) is None:
+        yield untried("the agents' storage keys were not compared")
+        return
+    basis = [str(cluster.generation), cluster.state, basis_of(snapshot.internal, *(secret for _, secret in present))]
+    basis += [basis_of(snapshot.secret(text(cluster.spec, "secrets", "sse")))]
+    # A fault is looked at again in each pass, since its cure shows only in MongoDB.
+    earlier = (state := snapshot.recorded("restore-guard")) and state.proof_of("storage_credential_stale")
+    unsettled = bool(earlier and earlier.verdict != Verdict.PASSED)
+    yield Probe(
+        " ".join(basis)[:1000],
+        lambda: _compare(snapshot, request, present),
+        "the agents hold the storage keys",
+        poll=not cluster.ready,
+        always=unsettled,
+    )
+
+
+def _differs(store: Obj, secret: Secret) -> bool:
+    provider = text(store, "type")
+    copied = copied_keys(provider, secret.data).items()
+    return any(
+        text(store, provider, *path).encode(errors="replace") != secret.data.get(key, b"") for key, path in copied
+    )
+
+
+def _place(store: Obj) -> tuple[str, str]:
+    return place_of(mapping(store, text(store, "type")))
+
+
+def _compare(snapshot: Snapshot, request: ReadAgents, secrets: list[tuple[Storage, Secret]]) -> Outcomes:
+    records = snapshot.answers.get(request)
+    if records is None:
+        yield request
+        return
+    if isinstance(records, Unreachable):
+        # internal-sync reports a replica set that does not answer, and a login that fails.
+        yield Result(Verdict.UNREACHED, f"the agents' storage keys were not compared: {records}")
+        return
+    stale, in_backups = [], []
+    for storage, secret in secrets:
+        held = records.storages.get("" if storage.main else storage.name, {})
+        if _place(held) != storage.place or not copied_keys(text(held, "type"), secret.data):
+            yield untried(f"the agents' key for storage {storage.name} was not compared")
+        elif _differs(held, secret):
+            stale.append((storage, secret))
+        elif any(_place(store) == storage.place and _differs(store, secret) for store in records.backup_stores):
+            in_backups.append((storage, secret))
+    failing = next((agent for agent in records.agents if agent.storage_error), None)
+    if stale:
+        yield from _stale_in_agents(snapshot, records, stale, secrets)
+    elif failing and "" in records.storages:
+        message = f"A backup agent cannot use the main storage: {quote(snapshot, failing.storage_error)}"
+        yield awaited(Code.StorageUnusable, snapshot.cluster.ref, message, "Correct the key or the storage's settings.")
+    elif in_backups:
+        yield from _stale_in_backups(snapshot, records, in_backups, secrets)
+
+
+Pairs = list[tuple[Storage, Secret]]
+
+
+def _stale_in_agents(snapshot: Snapshot, records: AgentRecords, stale: Pairs, secrets: Pairs) -> Outcomes:
+    storage, secret = stale[0]
+    message = f"The backup agents hold another key for storage {storage.name} than Secret {secret.name} does."
+    due = (secret.written_at or snapshot.now) + _OPERATORS_TURN
+    if secret.written_at and snapshot.now < due <= snapshot.now + _OPERATORS_TURN and not snapshot.repair:
+        yield from (
+            pending(Code.StorageCredentialStale, secret.ref, message, "Wait."),
+            CallAt(snapshot.now + _LOOK_AGAIN),
+        )
+    elif not text(snapshot.cluster.obj, "status", "backupConfigHash"):
+        advice = "The operator is about to write it. If this stays, read its log."
+        yield from (
+            awaited(Code.StorageCredentialStale, secret.ref, message, advice),
+            CallAt(snapshot.now + _LOOK_AGAIN),
+        )
+    else:
+        cure = ReloadStorage(_rests_on(secrets), "the agents hold an old storage key; older backups are then resynced")
+        yield from _with_cure(snapshot, records, secret, message, cure, secrets)
+
+
+def _stale_in_backups(snapshot: Snapshot, records: AgentRecords, stale: Pairs, secrets: Pairs) -> Outcomes:
+    (storage, secret), annotations = stale[0], snapshot.cluster.annotations
+    message = (
+        f"Older backups on storage {storage.name} would be restored with another key than Secret {secret.name} holds."
+    )
+    # A resync that fails leaves an annotation behind, which holds every restore.
+    tried = records.agents and records.configured_at and records.now - records.configured_at > _AGENTS_TURN
+    if annotations.get(RESYNC) or annotations.get(RESYNCING) or not tried:
+        advice = "The agents are trying the new key, or a resync is under way. Then:"
+        yield awaited(Code.StorageCredentialStale, secret.ref, message, advice, snapshot.our_command("fix"))
+        yield CallAt(snapshot.now + _LOOK_AGAIN)
+    else:
+        cure = ResyncBackups(_rests_on(secrets), "older backups name an old storage key")
+        yield from _with_cure(snapshot, records, secret, message, cure, secrets)
+
+
+def _rests_on(secrets: Pairs) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted({(secret.name, revision(secret)) for _, secret in secrets}))
+
+
+def _with_cure(
+    snapshot: Snapshot, records: AgentRecords, secret: Secret, message: str, cure: Nudge, secrets: Pairs
+) -> Outcomes:
+    """The operator writes all storages at once, so a fault in any stops the cure."""
+    if any(any(value_faults(snapshot, storage)) for storage, _ in secrets):
+        yield blocked(Code.StorageCredentialStale, secret.ref, message, "Correct the invalid value first.")
+    elif changed := next((each for each, _ in secrets if _holds_another_customer_key(snapshot, records, each)), None):
+        advice = (
+            f"The {SSE_CUSTOMER_KEY} of {changed.name} differs too, and older backups need the old. Put it back first."
+        )
+        yield blocked(Code.StorageCredentialStale, secret.ref, message, advice)
+    else:
+        yield blocked(Code.StorageCredentialStale, secret.ref, message, command=snapshot.our_command("fix"))
+        if snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.refresh_storage_credentials):
+            yield from (cure, CallAt(snapshot.now + _LOOK_AGAIN))
+
+
+def _holds_another_customer_key(snapshot: Snapshot, records: AgentRecords, storage: Storage) -> bool:
+    """Then MongoDB may have the last copy of it, which the cure would overwrite."""
+    sse = snapshot.secret(text(snapshot.cluster.spec, "secrets", "sse"))
+    supplied = sse.data.get(SSE_CUSTOMER_KEY, b"").decode(errors="replace") if sse else ""
+    stores = (each for each in (*records.storages.values(), *records.backup_stores) if _place(each) == storage.place)
+    held = {text(store, "s3", "serverSideEncryption", "sseCustomerKey") for store in stores}
+    return bool(held - {"", text(storage.encryption, "sseCustomerKey") or supplied})

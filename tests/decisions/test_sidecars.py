@@ -1,0 +1,208 @@
+"""Storage keys and sidecars: what the agents hold, and what is then said and done."""
+
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.engine.brake import Brake
+from psmdb_reconciler.model.actions import ReloadStorage, RestartSidecars, ResyncBackups
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.probes import Agent, AgentRecords, ReadAgents
+from psmdb_reconciler.psmdb.objects import BACKUP, POD, RESTORE
+from psmdb_reconciler.psmdb.pods import running
+from psmdb_reconciler.psmdb.storage import RESYNCING
+from tests.support.memory import (
+    NOW,
+    assert_refused,
+    cluster,
+    decision_of,
+    internal,
+    other,
+    pod,
+    secret,
+    snapshot_of,
+    with_state,
+    written,
+)
+from tests.support.samples import PMM2, S3_KEYS, TO_S3, users
+
+AUTO, GRANTED = {"mode": "auto"}, {"probes": ("login",), "refresh_storage_credentials": True, "restart_sidecars": True}
+SECRETS = [
+    secret("users", users()),
+    internal(users(), **written(users(), 60)),
+    secret("s3", S3_KEYS, **written(S3_KEYS, 9)),
+]
+BACKING_UP = other(BACKUP, {"clusterName": "mdb"}, {"state": "running"})
+RESTORING = other(RESTORE, {"clusterName": "mdb", "backupSource": {"type": "logical"}}, {"state": "running"})
+WORKING = [Agent("mdb-rs0-0.mdb-rs0:27017", "")]
+
+
+def backed_up(asks=AUTO, state="ready", spec=TO_S3, config_hash="hash", annotations=None):
+    kind, obj = cluster(spec, asks, state)
+    obj["metadata"]["annotations"] |= annotations or {}
+    obj["status"] |= {"backupConfigHash": config_hash, "backupVersion": "2.12.0"}
+    return kind, obj
+
+
+def store(key="first-secret", **more):
+    credentials = {"access-key-id": "first-id", "secret-access-key": key}
+    return {"type": "s3", "s3": {"bucket": "backups", "credentials": credentials, **more}}
+
+
+def records(held=None, backups=(), agents=WORKING, seconds=600):
+    return AgentRecords(NOW, NOW - timedelta(seconds=seconds), {"": held or store()}, list(backups), agents)
+
+
+def said_and_done(decision, *codes):
+    findings = [f"{each.severity} {each.code.name}" for each in decision.findings if each.code.name.startswith(codes)]
+    return findings, [type(action) for action in decision.actions]
+
+
+OLD, STALE = store("old"), ["error StorageCredentialStale"]
+OLD_SSE = {"serverSideEncryption": {"sseCustomerKey": "the last copy"}}
+STORAGE = {
+    "all is current": (records(backups=[store()]), [], [], []),
+    "the agents' key is old": (records(OLD), [], STALE, [ReloadStorage]),
+    "in manual mode": (records(OLD), [backed_up({})], STALE, []),
+    "the Secret is seconds old": (
+        records(OLD),
+        [secret("s3", S3_KEYS, **written(S3_KEYS, 0))],
+        ["info StorageCredentialStale"],
+        [],
+    ),
+    "the hash is already cleared": (records(OLD), [backed_up(config_hash="")], STALE, []),
+    "the new key is malformed": (records(OLD), [secret("s3", S3_KEYS | {"AWS_ACCESS_KEY_ID": b"id\n"})], STALE, []),
+    "it would overwrite an SSE key": (records(store("old", **OLD_SSE)), [], STALE, []),
+    "a backup runs": (records(OLD), [BACKING_UP], STALE, []),
+    "1.19 writes it for each backup": (records(OLD), [backed_up(spec=TO_S3 | {"crVersion": "1.19.1"})], [], []),
+    "older backups' key is old": (records(backups=[OLD]), [], STALE, [ResyncBackups]),
+    "and their SSE key": (records(backups=[store("old", **OLD_SSE)]), [], STALE, []),
+    "they lie in another bucket": (records(backups=[store("old", bucket="former")]), [], [], []),
+    "the agents have yet to try the key": (records(backups=[OLD], seconds=30), [], STALE, []),
+    "no agent reports": (records(backups=[OLD], agents=[]), [], STALE, []),
+    "a resync is under way": (records(backups=[OLD]), [backed_up(annotations={RESYNCING: "true"})], STALE, []),
+    "the key does not work": (records(backups=[OLD], agents=[Agent("a", "403")]), [], ["error StorageUnusable"], []),
+    "MongoDB does not answer": (Unreachable("no member answered"), [], [], []),
+}
+
+
+@pytest.mark.parametrize("case", STORAGE)
+def test_a_storage_key(case):
+    answer, objects, findings, actions = STORAGE[case]
+    snapshot = snapshot_of(backed_up(), *SECRETS, *objects, settings=GRANTED)
+    assert said_and_done(decision_of("restore-guard", snapshot, lambda _: answer), "Storage") == (findings, actions)
+
+
+def test_an_unreachable_database_does_not_end_the_finding():
+    snapshot = snapshot_of(backed_up({}), *SECRETS, settings=GRANTED)
+    recorded = with_state("restore-guard", snapshot, decision_of("restore-guard", snapshot, lambda _: records(OLD)))
+    later = snapshot_of(recorded, *SECRETS, settings=GRANTED)
+    assert decision_of("restore-guard", later, lambda _: Unreachable("no member answered")).status == "Blocked"
+
+
+PODS = [
+    pod("mdb-rs0-0", {"backup-agent": 4, "pmm-client": 50}),
+    pod("mdb-rs0-hidden-0", {"backup-agent": 50, "pmm-client": 50}),
+]
+
+
+def after_a_change(key, witnessed=True, pods=PODS, **options):
+    """A password changed five minutes ago."""
+    new = users(**{key: b"new"})
+    obj = backed_up(spec=TO_S3 | PMM2)
+    if witnessed:
+        before = snapshot_of(obj, *SECRETS, secret("users", new))
+        obj = with_state("restore-guard", before, decision_of("restore-guard", before))
+    changed = internal(new, version="2", **written(new, 5))
+    return snapshot_of(obj, *SECRETS, secret("users", new), changed, *pods, **options)
+
+
+def restarted(decision):
+    return sorted(each.ref for action in decision.actions for each in action.containers)
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("MONGODB_BACKUP_PASSWORD", ["mdb-rs0-hidden-0/backup-agent"]),
+        ("MONGODB_CLUSTER_MONITOR_PASSWORD", ["mdb-rs0-0/pmm-client", "mdb-rs0-hidden-0/pmm-client"]),
+        ("MONGODB_USER_ADMIN_PASSWORD", []),
+    ],
+)
+def test_a_change_that_was_seen_names_exactly_the_older_containers(key, expected):
+    assert restarted(decision_of("restore-guard", after_a_change(key, settings={"restart_sidecars": True}))) == expected
+    ungranted = decision_of("restore-guard", after_a_change(key))
+    assert said_and_done(ungranted, "Sidecar", "Write") == (["error SidecarCredentialStale"] * bool(expected), [])
+
+
+def test_a_change_that_was_missed_is_only_a_warning_and_restarts_nothing():
+    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings={"restart_sidecars": True})
+    assert said_and_done(decision_of("restore-guard", snapshot), "Sidecar") == (["warning SidecarCredentialStale"], [])
+
+
+def test_the_containers_own_values_settle_it():
+    def answer(request):
+        if isinstance(request, ReadAgents):
+            return records()
+        return [b"first-backup" if request.container.name == "backup-agent" else b"first-clusterMonitor"]
+
+    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings=GRANTED)
+    assert restarted(decision_of("restore-guard", snapshot, answer)) == ["mdb-rs0-hidden-0/backup-agent"]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "findings"),
+    [([], ["error SidecarCredentialStale"]), (["mdb-rs0-0.mdb-rs0:27017"], []), (["192.0.2.1:27017"], [])],
+    ids=["silent", "reporting", "known by address"],
+)
+def test_an_agent_that_started_in_the_very_second_is_judged_by_its_heartbeat(hosts, findings):
+    pods = [pod("mdb-rs0-0", {"backup-agent": 5})]
+    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", pods=pods, settings={"probes": ("login",)})
+    decision = decision_of("restore-guard", snapshot, lambda _: records(agents=[Agent(host, "") for host in hosts]))
+    assert said_and_done(decision, "Sidecar") == (findings, [])
+
+
+def test_without_the_right_to_list_pods_only_that_link_is_unchecked():
+    decision = decision_of("restore-guard", after_a_change("MONGODB_BACKUP_PASSWORD", forbidden=[POD]))
+    assert (decision.status, {p.verdict for p in decision.proofs if p.link == "sidecars"}) == ("Ready", {"untried"})
+
+
+S3_SEEN, INTERNAL_SEEN = (("s3", "uid-s3.1"),), (("internal-mdb-users", "uid-inte.1"),)
+RELOAD, RESYNC = ReloadStorage(S3_SEEN, ""), ResyncBackups(S3_SEEN, "")
+RESTART = RestartSidecars(INTERNAL_SEEN, "", (running(PODS[1][1], "backup-agent"),))
+GUARDS = {
+    "a reload": (RELOAD, [backed_up(state="initializing")], None),
+    "in manual mode": (RELOAD, [backed_up({})], "nobody asked"),
+    "for a Secret that has changed again": (RELOAD, [secret("s3", S3_KEYS, version="2")], "has changed"),
+    "during a restore": (RELOAD, [RESTORING], "has not finished"),
+    "while paused": (RELOAD, [backed_up(spec=TO_S3 | {"pause": True})], "paused"),
+    "a resync": (RESYNC, [], None),
+    "of a cluster that is not ready": (RESYNC, [backed_up(state="initializing")], "not ready"),
+    "during another": (RESYNC, [backed_up(annotations={RESYNCING: "true"})], "under way"),
+    "a restart": (RESTART, [], None),
+    "during a backup": (RESTART, [BACKING_UP], "has not finished"),
+    "during a rotation": (RESTART, [secret("users", users("next"))], "rotation"),
+    "of one that has restarted": (RESTART, [pod("mdb-rs0-hidden-0", {"backup-agent": 1})], "restarted already"),
+}
+
+
+@pytest.mark.parametrize("case", GUARDS)
+def test_the_guards(case):
+    action, objects, words = GUARDS[case]
+    assert_refused(refusal(snapshot_of(backed_up(), *SECRETS, *PODS, *objects, settings=GRANTED), action), words)
+
+
+@pytest.mark.parametrize("action", [RELOAD, RESYNC, RESTART])
+def test_mode_auto_alone_allows_none_of_them(action):
+    assert_refused(refusal(snapshot_of(backed_up(), *SECRETS, *PODS), action), "nobody asked")
+
+
+def test_a_reload_is_repeated_with_pauses_and_not_without_end():
+    brake, outcomes = Brake(), []
+    for seconds in (0, 1, *range(10, 90, 10)):
+        snapshot = snapshot_of(backed_up(), now=NOW + timedelta(seconds=seconds))
+        if (finding := brake.refusal(snapshot, "restore-guard", RELOAD)) is None:
+            brake.count(snapshot, "restore-guard", RELOAD)
+        outcomes.append(finding and finding.code.name)
+    assert outcomes == [None, "WriteDeferred", *[None] * 7, "WriteNotConverging"]
