@@ -18,6 +18,6 @@ def test_in_an_ungated_namespace_the_operators_own_path_is_left_working(world, i
 
 def test_an_unmanaged_site_whose_ca_cert_manager_made_here_is_blocked(world):
     world.put_secret("users", users())
-    world.create_cluster(OWN_USERS | {"unmanaged": True})
+    world.create_cluster(OWN_USERS | {"unmanaged": True, "updateStrategy": "RollingUpdate"})
     eventually(lambda: containers(world))
     assert "NotFromMainSite" in world.doctor()

@@ -67,7 +67,7 @@ CASES = {
         ["error EncryptionKeyReplaced"],
     ),
     "a key of 16 bytes": ([secret(KEY_SECRET, {"encryption-key": b"A" * 22 + b"=="})], ["error SecretValueInvalid"]),
-    "a key that a supplier is late with": ([cluster(NO_KEY), supplier("absent")], ["warning NamespaceNotGated"]),
+    "a key that a supplier is late with": ([cluster(NO_KEY), supplier("absent")], ["error SecretMissing", "warning NamespaceNotGated"]),
     "and has lost the race for": ([*GENERATED[1:], supplier(KEY_SECRET)], ["warning GeneratedByOperator"]),
     "a named certificate that nothing supplies": (
         [cluster({"secrets": {"users": "users", "ssl": "company"}})],
