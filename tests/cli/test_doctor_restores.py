@@ -56,6 +56,12 @@ CASES = {
         1,
         ["error EncryptionKeyReplaced"],
     ),
+    "a dump that does not say when the key was written": (
+        [*cluster(), CLAIM, secret(KEY_SECRET, KEY, creationTimestamp="2025-02-01T00:00:00Z")],
+        [],
+        0,
+        ["--show-managed-fields"],
+    ),
     "the finalizer": (
         cluster(finalizers=["percona.com/delete-psmdb-pvc"]),
         [],

@@ -117,7 +117,7 @@ def test_the_three_failures_are_cured_under_its_roles(new_world, operator, relea
     world = new_world("users")
     monkeypatch.setattr(chart, "CHART", release / "infra" / "chart")
     chart.start_pod(start, world, chart.install_roles(world, probes=[]), "Deployment", "psmdb-reconciler")
-    see_all_three_cured(world, operator)
+    see_all_three_cured(world, operator, lacks_rights=["restore-guard"])
 
 
 def test_while_both_releases_run_the_writes_stop(world, operator, release, proxy, start):

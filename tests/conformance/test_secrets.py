@@ -133,7 +133,9 @@ def test_our_escaping_is_the_operators(world):
 
 def test_an_unmanaged_site_with_what_the_operator_made_is_blocked(world):
     world.put_secret("users", users())
-    world.create_cluster(OWN_USERS | {"unmanaged": True, "updateStrategy": "RollingUpdate", "tls": {"mode": "allowTLS"}})
+    world.create_cluster(
+        OWN_USERS | {"unmanaged": True, "updateStrategy": "RollingUpdate", "tls": {"mode": "allowTLS"}}
+    )
     eventually(lambda: containers(world))
     world.reconcile()
     named = set(re.findall(r"in Secret (\S+) was made here", world.found()["NotFromMainSite"]))

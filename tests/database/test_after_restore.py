@@ -91,6 +91,39 @@ def test_it_acts_once_for_each_restore_and_leaves_events(restored, rs0):
     assert working(rs0, NEW) == [BACKUP]
 
 
+def test_an_earlier_restore_is_not_acted_on_once_the_last_is_deleted(restored, rs0):
+    world = restored(completed=timestamp(datetime.now(UTC)))
+    later = {"state": "ready", "completed": timestamp(datetime.now(UTC) + timedelta(seconds=5))}
+    world.create(RESTORE, "last", {"clusterName": "mdb", "backupName": "nightly"}, later)
+    annotated()(world)
+    function(world)
+    world.delete(RESTORE, "last")
+    rs0.set_users(LOGICAL)
+    function(world)
+    assert working(rs0, NEW) == [BACKUP]
+
+
+def test_a_failed_restore_is_watched_while_the_agents_may_go_on(restored, rs0):
+    annotated()(world := restored(NEW, state="error", pbmName="begun"))
+    function(world)
+    rs0.set_users(LOGICAL)
+    function(world)
+    assert recovered(rs0)
+    function(world, later=timedelta(minutes=61))
+    rs0.set_users(LOGICAL)
+    function(world, later=timedelta(minutes=62))
+    assert working(rs0, NEW) == [BACKUP]
+
+
+def test_doctor_relies_on_it_once_the_functions_have_seen_the_annotation(database):
+    (world := database(NEW, NEW, NEW)).reconcile(probes=("login",))
+    world.create(RESTORE, "move", {"clusterName": "mdb", "backupSource": {"destination": "s3://backups/one"}})
+    annotated()(world)
+    assert world.doctor()["BackupPredatesPasswords"]["severity"] == "warning"
+    world.reconcile(probes=("login",))
+    assert "after-restore will set" in world.doctor()["BackupPredatesPasswords"]["message"]
+
+
 def annotated(**asks):
     return lambda world: world.annotate({"after-restore": "recover"} | asks)
 
@@ -146,5 +179,5 @@ def test_a_kill_after_any_write_heals(restored, rs0, proxy):
             function(world)
         else:
             break
-        assert (recovered(rs0), bool(world.state("restore-guard")["recoveredAfter"])) == (True, True)
+        assert (recovered(rs0), "uid" in world.state("restore-guard")["recoveredAfter"]) == (True, True)
     assert writes > 8

@@ -140,13 +140,14 @@ def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(dat
     ],
 )
 def test_events_say_which_users_were_reset_and_how(database, way, method):
-    changed = {key: RESTORED[key] for key in ("MONGODB_BACKUP_PASSWORD", "MONGODB_USER_ADMIN_PASSWORD")}
+    reset = ["MONGODB_BACKUP", "MONGODB_DATABASE_ADMIN", "MONGODB_USER_ADMIN"]
+    changed = {f"{user}_PASSWORD": RESTORED[f"{user}_PASSWORD"] for user in reset}
     world = database(SUPPLIED | changed, SUPPLIED, SUPPLIED)
     if "source" in way:
         world.put_secret("source", RESTORED)
     assert world.cli("recover", "mdb", *way, "--yes").exit_code == 0
     resets = sorted(event["message"] for event in world.events() if event["reason"] == "LoginReset")
-    assert [message.split()[6] for message in resets] == ["MONGODB_BACKUP,", "MONGODB_USER_ADMIN,"]
+    assert [message.split()[6] for message in resets] == [f"{user}," for user in reset]
     assert all(method in message for message in resets)
     assert AWKWARD not in str(world.events())
 

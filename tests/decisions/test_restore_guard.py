@@ -2,10 +2,22 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, OPERATOR, RESTORE, VOLUME_CLAIM
-from psmdb_reconciler.restore_guard.kept import DESTINATION, KEPT_FOR
+from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, OPERATOR, PREFIX, RESTORE, VOLUME_CLAIM
+from psmdb_reconciler.restore_guard.kept import DESTINATION, HOLDS, KEPT_FOR
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.memory import ago, cluster, internal, other, pod, report_of, secret, snapshot_of, written
+from tests.support.memory import (
+    ago,
+    cluster,
+    decision_of,
+    internal,
+    other,
+    pod,
+    report_of,
+    secret,
+    snapshot_of,
+    with_state,
+    written,
+)
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, S3, S3_KEYS, TO_S3, external_secret, users
 
 CLAIM = (VOLUME_CLAIM, {"metadata": {"name": "mongod-data-mdb-rs0-0", "uid": "claim", "creationTimestamp": ago(60)}})
@@ -38,7 +50,8 @@ def restore(**spec):
 
 
 def kept(data):
-    return secret("b-kept", data, labels={KEPT_FOR: "mdb"}, annotations={DESTINATION: "s3://b"})
+    parts = ["passwords", *(key for key in data if not key.startswith("MONGODB_"))]
+    return secret("b-kept", data, labels={KEPT_FOR: "mdb"}, annotations={DESTINATION: "s3://b", HOLDS: ",".join(parts)})
 
 
 def supplier(target):
@@ -46,6 +59,10 @@ def supplier(target):
 
 
 CUSTOMER_KEY = {"serverSideEncryption": {"sseCustomerAlgorithm": "AES256"}}
+SSE = {"SSE_CUSTOMER_KEY": b"current"}
+UNPROVEN_KEY = secret(KEY_SECRET, OTHER_KEY, **written(OTHER_KEY, 30))
+PEER = [cluster(rs0(configuration="security: {vault: {port: 1}}") | {"secrets": {"users": "b"}}, name="peer")]
+PEER.append(internal(users(), "internal-peer-users", **written(users(), 90)))
 STARTED = pod("mdb-rs0-0", {"mongod": 20}, created=20, mounts=KEY_SECRET)
 CASES = {
     "a key that is yet to be made": ([cluster(NO_KEY)], []),
@@ -67,7 +84,10 @@ CASES = {
         ["error EncryptionKeyReplaced"],
     ),
     "a key of 16 bytes": ([secret(KEY_SECRET, {"encryption-key": b"A" * 22 + b"=="})], ["error SecretValueInvalid"]),
-    "a key that a supplier is late with": ([cluster(NO_KEY), supplier("absent")], ["error SecretMissing", "warning NamespaceNotGated"]),
+    "a key that a supplier is late with": (
+        [cluster(NO_KEY), supplier("absent")],
+        ["error SecretMissing", "warning NamespaceNotGated"],
+    ),
     "and has lost the race for": ([*GENERATED[1:], supplier(KEY_SECRET)], ["warning GeneratedByOperator"]),
     "a named certificate that nothing supplies": (
         [cluster({"secrets": {"users": "users", "ssl": "company"}})],
@@ -84,6 +104,18 @@ CASES = {
         ["warning SecretDeletedWithCluster"] * 2,
     ),
     "whose values are kept": ([cluster(**TEARDOWN), *GENERATED, backup(kind="physical"), kept(users() | KEY)], []),
+    "whose key is not": (
+        [cluster(**TEARDOWN), *GENERATED, backup(kind="physical"), kept(users())],
+        ["warning SecretDeletedWithCluster"],
+    ),
+    "of a key that a neighbour uses": (
+        [
+            cluster(**TEARDOWN),
+            *GENERATED,
+            cluster({"secrets": {"users": "b", "encryptionKey": KEY_SECRET}}, name="peer"),
+        ],
+        ["warning SecretDeletedWithCluster"],
+    ),
     "an absent storage Secret stops 1.20": ([to_s3("1.20.0", credentialsSecret="absent")], ["error SecretMissing"]),
     "but not 1.19": ([to_s3("1.19.1", credentialsSecret="absent")], ["warning SecretMissing"]),
     "an absent CA bundle": ([to_s3(provider="minio", caBundle={"name": "absent"})], ["error SecretMissing"]),
@@ -137,6 +169,48 @@ CASES = {
         [to_s3(), backup(), kept(users() | {"SSE_CUSTOMER_KEY": b"old"}), restore()],
         ["error BackupNeedsAnotherKey"],
     ),
+    "with an SSE key that is older than the backup": (
+        [to_s3(sse="sse", **CUSTOMER_KEY), secret("sse", SSE, **written(SSE, 20)), backup(**CUSTOMER_KEY), restore()],
+        [],
+    ),
+    "or newer": (
+        [to_s3(sse="sse", **CUSTOMER_KEY), secret("sse", SSE, **written(SSE, 5)), backup(**CUSTOMER_KEY), restore()],
+        ["warning BackupNeedsAnotherKey"],
+    ),
+    "with a key that no mongod has started with": (
+        [to_s3(), CLAIM, UNPROVEN_KEY, backup(kind="physical"), restore()],
+        ["warning BackupNeedsAnotherKey"],
+    ),
+    "with a storage key that is newer": (
+        [to_s3(), secret("s3", S3_KEYS, **written(S3_KEYS, 5)), backup(), restore()],
+        ["warning StorageCredentialStale"],
+    ),
+    "of files that Vault's key opens": (
+        [to_s3(), *PEER, backup(kind="physical", of="peer"), restore()],
+        ["warning BackupNeedsAnotherKey"],
+    ),
+    "of some collections of a physical backup": (
+        [to_s3(), backup(kind="physical"), restore(selective={"namespaces": ["a.*"]})],
+        ["error BackupNotRestorable"],
+    ),
+    "to a time after the rotation": (
+        [
+            to_s3(),
+            backup(120),
+            backup(name="c"),
+            restore(pitr={"type": "date", "date": ago(80)[:-1].replace("T", " ")}),
+        ],
+        ["warning BackupPredatesPasswords"],
+    ),
+    "to a time before it": (
+        [
+            to_s3(),
+            backup(120),
+            backup(name="c"),
+            restore(pitr={"type": "date", "date": ago(99)[:-1].replace("T", " ")}),
+        ],
+        ["error BackupPredatesPasswords"],
+    ),
     "of a neighbour's backup": (
         [
             to_s3(),
@@ -164,3 +238,49 @@ def test_the_findings(case):
     report = report_of(snapshot_of(cluster(), *SECRETS, *objects, diagnose=True))
     found = [finding for _, finding in report.findings if finding.severity != "info"]
     assert sorted(f"{each.severity} {each.code.name}" for each in found) == expected, found
+
+
+def test_a_paused_cluster_with_a_lost_key_is_not_to_be_resumed():
+    (finding,) = decision_of("restore-guard", snapshot_of(cluster(NO_KEY | {"pause": True}), *SECRETS, CLAIM)).findings
+    assert finding.advice.startswith("Do not resume")
+
+
+def test_a_rotation_between_two_looks_is_not_explained_by_an_earlier_difference():
+    token = {"PMM_SERVER_API_KEY": b"token"}
+    before = snapshot_of(to_s3(), *SECRETS, secret("users", users() | token))
+    seen = with_state("restore-guard", before, decision_of("restore-guard", before))
+    now = users("second") | token
+    rotated = [secret("users", now, version="2"), internal(now, version="3", **written(now, 5))]
+    found = decision_of("restore-guard", snapshot_of(seen, *SECRETS, *rotated, backup())).findings
+    assert "BackupPredatesPasswords" in [each.code.name for each in found]
+
+
+def test_a_backup_that_may_not_be_read_is_not_said_to_fit():
+    snapshot = snapshot_of(to_s3(), *SECRETS, backup(), forbidden=[BACKUP], diagnose=True, backup_in_question="b")
+    assert report_of(snapshot).status == "Unknown"
+
+
+@pytest.mark.parametrize(
+    ("objects", "parts"),
+    [
+        ([], "passwords,encryption-key,SSE_CUSTOMER_KEY"),
+        ([CLAIM, UNPROVEN_KEY], "passwords,SSE_CUSTOMER_KEY"),
+        ([secret("sse", SSE, **written(SSE, 20))], "passwords,encryption-key"),
+    ],
+    ids=["all", "a key that no mongod has started with", "an SSE key that the agents may not have"],
+)
+def test_only_what_is_known_to_be_in_use_is_kept(objects, parts):
+    kind, obj = to_s3(sse="sse", **CUSTOMER_KEY)
+    obj["metadata"] |= {"creationTimestamp": ago(60), "annotations": {PREFIX + "keep-credentials": "true"}}
+    present = [secret("sse", SSE, **written(SSE, 90)), backup(kind="physical", **CUSTOMER_KEY)]
+    (write,) = decision_of("restore-guard", snapshot_of((kind, obj), *SECRETS, *present, *objects)).actions
+    assert write.annotations[HOLDS] == parts
+    assert {key for key in write.data if not key.startswith("MONGODB_")} == set(parts.split(",")[1:])
+
+
+def test_an_old_failure_does_not_quote_a_key_that_has_been_replaced_since():
+    kind, failed = backup(state="error")
+    failed["status"]["error"] = "access denied for key wJalrXUtnFEMI/K7MDENG"
+    snapshot = snapshot_of(to_s3(), *SECRETS, secret("s3", S3_KEYS, **written(S3_KEYS, 5)), (kind, failed))
+    (finding,) = decision_of("restore-guard", snapshot).findings
+    assert ("access denied" in finding.message, "wJalr" in finding.message) == (True, False)

@@ -14,6 +14,7 @@ from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
 from tests.support.memory import (
     NOW,
+    ago,
     assert_refused,
     cluster,
     decision_of,
@@ -74,11 +75,13 @@ STORAGE = {
     "the hash is already cleared": (records(OLD), [backed_up(config_hash="")], STALE, []),
     "the new key is malformed": (records(OLD), [secret("s3", S3_KEYS | {"AWS_ACCESS_KEY_ID": b"id\n"})], STALE, []),
     "it would overwrite an SSE key": (records(store("old", **OLD_SSE)), [], STALE, []),
+    "the SSE key alone is old": (records(store(**OLD_SSE)), [], STALE, []),
     "a backup runs": (records(OLD), [BACKING_UP], STALE, []),
     "1.19 writes it for each backup": (records(OLD), [backed_up(spec=TO_S3 | {"crVersion": "1.19.1"})], [], []),
     "older backups' key is old": (records(backups=[OLD]), [], STALE, [ResyncBackups]),
     "and their SSE key": (records(backups=[store("old", **OLD_SSE)]), [], STALE, []),
     "they lie in another bucket": (records(backups=[store("old", bucket="former")]), [], [], []),
+    "or on another server": (records(backups=[store("old", endpointUrl="https://former")]), [], [], []),
     "the agents have yet to try the key": (records(backups=[OLD], seconds=30), [], STALE, []),
     "no agent reports": (records(backups=[OLD], agents=[]), [], STALE, []),
     "a resync is under way": (records(backups=[OLD]), [backed_up(annotations={RESYNCING: "true"})], STALE, []),
@@ -99,6 +102,29 @@ def test_an_unreachable_database_does_not_end_the_finding():
     recorded = with_state("restore-guard", snapshot, decision_of("restore-guard", snapshot, lambda _: records(OLD)))
     later = snapshot_of(recorded, *SECRETS, settings=GRANTED)
     assert decision_of("restore-guard", later, lambda _: Unreachable("no member answered")).status == "Blocked"
+
+
+TAKEN = other(BACKUP, {"clusterName": "mdb", "storageName": "main"}, {"state": "ready", "completed": ago(30)})
+
+
+def said_of(kind, decision):
+    return [f"{each.severity} {each.code.name}" for each in decision.findings if each.object == f"{kind.name}/it"]
+
+
+@pytest.mark.parametrize(("held", "expected"), [(store(), []), (OLD, STALE)])
+def test_a_backup_is_judged_by_its_own_copy_of_the_storage_key(held, expected):
+    snapshot = snapshot_of(backed_up({}), *SECRETS, TAKEN, settings=GRANTED, backup_in_question="it")
+    assert said_of(BACKUP, decision_of("restore-guard", snapshot, lambda _: records(backups=[held]))) == expected
+
+
+@pytest.mark.parametrize(("held", "expected"), [(store(), []), (OLD, ["warning StorageCredentialStale"])])
+def test_a_restore_is_judged_by_what_was_seen_before_it(held, expected):
+    obj, restore = backed_up({}), other(RESTORE, {"clusterName": "mdb", "backupName": "it"})
+    for more in ([], [restore], [restore]):
+        snapshot = snapshot_of(obj, *SECRETS, TAKEN, *more, settings=GRANTED)
+        decision = decision_of("restore-guard", snapshot, lambda _: records(backups=[held]))
+        obj = with_state("restore-guard", snapshot, decision)
+    assert said_of(RESTORE, decision) == expected
 
 
 PODS = [

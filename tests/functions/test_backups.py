@@ -47,7 +47,7 @@ def test_each_backup_gets_what_it_needs_and_no_more(world, operator):
     world.reconcile()
     change(world, operator, users("third"))
     assert kept(world) == {"logical": users("second"), "physical": users("second") | KEY}
-    assert "Nothing is kept for backup too-old" in world.found()["CredentialsNotKept"]
+    assert "Not kept for backup too-old: its passwords" in world.found()["CredentialsNotKept"]
     (secret,) = (world.secret(name) for name in world.secrets() if name.startswith("logical-kept-"))
     (owner,) = secret.raw["metadata"]["ownerReferences"]
     assert (secret.immutable, owner["uid"]) == (True, logical["metadata"]["uid"])
@@ -66,6 +66,7 @@ def test_many_backups_are_caught_up_with_in_bursts(world):
     for number in range(30):
         back_up(world, f"b{number}")
     world.annotate({"keep-credentials": "true"})
+    world.reconcile()
     world.reconcile()
     assert (len(kept(world)), world.status("restore-guard")) == (15, "Waiting")
     assert world.cli("fix", "mdb", "--yes").exit_code == 0
@@ -95,8 +96,9 @@ def test_a_pending_restore_is_judged_and_after_restore_counts_only_if_it_can_act
     world.reconcile()
     report = world.report()
     assert (report.code, "without the login probe" in report.found["RecoveryFailed"]["message"]) == (1, True)
+    # No MongoDB answers here.
     world.reconcile(probes=("login",))
-    assert world.report().code == 0
+    assert world.report().found["BackupPredatesPasswords"]["severity"] == "error"
 
 
 def test_the_last_failure_is_quoted_without_the_key_until_a_backup_succeeds(world):

@@ -43,7 +43,7 @@ def with_every_change(world):
 def expected(new_world):
     world = with_every_change(new_world())
     world.reconcile()
-    assert outcome(world)[1] == ["Ready"] * 4
+    assert outcome(world)[1] == ["Ready"] * 5
     return outcome(world)
 
 

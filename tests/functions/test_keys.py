@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import CLUSTER, MANAGED_BY, OPERATOR, SECRET, VOLUME_CLAIM
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, tls_data, users
 
 KEYFILE = "mdb-mongodb-keyfile"
@@ -146,6 +146,16 @@ def test_the_operator_may_renew_its_own_certificate_under_any_name(world, operat
     operator.reconcile(world.cluster())
     verdict(world)
     assert "CertificateReplaced" not in world.found()
+
+
+def test_the_operators_certificate_is_still_its_own_when_put_back(world, operator):
+    verdict(running(world, operator))
+    saved = world.secret("mdb-ssl")
+    world.delete(SECRET, "mdb-ssl")
+    world.put_secret("mdb-ssl", saved.data, labels={MANAGED_BY: OPERATOR})
+    verdict(world)
+    world.delete(SECRET, "mdb-ssl")
+    assert verdict(world) == ("Ready", [])
 
 
 def test_doctor_lists_what_a_deleted_cluster_left(world, operator):

@@ -73,6 +73,14 @@ def test_doctor_offers_the_label_until_it_is_there(world, operator):
     assert "EncryptionKeyUnprotected" not in world.doctor()
 
 
+def test_an_allowance_that_was_left_on_is_named(protected, operator):
+    operator.reconcile(protected.create_cluster())
+    protected.add_volume_claim()
+    protected.put_secret(KEY_SECRET, KEY, annotations=ALLOWED)
+    assert protected.shell(protected.doctor()["EncryptionKeyUnprotected"]["fix"].splitlines()[-1]).returncode == 0
+    assert "EncryptionKeyUnprotected" not in protected.doctor()
+
+
 def test_doctor_says_what_holds_a_teardown(protected):
     protected.create_cluster(finalizers=["percona.com/delete-psmdb-pvc"])
     assert "TeardownHeld" not in protected.doctor()

@@ -102,7 +102,7 @@ def test_after_restore_recovers_an_older_backup_though_the_function_is_killed(db
         functions.stop(patience=0)
         functions.start()
         works(db)
-        db.wait(lambda: db.all_ready() and db.state("restore-guard").get("recoveredAfter"))
+        db.wait(lambda: db.all_ready() and "uid" in db.state("restore-guard").get("recoveredAfter", {}))
         db.back_up("newer")
         db.wait(lambda: "BackupPredatesPasswords" not in db.codes())
     assert db.restarts("mongod") == servers

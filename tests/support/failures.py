@@ -8,8 +8,8 @@ from tests.support.waiting import eventually
 AUTO = {"mode": "auto"}
 
 
-def see_all_three_cured(world, operator, meanwhile=lambda: None):
-    """`meanwhile` is called while waiting, for a transport that needs pumping."""
+def see_all_three_cured(world, operator, meanwhile=lambda: None, lacks_rights=()):
+    """`meanwhile` is called while waiting, for a transport that needs pumping. `lacks_rights` names functions."""
 
     def wait(look):
         return eventually(lambda: meanwhile() or look())
@@ -43,4 +43,7 @@ def see_all_three_cured(world, operator, meanwhile=lambda: None):
 
     for name in ("late", "pmm", "tls"):
         wait(lambda name=name: all(world.status(function, name) == "Ready" for function in FUNCTION_NAMES))
-        assert not {"ReadFailed", "WriteFailed"} & world.found(name).keys()
+        for function in set(FUNCTION_NAMES) - set(lacks_rights):
+            assert not {"ReadFailed", "WriteFailed"} & {
+                each["code"] for each in world.state(function, name)["findings"]
+            }

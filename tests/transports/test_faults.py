@@ -124,7 +124,7 @@ def test_an_unrelated_secret_causes_no_api_call(world, proxy, start):
     with serving(lambda handler, body: events.append(json.loads(body)) or handler.reply(204)) as port:
         world.create_cluster(OWN_USERS)
         start("forward", f"--sink=http://127.0.0.1:{port}", "--kubeconfig", proxy.kubeconfig, "-n", world.name)
-        eventually(lambda: events and sum("watch=1" in path for _, path in proxy.requests) == 8)
+        eventually(lambda: events and sum("watch=1" in path for _, path in proxy.requests) == 9)
         proxy.requests.clear()
         for name in ("unrelated", "users"):
             world.put_secret(name, users())

@@ -37,7 +37,7 @@ def test_the_operators_state_counts_for_the_cluster_and_for_no_function(healthy,
         eventually(lambda state=state: metric(run, "operator_state", state=state), patience=20)
         assert metric(run, "cluster_status") == metric(run, "cluster_status", status=status) == [1]
     assert metric(run, "finding", function="operator", code="OperatorError") == [1]
-    assert len(metric(run, "status_since_timestamp_seconds", status="Ready")) == 4
+    assert len(metric(run, "status_since_timestamp_seconds", status="Ready")) == 5
 
 
 @pytest.mark.parametrize("scope", ["-n", "-A"])

@@ -186,10 +186,11 @@ def one_line(text: str) -> str:
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """Several checks may fail on one read, or meet one obstacle."""
+    """Several checks may fail on one read, or meet one obstacle. The one that it hurts most stands."""
     first: dict[tuple[Code, str, str], Finding] = {}
     for finding in findings:
-        first.setdefault((finding.code, finding.object, finding.message), finding)
+        key = finding.code, finding.object, finding.message
+        first[key] = max(first.get(key, finding), finding, key=lambda each: list(Status).index(each.status))
     return list(first.values())
 
 

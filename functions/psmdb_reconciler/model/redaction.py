@@ -41,8 +41,8 @@ _WORD = re.compile(r"[^\s\x00-\x1f]+")
 _PLAIN = re.compile(r"([A-Z]+|[A-Z]?[a-z]+)([A-Z][a-z]{2,}|[A-Z]{2,4}$)*('[a-z]{1,2})?|[A-Z]+(_[A-Z]+)+|.{0,3}")
 
 
-def quote(snapshot: Snapshot, message: str, supplier: Supplier | None = None) -> str:
-    """The message, without the values of any Secret of this cluster."""
+def quote(snapshot: Snapshot, message: str, supplier: Supplier | None = None, *, outdated: bool = False) -> str:
+    """The message, without the values of any Secret of this cluster. An outdated one may quote their former values."""
     try:
         secrets = [secret for name in watched_secrets(snapshot.cluster) if (secret := snapshot.secret(name))]
     except GiveUp:
@@ -50,7 +50,7 @@ def quote(snapshot: Snapshot, message: str, supplier: Supplier | None = None) ->
     entries = (entry for secret in secrets for entry in secret.data.items())
     values = [value for key, value in entries if not key.endswith((".crt", ESCAPED_SUFFIX))]
     public = supplier and json.dumps([supplier.spec, supplier.ref, snapshot.cluster.namespace], ensure_ascii=False)
-    return redact(message, values, public or None)
+    return redact(message, values, public or ("" if outdated else None))
 
 
 def redact(message: str, values: Iterable[bytes], public: str | None = None) -> str:

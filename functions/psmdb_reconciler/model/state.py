@@ -66,9 +66,18 @@ class KeyChanges(Record):
     revision: str
     differing: tuple[str, ...]
     """The keys that the users Secret had otherwise, at that revision."""
+    supplied: str | None = None
+    """The users Secret's revision, while any differ."""
     seen: dict[str, Time]
     unexplained: Time
     """The last write that may have changed any key."""
+
+
+class Recovered(Record):
+    """That after-restore is able to act, and the last Restore after which every login worked."""
+
+    uid: str | None = None
+    ended_at: Time | None = None
 
 
 class WriteCount(Record):
@@ -87,8 +96,7 @@ class Notes(Record):
     encryption_key: KnownKey | None = None
     certificate_by: str | None = None
     key_changes: KeyChanges | None = None
-    recovered_after: str | None = None
-    """The uid of the last Restore after which every login worked."""
+    recovered_after: Recovered | None = None
 
     def updated(self, newer: "Notes") -> "Notes":
         return Notes(**{name: _first(getattr(newer, name), getattr(self, name)) for name in Notes.model_fields})

@@ -1,5 +1,6 @@
 """Backup and Restore objects."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from psmdb_reconciler.psmdb.objects import BACKUP, RESTORE, Obj, created_at, dig, latest_time, mapping, name_of, text
@@ -48,8 +49,15 @@ class Restore:
         self.storage_name = text(obj, "spec", "storageName")
         self.source = {} if self.backup_name else mapping(obj, "spec", "backupSource")
         self.to_a_point_in_time = bool(dig(obj, "spec", "pitr"))
+        self.selective = bool(dig(obj, "spec", "selective"))
         self.state = text(obj, "status", "state")
         self.ended = self.state in ("ready", "error", "rejected")
+
+    @property
+    def target_time(self) -> datetime | None:
+        with suppress(ValueError):
+            return datetime.fromisoformat(str(dig(self.obj, "spec", "pitr", "date"))).replace(tzinfo=UTC)
+        return None
 
     @property
     def replaces_users(self) -> bool:

@@ -20,9 +20,13 @@ def encrypted_replica_sets(cluster: Cluster) -> list[ReplicaSet]:
     return [each for each in cluster.replica_sets if _uses_the_key(each)]
 
 
+def uses_vault(replica_set: ReplicaSet) -> bool:
+    return dig(replica_set.configuration, "security", "vault") is not None
+
+
 def _uses_the_key(replica_set: ReplicaSet) -> bool:
     configured = text(replica_set.configuration, "security", "enableEncryption").lower()
-    if dig(replica_set.configuration, "security", "vault") is not None:
+    if uses_vault(replica_set):
         return False
     if configured:
         return configured not in ("false", "no", "off", "n")

@@ -26,16 +26,19 @@ Data = Mapping[str, bytes]
 
 # SOPS, and argocd-vault-plugin's placeholders: the real value arrives later.
 _STAND_IN_VALUE = re.compile(rb"^ENC\[|<path:[^>]+>")
+UNDATED = "the input does not say when it was written (kubectl get --show-managed-fields does)"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Write(NamedTuple):
     at: datetime | None
-    """The value has been the same at least since then."""
+    """The value has been the same at least since then. A dump without managed fields does not say."""
     by_operator: bool
+    not_before: datetime | None
+    """`at`, or else when the Secret was made."""
 
     def is_after(self, moment: datetime | None) -> bool:
-        return bool(self.at and moment and self.at > moment)
+        return bool(self.not_before and moment and self.not_before > moment)
 
 
 @dataclass(frozen=True)
@@ -107,10 +110,10 @@ class Secret:
         fields = ((entry, mapping(entry, "fieldsV1", part)) for entry in entries for part in ("f:data", "f:stringData"))
         managers = [entry for entry, keys in fields if f"f:{key}" in keys]
         times = filter(None, (latest_time([entry], "time") for entry in managers))
-        at = min(times, default=self.written_at or created_at(self.raw))
+        at = min(times, default=self.written_at)
         if entries:
-            return Write(at, any(entry.get("manager") == OPERATOR for entry in managers))
-        return Write(at, self.made_by_operator and _LAST_APPLIED not in self.annotations)
+            return Write(at, any(entry.get("manager") == OPERATOR for entry in managers), at)
+        return Write(None, self.made_by_operator and _LAST_APPLIED not in self.annotations, created_at(self.raw))
 
     @property
     def data_managers(self) -> list[str]:

@@ -1,15 +1,16 @@
 """after-restore: the recovery that a person would run, made unasked once for each restore."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from psmdb_reconciler.model.actions import SetLogins
 from psmdb_reconciler.model.decision import CallAt, Outcomes
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, awaited, blocked, pending, warning
+from psmdb_reconciler.model.findings import Code, Link, awaited, blocked, pending, warning
 from psmdb_reconciler.model.guards.recovery import obstacles
 from psmdb_reconciler.model.probes import Request
+from psmdb_reconciler.model.proofs import Proof, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes
+from psmdb_reconciler.model.state import Notes, Recovered
 from psmdb_reconciler.psmdb.backups import Restore
 from psmdb_reconciler.restore_guard.history import notes_of
 from psmdb_reconciler.restore_guard.recovery import plan_recovery
@@ -17,6 +18,9 @@ from psmdb_reconciler.restore_guard.recovery import plan_recovery
 # A login that fails later than this was not broken by the restore.
 _WINDOW = timedelta(hours=24)
 _SOONEST, _LATEST = timedelta(seconds=3), timedelta(minutes=5)
+_SWEEP = timedelta(minutes=5)
+# The operator also fails a Restore whose progress it cannot read, while the agents go on.
+_AFTER_A_FAILURE, _WATCH_EVERY = timedelta(hours=1), timedelta(seconds=30)
 _CHECK = "logins_not_recovered"
 
 
@@ -29,30 +33,47 @@ def _is_function(snapshot: Snapshot) -> bool:
     return not (snapshot.diagnose or snapshot.repair)
 
 
-def recovers_unasked(snapshot: Snapshot) -> bool:
+def _may_act(snapshot: Snapshot) -> bool:
+    return "login" in snapshot.settings.probes and not snapshot.settings.read_only
+
+
+def will_recover(snapshot: Snapshot) -> bool:
+    """Live, the function must have taken up the annotation, and MongoDB must have answered it of late."""
     if not snapshot.asked.after_restore or snapshot.mode == "disabled":
         return False
-    if _is_function(snapshot):
-        return "login" in snapshot.settings.probes and not snapshot.settings.read_only
-    state = snapshot.recorded("restore-guard")
-    return not snapshot.source.live or bool(state and not state.findings_of(_CHECK))
+    if not snapshot.source.live:
+        return True
+    own, sync = snapshot.recorded("restore-guard"), snapshot.recorded("internal-sync")
+    able = (
+        _may_act(snapshot)
+        if _is_function(snapshot)
+        else bool(own and own.recovered_after and not own.findings_of(_CHECK))
+    )
+    logins = [each for each in (sync.proofs if sync else ()) if each.link == Link.MONGODB and each.expires]
+    return able and any(_reached(proof, snapshot.now) for proof in logins)
+
+
+def _reached(proof: Proof, now: datetime) -> bool:
+    """Logins are not tried while a restore runs."""
+    passed = proof.verdict == Verdict.PASSED or (proof.verdict == Verdict.UNTRIED and proof.last_passed)
+    return bool(passed and proof.expires and now < proof.expires + _SWEEP)
 
 
 def logins_not_recovered(snapshot: Snapshot) -> Outcomes:
-    done = notes_of(snapshot).recovered_after
+    done = notes_of(snapshot).recovered_after or Recovered()
     yield Notes(recovered_after=done)
     if not _is_function(snapshot):
         state = snapshot.recorded("restore-guard")
         yield from state.findings_of(_CHECK) if state and snapshot.diagnose else ()
-    elif not recovers_unasked(snapshot):
+    elif not _may_act(snapshot):
         message = "after-restore cannot act: the functions are read-only, or run without the login probe."
         yield warning(Code.RecoveryFailed, snapshot.cluster.ref, message, "Run recover yourself after a restore.")
-    elif (restore := _last_restore(snapshot)) and restore.uid != done and not snapshot.running_restore:
+    elif (restore := _last_restore(snapshot, done)) and restore.uid != done.uid and not snapshot.running_restore:
         yield from _recover(snapshot, restore)
 
 
-def _last_restore(snapshot: Snapshot) -> Restore | None:
-    since = max(filter(None, (snapshot.now - _WINDOW, snapshot.cluster.created_at)))
+def _last_restore(snapshot: Snapshot, done: Recovered) -> Restore | None:
+    since = max(filter(None, (snapshot.now - _WINDOW, snapshot.cluster.created_at, done.ended_at)))
     recent = [each for each in snapshot.restores if each.has_run and each.replaces_users and each.ended_at >= since]
     return max(recent, key=lambda each: (each.ended_at, each.name), default=None)
 
@@ -83,5 +104,9 @@ def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
             yield from (recovery.backup, again)
         elif recovery.changes:
             yield from (SetLogins(restore.ref, restore.uid, tuple(recovery.changes)), again)
+        elif recovery.record:
+            yield recovery.record
+        elif restore.state == "error" and snapshot.now < restore.ended_at + _AFTER_A_FAILURE:
+            yield CallAt(snapshot.now + _WATCH_EVERY)
         else:
-            yield recovery.record or Notes(recovered_after=restore.uid)
+            yield Notes(recovered_after=Recovered(uid=restore.uid, ended_at=restore.ended_at))

@@ -13,14 +13,11 @@ from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
 from psmdb_reconciler.psmdb.objects import RECONCILER, Obj, created_at, name_of, text
 from psmdb_reconciler.psmdb.pods import mounts, running
-from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.secret import UNDATED, Secret
 from psmdb_reconciler.restore_guard.history import notes_of
 
 # How long a kubelet may take to bring a changed Secret into a running pod.
 VOLUME_REFRESH = timedelta(minutes=3)
-RESTORE_THE_ORIGINAL = (
-    "Restart nothing: a running mongod still has the key. Restore the original Secret; see docs/keys.md."
-)
 
 
 class KeyStanding(NamedTuple):
@@ -44,7 +41,17 @@ def encryption_key_changed(snapshot: Snapshot) -> Outcomes:
     elif known and known.proven:
         yield passed(snapshot.secret(snapshot.cluster.encryption_key_secret))
     elif known:
-        yield untried("written after the volumes, and no mongod has started with it")
+        dated = (secret := snapshot.secret(snapshot.cluster.encryption_key_secret)) and secret.written_at
+        yield untried("written after the volumes, and no mongod has started with it" if dated else UNDATED)
+
+
+def restore_the_original(snapshot: Snapshot) -> str:
+    hold = (
+        "Do not resume the cluster."
+        if snapshot.cluster.paused
+        else "Restart nothing: a running mongod still has the key."
+    )
+    return f"{hold} Restore the original Secret; see docs/keys.md."
 
 
 def fingerprint(snapshot: Snapshot, value: bytes) -> str:
@@ -71,15 +78,19 @@ def standing_of(snapshot: Snapshot) -> KeyStanding:
         proven = known.proven or _every_member_started_with(snapshot, written.at)
         return KeyStanding(None, known.model_copy(update={"volumes": uids, "proven": proven}))
     older = [volume for volume in volumes if written.is_after(created_at(volume))]
-    proven = not (known or older) or _every_member_started_with(snapshot, written.at)
+    proven = bool(written.at and not known and not older) or _every_member_started_with(snapshot, written.at)
     if known and not proven:
         message = f"The key in Secret {name} is not the one that was there with {_named(volumes)}."
         if not known.proven:
             message += " That one, too, was written after the volumes."
-        return KeyStanding(blocked(Code.EncryptionKeyReplaced, secret.ref, message, RESTORE_THE_ORIGINAL), known)
-    if written.by_operator and not proven:
+        return KeyStanding(
+            blocked(Code.EncryptionKeyReplaced, secret.ref, message, restore_the_original(snapshot)), known
+        )
+    if written.by_operator and older and not proven:
         message = f"The operator made the key in Secret {name} after {_named(older)}, which it cannot open."
-        return KeyStanding(blocked(Code.EncryptionKeyReplaced, secret.ref, message, RESTORE_THE_ORIGINAL))
+        if not written.at:
+            message += " Only its label says so: kubectl get --show-managed-fields tells it from a copy put back."
+        return KeyStanding(blocked(Code.EncryptionKeyReplaced, secret.ref, message, restore_the_original(snapshot)))
     if not current:
         return KeyStanding()
     return KeyStanding(
@@ -93,7 +104,7 @@ def _lost(snapshot: Snapshot, secret: Secret | None, volumes: list[Obj]) -> Find
         return None
     what = f"lacks {ENCRYPTION_KEY}" if secret else "does not exist" if snapshot.source.live else "is not in the input"
     message = f"Secret {name} {what}, and only that key opens {_named(volumes)}."
-    return blocked(Code.EncryptionKeyLost, f"Secret/{name}", message, RESTORE_THE_ORIGINAL)
+    return blocked(Code.EncryptionKeyLost, f"Secret/{name}", message, restore_the_original(snapshot))
 
 
 def _named(volumes: list[Obj]) -> str:

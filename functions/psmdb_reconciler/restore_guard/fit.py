@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes, uses_vault
 from psmdb_reconciler.psmdb.objects import text, timestamp
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
@@ -20,6 +20,7 @@ class Misfit(NamedTuple):
     """Otherwise nothing is known of the backup."""
     found_in: str = ""
     """A Secret that holds what the backup needs."""
+    advice: str = ""
 
 
 def login_keys(snapshot: Snapshot) -> list[str]:
@@ -68,12 +69,25 @@ def key_misfit(snapshot: Snapshot, backup: Backup | None, destination: str = "")
     """For a physical backup."""
     holders, source = _kept(snapshot, backup, destination, ENCRYPTION_KEY), _source_of(snapshot, backup)
     if not holders and not encrypted_replica_sets((source or snapshot).cluster):
-        return None
+        clusters = {each.cluster.name: each.cluster for each in (snapshot, source) if each}
+        vault = any(uses_vault(each) for cluster in clusters.values() for each in cluster.replica_sets)
+        if source is snapshot or not (vault or encrypted_replica_sets(snapshot.cluster)):
+            return None
+        advice = "Restore into a cluster with the source's security settings and, with Vault, a copy of its master key."
+        return Misfit(
+            f"The files in {_title(backup)} are encrypted as its source's were, or not at all.", False, advice=advice
+        )
     if not holders and backup and source and (key := source.secret(source.cluster.encryption_key_secret)):
         fault, known = standing_of(source)
         since = known.since if known else key.write_of(ENCRYPTION_KEY).at
-        if fault or (since and since > backup.taken_at):
-            certain = bool(fault) or key.write_of(ENCRYPTION_KEY).by_operator
+        if fault:
+            message = f"Backup {backup.name} needs the key of {backup.cluster}'s volumes, which is not in {key.ref}."
+            return Misfit(message, advice="Restore the original key first; see docs/keys.md.")
+        if known and not known.proven:
+            message = f"The key in Secret {key.name} is not known to be the one that {backup.cluster} runs with."
+            return Misfit(message, False, advice="Compare it with your own copy of the original; see docs/keys.md.")
+        if since and since > backup.taken_at:
+            certain = key.write_of(ENCRYPTION_KEY).by_operator
             return Misfit(f"The key in Secret {key.name} was written after backup {backup.name} was taken.", certain)
         holders = [key] if since and ENCRYPTION_KEY in key.readable else []
     if not holders:
@@ -90,8 +104,15 @@ def key_misfit(snapshot: Snapshot, backup: Backup | None, destination: str = "")
 
 def customer_key_misfit(snapshot: Snapshot, backup: Backup | None, destination: str = "") -> Misfit | None:
     sse = snapshot.secret(text(snapshot.cluster.spec, "secrets", "sse"))
-    for holder in _kept(snapshot, backup, destination, SSE_CUSTOMER_KEY)[:1]:
+    holders = _kept(snapshot, backup, destination, SSE_CUSTOMER_KEY)
+    if not holders and backup and SSE_CUSTOMER_KEY in backup.storage.sse_keys:
+        written = sse and sse.write_of(SSE_CUSTOMER_KEY).at
+        if not (written and written <= backup.taken_at and backup.cluster == snapshot.cluster.name):
+            message = f"The {SSE_CUSTOMER_KEY} in secrets.sse is not known to be that of backup {backup.name}."
+            return Misfit(message, False, advice="Compare it with the one that was in use then.")
+    for holder in holders[:1]:
         if sse is None or sse.data.get(SSE_CUSTOMER_KEY) != holder.data[SSE_CUSTOMER_KEY]:
             message = f"Only the {SSE_CUSTOMER_KEY} in Secret {holder.name} opens {_title(backup)}."
-            return Misfit(f"{message} secrets.sse does not hold it.", found_in=holder.name)
+            advice = f"Restore into a cluster whose secrets.sse is a copy of Secret {holder.name}."
+            return Misfit(f"{message} secrets.sse does not hold it.", advice=advice)
     return None

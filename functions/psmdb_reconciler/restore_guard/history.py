@@ -24,17 +24,27 @@ def changes_not_noted(snapshot: Snapshot) -> Outcomes:
 def _changes(snapshot: Snapshot) -> KeyChanges | None:
     """The keys in which the two Secrets differ are the ones that the next write of the internal Secret changes."""
     users, internal, earlier = snapshot.users, snapshot.internal, notes_of(snapshot).key_changes
-    if internal is None or (written := internal.written_at or internal.write_of("").at) is None:
+    if internal is None:
         return earlier
+    if (written := internal.written_at) is None:
+        return earlier if earlier and earlier.revision == revision(internal) else None
     supplied = users.readable if users else {}
     differing = tuple(key for key in _FOLLOWED if key in supplied and supplied[key] != internal.data.get(key))
     seen, unexplained = (earlier.seen, earlier.unexplained) if earlier else ({}, written)
     if earlier and earlier.revision != revision(internal):
-        if settled := [key for key in earlier.differing if key not in differing]:
+        # Once the users Secret has changed again, any number of writes may lie between two looks.
+        settled = [key for key in earlier.differing if key not in differing]
+        if settled and earlier.supplied == revision(users) and set(differing) <= set(earlier.differing):
             seen = seen | {key: internal.write_of(key).at or written for key in settled}
         else:
             unexplained = written
-    return KeyChanges(revision=revision(internal), differing=differing, seen=seen, unexplained=unexplained)
+    return KeyChanges(
+        revision=revision(internal),
+        differing=differing,
+        supplied=revision(users) if differing else None,
+        seen=seen,
+        unexplained=unexplained,
+    )
 
 
 def surely_changed_at(snapshot: Snapshot, keys: Iterable[str]) -> datetime | None:

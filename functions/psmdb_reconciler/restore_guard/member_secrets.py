@@ -8,9 +8,9 @@ from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.keys import KEYFILE_KEY, keyfile_fault
-from psmdb_reconciler.psmdb.objects import Obj, created_at, dig
+from psmdb_reconciler.psmdb.objects import OPERATOR, Obj, created_at, dig, items, text
 from psmdb_reconciler.psmdb.pods import running, spec_of
-from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.secret import UNDATED, Secret
 from psmdb_reconciler.restore_guard.encryption_key import VOLUME_REFRESH
 from psmdb_reconciler.restore_guard.history import notes_of
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
@@ -46,10 +46,11 @@ def keyfile_changed(snapshot: Snapshot) -> Outcomes:
     if workloads and (KEYFILE_KEY not in secret.data if secret else _is_gone(snapshot, name)):
         message = f"The members use the keyfile of Secret {name}, which is gone."
         yield blocked(Code.KeyfileLost, f"Secret/{name}", message, _KEYFILE_ADVICE)
-    elif secret and (written := secret.write_of(KEYFILE_KEY)).at:
-        if not any(written.is_after(created_at(each)) for each in workloads):
-            return
-        if snapshot.pods and not any(_may_hold_an_older_keyfile(pod, written.at) for pod in snapshot.pods):
+    elif secret and workloads and (written := secret.write_of(KEYFILE_KEY)).not_before:
+        if not any(written.is_after(created_at(each)) for each in workloads) or (
+            snapshot.pods and not any(_may_hold_an_older_keyfile(pod, written.not_before) for pod in snapshot.pods)
+        ):
+            yield from () if written.at else [untried(UNDATED)]
             return
         if written.by_operator:
             message = f"The operator made the keyfile in Secret {name} after the members had started."
@@ -66,7 +67,11 @@ def _may_hold_an_older_keyfile(pod: Obj, written_at: datetime) -> bool:
 
 
 def _maker(ssl: Secret) -> str:
-    if ssl.write_of("tls.crt").by_operator:
+    # With the operator's label and none of its writes, it is the operator's, put back from a saved copy.
+    put_back = ssl.made_by_operator and OPERATOR not in (
+        text(each, "manager") for each in items(ssl.raw, "metadata", "managedFields")
+    )
+    if ssl.write_of("tls.crt").by_operator or (put_back and ssl.written_at):
         return "operator"
     # These two would issue it again from the same CA.
     return "issuer" if ssl.made_by_us or CERT_MANAGER_NAME in ssl.annotations else "user"

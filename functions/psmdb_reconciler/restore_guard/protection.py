@@ -9,7 +9,7 @@ from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.backups import is_physical
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, NAMESPACE, OPERATOR, items, mapping, text
-from psmdb_reconciler.restore_guard.kept import kept_for
+from psmdb_reconciler.restore_guard.kept import PASSWORDS, all_kept, parts_kept
 
 
 def _labelled(snapshot: Snapshot) -> bool:
@@ -27,6 +27,10 @@ def encryption_key_unprotected(snapshot: Snapshot) -> Outcomes:
         message = f"Namespace {cluster.namespace} has the protect-keys label, but no policy that knows it is installed."
         command = "psmdb-reconciler gate | " + snapshot.command("kubectl", "apply", "-f", "-")
         yield warning(Code.EncryptionKeyUnprotected, key.ref, message, "Install or upgrade the gate:", command)
+    elif labelled and key.annotations.get(ALLOW_REMOVAL) == "true" and not cluster.terminating:
+        command = snapshot.kubectl("annotate secret", key.name, f"{ALLOW_REMOVAL}-")
+        message = f"Secret {key.name} is annotated allow-removal, so protect-keys does not cover it."
+        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, "Once it holds the right key:", command)
     elif not labelled and state.supported:
         yield info(
             Code.EncryptionKeyUnprotected,
@@ -54,13 +58,20 @@ def teardown_held(snapshot: Snapshot) -> Outcomes:
 
 def secret_deleted_with_cluster(snapshot: Snapshot) -> Outcomes:
     """The finalizer deletes the users Secret, and a key with the default name."""
-    cluster = snapshot.cluster
-    backups = [each for each in snapshot.backups if each.state == "ready" and not kept_for(snapshot, each)]
+    cluster, kept = snapshot.cluster, all_kept(snapshot)
+    default_key = f"{cluster.name}-mongodb-encryption-key"
+    for other in snapshot.view.clusters.values():
+        if other.name != cluster.name and other.encryption_key_secret == default_key and encrypted_replica_sets(other):
+            message = f"The delete-psmdb-pvc finalizer deletes Secret {default_key}, the key of {other.name}'s data."
+            advice = f"Have {other.name} name a copy of it, or drop the finalizer."
+            yield warning(Code.SecretDeletedWithCluster, f"Secret/{default_key}", message, advice)
+    backups = [(each, parts_kept(kept, each)) for each in snapshot.backups if each.state == "ready"]
     to_come = cluster.enabled("backup") and not snapshot.asked.keep_credentials
     scheduled = any(is_physical(text(task, "type")) for task in items(cluster.spec, "backup", "tasks"))
-    needed = {cluster.users_secret: bool(backups) or to_come}
-    if encrypted_replica_sets(cluster) and cluster.encryption_key_secret == f"{cluster.name}-mongodb-encryption-key":
-        needed[cluster.encryption_key_secret] = any(each.physical for each in backups) or (to_come and scheduled)
+    needed = {cluster.users_secret: to_come or any(PASSWORDS not in parts for _, parts in backups)}
+    if encrypted_replica_sets(cluster) and cluster.encryption_key_secret == default_key:
+        unkept = any(each.physical and ENCRYPTION_KEY not in parts for each, parts in backups)
+        needed[default_key] = unkept or (to_come and scheduled)
     for name, by_backups in needed.items():
         secret, is_users = snapshot.secret(name), name == cluster.users_secret
         owner = snapshot.owner(name)

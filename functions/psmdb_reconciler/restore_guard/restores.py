@@ -11,9 +11,11 @@ from psmdb_reconciler.psmdb.backups import Backup, Restore, is_physical
 from psmdb_reconciler.psmdb.objects import BACKUP, is_name, text
 from psmdb_reconciler.psmdb.references import storage_references
 from psmdb_reconciler.psmdb.storage import Storage, storages
-from psmdb_reconciler.restore_guard.after_restore import recovers_unasked
+from psmdb_reconciler.restore_guard.after_restore import will_recover
 from psmdb_reconciler.restore_guard.backups import physical_restore_fault
-from psmdb_reconciler.restore_guard.fit import Misfit, customer_key_misfit, key_misfit, passwords_misfit
+from psmdb_reconciler.restore_guard.fit import Misfit, customer_key_misfit, key_misfit, login_keys, passwords_misfit
+from psmdb_reconciler.restore_guard.history import perhaps_changed_at
+from psmdb_reconciler.restore_guard.storage_credentials import agents_keep_a_copy, copies_are_current
 from psmdb_reconciler.restore_guard.storage_values import value_faults
 
 _MAX_RESTORES = 5
@@ -67,7 +69,10 @@ def _judge(snapshot: Snapshot, subject: _Subject) -> Outcomes:
         yield untried()
     else:
         title = subject.backup.name if subject.backup else "the backup"
-        yield Result(Verdict.PASSED, f"the storage's Secret, the key and the passwords fit {title}")
+        if findings:
+            yield Result(Verdict.PASSED, f"the storage's Secret and the key fit {title}")
+        else:
+            yield Result(Verdict.PASSED, f"the storage's Secret, the key and the passwords fit {title}")
 
 
 def _obstacles(snapshot: Snapshot, subject: _Subject) -> Iterator[Finding]:
@@ -84,6 +89,8 @@ def _obstacles(snapshot: Snapshot, subject: _Subject) -> Iterator[Finding]:
         yield refused(f"Backup {backup.name} is not ready.", "Restore one that is.")
     if subject.physical and (fault := physical_restore_fault(snapshot)):
         yield refused(fault, "Upgrade the operator first.")
+    if subject.physical and restore and restore.selective:
+        yield refused("Only a logical backup can be restored selectively.", "Remove spec.selective.")
     inline = restore if restore and restore.source else None
     name = inline.storage_name if inline else backup.storage_name if backup else ""
     storage = next((each for each in storages(cluster) if each.name == name), None)
@@ -96,6 +103,22 @@ def _obstacles(snapshot: Snapshot, subject: _Subject) -> Iterator[Finding]:
         yield refused(message, "Restore it with a backupSource, copied from the Backup's status.")
     if storage:
         yield from _storage_secrets(snapshot, storage)
+    if storage and backup and backup.cluster == cluster.name and agents_keep_a_copy(snapshot):
+        yield from _storage_key(snapshot, subject.ref, backup, storage)
+
+
+def _storage_key(snapshot: Snapshot, ref: str, backup: Backup, storage: Storage) -> Iterator[Finding]:
+    """A restore uses the copy of the key that the backup was taken with."""
+    if not snapshot.source.live or (secret := snapshot.secret(storage.secret)) is None:
+        return
+    current = copies_are_current(snapshot, storage, secret)
+    if current is False:
+        message = f"The restore may be run with another storage key than Secret {secret.name} holds."
+        yield blocked(Code.StorageCredentialStale, ref, message, "Before the restore:", snapshot.our_command("fix"))
+    elif current is None and any(secret.write_of(key).is_after(backup.taken_at) for key in secret.data):
+        message = f"Secret {secret.name} was written after backup {backup.name}, which keeps its own copy of the key."
+        advice = "Before the restore, compare the two, and renew the copy if they differ:"
+        yield warning(Code.StorageCredentialStale, ref, message, advice, snapshot.our_command("fix"))
 
 
 def _storage_secrets(snapshot: Snapshot, storage: Storage) -> Iterator[Finding]:
@@ -117,15 +140,22 @@ def _storage_secrets(snapshot: Snapshot, storage: Storage) -> Iterator[Finding]:
 def _keys(snapshot: Snapshot, subject: _Subject) -> Iterator[Finding]:
     if subject.physical and (misfit := key_misfit(snapshot, subject.backup, subject.destination)):
         holder = f"Secret {misfit.found_in}" if misfit.found_in else "the source's key Secret"
-        advice = (
+        advice = misfit.advice or (
             f"Restore into a new cluster whose key is a copy of {holder}, as in docs/restore.md."
             " Do not change the key of a cluster that has data."
         )
         grade = blocked if misfit.has_evidence else warning
         yield grade(Code.BackupNeedsAnotherKey, subject.ref, misfit.message, advice)
     if misfit := customer_key_misfit(snapshot, subject.backup, subject.destination):
-        advice = f"Restore into a cluster whose secrets.sse is a copy of Secret {misfit.found_in}."
-        yield blocked(Code.BackupNeedsAnotherKey, subject.ref, misfit.message, advice)
+        grade = blocked if misfit.has_evidence else warning
+        yield grade(Code.BackupNeedsAnotherKey, subject.ref, misfit.message, misfit.advice)
+
+
+def _replay_may_mend(snapshot: Snapshot, restore: Restore, backup: Backup | None) -> bool:
+    if backup and backup.cluster != snapshot.cluster.name:
+        return False
+    changed, target = perhaps_changed_at(snapshot, login_keys(snapshot)), restore.target_time
+    return not (changed and target and target < changed)
 
 
 def _passwords(snapshot: Snapshot, subject: _Subject) -> Iterator[Finding]:
@@ -134,10 +164,10 @@ def _passwords(snapshot: Snapshot, subject: _Subject) -> Iterator[Finding]:
         return
     if (misfit := passwords_misfit(snapshot, subject.backup, subject.physical, subject.destination)) is None:
         return
-    if restore and restore.to_a_point_in_time:
+    if restore and restore.to_a_point_in_time and _replay_may_mend(snapshot, restore, subject.backup):
         misfit = Misfit(f"{misfit.message} Changes up to the target time are replayed.", False, misfit.found_in)
     has_route = bool(misfit.found_in) or not subject.physical
-    if has_route and recovers_unasked(snapshot):
+    if has_route and will_recover(snapshot):
         message = f"{misfit.message} after-restore will set the cluster's again."
         yield info(Code.BackupPredatesPasswords, subject.ref, message, "Nothing.")
         return

@@ -13,7 +13,7 @@ from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT, Container, running, variables_from
-from psmdb_reconciler.psmdb.secret import revision
+from psmdb_reconciler.psmdb.secret import UNDATED, revision
 from psmdb_reconciler.psmdb.users import BACKUP, CLUSTER_MONITOR
 from psmdb_reconciler.restore_guard.history import perhaps_changed_at, surely_changed_at
 from psmdb_reconciler.restore_guard.storage_credentials import agents_request
@@ -76,7 +76,8 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
         if not asked and not (snapshot.diagnose and state and state.proof_of("sidecar_holds_old_password")):
             yield from _perhaps_stale(snapshot, in_doubt)
     elif any(sidecars_of(snapshot)) and snapshot.internal:
-        yield Result(Verdict.PASSED, "each started after its password was written")
+        dated = perhaps_changed_at(snapshot, BACKUP.keys)
+        yield Result(Verdict.PASSED, "each started after its password was written") if dated else untried(UNDATED)
 
 
 def sidecar_holds_old_password(snapshot: Snapshot) -> Outcomes:
