@@ -114,6 +114,10 @@ def test_after_restore_recovers_an_older_backup_though_the_function_is_killed(db
 
 
 def test_plain_recover_does_the_same_by_hand_with_nothing_kept(db):
+    # An earlier recovery's Secret would be a way in.
+    for name in [name_of(obj) for obj in db.kube.each(SECRET, db.name)]:
+        if name.startswith("mdb-recovery-"):
+            db.kube.delete(SECRET, db.name, name)
     db.back_up("unkept")
     assert "BackupPredatesPasswords" not in db.doctor("--backup", "unkept")
     rotate(db, "fourth")
