@@ -3,10 +3,25 @@
 import pytest
 
 from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.sandbox.control_plane import control_plane
+from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from tests.support.http import serving
+from tests.support.paths import UPSTREAM
 from tests.support.samples import OWN_USERS, users
 from tests.support.services import metric
 from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """Its own, since a sweep of all namespaces would first meet every cluster that other tests left behind."""
+    with control_plane(UPSTREAM) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def operator(plane):
+    return OperatorStandIn(plane)
 
 
 @pytest.fixture
