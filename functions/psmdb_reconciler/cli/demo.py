@@ -33,4 +33,4 @@ def demo(upstream: Path | None) -> None:
             label_width=0,
         )
         Demo(plane, _say).play()
-    click.echo("\nAll three failures were cured, and the lost key was caught.")
+    click.echo("\nThe lost key was caught.\nAll three failures were cured.")
