@@ -49,7 +49,7 @@ def test_osls_packages_it_and_cfn_lint_passes(tmp_path, parameters):
     # W3005 is about DependsOn entries that osls adds itself.
     subprocess.run([Path(sys.executable).with_name("cfn-lint"), "-i", "W3005", "-t", template], check=True)
     functions = [r for r in json.loads(template.read_bytes())["Resources"].values() if r["Type"].endswith("::Function")]
-    assert sum("VpcConfig" in function["Properties"] for function in functions) == (5 if parameters else 0)
+    assert sum("VpcConfig" in function["Properties"] for function in functions) == (6 if parameters else 0)
 
 
 @pytest.fixture(scope="module")
