@@ -16,6 +16,7 @@ from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.inputs import files
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.manifests import Manifests
+from psmdb_reconciler.inputs.shapes import check_shape, kind_of
 from psmdb_reconciler.model.errors import ConfigError, Failure
 from psmdb_reconciler.model.findings import Code, Severity, Status
 from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, diagnose_manifests, unreadable
@@ -76,7 +77,13 @@ def _from_manifests(given: dict[str, Any]) -> tuple[list[Report], str]:
         raise click.UsageError("-f takes at most one -n, and no --login")
     namespace = next(iter(given["namespaces"]), "default")
     try:
-        loaded = Manifests(files.load(given["paths"], recursive=given["recursive"]), namespace)
+        found = [
+            (place, kind_of(place, obj), obj) for place, obj in files.load(given["paths"], recursive=given["recursive"])
+        ]
+        for place, kind, obj in found:
+            if kind:
+                check_shape(place, kind, obj)
+        loaded = Manifests([(kind, obj) for _, kind, obj in found if kind], namespace)
     except BadInput as error:
         raise Stop(str(error)) from None
     settings = options.settings_from(given, probes=())

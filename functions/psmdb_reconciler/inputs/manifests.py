@@ -1,17 +1,13 @@
 """Manifests in place of a live cluster."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
 from psmdb_reconciler.gate.policy import NAME, Gate
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.psmdb.objects import (
-    CLUSTER,
     DEPLOYMENT,
     ISSUER,
     NAMESPACE,
@@ -21,32 +17,21 @@ from psmdb_reconciler.psmdb.objects import (
     VOLUME_CLAIM,
     Kind,
     Obj,
-    dig,
-    is_name,
     mapping,
     name_of,
     text,
 )
 from psmdb_reconciler.psmdb.secret import Secret
 
-_KINDS = {
-    (kind.group, kind.name): kind for kind in (*WATCHED_KINDS, DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, VOLUME_CLAIM)
-}
-_MAPPINGS = {
-    SECRET: ("data", "stringData"),
-    CLUSTER: ("spec", "spec.secrets", "spec.pmm", "spec.tls", "metadata.annotations"),
-}
+KINDS = (*WATCHED_KINDS, DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, VOLUME_CLAIM)
+CLUSTER_SCOPED = (NAMESPACE, POLICY)
 
 
 class Manifests:
-    def __init__(self, objects: Iterable[tuple[str, Obj]], default_namespace: str) -> None:
+    def __init__(self, objects: Iterable[tuple[Kind, Obj]], default_namespace: str) -> None:
         self.by_kind: dict[Kind, dict[str, dict[str, Obj]]] = defaultdict(lambda: defaultdict(dict))
-        for place, obj in objects:
-            if (kind := _kind_of(place, obj)) is None:
-                continue
-            _check_shape(place, kind, obj)
-            namespace = "" if kind in (NAMESPACE, POLICY) else text(obj, "metadata", "namespace") or default_namespace
-            # As with kubectl apply, the last of two with one name stands.
+        for kind, obj in objects:
+            namespace = "" if kind in CLUSTER_SCOPED else text(obj, "metadata", "namespace") or default_namespace
             self.by_kind[kind][namespace][name_of(obj)] = obj | {
                 "metadata": mapping(obj, "metadata") | {"namespace": namespace}
             }
@@ -59,38 +44,6 @@ class Manifests:
     def operator(self, namespace: str) -> Operator | None:
         deployments = [obj for named in self.by_kind[DEPLOYMENT].values() for obj in named.values()]
         return operator_among([*filter(None, map(parse_operator, deployments))], namespace)
-
-
-def _kind_of(place: str, obj: Obj) -> Kind | None:
-    api_version, name = text(obj, "apiVersion"), text(obj, "kind")
-    kind = _KINDS.get((api_version.rpartition("/")[0], name))
-    if name in (CLUSTER.name, SECRET.name) and (not api_version or (kind is None and name == CLUSTER.name)):
-        raise BadInput(f"{place}: the {name} has a missing or wrong apiVersion")
-    # Other kinds are passed over, so a slip in one of ours would hide the object.
-    letters = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", name).lower())
-    for known in _KINDS.values():
-        if kind is None and (api_version.rpartition("/")[0], letters) == (known.group, known.name.lower()):
-            raise BadInput(f"{place}: the kind must be spelled {known.name}")
-    return kind
-
-
-def _check_shape(place: str, kind: Kind, obj: Obj) -> None:
-    if kind not in _MAPPINGS:
-        return
-    if not is_name(name_of(obj)) and not (kind == SECRET and dig(obj, "metadata", "generateName")):
-        raise BadInput(f"{place}: the {kind.name} has no valid metadata.name")
-    if (namespace := dig(obj, "metadata", "namespace")) and not is_name(namespace):
-        raise BadInput(f"{place}: the {kind.name} has an invalid metadata.namespace")
-    for path in _MAPPINGS[kind]:
-        if not isinstance(dig(obj, *path.split(".")), dict | None):
-            raise BadInput(f"{place}: {path} of {kind.name} {name_of(obj)} is not a mapping")
-    if kind == SECRET and not all(_is_secret_key(key) for path in _MAPPINGS[kind] for key in mapping(obj, path)):
-        # It is not named: a missing space after a colon makes a value part of its key.
-        raise BadInput(f"{place}: Secret {name_of(obj)} has a key with a character other than A-Z a-z 0-9 - _ .")
-
-
-def _is_secret_key(key: str) -> bool:
-    return re.fullmatch(r"[-.\w]{1,253}", key, re.ASCII) is not None
 
 
 class ManifestSource:

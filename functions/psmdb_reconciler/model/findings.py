@@ -128,6 +128,7 @@ class Code(Enum):
     OperatorError = "While its passes fail, the operator starts, repairs and rotates nothing."
     OperatorNotReady = "Until the cluster is ready, the operator rotates no password and takes no backup."
     ProofExpired = "The function has stopped checking this link, so nothing would notice a fault."
+    NotRendered = "What it deploys was not checked."
     ReadFailed = "What could not be read could not be checked."
     WriteFailed = "The repair has not been made."
     WriteNotConverging = "Something undoes this write, or it does not cure its cause. Each one may restart pods."
