@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 import pytest
 import yaml
@@ -53,7 +54,8 @@ SAVED_AS = {
 def test_every_form_that_kubectl_takes_gives_the_same_result(form):
     clean, result = doctor_on(PLAIN), doctor_on(SAVED_AS[form])
     assert list(findings_of(clean)) == ["SecretValueInvalid"]
-    assert (result.exit_code, result.output) == (1, clean.output)
+    said = [re.sub(r'"line": \d+', "", each.output) for each in (result, clean)]
+    assert (result.exit_code, said[0]) == (1, said[1])
 
 
 def test_files_and_directories_are_read_together(tmp_path):
@@ -150,6 +152,7 @@ REFUSED = {
     "wrong apiVersion": as_yaml(CLUSTER | {"apiVersion": "v1"}),
     "aliases expand past the limit": BOMB,
     "nested over 100 deep": "[" * 101 + "]" * 101,
+    "over the limit of 1,500,000 values": "[" + "{a}," * 400_000 + "]",
     "larger than the limit": "#" * (17 << 20),
     "there is no PerconaServerMongoDB in the input": "",
 }

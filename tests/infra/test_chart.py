@@ -7,7 +7,7 @@ import yaml
 from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.sandbox.programs import program
-from psmdb_reconciler.suppliers import SUPPLIER_KINDS
+from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS, SUPPLIER_KINDS
 from tests.support.chart import CHART, helm, render
 from tests.support.world import cli
 
@@ -157,8 +157,8 @@ def test_a_packaged_chart_holds_its_linked_files(tmp_path):
     assert "matchConstraints" in result.stdout
 
 
-@pytest.mark.parametrize("kind", SUPPLIER_KINDS, ids=lambda kind: kind.name)
-def test_every_registered_supplier_can_be_read_and_watched(kind):
+@pytest.mark.parametrize("kind", SUPPLIER_KINDS + OPTIONAL_SUPPLIER_KINDS, ids=lambda kind: kind.name)
+def test_every_registered_supplier_can_be_read_and_the_usual_ones_watched(kind):
     manifests = render("db", f"--api-versions={kind.api_version}/{kind.name}", transport="knative")
     readers = {
         role["metadata"]["name"].rpartition(".")[2]
@@ -166,8 +166,9 @@ def test_every_registered_supplier_can_be_read_and_watched(kind):
         for rule in role["rules"]
         if kind.group in rule["apiGroups"] and kind.plural in rule["resources"] and "list" in rule["verbs"]
     }
-    assert readers == {"secret-wait", "pmm-enable", "tls", "restore-guard", "forwarder"}
-    assert any(kind.name in str(source["spec"]["resources"]) for source in of_kind(manifests, "ApiServerSource"))
+    assert readers - {"forwarder"} == {"secret-wait", "pmm-enable", "tls", "restore-guard"}
+    watched = any(kind.name in str(source["spec"]["resources"]) for source in of_kind(manifests, "ApiServerSource"))
+    assert watched == ("forwarder" in readers) == (kind in SUPPLIER_KINDS)
 
 
 def test_a_long_recheck_interval_reaches_the_container_as_a_whole_number():

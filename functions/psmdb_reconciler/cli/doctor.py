@@ -4,27 +4,30 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import click
 
 from psmdb_reconciler.cli.live import HOSTS, connect, describe_scope, namespaces_of
-from psmdb_reconciler.cli.render import print_json, print_text
+from psmdb_reconciler.cli.progress import progress
+from psmdb_reconciler.cli.pull_request import print_github, print_sarif
+from psmdb_reconciler.cli.render import print_json, print_left_out, print_text
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
-from psmdb_reconciler.inputs import files
+from psmdb_reconciler.inputs import kustomize
 from psmdb_reconciler.inputs.bad_input import BadInput
-from psmdb_reconciler.inputs.manifests import Manifests
-from psmdb_reconciler.inputs.shapes import check_shape, kind_of
+from psmdb_reconciler.inputs.files import Scan
+from psmdb_reconciler.inputs.reading import Reading, read
 from psmdb_reconciler.model.errors import ConfigError, Failure
 from psmdb_reconciler.model.findings import Code, Severity, Status
-from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, diagnose_manifests, unreadable
+from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, unreadable
 from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.manifest_reports import diagnose_manifests
 from psmdb_reconciler.psmdb.objects import CLUSTER
 
 _PARALLEL_NAMESPACES = 8
-_PROGRESS_FROM = 5
 
 
 @click.command()
@@ -33,6 +36,9 @@ _PROGRESS_FROM = 5
     "--filename", "-f", "paths", multiple=True, type=click.Path(), help="Manifests: a file, a directory or -."
 )
 @setting("--recursive", "-R", is_flag=True, help="Read the directories under -f too.")
+@click.option("--kustomize", "-k", "kustomizations", multiple=True, metavar="DIR", help="Build this kustomization.")
+@setting("--chart", type=click.Path(exists=True), help="A local psmdb-db chart, to render releases with.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out these files or directories; may be repeated.")
 @setting("--complete", is_flag=True, help="The manifests are all there is: a Secret not among them is an error.")
 @options.NAMESPACES
 @options.ALL_NAMESPACES
@@ -45,23 +51,37 @@ _PROGRESS_FROM = 5
 @options.PMM_TLS
 @options.OPERATOR_VERSION
 @setting("--fail-on", type=click.Choice(["error", "warning"]), default="error", show_default=True)
-@setting("--output", "-o", type=click.Choice(["text", "json"]), default="text")
+@setting("--output", "-o", type=click.Choice(["text", "json", "sarif", "github"]), default="text")
+@click.option("--verbose", "-v", is_flag=True, help="Show healthy clusters in full, and list the files passed over.")
 def doctor(**given: Any) -> None:
     """Name what is wrong with live clusters, or with manifests. It changes nothing.
 
     \b
       psmdb-reconciler doctor -n db
+      psmdb-reconciler doctor -R -f .
       helm template ... | psmdb-reconciler doctor -f -
 
     Exit 0: no error. 1: one or more. 2: it could not do all of its job.
     """
     if given["backup"] and not given["cluster"]:
         raise click.UsageError("--backup needs the CLUSTER that it would be restored into")
-    reports, where = _from_manifests(given) if given["paths"] else _from_clusters(given)
-    if given["output"] == "json":
-        print_json(reports, logins_tried=given["login"])
+    if reading := _read(given) if given["paths"] or given["kustomizations"] else None:
+        asked, settings = Question(given["cluster"], given["backup"]), options.settings_from(given, probes=())
+        reports = diagnose_manifests(reading, asked, settings, complete=given["complete"])
+        shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
+        where = "the input" + " (-R reads subdirectories)" * shallow
     else:
-        print_text(reports)
+        reports, where = _from_clusters(given)
+    if given["output"] == "json":
+        print_json(reports, reading, logins_tried=given["login"])
+    elif given["output"] == "sarif":
+        print_sarif(reports)
+    elif given["output"] == "github":
+        print_github(reports)
+    else:
+        print_text(reports, brief=(given["all_namespaces"] or given["recursive"]) and not given["verbose"])
+    if reading and given["output"] != "json":
+        print_left_out(reading, verbose=given["verbose"])
     # What a deleted cluster left is an answer, unless that very cluster was asked for.
     if not reports or (given["cluster"] and all(map(_is_leftovers, reports))):
         raise Stop(f"there is no {CLUSTER.name} {given['cluster'] + ' ' if given['cluster'] else ''}in {where}")
@@ -72,26 +92,21 @@ def _is_leftovers(report: Report) -> bool:
     return not report.name and all(finding.code == Code.LeftoverSecrets for _, finding in report.findings)
 
 
-def _from_manifests(given: dict[str, Any]) -> tuple[list[Report], str]:
+def _read(given: dict[str, Any]) -> Reading:
     if given["login"] or len(given["namespaces"]) > 1:
-        raise click.UsageError("-f takes at most one -n, and no --login")
+        raise click.UsageError("-f and -k take at most one -n, and no --login")
+    paths = list(given["paths"])
+    for directory in given["kustomizations"]:
+        if (file := kustomize.file_in(Path(directory))) is None:
+            raise Stop(f"{directory} has no kustomization.yaml")
+        paths.append(str(file))
     namespace = next(iter(given["namespaces"]), "default")
+    chart = given["chart"] and Path(given["chart"]).resolve()
     try:
-        found = [
-            (place, kind_of(place, obj), obj) for place, obj in files.load(given["paths"], recursive=given["recursive"])
-        ]
-        for place, kind, obj in found:
-            if kind:
-                check_shape(place, kind, obj)
-        loaded = Manifests([(kind, obj) for _, kind, obj in found if kind], namespace)
+        with progress("Reading") as step:
+            return read(paths, namespace, Scan(given["recursive"], given["exclude"], step), chart)
     except BadInput as error:
         raise Stop(str(error)) from None
-    settings = options.settings_from(given, probes=())
-    shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
-    reports = diagnose_manifests(
-        loaded, Question(given["cluster"], given["backup"]), settings, complete=given["complete"]
-    )
-    return reports, "the input" + " (-R reads subdirectories)" * shallow
 
 
 def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
@@ -108,9 +123,10 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
     pool = ThreadPoolExecutor(_PARALLEL_NAMESPACES)
     try:
         results = pool.map(lambda job: diagnose_live(job[0], job[1], Question(given["cluster"], given["backup"])), work)
-        quiet = len(work) < _PROGRESS_FROM or not sys.stderr.isatty()
-        with click.progressbar(results, len(work), "Namespaces", hidden=quiet, show_pos=True, file=sys.stderr) as bar:
-            reports += [report for found in bar for report in found]
+        with progress("Checked") as step:
+            for number, found in enumerate(results, 1):
+                step(f"{number} of {len(work)} namespaces")
+                reports += found
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return reports, describe_scope(given, [namespace for _, namespace in work])
@@ -120,7 +136,7 @@ def _exit_code(reports: Sequence[Report], fail_on: str) -> int:
     findings = [finding for report in reports for _, finding in report.findings]
     # What a function could not see is a warning here: it does not say that doctor failed.
     unseen = {each.code for each in findings if each.status == Status.UNKNOWN and each.recorded_at is None}
-    if unseen & {Code.ReadFailed, Code.InternalError}:
+    if unseen & {Code.ReadFailed, Code.NotRendered, Code.InternalError}:
         return 2
     if any(finding.severity == Severity.ERROR for finding in findings):
         return 1

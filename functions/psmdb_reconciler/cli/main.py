@@ -10,7 +10,20 @@ from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.engine.logs import crash_site
 from psmdb_reconciler.model.errors import Failure
 
-_COMMANDS = ("doctor", "fix", "recover", "forget", "gate", "run", "serve", "forward", "demo", "sandbox")
+_COMMANDS = (
+    "doctor",
+    "status",
+    "wait",
+    "fix",
+    "recover",
+    "forget",
+    "gate",
+    "run",
+    "serve",
+    "forward",
+    "demo",
+    "sandbox",
+)
 
 
 class _Commands(click.Group):

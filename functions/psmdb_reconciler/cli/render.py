@@ -12,6 +12,8 @@ from datetime import datetime
 import click
 
 from psmdb_reconciler.cli.stop import printable
+from psmdb_reconciler.inputs.documents import Place
+from psmdb_reconciler.inputs.reading import Reading
 from psmdb_reconciler.model.findings import Finding, Severity, Status
 from psmdb_reconciler.operations.diagnose import Report
 from psmdb_reconciler.psmdb.objects import timestamp
@@ -22,9 +24,10 @@ _COLOURS = {
     "ok": "green", "BROKEN": "red", "waiting": "yellow", "?": "magenta",
 }  # fmt: skip
 _CHAIN_MARGIN = 27
+_NAMED_UNASKED = 3
 
 
-def _coloured(word: str) -> str:
+def coloured(word: str) -> str:
     return word if os.environ.get("NO_COLOR") else click.style(word, fg=_COLOURS.get(word.strip()), bold=True)
 
 
@@ -60,8 +63,10 @@ def paragraph(label: str, prose: str, *commands: str, indent: int = 4, label_wid
     _print_under(label, _wrapped(prose, margin) + lines, indent, label_width)
 
 
-def print_finding(finding: Finding) -> None:
-    click.echo(f"\n  {_coloured(finding.severity)} {finding.code.name}  {printable(finding.object)}")
+def print_finding(finding: Finding, place: Place | None = None) -> None:
+    click.echo(f"\n  {coloured(finding.severity)} {finding.code.name}  {printable(finding.object)}")
+    if place and place.file != "stdin":
+        _print_under("In:", [printable(str(place))], 4, 7)
     paragraph("Seen:", finding.message, label_width=7)
     paragraph("Why:", finding.code.value, label_width=7)
     paragraph("Next:", finding.advice, finding.command, label_width=7)
@@ -76,43 +81,67 @@ def _summary(report: Report, width: int = 0) -> str:
     counts = Counter(finding.severity for _, finding in _by_severity(report))
     tally = ", ".join(f"{n} {severity}{'s' * (n > 1 and severity != Severity.INFO)}" for severity, n in counts.items())
     status = report.status.ljust(7 if width else 0)
-    return f"{_title(report).ljust(width)}  {_coloured(status)}  {tally or 'no findings'}"
+    return f"{title(report).ljust(width)}  {coloured(status)}  {tally or 'no findings'}"
 
 
-def _title(report: Report) -> str:
+def title(report: Report) -> str:
+    if report.source and not report.namespace:
+        return printable(report.source)
     context = f"{report.context}: " if report.context else ""
-    return printable(f"{context}{report.namespace or '*'}/{report.name or '*'}")
+    source = f" ({report.source})" if report.has_a_namesake else ""
+    return printable(f"{context}{report.namespace or '*'}/{report.name or '*'}{source}")
 
 
-def print_text(reports: Sequence[Report]) -> None:
-    for index, report in enumerate(reports):
+def _is_healthy(report: Report) -> bool:
+    return report.status == Status.READY and all(each.severity == Severity.INFO for _, each in report.findings)
+
+
+def print_text(reports: Sequence[Report], *, brief: bool = False) -> None:
+    """`brief` leaves healthy clusters to the summary."""
+    in_full = [report for report in reports if not (brief and len(reports) > 1 and _is_healthy(report))]
+    for index, report in enumerate(in_full):
         click.echo("\n" * bool(index) + _summary(report) + "\n" * bool(report.chain))
         for link in report.chain:
-            label = f"{_coloured(link.mark.ljust(7))} {link.name.ljust(16)} "
+            label = f"{coloured(link.mark.ljust(7))} {link.name.ljust(16)} "
             _print_under(label, _wrapped(link.detail, _CHAIN_MARGIN), 2, _CHAIN_MARGIN - 2)
         for _, finding in _by_severity(report):
-            print_finding(finding)
+            print_finding(finding, report.places.get(finding))
     if len(reports) > 1:
-        click.echo("\nSummary")
-        width = max(len(_title(report)) for report in reports)
+        click.echo("\n" * bool(in_full) + "Summary")
+        width = max(len(title(report)) for report in reports)
         for report in reports:
             click.echo("  " + _summary(report, width))
 
 
-def _time(field: str, moment: datetime | None) -> dict[str, str]:
+def print_left_out(reading: Reading, *, verbose: bool) -> None:
+    lines, files = list(reading.notes), reading.passed_over
+    if verbose or len(files) <= _NAMED_UNASKED:
+        lines += [f"Passed over {file}: {reason}." for file, reason in sorted(files.items())]
+    else:
+        lines.append(f"Passed over {len(files):,} files; -v lists them.")
+    for line in [""] * bool(lines) + lines:
+        click.echo(printable(line), err=True)
+
+
+def _place(place: Place | None) -> dict[str, str | int]:
+    return {"file": place.file, "line": place.line} if place else {}
+
+
+def time_field(field: str, moment: datetime | None) -> dict[str, str]:
     return {field: timestamp(moment)} if moment else {}
 
 
-def print_json(reports: Sequence[Report], *, logins_tried: bool) -> None:
+def print_json(reports: Sequence[Report], reading: Reading | None, *, logins_tried: bool) -> None:
     clusters = [
         {
             **({"context": report.context} if report.context else {}),
             "namespace": report.namespace,
             "name": report.name,
+            **({"source": report.source} if report.source else {}),
             "status": report.status,
             "operatorState": report.operator_state,
             "chain": [
-                {"name": link.name, "mark": link.mark, "detail": link.detail, **_time("provenAt", link.proven_at)}
+                {"name": link.name, "mark": link.mark, "detail": link.detail, **time_field("provenAt", link.proven_at)}
                 for link in report.chain
             ],
             "findings": [
@@ -125,11 +154,16 @@ def print_json(reports: Sequence[Report], *, logins_tried: bool) -> None:
                     "why": finding.code.value,
                     "fix": finding.fix,
                     **({"patch": finding.patch} if finding.patch else {}),
-                    **_time("recordedAt", finding.recorded_at),
+                    **_place(report.places.get(finding)),
+                    **time_field("recordedAt", finding.recorded_at),
                 }
                 for function, finding in _by_severity(report)
             ],
         }
         for report in reports
     ]
-    click.echo(json.dumps({"clusters": clusters, "loginsTried": logins_tried}, indent=2))
+    whole: dict[str, object] = {"clusters": clusters, "loginsTried": logins_tried}
+    if reading:
+        whole["passedOver"] = [{"file": file, "reason": why} for file, why in sorted(reading.passed_over.items())]
+        whole["notes"] = reading.notes
+    click.echo(json.dumps(whole, indent=2))

@@ -13,12 +13,13 @@ import urllib3
 from psmdb_reconciler import __version__
 from psmdb_reconciler.clients.kubeconfig import load_configuration
 from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp, Reread, Retry
-from psmdb_reconciler.psmdb.objects import CLUSTER, RECONCILER, SECRET, Kind, Obj, is_name, mapping, text
+from psmdb_reconciler.psmdb.objects import CLUSTER, RECONCILER, SECRET, Kind, Obj, is_name, items, mapping, text
 
 JSON = "application/json"
 _PAGE_SIZE = 250
 _WATCH_SECONDS = 300
 _AUTHORIZATION_MAX_AGE = 1
+_GROUPS_MAX_AGE = 60
 _TIMEOUT = urllib3.Timeout(connect=5, read=20)
 # Every write is conditional, so any request may be repeated.
 _RETRIES = urllib3.Retry(
@@ -63,6 +64,7 @@ class Kube:
         self._load = load
         self._user_agent = f"{manager}/{__version__}"
         self._served: dict[Kind, str] = {}
+        self._groups: tuple[float, set[str]] = (0, set())
         self._login_lock = threading.Lock()
         self._connect()
 
@@ -122,6 +124,12 @@ class Kube:
         parts = ["apis", kind.group, version] if kind.group else ["api", version]
         parts += ["namespaces", namespace] if namespace else []
         return "/" + "/".join(quote(part, safe="") for part in (*parts, kind.plural, name) if part)
+
+    def serves(self, group: str) -> bool:
+        """One request a minute, which needs no right, saves a listing of each kind that is not installed."""
+        if abs(time.time() - self._groups[0]) >= _GROUPS_MAX_AGE:
+            self._groups = time.time(), {text(each, "name") for each in items(self.request("GET", "/apis"), "groups")}
+        return group in self._groups[1]
 
     def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
         if not is_name(name):

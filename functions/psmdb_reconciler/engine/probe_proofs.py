@@ -13,7 +13,7 @@ from psmdb_reconciler.model.proofs import Proof, Verdict, next_recheck
 
 _CLOCK_SKEW = timedelta(minutes=5)
 # Several of the slowest transport's sweeps.
-_OVERDUE = timedelta(minutes=15)
+OVERDUE = timedelta(minutes=15)
 
 
 def with_probe(run: CheckRun) -> Decision:
@@ -43,7 +43,7 @@ def without_probe(run: CheckRun) -> Decision:
             probe = next(iter(run.check.run(run.snapshot)), None)
             if isinstance(probe, Probe) and probe.basis == earlier.basis and run.snapshot.now < earlier.expires:
                 return Decision(untried.findings, [earlier.model_copy(update={"detail": probe.proves})])
-    if earlier.verdict == Verdict.PASSED and earlier.expires and run.snapshot.now > earlier.expires + _OVERDUE:
+    if earlier.verdict == Verdict.PASSED and earlier.expires and run.snapshot.now > earlier.expires + OVERDUE:
         finding = unknown(Code.ProofExpired, run.snapshot.cluster.ref, f"The proof of {earlier.link} was not renewed.")
         untried.findings += run.collect([replace(finding, recorded_at=earlier.at)]).findings
     untried.proofs = [run.proof(Verdict.UNTRIED, expires=earlier.expires, last_passed=_last_passed(earlier))]

@@ -20,6 +20,7 @@ from psmdb_reconciler.psmdb.objects import (
     text,
 )
 from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
 
 # Helm's release records are large, many, and never a cluster's.
 NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
@@ -70,6 +71,8 @@ class LiveSource:
         return secret
 
     def objects(self, kind: Kind) -> list[Obj]:
+        if kind in OPTIONAL_SUPPLIER_KINDS and not self._kube.serves(kind.group):
+            return []
         options = _LISTED_WITH.get(kind, {})
         found: list[Obj] = self._memo.once(kind, lambda: list(self._kube.each(kind, self.namespace, **options)))
         return found

@@ -1,61 +1,169 @@
-"""Finds manifest files as kubectl does, and yields their objects."""
+"""Finds files and reads each once. One that says nothing about a cluster is not parsed."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import click
 
-from psmdb_reconciler.inputs import json_format, yaml_format
 from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
-from psmdb_reconciler.psmdb.objects import Obj
+from psmdb_reconciler.inputs.documents import SUFFIXES, Document, Place, parse
+from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 
-# The first that recognises a file's content reads it.
-_FORMATS = (json_format, yaml_format)
-_SUFFIXES = {suffix for each in _FORMATS for suffix in each.SUFFIXES}
+STDIN = Path("-")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+CHART = "Chart.yaml"
+# Other tools' sources. They are only searched for a cluster, which then counts as not rendered.
+_TEMPLATES = {".tpl", ".tmpl", ".gotmpl", ".j2", ".jinja2", ".tf", ".tftpl", ".jsonnet", ".libsonnet", ".cue"}
+_NOT_ENTERED = {".git", "node_modules", ".venv", ".terraform"}
+_ALSO_READ = "namespace|configmap|issuer|kustomization|application|helm[a-z]+|ocirepository|ksops"
+_OF_INTEREST = re.compile(
+    rf"kind[\"']?\s*:\s*[\"']?(?:{'|'.join(kind.name.lower() for kind in SECRET_KINDS)}|{_ALSO_READ})(?:list)?\b"
+)
+_WORDS = ("percona", "psmdb", "mongod", "replsets", "cert-manager-controller", "certificate-owner-ref")
 
 
-def load(paths: Sequence[str], *, recursive: bool) -> Iterator[tuple[str, Obj]]:
-    """Each object, with the file and line where its document begins."""
-    for name, content in _files(paths, recursive):
-        reader = next(each for each in _FORMATS if each.recognises(content))
-        for line, document in reader.documents(name, content):
-            yield from _flatten(f"{name}:{line}", document)
+@dataclass(eq=False)
+class File:
+    path: Path
+    label: str
+    named: bool
+    text: str = ""
+    """Empty where it is of no interest."""
+    documents: list[Document] = field(default_factory=list)
+    strays: list[Place] = field(default_factory=list)
+    """Its documents that are no mappings."""
+    fault: str = ""
+    template: bool = False
+
+    @property
+    def place(self) -> Place:
+        return Place(self.label, 1, self.text)
 
 
-def _files(paths: Sequence[str], recursive: bool) -> Iterator[tuple[str, str]]:
-    for path in paths:
-        if path != "-" and Path(path).is_dir():
-            found = Path(path).glob("**/*" if recursive else "*")
-            names = sorted(str(file) for file in found if file.suffix in _SUFFIXES and file.is_file())
-        else:
-            names = [path]
-        for name in names:
-            label = "stdin" if name == "-" else name
+def label_of(path: Path) -> str:
+    """Relative where it can be, as a pull request names files."""
+    return "stdin" if path == STDIN else str(path).removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def repository_of(directory: Path) -> Path | None:
+    return next((each for each in (directory, *directory.parents) if (each / ".git").exists()), None)
+
+
+def walk(directory: Path, *, recursive: bool = True) -> Iterator[Path]:
+    for parent, directories, names in os.walk(directory):
+        directories[:] = sorted(set(directories) - _NOT_ENTERED) if recursive else []
+        yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
+
+
+def read_text(path: Path) -> str:
+    label = label_of(path)
+    try:
+        with click.open_file(str(path), "rb") as file:
+            raw: bytes = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{label}: {error.strerror}") from None
+    encoding = json.detect_encoding(raw)
+    if len(raw) > MAX_BYTES:
+        raise _Unreadable(f"{label}: larger than the limit of 16 MiB", raw.decode(encoding, "replace"))
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        message = f"{label}:{line}: not UTF-8; save the file with that encoding"
+        raise _Unreadable(message, raw.decode(encoding, "replace")) from None
+
+
+class _Unreadable(BadInput):
+    def __init__(self, message: str, roughly: str) -> None:
+        super().__init__(message)
+        self.roughly = roughly
+
+
+class Scan(NamedTuple):
+    recursive: bool
+    exclude: Sequence[str]
+    progress: Callable[[str], None]
+
+
+class Files:
+    def __init__(self, paths: Sequence[str], scan: Scan) -> None:
+        self.progress = scan.progress
+        self._read: dict[Path, File] = {}
+        self._exclude = [pattern.removeprefix("./").rstrip("/") for pattern in scan.exclude]
+        self.found: dict[Path, File] = {}
+        self.roots: list[Path] = []
+        """Nothing outside these is read for a rendering."""
+        for name in paths:
+            path = STDIN if name == "-" else Path(os.path.abspath(name))
+            directory = path.resolve() if path != STDIN and path.is_dir() else None
+            top = directory or (Path.cwd() if path == STDIN else path.parent.resolve())
+            self.roots.append(repository_of(top) or (Path.cwd() if top.is_relative_to(Path.cwd()) else top))
+            if directory is None:
+                path = path if path == STDIN else top / path.name
+                self.found[path] = self._read[path] = self._load(path, named=True)
+                continue
+            for each in walk(directory, recursive=scan.recursive):
+                wanted = each.suffix in SUFFIXES or each.suffix in _TEMPLATES or each.name in KUSTOMIZATIONS
+                if wanted and not self.excludes(each):
+                    self.found[each] = self[each]
+
+    def excludes(self, path: Path) -> bool:
+        label = label_of(path) if self._exclude else ""
+        return any(fnmatch(label, each) or fnmatch(label, f"{each}/*") for each in self._exclude)
+
+    def __getitem__(self, path: Path) -> File:
+        if path not in self._read:
+            self._read[path] = self._load(path, named=False)
+        return self._read[path]
+
+    def all_read(self) -> list[File]:
+        return list(self._read.values())
+
+    def root_of(self, directory: Path) -> Path:
+        return next((root for root in self.roots if directory.is_relative_to(root)), directory)
+
+    def locate(self, relative: str, near: Document) -> Path | None:
+        """A path in the repository. Where its top is not known, any directory above the document may be it."""
+        root = self.root_of(near.directory)
+        tops = [root] if (root / ".git").exists() else [near.directory, *near.directory.parents][::-1]
+        candidates = (top / relative.lstrip("/") for top in tops if top.is_relative_to(root))
+        existing = (each.resolve() for each in candidates if os.path.exists(each))
+        return next((each for each in existing if each.is_relative_to(root)), None)
+
+    def _load(self, path: Path, *, named: bool) -> File:
+        file = File(path, label_of(path), named)
+        self.progress(file.label)
+        try:
+            file.text = read_text(path)
+        except BadInput as error:
+            file.fault, file.text = str(error), error.roughly if isinstance(error, _Unreadable) else ""
+        if not named:
+            lower = file.text.lower()
+            always = path.name in (*KUSTOMIZATIONS, CHART, "requirements.yaml")
+            if not (always or any(word in lower for word in _WORDS) or _OF_INTEREST.search(lower)):
+                file.text = ""
+            file.template = path.suffix in _TEMPLATES or _in_a_chart(path)
+        if file.text and not (file.fault or file.template):
             try:
-                with click.open_file(name, "rb") as file:
-                    raw = file.read(MAX_BYTES + 1)
-                if len(raw) > MAX_BYTES:
-                    raise BadInput(f"{label}: larger than the limit of 16 MiB")
-                yield label, raw.decode(json.detect_encoding(raw))
-            except OSError as error:
-                raise BadInput(f"{label}: {error.strerror}") from None
-            except UnicodeDecodeError as error:
-                line = raw.count(b"\n", 0, error.start) + 1
-                raise BadInput(f"{label}:{line}: not UTF-8; save the file with that encoding") from None
+                for place, value in parse(file.label, file.text):
+                    if isinstance(value, dict):
+                        file.documents.append(Document(value, (place,), (file.label,)))
+                    else:
+                        file.strays.append(place._replace(text=""))
+            except BadInput as error:
+                file.fault = str(error)
+        if named and (file.fault or (file.strays and not file.documents)):
+            raise BadInput(file.fault or f"{file.strays[0]}: the document is not a Kubernetes object")
+        return file
 
 
-def _flatten(place: str, document: Any) -> Iterator[tuple[str, Obj]]:
-    if document is None:
-        return
-    if not isinstance(document, dict):
-        raise BadInput(f"{place}: the document is not a Kubernetes object")
-    kind = str(document.get("kind"))
-    if not (kind.endswith("List") and isinstance(document.get("items"), list)):
-        yield place, document
-        return
-    # The API server's typed lists leave kind and apiVersion out of their items.
-    implied = {} if kind == "List" else {"kind": kind.removesuffix("List"), "apiVersion": document.get("apiVersion")}
-    for item in document["items"]:
-        yield from _flatten(place, implied | item if isinstance(item, dict) else item)
+def _in_a_chart(path: Path) -> bool:
+    return "templates" in path.parts and any(
+        each.name == "templates" and each.with_name(CHART).is_file() for each in path.parents
+    )

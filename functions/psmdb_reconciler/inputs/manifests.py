@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 
 from psmdb_reconciler.gate.policy import NAME, Gate
+from psmdb_reconciler.inputs.copies import copy_sources, pushed_copies, selects
 from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.psmdb.objects import (
+    CLUSTER_ISSUER,
     DEPLOYMENT,
     ISSUER,
     NAMESPACE,
@@ -22,9 +25,14 @@ from psmdb_reconciler.psmdb.objects import (
     text,
 )
 from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
+from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET
+from psmdb_reconciler.suppliers.mirrors import MIRROR, filler_of, mirror
 
-KINDS = (*WATCHED_KINDS, DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, VOLUME_CLAIM)
-CLUSTER_SCOPED = (NAMESPACE, POLICY)
+CLUSTER_SCOPED = (NAMESPACE, POLICY, CLUSTER_ISSUER, CLUSTER_EXTERNAL_SECRET)
+KINDS = (*WATCHED_KINDS, *OPTIONAL_SUPPLIER_KINDS, *CLUSTER_SCOPED, DEPLOYMENT, ISSUER, POD, VOLUME_CLAIM)
+# These act on namespaces other than their own.
+_FROM_ANYWHERE = (DEPLOYMENT, *OPTIONAL_SUPPLIER_KINDS)
 
 
 class Manifests:
@@ -35,6 +43,10 @@ class Manifests:
             self.by_kind[kind][namespace][name_of(obj)] = obj | {
                 "metadata": mapping(obj, "metadata") | {"namespace": namespace}
             }
+
+    @cached_property
+    def copy_sources(self) -> list[tuple[str, Obj]]:
+        return list(copy_sources(self.by_kind))
 
     def gate(self) -> GateState:
         with suppress(KeyError, ValueError):
@@ -52,14 +64,30 @@ class ManifestSource:
     def __init__(self, manifests: Manifests, namespace: str, *, complete: bool) -> None:
         self.namespace = namespace
         self.complete = complete
-        self._by_kind = manifests.by_kind
+        self._manifests, self._by_kind = manifests, manifests.by_kind
 
     def secret(self, name: str) -> Secret | None:
         obj = self.get(SECRET, name)
-        return Secret.from_manifest(obj) if obj else None
+        secret = Secret.from_manifest(obj) if obj else None
+        return None if secret and _stub_filler(secret) else secret
 
     def objects(self, kind: Kind) -> list[Obj]:
+        if kind == MIRROR:
+            fillers = ((name_of(obj), _stub_filler(Secret.from_manifest(obj))) for obj in self.objects(SECRET))
+            stubs = [mirror(name, controller, stub=True) for name, controller in fillers if controller]
+            pushed = pushed_copies(self._manifests.copy_sources, self.namespace)
+            return [each for each in pushed if not self.get(SECRET, name_of(each))] + stubs
+        if kind == CLUSTER_EXTERNAL_SECRET:
+            manifest = self.get(NAMESPACE, self.namespace)
+            return [obj for obj in self._by_kind[kind][""].values() if selects(obj, self.namespace, manifest)]
+        if kind in _FROM_ANYWHERE:
+            return [obj for named in self._by_kind[kind].values() for obj in named.values()]
         return list(self._by_kind[kind][self.namespace].values())
 
     def get(self, kind: Kind, name: str) -> Obj | None:
-        return self._by_kind[kind]["" if kind == NAMESPACE else self.namespace].get(name)
+        return self._by_kind[kind]["" if kind in CLUSTER_SCOPED else self.namespace].get(name)
+
+
+def _stub_filler(secret: Secret) -> str:
+    """A stub stands for a supplier, and not for the Secret. In a dump, it is one that was never filled."""
+    return "" if secret.uid else filler_of(secret)

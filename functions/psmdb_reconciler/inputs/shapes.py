@@ -5,29 +5,50 @@ import unicodedata
 
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.manifests import KINDS
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj, dig, is_name, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import (
+    CLUSTER,
+    DEPLOYMENT,
+    ISSUER,
+    NAMESPACE,
+    POD,
+    POLICY,
+    SECRET,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+    Kind,
+    Obj,
+    dig,
+    is_name,
+    mapping,
+    name_of,
+    text,
+)
 
 _KINDS = {(kind.group, kind.name): kind for kind in KINDS}
+_SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in KINDS}
+_AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, STATEFUL_SET, VOLUME_CLAIM)
+# Secrets, what supplies them, and the operator's own kinds.
+SECRET_KINDS = tuple(kind for kind in KINDS if kind not in _AROUND)
+VARIABLE = re.compile(r"\$[{(A-Za-z_]|\{[{%]|<[%\w]|%[({]|__[A-Z]")
 _MAPPINGS = {
     SECRET: ("data", "stringData"),
     CLUSTER: ("spec", "spec.secrets", "spec.pmm", "spec.tls", "metadata.annotations"),
 }
 
 
-def kind_of(place: str, obj: Obj) -> Kind | None:
+def kind_of(place: object, obj: Obj) -> Kind | None:
     api_version, name = text(obj, "apiVersion"), text(obj, "kind")
     kind = _KINDS.get((api_version.rpartition("/")[0], name))
     if name in (CLUSTER.name, SECRET.name) and (not api_version or (kind is None and name == CLUSTER.name)):
         raise BadInput(f"{place}: the {name} has a missing or wrong apiVersion")
     # Other kinds are passed over, so a slip in one of ours would hide the object.
     letters = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", name).lower())
-    for known in _KINDS.values():
-        if kind is None and (api_version.rpartition("/")[0], letters) == (known.group, known.name.lower()):
-            raise BadInput(f"{place}: the kind must be spelled {known.name}")
+    if kind is None and (spelling := _SPELLINGS.get((api_version.rpartition("/")[0], letters))):
+        raise BadInput(f"{place}: the kind must be spelled {spelling}")
     return kind
 
 
-def check_shape(place: str, kind: Kind, obj: Obj) -> None:
+def check_shape(place: object, kind: Kind, obj: Obj) -> None:
     if kind not in _MAPPINGS:
         return
     if not is_name(name_of(obj)) and not (kind == SECRET and dig(obj, "metadata", "generateName")):

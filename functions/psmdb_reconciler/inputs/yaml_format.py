@@ -1,17 +1,17 @@
-"""YAML, read as Kubernetes reads it."""
+"""YAML, read as Kubernetes reads it. It is built from libyaml's events, since PyYAML refuses an anchor used twice."""
 
 import re
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any
 
 import yaml
 
 from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
 
 SUFFIXES = (".yaml", ".yml")
-_MAX_DEPTH = 100
-_NODE_BYTES = 16
-_TAG = "tag:yaml.org,2002:"
+_MAX_DEPTH, _MAX_NODES, _NODE_BYTES = 100, 1_500_000, 16
+_MISPLACED = "not valid YAML (an alias, a merge or a {{ template }} is misplaced)"
 # What pasting and editors leave behind, and libyaml does not name.
 _SLIPS = {
     r"^ *\t": "a tab in the indentation",
@@ -19,40 +19,111 @@ _SLIPS = {
     "^```": "a Markdown fence",
     r"^\s*//": "a // comment",
 }
+# For Kubernetes, y and 1e3 are no strings, while dates, 12:30 and = are.
+_WORDS = {
+    spelling: value
+    for value, words in ((None, "~ null "), (True, "y yes true on"), (False, "n no false off"))
+    for word in words.split(" ")
+    for spelling in (word, word.title(), word.upper())
+}
+_NUMBER = re.compile(
+    r"[-+]?(?:(?P<based>0[xX][0-9a-fA-F_]{1,16}|0[oO]?[0-7_]{1,22}|0[bB][01_]{1,64})|\.(?:inf|Inf|INF)"
+    r"|(?:\.[0-9]+|[0-9][0-9_]*(?:\.[0-9_]*)?)(?:[eE][-+]?[0-9]{1,2})?)|\.(?:nan|NaN|NAN)"
+)
+_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 
 
-class _Loader(yaml.CSafeLoader):
-    """Plain scalars as Kubernetes reads them: y and 1e3 are no strings, while dates, 12:30 and = are."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-    yaml_constructors: ClassVar[dict[Any, Any]] = {}
+class _Refused(Exception):
+    pass
 
 
-def _construct(loader: Any, node: yaml.Node) -> Any:
-    if isinstance(node, yaml.MappingNode):
-        loader.flatten_mapping(node)
-        if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
-            raise yaml.constructor.ConstructorError(problem_mark=node.start_mark)
-        return {key.value: loader.construct_object(value) for key, value in node.value}
-    if isinstance(node, yaml.SequenceNode):
-        return [loader.construct_object(item) for item in node.value]
-    if node.tag == _TAG + "bool":
-        return node.value.lower() in ("y", "yes", "true", "on")
-    if node.tag in (_TAG + "int", _TAG + "float"):
-        # Only small whole numbers are ever used; of any other it is enough to know that it is no string.
-        return int(node.value) if re.fullmatch(r"[0-9]{1,9}", node.value) else float("nan")
-    return None if node.tag == _TAG + "null" else node.value
+def _scalar(event: Any) -> Any:
+    value = event.value
+    if not (event.implicit[0] or event.tag in _TYPED):
+        return value
+    if value in _WORDS:
+        return _WORDS[value]
+    if (number := _NUMBER.fullmatch(value)) is None:
+        return value
+    digits = value.replace("_", "")
+    try:
+        parsed = int(digits, 0 if digits.lstrip("+-0")[:1].isalpha() else 8) if number["based"] else None
+        result = float(re.sub(r"\.(?=[iInN])", "", digits) if parsed is None else parsed)
+    except ValueError:
+        return value
+    # No setting needs a larger whole number, and a check might count up to it.
+    return int(result) if result.is_integer() and abs(result) < 10**9 else result
 
 
-_Loader.add_constructor(None, _construct)
-for _name, _pattern in {
-    "null": "~|null|Null|NULL|",
-    "bool": "y|Y|yes|Yes|YES|n|N|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
-    "merge": "<<",
-    "float": r"[-+]?(0[xX][0-9a-fA-F_]{1,16}|0[oO][0-7_]+|0[bB][01_]+|\.(inf|Inf|INF)"
-    r"|(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]{1,2})?)|\.(nan|NaN|NAN)",
-}.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)
+@dataclass(slots=True)
+class _Open:
+    """A mapping or a list whose end has yet to come."""
+
+    value: Any
+    anchor: str | None
+    size_before: int
+    key: str | None = None
+    merged: list[Any] = field(default_factory=list)
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.open = [_Open([], None, 0)]
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        # What the aliases would expand to is measured, and not built.
+        self.size = self.expanded = self.nodes = 0
+
+    def take(self, event: Any) -> None:
+        parent, kind = self.open[-1], type(event)
+        self.nodes += 1
+        if kind is yaml.ScalarEvent:
+            size = _NODE_BYTES + len(event.value)
+            self.size += size
+            if parent.key is None and (len(self.open) == 1 or type(parent.value) is dict):
+                if len(self.open) <= 2 and not event.style and event.value.startswith("//"):
+                    raise _Refused("not valid YAML (a // comment)")
+                self._add(event.value if len(self.open) > 1 else _scalar(event), event.anchor, size)
+            else:
+                self._add(_scalar(event), event.anchor, size)
+        elif kind is yaml.AliasEvent:
+            if event.anchor not in self.anchors:
+                raise _Refused(_MISPLACED)
+            value, size = self.anchors[event.anchor]
+            self.size, self.expanded = self.size + size, self.expanded + size
+            if self.expanded > MAX_BYTES:
+                raise _Refused("aliases expand past the limit of 16 MiB")
+            self._add(value, None, 0)
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            if len(self.open) > _MAX_DEPTH:
+                raise _Refused(f"nested over {_MAX_DEPTH} deep")
+            self.open.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, self.size))
+            self.size += _NODE_BYTES
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            value = self.open.pop().value
+            for other in parent.merged:
+                if not isinstance(other, dict):
+                    raise _Refused(_MISPLACED)
+                value = other | value
+            self._add(value, parent.anchor, self.size - parent.size_before)
+        if self.nodes > _MAX_NODES:
+            raise _Refused(f"over the limit of {_MAX_NODES:,} values")
+
+    def _add(self, value: Any, anchor: str | None, size: int) -> None:
+        parent = self.open[-1]
+        if anchor:
+            self.anchors[anchor] = value, size
+        if type(parent.value) is list:
+            parent.value.append(value)
+        elif parent.key is None:
+            if isinstance(value, dict | list):
+                raise _Refused(_MISPLACED)
+            parent.key = str(value)
+        else:
+            if parent.key == "<<":
+                parent.merged += value if isinstance(value, list) else [value]
+            else:
+                parent.value[parent.key] = value
+            parent.key = None
 
 
 def recognises(content: str) -> bool:
@@ -60,53 +131,23 @@ def recognises(content: str) -> bool:
 
 
 def documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
+    builder, line = _Builder(), 0
     try:
-        _check_limits(name, content)
-        loader = _Loader(content)
-        while loader.check_node():
-            node: Any = loader.get_node()
-            _refuse_slash_comment(name, node)
-            yield node.start_mark.line + 1, loader.construct_document(node)
+        for event in yaml.parse(content, yaml.CSafeLoader):
+            if isinstance(event, yaml.DocumentEndEvent):
+                yield line, builder.open[0].value.pop()
+                continue
+            if len(builder.open) == 1 and event.start_mark:
+                line = event.start_mark.line + 1
+            builder.take(event)
+    except _Refused as refusal:
+        raise BadInput(f"{name}:{event.start_mark.line + 1 if event.start_mark else 1}: {refusal}") from None
     except yaml.MarkedYAMLError as error:
-        # libyaml's problems are fixed phrases; a constructor's may quote the input.
-        from_parser = isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError)
-        cause = error.problem if from_parser else "an alias, a merge or a {{ template }} is misplaced"
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        nearby = "\n".join(content.split("\n")[max(line - 3, 0) : line])
-        cause = next((slip for pattern, slip in _SLIPS.items() if re.search(pattern, nearby, re.MULTILINE)), cause)
-        raise BadInput(f"{name}:{line}: not valid YAML ({cause})") from None
+        nearby = "\n".join(content.split("\n", line)[max(line - 3, 0) : line])
+        # libyaml's problems are fixed phrases, which quote no input.
+        slips = (slip for pattern, slip in _SLIPS.items() if re.search(pattern, nearby, re.MULTILINE))
+        raise BadInput(f"{name}:{line}: not valid YAML ({next(slips, error.problem)})") from None
     except yaml.reader.ReaderError as error:
         line = content.encode().count(b"\n", 0, error.position) + 1
         raise BadInput(f"{name}:{line}: not valid YAML (it holds a control character)") from None
-
-
-def _refuse_slash_comment(name: str, document: yaml.Node) -> None:
-    """YAML may parse such a comment, as the start of the key or text that follows it."""
-    nodes = [key for key, _ in document.value] if isinstance(document, yaml.MappingNode) else [document]
-    for node in nodes:
-        if isinstance(node, yaml.ScalarNode) and not node.style and node.value.startswith("//"):
-            raise BadInput(f"{name}:{node.start_mark.line + 1}: not valid YAML (a // comment)")
-
-
-def _check_limits(name: str, content: str) -> None:
-    """Measures what aliases would expand to, without expanding them."""
-    sizes: dict[str | None, int] = {}
-    open_nodes: list[tuple[str | None, int]] = []
-    total = expanded = 0
-    for event in yaml.parse(content, _Loader):
-        if isinstance(event, yaml.AliasEvent):
-            endless = any(anchor == event.anchor for anchor, _ in open_nodes)
-            size = MAX_BYTES + 1 if endless else sizes.get(event.anchor, 0)
-            total, expanded = total + size, expanded + size
-        elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = size = _NODE_BYTES + len(event.value)
-            total += size
-        elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, total))
-            total += _NODE_BYTES
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_nodes.pop()
-            sizes[anchor] = total - start
-        if expanded > MAX_BYTES or len(open_nodes) > _MAX_DEPTH:
-            limit = "aliases expand past the limit of 16 MiB" if expanded > MAX_BYTES else "nested over 100 deep"
-            raise BadInput(f"{name}:{event.start_mark.line + 1 if event.start_mark else 1}: {limit}")

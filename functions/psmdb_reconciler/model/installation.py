@@ -17,6 +17,7 @@ class Operator:
     version: Version | None
     watches: tuple[str, ...]
     """Empty means every namespace."""
+    tag: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def parse_operator(deployment: Obj) -> Operator | None:
         watch = next((entry for entry in items(container, "env") if entry.get("name") == "WATCH_NAMESPACE"), {})
         watched = namespace if watch.get("valueFrom") else text(watch, "value")
         account = text(pod, "serviceAccountName") or "default"
-        return Operator(namespace, account, parse_version(image_tag(image)), tuple(filter(None, watched.split(","))))
+        tag = image_tag(image)
+        return Operator(namespace, account, parse_version(tag), tuple(filter(None, watched.split(","))), tag)
     return None
 
 

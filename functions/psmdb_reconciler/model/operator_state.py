@@ -17,6 +17,7 @@ _PATIENCE = timedelta(minutes=30)
 # What the operator's message says where a finding names its cause. Any other must name the finding's Secret.
 _SYMPTOMS = {
     Code.CertManagerOwnerConflict: r"is already owned by another Certificate controller",
+    Code.SettingRefused: r"TLS must be enabled|tlsMode must be set|vault\.tlsSecret must be set",
     Code.LoginRejected: r"AuthenticationFailed|Authentication failed|auth error",
 }
 _NAMING_THEIR_SECRET = (Code.SecretMissing, Code.SecretKeyMissing, Code.SecretValueInvalid, Code.GateBlocksVault)

@@ -14,6 +14,7 @@ from psmdb_reconciler.model.installation import Installation, Operator
 from psmdb_reconciler.model.probes import Answers, Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.state import State, read_state
+from psmdb_reconciler.model.supplier_index import SupplierIndex
 from psmdb_reconciler.psmdb.backups import Backup, Restore
 from psmdb_reconciler.psmdb.claims import Use, claims
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -38,10 +39,11 @@ from psmdb_reconciler.psmdb.objects import (
     name_of,
     text,
 )
+from psmdb_reconciler.psmdb.placeholders import has_placeholder
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import SEARCH, SYSTEM_USERS, SystemUser
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
-from psmdb_reconciler.suppliers import SUPPLIER_KINDS, marked_owner, parse_supplier
+from psmdb_reconciler.suppliers import custom_owner, marked_owner
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 
@@ -90,22 +92,8 @@ class NamespaceView:
         return [cluster for cluster, theirs in self.claims_on(secret_name) if theirs == use]
 
     @cached_property
-    def _suppliers(self) -> tuple[dict[str, Supplier], GiveUp | None]:
-        found, refusal = [], None
-        for kind in SUPPLIER_KINDS:
-            try:
-                found += [parse_supplier(kind, obj) for obj in self.source.objects(kind)]
-            except GiveUp as error:
-                refusal = refusal or error
-        # Where two target one Secret, the one that creates it wins.
-        return {each.target: each for each in sorted(found, key=lambda each: each.creates) if each.target}, refusal
-
-    def supplier(self, secret_name: str) -> Supplier | None:
-        """Raises where none was found and a kind could not be read."""
-        suppliers, refusal = self._suppliers
-        if refusal and secret_name not in suppliers:
-            raise refusal.with_traceback(None)
-        return suppliers.get(secret_name)
+    def suppliers(self) -> SupplierIndex:
+        return SupplierIndex(self.source.objects, self.source.namespace, live=self.source.live)
 
 
 @dataclass
@@ -147,6 +135,19 @@ class Snapshot:
         if function not in self._recorded:
             self._recorded[function] = read_state(self.cluster, function)
         return self._recorded[function]
+
+    @property
+    def before_apply(self) -> bool:
+        """Whether the cluster is a manifest, and neither live nor a dump."""
+        return not (self.source.live or self.cluster.uid)
+
+    def unresolved(self, value: object) -> bool:
+        """Whether a tool is yet to replace part of this. Once it is applied, text means what it says."""
+        return self.before_apply and has_placeholder(value)
+
+    @property
+    def filled_from_vault(self) -> bool:
+        return self.cluster.uses_vault and self.versions.has(Feature.VAULT_USERS)
 
     @property
     def users(self) -> Secret | None:
@@ -203,7 +204,7 @@ class Snapshot:
         return [self, *(Snapshot(self.view, other) for other in self.others_using(secret_name, use))]
 
     def supplier(self, secret_name: str) -> Supplier | None:
-        return self.view.supplier(secret_name)
+        return self.view.suppliers.of(secret_name)
 
     def certificate_for(self, secret_name: str) -> Obj | None:
         certificates = self.source.objects(CERTIFICATE)
@@ -216,7 +217,7 @@ class Snapshot:
         if any(cluster.uses_vault for cluster in self.view.using(secret_name, Use.USERS)):
             return "the operator's spec.vault"
         secret = self.secret(secret_name)
-        return marked_owner(secret) if secret else ""
+        return marked_owner(secret) or custom_owner(secret) if secret else ""
 
     @property
     def users_secret_manager(self) -> str:

@@ -3,28 +3,21 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.check_run import FAILURES
-from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
-from psmdb_reconciler.inputs.manifests import Manifests, ManifestSource
-from psmdb_reconciler.model.decision import Check, Decision, Function
+from psmdb_reconciler.engine.prober import Prober
+from psmdb_reconciler.inputs.documents import Place
+from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Link, Status, cluster_status, distinct, unknown
+from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
 from psmdb_reconciler.operations.leftovers import leftovers
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.psmdb.backups import Restore
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, SECRET, is_name
-from psmdb_reconciler.restore_guard.restores import restore_will_not_fit
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
 
@@ -38,6 +31,10 @@ class Report:
     findings: list[tuple[str, Finding]]
     chain: list[ChainLink] = field(default_factory=list)
     operator_state: str = ""
+    source: str = ""
+    """For manifests: the file, or what was rendered."""
+    has_a_namesake: bool = False
+    places: dict[Finding, Place] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
@@ -55,24 +52,14 @@ class Question(NamedTuple):
     backup: str = ""
 
 
-def diagnose_manifests(manifests: Manifests, asked: Question, settings: Settings, *, complete: bool) -> list[Report]:
-    reports: list[Report] = []
-    for namespace in sorted({name for kind in (CLUSTER, RESTORE, SECRET) for name in manifests.by_kind[kind]}):
-        source = ManifestSource(manifests, namespace, complete=complete)
-        view = NamespaceView(source, manifests, settings, datetime.now(UTC))
-        reports += _reports(view, asked, lambda snapshot: Prober(snapshot, WayToMongoDb()))
-        reports += _restores_alone(view, asked)
-    return reports
-
-
 def diagnose_live(live: LiveContext, namespace: str, asked: Question) -> list[Report]:
     try:
-        return list(_reports(live.view(namespace), asked, live.prober))
+        return list(reports_of(live.view(namespace), asked, live.prober))
     except Failure as error:
         return [unreadable(live.name, namespace, asked.cluster or "", error)]
 
 
-def _reports(view: NamespaceView, asked: Question, prober_of: Callable[[Snapshot], Prober]) -> Iterator[Report]:
+def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapshot], Prober]) -> Iterator[Report]:
     namespace = view.source.namespace
     for name, cluster in sorted(view.clusters.items()):
         if asked.cluster in (None, name):
@@ -85,18 +72,6 @@ def _reports(view: NamespaceView, asked: Question, prober_of: Callable[[Snapshot
         with suppress(Forbidden):
             if found := [("restore-guard", finding) for finding in leftovers(view, asked.cluster)]:
                 yield Report(view.context, namespace, "", found)
-
-
-def _restores_alone(view: NamespaceView, asked: Question) -> Iterator[Report]:
-    """A Restore is often applied by itself, without its cluster's manifest."""
-    namespace, restores = view.source.namespace, map(Restore, view.source.objects(RESTORE))
-    check = Function("restore-guard", (Check(restore_will_not_fit, Link.RESTORE),))
-    for name in sorted({each.cluster for each in restores if not each.ended} - view.clusters.keys()):
-        if is_name(name) and asked.cluster in (None, name):
-            snapshot = Snapshot(view, Cluster({"metadata": {"name": name, "namespace": namespace}}), diagnose=True)
-            absent = unknown(Code.ReadFailed, snapshot.cluster.ref, f"Cluster {name} is not in the input.", "Add it.")
-            findings = (*decide(check, snapshot).findings, absent)
-            yield Report(None, namespace, name, [(check.name, finding) for finding in findings])
 
 
 def diagnose(snapshot: Snapshot, prober: Prober) -> Report:

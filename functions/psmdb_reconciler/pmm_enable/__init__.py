@@ -3,7 +3,7 @@
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.pmm_enable import delivery, in_use
+from psmdb_reconciler.pmm_enable import delivery, in_use, mechanism
 
 
 def _enabled(snapshot: Snapshot) -> bool:
@@ -15,6 +15,7 @@ FUNCTION = Function(
     (
         Check(delivery.credential_not_delivered, Link.PMM, _enabled),
         Check(in_use.credential_unusable, Link.PMM, _enabled),
+        Check(mechanism.login_mechanism_disabled, Link.PMM, lambda s: _enabled(s) and s.cluster.tls_enabled),
         Check(in_use.credential_rejected, Link.PMM, _enabled, probe="pmm"),
     ),
 )

@@ -9,8 +9,9 @@ from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.patches import annotation_patch, supplier_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.pmm_enable.credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
+from psmdb_reconciler.pmm_enable.declared import declared_in_named, declared_mismatch, may_deliver, never_generated
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
+from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
 
 Delivery = Iterator[Finding | WriteSecret]
@@ -20,6 +21,8 @@ def credential_not_delivered(snapshot: Snapshot) -> Delivery:
     cluster, users, named = snapshot.cluster, snapshot.users, snapshot.asked.pmm_secret
     if finding := mismatch(snapshot, "", {}):
         yield finding
+    elif snapshot.unresolved(cluster.users_secret) or snapshot.unresolved(cluster.annotation("pmm-secret")):
+        return
     elif named and named != cluster.users_secret:
         yield from _from_named(snapshot, named)
     elif not (users and chosen_keys(snapshot, users.data)):
@@ -35,7 +38,9 @@ def _from_named(snapshot: Snapshot, name: str) -> Delivery:
     source = snapshot.secret(name)
     if source and pmm_entries(source.data):
         yield from _copy(snapshot, source, asked=True)
-    elif source or snapshot.source.live or not snapshot.supplier(name):
+    elif not (source or snapshot.source.live) and (supplier := snapshot.supplier(name)):
+        yield from declared_in_named(snapshot, supplier)
+    else:
         state = "has no PMM_SERVER_* key" if source else "does not exist"
         message = f"Secret {name}, which psmdb-reconciler/pmm-secret names, {state}."
         grade = blocked if source else awaited if snapshot.source.complete else info
@@ -45,15 +50,22 @@ def _from_named(snapshot: Snapshot, name: str) -> Delivery:
 def _missing(snapshot: Snapshot) -> Delivery:
     name, key = snapshot.cluster.users_secret, expected_key(snapshot)
     ref, supplier = f"Secret/{name}", snapshot.supplier(name)
-    if snapshot.users is None:
-        if snapshot.source.live:
-            yield pending(Code.PmmCredentialPending, ref, f"Secret {name} does not exist yet.", "Wait.")
+    if snapshot.users is None and snapshot.source.live:
+        yield pending(Code.PmmCredentialPending, ref, f"Secret {name} does not exist yet.", "Wait.")
+        return
+    if snapshot.users is None or snapshot.before_apply:
+        if snapshot.filled_from_vault or snapshot.asked.users_source:
             return
-        declared = supplier.declared_keys if supplier else None
-        if declared is None or declared & set(PMM_KEYS):
+        if supplier and may_deliver(snapshot, supplier):
+            yield from declared_mismatch(snapshot, supplier)
+            return
+        if snapshot.users is None and supplier is None:
+            yield from never_generated(snapshot)
             return
     if owner := snapshot.owner(name):
         advice, command = f"Have {owner} deliver {key}.", ""
+    elif store := snapshot.asked.users_source:
+        advice, command = f"Put {key} in {store}.", ""
     else:
         advice, command = f"Add {key} to it, or name a Secret that has it:", snapshot.annotate("pmm-secret", "NAME")
     message = f"PMM is enabled, but Secret {name} has no PMM credential."

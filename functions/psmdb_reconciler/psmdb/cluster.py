@@ -23,6 +23,7 @@ from psmdb_reconciler.psmdb.objects import (
     name_of,
     text,
 )
+from psmdb_reconciler.psmdb.placeholders import has_placeholder
 
 DEFAULT_USERS_SECRET = "percona-server-mongodb-users"
 
@@ -115,7 +116,8 @@ class Cluster:
     def _secret(self, key: str, default: str) -> str:
         name = text(self.spec, "secrets", key) or default
         # Such a name could pass for a flag or a line of ours, so the field stands in for it.
-        return name if is_name(name) else f"<secrets.{key}>"
+        unresolved = not self.uid and has_placeholder(name) and name.isprintable() and not name.startswith("-")
+        return name if is_name(name) or unresolved else f"<secrets.{key}>"
 
     def enabled(self, section: str) -> bool:
         return dig(self.spec, section, "enabled") is True

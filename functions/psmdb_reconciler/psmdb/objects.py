@@ -39,6 +39,7 @@ STATEFUL_SET = Kind("StatefulSet", "statefulsets", "apps")
 DEPLOYMENT = Kind("Deployment", "deployments", "apps")
 CERTIFICATE = Kind("Certificate", "certificates", "cert-manager.io")
 ISSUER = Kind("Issuer", "issuers", "cert-manager.io")
+CLUSTER_ISSUER = Kind("ClusterIssuer", "clusterissuers", "cert-manager.io")
 POLICY = Kind("ValidatingAdmissionPolicy", "validatingadmissionpolicies", "admissionregistration.k8s.io")
 POLICY_BINDING = Kind(
     "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", "admissionregistration.k8s.io"

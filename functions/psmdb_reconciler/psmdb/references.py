@@ -49,6 +49,8 @@ class Reference:
     """Whether only a copy of the main site's will do."""
     read_by_pods: bool = False
     """Whether the user added it to the pods, which cannot start without it."""
+    without: str = ""
+    """What happens without it, where that is less than a person would fear."""
 
     @property
     def is_certificate(self) -> bool:
@@ -87,7 +89,10 @@ def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]
     generated = _made_by_the_operator(cluster, versions) | {each.name for each in own if each.generated}
     if versions.has(Feature.OPTIONAL_KEYFILE) and not cluster.uses_keyfile:
         generated.discard(cluster.keyfile_secret)
-    yield from own
+    for each in own:
+        # A CA bundle may come from a Secret that the operator makes.
+        is_made = each.field.endswith(("caBundle", "ldapSecret")) and each.name in generated
+        yield replace(each, generated=True, read_by_pods=True) if is_made else each
     yield from (replace(each, generated=each.name in generated) for each in _pod_references(cluster, versions))
 
 
@@ -115,7 +120,10 @@ def _own_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]
     for index, user in enumerate(items(spec, "users")):
         key = text(user, "passwordSecretRef", "key") or "password"
         name = text(user, "passwordSecretRef", "name")
-        yield Reference(name, f"users[{index}].passwordSecretRef", ((key,),), essential=False)
+        # The operator tops up its own Secret, and reads none for an external user.
+        if name != f"{cluster.name}-custom-user-secret" and text(user, "db") != "$external":
+            without = "The cluster runs without it; the operator only skips that user."
+            yield Reference(name, f"users[{index}].passwordSecretRef", ((key,),), essential=False, without=without)
     used = storages(cluster) if cluster.enabled("backup") else []
     yield from dict.fromkeys(each for storage in used for each in storage_references(cluster, storage, versions))
     if not any(storage.sse_keys for storage in used):

@@ -21,11 +21,10 @@ from psmdb_reconciler.psmdb.objects import (
     name_of,
     text,
 )
+from psmdb_reconciler.psmdb.placeholders import has_placeholder
 
 Data = Mapping[str, bytes]
 
-# SOPS, and argocd-vault-plugin's placeholders: the real value arrives later.
-_STAND_IN_VALUE = re.compile(rb"^ENC\[|<path:[^>]+>")
 UNDATED = "the input does not say when it was written (kubectl get --show-managed-fields does)"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -63,12 +62,12 @@ class Secret:
                 malformed[key] = "is null" if value is None else "is not a YAML string (quote it)"
                 continue
             data[key] = value.encode(errors="replace")
-            if encoded and not _STAND_IN_VALUE.search(data[key]):
+            if encoded and not has_placeholder(value):
                 try:
                     data[key] = base64.b64decode(re.sub(r"[\r\n]", "", value), validate=True)
                 except ValueError:
                     malformed[key] = "is not base64 (plain text belongs under stringData)"
-            if _STAND_IN_VALUE.search(data[key]):
+            if has_placeholder(data[key].decode(errors="replace")):
                 uninspected.add(key)
         return cls(name_of(obj), data, obj, frozenset(uninspected), malformed)
 

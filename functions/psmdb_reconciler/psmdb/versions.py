@@ -14,6 +14,10 @@ class Feature(Enum):
     """What switches the feature on, the first version that has it, and what it is."""
 
     SECRET_LABELS = ("crVersion", (1, 17), "labels the Secrets it creates")
+    CUSTOM_USERS = ("binary", (1, 17), "makes the users of spec.users")
+    CUSTOM_ROLES = ("binary", (1, 18), "makes roles, skips a user with none, and puts the cluster's name in its notes")
+    NAMED_KEYFILE = ("binary", (1, 18), "takes secrets.keyFile")
+    UNIQUE_USERS = ("binary", (1, 20), "skips a second custom user of one name")
     ESCAPED_COPIES = ("crVersion", (1, 19), "adds a URL-escaped copy of each internal key")
     STANDING_BACKUP_CONFIG = (
         "crVersion",
@@ -30,6 +34,8 @@ class Feature(Enum):
     OPTIONAL_ENCRYPTION_KEY = ("crVersion", (1, 23), "makes no encryption key beside secrets.vault")
     OPTIONAL_KEYFILE = ("crVersion", (1, 23), "makes a keyfile only where members use it")
     CONNECTION_STRINGS = ("crVersion", (1, 23), "keeps connection strings in Secrets")
+    HASHED_USER_NOTES = ("crVersion", (1, 23), "notes a custom user's password under a hash of its name")
+    PMM_MECHANISM = ("crVersion", (1, 23), "lets the PMM sidecar log in with SCRAM-SHA-256")
     KEPT_CA = ("binary", (1, 23), "keeps the CA that it signs with in <cluster>-ca-cert")
     OWN_CERTIFICATES = ("binary", (1, 23), "counts a Secret as its own if the cluster controls its Certificate")
     # 1.23.1 changed only how soon a new Vault token is used, and 1.24 nothing about users or PMM.

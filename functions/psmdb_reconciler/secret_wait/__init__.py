@@ -2,7 +2,19 @@
 
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.secret_wait import arrival, generate, races, setup, sites, store, supply, users_secret
+from psmdb_reconciler.secret_wait import (
+    arrival,
+    generate,
+    races,
+    setup,
+    sites,
+    spec_fields,
+    store,
+    supply,
+    user_settings,
+    users_secret,
+    values,
+)
 
 FUNCTION = Function(
     "secret-wait",
@@ -20,14 +32,22 @@ FUNCTION = Function(
         Check(users_secret.users_secret_is_internal, Link.USERS),
         Check(users_secret.users_value_invalid, Link.USERS),
         Check(users_secret.custom_password_invalid, Link.CUSTOM_USERS),
+        Check(
+            user_settings.custom_user_unusable, Link.CUSTOM_USERS, lambda snapshot: snapshot.cluster.spec.get("users")
+        ),
+        Check(values.other_value_invalid, Link.OTHER_SECRETS),
         Check(users_secret.search_user_not_supplied, Link.USERS, lambda snapshot: snapshot.cluster.enabled("search")),
         Check(users_secret.users_secret_generated_or_deleted, Link.USERS),
         Check(setup.annotation_invalid),
         Check(setup.replica_set_name_invalid),
+        Check(spec_fields.field_too_new, applies=lambda snapshot: snapshot.before_apply),
+        Check(spec_fields.setting_not_inspected, applies=lambda snapshot: snapshot.before_apply),
+        Check(spec_fields.vault_setting_refused, applies=lambda snapshot: snapshot.filled_from_vault),
         Check(setup.operator_version_untested),
         Check(setup.gate_missing),
         Check(races.supplier_races_operator, optional=True),
         Check(races.named_certificate_absent, Link.TLS, lambda snapshot: snapshot.cluster.tls_enabled, optional=True),
+        Check(races.named_key_absent, applies=lambda snapshot: snapshot.source.complete and not snapshot.source.live),
         Check(generate.users_not_generated, Link.USERS, lambda snapshot: "users" in snapshot.asked.generate),
         Check(generate.key_not_generated, Link.KEY, lambda snapshot: "keys" in snapshot.asked.generate),
         Check(store.store_differs, Link.SUPPLIER, lambda snapshot: snapshot.asked.users_source, probe="store"),

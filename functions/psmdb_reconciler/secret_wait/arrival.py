@@ -1,24 +1,27 @@
 """Which referenced Secrets are absent or incomplete, and who is about to supply each."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info
-from psmdb_reconciler.model.patches import supplier_patch
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.model.volumes import encrypted_volumes
+from psmdb_reconciler.psmdb.cluster import DEFAULT_USERS_SECRET
 from psmdb_reconciler.psmdb.objects import OPERATOR
 from psmdb_reconciler.psmdb.references import Reference, invalid_references, references
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.secret_wait.supply import describe_command, reference_graded, supplier_of
-from psmdb_reconciler.suppliers import marked_owner
+from psmdb_reconciler.secret_wait.keys import lacking_keys, undeclared_keys
+from psmdb_reconciler.secret_wait.supply import describe_command, possible_supplier, reference_graded, supplier_of
+from psmdb_reconciler.suppliers.mirrors import is_stub
 from psmdb_reconciler.suppliers.supplier import Supplier
+
+_PIPE = "Pipe the decrypted or final manifests to doctor -f -."
+_MOUNT = "See that another pod mounts it, before the cluster is applied."
 
 
 def users_secret_missing(snapshot: Snapshot) -> Outcomes:
@@ -55,6 +58,13 @@ def _operator_made(secret: Secret) -> bool:
 def _check(snapshot: Snapshot, concerns: Callable[[Reference], bool]) -> Outcomes:
     cluster = snapshot.cluster
     for reference in filter(concerns, invalid_references(cluster, snapshot.versions)):
+        if snapshot.unresolved(reference.name):
+            # A default name has a variable only because the cluster's own name does.
+            if reference.gate == "users" or not (reference.generated and reference.name.startswith(cluster.name)):
+                message = f"The Secret name in {reference.field} holds a variable, so that Secret was not looked for."
+                yield info(Code.SecretNotInspected, cluster.ref, message, _PIPE)
+            yield from [untried()] if reference.gate or not reference.generated else []
+            continue
         # The name is not repeated: it may be a password in the wrong place.
         message = f"Kubernetes would not accept the Secret name in {reference.field}."
         advice = "Use lower-case letters, digits, - and . only, with a letter or digit at each end."
@@ -100,43 +110,94 @@ def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
     promise = _our_promise(snapshot, reference)
     if supplier:
         promise = f"{supplier.ref} will supply it" if supplier.creates else f"{supplier.ref} only merges into it"
-        yield from _undeclared_keys(reference, supplier)
+        yield from undeclared_keys(snapshot, reference, supplier, None)
     held = bool(reference.gate) and reference.generated and snapshot.gate_holds(reference.gate, name)
     if reference.generated and not (held or promise or reference.gate == "users" or reference.from_main_site):
         return
 
     if not snapshot.source.live:
-        if promise and (supplier is None or supplier.creates):
-            return
-        message = f"Secret {name} ({reference.field}) is not in the input."
-        if reference.generated and not held:
-            message += " Unless it exists first, the operator generates it."
-        grade = blocked if snapshot.source.complete else info
-        advice = COPY_FROM_MAIN_SITE if reference.from_main_site else "Add it, or the object that supplies it."
-        if reference.gate == "keys" and _has_encrypted_data(snapshot):
-            advice = "Add the original: no other key opens the volumes."
-        yield grade(Code.SecretMissing, ref, message, advice)
+        if supplier and is_stub(supplier):
+            message = f"Secret {name} is a stub that {supplier.ref} fills, so its values were not inspected."
+            yield info(Code.SecretNotInspected, ref, message, "Run doctor on the live cluster after the apply.")
+        elif supplier and supplier.precondition:
+            yield info(Code.SecretMissing, ref, f"{promise}. {supplier.precondition}", _MOUNT)
+        elif not (promise and (supplier is None or supplier.creates)):
+            yield from _not_in_input(snapshot, reference, held=bool(held))
         return
 
-    message = f"Secret {name} ({reference.field}) does not exist; {promise or 'no supplier for it was found'}."
-    advice, command = ("", describe_command(snapshot, supplier)) if supplier else (f"Create Secret {name}.", "")
+    message = f"Secret {name} ({reference.field}) does not exist; {promise or _no_supplier(snapshot, reference)}."
+    message = f"{message} {reference.without}".strip()
+    advice, command = _next_step(snapshot, reference, supplier, promised=bool(promise))
     if held:
         message += " The gate holds the operator until then."
-    elif held is not None and reference.generated:
+    elif held is not None and reference.generated and not _from_vault(snapshot, reference):
         message += " Nothing stops the operator from generating it first."
     if reference.gate == "users" and snapshot.data_evidence:
         if held:
             message += " Meanwhile the database is not reconciled, and a teardown would skip the ordered shutdown."
-        if snapshot.internal and not supplier:
+        if snapshot.internal and not (supplier or snapshot.asked.users_source or snapshot.filled_from_vault):
             advice = f"Put the original back. Secret {cluster.internal_secret} still holds the values in use."
     elif reference.gate == "keys" and _has_encrypted_data(snapshot):
         advice = "Restart nothing. Put the original back: no other key opens the volumes."
     elif reference.from_main_site and not promise:
         advice = COPY_FROM_MAIN_SITE
-    elif held and not promise:
+    elif held and not promise and not _from_vault(snapshot, reference):
         key, value = ("tls-issuer", "builtin") if reference.gate == "tls" else ("generate", reference.gate)
         advice, command = f"{advice} Or have it made:", snapshot.annotate(key, value)
     yield awaited(Code.SecretMissing, ref, message, advice, command)
+
+
+def _from_vault(snapshot: Snapshot, reference: Reference) -> bool:
+    return reference.gate == "users" and reference.generated and snapshot.filled_from_vault
+
+
+def _no_supplier(snapshot: Snapshot, reference: Reference) -> str:
+    if _from_vault(snapshot, reference):
+        return "the operator makes it from spec.vault"
+    unread = ", ".join(sorted({kind.plural for kind in snapshot.view.suppliers.unread}))
+    return "no supplier for it was found" + (f", but {unread} could not be read" if unread else "")
+
+
+def _next_step(
+    snapshot: Snapshot, reference: Reference, supplier: Supplier | None, *, promised: bool
+) -> tuple[str, str]:
+    """The advice and the command. Whoever creates a Secret by hand takes it from the one who was to."""
+    if supplier:
+        advice = f"{supplier.precondition} {_MOUNT}" if supplier.precondition else ""
+        if not supplier.creates:
+            advice = f"Have {supplier.ref} create the Secret, or create it yourself."
+        return advice, describe_command(snapshot, supplier)
+    if reference.gate == "users" and (store := snapshot.asked.users_source):
+        return f"See that {store} exists and holds the ten keys, and that the secret-wait function may read it.", ""
+    if promised:
+        return (
+            "The installed functions make it, unless another finding says why not. Without them:",
+            snapshot.our_command("fix"),
+        )
+    if _from_vault(snapshot, reference):
+        return "Read the operator's log for why it has not: it must reach Vault, and the gate must let it through.", ""
+    return f"Create Secret {reference.name}.", ""
+
+
+def _not_in_input(snapshot: Snapshot, reference: Reference, *, held: bool) -> Iterator[Finding]:
+    name, ref = reference.name, f"Secret/{reference.name}"
+    if _from_vault(snapshot, reference):
+        return
+    message = f"Secret {name} ({reference.field}) is not in the input."
+    if candidate := possible_supplier(snapshot, reference):
+        message += f" {candidate} may supply it, under a name that is encrypted or holds a variable."
+        yield info(Code.SecretNotInspected, ref, message, _PIPE)
+        return
+    grade = blocked if snapshot.source.complete else info
+    if reference.generated and not held:
+        message += " Unless it exists first, the operator generates it."
+        # Under the operator's default name or the chart's, that is what was meant.
+        if name in (DEFAULT_USERS_SECRET, snapshot.cluster.helm_secret) and not snapshot.data_evidence:
+            grade = info
+    advice = COPY_FROM_MAIN_SITE if reference.from_main_site else "Add it, or the object that supplies it."
+    if reference.gate == "keys" and _has_encrypted_data(snapshot):
+        advice = "Add the original: no other key opens the volumes."
+    yield grade(Code.SecretMissing, ref, f"{message} {reference.without}".strip(), advice)
 
 
 def _has_encrypted_data(snapshot: Snapshot) -> bool:
@@ -148,33 +209,11 @@ def _has_encrypted_data(snapshot: Snapshot) -> bool:
 
 
 def _present(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterator[Finding]:
-    if missing := reference.missing_keys(set(secret.data)):
-        yield _keys_missing(reference, missing, supplier_of(snapshot, reference), f"Secret {secret.name} lacks")
-    elif marked_owner(secret):
-        # That suppliers cannot be read is another check's finding, and says nothing against this Secret.
-        with suppress(Forbidden):
-            yield from _undeclared_keys(reference, supplier_of(snapshot, reference))
+    yield from lacking_keys(snapshot, reference, secret)
     for key, fault in secret.malformed.items():
         yield blocked(
             Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", "Correct it in the manifest or the values."
         )
     if secret.uninspected:
         message = f"Secret {secret.name} has encrypted or placeholder values, which were not inspected."
-        yield info(Code.SecretNotInspected, secret.ref, message, "Pipe the decrypted manifests to doctor -f -.")
-
-
-def _undeclared_keys(reference: Reference, supplier: Supplier | None) -> Iterator[Finding]:
-    if supplier and supplier.declared_keys is not None and (keys := reference.missing_keys(supplier.declared_keys)):
-        yield _keys_missing(reference, keys, supplier, f"{supplier.ref} does not declare")
-
-
-def _keys_missing(reference: Reference, keys: list[str], supplier: Supplier | None, subject: str) -> Finding:
-    message = f"{subject} {', '.join(keys)}."
-    ref = f"Secret/{reference.name}"
-    if supplier is None:
-        return awaited(Code.SecretKeyMissing, ref, message, f"Add these keys to Secret {reference.name}.")
-    if supplier.ref not in subject:
-        message += f" {supplier.ref} supplies it."
-    advice = f"Have {supplier.ref} deliver these keys; it would remove any that were added by hand."
-    grade = awaited if supplier.declared_keys is None or supplier.declared_keys.issuperset(keys) else blocked
-    return grade(Code.SecretKeyMissing, ref, message, advice, patch=supplier_patch(supplier, keys))
+        yield info(Code.SecretNotInspected, secret.ref, message, _PIPE)

@@ -1,15 +1,17 @@
 """Keys and certificates that the operator will generate before the user's own arrive."""
 
 from psmdb_reconciler.model.decision import Outcomes
-from psmdb_reconciler.model.findings import Code, info, warning
+from psmdb_reconciler.model.findings import Code, blocked, info, warning
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.references import Reference, references
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.secret_wait.setup import not_gated
-from psmdb_reconciler.secret_wait.supply import supplier_of
+from psmdb_reconciler.secret_wait.supply import possible_supplier, supplier_of
 from psmdb_reconciler.suppliers import marked_owner
+from psmdb_reconciler.suppliers.mirrors import is_stub
 
 _IF_IT_LOSES = {
     "secrets.encryptionKey": "Data written under a generated key cannot be read with the delivered one.",
@@ -37,6 +39,8 @@ def supplier_races_operator(snapshot: Snapshot) -> Outcomes:
             continue
         if (supplier := supplier_of(snapshot, reference)) is None or (secret is None and _is_held(snapshot, reference)):
             continue
+        if is_stub(supplier):
+            continue  # It is there from the start, so the operator generates nothing.
         loss = _IF_IT_LOSES[reference.field]
         if secret:
             message = f"The operator generated Secret {secret.name} before {supplier.ref} delivered it. {loss}"
@@ -71,15 +75,40 @@ def named_certificate_absent(snapshot: Snapshot) -> Outcomes:
     for reference in (each for each in _at_stake(snapshot) if each.field == "secrets.ssl"):
         if snapshot.secret(name) or snapshot.secret(cluster.ssl_internal_secret) or snapshot.stateful_sets:
             return
-        if (
-            text(cluster.spec, "tls", "issuerConf", "name")
-            or supplier_of(snapshot, reference)
-            or _is_held(snapshot, reference)
-        ):
+        if text(cluster.spec, "tls", "issuerConf", "name") or _is_expected(snapshot, reference):
             return
+        if not snapshot.source.live and supplier_of(
+            snapshot, Reference(cluster.ssl_internal_secret, "secrets.sslInternal")
+        ):
+            return  # The operator copies that one.
         advice = "If it is to be your certificate, supply it, and have the operator wait for it"
         if snapshot.versions.has(Feature.KEPT_CA):
             advice += " with tls.certManagementPolicy: userProvidedOnly, or"
         gate = not_gated(snapshot, warning, "", "tls")
         message = f"Nothing supplies Secret {name} (secrets.ssl), so the operator will make it, with a new CA."
-        yield warning(Code.SecretMissing, f"Secret/{name}", message, f"{advice} by the gate:", gate.command, gate.patch)
+        grade = warning if snapshot.source.live else blocked
+        yield grade(Code.SecretMissing, f"Secret/{name}", message, f"{advice} by the gate:", gate.command, gate.patch)
+
+
+def named_key_absent(snapshot: Snapshot) -> Outcomes:
+    """For complete manifests. Beside data or running members, restore-guard reports it as lost."""
+    cluster = snapshot.cluster
+    defaults = (f"{cluster.name}-mongodb-encryption-key", f"{cluster.name}-mongodb-keyfile")
+    for reference in _at_stake(snapshot):
+        name = reference.name
+        if reference.is_certificate or reference.from_main_site or name in defaults or snapshot.secret(name):
+            continue
+        is_lost = encrypted_volumes(snapshot) if reference.gate else snapshot.stateful_sets
+        if not (is_lost or reference.gate in snapshot.asked.generate or _is_expected(snapshot, reference)):
+            message = f"Nothing supplies Secret {name} ({reference.field}), so the operator will make a random one."
+            advice = f"Add it, or the object that supplies it. If a random one will do, remove {reference.field}."
+            if not reference.gate:
+                advice = f"Add it, or the object that supplies it. If a random one will do, name it {defaults[1]}."
+            yield blocked(Code.SecretMissing, f"Secret/{name}", message, advice)
+
+
+def _is_expected(snapshot: Snapshot, reference: Reference) -> bool:
+    """Whether something will, or may, bring it, or the operator is made to wait."""
+    return bool(
+        supplier_of(snapshot, reference) or possible_supplier(snapshot, reference) or _is_held(snapshot, reference)
+    )

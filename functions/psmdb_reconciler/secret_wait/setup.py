@@ -7,21 +7,26 @@ from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, info,
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import POLICY, is_name
-from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
+from psmdb_reconciler.psmdb.users import CORE_KEYS
+from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, show_version
 from psmdb_reconciler.suppliers import marked_owner
+from psmdb_reconciler.suppliers.mirrors import is_stub
+from psmdb_reconciler.suppliers.supplier import Supplier
 
 _POLICY = f"{POLICY.name}/{NAME}"
 
 
 def annotation_invalid(snapshot: Snapshot) -> Outcomes:
-    for fault in snapshot.asked.faults:
+    annotations = snapshot.cluster.annotations
+    unresolved = tuple(f"{key} must be" for key, value in annotations.items() if snapshot.unresolved(value))
+    for fault in (each for each in snapshot.asked.faults if not each.startswith(unresolved)):
         yield blocked(Code.AnnotationInvalid, snapshot.cluster.ref, f"{fault}.", "Correct or remove the annotation.")
 
 
 def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     for index, shard in enumerate(cluster.shards):
-        if not is_name(f"{cluster.name}-{shard.name}"):
+        if not is_name(name := f"{cluster.name}-{shard.name}") and not snapshot.unresolved(name):
             message = f"Kubernetes would not accept replsets[{index}].name as part of a StatefulSet's name."
             yield blocked(Code.NameInvalid, cluster.ref, message, "Use lower-case letters, digits and - only.")
 
@@ -47,7 +52,7 @@ def gate_missing(snapshot: Snapshot) -> Outcomes:
 def _check_gate(snapshot: Snapshot) -> Outcomes:
     cluster, users, operator = snapshot.cluster, snapshot.users, snapshot.operator
     state = snapshot.view.installation.gate()
-    if cluster.uses_vault and snapshot.versions.has(Feature.VAULT_USERS):
+    if snapshot.filled_from_vault:
         if snapshot.gate_holds("users", cluster.users_secret):
             yield (warning if users else blocked)(
                 Code.GateBlocksVault,
@@ -59,9 +64,9 @@ def _check_gate(snapshot: Snapshot) -> Outcomes:
     if not snapshot.source.live:
         # The gate is rarely in the same input, so only a delivery that can lose the race is worth a word.
         supplier = None if users else snapshot.supplier(cluster.users_secret)
-        if supplier and not snapshot.gate_holds("users", cluster.users_secret):
-            message = f"{supplier.ref} races the operator, and the input does not show the namespace gated."
-            yield not_gated(snapshot, info, message)
+        # A Secret that is only merged into has to be there first, so that is no race.
+        if supplier and supplier.creates and not snapshot.gate_holds("users", cluster.users_secret):
+            yield _race(snapshot, supplier)
         return
     grade = warning if users is None or marked_owner(users) else info
     if not state.supported:
@@ -79,6 +84,19 @@ def _check_gate(snapshot: Snapshot) -> Outcomes:
         yield warning(Code.GateMissesOperator, _POLICY, message, fix)
     if state.supported and "users" not in snapshot.parts_gated:
         yield not_gated(snapshot, grade, f"Namespace {cluster.namespace} is not gated.")
+
+
+def _race(snapshot: Snapshot, supplier: Supplier) -> Finding:
+    takeover, partial = supplier.takeover, set(CORE_KEYS) - set(supplier.declared_keys or CORE_KEYS)
+    if takeover and partial and supplier.keeps_other_keys(None):
+        # The gate would keep the operator from adding the rest.
+        message = f"If the operator makes Secret {supplier.target} first, {supplier.ref} cannot add its keys to it."
+        command = snapshot.kubectl("annotate secret", supplier.target, takeover.secret_annotation)
+        return info(Code.GeneratedByOperator, f"Secret/{supplier.target}", message, takeover.advice, command)
+    message = f"{supplier.ref} races the operator, and the input does not show the namespace gated."
+    if is_stub(supplier):
+        message += " The operator does not wait for a stub: it fills it, or starts from its empty values."
+    return not_gated(snapshot, warning if is_stub(supplier) else info, message)
 
 
 def not_gated(snapshot: Snapshot, grade: Grade, message: str, part: str = "users") -> Finding:

@@ -1,5 +1,6 @@
 """Fills the users Secret from the store that `users-source` names."""
 
+import re
 from fnmatch import fnmatchcase
 
 from psmdb_reconciler.model.actions import WriteSecret
@@ -49,7 +50,10 @@ def _read(snapshot: Snapshot, url: str) -> Outcomes:
         yield request
     elif isinstance(answer, Unreachable):
         ref = f"Secret/{snapshot.cluster.users_secret}"
-        yield unknown(Code.StoreUnavailable, ref, f"{url} could not be read: {answer}.")
+        advice = "Put the ten MONGODB_* keys at that path, as a JSON object, or correct psmdb-reconciler/users-source."
+        if not re.search("absent|NotFound", str(answer)):
+            advice = "Mend the store, or our access to it. The next sweep tries again."
+        yield unknown(Code.StoreUnavailable, ref, f"{url} could not be read: {answer}.", advice)
     else:
         yield from _fill(snapshot, url, answer)
 

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, warning
+from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, blocked, warning
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import CERTIFICATE
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, SECRET, name_of, text
+from psmdb_reconciler.psmdb.placeholders import may_become
 from psmdb_reconciler.psmdb.references import Reference, references
 from psmdb_reconciler.suppliers import marked_owner, parse_supplier
 from psmdb_reconciler.suppliers.supplier import Supplier
@@ -17,7 +18,8 @@ from psmdb_reconciler.suppliers.supplier import Supplier
 def supplier_of(snapshot: Snapshot, reference: Reference) -> Supplier | None:
     if supplier := snapshot.supplier(reference.name):
         return supplier
-    if not reference.is_certificate:
+    # Live, the others are not worth a listing.
+    if not reference.is_certificate and snapshot.source.live:
         return None
     secret = snapshot.secret(reference.name)
     # A whole Secret that nobody has marked costs no look at the Certificates.
@@ -27,6 +29,19 @@ def supplier_of(snapshot: Snapshot, reference: Reference) -> Supplier | None:
     if certificate is None or snapshot.cluster.controls(certificate):
         return None
     return parse_supplier(CERTIFICATE, certificate)
+
+
+def possible_supplier(snapshot: Snapshot, reference: Reference) -> str:
+    """An object of the input whose Secret may get this name once it is decrypted or its variables are set; or ""."""
+    if not snapshot.before_apply:
+        return ""
+    for supplier in snapshot.view.suppliers.perhaps_of(reference.name):
+        if supplier.declared_keys is None or not reference.missing_keys(supplier.declared_keys):
+            return supplier.ref
+    names = {f"Secret/{name_of(obj)}": name_of(obj) for obj in snapshot.source.objects(SECRET)}
+    for obj in snapshot.source.objects(CERTIFICATE) if reference.is_certificate else ():
+        names[f"Certificate/{name_of(obj)}"] = text(obj, "spec", "secretName")
+    return next((ref for ref, name in names.items() if may_become(name, reference.name)), "")
 
 
 def describe_command(snapshot: Snapshot, supplier: Supplier) -> str:
@@ -48,6 +63,8 @@ def users_supplier_failing(snapshot: Snapshot) -> Outcomes:
             yield from _failure(snapshot, supplier, reference)
         elif supplier and supplier.delivered:
             yield passed(snapshot.users)
+        elif supplier is None and _unread_kinds(snapshot):
+            yield untried(f"{_unread_kinds(snapshot)} could not be read")
         elif owner:
             yield untried("it reports no delivery")
 
@@ -65,6 +82,22 @@ def other_supplier_failing(snapshot: Snapshot) -> Outcomes:
             continue
         if supplier and supplier.error:
             yield from _failure(snapshot, supplier, reference)
+        elif supplier is None:
+            _keep_known_failures(snapshot)
+
+
+def _unread_kinds(snapshot: Snapshot) -> str:
+    _keep_known_failures(snapshot)
+    return ", ".join(sorted({kind.plural for kind in snapshot.view.suppliers.unread}))
+
+
+def _keep_known_failures(snapshot: Snapshot) -> None:
+    """An optional kind that cannot be read fails the check only where that would erase a failure of that kind."""
+    state = snapshot.recorded("secret-wait")
+    failed = [each.object for each in state.findings if each.code == Code.SecretSyncFailed.name] if state else []
+    for kind, refusal in snapshot.view.suppliers.unread.items() if failed else ():
+        if any(ref.startswith(f"{kind.name}/") for ref in failed):
+            raise refusal.with_traceback(None)
 
 
 def _may_have_supplier(snapshot: Snapshot, reference: Reference) -> bool:
@@ -77,7 +110,8 @@ def _may_have_supplier(snapshot: Snapshot, reference: Reference) -> bool:
 def reference_graded(reference: Reference, finding: Finding) -> Finding:
     """What the database can run without is at most a warning."""
     harmless = not reference.essential and finding.severity == Severity.ERROR
-    return replace(finding, severity=Severity.WARNING) if harmless else finding
+    status = Status.WAITING if reference.without else finding.status
+    return replace(finding, severity=Severity.WARNING, status=status) if harmless else finding
 
 
 def _failure(snapshot: Snapshot, supplier: Supplier, reference: Reference) -> Outcomes:

@@ -7,9 +7,18 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use, internal_secret_of
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.pmm import pmm_entries
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, duplicate_usernames, text_fault, value_faults
+from psmdb_reconciler.psmdb.users import (
+    CORE_KEYS,
+    DATABASE_ADMIN,
+    SEARCH,
+    backup_faults,
+    duplicate_usernames,
+    text_fault,
+    value_faults,
+)
 from psmdb_reconciler.suppliers import marked_owner
 
 
@@ -43,7 +52,7 @@ def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
     delivered = supplier.declared_keys
     if delivered is None:
         delivered = frozenset(users.data if users else SEARCH.keys)
-    if missing := [key for key in SEARCH.keys if key not in delivered]:
+    if not supplier.keeps_other_keys(users) and (missing := [key for key in SEARCH.keys if key not in delivered]):
         message = (
             f"{supplier.ref} does not deliver {', '.join(missing)}. The operator makes them up,"
             " and rotates the search user each time that they are removed."
@@ -114,16 +123,21 @@ def users_secret_shared(snapshot: Snapshot) -> Outcomes:
 def helm_secret_unused(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     name = cluster.helm_secret
-    if snapshot.view.using(name, Use.USERS):
+    if snapshot.view.using(name, Use.USERS) or snapshot.unresolved(cluster.users_secret):
         return
-    secret = snapshot.secret(name)
+    secret, by_default = snapshot.secret(name), not text(cluster.spec, "secrets", "users")
+    # Where the cluster names its own, an application may hold a copy of the one login that is meant for people.
+    telling = set(CORE_KEYS) - set(() if by_default else DATABASE_ADMIN.keys)
     if secret is None:
-        supplier = snapshot.supplier(name) if not snapshot.source.live else None
-        if not (supplier and (supplier.declared_keys is None or supplier.declared_keys & set(CORE_KEYS))):
+        if snapshot.source.live or (supplier := snapshot.supplier(name)) is None:
             return
-    elif not any(key in secret.data for key in CORE_KEYS) and (
-        not pmm_entries(secret.data) or snapshot.asked.pmm_secret == name
-    ):
+        if (declared := supplier.declared_keys) is None:
+            # Its keys are unknown, so only a cluster that is left with no users Secret suggests a slip.
+            if not by_default or snapshot.users or snapshot.supplier(cluster.users_secret) or cluster.uses_vault:
+                return
+        elif not declared & telling:
+            return
+    elif not telling & secret.data.keys() and (not pmm_entries(secret.data) or snapshot.asked.pmm_secret == name):
         return
     message = (
         f"Secret {name} holds credentials, but the cluster uses {cluster.users_secret}."

@@ -1,33 +1,56 @@
 """Other controllers that deliver Secrets, and would revert a write of ours. Each is one file and one line below."""
 
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, Kind, Obj
+from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj, items, mapping, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import (
     cert_manager,
     csi_driver,
+    doppler,
     external_secrets,
+    infisical,
+    mirrors,
+    onepassword,
     sealed_secrets,
+    sops,
+    vault_config_operator,
     vault_secrets_operator,
 )
 from psmdb_reconciler.suppliers.supplier import Supplier
 
-_CONTROLLERS = (
-    external_secrets.CONTROLLER,
-    sealed_secrets.CONTROLLER,
-    vault_secrets_operator.CONTROLLER,
+_WATCHED = (external_secrets.CONTROLLER, sealed_secrets.CONTROLLER, vault_secrets_operator.CONTROLLER)
+_OPTIONAL = (
     csi_driver.CONTROLLER,
-    cert_manager.CONTROLLER,
+    onepassword.CONTROLLER,
+    infisical.CONTROLLER,
+    doppler.CONTROLLER,
+    sops.CONTROLLER,
+    vault_config_operator.CONTROLLER,
 )
-_LISTED = [controller.supplier for controller in _CONTROLLERS if controller.supplier]
-_BY_KIND: dict[Kind, type[Supplier]] = {supplier.kind: supplier for supplier in _LISTED} | {
-    CERTIFICATE: cert_manager.Certificate
-}
-SUPPLIER_KINDS = tuple(supplier.kind for supplier in _LISTED)
+# The mirrors come first, since a copy may carry its source's marks.
+_CONTROLLERS = (mirrors.REFLECTOR, mirrors.REPLICATOR, *_WATCHED, *_OPTIONAL, cert_manager.CONTROLLER)
+_OFFLINE: tuple[type[Supplier], ...] = (external_secrets.ClusterExternalSecret, mirrors.Mirror)
+_LISTED = [supplier for controller in _CONTROLLERS for supplier in controller.suppliers]
+_ALL: tuple[type[Supplier], ...] = (*_LISTED, *_OFFLINE, cert_manager.Certificate)
+_BY_KIND = {supplier.kind: supplier for supplier in _ALL}
+
+SUPPLIER_KINDS = tuple(supplier.kind for controller in _WATCHED for supplier in controller.suppliers)
+"""Watched, and listed in each pass."""
+OPTIONAL_SUPPLIER_KINDS = tuple(supplier.kind for controller in _OPTIONAL for supplier in controller.suppliers)
+"""Not watched, and listed only where their API is served. Older Roles lack them, so a refusal stops nothing."""
+OFFLINE_SUPPLIER_KINDS = tuple(supplier.kind for supplier in _OFFLINE)
+"""Read from manifests only. In a live namespace, what they made speaks for them."""
 REFRESHABLE_KINDS = tuple(supplier.kind for supplier in _LISTED if supplier.refreshable)
 
 
 def parse_supplier(kind: Kind, obj: Obj) -> Supplier:
+    """For a kind that asks for one Secret."""
     return _BY_KIND[kind](obj)
+
+
+def parse_suppliers(kind: Kind, obj: Obj) -> list[Supplier]:
+    """One for each Secret that the object asks for."""
+    supplier = _BY_KIND[kind]
+    return [each for entry in supplier.entries(mapping(obj, "spec")) if (each := supplier(obj, entry)).target]
 
 
 def marked_owner(secret: Secret) -> str:
@@ -35,3 +58,12 @@ def marked_owner(secret: Secret) -> str:
     if secret.controller and secret.controller.get("kind") != CLUSTER.name:
         return f"{secret.controller.get('kind')}/{secret.controller.get('name')}"
     return next((controller.name for controller in _CONTROLLERS if controller.marks(secret)), "")
+
+
+def custom_owner(secret: Secret) -> str:
+    """Another operator's object among the Secret's owners, or "". Not every operator calls itself the controller."""
+    for owner in items(secret.raw, "metadata", "ownerReferences"):
+        group = text(owner, "apiVersion").rpartition("/")[0]
+        if "." in group and group != CLUSTER.group and not group.endswith(".k8s.io"):
+            return f"{owner.get('kind')}/{owner.get('name')}"
+    return ""

@@ -1,6 +1,6 @@
 """cert-manager. Its Certificates are read only for TLS Secrets, so they are not among the listed supplier kinds."""
 
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, text
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, dig, items, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
@@ -16,6 +16,15 @@ def issuer_of(secret: Secret) -> str:
 def issuer_named_by(certificate: Obj) -> str:
     name = text(certificate, "spec", "issuerRef", "name")
     return name and f"{text(certificate, 'spec', 'issuerRef', 'kind')}/{name}"
+
+
+def owns_its_secrets(deployment: Obj) -> bool:
+    """Whether this is cert-manager's controller, with the flag that makes each Certificate its Secret's owner."""
+    flag = "--enable-certificate-owner-ref"
+    containers = items(deployment, "spec", "template", "spec", "containers")
+    lists = (dig(container, field) for container in containers for field in ("command", "args"))
+    given = [word for words in lists if isinstance(words, list) for word in map(str, words) if word.startswith(flag)]
+    return bool(given) and given[-1].lower() in (flag, f"{flag}=true", f"{flag}=t", f"{flag}=1")
 
 
 class Certificate(Supplier):

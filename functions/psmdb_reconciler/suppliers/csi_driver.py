@@ -1,7 +1,34 @@
-"""The Secrets Store CSI driver, known by its label alone."""
+"""The Secrets Store CSI driver."""
 
-from psmdb_reconciler.suppliers.supplier import Controller
+from psmdb_reconciler.psmdb.objects import Kind, Obj, items, text
+from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
+
+PROVIDER_CLASS = Kind("SecretProviderClass", "secretproviderclasses", "secrets-store.csi.x-k8s.io")
+
+
+class SecretProviderClass(Supplier):
+    kind = PROVIDER_CLASS
+    precondition = "The driver writes it only while a pod mounts that class, and the cluster's own pods start too late."
+
+    @staticmethod
+    def entries(spec: Obj) -> list[Obj]:
+        return items(spec, "secretObjects")
+
+    @property
+    def target(self) -> str:
+        return text(self.entry, "secretName")
+
+    @property
+    def declared_keys(self) -> frozenset[str]:
+        return frozenset(text(each, "key") for each in items(self.entry, "data"))
+
+    @property
+    def takeover(self) -> Takeover:
+        return ONLY_IF_ABSENT
+
 
 CONTROLLER = Controller(
-    "the Secrets Store CSI driver", lambda secret: "secrets-store.csi.k8s.io/managed" in secret.labels
+    "the Secrets Store CSI driver",
+    lambda secret: "secrets-store.csi.k8s.io/managed" in secret.labels,
+    (SecretProviderClass,),
 )

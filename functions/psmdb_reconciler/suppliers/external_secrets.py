@@ -7,6 +7,7 @@ from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 EXTERNAL_SECRET = Kind("ExternalSecret", "externalsecrets", "external-secrets.io", ("v1", "v1beta1"))
+CLUSTER_EXTERNAL_SECRET = EXTERNAL_SECRET._replace(name="ClusterExternalSecret", plural="clusterexternalsecrets")
 
 
 class ExternalSecret(Supplier):
@@ -41,6 +42,9 @@ class ExternalSecret(Supplier):
     def creates(self) -> bool:
         return self._policy != "Merge"
 
+    def keeps_other_keys(self, secret: Secret | None) -> bool:
+        return "Merge" in self._policy
+
     @property
     def declared_keys(self) -> frozenset[str] | None:
         templated = frozenset(mapping(self._template, "data"))
@@ -71,6 +75,20 @@ class ExternalSecret(Supplier):
         return {} if never else {"force-sync": token}
 
 
+class ClusterExternalSecret(ExternalSecret):
+    """Stands for the ExternalSecret that it makes in each namespace that it selects."""
+
+    kind = CLUSTER_EXTERNAL_SECRET
+
+    def __init__(self, obj: Obj, entry: Obj | None = None) -> None:
+        super().__init__(obj, entry)
+        self.name = text(self.spec, "externalSecretName") or self.name
+        self.spec = mapping(self.spec, "externalSecretSpec")
+
+    def spec_adding(self, keys: Sequence[str]) -> Obj:
+        return {"externalSecretSpec": super().spec_adding(keys)}
+
+
 def _marks(secret: Secret) -> bool:
     return (
         "reconcile.external-secrets.io/managed" in secret.labels
@@ -78,4 +96,4 @@ def _marks(secret: Secret) -> bool:
     )
 
 
-CONTROLLER = Controller("External Secrets", _marks, ExternalSecret)
+CONTROLLER = Controller("External Secrets", _marks, (ExternalSecret,))

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, mapping
+from psmdb_reconciler.psmdb.objects import Kind, Obj, mapping, text
+from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
 
 SEALED_SECRET = Kind("SealedSecret", "sealedsecrets", "bitnami.com", ("v1alpha1",))
 _MANAGED = "sealedsecrets.bitnami.com/managed"
+_PATCH = "sealedsecrets.bitnami.com/patch"
 
 
 class SealedSecret(Supplier):
@@ -21,8 +23,16 @@ class SealedSecret(Supplier):
     def declared_keys(self) -> frozenset[str]:
         return frozenset({*mapping(self.spec, "encryptedData"), *mapping(self.spec, "template", "data")})
 
+    def keeps_other_keys(self, secret: Secret | None) -> bool:
+        # The controller looks at the Secret's annotation, which one that it makes gets from the template.
+        asked = text(self.spec, "template", "metadata", "annotations", _PATCH)
+        return "true" in (asked, secret and secret.annotations.get(_PATCH))
+
     @property
     def takeover(self) -> Takeover:
+        # Taking over would remove every password that it does not hold.
+        if self.keeps_other_keys(None) or not any(key.startswith("MONGODB_") for key in self.declared_keys):
+            return Takeover("Let it add its keys to the others, then restart its controller.", f"{_PATCH}=true")
         advice = "Let it take over, then restart its controller. The operator rotates to its values."
         return Takeover(advice, f"{_MANAGED}=true")
 
@@ -30,4 +40,6 @@ class SealedSecret(Supplier):
         return {"encryptedData": dict.fromkeys(keys, "<output of kubeseal --raw>")}
 
 
-CONTROLLER = Controller("Sealed Secrets", lambda secret: secret.annotations.get(_MANAGED) == "true", SealedSecret)
+CONTROLLER = Controller(
+    "Sealed Secrets", lambda secret: "true" in map(secret.annotations.get, (_MANAGED, _PATCH)), (SealedSecret,)
+)

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, failed_condition, items, mapping, name_of
+from psmdb_reconciler.psmdb.objects import Kind, Obj, failed_condition, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.placeholders import has_placeholder
 from psmdb_reconciler.psmdb.secret import Secret
 
 
@@ -15,24 +16,50 @@ class Takeover(NamedTuple):
     secret_annotation: str = ""
 
 
+ONLY_IF_ABSENT = Takeover(
+    "Gate the namespace, and once the cluster is ready delete the Secret. The operator rotates to what then arrives."
+)
+
+
 class Supplier(ABC):
-    """One object that asks its controller for a Secret."""
+    """One object's request to its controller for one Secret."""
 
     kind: ClassVar[Kind]
     conditions: ClassVar[tuple[str, ...]] = ("Ready",)
     """The condition types that say whether it delivered."""
     refreshable: ClassVar[bool] = False
+    precondition: ClassVar[str] = ""
+    """What else must be so before it delivers."""
 
-    def __init__(self, obj: Obj) -> None:
+    def __init__(self, obj: Obj, entry: Obj | None = None) -> None:
         self.obj = obj
+        self.entry = entry or {}
         self.spec = mapping(obj, "spec")
         self.name = name_of(obj)
         self.ref = f"{self.kind.name}/{self.name}"
+
+    @staticmethod
+    def entries(spec: Obj) -> list[Obj]:
+        """The part of the spec for each Secret, where it may ask for several."""
+        return [spec]
 
     @property
     @abstractmethod
     def target(self) -> str:
         """The Secret's name, or "" where it writes none."""
+
+    @property
+    def target_namespace(self) -> str:
+        """Empty for its own."""
+        return ""
+
+    def writes_in(self, namespace: str) -> bool:
+        where = self.target_namespace or text(self.obj, "metadata", "namespace")
+        return where in ("", namespace) or has_placeholder(where)
+
+    def keeps_other_keys(self, secret: Secret | None) -> bool:
+        """Whether keys that it does not deliver stay in the Secret."""
+        return not self.creates
 
     @property
     def creates(self) -> bool:
@@ -76,5 +103,5 @@ class Controller(NamedTuple):
     name: str
     marks: Callable[[Secret], bool]
     """Whether a Secret carries this controller's label or annotation."""
-    supplier: type[Supplier] | None = None
-    """None where no object of the namespace is read to learn what it will write."""
+    suppliers: tuple[type[Supplier], ...] = ()
+    """Empty where no object of the namespace is read to learn what it will write."""

@@ -12,6 +12,8 @@ from psmdb_reconciler.tls import (
     operator_faults,
     pbm_checks,
     pbm_issuing,
+    requests,
+    settings,
     sites,
 )
 
@@ -20,8 +22,12 @@ def _enabled(snapshot: Snapshot) -> bool:
     return snapshot.cluster.tls_enabled
 
 
+def _in_manifests(snapshot: Snapshot) -> bool:
+    return _enabled(snapshot) and not snapshot.source.live
+
+
 def _strict_in_manifests(snapshot: Snapshot) -> bool:
-    return _enabled(snapshot) and snapshot.cluster.verifies_hosts and not snapshot.source.live
+    return _in_manifests(snapshot) and snapshot.cluster.verifies_hosts
 
 
 def _backs_up(snapshot: Snapshot) -> bool:
@@ -39,7 +45,13 @@ def _by_cert_manager(snapshot: Snapshot) -> bool:
 FUNCTION = Function(
     "tls",
     (
+        Check(settings.tls_setting_refused, Link.TLS),
+        Check(settings.tls_turned_off, applies=lambda snapshot: not _enabled(snapshot)),
+        Check(settings.issuer_setting_overridden, Link.TLS, _enabled, optional=True),
         Check(operator_faults.owner_conflict, Link.TLS, _enabled),
+        Check(operator_faults.owner_conflict_ahead, Link.TLS, _in_manifests),
+        Check(operator_faults.supplied_certificate_replaced, Link.TLS, _enabled, optional=True),
+        Check(requests.certificate_request_invalid, Link.TLS, _in_manifests),
         Check(operator_faults.old_secret_left, Link.TLS, _enabled),
         Check(operator_faults.ca_formatting_differs, Link.TLS, _enabled),
         Check(checks.certificate_invalid, Link.TLS, _enabled),

@@ -20,11 +20,16 @@ from psmdb_reconciler.tls.remedy import remedy
 _NOT_THE_OPERATORS = "The operator cannot add names. Supply the certificate, or have it issued with tls-issuer."
 
 
+def known_names(snapshot: Snapshot) -> list[str]:
+    # Hosts are in lower case, which hides a variable such as $NAME.
+    return [name for name in needed_names(snapshot) if not snapshot.unresolved(name.upper())]
+
+
 def missing_names(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> Outcomes:
     cluster, names = snapshot.cluster, pki.names_of(leaf)
-    if dialled := pki.uncovered([*needed_names(snapshot), *filter(is_host, reported_hosts(cluster))], names):
+    if dialled := pki.uncovered([*known_names(snapshot), *filter(is_host, reported_hosts(cluster))], names):
         yield _finding(snapshot, ssl, blocked if cluster.verifies_hosts else warning, dialled)
-    elif others := pki.uncovered(other_hosts(cluster), names):
+    elif others := pki.uncovered((each for each in other_hosts(cluster) if not snapshot.unresolved(each)), names):
         yield _finding(snapshot, ssl, warning, others)
     if cluster.verifies_hosts and has_unknown_hosts(cluster):
         yield untried("the status does not give the members' addresses")
@@ -36,20 +41,20 @@ def operators_names_missing(snapshot: Snapshot) -> Outcomes:
     supplied = (
         any(map(snapshot.secret, cluster.tls_secrets)) or snapshot.supplier(name) or snapshot.certificate_for(name)
     )
-    if supplied or snapshot.asked.tls_issuer or cluster.signs_no_certificates:
+    if supplied or snapshot.asked.tls_issuer or cluster.signs_no_certificates or snapshot.unresolved(name):
         return
-    if missing := pki.uncovered(needed_names(snapshot), operator_names(cluster, snapshot.versions)):
-        message = f"If the operator makes Secret {name}, its certificate will not cover {_listed(missing)}."
+    if missing := pki.uncovered(known_names(snapshot), operator_names(cluster, snapshot.versions)):
+        message = f"If the operator makes Secret {name}, its certificate will not cover {listed(missing)}."
         grade = blocked if snapshot.source.complete else warning
         yield grade(Code.CertificateNameMissing, f"Secret/{name}", message, _NOT_THE_OPERATORS)
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
 def _finding(snapshot: Snapshot, ssl: Secret, grade: Grade, missing: list[str]) -> Finding:
-    message = f"The certificate in Secret {ssl.name} does not cover {_listed(missing)}."
+    message = f"The certificate in Secret {ssl.name} does not cover {listed(missing)}."
     return grade(Code.CertificateNameMissing, ssl.ref, message, *_remedy(snapshot, ssl, missing))
 
 

@@ -6,10 +6,10 @@ from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
 from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, text
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, DEPLOYMENT, ISSUER, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of, owns_its_secrets
 
 
 def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
@@ -22,6 +22,56 @@ def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
         return True
     certificate = snapshot.certificate_for(secret.name) if snapshot.versions.has(Feature.OWN_CERTIFICATES) else None
     return certificate is not None and snapshot.cluster.controls(certificate)
+
+
+def _supplies(snapshot: Snapshot, name: str) -> bool:
+    if secret := snapshot.secret(name):
+        return not is_the_operators(snapshot, secret)
+    certificate = snapshot.certificate_for(name)
+    return bool(snapshot.supplier(name) or (certificate and not snapshot.cluster.controls(certificate)))
+
+
+def is_supplied(snapshot: Snapshot) -> bool:
+    """Whether the members' certificate comes, or is to come, from someone other than the operator."""
+    cluster = snapshot.cluster
+    names = [cluster.ssl_secret] if snapshot.secret(cluster.ssl_secret) else cluster.tls_secrets
+    return bool(snapshot.asked.tls_issuer) or any(_supplies(snapshot, name) for name in names)
+
+
+def owner_conflict_ahead(snapshot: Snapshot) -> Iterator[Finding]:
+    """For manifests, from cert-manager's flags."""
+    cluster = snapshot.cluster
+    if snapshot.versions.has(Feature.CERT_OWNER_FIX) or not snapshot.before_apply or is_supplied(snapshot):
+        return
+    deployment = next(filter(owns_its_secrets, snapshot.source.objects(DEPLOYMENT)), None)
+    if deployment is None or snapshot.secret(cluster.operator_ca_secret) or snapshot.unresolved(cluster.ssl_secret):
+        return
+    message = (
+        f"Deployment {name_of(deployment)} runs with --enable-certificate-owner-ref, so"
+        f" {snapshot.versions.describe_binary()} will fail on Secret {cluster.operator_ca_secret}."
+    )
+    advice = (
+        f"Have the tls function issue {cluster.ssl_secret} as below, upgrade the operator to 1.22, or drop that flag."
+    )
+    patch = annotation_patch(cluster.ref, "tls-issuer", "builtin")
+    grade = info if snapshot.mode == "auto" else blocked
+    yield grade(Code.CertManagerOwnerConflict, cluster.ref, message, advice, patch=patch)
+
+
+def supplied_certificate_replaced(snapshot: Snapshot) -> Iterator[Finding]:
+    """1.16.0 takes a certificate for the user's only while it stands alone."""
+    cluster, operator = snapshot.cluster, snapshot.operator
+    release = operator.tag if operator and operator.version else text(cluster.spec, "crVersion")
+    if snapshot.versions.binary != (1, 16) or release.lstrip("v").partition("-")[0] != "1.16.0":
+        return
+    ssl, internal = cluster.ssl_secret, cluster.ssl_internal_secret
+    alone = snapshot.secret(ssl) and not (snapshot.secret(internal) or _supplies(snapshot, internal))
+    if not alone and _supplies(snapshot, ssl):
+        message = (
+            f"Where cert-manager runs, operator 1.16.0 replaces your certificate in Secret {ssl} once Secret {internal}"
+            f" exists. It makes that one itself if it starts before {ssl} has arrived."
+        )
+        yield warning(Code.CertificateReplaced, f"Secret/{ssl}", message, "Upgrade the operator to 1.16.1 or later.")
 
 
 def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:

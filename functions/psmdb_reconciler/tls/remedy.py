@@ -5,6 +5,7 @@ from psmdb_reconciler.model.sites import CA_IS_ELSEWHERE, REPLACE_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.suppliers import marked_owner
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 
@@ -20,4 +21,6 @@ def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
         return f"It is also the backup agent's of {other.name}. Name a Secret of this cluster's in secrets.sslPBM.", ""
     if command := snapshot.kubectl("describe certificate", text(secret.annotations, CERT_MANAGER_NAME)):
         return "", command
+    if owner := marked_owner(secret):
+        return f"Reissue it under a CA that the members trust, at the source from which {owner} fills the Secret.", ""
     return f"Reissue the certificate in Secret {secret.name} under a CA that the members trust.", ""

@@ -15,6 +15,14 @@ secret-wait:
       apiGroups: [external-secrets.io, bitnami.com, secrets.hashicorp.com]
       resources: [externalsecrets, sealedsecrets, vaultstaticsecrets]
       verbs: [list]
+    - &optional-suppliers
+      apiGroups:
+        [secrets-store.csi.x-k8s.io, onepassword.com, secrets.infisical.com, secrets.doppler.com, isindir.github.com,
+         craftypath.github.io, redhatcop.redhat.io]
+      resources:
+        [secretproviderclasses, onepassworditems, infisicalsecrets, infisicalstaticsecrets, dopplersecrets, sopssecrets,
+         vaultsecrets]
+      verbs: [list]
     - &statefulsets {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
     - &claims {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
@@ -40,12 +48,14 @@ internal-sync:
 pmm-enable:
   read:
     - *suppliers
+    - *optional-suppliers
   write:
     - {apiGroups: [""], resources: [secrets], verbs: [patch]}
 
 tls:
   read:
     - *suppliers
+    - *optional-suppliers
     - *statefulsets
     - *claims
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
@@ -57,6 +67,7 @@ tls:
 restore-guard:
   read:
     - *suppliers
+    - *optional-suppliers
     - *statefulsets
     - *claims
     - *backups

@@ -16,7 +16,7 @@ from psmdb_reconciler.psmdb.objects import Obj, dig, name_of
 from psmdb_reconciler.psmdb.references import needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
-from psmdb_reconciler.suppliers.cert_manager import issuer_named_by, issuer_of
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by, issuer_of
 
 _TO_CHANGE_ISSUER = "To change issuer, see docs/runbook.md."
 
@@ -28,8 +28,21 @@ def not_issued(snapshot: Snapshot, reason: str, advice: str, command: str = "") 
 
 
 def not_ours(snapshot: Snapshot, name: str) -> Finding:
+    secret = snapshot.secret(name) if name == snapshot.cluster.ssl_secret else None
+    if secret and (former := _our_issuer(snapshot, secret)) not in ("", snapshot.asked.tls_issuer):
+        reason = f"its certificate is ours, from {former}, and another issuer would swap the CA in one step"
+        advice = f"{_TO_CHANGE_ISSUER} To keep this one, and have it renewed:"
+        return not_issued(snapshot, reason, advice, snapshot.annotate("tls-issuer", former))
     advice = f"Remove psmdb-reconciler/tls-issuer to keep it. {_TO_CHANGE_ISSUER}"
     return not_issued(snapshot, f"Secret {name} exists and is not ours", advice)
+
+
+def _our_issuer(snapshot: Snapshot, ssl: Secret) -> str:
+    """The value of tls-issuer under which we had this issued, or ""."""
+    if our_ca.is_our_certificate(snapshot, ssl):
+        return "builtin"
+    requested = ssl.annotations.get(CERT_MANAGER_NAME) == f"{snapshot.cluster.name}-reconciler-ssl"
+    return issuer_at_this_site(snapshot, ssl) if requested else ""
 
 
 def no_ca_of_its_own(snapshot: Snapshot) -> Finding:

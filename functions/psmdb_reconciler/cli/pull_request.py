@@ -1,0 +1,68 @@
+"""Findings as a pull request shows them: SARIF, and GitHub's workflow commands."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from psmdb_reconciler import __version__
+from psmdb_reconciler.cli.render import title
+from psmdb_reconciler.inputs.documents import Place
+from psmdb_reconciler.model.findings import Code, Finding, Severity
+from psmdb_reconciler.operations.diagnose import Report
+from psmdb_reconciler.psmdb.objects import RECONCILER, Obj
+
+_IN_A_MESSAGE = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
+_IN_A_PROPERTY = _IN_A_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
+
+
+def _severity(finding: Finding) -> Severity:
+    """What was not checked fails the run, so it is shown as an error."""
+    unread = finding.code in (Code.NotRendered, Code.ReadFailed) and finding.severity == Severity.WARNING
+    return Severity.ERROR if unread else finding.severity
+
+
+def _text(report: Report, finding: Finding) -> str:
+    return "\n".join(
+        filter(None, (f"{title(report)}: {finding.message}", finding.code.value, finding.fix, finding.patch))
+    )
+
+
+def _in_a_file(report: Report, finding: Finding) -> Place | None:
+    return place if (place := report.places.get(finding)) and place.file != "stdin" else None
+
+
+def _result(report: Report, finding: Finding) -> Obj:
+    location: Obj = {"logicalLocations": [{"name": finding.object, "kind": "resource"}]}
+    if place := _in_a_file(report, finding):
+        path = Path(place.file)
+        uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}
+    return {
+        "ruleId": finding.code.name,
+        "level": "note" if finding.severity == Severity.INFO else _severity(finding),
+        "message": {"text": _text(report, finding)},
+        "locations": [location],
+    }
+
+
+def print_sarif(reports: Sequence[Report]) -> None:
+    codes = dict.fromkeys(finding.code for report in reports for _, finding in report.findings)
+    rules = [{"id": code.name, "shortDescription": {"text": code.value}} for code in codes]
+    run = {
+        "tool": {"driver": {"name": RECONCILER, "version": __version__, "rules": rules}},
+        "results": [_result(report, finding) for report in reports for _, finding in report.findings],
+    }
+    click.echo(json.dumps({"version": "2.1.0", "runs": [run]}, indent=2))
+
+
+def print_github(reports: Sequence[Report]) -> None:
+    for report in reports:
+        for _, finding in report.findings:
+            place = _in_a_file(report, finding)
+            properties = ({"file": place.file, "line": str(place.line)} if place else {}) | {"title": finding.code.name}
+            listed = ",".join(f"{key}={value.translate(_IN_A_PROPERTY)}" for key, value in properties.items())
+            level = "notice" if finding.severity == Severity.INFO else _severity(finding)
+            click.echo(f"::{level} {listed}::{_text(report, finding).translate(_IN_A_MESSAGE)}")

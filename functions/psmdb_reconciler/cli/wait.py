@@ -1,0 +1,76 @@
+"""Holds a pipeline until a cluster is Ready."""
+
+import sys
+import time
+from typing import Any
+
+import click
+import durationpy
+
+from psmdb_reconciler.cli.live import connect, namespaces_of
+from psmdb_reconciler.cli.render import print_finding
+from psmdb_reconciler.cli.stop import printable
+from psmdb_reconciler.entrypoints import options
+from psmdb_reconciler.model.errors import Retry
+from psmdb_reconciler.model.findings import Status
+from psmdb_reconciler.operations.waiting import look
+
+_POLL_SECONDS = 1
+
+
+def _seconds(_context: click.Context, _option: click.Parameter, value: str) -> float:
+    try:
+        seconds: float = durationpy.from_str(f"{value}s" if value[-1:].isdigit() else value).total_seconds()
+    except (ValueError, OverflowError):
+        seconds = -1
+    if seconds < 0:
+        raise click.BadParameter("expected a duration such as 90s or 10m")
+    return seconds
+
+
+@click.command()
+@click.argument("cluster")
+@options.NAMESPACES
+@options.CONTEXT
+@options.KUBECONFIG
+@options.OPERATOR_VERSION
+@click.option("--timeout", default="10m", callback=_seconds, metavar="DURATION", show_default=True)
+@click.option(
+    "--grace", default="5s", callback=_seconds, metavar="DURATION", show_default=True,
+    help="How long it may be Blocked before that ends the wait.",
+)  # fmt: skip
+def wait(**given: Any) -> None:
+    """Wait until the cluster is Ready.
+
+    \b
+      psmdb-reconciler wait mdb -n db --timeout 15m
+
+    Exit 0: Ready. 1: Blocked, or out of time. 2: it may not look.
+    """
+    if len(given["namespaces"]) > 1:
+        raise click.UsageError("wait takes at most one -n")
+    live = connect(given, given["context"], ())
+    (namespace,), name = namespaces_of(live, given | {"all_namespaces": False}), given["cluster"]
+    started = unblocked = time.monotonic()
+    said = ""
+    while True:
+        try:
+            standing = look(live, namespace, name)
+            words = standing.status if standing else "not there"
+        except Retry as error:
+            standing, words = None, f"not seen: {error}"
+        status, cause = standing or (None, None)
+        line = f"{namespace}/{name} is {words}" + (f": {cause.code.name}" if cause and status != Status.READY else "")
+        if line != said:
+            click.echo(printable(said := line))
+        if status == Status.READY:
+            return
+        now = time.monotonic()
+        unblocked = unblocked if status == Status.BLOCKED else now
+        late = now - started >= given["timeout"]
+        if late or (status == Status.BLOCKED and now - unblocked >= given["grace"]):
+            if cause:
+                print_finding(cause)
+            click.echo("\nThe time is up." if late else "\nIt needs a person.", err=True)
+            sys.exit(1)
+        time.sleep(_POLL_SECONDS)

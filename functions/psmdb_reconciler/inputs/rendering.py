@@ -1,0 +1,115 @@
+"""What the renderers share: their programs, a scratch directory, and the error that they raise."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import ClassVar
+
+from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
+from psmdb_reconciler.inputs.documents import Document, Place, parse
+from psmdb_reconciler.inputs.files import Files
+from psmdb_reconciler.psmdb.objects import Obj
+
+_PATIENCE_SECONDS = 120
+
+
+class NotRendered(Exception):
+    """It never quotes a program's output, which may hold a value."""
+
+    def __init__(self, cause: str, *command: str, advice: str = "") -> None:
+        super().__init__(cause)
+        self.command = f"{shlex.join(command)} | psmdb-reconciler doctor -f -" if command else ""
+        self.advice = advice
+
+
+class Failed(Exception):
+    def __init__(self, cause: str, errors: str = "") -> None:
+        super().__init__(cause)
+        self.errors = errors
+
+
+@dataclass
+class Workshop:
+    files: Files
+    directory: Path
+    chart: Path | None
+    """A local psmdb-db chart. With it, no chart is fetched."""
+    default_namespace: str
+    used: set[Path] = field(default_factory=set)
+    """Files that a rendering has taken, or tried to."""
+    known: list[Document] = field(default_factory=list)
+    """What has been rendered."""
+    notes: dict[str, None] = field(default_factory=dict)
+    fetched: dict[tuple[str, ...], Path | None] = field(default_factory=dict)
+
+    def scratch(self) -> Path:
+        return Path(mkdtemp(dir=self.directory))
+
+    def find(self, kind: str, name: str, namespace: str, near: Document) -> Document | None:
+        """One that was rendered, or else one as it was written."""
+        written = [each for file in self.files.all_read() for each in file.documents]
+        for pool in (self.known, written):
+            named = [each for each in pool if each.obj.get("kind") == kind and each.name == name]
+            if found := [each for each in named if each.namespace == namespace or not (each.namespace and namespace)]:
+                return max(reversed(found), key=near.nearness)
+        return None
+
+    def run(self, command: Sequence[str | Path]) -> str:
+        if (program := shutil.which(command[0])) is None:
+            raise Failed(f"{command[0]} is not installed")
+        nothing = self.directory / "nothing"
+        nothing.mkdir(exist_ok=True)
+        environment = {"HELM_PLUGINS": str(nothing), "KUBECONFIG": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
+        try:
+            result = subprocess.run(
+                [program, *command[1:]],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_PATIENCE_SECONDS,
+                env=os.environ | environment,
+                cwd=nothing,
+            )
+        except subprocess.TimeoutExpired:
+            raise Failed(f"{command[0]} took over {_PATIENCE_SECONDS} seconds") from None
+        except (OSError, ValueError):
+            raise Failed(f"{command[0]} could not be started with these arguments") from None
+        if result.returncode:
+            raise Failed(f"{command[0]} failed", result.stderr.decode(errors="replace"))
+        if len(result.stdout) > MAX_BYTES:
+            raise Failed(f"{command[0]} printed more than the limit of 16 MiB")
+        return result.stdout.decode(errors="replace")
+
+
+def objects_in(output: str) -> list[tuple[Place, Obj]]:
+    try:
+        return [(place, obj) for place, obj in parse("its output", output) if isinstance(obj, dict)]
+    except BadInput as error:
+        raise Failed(str(error)) from None
+
+
+class Deployer(ABC):
+    """An object that has a controller deploy more objects."""
+
+    kind: ClassVar[str]
+    group: ClassVar[str]
+
+    def __init__(self, shop: Workshop, by: Document) -> None:
+        self.shop, self.by, self.spec = shop, by, by.spec
+
+    @abstractmethod
+    def inputs(self) -> Iterator[Path]:
+        """The files of this repository that it starts from."""
+
+    def names_a_cluster(self) -> bool:
+        """Whether it deploys one that is in none of those files."""
+        return False
+
+    @abstractmethod
+    def render(self) -> list[Document]:
+        """Raises NotRendered."""

@@ -1,0 +1,75 @@
+"""Diagnoses what was read from files, and gives each finding its file and line."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from psmdb_reconciler.engine.decide import decide
+from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.inputs.documents import Place
+from psmdb_reconciler.inputs.lines import Lines
+from psmdb_reconciler.inputs.manifests import ManifestSource
+from psmdb_reconciler.inputs.reading import Reading
+from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.findings import Code, Finding, Link, unknown
+from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.operations.diagnose import Question, Report, reports_of
+from psmdb_reconciler.psmdb.backups import Restore
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import RESTORE, is_name
+from psmdb_reconciler.restore_guard.restores import restore_will_not_fit
+
+# In place of a function's name.
+_INPUT = "input"
+
+
+def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *, complete: bool) -> list[Report]:
+    reports = []
+    for environment in reading.environments:
+        lines = Lines(environment)
+        for namespace in environment.namespaces:
+            source = ManifestSource(environment.manifests, namespace, complete=complete)
+            view = NamespaceView(source, environment.manifests, settings, datetime.now(UTC))
+            found = reports_of(view, asked, lambda snapshot: Prober(snapshot, WayToMongoDb()))
+            for report in (*found, *_restores_alone(view, asked)):
+                cluster = lines.cluster(namespace, report.name)
+                report.source = cluster.source if cluster else ""
+                places = ((each, lines.of(each, namespace, report.name)) for _, each in report.findings)
+                report.places = {each: place for each, place in places if place}
+                reports.append(report)
+    names = Counter((report.namespace, report.name) for report in reports)
+    for report in reports:
+        report.has_a_namesake = names[report.namespace, report.name] > 1
+    return [
+        *sorted(reports, key=lambda each: (each.namespace, not each.name, each.name, each.source)),
+        *_unread(reading),
+    ]
+
+
+def _unread(reading: Reading) -> Iterator[Report]:
+    def report(place: Place, finding: Finding) -> Report:
+        return Report(None, "", "", [(_INPUT, finding)], source=place.file, places={finding: place})
+
+    for place, subject, error in {
+        (each.place, each.subject, str(each.error)): each for each in reading.unchecked
+    }.values():
+        advice = error.advice or "Render it yourself:" * bool(error.command)
+        yield report(
+            place, unknown(Code.NotRendered, subject, f"{subject} was not rendered: {error}.", advice, error.command)
+        )
+    for place, fault in reading.broken:
+        advice = "Correct the file, or leave it out with --exclude."
+        yield report(place, unknown(Code.ReadFailed, place.file, f"{fault}.", advice))
+
+
+def _restores_alone(view: NamespaceView, asked: Question) -> Iterator[Report]:
+    """A Restore is often applied by itself, without its cluster's manifest."""
+    namespace, restores = view.source.namespace, map(Restore, view.source.objects(RESTORE))
+    check = Function("restore-guard", (Check(restore_will_not_fit, Link.RESTORE),))
+    for name in sorted({each.cluster for each in restores if not each.ended} - view.clusters.keys()):
+        if is_name(name) and asked.cluster in (None, name):
+            snapshot = Snapshot(view, Cluster({"metadata": {"name": name, "namespace": namespace}}), diagnose=True)
+            absent = unknown(Code.ReadFailed, snapshot.cluster.ref, f"Cluster {name} is not in the input.", "Add it.")
+            findings = (*decide(check, snapshot).findings, absent)
+            yield Report(None, namespace, name, [(check.name, finding) for finding in findings])

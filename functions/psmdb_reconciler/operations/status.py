@@ -1,0 +1,110 @@
+"""How clusters stand by their own status and annotations. It reads nothing but the clusters."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.engine.probe_proofs import OVERDUE
+from psmdb_reconciler.model.errors import Failure, Forbidden
+from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, cluster_status, unknown, worst
+from psmdb_reconciler.model.installation import Installation
+from psmdb_reconciler.model.operator_state import operator_finding, operator_state
+from psmdb_reconciler.model.proofs import Verdict
+from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.state import State
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj
+from psmdb_reconciler.psmdb.secret import Secret
+
+# An installation of the first release has no other.
+_ALWAYS_THERE = ("secret-wait", "internal-sync", "pmm-enable", "tls")
+
+
+class Row(NamedTuple):
+    context: str | None
+    namespace: str
+    name: str
+    operator_state: str
+    status: Status
+    cause: Finding | None
+    certificate_expiry: datetime | None
+    proven_at: datetime | None
+    """Of the oldest proof, where every probe has passed."""
+
+
+class _ClustersOnly:
+    live = complete = True
+
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace
+
+    def secret(self, name: str) -> Secret | None:
+        raise Forbidden("status reads only clusters")
+
+    def objects(self, kind: Kind) -> list[Obj]:
+        raise Forbidden("status reads only clusters")
+
+    def get(self, kind: Kind, name: str) -> Obj | None:
+        raise Forbidden("status reads only clusters")
+
+
+def rows_of(live: LiveContext, namespaces: Sequence[str] | None, selector: str = "") -> tuple[list[Row], list[str]]:
+    """In these namespaces, or in all; and why any could not be read."""
+    rows, faults, now = [], [], datetime.now(UTC)
+    installation = live.view("").installation
+    for namespace in namespaces or (None,):
+        try:
+            listed = live.kube.each(CLUSTER, namespace, labelSelector=selector)
+            rows += [_row(live, installation, Cluster(obj), now) for obj in listed]
+        except Failure as error:
+            if namespace is None and isinstance(error, Forbidden) and (each := live.all_namespaces()):
+                return rows_of(live, each, selector)
+            faults.append(str(error))
+    return sorted(rows, key=lambda row: (row.namespace, row.name)), faults
+
+
+def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: datetime) -> Row:
+    view = NamespaceView(_ClustersOnly(cluster.namespace), installation, live.settings, now, live.name)
+    snapshot = Snapshot(view, cluster)
+    names = () if snapshot.mode == "disabled" else FUNCTION_NAMES
+    states = {name: state for name in names if (state := snapshot.recorded(name))}
+    findings = [snapshot.asked.graded(each) for state in states.values() for each in state.all_findings()]
+    findings += filter(None, [operator_finding(snapshot, findings)])
+    findings += _doubts(snapshot, states)
+    # A later release may have recorded a cause that this one does not know.
+    untold = (each.status for each in states.values() if any(f.code not in Code.__members__ for f in each.findings))
+    proofs = [proof for state in states.values() for proof in state.proofs]
+    proven = all(proof.verdict == Verdict.PASSED for proof in proofs)
+    return Row(
+        live.name,
+        cluster.namespace,
+        cluster.name,
+        operator_state(snapshot),
+        worst((cluster_status(findings), *untold)),
+        first_cause(findings),
+        min(filter(None, (state.expires for state in states.values())), default=None),
+        min((proof.at for proof in proofs if proven), default=None),
+    )
+
+
+def _doubts(snapshot: Snapshot, states: dict[str, State]) -> Iterator[Finding]:
+    ref, doctor = snapshot.cluster.ref, snapshot.our_command("doctor")
+    if silent := [name for name in _ALWAYS_THERE if name not in states]:
+        message = f"Nothing is recorded by {', '.join(silent) if states else 'any function'}."
+        yield unknown(Code.NotReported, ref, message, "Check it yourself:", doctor)
+    for name, state in states.items():
+        ends = [proof.expires for proof in state.proofs if proof.verdict == Verdict.PASSED]
+        if any(end and snapshot.now > end + OVERDUE for end in (*ends, state.valid_until)):
+            yield unknown(Code.ProofExpired, ref, f"{name} has not renewed its state.", "Check it yourself:", doctor)
+
+
+def first_cause(findings: Sequence[Finding]) -> Finding | None:
+    """The first of those that weigh most. A notice is no cause."""
+    causes = [each for each in findings if each.status != Status.READY or each.severity != Severity.INFO]
+    return max(
+        causes,
+        key=lambda each: (list(Status).index(cluster_status([each])), list(Severity).index(each.severity)),
+        default=None,
+    )

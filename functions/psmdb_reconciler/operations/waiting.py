@@ -1,0 +1,37 @@
+"""One look at a cluster that a pipeline waits for."""
+
+from typing import NamedTuple
+
+from psmdb_reconciler.model.errors import Forbidden, GiveUp
+from psmdb_reconciler.model.findings import Code, Finding, Status
+from psmdb_reconciler.model.probes import Probing
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.operations.diagnose import diagnose
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.status import first_cause, rows_of
+
+
+class Standing(NamedTuple):
+    status: Status
+    cause: Finding | None
+
+
+def look(live: LiveContext, namespace: str, name: str) -> Standing | None:
+    """By doctor's checks, since a state may be older than the last apply; without the rights, by the states."""
+    view = live.view(namespace)
+    if name not in view.clusters:
+        return None
+    snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, diagnose=True)
+    if snapshot.cluster.terminating:
+        raise GiveUp(f"{name} is being deleted")
+    try:
+        snapshot.secret(snapshot.cluster.users_secret)
+    except Forbidden:
+        rows, _ = rows_of(live, [namespace])
+        return next((Standing(row.status, row.cause) for row in rows if row.name == name), None)
+    report = diagnose(snapshot, live.prober(snapshot))
+    findings = [finding for _, finding in report.findings]
+    for each in findings:
+        if each.code == Code.ReadFailed and each.status == Status.UNKNOWN and each.recorded_at is None:
+            raise GiveUp(each.message.removesuffix("."))
+    return Standing(report.status, first_cause(findings))

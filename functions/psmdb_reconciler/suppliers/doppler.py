@@ -1,0 +1,30 @@
+"""The Doppler operator."""
+
+from psmdb_reconciler.psmdb.objects import Kind, text
+from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+
+DOPPLER_SECRET = Kind("DopplerSecret", "dopplersecrets", "secrets.doppler.com", ("v1alpha1",))
+
+
+class DopplerSecret(Supplier):
+    kind = DOPPLER_SECRET
+    conditions = ("secrets.doppler.com/SecretSyncReady",)
+
+    @property
+    def target(self) -> str:
+        return text(self.spec, "managedSecret", "name")
+
+    @property
+    def target_namespace(self) -> str:
+        return text(self.spec, "managedSecret", "namespace")
+
+    @property
+    def declared_keys(self) -> frozenset[str] | None:
+        names = self.spec.get("secrets")
+        renames = any(self.spec.get(field) for field in ("nameTransformer", "processors", "format"))
+        return frozenset(map(str, names)) if names and isinstance(names, list) and not renames else None
+
+
+CONTROLLER = Controller(
+    "the Doppler operator", lambda secret: "secrets.doppler.com/version" in secret.annotations, (DopplerSecret,)
+)

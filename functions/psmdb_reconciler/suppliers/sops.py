@@ -1,0 +1,67 @@
+"""The two operators that decrypt a SopsSecret: isindir's and craftypath's. Both become the Secret's controller."""
+
+from psmdb_reconciler.psmdb.objects import Kind, Obj, items, mapping, text
+from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
+
+SOPS_SECRET = Kind("SopsSecret", "sopssecrets", "isindir.github.com", ("v1alpha3",))
+CRAFTYPATH_SECRET = Kind("SopsSecret", "sopssecrets", "craftypath.github.io", ("v1alpha1",))
+_MANAGED = "sopssecret/managed"
+
+
+class SopsSecret(Supplier):
+    kind = SOPS_SECRET
+
+    @staticmethod
+    def entries(spec: Obj) -> list[Obj]:
+        return items(spec, "secretTemplates")
+
+    @property
+    def target(self) -> str:
+        return text(self.entry, "name")
+
+    @property
+    def declared_keys(self) -> frozenset[str]:
+        return frozenset({*mapping(self.entry, "data"), *mapping(self.entry, "stringData")})
+
+    @property
+    def error(self) -> str:
+        message = text(self.obj, "status", "message")
+        return message if message.lower().endswith("error") else ""
+
+    @property
+    def delivered(self) -> bool:
+        return text(self.obj, "status", "message") == "Healthy"
+
+    @property
+    def takeover(self) -> Takeover | None:
+        takeover = Takeover("Let it take over. The operator rotates to its values.", f"{_MANAGED}=true")
+        return None if self.spec.get("enforceOwnership") is True else takeover
+
+
+class CraftypathSecret(Supplier):
+    kind = CRAFTYPATH_SECRET
+
+    @property
+    def target(self) -> str:
+        return self.name
+
+    @property
+    def declared_keys(self) -> frozenset[str]:
+        return frozenset(mapping(self.spec, "stringData"))
+
+    @property
+    def error(self) -> str:
+        return text(self.obj, "status", "reason") if text(self.obj, "status", "status") == "Failure" else ""
+
+    @property
+    def delivered(self) -> bool:
+        return text(self.obj, "status", "status") == "Success"
+
+    @property
+    def takeover(self) -> Takeover:
+        return ONLY_IF_ABSENT
+
+
+CONTROLLER = Controller(
+    "a SOPS operator", lambda secret: secret.annotations.get(_MANAGED) == "true", (SopsSecret, CraftypathSecret)
+)

@@ -1,0 +1,148 @@
+"""A live Secret's owner is left alone, its errors are passed on, and each next step is one that works."""
+
+import pytest
+
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.our_ca import entries
+from psmdb_reconciler.psmdb.objects import ISSUER, MANAGED_BY, OPERATOR, RECONCILER
+from psmdb_reconciler.psmdb.users import CORE_KEYS
+from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
+from psmdb_reconciler.suppliers.doppler import DOPPLER_SECRET
+from psmdb_reconciler.suppliers.infisical import INFISICAL_SECRET
+from psmdb_reconciler.suppliers.onepassword import ONEPASSWORD_ITEM
+from psmdb_reconciler.suppliers.sealed_secrets import SEALED_SECRET
+from psmdb_reconciler.suppliers.sops import CRAFTYPATH_SECRET, SOPS_SECRET
+from psmdb_reconciler.suppliers.vault_config_operator import RED_HAT_VAULT_SECRET
+from tests.support.memory import NOW, ago, cluster, codes, decision_of, other, secret, snapshot_of, with_state
+from tests.support.samples import PMM2, tls_data, users
+
+COPYING = [cluster(PMM2, {"pmm-secret": "pmm"}), secret("pmm", {"PMM_SERVER_API_KEY": b"key"})]
+USERS, GENERATED = secret("users", users()), secret("users", users(), labels={MANAGED_BY: OPERATOR})
+ALL_KEYS = dict.fromkeys(CORE_KEYS, "x")
+
+
+def failing(condition, **more):
+    return {"conditions": [{"type": condition, "status": "False", "message": "access denied", **more}]}
+
+
+def only(decision, code):
+    (finding,) = (each for each in decision.findings if each.code.name == code)
+    return finding
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {"annotations": {"operator.1password.io/item-path": "vaults/a/items/b"}},
+        {"annotations": {"secrets.infisical.com/version": "1"}},
+        {"annotations": {"secrets.doppler.com/version": "1"}},
+        {"annotations": {"reflector.v1.k8s.emberstack.com/reflects": "a/b"}},
+        {"annotations": {"replicator.v1.mittwald.de/replicated-from-version": "1"}},
+        {"annotations": {"sealedsecrets.bitnami.com/patch": "true"}},
+        {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "a", "controller": True}]},
+        {"ownerReferences": [{"apiVersion": "keys.example.test/v1", "kind": "Keeper", "name": "a"}]},
+    ],
+)
+def test_a_marked_secret_is_not_written_even_where_no_supplier_can_be_read(metadata):
+    snapshot = snapshot_of(*COPYING, secret("users", users(), **metadata), forbidden=OPTIONAL_SUPPLIER_KINDS)
+    decision = decision_of("pmm-enable", snapshot)
+    assert (decision.actions, "SecretOwnedElsewhere" in codes(decision)) == ([], True)
+
+
+def test_an_unmarked_secret_is_written_under_older_roles_and_not_beside_a_supplier():
+    assert decision_of("pmm-enable", snapshot_of(*COPYING, USERS, forbidden=OPTIONAL_SUPPLIER_KINDS)).actions
+    assert not decision_of(
+        "pmm-enable", snapshot_of(*COPYING, USERS, other(ONEPASSWORD_ITEM, {}, name="users"))
+    ).actions
+
+
+RED_HAT = {"output": {"name": "users", "stringData": ALL_KEYS}}
+FAILING = [
+    other(ONEPASSWORD_ITEM, {}, failing("Ready"), "users"),
+    other(DOPPLER_SECRET, {"managedSecret": {"name": "users"}}, failing("secrets.doppler.com/SecretSyncReady")),
+    other(
+        INFISICAL_SECRET,
+        {"managedSecretReference": {"secretName": "users", "secretNamespace": "db"}},
+        failing("secrets.infisical.com/ReadyToSyncSecrets"),
+    ),
+    other(SOPS_SECRET, {"secretTemplates": [{"name": "users", "data": ALL_KEYS}]}, {"message": "Decryption error"}),
+    other(CRAFTYPATH_SECRET, {"stringData": ALL_KEYS}, {"status": "Failure", "reason": "access denied"}, "users"),
+    other(RED_HAT_VAULT_SECRET, RED_HAT, failing("ReconcileFailed")),
+]
+
+
+@pytest.mark.parametrize("supplier", FAILING, ids=lambda supplier: supplier[0].group)
+def test_a_failure_is_passed_on_and_outlasts_a_lost_right(supplier):
+    snapshot = snapshot_of(cluster(), supplier)
+    decision = decision_of("secret-wait", snapshot)
+    assert only(decision, "SecretSyncFailed").message.endswith(("access denied", "Decryption error"))
+    blind = snapshot_of(with_state("secret-wait", snapshot, decision), supplier, forbidden=[supplier[0]])
+    assert {"SecretSyncFailed", "ReadFailed"} <= set(codes(decision_of("secret-wait", blind)))
+
+
+def test_red_hats_old_failure_ends_with_a_later_delivery():
+    status = failing("ReconcileFailed", lastTransitionTime=ago(9)) | {"lastVaultSecretUpdate": ago(1)}
+    snapshot = snapshot_of(cluster(), USERS, other(RED_HAT_VAULT_SECRET, RED_HAT, status))
+    assert codes(decision_of("secret-wait", snapshot)) == []
+
+
+@pytest.mark.parametrize(
+    ("supplier", "step"),
+    [
+        (other(SEALED_SECRET, {"encryptedData": {"PMM_SERVER_TOKEN": "Ag"}}, name="users"), "bitnami.com/patch=true"),
+        (other(SOPS_SECRET, {"secretTemplates": [{"name": "users", "data": ALL_KEYS}]}), "sopssecret/managed=true"),
+        (other(RED_HAT_VAULT_SECRET, RED_HAT), "Gate the namespace"),
+    ],
+)
+def test_a_supplier_that_came_too_late_gets_its_own_way_in(supplier, step):
+    assert (
+        step in only(decision_of("secret-wait", snapshot_of(cluster(), GENERATED, supplier)), "GeneratedByOperator").fix
+    )
+
+
+def test_behind_the_gate_the_operator_fills_no_key():
+    partial = secret("users", {"MONGODB_BACKUP_PASSWORD": b"chosen"})
+    assert only(decision_of("secret-wait", snapshot_of(cluster(), partial)), "SecretKeyMissing").severity == "error"
+
+
+def test_an_absent_path_in_the_store_is_not_cured_by_creating_the_secret():
+    url = "vault://kv/db/mdb"
+    settings = {"probes": ("store",), "allowed_store_paths": (url,)}
+    snapshot = snapshot_of(cluster(asks={"users-source": url}), settings=settings)
+    decision = decision_of("secret-wait", snapshot, lambda request: Unreachable("it is absent or deleted"))
+    assert only(decision, "SecretMissing").fix.startswith(f"See that {url} exists")
+    assert only(decision, "StoreUnavailable").fix.startswith("Put the ten MONGODB_* keys at that path")
+
+
+@pytest.mark.parametrize(
+    ("mdb", "step"),
+    [
+        (cluster({"crVersion": "1.22.0", "vault": {"endpointURL": "http://vault"}}), "it must reach Vault"),
+        (cluster(asks={"generate": "users"}), "psmdb-reconciler fix mdb"),
+    ],
+)
+def test_a_secret_that_another_is_to_make_is_not_to_be_created_by_hand(mdb, step):
+    fix = only(decision_of("secret-wait", snapshot_of(mdb)), "SecretMissing").fix
+    assert (step in fix, "Create Secret" in fix) == (True, False)
+
+
+AUTHORITY = pki.new_authority("mdb", NOW)
+OURS = {"labels": {MANAGED_BY: RECONCILER}}
+BY_CERT_MANAGER = {
+    f"cert-manager.io/{key}": value
+    for key, value in {"certificate-name": "mdb-reconciler-ssl", "issuer-kind": "Issuer", "issuer-name": "a"}.items()
+}
+
+
+@pytest.mark.parametrize(
+    ("asked", "metadata", "former"),
+    [("Issuer/a", OURS, "builtin"), ("builtin", {"annotations": BY_CERT_MANAGER}, "Issuer/a")],
+)
+def test_our_certificate_under_another_issuer_is_still_called_ours(asked, metadata, former):
+    held = [secret("mdb-reconciler-ca", entries("ca", AUTHORITY), **OURS), other(ISSUER, {}, name="a")]
+    ssl = secret("mdb-ssl", tls_data(authority=AUTHORITY), **metadata)
+    decision = decision_of("tls", snapshot_of(cluster(asks={"tls-issuer": asked}), ssl, *held))
+    finding = only(decision, "CertificateNotIssued")
+    assert (f"is ours, from {former}" in finding.message, f"tls-issuer={former} " in finding.command) == (True, True)
+    assert decision.actions == []

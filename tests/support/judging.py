@@ -1,0 +1,36 @@
+"""Tables of manifests, and all that doctor says of each."""
+
+import json
+
+from tests.support.manifests import as_yaml, cluster_manifest, doctor_on, secret_manifest
+from tests.support.samples import OWN_USERS, users
+
+USERS = secret_manifest("users", users())
+COMPLETE = "--complete"
+
+
+def cr(spec=None, secrets=None, asks=None, **metadata):
+    annotations = {f"psmdb-reconciler/{key}": value for key, value in (asks or {}).items()}
+    named = {"secrets": OWN_USERS["secrets"] | (secrets or {})}
+    return cluster_manifest({"crVersion": "1.22.0"} | named | (spec or {}), annotations=annotations, **metadata)
+
+
+def manifest(kind, name, spec=None, **metadata):
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name, **metadata}, "spec": spec}
+
+
+def annotated(obj, annotations, **metadata):
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations, **metadata}}
+
+
+def assert_judged(given, expected):
+    """`given` holds manifests and flags. Each of `expected` is "SEVERITY CODE", then ": WORDS" that the finding has."""
+    flags = [each for each in given if isinstance(each, str)]
+    result = doctor_on(as_yaml(*(each for each in given if each not in flags)), "-n", "db", *flags)
+    found = [finding for cluster in json.loads(result.stdout)["clusters"] for finding in cluster["findings"]]
+    heads = [each.partition(": ")[0] for each in expected]
+    assert sorted(f"{each['severity']} {each['code']}" for each in found) == sorted(heads), found
+    for head, _, words in (each.partition(": ") for each in expected):
+        said = (" ".join(map(str, each.values())) for each in found if f"{each['severity']} {each['code']}" == head)
+        assert any(words in text for text in said), (words, found)
+    assert result.exit_code == any(head.startswith("error") for head in heads)
