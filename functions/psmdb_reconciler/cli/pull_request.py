@@ -25,6 +25,8 @@ def _severity(finding: Finding) -> Severity:
 
 
 def _text(report: Report, finding: Finding) -> str:
+    if finding.ignored:
+        return f"{title(report)}: {finding.message}\nIgnored: {finding.ignored.reason}"
     return "\n".join(
         filter(None, (f"{title(report)}: {finding.message}", finding.code.value, finding.fix, finding.patch))
     )
@@ -45,6 +47,9 @@ def _result(report: Report, finding: Finding) -> Obj:
         "level": "note" if finding.severity == Severity.INFO else _severity(finding),
         "message": {"text": _text(report, finding)},
         "locations": [location],
+        **(
+            {"suppressions": [{"kind": "inSource", "justification": finding.ignored.reason}]} if finding.ignored else {}
+        ),
     }
 
 

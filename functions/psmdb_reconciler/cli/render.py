@@ -63,11 +63,18 @@ def paragraph(label: str, prose: str, *commands: str, indent: int = 4, label_wid
     _print_under(label, _wrapped(prose, margin) + lines, indent, label_width)
 
 
+def _grade(finding: Finding) -> str:
+    return "ignored" if finding.ignored else finding.severity
+
+
 def print_finding(finding: Finding, place: Place | None = None) -> None:
-    click.echo(f"\n  {coloured(finding.severity)} {finding.code.name}  {printable(finding.object)}")
+    click.echo(f"\n  {coloured(_grade(finding))} {finding.code.name}  {printable(finding.object)}")
     if place and place.file != "stdin":
         _print_under("In:", [printable(str(place))], 4, 7)
     paragraph("Seen:", finding.message, label_width=7)
+    if finding.ignored:
+        paragraph("Note:", finding.ignored.reason, label_width=7)
+        return
     paragraph("Why:", finding.code.value, label_width=7)
     paragraph("Next:", finding.advice, finding.command, label_width=7)
     _print_under("Patch:", [printable(line) for line in finding.patch.splitlines()], 4, 7)
@@ -78,8 +85,8 @@ def _by_severity(report: Report) -> list[tuple[str, Finding]]:
 
 
 def _summary(report: Report, width: int = 0) -> str:
-    counts = Counter(finding.severity for _, finding in _by_severity(report))
-    tally = ", ".join(f"{n} {severity}{'s' * (n > 1 and severity != Severity.INFO)}" for severity, n in counts.items())
+    counts = Counter(_grade(finding) for _, finding in _by_severity(report))
+    tally = ", ".join(f"{n} {grade}{'s' * (n > 1 and grade in ('error', 'warning'))}" for grade, n in counts.items())
     status = report.status.ljust(7 if width else 0)
     return f"{title(report).ljust(width)}  {coloured(status)}  {tally or 'no findings'}"
 
@@ -154,6 +161,7 @@ def print_json(reports: Sequence[Report], reading: Reading | None, *, logins_tri
                     "why": finding.code.value,
                     "fix": finding.fix,
                     **({"patch": finding.patch} if finding.patch else {}),
+                    **({"ignored": finding.ignored.reason} if finding.ignored else {}),
                     **_place(report.places.get(finding)),
                     **time_field("recordedAt", finding.recorded_at),
                 }

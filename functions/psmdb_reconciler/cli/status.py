@@ -73,6 +73,7 @@ def _as_json(row: Row) -> dict[str, Any]:
         "status": row.status,
         "operatorState": row.operator_state,
         **({"cause": cause} if cause else {}),
+        **({"ignored": row.ignored} if row.ignored else {}),
         **time_field("certificateExpiresAt", row.certificate_expiry),
         **time_field("provenAt", row.proven_at),
     }
@@ -95,7 +96,7 @@ def _print_table(rows: Sequence[Row]) -> None:
         "CAUSE": [
             f"{row.cause.code.name} {row.cause.object}".removesuffix(f" PerconaServerMongoDB/{row.name}")
             if row.cause
-            else "-"
+            else ", ".join(f"{code} (ignored)" for code in row.ignored) or "-"
             for row in rows
         ],
     }

@@ -4,26 +4,31 @@ from datetime import datetime, timedelta
 from functools import reduce
 
 from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.findings import Status
+from psmdb_reconciler.model.findings import Finding, Status, worst
 from psmdb_reconciler.model.proofs import next_recheck
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes, State, WriteCount, record_findings
 
 
 def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tuple[WriteCount, ...]) -> State:
-    previous, status = snapshot.recorded(function), decision.status
+    findings = snapshot.asked.graded(decision.findings)
+    previous, status = snapshot.recorded(function), _status(findings)
     standing = previous if previous and previous.status == status else None
     return State(
         v=1,
         status=status,
         since=standing.since if standing else snapshot.now.replace(microsecond=0),
-        findings=record_findings(decision.findings),
+        findings=record_findings(findings),
         uid=snapshot.cluster.uid,
         proofs=tuple(proof for proof in decision.proofs if proof.expires),
         writes=writes,
         valid_until=_valid_until(snapshot, standing) if status == Status.WAITING else None,
         **dict(reduce(Notes.updated, decision.notes, Notes())),
     )
+
+
+def _status(findings: list[Finding]) -> Status:
+    return worst(finding.status for finding in findings)
 
 
 def _lifetime(snapshot: Snapshot) -> timedelta:
@@ -44,13 +49,15 @@ def _valid_until(snapshot: Snapshot, previous: State | None) -> datetime | None:
     return snapshot.now + _lifetime(snapshot)
 
 
-def announcement(function: str, previous: State | None, decision: Decision) -> tuple[str, str, str] | None:
-    status = decision.status
+def announcement(snapshot: Snapshot, function: str, decision: Decision) -> tuple[str, str, str] | None:
+    findings = snapshot.asked.graded(decision.findings)
+    previous, status = snapshot.recorded(function), _status(findings)
     if status == (previous.status if previous else Status.READY):
         return None
     if status == Status.READY:
-        return "Normal", status, f"{function} is Ready"
-    cause = next(finding for finding in decision.findings if finding.status == status)
+        ignored = ", ".join(sorted({finding.code.name for finding in findings if finding.ignored}))
+        return "Normal", status, f"{function} is Ready" + f", with {ignored} ignored" * bool(ignored)
+    cause = next(finding for finding in findings if finding.status == status)
     return (
         "Normal" if status == Status.WAITING else "Warning",
         cause.code.name,

@@ -161,7 +161,7 @@ class Reconciler:
         writes = bool(changed) and not self.settings.read_only
         try:
             if writes:
-                events = (announcement(name, snapshot.recorded(name), decisions[name]) for name in changed)
+                events = (announcement(snapshot, name, decisions[name]) for name in changed)
                 self._executor.apply(snapshot, WriteStates(changed, tuple(filter(None, events))))
         except GiveUp:
             # The metrics must show a fault even where the state cannot.

@@ -40,11 +40,11 @@ class LastResults:
 
     def post(self, snapshot: Snapshot, decisions: Mapping[str, Decision], states: Mapping[str, State]) -> None:
         cluster = snapshot.cluster
-        findings = [finding for decision in decisions.values() for finding in decision.findings]
+        findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
         proofs = [proof for decision in decisions.values() for proof in decision.proofs]
         # Where each function has a process of its own, the others speak through their annotations.
         others = [state for name in FUNCTION_NAMES if name not in states and (state := snapshot.recorded(name))]
-        everyones = findings + [each for state in others for each in state.all_findings()]
+        everyones = findings + snapshot.asked.graded(each for state in others for each in state.all_findings())
         operator = operator_finding(snapshot, everyones)
         statuses = [cluster_status(everyones), *(each.status for each in (*others, operator) if each)]
         proven_at, earlier = {}, self.of(cluster).proven_at

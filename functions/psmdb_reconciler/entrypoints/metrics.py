@@ -27,6 +27,7 @@ class _Collector(Collector):
             "status_since_timestamp_seconds", "When the function took this status.", "cr_name", "function", "status"
         )
         findings = _gauge("finding", "1 while it stands.", "cr_name", "function", "code", "severity")
+        ignored = _gauge("finding_ignored", "1 while it stands and is ignored.", "cr_name", "function", "code")
         proven = _gauge("link_proven_timestamp_seconds", "When the link last passed its checks.", "cr_name", "link")
         expiry = _gauge(
             "certificate_expiry_timestamp_seconds", "The first expiry among certificates and CAs.", "cr_name"
@@ -42,13 +43,17 @@ class _Collector(Collector):
                 proven.add_metric([namespace, name, link], moment.timestamp())
             for function, state in result.states.items():
                 since.add_metric([namespace, name, function, state.status], state.since.timestamp())
-                for code, severity in sorted({(each.code, each.severity) for each in state.findings}):
+                for code, severity in sorted(
+                    {(each.code, each.severity) for each in state.findings if not each.ignored}
+                ):
                     findings.add_metric([namespace, name, function, code, severity], 1)
+                for code in sorted({each.code for each in state.findings if each.ignored}):
+                    ignored.add_metric([namespace, name, function, code], 1)
                 if state.expires:
                     expiry.add_metric([namespace, name], state.expires.timestamp())
         for namespace, failed in results.unreadable.copy().items():
             unreadable.add_metric([namespace], failed)
-        yield from (status, operator, since, findings, proven, expiry, unreadable)
+        yield from (status, operator, since, findings, ignored, proven, expiry, unreadable)
         yield GaugeMetricFamily("psmdb_reconciler_last_sweep_timestamp_seconds", "0 until the first.", results.swept_at)
         yield CounterMetricFamily("psmdb_reconciler_failures", "Passes and deliveries that failed.", results.failures)
 

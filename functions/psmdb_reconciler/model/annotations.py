@@ -2,8 +2,11 @@
 
 import ipaddress
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from psmdb_reconciler.model.findings import Code, Finding
+from psmdb_reconciler.model.ignoring import graded, reasons_in
 from psmdb_reconciler.model.settings import MODES
 from psmdb_reconciler.model.stores import STORES, store_of
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -48,6 +51,7 @@ _GRAMMAR = {
     "keep-credentials": (("true", "false").__contains__, '"true" or "false"'),
     "after-restore": ("recover".__eq__, "recover"),
     "other-sites-have": (re.compile(r"(trust|issue)-[0-9a-f]{8}").fullmatch, "the value that a finding gave"),
+    "ignore": (bool, ""),
 }
 # Written by fix and recover: any change to an annotation wakes the operator.
 WOKEN_AT = "woken-at"
@@ -67,6 +71,7 @@ class Annotations:
     other_sites_have: str
     keep_credentials: bool
     after_restore: bool
+    ignore: Mapping[Code, str]
     faults: tuple[str, ...]
 
     @classmethod
@@ -83,6 +88,11 @@ class Annotations:
                 faults.append(f"{PREFIX}{key} is a label for the namespace, not an annotation for the cluster")
             elif not key.startswith("state.") and key != WOKEN_AT:
                 faults.append(f"{PREFIX}{key} is not a known annotation (known: {', '.join(_GRAMMAR)})")
+        try:
+            ignore = reasons_in(valid["ignore"]) if valid["ignore"] else {}
+        except ValueError as expected:
+            ignore = {}
+            faults.append(f"{PREFIX}ignore must be {expected}")
         return cls(
             # A mistyped "disabled" must not fall back to a default of "auto".
             valid["mode"] or ("manual" if cluster.annotation("mode") else ""),
@@ -95,5 +105,10 @@ class Annotations:
             valid["other-sites-have"],
             valid["keep-credentials"] == "true",
             bool(valid["after-restore"]),
+            ignore,
             tuple(faults),
         )
+
+    def graded(self, findings: Iterable[Finding]) -> list[Finding]:
+        """As they are to be reported."""
+        return [graded(finding, self.ignore) for finding in findings]

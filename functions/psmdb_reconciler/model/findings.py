@@ -133,10 +133,19 @@ class Code(Enum):
     OperatorNotReady = "Until the cluster is ready, the operator rotates no password and takes no backup."
     ProofExpired = "The function has stopped checking this link, so nothing would notice a fault."
     NotRendered = "What it deploys was not checked."
+    NotReported = "Nothing is known of the cluster's Secrets, logins or certificates."
     ReadFailed = "What could not be read could not be checked."
     WriteFailed = "The repair has not been made."
     WriteNotConverging = "Something undoes this write, or it does not cure its cause. Each one may restart pods."
     InternalError = "This check did not finish."
+
+
+class Ignored(NamedTuple):
+    """The user's reason, and the grade that the finding would have."""
+
+    reason: str
+    severity: Severity
+    status: Status
 
 
 @dataclass(frozen=True)
@@ -155,6 +164,7 @@ class Finding:
     """Whether it is a guard's reason against a write that the check asked for."""
     recorded_at: datetime | None = None
     """Set where it comes from a state annotation, and was not seen just now."""
+    ignored: Ignored | None = None
 
     def __post_init__(self) -> None:
         # Names and other programs' words stay within one line, so that none can pass for a line of ours.
@@ -206,7 +216,8 @@ def worst(statuses: Iterable[Status]) -> Status:
 def cluster_status(findings: Iterable[Finding]) -> Status:
     """A function is Ready beside a failed backup, or a failing supplier whose Secret is there. The whole is not."""
     failing = (Code.SecretSyncFailed, Code.BackupFailed)
-    return worst(worst((each.status, Status.WAITING)) if each.code in failing else each.status for each in findings)
+    counted = (each for each in findings if not each.ignored)
+    return worst(worst((each.status, Status.WAITING)) if each.code in failing else each.status for each in counted)
 
 
 def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:

@@ -37,6 +37,10 @@ def health_of(link: Link, findings: Sequence[Finding], proofs: Sequence[Proof], 
 def _mark(findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> Mark:
     statuses = {finding.status for finding in findings}
     verdicts = {Verdict.UNTRIED if proof.expires and proof.expires <= now else proof.verdict for proof in proofs}
+    # An ignored fault does not break its link, and does not prove it either.
+    own_grades = [each.ignored for each in findings if each.ignored]
+    if any(own.severity == Severity.ERROR or own.status != Status.READY for own in own_grades):
+        verdicts = verdicts - {Verdict.FAILED} | {Verdict.UNTRIED}
     if Status.BLOCKED in statuses or Verdict.FAILED in verdicts or Severity.ERROR in (f.severity for f in findings):
         return Mark.BROKEN
     if Status.UNKNOWN in statuses:

@@ -29,6 +29,11 @@ _PROBE_OF = {
 _UNKNOWN_CODES = ("LoginUnverified", "PmmUnverified", "StoreUnavailable", "ReadFailed", "InternalError")
 
 
+class OwnGrade(Record):
+    severity: Severity
+    status: Status
+
+
 class RecordedFinding(Record):
     code: str
     severity: Severity
@@ -38,6 +43,8 @@ class RecordedFinding(Record):
     refusal: Literal[True] | None = None
     seen: Time | None = None
     """When it was last seen, once its check can no longer confirm it."""
+    ignored: OwnGrade | None = None
+    """What an ignored finding is again once the annotation goes."""
     # Last, where the first release's Argo CD check looks for it.
     message: str
 
@@ -141,10 +148,11 @@ class State(Notes, _Head):
         return next((proof for proof in self.proofs if proof.check == check), None)
 
     def findings_of(self, check: str | None, link: Link | None = None) -> list[Finding]:
-        """A code that only a later release knows is left out."""
+        """A code that only a later release knows is left out. An ignored finding has its own grade again."""
         return [
             Finding(
-                Code[each.code], each.severity, each.status or self._likely_status(each), each.object, each.message,
+                Code[each.code], (each.ignored or each).severity,
+                (each.ignored or each).status or self._likely_status(each), each.object, each.message,
                 link=link, check=check or "", refusal=bool(each.refusal), recorded_at=each.seen,
             )
             for each in self.findings
@@ -202,6 +210,7 @@ def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
             status=each.status,
             refusal=each.refusal or None,
             seen=each.recorded_at,
+            ignored=OwnGrade(severity=each.ignored.severity, status=each.ignored.status) if each.ignored else None,
             message=each.message[:_MAX_TEXT],
         )
         for each in most_severe_first(distinct(findings))[:_MAX_FINDINGS]

@@ -76,7 +76,7 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
 
 
 def _codes(health: LinkHealth) -> str:
-    return ", ".join(sorted({finding.code.name for finding in health.findings}))
+    return ", ".join(sorted({each.code.name + " (ignored)" * bool(each.ignored) for each in health.findings}))
 
 
 def _doubts(health: LinkHealth) -> list[str]:

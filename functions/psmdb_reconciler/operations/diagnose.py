@@ -81,7 +81,7 @@ def diagnose(snapshot: Snapshot, prober: Prober) -> Report:
     tagged = [
         (function, _dated(snapshot, function, finding))
         for function, decision in decisions.items()
-        for finding in (*decision.findings, *_only_recorded(snapshot, function, decision))
+        for finding in snapshot.asked.graded((*decision.findings, *_only_recorded(snapshot, function, decision)))
     ]
     if operator := operator_finding(snapshot, [finding for _, finding in tagged]):
         tagged.append((OPERATOR_FINDINGS, operator))

@@ -72,7 +72,8 @@ class Repairer:
                 if (step := next(wanted, None)) is None or len(actions) >= _MAX_STEPS:
                     break
         basis = (snapshot.request, snapshot.cluster.ready, read, [action.describe() for action in actions])
-        return Plan(actions, distinct(finding for decision in decisions for finding in decision.findings), basis)
+        findings = snapshot.asked.graded(finding for decision in decisions for finding in decision.findings)
+        return Plan(actions, distinct(findings), basis)
 
     def apply(self, shown: Plan) -> None:
         if self.plan().basis != shown.basis:

@@ -30,6 +30,7 @@ class Row(NamedTuple):
     status: Status
     cause: Finding | None
     certificate_expiry: datetime | None
+    ignored: tuple[str, ...]
     proven_at: datetime | None
     """Of the oldest proof, where every probe has passed."""
 
@@ -70,7 +71,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
     snapshot = Snapshot(view, cluster)
     names = () if snapshot.mode == "disabled" else FUNCTION_NAMES
     states = {name: state for name in names if (state := snapshot.recorded(name))}
-    findings = [snapshot.asked.graded(each) for state in states.values() for each in state.all_findings()]
+    findings = snapshot.asked.graded(each for state in states.values() for each in state.all_findings())
     findings += filter(None, [operator_finding(snapshot, findings)])
     findings += _doubts(snapshot, states)
     # A later release may have recorded a cause that this one does not know.
@@ -85,6 +86,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
         worst((cluster_status(findings), *untold)),
         first_cause(findings),
         min(filter(None, (state.expires for state in states.values())), default=None),
+        tuple(sorted({each.code.name for each in findings if each.ignored})),
         min((proof.at for proof in proofs if proven), default=None),
     )
 
