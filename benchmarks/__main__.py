@@ -4,7 +4,7 @@ import compileall
 import os
 import sys
 
-from benchmarks import cold_start, fleet, footprint, latency, wake
+from benchmarks import cold_start, fleet, footprint, latency, scanning, wake
 from benchmarks.rig import new_rig
 from tests.support.paths import ROOT
 
@@ -13,6 +13,7 @@ MEASURES = {
     "cold-start": cold_start.measure,
     "footprint": footprint.measure,
     "fleet": fleet.measure,
+    "scanning": scanning.measure,
     "wake": wake.measure,
 }
 

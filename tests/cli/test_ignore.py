@@ -40,7 +40,8 @@ def test_an_ignored_finding_stays_visible_and_counts_for_nothing(ignoring):
     assert (report.code, report.status, report.marks["PMM"]) == (0, "Ready", "?")
     assert report.found[CODE]["ignored"] == "PMM moves in March, with the rest"
     assert f"ignored {CODE}" in ignoring.cli("doctor").stdout
-    assert ignoring.cli("status").stdout.endswith(f"{CODE} (ignored)\n")
+    ignoring.annotate({"ignore": f"UnusedUsersSecret=kept,{CODE}=later"})
+    assert ignoring.cli("status").stdout.endswith(f"{CODE} (ignored), UnusedUsersSecret (ignored)\n")
 
 
 def test_it_counts_again_as_soon_as_the_annotation_goes(ignoring):
@@ -60,6 +61,7 @@ def test_it_changes_no_write(ignoring):
 def test_an_ignored_cause_does_not_hide_the_operators_error(world):
     world.create_cluster({"secrets": {"users": "users"}})
     world.put_secret("users", users() | {"MONGODB_BACKUP_PASSWORD": b""})
+    world.set_state("error")
     status = {"state": "error", "message": 'secret "users" has an empty value'}
     world.kube.patch(CLUSTER, world.name, "mdb", {"status": status}, "status")
     assert "OperatorError" not in world.report().found

@@ -1,0 +1,54 @@
+"""What files that are none of our business cost doctor -f."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.rig import PRODUCT, Rig, Row, compared, verdict
+from tests.support.manifests import as_yaml, cluster_manifest
+
+# A small process in between, since a child's peak memory starts at its parent's size.
+_TIMED = """
+import json, resource, subprocess, sys, time
+began = time.monotonic()
+code = subprocess.run(sys.argv[1:], capture_output=True).returncode
+print(json.dumps([code, time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6]))
+"""
+
+
+def _doctor(path: Path) -> tuple[float, float]:
+    """Its seconds and megabytes."""
+    command = [sys.executable, "-c", _TIMED, sys.executable, *PRODUCT, "doctor", "-R", "-f", str(path)]
+    code, seconds, megabytes = json.loads(subprocess.check_output(command))
+    assert code == 0
+    return seconds, megabytes
+
+
+def _unrelated(number: int) -> dict[str, object]:
+    kind, version = (("Deployment", "apps/v1"), ("ConfigMap", "v1"), ("Secret", "v1"), ("Service", "v1"))[number % 4]
+    labels = {f"label-{each}": f"value-{each}" for each in range(30)}
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": f"app-{number}", "labels": labels}}
+
+
+def _seconds_for(count: int) -> float:
+    with TemporaryDirectory() as directory:
+        Path(directory, "cluster.yaml").write_text(as_yaml(cluster_manifest()))
+        for number in range(count):
+            (app := Path(directory, f"app-{number // 20}")).mkdir(exist_ok=True)
+            (app / f"{number}.yaml").write_text(as_yaml(_unrelated(number)))
+        return _doctor(Path(directory))[0]
+
+
+def measure(_rig: Rig) -> Iterator[Row]:
+    few, many = _seconds_for(10_000), _seconds_for(40_000)
+    yield Row("`doctor -R -f`, 10,000 unrelated manifests", f"{few:.1f} s", goal="under 10 s", met=verdict(few < 10))
+    yield compared("`doctor -R -f`, 40,000 unrelated manifests", many * 1000, "10,000", few * 1000, 4.5)
+    with TemporaryDirectory() as directory:
+        file = Path(directory, "list.yaml")
+        file.write_text(as_yaml(cluster_manifest()) + "---\n" + "- a\n" * 1_000_000)
+        megabytes = _doctor(file)[1]
+    title = "Peak memory of `doctor -f`, with a flat YAML list of 4 MB"
+    yield Row(title, f"{megabytes:.0f} MB", goal="under 200 MB", met=verdict(megabytes < 200))
