@@ -1,7 +1,9 @@
 """What deploys a cluster, rendered by the real helm and kubectl."""
 
 import json
+import os
 import subprocess
+import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -341,3 +343,13 @@ def test_a_release_in_a_dump_is_not_rendered_again(repository):
     dumped["metadata"]["uid"] = "1"
     write(repository, {"dump.yaml": [dumped, CLUSTER, SOUND]})
     assert Scan().verdicts == [("default/mdb",)]
+
+
+def test_text_that_is_not_ascii_is_rendered_in_an_ascii_locale(repository, chart):
+    note = {"note": "Zürich"}
+    files = {"kustomization.yaml": kustomization("release.yaml", commonAnnotations=note)}
+    write(repository, files | {"release.yaml": release(values=VALUES | note)})
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "psmdb_reconciler", "doctor", "-R", "-f", ".", chart]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (0, False)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.documents import Document, Place
 from psmdb_reconciler.inputs.files import CHART, Files, label_of, read_text, walk
-from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
+from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 PSMDB_DB = "psmdb-db"
@@ -121,7 +121,7 @@ def inputs_of(files: Files, chart: Path) -> Iterator[Path]:
 def render(shop: Workshop, release: Release) -> list[Document]:
     scratch, arguments = shop.scratch(), []
     for number, values in enumerate(release.values):
-        (file := scratch / str(number)).write_text(values.content, errors="replace")
+        write_copy(file := scratch / str(number), values.content)
         given = f"{values.path}={file if values.flag == '--set-file' else values.content}" if values.path else file
         arguments.append(f"{values.flag}={given}")
     arguments += [f"--namespace={release.namespace or shop.default_namespace}", "--", release.name]
@@ -186,7 +186,7 @@ def _assemble(shop: Workshop, release: Release, chart: Path, left_out: list[str]
                 present.add(remote.name)
             kept.append(dependency | {"version": ">=0.0.0-0"})
         if "dependencies" in manifest:
-            (copy / name).write_text(json.dumps(manifest | {"dependencies": kept}, ensure_ascii=False))
+            write_copy(copy / name, json.dumps(manifest | {"dependencies": kept}, ensure_ascii=False))
     return copy
 
 

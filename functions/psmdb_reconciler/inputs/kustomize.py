@@ -10,7 +10,7 @@ from pathlib import Path
 from psmdb_reconciler.inputs import helm
 from psmdb_reconciler.inputs.documents import Document, Place, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of
-from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
+from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
 
 _DIRECTORIES = ("resources", "bases", "components", "generators", "transformers")
@@ -86,7 +86,7 @@ def build(shop: Workshop, entries: Sequence[Path], via: tuple[str, ...], overlay
             raise NotRendered(f"it names {label_of(path)}, which is outside the repository", *command)
         (copy := Path(mirror, "files", *path.parts[1:])).parent.mkdir(parents=True, exist_ok=True)
         if path.name in KUSTOMIZATIONS:
-            copy.write_text(json.dumps(_without_plugins(shop, path, copy.parent, command), ensure_ascii=False))
+            write_copy(copy, json.dumps(_without_plugins(shop, path, copy.parent, command), ensure_ascii=False))
         else:
             shutil.copyfile(path, copy)
     overlay |= {"resources": list(map(relative, entries)), "components": list(map(relative, components))}
@@ -105,14 +105,14 @@ def build(shop: Workshop, entries: Sequence[Path], via: tuple[str, ...], overlay
 
 
 def _run(shop: Workshop, directory: Path, kustomization: Obj) -> list[Obj]:
-    (directory / KUSTOMIZATIONS[0]).write_text(json.dumps(kustomization, ensure_ascii=False))
+    write_copy(directory / KUSTOMIZATIONS[0], json.dumps(kustomization, ensure_ascii=False))
     program = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
     # As Flux does. The copy holds no file that the kustomization may not read.
     return [obj for _, obj in objects_in(shop.run([*program, "--load-restrictor=LoadRestrictionsNone", directory]))]
 
 
 def patched(shop: Workshop, documents: list[Document], patches: list[Obj]) -> list[Document]:
-    (directory := shop.scratch()).joinpath("all.json").write_text(_as_list(documents))
+    write_copy((directory := shop.scratch()) / "all.json", _as_list(documents))
     inline = [{key: each[key] for key in ("patch", "target") if key in each} for each in patches]
     objects = _run(shop, directory, {"resources": ["all.json"], "patches": inline})
     return [Document(obj, documents[0].places, documents[0].via) for obj in objects]
@@ -150,7 +150,7 @@ def _without_plugins(shop: Workshop, path: Path, copy: Path, command: Sequence[s
     for number, entry in enumerate(items(obj, "helmCharts")):
         if release := _release(shop, path, obj, entry):
             resources.append(f"chart-{number}.json")
-            (copy / resources[-1]).write_text(_as_list(helm.render(shop, release)))
+            write_copy(copy / resources[-1], _as_list(helm.render(shop, release)))
     obj.pop("helmCharts", None)
     return obj | {"resources": resources, "generators": generators}
 

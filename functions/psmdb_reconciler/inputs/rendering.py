@@ -86,6 +86,10 @@ class Workshop:
         return result.stdout.decode(errors="replace")
 
 
+def write_copy(path: Path, content: str) -> None:
+    path.write_text(content, encoding="utf-8", errors="replace")
+
+
 def objects_in(output: str) -> list[tuple[Place, Obj]]:
     try:
         return [(place, obj) for place, obj in parse("its output", output) if isinstance(obj, dict)]
