@@ -75,6 +75,7 @@ def test_an_ignored_cause_does_not_hide_the_operators_error(world):
     [
         "SecretValueInvalid=no backups",
         "LeftoverCa=a, b=c, SecretValueInvalid = no backups,",
+        "LeftoverCa=kept; SecretValueInvalid/users=no backups",
         "LeftoverCa=kept\nSecretValueInvalid=no backups\n",
     ],
 )
@@ -95,6 +96,10 @@ def test_ways_to_write_it(value):
 def test_an_invalid_annotation_ignores_nothing(value, words):
     expected = ["error SecretValueInvalid", f"error AnnotationInvalid: {words}"]
     assert_judged([cr(asks={"ignore": value}), EMPTY_PASSWORD], expected)
+
+
+def test_a_name_limits_it_to_that_object():
+    assert_judged([cr(asks={"ignore": "SecretValueInvalid/s3=known"}), EMPTY_PASSWORD], ["error SecretValueInvalid"])
 
 
 def test_a_code_that_is_not_found_changes_nothing():

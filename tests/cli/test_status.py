@@ -90,6 +90,13 @@ def test_the_states_of_a_disabled_cluster_count_for_nothing(fleet):
     assert summary(rows(fleet)["sound"]) == ("ready", "Unknown", "NotReported")
 
 
+def test_a_cluster_that_is_being_deleted_is_not_ready(fleet):
+    fleet.kube.patch(CLUSTER, fleet.name, "sound", {"metadata": {"finalizers": ["percona.com/delete-psmdb-pvc"]}})
+    fleet.delete(CLUSTER, "sound")
+    assert summary(rows(fleet)["sound"]) == ("ready", "Waiting", "OperatorNotReady")
+    assert "is being deleted" in fleet.doctor("sound")["OperatorNotReady"]["message"]
+
+
 def test_doctor_gives_a_healthy_cluster_one_line_in_a_fleet(fleet):
     brief, full = (fleet.cli("doctor", "-A", *flags).stdout for flags in ((), ("-v",)))
     assert [each.count(f"{fleet.name}/{name} ") for each in (brief, full) for name in ("sound", "mdb")] == [1, 2, 2, 2]
@@ -98,7 +105,8 @@ def test_doctor_gives_a_healthy_cluster_one_line_in_a_fleet(fleet):
 @pytest.mark.parametrize("rights", ["all", "only clusters"])
 def test_wait_ends_when_ready_or_early_with_the_reason(fleet, proxy, rights):
     where = {"kubeconfig": only_clusters(proxy)} if rights != "all" else {}
-    assert fleet.cli("wait", "sound", **where).exit_code == 0
+    ready = fleet.cli("wait", "sound", **where)
+    assert (ready.exit_code, "by the functions' states" in ready.stdout) == (0, rights != "all")
     blocked = fleet.cli("wait", "mdb", "--grace", "0", **where)
     assert (blocked.exit_code, "PmmCredentialInOtherSecret" in blocked.stdout) == (1, True)
     assert fleet.cli("wait", "new", "--timeout", "0s", **where).exit_code == int(rights != "all")

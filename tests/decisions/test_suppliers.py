@@ -40,6 +40,8 @@ def only(decision, code):
         {"annotations": {"reflector.v1.k8s.emberstack.com/reflects": "a/b"}},
         {"annotations": {"replicator.v1.mittwald.de/replicated-from-version": "1"}},
         {"annotations": {"sealedsecrets.bitnami.com/patch": "true"}},
+        {"annotations": {"kubed.appscode.com/origin": "{}"}},
+        {"labels": {"generate.kyverno.io/policy-name": "copy"}},
         {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "a", "controller": True}]},
         {"ownerReferences": [{"apiVersion": "keys.example.test/v1", "kind": "Keeper", "name": "a"}]},
     ],

@@ -59,8 +59,9 @@ def wait(**given: Any) -> None:
             words = standing.status if standing else "not there"
         except Retry as error:
             standing, words = None, f"not seen: {error}"
-        status, cause = standing or (None, None)
+        status, cause, by_states = standing or (None, None, False)
         line = f"{namespace}/{name} is {words}" + (f": {cause.code.name}" if cause and status != Status.READY else "")
+        line += ", by the functions' states; its Secrets may not be read" * by_states
         if line != said:
             click.echo(printable(said := line))
         if status == Status.READY:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 from psmdb_reconciler.inputs import helm, kustomize
@@ -11,6 +12,12 @@ from psmdb_reconciler.inputs.rendering import Deployer
 from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
 
 
+def _matches(name: str, pattern: str) -> bool:
+    before, brace, rest = pattern.partition("{")
+    choices, _, after = rest.partition("}")
+    return any(fnmatch(name, before + each + after) for each in choices.split(",")) if brace else fnmatch(name, pattern)
+
+
 class Application(Deployer):
     kind, group = "Application", "argoproj.io"
 
@@ -18,9 +25,11 @@ class Application(Deployer):
         return items(self.spec, "sources") or [mapping(self.spec, "source")]
 
     def _directory(self, source: Obj) -> Path | None:
-        """Every repository has a top, so that path does not show which one is meant."""
+        """Every repository has a top, so that path shows that ours is meant only where a chart is there."""
         path = text(source, "path")
-        directory = self.shop.files.locate(path, self.by) if path.strip("./") else None
+        directory = self.shop.files.locate(path, self.by) if path else None
+        if directory and not path.strip("./") and not (source.get("helm") and (directory / CHART).is_file()):
+            return None
         return directory if directory and directory.is_dir() else None
 
     def _remote(self, source: Obj) -> helm.Remote | None:
@@ -38,7 +47,12 @@ class Application(Deployer):
         if file := (directory / CHART if (directory / CHART).is_file() else kustomize.file_in(directory)):
             return [file]
         paths = walk(directory, recursive=dig(source, "directory", "recurse") is True)
-        return [path for path in paths if path.suffix in SUFFIXES]
+        entries = [path for path in paths if path.suffix in SUFFIXES]
+        include, exclude = text(source, "directory", "include") or "*", text(source, "directory", "exclude")
+        names = {path: str(path.relative_to(directory)) for path in entries}
+        taken = [path for path, name in names.items() if _matches(name, include) and not _matches(name, exclude)]
+        self.shop.left_out.update(set(entries) - set(taken))
+        return taken
 
     def _values_files(self, source: Obj) -> Iterator[tuple[str, Path | None]]:
         directory = self._directory(source)

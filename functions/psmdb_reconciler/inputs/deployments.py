@@ -1,6 +1,5 @@
 """Follows what deploys what, from the top, and renders only the branches that lead to a wanted file."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,15 +10,14 @@ from typing import NamedTuple
 from psmdb_reconciler.inputs import argo_cd, flux, helm, kustomize
 from psmdb_reconciler.inputs.documents import Document, Place, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, File, label_of
+from psmdb_reconciler.inputs.mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
 from psmdb_reconciler.inputs.rendering import Deployer, NotRendered, Workshop
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, dig, text
+from psmdb_reconciler.inputs.stages import stage_words
+from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, dig, mapping, text
 
 _DEPLOYERS: tuple[type[Deployer], ...] = (flux.Kustomization, flux.HelmRelease, argo_cd.Application)
 _MAX_CHAIN = 12
-_CLUSTER_IN_TEXT = re.compile(
-    rf"^[^#\n]*kind\W*[:=]\W*{CLUSTER.name}\b|^[^#\n]*(chart|name|path|url)\w*\W*[:=][^#\n]*\b{helm.PSMDB_DB}[\"',]*\s*(#.*)?$",
-    re.MULTILINE | re.IGNORECASE,
-)
+_INSIDE = "it holds a cluster, for a tool that doctor does not run"
 _PIPE_IT = "Pipe what your tool makes of it into doctor -f -, and leave the file out with --exclude."
 
 
@@ -27,30 +25,6 @@ class Unchecked(NamedTuple):
     place: Place
     subject: str
     error: NotRendered
-
-
-def without_owners(content: str) -> str:
-    return re.sub(r"ownerReferences(.*\n){1,7}", "", content)
-
-
-def mentions_a_cluster(content: str) -> bool:
-    """For text that cannot be parsed."""
-    if "psmdb" not in content and CLUSTER.name not in content:
-        return False
-    if re.search(rf"^kind\W+{CLUSTER.name}\b", content, re.MULTILINE):
-        return True
-    # A definition or a rule about the kind is no cluster.
-    content = without_owners(content)
-    lines = [match[0] for match in _CLUSTER_IN_TEXT.finditer(content)]
-    return any(CLUSTER.name not in line or f"{CLUSTER.group}/" in content for line in lines)
-
-
-def _names_the_chart(document: Document) -> bool:
-    """As helmfile, Fleet and an ApplicationSet do."""
-    pairs = (*strings_in(document.obj), ("chart", text(document.spec, "forProvider", "chart", "name")))
-    named = any(key in ("chart", "chartName") and helm.names_the_chart(value) for key, value in pairs)
-    is_source = text(document.obj, "apiVersion").startswith("source.toolkit.fluxcd.io/")
-    return named and not is_source and not dig(document.obj, "metadata", "uid")
 
 
 def _is_values(file: File, document: Document) -> bool:
@@ -64,6 +38,8 @@ class Deployments:
     unchecked: list[Unchecked] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """Renderings that failed, and hold no cluster themselves."""
+    followed: set[str] = field(default_factory=set)
+    """The files of the objects that deploy others."""
     _edges: dict[Path, list[Path]] = field(default_factory=dict)
     _done: dict[tuple[str, ...], tuple[list[Document] | NotRendered, set[Path]]] = field(default_factory=dict)
     _wanted: set[Path] = field(default_factory=set)
@@ -74,7 +50,37 @@ class Deployments:
             if (path := waiting.pop()) not in self._edges:
                 self._edges[path] = list(self._inputs_of(self.shop.files[path]))
                 waiting += self._edges[path]
-        self._clusters = {path for path in self._edges if self._holds_a_cluster(self.shop.files[path])}
+        files = self.shop.files
+        self._clusters = {path for path in self._edges if self._holds_a_cluster(files[path])}
+        reached = (
+            (path.parent, _reach({path}, lambda each: self._edges[each] if each.name == CHART else []))
+            for path in self._edges
+            if path.name == CHART and path.parent != self.shop.chart
+        )
+        # Each with its key for psmdb-db's values.
+        self._charts = {chart: helm.values_key(files, chart) for chart, inputs in reached if inputs & self._clusters}
+        self._clusters |= {
+            path
+            for path in (self._edges if self._charts else ())
+            if any(self._chart_named_by(each) or self._charts_taking(each) for each in files[path].documents)
+        }
+
+    def _chart_named_by(self, document: Document) -> Path | None:
+        """A chart of this repository with a cluster in it, which a tool that we do not run is to deploy."""
+        if self._deployer(document) or dig(document.obj, "metadata", "uid"):
+            return None
+        for name in (name for key, name in strings_in(document.obj) if key in ("chart", "path") and name.strip("./")):
+            for chart in self._charts:
+                if str(chart).endswith("/" + name.strip("./")) and chart != document.directory:
+                    return chart
+        return None
+
+    def _charts_taking(self, document: Document) -> list[Path]:
+        """The umbrella charts that this could be a values file for."""
+        if "kind" in document.obj or "apiVersion" in document.obj:
+            return []
+        taking = (chart for chart, key in self._charts.items() if key and key in document.obj)
+        return [each for each in taking if helm.is_values(mapping(document.obj, self._charts[each]), named=True)]
 
     def _deployer(self, document: Document) -> Deployer | None:
         kinds = (each for each in _DEPLOYERS if document.is_a(each.kind, each.group))
@@ -98,13 +104,14 @@ class Deployments:
             return helm.PSMDB_DB in names or any(file.path.parent.glob(f"charts/{helm.PSMDB_DB}-*.tgz"))
         if file.path.name in KUSTOMIZATIONS and file.named:
             return True
-        if file.template or file.fault or file.path.name in KUSTOMIZATIONS:
+        if file.template or file.fault or file.path.name in KUSTOMIZATIONS or (file.strays and not file.documents):
             return mentions_a_cluster(file.text)
         return any(
             each.obj.get("kind") in (CLUSTER.name, RESTORE.name)
             or _is_values(file, each)
             or ((deployer := self._deployer(each)) and deployer.names_a_cluster())
-            or (helm.PSMDB_DB in file.text and _names_the_chart(each))
+            or (helm.PSMDB_DB in file.text and names_psmdb_db(each))
+            or (CLUSTER.name in file.text and embeds_a_cluster(each))
             for each in file.documents
         )
 
@@ -121,16 +128,28 @@ class Deployments:
         def rank(path: Path) -> tuple[bool, int, bool]:
             reach = _reach({path}, lambda each: [child for child in self._edges[each] if child in self._wanted])
             # A values file comes last, since a release may yet take it.
-            is_values = any(_is_values(shop.files[path], each) for each in shop.files[path].documents)
+            file = shop.files[path]
+            is_values = any(_is_values(file, each) or self._charts_taking(each) for each in file.documents)
             return is_values, -len(reach), path.name not in (CHART, *KUSTOMIZATIONS)
 
         for path in sorted((each for each in shop.files.found if each in self._wanted), key=rank):
-            if path not in shop.used or (shop.files[path].named and path.name in KUSTOMIZATIONS):
+            if path not in shop.used or (path.name in KUSTOMIZATIONS and self._is_deployed_by_itself(path)):
                 self._start_at(shop.files[path])
         # The rest counts as it is written: Secrets, namespaces, the operator.
         for path, file in shop.files.found.items():
             if path not in shop.used and path not in self._wanted:
                 self.documents += file.documents
+        self.unchecked = [each for each in self.unchecked if not shop.files.excludes(Path(each.place.file))]
+
+    def _is_deployed_by_itself(self, kustomization: Path) -> bool:
+        """As prod is, though dev builds on it."""
+        own = stage_words(kustomization.parent.name)
+        users = (stage_words("/".join(key)) for key, (_, used) in self._done.items() if kustomization in used)
+        mine = (label_of(kustomization.parent),) in self._done
+        return self.shop.files[kustomization].named or (bool(own) and (mine or all(e and not e & own for e in users)))
+
+    def forget_renderings(self) -> None:
+        self._done.clear()
 
     def _start_at(self, file: File) -> None:
         shop, directory = self.shop, file.path.parent
@@ -143,6 +162,10 @@ class Deployments:
                 self._attempt((label,), file.place, label, lambda: kustomize.build(shop, [file.path], (label,)))
         elif file.template and file.path in self._clusters:
             self.unchecked.append(Unchecked(file.place, file.label, NotRendered("it is a template", advice=_PIPE_IT)))
+        elif file.strays and not file.documents and file.path in self._clusters:
+            self.unchecked.append(Unchecked(file.place, file.label, NotRendered(_INSIDE, advice=_PIPE_IT)))
+        elif len(charts := [chart for each in file.documents[:1] for chart in self._charts_taking(each)]) == 1:
+            self._attempt((file.label,), file.place, file.label, partial(helm.render_alone, shop, charts[0], file.path))
         elif not file.fault:
             for document in file.documents:
                 self._take(document, values=_is_values(file, document))
@@ -168,16 +191,32 @@ class Deployments:
             again = document.via[1:].count(document.ref) > (document.name != "flux-system")
             if (deployer.names_a_cluster() or inputs & self._wanted) and not again and len(document.via) < _MAX_CHAIN:
                 charts = _reach({each for each in inputs if each.name == CHART}, lambda path: self._edges.get(path, []))
+                # A values file that this release does not take may be another environment's.
+                charts -= {each for path in inputs if path.name == CHART for each in helm.environments_of(path.parent)}
+                self.followed.add(document.place.file)
                 self._attempt(key, document.place, document.ref, deployer.render, charts, deployer.names_a_cluster())
+            elif isinstance(deployer, flux.Kustomization) or not embeds_a_cluster(document):
+                self.documents.append(document)
+            else:
+                self.unchecked.append(Unchecked(document.place, document.ref, NotRendered(_INSIDE, advice=_PIPE_IT)))
         elif values:
             release = helm.Release(helm.PSMDB_DB, "", helm.Remote("", ""), Document({}, document.places, document.via))
             release.values.append(helm.Values(document.place.text, document.place, file=document.place.file))
             self._attempt(key, document.place, document.place.file, lambda: helm.render(shop, release), names_one=True)
-        elif _names_the_chart(document) and not text(document.obj, "apiVersion").startswith(CLUSTER.group):
-            error = NotRendered(f"it names chart {helm.PSMDB_DB}, for a tool that doctor does not run", advice=_PIPE_IT)
-            self.unchecked.append(Unchecked(document.place, document.ref, error))
+        elif cause := self._for_another_tool(document):
+            self.unchecked.append(Unchecked(document.place, document.ref, NotRendered(cause, advice=_PIPE_IT)))
         else:
             self.documents.append(document)
+
+    def _for_another_tool(self, document: Document) -> str:
+        if text(document.obj, "apiVersion").startswith(CLUSTER.group):
+            return ""
+        chart = helm.PSMDB_DB if names_psmdb_db(document) else self._chart_named_by(document)
+        if chart:
+            return f"it names chart {label_of(Path(chart))}, for a tool that doctor does not run"
+        if self._charts_taking(document):
+            return "several charts could take these values"
+        return _INSIDE if embeds_a_cluster(document) else ""
 
     def _attempt(
         self,

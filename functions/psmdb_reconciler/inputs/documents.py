@@ -32,6 +32,8 @@ class Document:
     """Where it can be edited. An earlier place overrides a later one."""
     via: tuple[str, ...]
     """Its file or kustomization, then each object that deploys the next."""
+    written_name: str = ""
+    """Where kustomize gave it another."""
 
     @property
     def place(self) -> Place:
@@ -102,6 +104,14 @@ def _flatten(place: Place, document: Any) -> Iterator[tuple[Place, Any]]:
             yield from _flatten(place._replace(text=""), implied | item if isinstance(item, dict) else item)
     elif document is not None:
         yield place, document
+
+
+def mappings_in(value: Any) -> Iterator[Obj]:
+    """Each mapping below this value."""
+    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        if isinstance(child, dict):
+            yield child
+        yield from mappings_in(child)
 
 
 def strings_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:

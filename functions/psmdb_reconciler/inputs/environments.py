@@ -1,11 +1,11 @@
 """Sorts objects into environments, so that two clusters of one name are each judged with their own Secrets."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from psmdb_reconciler.inputs.documents import Document
 from psmdb_reconciler.inputs.manifests import CLUSTER_SCOPED, Manifests
+from psmdb_reconciler.inputs.stages import Objects, stages
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, SECRET, Kind
 from psmdb_reconciler.psmdb.references import watched_secrets
@@ -20,7 +20,19 @@ class Environment(NamedTuple):
     """Those that it is to be asked about."""
 
 
-def environments(objects: Sequence[tuple[Kind, Document]], default_namespace: str) -> list[Environment]:
+def environments(objects: Objects, default_namespace: str) -> list[Environment]:
+    by_stage = [each for stage in stages(objects) for each in _of_one_stage(stage, default_namespace)]
+    with_clusters = {each.namespace or default_namespace for kind, each in objects if kind == CLUSTER}
+    asked: set[str] = set()
+    # Where a namespace has no cluster in this stage, it is another stage's to report, or is reported once.
+    for each in by_stage:
+        own = {namespace for kind, namespace, _ in each.documents if kind == CLUSTER}
+        each.namespaces[:] = [name for name in each.namespaces if name in own or name not in with_clusters | asked]
+        asked.update(each.namespaces)
+    return by_stage
+
+
+def _of_one_stage(objects: Objects, default_namespace: str) -> list[Environment]:
     candidates: dict[Key, list[Document]] = defaultdict(list)
     by_namespace: dict[str, list[Key]] = defaultdict(list)
     for kind, document in objects:

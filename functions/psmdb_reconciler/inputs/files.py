@@ -21,11 +21,11 @@ CHART = "Chart.yaml"
 # Other tools' sources. They are only searched for a cluster, which then counts as not rendered.
 _TEMPLATES = {".tpl", ".tmpl", ".gotmpl", ".j2", ".jinja2", ".tf", ".tftpl", ".jsonnet", ".libsonnet", ".cue"}
 _NOT_ENTERED = {".git", "node_modules", ".venv", ".terraform"}
-_ALSO_READ = "namespace|configmap|issuer|kustomization|application|helm[a-z]+|ocirepository|ksops"
+_ALSO_READ = "namespace|configmap|issuer|kustomization|application|applicationset|helm[a-z]+|ocirepository|ksops"
 _OF_INTEREST = re.compile(
     rf"kind[\"']?\s*:\s*[\"']?(?:{'|'.join(kind.name.lower() for kind in SECRET_KINDS)}|{_ALSO_READ})(?:list)?\b"
 )
-_WORDS = ("percona", "psmdb", "mongod", "replsets", "cert-manager-controller", "certificate-owner-ref")
+_WORDS = ("percona", "psmdb", "mongod", "replsets", "pmm", "cert-manager-controller", "certificate-owner-ref")
 
 
 @dataclass(eq=False)
@@ -145,7 +145,7 @@ class Files:
             file.fault, file.text = str(error), error.roughly if isinstance(error, _Unreadable) else ""
         if not named:
             lower = file.text.lower()
-            always = path.name in (*KUSTOMIZATIONS, CHART, "requirements.yaml")
+            always = path.name in (*KUSTOMIZATIONS, CHART, "requirements.yaml") or path.name.startswith("helmfile")
             if not (always or any(word in lower for word in _WORDS) or _OF_INTEREST.search(lower)):
                 file.text = ""
             file.template = path.suffix in _TEMPLATES or _in_a_chart(path)

@@ -69,8 +69,9 @@ class Release:
         if isinstance(self.chart, Path):
             chart = ["--dependency-update", label_of(self.chart)]
         else:
-            # Without a user and password that the address may hold.
-            chart = self.chart._replace(repository=re.sub(r"//.*@", "//", self.chart.repository) or _PERCONA).arguments
+            # Without a password or token that the address may hold.
+            address = re.sub(r"(?<=//).*@|[?#].*", "", self.chart.repository)
+            chart = self.chart._replace(repository=address or _PERCONA).arguments
         files = dict.fromkeys(each.file or "values.yaml" for each in self.values)
         where = ["-n", self.namespace] if self.namespace else []
         values = [word for file in files for word in ("-f", file)]
@@ -87,6 +88,7 @@ def is_values(obj: Obj, *, named: bool) -> bool:
         return False
     own = isinstance(obj.get("replsets"), dict | list) or any("MONGODB_" in key for key in mapping(obj, "systemUsers"))
     own |= text(obj, "image", "repository").endswith("percona/percona-server-mongodb") and "crVersion" in obj
+    own |= isinstance(obj.get("sharding"), dict) and any(key in obj for key in ("crVersion", "pmm", "unsafeFlags"))
     return own or (named and any(key in obj for key in ("crVersion", "pmm", "sharding", "secrets", "unsafeFlags")))
 
 
@@ -97,6 +99,12 @@ def _manifests(files: Files, chart: Path) -> list[tuple[str, Obj]]:
 
 def dependencies(files: Files, chart: Path) -> list[Obj]:
     return [each for _, obj in _manifests(files, chart) for each in items(obj, "dependencies")]
+
+
+def values_key(files: Files, chart: Path) -> str:
+    """Under which the chart's values hold psmdb-db's, or ""."""
+    ours = (each for each in dependencies(files, chart) if text(each, "name") == PSMDB_DB)
+    return next((text(each, "alias") or PSMDB_DB for each in ours), "")
 
 
 def _local(files: Files, chart: Path, dependency: Obj) -> Path | None:
@@ -134,7 +142,9 @@ def render(shop: Workshop, release: Release) -> list[Document]:
     except Failed as error:
         at = re.search(r"[\w./-]+/templates/[\w./-]+(:\d+)?", error.errors)
         raise release.failure(f"{error} at {at[0]}" if at else str(error)) from None
-    places = [each.place for each in reversed(release.values)]
+    # An overlay's patch of the release goes before the release itself.
+    layers = (release.by.places if each.place == release.by.place else [each.place] for each in release.values[::-1])
+    places = [place for layer in layers for place in layer]
     if isinstance(release.chart, Path) and (defaults := release.chart / "values.yaml").is_file():
         places.append(shop.files[defaults].place)
     fallback = release.by.places if release.by.name else places[:1] or release.by.places

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.documents import Document, Place, strings_in
+from psmdb_reconciler.inputs.documents import Document, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of
+from psmdb_reconciler.inputs.origins import Origins
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
+from psmdb_reconciler.inputs.shapes import SECRET_KINDS
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 _DIRECTORIES = ("resources", "bases", "components", "generators", "transformers")
 _FILES = (
@@ -96,12 +98,10 @@ def build(shop: Workshop, entries: Sequence[Path], via: tuple[str, ...], overlay
         cause = f"{error}{', and no plugin is run' * ('plugin' in error.errors)}"
         raise NotRendered(cause, *command, advice="This shows why; or render it yourself:") from None
     written = [each for path in paths if path.name not in KUSTOMIZATIONS for each in shop.files[path].documents]
-    layers = [shop.files[path].place for path in paths if path.name in KUSTOMIZATIONS]
-    by_kind: dict[str, list[Document]] = {}
-    for each in written:
-        by_kind.setdefault(text(each.obj, "kind"), []).append(each)
-    first = shop.files[entries[0]].place
-    return [Document(obj, _places(obj, by_kind.get(text(obj, "kind"), []), layers) or (first,), via) for obj in objects]
+    layers = [path for path in paths if path.name in KUSTOMIZATIONS]
+    shop.left_out.update(each for path in layers for each in path.parent.iterdir())
+    origins = Origins(shop.files, layers, written, shop.files[entries[0]].place)
+    return [origins.document(obj, via) for obj in objects]
 
 
 def _run(shop: Workshop, directory: Path, kustomization: Obj) -> list[Obj]:
@@ -122,15 +122,6 @@ def _as_list(documents: Sequence[Document]) -> str:
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": [each.obj for each in documents]})
 
 
-def _places(obj: Obj, of_its_kind: list[Document], layers: list[Place]) -> tuple[Place, ...]:
-    """Kustomizations that name it, then its patches, then the document that it began as."""
-    name = name_of(obj)
-    same = [each for each in of_its_kind if each.name == name] or [each for each in of_its_kind if each.name in name]
-    stem = same[0].name if same else re.sub(r"-\w{10}$", "", name)
-    naming = [each for each in layers if stem in each.text or f"kind: {obj.get('kind')}" in each.text]
-    return (*naming, *(each.place for each in reversed(same)))
-
-
 def _without_plugins(shop: Workshop, path: Path, copy: Path, command: Sequence[str]) -> Obj:
     """Charts are rendered beforehand, and the files of ksops are taken as they are, encrypted."""
     file, obj = shop.files[path], dict(_content(shop.files, path))
@@ -147,12 +138,27 @@ def _without_plugins(shop: Workshop, path: Path, copy: Path, command: Sequence[s
         if (plugin := _content(shop.files, _at(path.parent, name))).get("kind") == "ksops":
             generators.remove(name)
             resources += [each for _, each in _references({"files": plugin.get("files")})]
+            obj["secretGenerator"] = [*items(obj, "secretGenerator"), *map(_generator, items(plugin, "secretFrom"))]
     for number, entry in enumerate(items(obj, "helmCharts")):
         if release := _release(shop, path, obj, entry):
             resources.append(f"chart-{number}.json")
             write_copy(copy / resources[-1], _as_list(helm.render(shop, release)))
+        else:
+            # A patch of what that chart would have made would find nothing.
+            obj["patches"] = [each for each in items(obj, "patches") if _may_patch_ours(shop.files, path, each)]
     obj.pop("helmCharts", None)
     return obj | {"resources": resources, "generators": generators}
+
+
+def _generator(secret_from: Obj) -> Obj:
+    named = {key: text(secret_from, "metadata", key) for key in ("name", "namespace")}
+    sources = {key: secret_from[key] for key in ("files", "envs") if key in secret_from}
+    return named | sources | {"options": {"disableNameSuffixHash": True}}
+
+
+def _may_patch_ours(files: Files, path: Path, patch: Obj) -> bool:
+    content = files[_at(path.parent, text(patch, "path"))].text if text(patch, "path") else text(patch, "patch")
+    return bool(patch.get("target")) or any(kind.name in content for kind in SECRET_KINDS) or "Release" in content
 
 
 def _release(shop: Workshop, path: Path, obj: Obj, entry: Obj) -> helm.Release | None:

@@ -1,6 +1,7 @@
 """The line that a person would edit to answer a finding."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from psmdb_reconciler.inputs.documents import Document, Place
@@ -21,15 +22,24 @@ class Lines:
         self._by_ref = {
             (space, f"{kind.name}/{name}"): each for (kind, space, name), each in environment.documents.items()
         }
+        self._restores: dict[str, list[Document]] = defaultdict(list)
         for (kind, space, _), each in environment.documents.items():
             if kind in SUPPLIER_KINDS:
                 for supplier in parse_suppliers(kind, each.obj):
                     self._by_ref.setdefault((space, f"{SECRET.name}/{supplier.target}"), each)
             elif kind == RESTORE:
+                self._restores[space].append(each)
                 self._by_ref.setdefault((space, f"{CLUSTER.name}/{each.spec.get('clusterName')}"), each)
 
     def cluster(self, namespace: str, name: str) -> Document | None:
         return self._by_ref.get((namespace, f"{CLUSTER.name}/{name}"))
+
+    def renamed(self, finding: Finding, namespace: str, cluster_name: str) -> Document | None:
+        """The Secret that was written under the name in this finding, and built under another."""
+        cluster = self.cluster(namespace, cluster_name)
+        built = (each for (space, _), each in self._by_ref.items() if space == namespace and each.is_a(SECRET.name))
+        named = (each for each in built if f"{SECRET.name}/{each.written_name}" == finding.object)
+        return next((each for each in named if cluster and each.via == cluster.via), None)
 
     def of(self, finding: Finding, namespace: str, cluster_name: str) -> Place | None:
         cluster = self.cluster(namespace, cluster_name)
@@ -41,15 +51,18 @@ class Lines:
         )
         if (document := cluster if elsewhere else self._by_ref.get((namespace, finding.object), cluster)) is None:
             return None
-        for patterns in _clues(finding, document is cluster):
-            for place in document.places:
+        restores = self._restores[namespace] if finding.link == Link.RESTORE else []
+        places = [*document.places, *(place for each in restores for place in each.places)]
+        for patterns in _clues(finding, cluster is not None and document.places == cluster.places):
+            for place in places:
                 if found := _search(place, patterns):
                     return found
         return document.place
 
 
 def _key(name: str) -> str:
-    return rf"^[ \t-]*[\"']?{re.escape(name)}[\"']?\s*[:=]"
+    """As a mapping has it, or as a step in a JSON patch's path."""
+    return rf"^[ \t-]*[\"']?{re.escape(name)}[\"']?\s*[:=]|/{re.escape(name)}(?=[/\"',}}]|$)"
 
 
 def _clues(finding: Finding, in_the_cluster: bool) -> Iterator[Sequence[str]]:

@@ -7,14 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from psmdb_reconciler.inputs.bad_input import BadInput
-from psmdb_reconciler.inputs.deployments import Deployments, Unchecked, mentions_a_cluster, without_owners
+from psmdb_reconciler.inputs.deployments import Deployments, Unchecked
 from psmdb_reconciler.inputs.documents import Document, Place
 from psmdb_reconciler.inputs.environments import Environment, environments
-from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, File, Files, Scan
+from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, File, Files, Scan, label_of
+from psmdb_reconciler.inputs.installers import deployments_of
+from psmdb_reconciler.inputs.mentions import mentions_a_cluster, without_owners
 from psmdb_reconciler.inputs.rendering import NotRendered, Workshop
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS, VARIABLE, check_shape, kind_of
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, dig, is_name, text
+from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, Kind, dig, is_name, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 
 _OUR_KIND = re.compile(rf"^\W*kind\W*:\W*({'|'.join(kind.name for kind in SECRET_KINDS)})\b", re.MULTILINE)
@@ -38,15 +40,25 @@ def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -
         shop = Workshop(files, Path(directory), chart, namespace)
         deployments = Deployments(shop)
         deployments.follow()
+        if generators := [file for file in files.all_read() if _generates(file, frozenset(shop.missed))]:
+            # Values may come from what another kustomization generates, so that is built first.
+            deployments.follow(generators.__contains__)
+            deployments.forget_renderings()
+            shop.notes.clear()
+            deployments.follow()
         # Only now is it known which Secrets matter, and so what else is worth rendering.
         secrets = _secret_names(deployments.documents)
         deployments.follow(lambda file: _supplies(file, secrets))
     reading = Reading(unchecked=deployments.unchecked, passed_over=dict(deployments.skipped), notes=list(shop.notes))
-    objects = _Sorter(reading, files, secrets).ours(deployments.documents)
+    documents = [*deployments.documents, *(each for by in deployments.documents for each in deployments_of(by))]
+    objects = _Sorter(reading, files, secrets).ours(documents)
+    objects = _deployed(
+        objects, reading, {label_of(path) for path in shop.left_out - shop.used if not _is_named(files, path)}
+    )
     taken = {place.file for _, each in objects for place in each.places} | {
         each.place.file for each in reading.unchecked
     }
-    taken |= {place.file for place, _ in reading.broken}
+    taken |= {place.file for place, _ in reading.broken} | deployments.followed
     for path, file in files.found.items():
         if file.fault and not file.template and path not in shop.used and _matters(file, secrets):
             line = re.match(r"\d+", file.fault.removeprefix(f"{file.label}:"))
@@ -55,6 +67,25 @@ def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -
             reading.passed_over.setdefault(file.label, _reason(file))
     reading.environments = environments(objects, namespace)
     return reading
+
+
+def _is_named(files: Files, path: Path) -> bool:
+    return path in files.found and files.found[path].named
+
+
+def _deployed(
+    objects: list[tuple[Kind, Document]], reading: Reading, left_out: set[str]
+) -> list[tuple[Kind, Document]]:
+    """Without a Secret that the kustomization beside it forgot, unless a cluster there is applied by hand too."""
+    loose = [(kind, each) for kind, each in objects if each.via == (each.place.file,) and each.via[0] in left_out]
+    by_hand = {each.directory for kind, each in loose if kind == CLUSTER}
+    forgotten = {e for kind, e in loose if kind in SECRET_KINDS and kind != RESTORE and e.directory not in by_hand}
+    reading.passed_over |= {each.place.file: "what deploys its directory leaves it out" for each in forgotten}
+    return [(kind, each) for kind, each in objects if each not in forgotten]
+
+
+def _generates(file: File, names: frozenset[str]) -> bool:
+    return file.path.name in KUSTOMIZATIONS and "Generator" in file.text and _names_any(file.text, names)
 
 
 def _secret_names(documents: Sequence[Document]) -> frozenset[str]:
@@ -95,8 +126,14 @@ class _Sorter:
 
     def ours(self, documents: Sequence[Document]) -> list[tuple[Kind, Document]]:
         objects = [found for each in documents if (found := self._sorted(each))]
-        whole = {each.name for kind, each in objects if kind == CLUSTER and "replsets" in each.spec}
-        patches = [e for kind, e in objects if kind == CLUSTER and e.name in whole and "replsets" not in e.spec]
+        clusters = [each for kind, each in objects if kind == CLUSTER]
+        # The API server would refuse a cluster that lacks one of these.
+        whole = {(each.name, field) for each in clusters for field in ("replsets", "image") if field in each.spec}
+        patches = [
+            each
+            for each in clusters
+            if any((each.name, field) in whole and field not in each.spec for field in ("replsets", "image"))
+        ]
         for each in patches:
             advice = "Name the kustomization that applies it with -k, or leave it out with --exclude."
             error = NotRendered("it is a patch, and no kustomization in the input applies it", advice=advice)

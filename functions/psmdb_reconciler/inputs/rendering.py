@@ -45,6 +45,10 @@ class Workshop:
     """Files that a rendering has taken, or tried to."""
     known: list[Document] = field(default_factory=list)
     """What has been rendered."""
+    missed: set[str] = field(default_factory=set)
+    """The names that a rendering looked for in vain."""
+    left_out: set[Path] = field(default_factory=set)
+    """Files that lie among what is deployed, and are not."""
     notes: dict[str, None] = field(default_factory=dict)
     fetched: dict[tuple[str, ...], Path | None] = field(default_factory=dict)
 
@@ -58,6 +62,7 @@ class Workshop:
             named = [each for each in pool if each.obj.get("kind") == kind and each.name == name]
             if found := [each for each in named if each.namespace == namespace or not (each.namespace and namespace)]:
                 return max(reversed(found), key=near.nearness)
+        self.missed.add(name)
         return None
 
     def run(self, command: Sequence[str | Path]) -> str:

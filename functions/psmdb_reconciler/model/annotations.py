@@ -2,11 +2,11 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from psmdb_reconciler.model.findings import Code, Finding
-from psmdb_reconciler.model.ignoring import graded, reasons_in
+from psmdb_reconciler.model.findings import Finding
+from psmdb_reconciler.model.ignoring import Reasons, graded, reasons_in
 from psmdb_reconciler.model.settings import MODES
 from psmdb_reconciler.model.stores import STORES, store_of
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -71,7 +71,7 @@ class Annotations:
     other_sites_have: str
     keep_credentials: bool
     after_restore: bool
-    ignore: Mapping[Code, str]
+    ignore: Reasons
     faults: tuple[str, ...]
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from psmdb_reconciler.model.findings import Code, Finding, Ignored, Severity, Status, one_line
+from psmdb_reconciler.psmdb.objects import is_name
 
 # These say that we cannot see or cannot act, or are the operator's own word.
 _NEVER_IGNORED = (
@@ -12,24 +13,29 @@ _NEVER_IGNORED = (
     Code.OperatorNotReady, Code.ProofExpired, Code.ReadFailed, Code.WriteFailed, Code.WriteNotConverging,
 )  # fmt: skip
 # A reason may hold commas.
-_NEXT_ENTRY = re.compile(r"[,\n]\s*(?=[A-Z]\w+\s*=)")
+_NEXT_ENTRY = re.compile(r"[,;\n]\s*(?=[A-Z]\w+(?:/[-.\w]+)?\s*=)")
+
+Reasons = Mapping[tuple[Code, str], str]
+"""By code and the name of the finding's object, which is empty for any."""
 
 
-def reasons_in(annotation: str) -> dict[Code, str]:
+def reasons_in(annotation: str) -> Reasons:
     """Raises ValueError, with what the annotation must be."""
     reasons = {}
     for entry in _NEXT_ENTRY.split(annotation):
-        name, _, reason = (part.strip(", \t\r\n") for part in entry.partition("="))
-        if name not in Code.__members__ or not reason:
-            raise ValueError("CODE=reason, with commas between several, and each CODE from docs/findings.md")
+        subject, _, reason = (part.strip(", \t\r\n") for part in entry.partition("="))
+        name, slash, only = subject.partition("/")
+        if name not in Code.__members__ or not reason or (slash and not is_name(only)):
+            raise ValueError("CODE=reason or CODE/NAME=reason, with commas, and each CODE from docs/findings.md")
         if Code[name] in _NEVER_IGNORED:
             raise ValueError(f"without {name}, which cannot be ignored")
-        reasons[Code[name]] = one_line(reason)
+        reasons[Code[name], only] = one_line(reason)
     return reasons
 
 
-def graded(finding: Finding, reasons: Mapping[Code, str]) -> Finding:
-    if finding.ignored or finding.code not in reasons:
+def graded(finding: Finding, reasons: Reasons) -> Finding:
+    reason = reasons.get((finding.code, finding.object.partition("/")[2])) or reasons.get((finding.code, ""))
+    if finding.ignored or not reason:
         return finding
-    ignored = Ignored(reasons[finding.code], finding.severity, finding.status)
+    ignored = Ignored(reason, finding.severity, finding.status)
     return replace(finding, severity=Severity.INFO, status=Status.READY, ignored=ignored)

@@ -63,6 +63,9 @@ def _explains(finding: Finding, said: str) -> bool:
 def _not_ready(snapshot: Snapshot) -> Finding | None:
     cluster, state = snapshot.cluster, operator_state(snapshot)
     observed = dig(cluster.obj, "status", "observedGeneration")
+    if cluster.terminating:
+        advice = "If this stays, read the operator's log: one of its finalizers waits."
+        return pending(Code.OperatorNotReady, cluster.ref, "The cluster is being deleted.", advice)
     if not state and not snapshot.source.live:
         return None
     if cluster.paused and state == "paused":

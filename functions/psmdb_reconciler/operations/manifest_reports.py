@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from psmdb_reconciler.engine.decide import decide
@@ -11,7 +12,7 @@ from psmdb_reconciler.inputs.lines import Lines
 from psmdb_reconciler.inputs.manifests import ManifestSource
 from psmdb_reconciler.inputs.reading import Reading
 from psmdb_reconciler.model.decision import Check, Function
-from psmdb_reconciler.model.findings import Code, Finding, Link, unknown
+from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, unknown
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.operations.diagnose import Question, Report, reports_of
@@ -35,6 +36,7 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
             for report in (*found, *_restores_alone(view, asked)):
                 cluster = lines.cluster(namespace, report.name)
                 report.source = cluster.source if cluster else ""
+                report.findings = [(by, _explained(each, lines, report)) for by, each in report.findings]
                 places = ((each, lines.of(each, namespace, report.name)) for _, each in report.findings)
                 report.places = {each: place for each, place in places if place}
                 reports.append(report)
@@ -45,6 +47,20 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
         *sorted(reports, key=lambda each: (each.namespace, not each.name, each.name, each.source)),
         *_unread(reading),
     ]
+
+
+def _explained(finding: Finding, lines: Lines, report: Report) -> Finding:
+    secret = lines.renamed(finding, report.namespace, report.name) if finding.code == Code.SecretMissing else None
+    if secret is None or finding.ignored:
+        return finding
+    return replace(
+        finding,
+        severity=Severity.WARNING if finding.severity == Severity.INFO else finding.severity,
+        message=f"kustomize renames Secret {secret.written_name} to {secret.name}, but not in the cluster's spec.",
+        advice="Keep the name as it is written, or list the spec's field as a nameReference under configurations.",
+        command="",
+        patch="",
+    )
 
 
 def _unread(reading: Reading) -> Iterator[Report]:

@@ -14,6 +14,7 @@ from psmdb_reconciler.operations.status import first_cause, rows_of
 class Standing(NamedTuple):
     status: Status
     cause: Finding | None
+    by_states: bool = False
 
 
 def look(live: LiveContext, namespace: str, name: str) -> Standing | None:
@@ -28,7 +29,7 @@ def look(live: LiveContext, namespace: str, name: str) -> Standing | None:
         snapshot.secret(snapshot.cluster.users_secret)
     except Forbidden:
         rows, _ = rows_of(live, [namespace])
-        return next((Standing(row.status, row.cause) for row in rows if row.name == name), None)
+        return next((Standing(row.status, row.cause, by_states=True) for row in rows if row.name == name), None)
     report = diagnose(snapshot, live.prober(snapshot))
     findings = [finding for _, finding in report.findings]
     for each in findings:

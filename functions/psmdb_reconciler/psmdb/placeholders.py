@@ -12,7 +12,7 @@ _PLACEHOLDER = re.compile(
             r"#\{[\w.:-]{1,200}\}#?",  # Octopus Deploy
             r"\A(__|%|@@)[A-Z][A-Z0-9_]{1,200}\1\Z",
             r"<path:[^>]{1,500}>|\A<[A-Za-z][-\w| ]{0,200}>\Z",  # argocd-vault-plugin
-            r"\AENC\[.*",  # SOPS
+            r"\AENC\[.*|ENC\[AES256_GCM,.*",  # SOPS, for one value or a whole file
             r"\A(?:ref\+\w+://|secretref\+\w+://|op://|(?:>>)?vault:(?!//)).+",  # vals, 1Password, Bank-Vaults
         )
     )

@@ -27,7 +27,7 @@ _OPTIONAL = (
     vault_config_operator.CONTROLLER,
 )
 # The mirrors come first, since a copy may carry its source's marks.
-_CONTROLLERS = (mirrors.REFLECTOR, mirrors.REPLICATOR, *_WATCHED, *_OPTIONAL, cert_manager.CONTROLLER)
+_CONTROLLERS = (*mirrors.CONTROLLERS, *_WATCHED, *_OPTIONAL, cert_manager.CONTROLLER)
 _OFFLINE: tuple[type[Supplier], ...] = (external_secrets.ClusterExternalSecret, mirrors.Mirror)
 _LISTED = [supplier for controller in _CONTROLLERS for supplier in controller.suppliers]
 _ALL: tuple[type[Supplier], ...] = (*_LISTED, *_OFFLINE, cert_manager.Certificate)

@@ -1,4 +1,4 @@
-"""reflector and kubernetes-replicator, which copy a Secret from another namespace as its annotations ask."""
+"""Controllers that copy a Secret from another namespace. Only reflector's and replicator's requests are read."""
 
 import re
 
@@ -68,3 +68,6 @@ REPLICATOR = Controller(
     "replicator",
     lambda secret: bool({_PULLS["replicator"], _REPLICATOR + "replicated-from-version"} & secret.annotations.keys()),
 )
+KUBED = Controller("Config Syncer", lambda secret: "kubed.appscode.com/origin" in secret.annotations)
+KYVERNO = Controller("Kyverno", lambda secret: "generate.kyverno.io/policy-name" in secret.labels)
+CONTROLLERS = (REFLECTOR, REPLICATOR, KUBED, KYVERNO)
