@@ -9,6 +9,7 @@ from psmdb_reconciler.model.actions import ReloadStorage, RestartSidecars, Resyn
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import Agent, AgentRecords, ReadAgents
+from psmdb_reconciler.operations.storage_cure import is_too_early
 from psmdb_reconciler.psmdb.objects import BACKUP, POD, RESTORE
 from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
@@ -95,6 +96,18 @@ def test_a_storage_key(case):
     answer, objects, findings, actions = STORAGE[case]
     snapshot = snapshot_of(backed_up(), *SECRETS, *objects, settings=GRANTED)
     assert said_and_done(decision_of("restore-guard", snapshot, lambda _: answer), "Storage") == (findings, actions)
+
+
+def test_fix_waits_only_where_time_brings_the_cure():
+    def waits(answer, objects, *_):
+        snapshot = snapshot_of(backed_up(), *SECRETS, *objects, settings=GRANTED)
+        return is_too_early(decision_of("restore-guard", snapshot, lambda _: answer).findings)
+
+    assert [case for case, given in STORAGE.items() if waits(*given)] == [
+        "the agents have yet to try the key",
+        "no agent reports",
+        "a resync is under way",
+    ]
 
 
 def test_an_unreachable_database_does_not_end_the_finding():

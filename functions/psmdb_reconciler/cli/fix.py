@@ -38,14 +38,14 @@ def fix(**given: Any) -> None:
     """
     live = connect(given, given["context"], ("login",) if given["login"] else ())
     repairer = Repairer(live, namespace_of_cluster(live, given), given["cluster"], _minting(given))
-    plan = repairer.plan()
+    plan = repairer.plan() if given["dry_run"] else repairer.plan_when_due(_say)
     _show(f"{repairer.namespace}/{repairer.name}", plan)
     if plan.actions:
         if not confirm(given):
             return
         repairer.apply(plan)
         click.echo(f"\nApplied {len(plan.actions)} step{'s' * (len(plan.actions) > 1)}.")
-        repairer.follow(plan, lambda message: paragraph("", message, indent=0, label_width=0))
+        repairer.follow(plan, _say)
         _say_who_renews(repairer.look(), plan.actions)
         plan = replace(repairer, minting=None).plan()
     elif not given["dry_run"] and not repairer.look().cluster.ready:
@@ -58,6 +58,10 @@ def fix(**given: Any) -> None:
         for finding in most_severe_first(left):
             print_finding(finding)
         sys.exit(1 if any(finding.severity == Severity.ERROR for finding in left) else 2)
+
+
+def _say(message: str) -> None:
+    paragraph("", message, indent=0, label_width=0)
 
 
 def _offer_to_wake(repairer: Repairer, yes: bool) -> None:

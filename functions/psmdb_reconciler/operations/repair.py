@@ -1,5 +1,6 @@
 """Every write that the functions would make, planned ahead for a person, and then made one at a time."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,6 +28,7 @@ from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret, encode, revision
 
 _MAX_STEPS = 20
+_STORAGE_PATIENCE_SECONDS = 120
 _STALE = "the cluster changed after the plan was made, so {} applied; run fix again"
 
 
@@ -74,6 +76,16 @@ class Repairer:
         basis = (snapshot.request, snapshot.cluster.ready, read, [action.describe() for action in actions])
         findings = snapshot.asked.graded(finding for decision in decisions for finding in decision.findings)
         return Plan(actions, distinct(findings), basis)
+
+    def plan_when_due(self, say: Callable[[str], None]) -> Plan:
+        """Operator 1.22 gives the agents a new storage key itself, and the rest of the cure waits until they try it."""
+        plan, deadline = self.plan(), time.monotonic() + _STORAGE_PATIENCE_SECONDS
+        if storage_cure.is_too_early(plan.remaining):
+            say("Waiting up to two minutes for the backup agents to try the new storage key.")
+        while storage_cure.is_too_early(plan.remaining) and time.monotonic() < deadline:
+            time.sleep(ReloadStorage.pause.total_seconds())
+            plan = self.plan()
+        return plan
 
     def apply(self, shown: Plan) -> None:
         if self.plan().basis != shown.basis:

@@ -1,12 +1,13 @@
 """Follows the cure of a stale storage key until MongoDB shows that it has held."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from psmdb_reconciler.model.actions import ReloadStorage, ResyncBackups
 from psmdb_reconciler.model.decision import Function
 from psmdb_reconciler.model.errors import GiveUp, Reread
+from psmdb_reconciler.model.findings import Code, Finding, Status
 from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
@@ -17,6 +18,12 @@ _PATIENCE_SECONDS = 420
 # A resync empties the list of backups for a moment, in which none is stale.
 _LOOKS_THAT_MUST_PASS = 2
 _STORAGE = Function(FUNCTION.name, tuple(each for each in FUNCTION.checks if each.name == "storage_credential_stale"))
+
+
+def is_too_early(findings: Iterable[Finding]) -> bool:
+    """Whether the older backups can be given the key only after a wait."""
+    stale = (each for each in findings if each.code == Code.StorageCredentialStale)
+    return any(each.status == Status.WAITING and each.command for each in stale)
 
 
 def follow(live: LiveContext, look: Callable[[], Snapshot], say: Callable[[str], None]) -> None:
