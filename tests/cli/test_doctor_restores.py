@@ -83,7 +83,7 @@ CASES = {
     "a named certificate": (
         cluster({"crVersion": "1.23.0"}, {"ssl": "tls"}),
         COMPLETE,
-        0,
+        1,
         ["new CA", "userProvidedOnly"],
     ),
     "physical backups on 1.20": (

@@ -80,7 +80,7 @@ def test_the_api_servers_message(world, assert_no_leak):
     assert_no_leak(str(refusal.value))
 
 
-def crash(*_):
+def crash(*_, **__):
     raise ValueError(PASSWORD)
 
 
