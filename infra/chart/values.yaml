@@ -5,6 +5,8 @@ transport: embedded
 image:
   repository: psmdb-reconciler
   tag: ""
+  # sha256:..., which then decides what is pulled.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -32,6 +34,8 @@ vault:
   address: ""
   role: ""
   authMount: kubernetes
+  # A ConfigMap in the release's namespace with Vault's CA as ca.crt.
+  caConfigMap: ""
 pmm:
   # A ConfigMap in the release's namespace with the PMM server's CA as ca.crt.
   caConfigMap: ""
@@ -48,6 +52,8 @@ restoreGuard:
 gate:
   # There is one gate per Kubernetes cluster: turn it off in a second release, and before Kubernetes 1.30.
   enabled: true
+  # Refuse nothing: only warn, and mark the request in the audit log.
+  audit: false
   # NAMESPACE:NAME, with * and ? as wildcards.
   operatorServiceAccounts: ["*:*percona-server-mongodb-operator", "*:*psmdb-operator"]
   # Gated even without a label; * and ? are wildcards.
@@ -55,6 +61,16 @@ gate:
   waitFor: [users]
   # NAMESPACE/SECRET that the operator may write all the same.
   except: []
+
+# An admission policy that lets our accounts change only our annotations on a cluster. auto follows gate.enabled.
+restrictOwnWrites: auto
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may connect: Prometheus, and with knative, Serving and its gateway.
+  allowFrom: []
+  # NetworkPolicy egress rules. Empty allows all.
+  egress: []
 
 serviceAccount:
   # For every account but the webhook receiver's, as for IRSA or Workload Identity.
@@ -78,7 +94,9 @@ knative:
   backoffDelay: PT0.5S
   # A Knative destination. Empty installs a Service that logs each dead letter.
   deadLetterSink: {}
-  sweepSchedule: "* * * * *"
+  # Empty is every five minutes, or each minute where the functions do not scale to zero.
+  sweepSchedule: ""
+  # The functions stay at 1 while either switch under metrics is on.
   minScale: 0
 
 eventbridge:
@@ -98,5 +116,12 @@ resources:
   limits: {memory: 512Mi}
 # For every container but the webhook receiver's.
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# For every pod. With knative, the last four each need a feature flag of Serving.
+podAnnotations: {}
+podLabels: {}
 nodeSelector: {}
 tolerations: []
+affinity: {}
+priorityClassName: ""

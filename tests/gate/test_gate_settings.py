@@ -8,6 +8,7 @@ from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from tests.support.chart import CHART, helm
+from tests.support.manifests import as_yaml, cluster_manifest, doctor_on
 from tests.support.samples import OWN_USERS, users
 from tests.support.waiting import eventually
 from tests.support.world import World
@@ -55,6 +56,23 @@ def test_doctor_names_each_gap_in_the_gate(own):
 
     own.kube.delete(POLICY_BINDING, None, NAME)
     assert "gate | kubectl apply" in world.doctor()["GateNotInstalled"]["fix"]
+
+
+def test_an_audit_only_gate_holds_nothing_and_is_not_taken_for_a_gate(own):
+    labels = {label_for("users"): "true"}
+    world, operator = World(own, "audited", labels), OperatorStandIn(own)
+    own.install_gate(Gate())
+    operator.await_gate(world.name)
+    applied = world.shell("psmdb-reconciler gate --audit | kubectl apply -f -")
+    assert applied.returncode == 0, applied.stderr
+    eventually(lambda: not operator.is_refused(world.name, named("users")))
+    world.create_cluster(OWN_USERS)
+    assert "GateNotInstalled" in world.doctor()
+    own.kube.delete(POLICY_BINDING, None, NAME)
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": labels}}
+    for audit in (False, True):
+        manifests = as_yaml(namespace, cluster_manifest(OWN_USERS), *Gate().manifests(audit=audit))
+        assert ("Nothing stops the operator" in doctor_on(manifests, "--complete").output) == audit
 
 
 def test_spec_vault_needs_an_exemption(own):

@@ -1,5 +1,7 @@
 import json
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -9,6 +11,7 @@ from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS, SUPPLIER_KINDS
 from tests.support.chart import CHART, helm, render
+from tests.support.paths import ROOT
 from tests.support.world import cli
 
 WEBHOOKS = {"webhooks": {"enabled": True, "existingSecret": "hooks"}}
@@ -20,7 +23,32 @@ TUNED = {
     "imagePullSecrets": [{"name": "pull"}],
     "gate": {"namespaces": ["never-*"], "waitFor": ["users", "tls"], "except": ["never-1/users"]},
 }
+PLACEMENT = {
+    "nodeSelector": {"pool": "system"},
+    "tolerations": [{"key": "system", "operator": "Exists"}],
+    "affinity": {
+        "podAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone", "labelSelector": {}}]
+        }
+    },
+    "priorityClassName": "high",
+}
+PLATFORM = PLACEMENT | {
+    "image": {"digest": "sha256:" + "0" * 64},
+    "podAnnotations": {"example.test/note": "a: b"},
+    "podLabels": {"team": "db", "app.kubernetes.io/name": "would break the selector"},
+    "extraVolumes": [{"name": "more", "configMap": {"name": "more"}}],
+    "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
+    "vault": {"caConfigMap": "vault-ca"},
+    "networkPolicy": {
+        "enabled": True,
+        "allowFrom": [{"namespaceSelector": {}}],
+        "egress": [{"ports": [{"port": 443}]}],
+    },
+}
 VARIANTS = {
+    "embedded, for a platform": PLATFORM | WEBHOOKS,
+    "knative, for a platform": PLATFORM | {"transport": "knative"},
     "embedded": {},
     "embedded, tuned": TUNED | WEBHOOKS,
     "embedded, may restart": {
@@ -83,7 +111,7 @@ def test_every_container_is_given_only_flags_and_variables_that_its_command_has(
         command.make_context(name, arguments)
         given = {entry["name"] for entry in container["env"] if entry["name"].startswith("PSMDB_")}
         assert given <= {f"PSMDB_RECONCILER_{p.opts[0][2:].upper().replace('-', '_')}" for p in command.params}
-        assert container["image"].endswith(f":{__version__}")
+        assert container["image"].partition("@")[0].endswith(f":{__version__}")
 
 
 @pytest.mark.parametrize(
@@ -96,17 +124,24 @@ def test_every_container_is_given_only_flags_and_variables_that_its_command_has(
         {"webhooks": {"enabled": True}},
         {"gate": {"namespaces": ["db') || true"]}},
         {"gate": {"waitFor": ["everything"]}},
+        {"image": {"digest": "latest"}},
+        {"transport": "knative", "networkPolicy": {"enabled": True}},
     ],
 )
 def test_wrong_values_are_refused(values):
     assert helm("template", CHART, values=values).returncode == 1
 
 
-def test_the_gate_is_the_one_that_the_command_prints():
-    settings = TUNED["gate"] | {"operatorServiceAccounts": ["ops:a.b?", "*:c"]}
-    flags = ["-n", "never-*", "--wait-for", "users,tls", "--except", "never-1/users"]
+@pytest.mark.parametrize("audit", [False, True])
+def test_the_gate_is_the_one_that_the_command_prints(audit):
+    settings = TUNED["gate"] | {"operatorServiceAccounts": ["ops:a.b?", "*:c"], "audit": audit}
+    flags = ["-n", "never-*", "--wait-for", "users,tls", "--except", "never-1/users", *["--audit"] * audit]
     printed = yaml.safe_load_all(cli("gate", *flags, "--operator-service-account", "ops:a.b?,*:c").output)
-    rendered = of_kind(render("db", gate=settings), "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+    rendered = of_kind(
+        render("db", gate=settings, restrictOwnWrites=False),
+        "ValidatingAdmissionPolicy",
+        "ValidatingAdmissionPolicyBinding",
+    )
 
     def comparable(manifest):
         recorded = manifest["metadata"].get("annotations", {}).values()
@@ -150,8 +185,18 @@ def test_secrets_are_granted_per_namespace_unless_asked():
     assert {source["spec"]["mode"] for source in of_kind(manifests, "ApiServerSource")} == {"Reference"}
 
 
-def test_a_packaged_chart_holds_its_linked_files(tmp_path):
-    assert helm("package", CHART, "-d", tmp_path).returncode == 0
+@pytest.mark.parametrize("original", ["infra/alerts.yaml", "functions/psmdb_reconciler/gate/policy.yaml"])
+def test_the_charts_copy_of_a_file_is_current(original):
+    assert (CHART / "files" / (ROOT / original).name).read_bytes() == (ROOT / original).read_bytes()
+
+
+def test_a_copy_of_the_folder_without_symlinks_is_a_whole_chart(tmp_path):
+    def links(directory, names):
+        return [name for name in names if Path(directory, name).is_symlink()]
+
+    # Flux drops them.
+    copy = shutil.copytree(CHART, tmp_path / "chart", ignore=links)
+    assert helm("package", copy, "-d", tmp_path).returncode == 0
     result = helm("template", next(tmp_path.glob("*.tgz")), values={"metrics": {"prometheusRule": True}})
     assert "PsmdbWaitingLong" in result.stdout
     assert "matchConstraints" in result.stdout
@@ -174,3 +219,65 @@ def test_every_registered_supplier_can_be_read_and_the_usual_ones_watched(kind):
 def test_a_long_recheck_interval_reaches_the_container_as_a_whole_number():
     (container,) = containers(render("db", recheckSeconds=2000000))
     assert {"name": "PSMDB_RECONCILER_RECHECK_SECONDS", "value": "2000000"} in container["env"]
+
+
+def pods(manifests):
+    return {
+        manifest["metadata"]["name"].removeprefix("psmdb-reconciler"): manifest["spec"]["template"]
+        for manifest in of_kind(manifests, "Deployment", "Service")
+        if "template" in manifest["spec"]
+    }
+
+
+@pytest.mark.parametrize("transport", ["embedded", "knative"])
+def test_every_pod_is_placed_and_marked_as_asked_and_only_ours_with_an_account_get_the_volumes(transport):
+    for suffix, pod in pods(render("db", transport=transport, **PLATFORM, **WEBHOOKS)).items():
+        spec, (container,) = pod["spec"], pod["spec"]["containers"]
+        assert PLACEMENT.items() <= spec.items()
+        assert pod["metadata"]["annotations"]["example.test/note"] == "a: b"
+        assert {"team": "db", "app.kubernetes.io/name": "psmdb-reconciler"}.items() <= pod["metadata"]["labels"].items()
+        assert container["image"] == f"psmdb-reconciler:{__version__}@{PLATFORM['image']['digest']}"
+        trusted = suffix not in ("-webhooks", "-dead-letters")
+        mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+        assert mounts == {"tmp": "/scratch"} | ({"vault-ca": "/etc/vault", "more": "/more"} if trusted else {})
+        assert [volume["name"] for volume in spec["volumes"]] == list(mounts)
+        assert ({"name": "VAULT_CACERT", "value": "/etc/vault/ca.crt"} in container["env"]) == trusted
+
+
+def test_a_default_knative_service_has_no_field_that_needs_a_feature_flag():
+    assert not any(PLACEMENT.keys() & pod["spec"].keys() for pod in pods(render("db", transport="knative")).values())
+
+
+@pytest.mark.parametrize(
+    ("values", "least", "schedule"),
+    [
+        ({}, "0", "*/5 * * * *"),
+        ({"knative": {"minScale": 1}}, "1", "* * * * *"),
+        ({"metrics": {"prometheusRule": True}}, "1", "* * * * *"),
+        ({"metrics": {"podMonitor": True}, "knative": {"sweepSchedule": "*/9 * * * *"}}, "1", "*/9 * * * *"),
+    ],
+)
+def test_the_functions_scale_to_zero_unless_alerts_need_them(values, least, schedule):
+    manifests = render("db", transport="knative", **values)
+    assert pods(manifests)["-tls"]["metadata"]["annotations"]["autoscaling.knative.dev/min-scale"] == least
+    assert [source["spec"]["schedule"] for source in of_kind(manifests, "PingSource")] == [schedule]
+
+
+def test_the_broker_does_not_wait_for_the_functions():
+    (broker,) = of_kind(render("db", transport="knative"), "Broker")
+    assert broker["metadata"]["annotations"] == {"messaging.knative.dev/async-handler": "true"}
+
+
+def test_the_network_policy_opens_only_the_receiver_to_all():
+    manifests = render("db", **PLATFORM, **WEBHOOKS)
+    labels = {suffix: pod["metadata"]["labels"] for suffix, pod in pods(manifests).items()}
+
+    def selected(selector):
+        return [suffix for suffix in labels if selector["matchLabels"].items() <= labels[suffix].items()]
+
+    closed, public = (policy["spec"] for policy in of_kind(manifests, "NetworkPolicy"))
+    ((own, *others),) = (rule["from"] for rule in closed["ingress"])
+    assert (sorted(selected(closed["podSelector"])), selected(own["podSelector"])) == (["", "-webhooks"], ["-webhooks"])
+    assert others == PLATFORM["networkPolicy"]["allowFrom"]
+    assert closed["egress"][1:] == PLATFORM["networkPolicy"]["egress"]
+    assert (selected(public["podSelector"]), public["ingress"]) == (["-webhooks"], [{"ports": [{"port": 8080}]}])

@@ -42,3 +42,8 @@ def start_pod(start, world, manifests, kind, name, *more):
     env = {entry["name"]: entry["value"] for entry in container["env"] if entry["name"] != "TMPDIR"}
     env["KUBECONFIG"] = str(world.plane.account_kubeconfig(world.name, pod["serviceAccountName"]))
     return start(*container["args"], "--host=127.0.0.1", *more, env=env)
+
+
+def own_writes_policy(manifests):
+    """The policy and its binding, or nothing."""
+    return [manifest for manifest in manifests if manifest["metadata"]["name"].endswith(".own-writes")]

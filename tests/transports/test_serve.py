@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 
 import pytest
 
@@ -104,3 +105,31 @@ def test_nor_does_one_that_crashes_outside_its_checks(world, monkeypatch):
         "b": "Waiting",
         "c": "Waiting",
     }
+
+
+@pytest.mark.parametrize(("refusals", "status"), [({"a": 403}, 422), ({"a": 403, "b": 500}, 503)])
+def test_an_event_is_asked_for_again_only_if_that_can_help(world, proxy, refusals, status):
+    for name in "abc":
+        world.create_cluster({"secrets": {"users": name}}, name=name)
+    proxy.intercept = lambda method, path: (
+        (refusals[path[-1]], {}) if path[-2:-1] == "/" and path[-1] in refusals else None
+    )
+    app = accept_events(base_app(None), partial(handle, world.reconciler(kubeconfig=proxy.kubeconfig)))
+    event = to_binary(Sweep())
+    assert app.test_client().post("/", headers=event.headers, data=event.body).status_code == status
+    assert world.status("tls", "c")
+
+
+@pytest.mark.parametrize(
+    "destination",
+    [
+        "http://psmdb-reconciler-restore-guard.no-tls.svc.cluster.local",
+        "http://broker-filter.knative-eventing.svc.cluster.local/triggers/db/psmdb-reconciler-restore-guard/1",
+    ],
+)
+def test_a_dead_letter_names_its_function_and_the_answer(start, destination):
+    server, event = start("serve", "dead-letters"), to_binary(Sweep("db"))
+    headers = event.headers | {"ce-knativeerrordest": destination, "ce-knativeerrorcode": "422"}
+    assert call(server, "POST", "/", headers=headers, body=event.body).status == 204
+    logged = json.loads(server.log.read_text().splitlines()[-1])
+    assert (logged["function"], logged["status"]) == ("restore-guard", "422")

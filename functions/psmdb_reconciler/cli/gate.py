@@ -3,7 +3,7 @@
 import click
 import yaml
 
-from psmdb_reconciler.entrypoints.options import list_setting
+from psmdb_reconciler.entrypoints.options import list_setting, setting
 from psmdb_reconciler.gate.policy import DEFAULT_ACCOUNTS, Gate
 
 
@@ -19,8 +19,13 @@ from psmdb_reconciler.gate.policy import DEFAULT_ACCOUNTS, Gate
 )  # fmt: skip
 @list_setting("--wait-for", metavar="users,tls,keys", help="What to hold in those namespaces. [default: users]")
 @list_setting("--except", "exempt", metavar="NS/SECRET", help="Let the operator write this Secret.")
+@setting("--audit", is_flag=True, help="Refuse nothing: only warn, and mark the request in the audit log.")
 def gate(
-    accounts: tuple[str, ...], namespaces: tuple[str, ...], wait_for: tuple[str, ...], exempt: tuple[str, ...]
+    accounts: tuple[str, ...],
+    namespaces: tuple[str, ...],
+    wait_for: tuple[str, ...],
+    exempt: tuple[str, ...],
+    audit: bool,
 ) -> None:
     """Print the policy that holds the operator until Secrets arrive.
 
@@ -34,4 +39,4 @@ def gate(
         policy = Gate(accounts or DEFAULT_ACCOUNTS, namespaces, wait_for or ("users",), exempt)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    click.echo(yaml.safe_dump_all(policy.manifests(), sort_keys=False, width=110), nl=False)
+    click.echo(yaml.safe_dump_all(policy.manifests(audit=audit), sort_keys=False, width=110), nl=False)

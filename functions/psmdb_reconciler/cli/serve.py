@@ -1,7 +1,6 @@
 """One function, or the webhook receiver, over HTTP."""
 
 import gc
-import logging
 from functools import partial
 from typing import Any
 
@@ -31,7 +30,7 @@ def serve(function: str, **given: Any) -> None:
     gc.disable()
     from psmdb_reconciler.engine.router import handle
     from psmdb_reconciler.entrypoints.servers import serve_under_gunicorn
-    from psmdb_reconciler.entrypoints.web import accept_events, base_app
+    from psmdb_reconciler.entrypoints.web import accept_events, base_app, log_dead_letter
 
     logs.configure(given["log_level"])
     if function == "webhooks":
@@ -45,7 +44,7 @@ def serve(function: str, **given: Any) -> None:
         else:
             app = webhook_app(receiver, partial(handle, new_reconciler(given, "secret-wait")))
     elif function == "dead-letters":
-        app = accept_events(base_app(None), lambda hint: logs.log("undelivered", logging.ERROR, event=repr(hint)))
+        app = accept_events(base_app(None), log_dead_letter)
     else:
         reconciler = new_reconciler(given, function)
         app = accept_events(base_app(reconciler.results), partial(handle, reconciler))

@@ -210,9 +210,9 @@ def _error(response: urllib3.BaseHTTPResponse, method: str, path: str) -> Failur
         status = json.loads(response.data)
     except (ValueError, urllib3.exceptions.HTTPError):
         status = {}
-    # The server's message is left out, unless it is our gate's: an admission webhook's may quote the object.
+    # The server's message is left out, unless it is our own policy's: an admission webhook's may quote the object.
     reason = f"{method} {path.partition('?')[0]}: {response.status} {text(status, 'reason') or response.reason}"
-    if refusal := re.search(f"{RECONCILER}-gate' denied request: (.*)", text(status, "message")):
+    if refusal := re.search(rf"(?:{RECONCILER}-gate|\.own-writes)' denied request: (.*)", text(status, "message")):
         reason = refusal[1]
     failed_test = response.status == 422 and not mapping(status, "details")
     gone = response.status == 404 and method == "PATCH"

@@ -5,14 +5,13 @@ from contextlib import suppress
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.source import Memo
-from psmdb_reconciler.gate.policy import NAME, Gate, protects_keys
+from psmdb_reconciler.gate.policy import NAME, Gate, denies, protects_keys
 from psmdb_reconciler.model.errors import GiveUp, Retry
 from psmdb_reconciler.model.installation import OPERATOR_NAMES, GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.psmdb.objects import (
     DEPLOYMENT,
     POLICY,
     POLICY_BINDING,
-    dig,
     items,
     name_of,
     text,
@@ -40,7 +39,7 @@ class LiveInstallation:
         if policy is None:
             served = items(self._kube.request("GET", f"/apis/{POLICY.api_version}"), "resources")
             return GateState(None, supported=any(resource["name"] == POLICY.plural for resource in served))
-        if "Deny" not in (dig(self._kube.get(POLICY_BINDING, None, NAME), "spec", "validationActions") or ()):
+        if not denies(self._kube.get(POLICY_BINDING, None, NAME)):
             return GateState(None)
         try:
             return GateState(Gate.from_policy(policy), protects_keys=protects_keys(policy))

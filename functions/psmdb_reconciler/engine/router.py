@@ -118,5 +118,7 @@ def handle(reconciler: Reconciler, hint: Hint) -> None:
     started = []
     with ThreadPoolExecutor(_PARALLEL_PASSES) as pool:
         route(reconciler, hint, lambda job: started.append(pool.submit(do, reconciler, job)))
-    for finished in started:
-        finished.result()
+    # The hint should come again if that would help any of its jobs.
+    errors = [error for finished in started if (error := finished.exception())]
+    if errors:
+        raise min(errors, key=lambda error: isinstance(error, GiveUp))

@@ -1,15 +1,17 @@
 """The Flask applications. An answer names a cause and never quotes the request."""
 
 import logging
+import re
 from collections.abc import Callable
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from psmdb_reconciler.bus.events import MAX_BODY, BadEvent, from_http
+from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.model.errors import Failure, GiveUp
 from psmdb_reconciler.model.hints import Hint
 
 
@@ -46,6 +48,10 @@ def base_app(results: LastResults | None, ready: Callable[[], bool] = lambda: Tr
             return _text(error.code or 400, "the body is over 1 MiB" if error.code == 413 else error.name)
         if results:
             results.failures += 1
+        if isinstance(error, GiveUp) and request.path == "/":
+            # A bus does not retry a 422, so this cluster's events do not hold up others'. The sweep comes back to it.
+            log("gave up", logging.WARNING, error=str(error))
+            return _text(422, str(error))
         if isinstance(error, Failure):
             log("will try again", logging.WARNING, error=str(error))
             return _text(503, f"try again: {error}")
@@ -54,6 +60,13 @@ def base_app(results: LastResults | None, ready: Callable[[], bool] = lambda: Tr
         return _text(503, "try again")
 
     return app
+
+
+def log_dead_letter(hint: Hint) -> None:
+    """Knative adds where it failed to deliver, and with what answer."""
+    destination, status = (request.headers.get(f"ce-knativeerror{part}", "") for part in ("dest", "code"))
+    function = named[1] if (named := re.search(rf"-({'|'.join(FUNCTION_NAMES)})(\.|/|$)", destination)) else None
+    log("undelivered", logging.ERROR, event=repr(hint), function=function, status=status[:3], to=destination[:200])
 
 
 def accept_events(app: Flask, handle: Callable[[Hint], None]) -> Flask:

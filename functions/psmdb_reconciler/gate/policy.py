@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import yaml
 
-from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, PREFIX, Obj, items, text
+from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, PREFIX, Obj, dig, items, text
 
 NAME = "psmdb-reconciler-gate"
 PARTS = ("users", "tls", "keys")
@@ -56,7 +56,7 @@ class Gate:
         listed = self.wait_for if re.match(_any_of(self.namespaces), namespace) else ()
         return frozenset(part for part in PARTS if part in listed or labels.get(label_for(part)) == "true")
 
-    def manifests(self) -> list[Obj]:
+    def manifests(self, *, audit: bool = False) -> list[Obj]:
         source = files(__package__).joinpath("policy.yaml").read_text(encoding="utf-8")
         for marker, value in {
             "__ACCOUNTS__": _any_of(self.accounts, "system:serviceaccount:"),
@@ -77,9 +77,13 @@ class Gate:
                 "apiVersion": POLICY_BINDING.api_version,
                 "kind": POLICY_BINDING.name,
                 "metadata": {"name": NAME},
-                "spec": {"policyName": NAME, "validationActions": ["Deny"]},
+                "spec": {"policyName": NAME, "validationActions": ["Audit", "Warn"] if audit else ["Deny"]},
             },
         ]
+
+
+def denies(binding: Obj | None) -> bool:
+    return "Deny" in (dig(binding, "spec", "validationActions") or ())
 
 
 def protects_keys(policy: Obj) -> bool:

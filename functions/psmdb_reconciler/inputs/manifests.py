@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from psmdb_reconciler.gate.policy import NAME, Gate
+from psmdb_reconciler.gate.policy import NAME, Gate, denies
 from psmdb_reconciler.inputs.copies import copy_sources, pushed_copies, selects
 from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
@@ -16,6 +16,7 @@ from psmdb_reconciler.psmdb.objects import (
     NAMESPACE,
     POD,
     POLICY,
+    POLICY_BINDING,
     SECRET,
     VOLUME_CLAIM,
     Kind,
@@ -29,7 +30,7 @@ from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
 from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET
 from psmdb_reconciler.suppliers.mirrors import MIRROR, filler_of, mirror
 
-CLUSTER_SCOPED = (NAMESPACE, POLICY, CLUSTER_ISSUER, CLUSTER_EXTERNAL_SECRET)
+CLUSTER_SCOPED = (NAMESPACE, POLICY, POLICY_BINDING, CLUSTER_ISSUER, CLUSTER_EXTERNAL_SECRET)
 KINDS = (*WATCHED_KINDS, *OPTIONAL_SUPPLIER_KINDS, *CLUSTER_SCOPED, DEPLOYMENT, ISSUER, POD, VOLUME_CLAIM)
 # These act on namespaces other than their own.
 _FROM_ANYWHERE = (DEPLOYMENT, *OPTIONAL_SUPPLIER_KINDS)
@@ -49,6 +50,9 @@ class Manifests:
         return list(copy_sources(self.by_kind))
 
     def gate(self) -> GateState:
+        # A dump may leave the binding out.
+        if (binding := self.by_kind[POLICY_BINDING][""].get(NAME)) and not denies(binding):
+            return GateState(None)
         with suppress(KeyError, ValueError):
             return GateState(Gate.from_policy(self.by_kind[POLICY][""][NAME]))
         return GateState(None)

@@ -12,6 +12,7 @@ from psmdb_reconciler.psmdb.objects import (
     NAMESPACE,
     POD,
     POLICY,
+    POLICY_BINDING,
     SECRET,
     STATEFUL_SET,
     VOLUME_CLAIM,
@@ -26,7 +27,7 @@ from psmdb_reconciler.psmdb.objects import (
 
 _KINDS = {(kind.group, kind.name): kind for kind in KINDS}
 _SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in KINDS}
-_AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, STATEFUL_SET, VOLUME_CLAIM)
+_AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, STATEFUL_SET, VOLUME_CLAIM)
 # Secrets, what supplies them, and the operator's own kinds.
 SECRET_KINDS = tuple(kind for kind in KINDS if kind not in _AROUND)
 VARIABLE = re.compile(r"\$[{(A-Za-z_]|\{[{%]|<[%\w]|%[({]|__[A-Z]")

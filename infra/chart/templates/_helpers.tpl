@@ -50,6 +50,9 @@ labels:
 - {name: PSMDB_RECONCILER_{{ $name }}, value: {{ $value | quote }}}
 {{- end }}
 {{- end }}
+{{- if .Values.vault.caConfigMap }}
+- {name: VAULT_CACERT, value: /etc/vault/ca.crt}
+{{- end }}
 {{- with .Values.eventbridge.region }}
 - {name: AWS_DEFAULT_REGION, value: {{ quote . }}}
 {{- end }}
@@ -76,7 +79,19 @@ labels:
 {{/* A pod that suits both a Deployment and a Knative Service. Without "account" it gets no token. */}}
 {{- define "reconciler.pod" -}}
 {{- $values := .root.Values -}}
-{{- $trustsPmm := and .account $values.pmm.caConfigMap -}}
+{{- $mounts := list (dict "name" "tmp" "mountPath" "/scratch") -}}
+{{- /* In memory: a login probe briefly keeps the TLS key here. */ -}}
+{{- $volumes := list (dict "name" "tmp" "emptyDir" (dict "medium" "Memory" "sizeLimit" "16Mi")) -}}
+{{- if .account -}}
+  {{- range $server := list "pmm" "vault" -}}
+    {{- with (get $values $server).caConfigMap -}}
+      {{- $mounts = append $mounts (dict "name" (print $server "-ca") "mountPath" (print "/etc/" $server) "readOnly" true) -}}
+      {{- $volumes = append $volumes (dict "name" (print $server "-ca") "configMap" (dict "name" .)) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $mounts = concat $mounts ($values.extraVolumeMounts | default list) -}}
+  {{- $volumes = concat $volumes ($values.extraVolumes | default list) -}}
+{{- end -}}
 {{- if .account -}}
 serviceAccountName: {{ .account }}
 {{- else -}}
@@ -84,12 +99,15 @@ automountServiceAccountToken: false
 {{- end }}
 {{- /* A Service named psmdb-reconciler would inject PSMDB_RECONCILER_PORT. */}}
 enableServiceLinks: false
-{{- with $values.imagePullSecrets }}
-imagePullSecrets: {{ toJson . }}
+{{- /* Only those that are set: Knative refuses most of them until a feature flag allows it. */}}
+{{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
 {{- end }}
 containers:
   - name: psmdb-reconciler
-    image: "{{ $values.image.repository }}:{{ $values.image.tag | default .root.Chart.AppVersion }}"
+    image: "{{ $values.image.repository }}:{{ $values.image.tag | default .root.Chart.AppVersion }}{{ with $values.image.digest }}@{{ . }}{{ end }}"
     imagePullPolicy: {{ $values.image.pullPolicy }}
     args: {{ concat .args (list "--host=0.0.0.0" "--port=8080" (print "--log-level=" $values.logLevel)) | toJson }}
     env:
@@ -105,15 +123,21 @@ containers:
       allowPrivilegeEscalation: false
       capabilities: {drop: [ALL]}
       seccompProfile: {type: RuntimeDefault}
-    volumeMounts:
-      - {name: tmp, mountPath: /scratch}
-      {{- if $trustsPmm }}
-      - {name: pmm-ca, mountPath: /etc/pmm, readOnly: true}
-      {{- end }}
-volumes:
-  {{- /* In memory: a login probe briefly keeps the TLS key here. */}}
-  - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
-  {{- if $trustsPmm }}
-  - {name: pmm-ca, configMap: {name: {{ quote $values.pmm.caConfigMap }}}}
-  {{- end }}
+    volumeMounts: {{ toJson $mounts }}
+volumes: {{ toJson $volumes }}
+{{- end }}
+
+{{/* (list $ COMPONENT ANNOTATIONS). Ours win, since selectors and scaling rest on them. */}}
+{{- define "reconciler.podMetadata" -}}
+{{- $root := first . -}}
+{{- $labels := set (include "reconciler.labels" $root | fromYaml) "app.kubernetes.io/component" (index . 1) -}}
+labels: {{ merge $labels ($root.Values.podLabels | default dict) | toJson }}
+{{- with merge (last .) ($root.Values.podAnnotations | default dict) }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty where the functions must not scale to zero. A pod that is gone has no metrics, so no alert could fire. */}}
+{{- define "reconciler.staysUp" -}}
+{{- if or .Values.knative.minScale .Values.metrics.podMonitor .Values.metrics.prometheusRule }}true{{ end -}}
 {{- end }}

@@ -7,16 +7,14 @@ metadata:
 spec:
   replicas: 1
   selector:
-    matchLabels: &labels
+    matchLabels:
       {{- include "reconciler.labels" .root | nindent 6 }}
       app.kubernetes.io/component: {{ .component }}
   template:
     metadata:
-      labels: *labels
+      {{- include "reconciler.podMetadata" (list .root .component dict) | nindent 6 }}
     spec:
       {{- include "reconciler.pod" . | nindent 6 }}
-      nodeSelector: {{ toJson .root.Values.nodeSelector }}
-      tolerations: {{ toJson .root.Values.tolerations }}
 ---
 apiVersion: v1
 kind: Service

@@ -25,6 +25,6 @@ metadata:
   name: psmdb-reconciler-gate
 spec:
   policyName: psmdb-reconciler-gate
-  validationActions: [Deny]
+  validationActions: [{{ if .audit }}Audit, Warn{{ else }}Deny{{ end }}]
 {{- end }}
 {{- end }}

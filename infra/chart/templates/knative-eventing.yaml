@@ -5,9 +5,12 @@ apiVersion: eventing.knative.dev/v1
 kind: Broker
 metadata:
   {{- include "reconciler.metadata" (list . "") | nindent 2 }}
-  {{- with .Values.knative.brokerClass }}
-  annotations: {eventing.knative.dev/broker.class: {{ quote . }}}
-  {{- end }}
+  annotations:
+    {{- /* Otherwise the source waits for every function, and for all of their retries, before its next event. */}}
+    messaging.knative.dev/async-handler: "true"
+    {{- with .Values.knative.brokerClass }}
+    eventing.knative.dev/broker.class: {{ quote . }}
+    {{- end }}
 spec:
   delivery:
     retry: {{ .Values.knative.retry }}
@@ -37,7 +40,7 @@ kind: PingSource
 metadata:
   {{- include "reconciler.metadata" (list . "-sweep") | nindent 2 }}
 spec:
-  schedule: {{ quote .Values.knative.sweepSchedule }}
+  schedule: {{ .Values.knative.sweepSchedule | default (include "reconciler.staysUp" . | empty | ternary "*/5 * * * *" "* * * * *") | quote }}
   sink: {{ toJson $broker }}
 
 {{- $sources := dict "core" (list

@@ -10,13 +10,10 @@ metadata:
 spec:
   template:
     metadata:
-      labels:
-        {{- include "reconciler.labels" .root | nindent 8 }}
-        app.kubernetes.io/component: {{ ternary "reconciler" .part (hasKey . "account") }}
-      annotations:
-        autoscaling.knative.dev/min-scale: {{ quote .root.Values.knative.minScale }}
-        {{- /* A second replica would be safe, but its metrics would contradict the first's. */}}
-        autoscaling.knative.dev/max-scale: "1"
+      {{- $least := and .account (include "reconciler.staysUp" .root) | empty | ternary .root.Values.knative.minScale 1 }}
+      {{- /* A second replica would be safe, but its metrics would contradict the first's. */}}
+      {{- $scale := dict "autoscaling.knative.dev/min-scale" (toString $least) "autoscaling.knative.dev/max-scale" "1" }}
+      {{- include "reconciler.podMetadata" (list .root (ternary "reconciler" .part (hasKey . "account")) $scale) | nindent 6 }}
     spec:
       containerConcurrency: 12
       {{- include "reconciler.pod" . | nindent 6 }}
