@@ -18,6 +18,7 @@ params:
     secretPrefix: psmdb
     groupPrefix: psmdb-reconciler
     webhookSecret: ""
+    webhookConcurrency: "5"
     network: public
     subnets: ""
     securityGroups: ""
@@ -28,6 +29,10 @@ custom:
     vpc:
       subnetIds: !Split [",", "${param:subnets}"]
       securityGroupIds: !Split [",", "${param:securityGroups}"]
+  webhooks:
+    # Looked up with webhookSecret after its name, and so found only where that is empty.
+    closed: {url: false, concurrency: 0}
+    limit: {none: !Ref AWS::NoValue}
   vpcPolicies:
     public: []
     vpc: [!Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"]
@@ -111,7 +116,8 @@ functions:
     handler: psmdb_reconciler.entrypoints.aws_lambda.webhooks
     role: WebhooksRole
     timeout: 15
-    url: true
+    url: ${self:custom.webhooks.closed${param:webhookSecret}.url, true}
+    reservedConcurrency: ${self:custom.webhooks.closed${param:webhookSecret}.concurrency, self:custom.webhooks.limit.${param:webhookConcurrency}, param:webhookConcurrency}
     environment:
       PSMDB_RECONCILER_WEBHOOK_SECRET_ID: ${param:webhookSecret}
 
@@ -130,10 +136,10 @@ resources:
     SecretWaitQueue: &queue
       Type: AWS::SQS::Queue
       Properties:
-        # Six times the functions' timeout.
+        # Six times the functions' timeout. A function shortens it for a record that has failed.
         VisibilityTimeout: 720
         SqsManagedSseEnabled: true
-        RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+        RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 8}
     InternalSyncQueue: *queue
     PmmEnableQueue: *queue
     TlsQueue: *queue
@@ -227,7 +233,7 @@ resources:
                   Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${param:cluster}
                 - &readQueue
                   Effect: Allow
-                  Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                  Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ChangeMessageVisibility]
                   Resource: !GetAtt SecretWaitQueue.Arn
                 - Effect: Allow
                   Action: secretsmanager:GetSecretValue
@@ -371,6 +377,69 @@ resources:
       Properties:
         <<: *queueHoldsMessages
         Dimensions: [{Name: QueueName, Value: !GetAtt Undelivered.QueueName}]
+
+    ErrorsAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        AlarmDescription: A function crashed or timed out, or logged a fault that it could not retry.
+        Metrics:
+          - {Id: total, Expression: SUM(METRICS())}
+          - Id: secret_wait
+            ReturnData: false
+            MetricStat:
+              <<: &sum {Period: 300, Stat: Sum}
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref SecretDashwaitLambdaFunction}]}
+          - Id: internal_sync
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref InternalDashsyncLambdaFunction}]}
+          - Id: pmm_enable
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref PmmDashenableLambdaFunction}]}
+          - Id: tls
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref TlsLambdaFunction}]}
+          - Id: restore_guard
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref RestoreDashguardLambdaFunction}]}
+          - Id: sweep
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref SweepLambdaFunction}]}
+          - Id: webhooks
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref WebhooksLambdaFunction}]}
+          - Id: logged
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: "${self:custom.name}", MetricName: Faults}
+        EvaluationPeriods: 1
+        ComparisonOperator: GreaterThanThreshold
+        Threshold: 0
+        TreatMissingData: notBreaching
+    UnreadableNamespaces:
+      Type: AWS::Logs::MetricFilter
+      Properties:
+        LogGroupName: !Ref SweepLogGroup
+        FilterPattern: '"could not look at a namespace"'
+        MetricTransformations: &fault [{MetricNamespace: "${self:custom.name}", MetricName: Faults, MetricValue: "1"}]
+    LostNotifications:
+      Type: AWS::Logs::MetricFilter
+      Properties:
+        LogGroupName: !Ref WebhooksLogGroup
+        FilterPattern: '"could not take a notification"'
+        MetricTransformations: *fault
 
   Outputs:
     BusName: {Value: !Ref Bus}

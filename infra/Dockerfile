@@ -1,8 +1,8 @@
 # From the repository's root: docker build -f infra/Dockerfile -t psmdb-reconciler:0.1.0 .
 FROM python:3.13-slim AS build
-COPY pyproject.toml README.md LICENSE /source/
+COPY pyproject.toml README.md LICENSE infra/pins.txt /source/
 COPY functions /source/functions
-RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir "/source[aws]"
+RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir -c /source/pins.txt "/source[aws]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/venv /opt/venv

@@ -11,8 +11,8 @@ from psmdb_reconciler.sandbox.programs import program
 
 ROOT = Path(__file__).resolve().parents[2]
 # Lambda never loads the asyncio client or the web server.
-UNUSED = ("bin", "kubernetes/aio", "flask", "gunicorn", "werkzeug", "jinja2")
-AWS_SERVICES = {"eks", "events", "secretsmanager", "sts"}
+UNUSED = ("bin", "kubernetes/aio", "flask", "gunicorn", "waitress", "werkzeug", "jinja2")
+AWS_SERVICES = {"eks", "events", "secretsmanager", "sqs", "sts"}
 
 
 def build(output: Path) -> None:
@@ -23,7 +23,9 @@ def build(output: Path) -> None:
         target = Path(directory)
         platforms = [f"--platform=manylinux{tag}_x86_64" for tag in ("2014", "_2_28", "_2_34")]
         install = ["install", "--quiet", "--no-compile", "--only-binary=:all:", f"--target={target}", *platforms]
-        subprocess.run([python, "-m", "pip", *install, f"{ROOT}[aws]"], check=True)
+        subprocess.run(
+            [python, "-m", "pip", *install, f"--constraint={ROOT}/infra/pins.txt", f"{ROOT}[aws]"], check=True
+        )
         other_services = [path for path in target.glob("botocore/data/*/") if path.name not in AWS_SERVICES]
         for path in (*(target / name for name in UNUSED), *other_services):
             shutil.rmtree(path, ignore_errors=True)

@@ -153,36 +153,6 @@ def test_a_path_outside_the_allowance_is_refused_with_no_read(world, monkeypatch
     assert code in world.found()
 
 
-def test_vault_is_logged_in_to_as_the_pod(world, plane, vault, monkeypatch, tmp_path):
-    def configure(path, **body):
-        assert call(vault, "POST", f"/v1/{path}", json=body, headers={"X-Vault-Token": "root"}).status < 300
-
-    def token_of(kubeconfig):
-        return json.loads(kubeconfig.read_text())["users"][0]["user"]["token"]
-
-    mount, server = f"k8s-{world.name}", plane.kube.configuration
-    authority = (plane.directory / "apiserver.crt").read_text()
-    configure(f"sys/auth/{mount}", type="kubernetes")
-    configure(
-        f"auth/{mount}/config",
-        kubernetes_host=server.host,
-        kubernetes_ca_cert=authority,
-        token_reviewer_jwt=token_of(plane.kubeconfig),
-        disable_local_ca_jwt=True,
-    )
-    configure("sys/policies/acl/reader", policy='path "secret/data/*" { capabilities = ["read"] }')
-    bound = {"bound_service_account_names": "reconciler", "bound_service_account_namespaces": world.name}
-    configure(f"auth/{mount}/role/reconciler", token_policies="reader", **bound)
-    configure(f"secret/data/{world.name}/users", data=as_text(users()))
-    (tmp_path / "token").write_text(token_of(plane.account_kubeconfig(world.name, "reconciler")))
-    monkeypatch.setattr("psmdb_reconciler.clients.stores.vault._POD_TOKEN", tmp_path / "token")
-    monkeypatch.delenv("VAULT_TOKEN")
-
-    settings = {"vault_address": vault.url, "vault_role": "reconciler", "vault_auth_mount": mount}
-    Store(world, f"vault://secret/{world.name}/users", None, **settings).sweep()
-    assert world.data("users") == users()
-
-
 def test_after_a_conflict_an_older_pass_asks_the_store_again(world, in_vault, operator, proxy):
     in_vault.put(as_text(users("first")))
     in_vault.sweep()

@@ -72,7 +72,7 @@ def test_an_audit_only_gate_holds_nothing_and_is_not_taken_for_a_gate(own):
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": labels}}
     for audit in (False, True):
         manifests = as_yaml(namespace, cluster_manifest(OWN_USERS), *Gate().manifests(audit=audit))
-        assert ("Nothing stops the operator" in doctor_on(manifests, "--complete").output) == audit
+        assert ("the operator generates it" in doctor_on(manifests, "--complete").output) == audit
 
 
 def test_spec_vault_needs_an_exemption(own):

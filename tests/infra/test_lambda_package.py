@@ -7,11 +7,13 @@ import subprocess
 import sys
 import zipfile
 from datetime import UTC, datetime
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
 from standardwebhooks import Webhook
 
+from psmdb_reconciler import __version__
 from psmdb_reconciler.bus.events import to_structured
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.model.hints import Sweep
@@ -32,7 +34,7 @@ IN_A_VPC = [
     "network=vpc",
     "subnets=subnet-0000000a,subnet-0000000b",
     "securityGroups=sg-0000000a",
-    "webhookSecret=hooks",
+    "webhookSecret=team/hooks.json",
 ]
 
 
@@ -48,7 +50,12 @@ def test_osls_packages_it_and_cfn_lint_passes(tmp_path, parameters):
     template = tmp_path / ".serverless" / "cloudformation-template-update-stack.json"
     # W3005 is about DependsOn entries that osls adds itself.
     subprocess.run([Path(sys.executable).with_name("cfn-lint"), "-i", "W3005", "-t", template], check=True)
-    functions = [r for r in json.loads(template.read_bytes())["Resources"].values() if r["Type"].endswith("::Function")]
+    resources = json.loads(template.read_bytes())["Resources"]
+    functions = [resource for resource in resources.values() if resource["Type"].endswith("::Function")]
+    public = any(resource["Type"] == "AWS::Lambda::Url" for resource in resources.values())
+    reserved = resources["WebhooksLambdaFunction"]["Properties"]["ReservedConcurrentExecutions"]
+    assert (public, reserved) == ((True, 5) if parameters else (False, 0))
+    assert json.dumps(resources["ErrorsAlarm"]).count("LambdaFunction") == len(functions)
     assert sum("VpcConfig" in function["Properties"] for function in functions) == (6 if parameters else 0)
 
 
@@ -58,6 +65,8 @@ def unpacked(tmp_path_factory):
     with zipfile.ZipFile(ARTIFACT) as archive:
         assert sum(entry.file_size for entry in archive.infolist()) < 160 << 20
         archive.extractall(directory)
+    packed = {f"{each.name}=={each.version}" for each in distributions(path=[str(directory)])}
+    assert packed - set((ROOT / "infra" / "pins.txt").read_text().splitlines()) == {f"psmdb-reconciler=={__version__}"}
     return directory
 
 

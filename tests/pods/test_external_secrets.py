@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 from standardwebhooks.webhooks import Webhook
 
-from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, EXTERNAL_SECRET, SECRET_STORE
 from tests.support.node import settings
-from tests.support.node.external_secrets import SECRET_STORE, real_external_secrets
+from tests.support.node.external_secrets import real_external_secrets
 from tests.support.node.user import SMALL, replica_set
 from tests.support.samples import INTERNAL, OWN_USERS, external_secret, users
 from tests.support.services import call
@@ -25,7 +25,8 @@ def controller(rig):
         yield process
 
 
-def test_passwords_come_from_vault_and_a_webhook_rotates_them(rig, controller, vault, new_namespace, start):
+@pytest.mark.parametrize("kind", [EXTERNAL_SECRET, CLUSTER_EXTERNAL_SECRET], ids=lambda kind: kind.name)
+def test_passwords_come_from_vault_and_a_webhook_rotates_them(rig, controller, vault, new_namespace, start, kind):
     db = new_namespace("users")
     key = f"{db.name}/users"
     run = start("run", "--probes=login", "--accept-events", "-n", db.name, "--kubeconfig", rig.plane.kubeconfig)
@@ -44,7 +45,10 @@ def test_passwords_come_from_vault_and_a_webhook_rotates_them(rig, controller, v
     provider = {"server": vault.url, "path": "secret", "auth": {"tokenSecretRef": {"name": "vault", "key": "token"}}}
     db.kube.create(SECRET_STORE, db.name, {"metadata": {"name": "store"}, "spec": {"provider": {"vault": provider}}})
     spec = external_secret(remote=key, refreshInterval="24h")
-    db.kube.create(EXTERNAL_SECRET, db.name, {"metadata": {"name": "users"}, "spec": spec})
+    if kind == CLUSTER_EXTERNAL_SECRET:
+        here = [{"matchLabels": {"kubernetes.io/metadata.name": db.name}}]
+        spec = {"externalSecretSpec": spec, "namespaceSelectors": here}
+    db.kube.create(kind, db.name if kind == EXTERNAL_SECRET else None, {"metadata": {"name": "users"}, "spec": spec})
     db.create_cluster(SMALL | OWN_USERS | {"replsets": [replica_set()]})
     db.wait(lambda: "is waiting for Secret users" in db.message() and "SecretSyncFailed" in db.codes())
     assert (db.secret("users"), db.pods()) == (None, {})

@@ -129,3 +129,17 @@ def test_an_eks_token_names_the_cluster_and_renews_while_warm(aws, plane, monkey
         urlsplit(base64.urlsafe_b64decode(tokens[-1].removeprefix("Bearer k8s-aws-v1.") + "==").decode()).query
     )
     assert (query["Action"], query["X-Amz-SignedHeaders"]) == (["GetCallerIdentity"], ["host;x-k8s-aws-id"])
+
+
+def test_a_failed_record_comes_back_long_before_the_visibility_timeout(world, aws, monkeypatch):
+    sqs = aws.client("sqs")
+    url = sqs.create_queue(QueueName=world.name, Attributes={"VisibilityTimeout": "720"})["QueueUrl"]
+    sqs.send_message(QueueUrl=url, MessageBody="{")
+    (message,) = sqs.receive_message(QueueUrl=url)["Messages"]
+    arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    failing = {"messageId": "1", "body": "{", "receiptHandle": message["ReceiptHandle"], "eventSourceARN": arn}
+    cold_start(monkeypatch, kubeconfig=world.plane.kubeconfig)
+    # A stack that is older than the right, or whose queue is gone, still reports the record.
+    for each in (failing | {"eventSourceARN": f"{arn}-gone"}, failing):
+        assert aws_lambda.tls({"Records": [each]}, None) == {"batchItemFailures": [{"itemIdentifier": "1"}]}
+    assert eventually(lambda: sqs.receive_message(QueueUrl=url).get("Messages"))

@@ -7,6 +7,7 @@ import json
 import time
 from datetime import UTC, datetime
 from functools import partial
+from types import SimpleNamespace
 
 import jwt
 import pytest
@@ -194,3 +195,25 @@ def test_the_lambda_receiver_reaches_secret_wait(world, supplied, aws, monkeypat
     assert invoke(*standard(WRONG))["statusCode"] == 401
     assert invoke(*standard(SECRET))["statusCode"] == 204
     assert eventually(lambda: lambdas.poll() or refreshed(world))
+
+
+def test_the_lambda_receiver_survives_unreadable_credentials_and_follows_rotated_ones(world, aws, monkeypatch):
+    def status(secret):
+        headers, body = standard(secret)
+        event = {"rawPath": "/hooks/standard", "requestContext": {"http": {"method": "POST"}}}
+        return aws_lambda.webhooks(event | {"headers": headers, "body": body}, None)["statusCode"]
+
+    store, now = aws.client("secretsmanager"), [0]
+    aws_secrets_manager._client.cache_clear()
+    cold_start(
+        monkeypatch, sink=f"eventbridge://{LambdaStandIn(world, aws, monkeypatch).bus}", webhook_secret_id=world.name
+    )
+    monkeypatch.setattr(aws_lambda, "time", SimpleNamespace(time=lambda: now[0]))
+    assert status(SECRET) == 503
+    store.create_secret(Name=world.name, SecretString="not JSON")
+    assert status(SECRET) == 503
+    store.put_secret_value(SecretId=world.name, SecretString=json.dumps({"standard_secret": WRONG}))
+    assert status(WRONG) == 204
+    store.put_secret_value(SecretId=world.name, SecretString=json.dumps({"standard_secret": SECRET}))
+    now[0] += 60
+    assert (status(SECRET), status(WRONG)) == (204, 401)

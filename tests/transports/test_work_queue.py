@@ -1,10 +1,11 @@
 import threading
+from operator import itemgetter
 
 from psmdb_reconciler.watch.work_queue import WorkQueue
 from tests.support.waiting import eventually
 
 
-def test_a_burst_is_one_item_and_urgent_keys_go_first():
+def test_a_burst_is_one_item_and_a_swept_key_can_become_urgent():
     queue, worked = WorkQueue(), []
     for key in ("swept", "promoted"):
         queue.add(key, urgent=False)
@@ -12,7 +13,7 @@ def test_a_burst_is_one_item_and_urgent_keys_go_first():
         queue.add(key)
     queue.start(lambda keys: worked.extend(keys) or [], workers=1)
     eventually(lambda: len(queue) == 0)
-    assert worked == ["burst", "promoted", "swept"]
+    assert worked == ["swept", "burst", "promoted"]
 
 
 def test_a_key_added_while_it_is_worked_on_comes_once_more_and_never_beside_itself():
@@ -48,3 +49,33 @@ def test_a_key_that_fails_or_crashes_comes_again():
     queue.add("key")
     eventually(lambda: len(queue) == 0)
     assert outcomes == []
+
+
+def test_tenants_and_their_sweeps_take_turns():
+    queue, worked = WorkQueue(tenant_of=itemgetter(0)), []
+    for key in ("a1", "a2", "a3", "b1"):
+        queue.add(key)
+    queue.add("a-swept", urgent=False)
+    queue.start(lambda keys: worked.extend(keys) or [], workers=1)
+    eventually(lambda: len(queue) == 0)
+    assert worked == ["a1", "b1", "a-swept", "a2", "a3"]
+
+
+def test_slow_work_has_a_limit_and_what_is_put_off_comes_again():
+    queue, release = WorkQueue(slow_limit=3, tenant_limit=2, tenant_of=itemgetter(0)), threading.Event()
+    asked, slow = set(), []
+
+    def work(keys):
+        if may := queue.may_be_slow(keys[0]):
+            slow.extend(keys)
+        asked.update(keys)
+        return (may and release.wait(60) and []) or []
+
+    queue.start(work, workers=8)
+    for key in ("a1", "a2", "a3", "b1", "c1"):
+        queue.add(key)
+        eventually(lambda key=key: key in asked)
+    assert slow == ["a1", "a2", "b1"]
+    release.set()
+    eventually(lambda: len(queue) == 0)
+    assert sorted(slow) == sorted(asked)

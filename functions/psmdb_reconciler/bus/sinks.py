@@ -8,6 +8,7 @@ from typing import Protocol
 import urllib3
 
 from psmdb_reconciler.bus.events import to_binary, to_structured
+from psmdb_reconciler.clients.trust import tls_context
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.model.errors import ConfigError, Retry
 from psmdb_reconciler.model.hints import Hint
@@ -35,7 +36,8 @@ class HttpSink:
         self._url = url
         # A URL's user, path and query may hold a token.
         self._host = urllib3.util.parse_url(url).netloc
-        self._pool = urllib3.PoolManager(maxsize=8, retries=False, timeout=urllib3.Timeout(connect=5, read=120))
+        context, timeout = tls_context() if url.startswith("https:") else None, urllib3.Timeout(connect=5, read=120)
+        self._pool = urllib3.PoolManager(maxsize=8, retries=False, timeout=timeout, ssl_context=context)
 
     def send(self, hints: Sequence[Hint]) -> list[Hint]:
         return [hint for hint in hints if not self._settled(hint)]

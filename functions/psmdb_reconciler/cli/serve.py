@@ -29,7 +29,7 @@ def serve(function: str, **given: Any) -> None:
     # Start-up makes no garbage worth collecting, and what is frozen before a fork is never copied.
     gc.disable()
     from psmdb_reconciler.engine.router import handle
-    from psmdb_reconciler.entrypoints.servers import serve_under_gunicorn
+    from psmdb_reconciler.entrypoints.servers import serve_to_strangers, serve_under_gunicorn
     from psmdb_reconciler.entrypoints.web import accept_events, base_app, log_dead_letter
 
     logs.configure(given["log_level"])
@@ -51,4 +51,4 @@ def serve(function: str, **given: Any) -> None:
     logs.log("started", version=__version__, function=function, port=given["port"])
     gc.freeze()
     gc.enable()
-    serve_under_gunicorn(app, given["host"], given["port"])
+    (serve_to_strangers if function == "webhooks" else serve_under_gunicorn)(app, given["host"], given["port"])

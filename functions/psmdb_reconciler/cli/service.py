@@ -46,7 +46,7 @@ def run_until_stopped(service: "Embedded | Relay", given: dict[str, Any], accept
         from psmdb_reconciler.entrypoints.servers import serve_in_background
         from psmdb_reconciler.entrypoints.web import accept_events, base_app
 
-        app = base_app(service.results, service.forwarder.ready)
+        app = base_app(service.results, service.forwarder.ready, service.stalled)
         serve_in_background(accept_events(app, accept) if accept else app, given["host"], given["port"])
     service.start()
     logs.log("started", version=__version__, namespaces=options.settings_from(given).namespaces or "all")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,8 @@ import urllib3
 
 from psmdb_reconciler import __version__
 from psmdb_reconciler.clients.kubeconfig import load_configuration
-from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp, Reread, Retry
+from psmdb_reconciler.clients.trust import tls_context
+from psmdb_reconciler.model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry
 from psmdb_reconciler.psmdb.objects import CLUSTER, RECONCILER, SECRET, Kind, Obj, is_name, items, mapping, text
 
 JSON = "application/json"
@@ -77,7 +79,12 @@ class Kube:
 
         configuration = self._load()
         configuration.connection_pool_maxsize = 64
-        self.configuration, self._pool = configuration, RESTClientObject(configuration).pool_manager
+        pool = RESTClientObject(configuration).pool_manager
+        if configuration.host.startswith("https:"):
+            # The files are loaded once, since loading them into a context that is in use is not safe.
+            pool.connection_pool_kw |= dict.fromkeys(("ca_certs", "cert_file", "key_file"))
+            pool.connection_pool_kw["ssl_context"] = _tls_context(configuration)
+        self.configuration, self._pool = configuration, pool
         self._authorization: tuple[float, dict[str, str]] = (0, {})
 
     def authorization(self) -> dict[str, str]:
@@ -203,6 +210,16 @@ class Kube:
 
     def delete(self, kind: Kind, namespace: str | None, name: str) -> None:
         self.request("DELETE", self.path(kind, namespace, name))
+
+
+def _tls_context(configuration: Any) -> ssl.SSLContext:
+    try:
+        context = tls_context(configuration.ssl_ca_cert, insecure=not configuration.verify_ssl)
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    except OSError:
+        raise ConfigError(f"the CA or the client certificate for {configuration.host} cannot be used") from None
+    return context
 
 
 def _error(response: urllib3.BaseHTTPResponse, method: str, path: str) -> Failure:

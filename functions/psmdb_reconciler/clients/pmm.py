@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import urllib3
-
-from psmdb_reconciler.clients.outside import call_json
+from psmdb_reconciler.clients.outside import Trust, call_json
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import PmmAnswer
 from psmdb_reconciler.psmdb.objects import dig, text
@@ -25,13 +23,11 @@ def _basic(username: bytes, password: bytes) -> str:
 class PmmServer:
     def __init__(self, host: str, ca_file: str, insecure: bool) -> None:
         self._host = host
-        self._pool = urllib3.PoolManager(cert_reqs="NONE" if insecure else "REQUIRED", ca_certs=ca_file or None)
-        if insecure:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        self._trust = Trust(ca_file, insecure)
 
     def _call(self, method: str, path: str, authorization: str = "", body: Any = None) -> tuple[int, Any]:
         headers = {"Authorization": authorization} if authorization else {}
-        return call_json(self._pool, method, f"https://{self._host}{path}", headers, body)
+        return call_json(self._trust, method, f"https://{self._host}{path}", headers, body)
 
     def major(self) -> int:
         for major, path in ((3, "/v1/server/readyz"), (2, "/v1/readyz")):

@@ -1,6 +1,6 @@
 """Answers the checks' requests, from MongoDB, containers, PMM and the stores. Clients are imported when needed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -34,18 +34,30 @@ class WayToMongoDb:
     tunnel_through: Kube | None = None
 
 
+class Postponed(Exception):
+    """Too many probes are under way."""
+
+
 class Prober(ExitStack):
     """Serves one snapshot, and puts its answers there."""
 
-    def __init__(self, snapshot: Snapshot, way: WayToMongoDb, kube: Kube | None = None) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        way: WayToMongoDb,
+        kube: Kube | None = None,
+        may_probe: Callable[[], bool] = lambda: True,
+    ) -> None:
         """Only a look into a container needs `kube`."""
         super().__init__()
-        self._snapshot, self._way, self._kube = snapshot, way, kube
+        self._snapshot, self._way, self._kube, self._may_probe = snapshot, way, kube, may_probe
         self._primaries: dict[str, Primary | Unreachable] = {}
 
     def decide(self, function: Function) -> Decision:
         """Decides, asks what the decision needs to know, and decides again."""
         while (decision := decide(function, self._snapshot)).requests:
+            if not self._may_probe():
+                raise Postponed
             self.answer(decision.requests)
         return decision
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.decide import decide
@@ -12,8 +13,8 @@ from psmdb_reconciler.engine.executor import Executor, Stopped
 from psmdb_reconciler.engine.live_installation import LiveInstallation
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.next_state import announcement, next_state, renewal_of
-from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
-from psmdb_reconciler.engine.refresh import refreshes
+from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
+from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters
 from psmdb_reconciler.model.actions import WriteStates
@@ -59,15 +60,19 @@ class Reconciler:
     def namespaces(self) -> list[str]:
         return list(self.settings.namespaces) or namespaces_with_clusters(self.kube)
 
-    def reconcile(self, namespace: str, name: str, *, poll: bool = False) -> None:
-        """Raises Failure where it did not finish."""
+    def reconcile(
+        self, namespace: str, name: str, *, poll: bool = False, may_probe: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Raises Failure where it did not finish, and Postponed where `may_probe` said no."""
         try:
-            self._settle(namespace, name, Probing.POLL if poll else Probing.WHEN_DUE)
+            self._settle(namespace, name, Probing.POLL if poll else Probing.WHEN_DUE, may_probe)
+        except Postponed:
+            raise
         except Exception:
             self.results.post_failure(namespace, name)
             raise
 
-    def _settle(self, namespace: str, name: str, probing: Probing) -> None:
+    def _settle(self, namespace: str, name: str, probing: Probing, may_probe: Callable[[], bool]) -> None:
         # One time for all passes, so that a slow probe's proof is not due again before it is written.
         max_age, now = _INSTALLATION_MAX_AGE, self.clock()
         for _ in range(_MAX_PASSES):
@@ -77,7 +82,7 @@ class Reconciler:
             if len(self.functions) > 1:
                 # Together, the functions need nearly all of these.
                 source.read_ahead(watched_secrets(snapshot.cluster), SUPPLIER_KINDS)
-            with Prober(snapshot, WayToMongoDb(), self.kube) as prober:
+            with Prober(snapshot, WayToMongoDb(), self.kube, may_probe) as prober:
                 decisions = {function.name: prober.decide(function) for function in self.functions}
             with suppress(Reread):
                 if not self._repair(snapshot, decisions):
@@ -121,7 +126,7 @@ class Reconciler:
         """Has suppliers read a changed key now. Raises Failure where the hint should come again."""
         for snapshot, action in refreshes(self.view(namespace), hint):
             if not self.settings.read_only:
-                self._executor.apply(snapshot, action)
+                ask_until_seen(action, partial(self._executor.apply, snapshot), partial(self.view, namespace))
 
     def _snapshot(self, view: NamespaceView, name: str, probing: Probing) -> Snapshot | None:
         if (cluster := view.clusters.get(name)) and not cluster.terminating:

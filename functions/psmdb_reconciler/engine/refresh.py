@@ -2,18 +2,25 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.model.actions import RefreshSupplier
+from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, text
+from psmdb_reconciler.psmdb.objects import PREFIX, dig, items, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers import REFRESHABLE_KINDS, parse_supplier
+from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, SECRET_STORE
 
 _HANDLED = PREFIX + "notifications"
 _REMEMBERED = 20
+_TRIES = 3
+_LOOK_AFTER_SECONDS = (0.1, 0.4, 1.5)
 
 
 def refreshes(view: NamespaceView, hint: StoreChanged) -> Iterator[tuple[Snapshot, RefreshSupplier]]:
@@ -21,14 +28,49 @@ def refreshes(view: NamespaceView, hint: StoreChanged) -> Iterator[tuple[Snapsho
     served = {name: each for each in snapshots if each.mode != "disabled" for name in watched_secrets(each.cluster)}
     # A digest of the notification's id, which keeps a sender's text out of the annotation.
     token = hashlib.sha256(f"{hint.provider} {hint.notification}".encode(errors="replace")).hexdigest()[:12]
+    changed = partial(_has_changed, view, hint)
     for kind in REFRESHABLE_KINDS if served else ():
         for obj in view.source.objects(kind):
             supplier, handled = parse_supplier(kind, obj), text(obj, "metadata", "annotations", _HANDLED).split()
-            if supplier.target not in served or token in handled or not supplier.reads(hint.may_name):
+            if supplier.target not in served or token in handled or not supplier.reads(changed):
                 continue
-            if annotations := supplier.refresh_annotations(token):
+            if annotations := supplier.refresh_annotations(token, view.now):
                 annotations[_HANDLED] = " ".join([*handled, token][-_REMEMBERED:])
                 yield served[supplier.target], RefreshSupplier(supplier, annotations, hint.provider)
             else:
                 where = {"namespace": view.source.namespace, kind.name.lower(): supplier.name}
-                log("not refreshed: it has a generator, or never refreshes", logging.WARNING, None, **where)
+                log(
+                    "not refreshed: it has a generator, never refreshes, or may not now", logging.WARNING, None, **where
+                )
+
+
+def _has_changed(view: NamespaceView, hint: StoreChanged, key: str, store_name: str) -> bool:
+    if not hint.may_end_with(key):
+        return False
+    try:
+        store = next((each for each in view.source.objects(SECRET_STORE) if name_of(each) == store_name), None)
+    except Forbidden:
+        store = None
+    if store is None:
+        return hint.provider == "aws" or hint.may_name(key)
+    return hint.may_name(text(store, "spec", "provider", "aws", "prefix") + key)
+
+
+def ask_until_seen(
+    action: RefreshSupplier, apply: Callable[[RefreshSupplier], object], look: Callable[[], NamespaceView]
+) -> None:
+    """A ClusterExternalSecret erases our annotations, and a busy controller may never see them."""
+    asked = action.supplier
+    owners = {text(owner, "kind") for owner in items(asked.obj, "metadata", "ownerReferences")}
+    for _ in range(_TRIES):
+        apply(action)
+        if CLUSTER_EXTERNAL_SECRET.name not in owners:
+            return
+        for seconds in _LOOK_AFTER_SECONDS:
+            time.sleep(seconds)
+            obj = next((each for each in look().source.objects(asked.kind) if name_of(each) == asked.name), None)
+            if obj is None or dig(obj, "status") != dig(asked.obj, "status"):
+                return
+        action = replace(action, supplier=parse_supplier(asked.kind, obj or {}))
+    where = {"namespace": text(asked.obj, "metadata", "namespace"), "externalsecret": asked.name}
+    log("no refresh was seen; the change waits for the interval", logging.WARNING, None, **where)

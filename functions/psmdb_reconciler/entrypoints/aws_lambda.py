@@ -2,8 +2,9 @@
 
 import base64
 import logging
+import time
 from collections import defaultdict
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from psmdb_reconciler.bus.aws_events import from_envelope
@@ -15,7 +16,7 @@ from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.errors import Failure, Retry
+from psmdb_reconciler.model.errors import Failure, Retry, Unreachable
 from psmdb_reconciler.model.hints import Hint, sweeps_of
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, items, mapping, name_of, text
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 # A record is not begun with less time left than a slow one may take.
 _RESERVE_MS = 30_000
+_CREDENTIALS_MAX_AGE = 60
 
 
 @cache
@@ -83,8 +85,12 @@ def _run(function: str, event: Obj, context: Any) -> Obj:
             # A malformed record fails too, so that it ends in the dead-letter queue, where it can be read.
             foreseen = isinstance(error, Failure | BadEvent)
             logs.log("a record failed", logging.WARNING, None if foreseen else error, error=foreseen and str(error))
-            failed.append({"itemIdentifier": record["messageId"]})
-    return {"batchItemFailures": failed}
+            failed.append(record)
+    if from_sqs := [record for record in failed if "receiptHandle" in record and "eventSourceARN" in record]:
+        from psmdb_reconciler.bus.sqs_retries import retry_soon
+
+        retry_soon(from_sqs)
+    return {"batchItemFailures": [{"itemIdentifier": record["messageId"]} for record in failed]}
 
 
 def secret_wait(event: Obj, context: Any) -> Obj:
@@ -109,24 +115,34 @@ def restore_guard(event: Obj, context: Any) -> Obj:
 
 def sweep(event: Obj, context: Any) -> Obj:
     """Only lists the clusters: each few go on the bus as a sweep of their own."""
-    names = defaultdict(list)
-    for scope in _given()["namespaces"] or [None]:
-        for obj in _kube().each(CLUSTER, scope, metadata_only=True):
-            names[text(obj, "metadata", "namespace")].append(name_of(obj))
+    names, failures, scopes = defaultdict(list), [], _given()["namespaces"] or [None]
+    for scope in scopes:
+        try:
+            for obj in _kube().each(CLUSTER, scope, metadata_only=True):
+                names[text(obj, "metadata", "namespace")].append(name_of(obj))
+        except Failure as error:
+            # An alarm of the stack counts this message.
+            logs.log("could not look at a namespace", logging.WARNING, namespace=scope, error=str(error))
+            failures.append(error)
+    if len(failures) == len(scopes):
+        raise failures[0]
     sweeps = sweeps_of(names)
     send_now(_sink(), *sweeps)
     return {"sweeps": len(sweeps)}
 
 
-@cache
-def _receiver() -> "Receiver":
+@lru_cache(maxsize=1)
+def _receiver(period: float) -> "Receiver":
+    """Made again in each period, so that a rotated credential takes effect."""
     from psmdb_reconciler.bus.webhooks import Receiver
     from psmdb_reconciler.clients.stores import aws_secrets_manager
 
     # From Secrets Manager, since a function's variables show in its CloudFormation template.
     secret_id = _given()["webhook_secret_id"]
     stored = aws_secrets_manager.read(secret_id, options.settings_from(_given()))[0] if secret_id else {}
-    return Receiver(options.from_environment(options.webhook_settings()) | mapping(stored))
+    if not isinstance(stored, dict):
+        raise Unreachable("its value is not a JSON object")
+    return Receiver(options.from_environment(options.webhook_settings()) | stored)
 
 
 def webhooks(event: Obj, context: Any) -> Obj:
@@ -141,9 +157,12 @@ def webhooks(event: Obj, context: Any) -> Obj:
     )
     _, found, provider = text(event, "rawPath").rpartition("/hooks/")
     try:
-        answer = _receiver().receive(provider if found else "", call, lambda hint: send_now(_sink(), hint))
-    except Failure as error:
-        answer = Answer(503, f"try again: {error}\n")
+        receiver = _receiver(time.time() // _CREDENTIALS_MAX_AGE)
+        answer = receiver.receive(provider if found else "", call, lambda hint: send_now(_sink(), hint))
+    except (Failure, Unreachable) as error:
+        # An alarm of the stack counts this message. The caller may be anyone, and is told no more.
+        logs.log("could not take a notification", logging.ERROR, error=str(error))
+        answer = Answer(503, "try again\n")
     return {
         "statusCode": answer.status,
         "headers": answer.headers,

@@ -2,8 +2,10 @@
 
 import logging
 from datetime import datetime
+from operator import itemgetter
 
 from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine.prober import Postponed
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import Job, Refresh, do, route
 from psmdb_reconciler.model.errors import Failure, Retry
@@ -12,10 +14,13 @@ from psmdb_reconciler.watch.forwarder import Forwarder
 from psmdb_reconciler.watch.timers import Timers
 from psmdb_reconciler.watch.work_queue import WorkQueue
 
-_WORKERS = 12
+_WORKERS = 20
+_PROBING_WORKERS = 8
 _SWEEP_WORKERS = 4
+_WORKERS_FOR_A_NAMESPACE = 4
 _SHUTDOWN_SECONDS = 10
 _MAX_WAITING_HINTS = 1000
+_MAX_WAITING_REFRESHES = 20_000
 
 ClusterKey = tuple[str, str]
 
@@ -23,8 +28,11 @@ ClusterKey = tuple[str, str]
 class Embedded:
     def __init__(self, reconciler: Reconciler, sweep_seconds: float) -> None:
         self._reconciler = reconciler
-        self._clusters: WorkQueue[ClusterKey] = WorkQueue(_SWEEP_WORKERS)
+        self._clusters: WorkQueue[ClusterKey] = WorkQueue(
+            _SWEEP_WORKERS, _PROBING_WORKERS, _WORKERS_FOR_A_NAMESPACE, itemgetter(0)
+        )
         self._hints: WorkQueue[Hint] = WorkQueue()
+        self._refreshes: WorkQueue[Refresh] = WorkQueue(tenant_limit=1, tenant_of=itemgetter(0))
         self._to_poll: set[ClusterKey] = set()
         self._timers: Timers[ClusterKey] = Timers(lambda key: self._clusters.add(key, urgent=False))
         reconciler.call_at = self._call_at
@@ -36,15 +44,20 @@ class Embedded:
     def start(self) -> None:
         self._clusters.start(self._reconcile, _WORKERS)
         self._hints.start(self._route, workers=2)
+        self._refreshes.start(self._refresh, workers=2)
         self._timers.start()
         self.forwarder.start()
 
     def stop(self) -> None:
         self._hints.close(0)
+        self._refreshes.close(0)
         self._clusters.close(_SHUTDOWN_SECONDS)
 
+    def stalled(self) -> bool:
+        return any(queue.stalled() for queue in (self._clusters, self._hints, self._refreshes))
+
     def accept(self, hint: Hint) -> None:
-        if len(self._hints) >= _MAX_WAITING_HINTS:
+        if len(self._hints) >= _MAX_WAITING_HINTS or len(self._refreshes) >= _MAX_WAITING_REFRESHES:
             raise Retry("too many events are waiting")
         self._hints.add(hint)
 
@@ -60,7 +73,7 @@ class Embedded:
 
     def _enqueue(self, job: Job) -> None:
         if isinstance(job, Refresh):
-            do(self._reconciler, job)
+            self._refreshes.add(job)
             return
         key = (job.namespace, job.name)
         if job.poll:
@@ -77,12 +90,24 @@ class Embedded:
         log("routed", logging.DEBUG, hint=type(hints[0]).__name__)
         return []
 
+    def _refresh(self, jobs: list[Refresh]) -> list[Refresh]:
+        try:
+            do(self._reconciler, jobs[0])
+        except Failure as error:
+            self.results.failures += 1
+            log("will try again", logging.WARNING, namespace=jobs[0].namespace, error=str(error))
+            return jobs
+        return []
+
     def _reconcile(self, keys: list[ClusterKey]) -> list[ClusterKey]:
         namespace, name = key = keys[0]
         poll = key in self._to_poll
         self._to_poll.discard(key)
         try:
-            self._reconciler.reconcile(namespace, name, poll=poll)
+            self._reconciler.reconcile(namespace, name, poll=poll, may_probe=lambda: self._clusters.may_be_slow(key))
+        except Postponed:
+            if poll:
+                self._to_poll.add(key)
         except Failure as error:
             self.results.failures += 1
             if poll:

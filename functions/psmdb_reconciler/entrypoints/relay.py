@@ -15,11 +15,17 @@ _MAX_WAITING = 2000
 _SHUTDOWN_SECONDS = 5
 
 
+def _namespace_of(hint: Hint) -> str | None:
+    return hint.namespace if isinstance(hint, ObjectChanged) else None
+
+
 class Relay:
     def __init__(self, kube: Kube, namespaces: Sequence[str], sweep_seconds: float, sinks: Sequence[Sink]) -> None:
         self.results = LastResults()
         self.forwarder = Forwarder(kube, namespaces, sweep_seconds, self._changed, self._sweep)
-        self._queues: dict[Sink, WorkQueue[Hint]] = {sink: WorkQueue(sink.batch * 2) for sink in sinks}
+        self._queues: dict[Sink, WorkQueue[Hint]] = {
+            sink: WorkQueue(sink.batch * 2, tenant_of=_namespace_of) for sink in sinks
+        }
 
     def start(self) -> None:
         for sink, queue in self._queues.items():
@@ -29,6 +35,9 @@ class Relay:
     def stop(self) -> None:
         for queue in self._queues.values():
             queue.close(_SHUTDOWN_SECONDS)
+
+    def stalled(self) -> bool:
+        return any(queue.stalled() for queue in self._queues.values())
 
     def _changed(self, hint: ObjectChanged) -> None:
         for queue in self._queues.values():

@@ -1,12 +1,15 @@
 """Puts a Flask application on a port."""
 
+import signal
 import socketserver
+import sys
 import threading
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 from flask import Flask
 
+from psmdb_reconciler.bus.events import MAX_BODY
 from psmdb_reconciler.model.errors import ConfigError
 
 
@@ -38,6 +41,20 @@ def serve_under_gunicorn(app: Flask, host: str, port: int) -> None:
             return app
 
     Server().run()
+
+
+def serve_to_strangers(app: Flask, host: str, port: int) -> None:
+    """waitress reads a whole request before it gives it a thread, so uploads that stall hold up nobody."""
+    import waitress
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # Bodies stay in memory, and the limits together keep that within the chart's 512 MiB.
+    body = MAX_BODY + 4096
+    limits = {"connection_limit": 250, "max_request_body_size": body, "inbuf_overflow": body}
+    try:
+        waitress.serve(app, host=host, port=port, threads=16, channel_timeout=10, cleanup_interval=2, **limits)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot listen on {host}:{port}: {error}") from None
 
 
 class _QuietHandler(WSGIRequestHandler):

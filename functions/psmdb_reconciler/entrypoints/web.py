@@ -26,11 +26,13 @@ def read_body() -> bytes:
     return body
 
 
-def base_app(results: LastResults | None, ready: Callable[[], bool] = lambda: True) -> Flask:
+def base_app(
+    results: LastResults | None, ready: Callable[[], bool] = lambda: True, stalled: Callable[[], bool] = lambda: False
+) -> Flask:
     """Health probes, metrics, and the mapping from errors to answers."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY + 1
-    app.add_url_rule("/healthz", "healthz", lambda: _text(200))
+    app.add_url_rule("/healthz", "healthz", lambda: _text(503, "no work moves") if stalled() else _text(200))
     app.add_url_rule("/readyz", "readyz", lambda: _text(200) if ready() else _text(503, "not watching"))
     if results:
 

@@ -38,6 +38,11 @@ class StoreChanged:
         """Errs towards yes: a needless refresh costs one read, a missed one up to an hour."""
         return not self.keys or any(_spellings(key) & _spellings(changed) for changed in self.keys)
 
+    def may_end_with(self, key: str) -> bool:
+        """For a key whose store may put a prefix before it."""
+        endings = tuple(_spellings(key))
+        return self.may_name(key) or any(name.endswith(endings) for each in self.keys for name in _spellings(each))
+
 
 def _spellings(key: str) -> set[str]:
     # An ARN may end in six random characters, and External Secrets puts a type before an Azure name.

@@ -6,6 +6,7 @@ import yaml
 
 from psmdb_reconciler.psmdb.objects import BACKUP, CERTIFICATE, CLUSTER, ISSUER, RESTORE, Kind, Obj, name_of
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
+from psmdb_reconciler.suppliers.external_secrets import SECRET_STORE
 
 CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io")
 
@@ -35,6 +36,6 @@ def crds_in(*files: Path) -> list[Obj]:
 
 def definitions(upstream: Path | None) -> list[Obj]:
     """Of two with one name, the later file's stands."""
-    own = [open_crd(kind) for kind in (CLUSTER, BACKUP, RESTORE, CERTIFICATE, ISSUER, *SUPPLIER_KINDS)]
+    own = [open_crd(kind) for kind in (CLUSTER, BACKUP, RESTORE, CERTIFICATE, ISSUER, SECRET_STORE, *SUPPLIER_KINDS)]
     real = crds_in(*sorted(upstream.glob("crds/*.yaml"))) if upstream else []
     return list({name_of(crd): crd for crd in own + real}.values())

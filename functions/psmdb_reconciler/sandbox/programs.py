@@ -23,6 +23,8 @@ _PACKAGES = {
     "node": ("nodejs 22.*",),
     "npm": ("nodejs 22.*",),
     "npx": ("nodejs 22.*",),
+    "actionlint": ("actionlint", "shellcheck"),
+    "shellcheck": ("actionlint", "shellcheck"),
     "python3.13": ("python 3.13.*", "pip"),
 }
 

@@ -1,13 +1,16 @@
 """External Secrets Operator."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from psmdb_reconciler.psmdb.objects import Kind, Obj, dig, items, mapping, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+from psmdb_reconciler.suppliers.sync_windows import allow_a_refresh
 
 EXTERNAL_SECRET = Kind("ExternalSecret", "externalsecrets", "external-secrets.io", ("v1", "v1beta1"))
 CLUSTER_EXTERNAL_SECRET = EXTERNAL_SECRET._replace(name="ClusterExternalSecret", plural="clusterexternalsecrets")
+SECRET_STORE = EXTERNAL_SECRET._replace(name="SecretStore", plural="secretstores")
 
 
 class ExternalSecret(Supplier):
@@ -27,10 +30,14 @@ class ExternalSecret(Supplier):
         return bool(mapping(self._template, "data")) and self._template.get("mergePolicy") != "Merge"
 
     @property
-    def _store_keys(self) -> list[str]:
-        keys = [text(entry, "remoteRef", "key") for entry in items(self.spec, "data")]
-        keys += [text(entry, "extract", "key") for entry in items(self.spec, "dataFrom")]
-        return [key for key in keys if key]
+    def _store_keys(self) -> list[tuple[str, str]]:
+        """Each with its SecretStore's name, which is empty for a ClusterSecretStore."""
+        keys = []
+        for entry in (*items(self.spec, "data"), *items(self.spec, "dataFrom")):
+            store = mapping(entry, "sourceRef", "storeRef") or mapping(self.spec, "secretStoreRef")
+            if key := text(entry, "remoteRef", "key") or text(entry, "extract", "key"):
+                keys.append((key, "" if text(store, "kind") == "ClusterSecretStore" else text(store, "name")))
+        return keys
 
     @property
     def target(self) -> str:
@@ -57,22 +64,25 @@ class ExternalSecret(Supplier):
         return templated | {text(entry, "secretKey") for entry in items(self.spec, "data")}
 
     def spec_adding(self, keys: Sequence[str]) -> Obj:
-        remote = next(iter(self._store_keys), "<key in the store>")
+        remote = next((key for key, _ in self._store_keys), "<key in the store>")
         spec: Obj = {"data": [{"secretKey": key, "remoteRef": {"key": remote, "property": key}} for key in keys]}
         if self._only_templated_keys:
             spec["target"] = {"template": {"data": {key: f"{{{{ .{key} }}}}" for key in keys}}}
         return spec
 
-    def reads(self, changed: Callable[[str], bool]) -> bool:
-        return any("find" in source for source in items(self.spec, "dataFrom")) or any(map(changed, self._store_keys))
+    def reads(self, changed: Callable[[str, str], bool]) -> bool:
+        searches = any("find" in source for source in items(self.spec, "dataFrom"))
+        return searches or any(changed(key, store) for key, store in self._store_keys)
 
-    def refresh_annotations(self, token: str) -> dict[str, str]:
+    def refresh_annotations(self, token: str, now: datetime) -> dict[str, str]:
         # A refresh would have a generator make new passwords, though no store has changed them.
         if any(mapping(source, "sourceRef", "generatorRef") for source in items(self.spec, "dataFrom")):
             return {}
         policy, interval = text(self.spec, "refreshPolicy") or "Periodic", text(self.spec, "refreshInterval") or "1h"
         never = policy == "CreatedOnce" or (policy == "Periodic" and not interval.strip("0hms"))
-        return {} if never else {"force-sync": token}
+        # The controller itself heeds the windows only at its interval.
+        closed = policy == "Periodic" and not allow_a_refresh(mapping(self.spec, "syncWindows"), now)
+        return {} if never or closed else {"force-sync": token}
 
 
 class ClusterExternalSecret(ExternalSecret):

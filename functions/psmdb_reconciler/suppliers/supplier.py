@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import ClassVar, NamedTuple
 
 from psmdb_reconciler.psmdb.objects import Kind, Obj, failed_condition, items, mapping, name_of, text
@@ -90,11 +91,11 @@ class Supplier(ABC):
         """What to add to its spec to have these keys delivered too, with placeholders for values."""
         return {}
 
-    def reads(self, changed: Callable[[str], bool]) -> bool:
-        """Whether it reads a key of the store that has changed."""
+    def reads(self, changed: Callable[[str, str], bool]) -> bool:
+        """Whether it reads a key that has changed. `changed` takes the key, and the name of its SecretStore if any."""
         return False
 
-    def refresh_annotations(self, token: str) -> dict[str, str]:
+    def refresh_annotations(self, token: str, now: datetime) -> dict[str, str]:
         """The annotations that have it read its store now. Empty where it must not, or would not."""
         return {}
 

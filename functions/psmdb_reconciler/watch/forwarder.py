@@ -39,6 +39,7 @@ class Forwarder:
         self._on_change = on_change
         self._on_sweep = on_sweep
         self._watching: set[tuple[Kind, str | None]] = set()
+        self._refused: set[tuple[Kind, str | None]] = set()
         self._gap = threading.Event()
 
     def start(self) -> None:
@@ -49,7 +50,9 @@ class Forwarder:
         threading.Thread(target=self._keep_time, daemon=True).start()
 
     def ready(self) -> bool:
-        return all((kind, scope) in self._watching for kind in _ESSENTIAL for scope in self._scopes)
+        """A namespace that refuses us shows in the metrics, and does not take the others out of service."""
+        served = [scope for scope in self._scopes if self._refused.isdisjoint((kind, scope) for kind in _ESSENTIAL)]
+        return bool(served) and all((kind, scope) in self._watching for kind in _ESSENTIAL for scope in served)
 
     def watches_anything(self) -> bool:
         return any((CLUSTER, scope) in self._watching for scope in self._scopes)
@@ -69,11 +72,14 @@ class Forwarder:
             try:
                 version = version or self._begin(kind, scope)
                 self._watching.add((kind, scope))
+                self._refused.discard((kind, scope))
                 for change, obj in self._kube.watch(kind, scope, version, metadata_only=kind in _METADATA_ONLY):
                     if change != "BOOKMARK":
                         self._changed(kind, obj, deleted=change == "DELETED")
                     version, last_fault = text(obj, "metadata", "resourceVersion"), ""
             except Failure as error:
+                if isinstance(error, GiveUp):
+                    self._refused.add((kind, scope))
                 self._watching.discard((kind, scope))
                 # A cut connection resumes where it was; after any refusal, start afresh.
                 version = version if isinstance(error, NoAnswer) else ""

@@ -27,6 +27,7 @@ secret-wait:
     - &claims {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+    - {apiGroups: [external-secrets.io], resources: [secretstores], verbs: [list]}
     - &backups
       apiGroups: [psmdb.percona.com]
       resources: [perconaservermongodbbackups, perconaservermongodbrestores]

@@ -4,12 +4,9 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
-from psmdb_reconciler.psmdb.objects import Kind
 from psmdb_reconciler.sandbox.crds import crds_in
 from psmdb_reconciler.sandbox.processes import free_port, running
 from tests.support.node.settings import EXTERNAL_SECRETS, EXTERNAL_SECRETS_CRDS
-
-SECRET_STORE = Kind("SecretStore", "secretstores", "external-secrets.io")
 
 
 @contextmanager

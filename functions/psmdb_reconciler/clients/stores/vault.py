@@ -1,65 +1,126 @@
 """Vault's KV version 2."""
 
 import os
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-import urllib3
+import hvac
+from hvac.exceptions import Forbidden, InvalidPath, VaultDown, VaultError
 
-from psmdb_reconciler.clients.outside import call_json
+from psmdb_reconciler.clients.outside import Trust, call_json
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.psmdb.objects import Obj, dig, text
+from psmdb_reconciler.psmdb.objects import dig, text
 
 _POD_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
-_vault_tokens: dict["Vault", str] = {}
+# Any valid token may read this, whatever its policies. The vault command finds a path's mount there too.
+_MOUNTS = "sys/internal/ui/mounts"
+_MEANINGS = {
+    Forbidden: "access is denied",
+    InvalidPath: "it is absent or deleted",
+    VaultDown: "Vault is sealed or down",
+}
 
 
-@dataclass(frozen=True)
+class _LimitedAdapter(hvac.adapters.Adapter):  # type: ignore[misc]
+    """hvac's own has no deadline or size limit, and follows redirects."""
+
+    def request(self, method: str, url: str, **options: Any) -> Any:
+        given = {"X-Vault-Token": self.token, "X-Vault-Namespace": self.namespace, "X-Vault-Request": "true"}
+        headers = {name: value for name, value in given.items() if value}
+        trust, url = Trust(os.environ.get("VAULT_CACERT", "")), self.urljoin(self.base_uri, url)
+        status, answer = call_json(trust, method.upper(), url, headers, options.get("json"))
+        if status != 200:
+            # Vault's own words are left out.
+            raise VaultError.from_status(status, f"Vault answered {status}")
+        return answer
+
+    def get_login_token(self, response: Any) -> str:
+        return text(response, "auth", "client_token")
+
+
 class Vault:
     """With a role it logs in as the pod; without one it uses VAULT_TOKEN."""
 
-    address: str
-    role: str
-    auth_mount: str
-
-    def _call(self, method: str, path: str, token: str = "", body: Obj | None = None) -> tuple[int, Any]:
-        headers = {"X-Vault-Token": token, "X-Vault-Namespace": os.environ.get("VAULT_NAMESPACE", "")}
-        pool = urllib3.PoolManager(ca_certs=os.environ.get("VAULT_CACERT") or None)
-        url = f"{self.address.rstrip('/')}/v1/{quote(path)}"
-        return call_json(pool, method, url, {name: value for name, value in headers.items() if value}, body)
-
-    def _log_in(self) -> str:
-        try:
-            jwt = _POD_TOKEN.read_text()
-        except OSError:
-            raise Unreachable("there is no service account token to log in to Vault with") from None
-        status, answer = self._call("POST", f"auth/{self.auth_mount}/login", body={"role": self.role, "jwt": jwt})
-        if not (token := text(answer, "auth", "client_token")):
-            raise Unreachable(f"Vault refused the login as role {self.role} ({status})")
-        _vault_tokens[self] = token
-        return token
+    def __init__(self, address: str, role: str, auth_mount: str) -> None:
+        self._address, self._role, self._auth_mount = address, role, auth_mount
+        self._token, self._login_lock = "", threading.Lock()
+        self._mounts: dict[str, str] = {}
 
     def read(self, location: str) -> Any:
-        if not self.address:
-            raise Unreachable("--vault-address is not set")
-        mount, _, path = location.partition("/")
-        token = (_vault_tokens.get(self) or self._log_in()) if self.role else os.environ.get("VAULT_TOKEN", "")
-        status, answer = self._call("GET", f"{mount}/data/{path}", token)
-        if status == 403 and self.role:
-            status, answer = self._call("GET", f"{mount}/data/{path}", self._log_in())
-        if status != 200:
-            meaning = {
-                403: "access is denied",
-                404: "it is absent or deleted",
-                503: "Vault is sealed or down",
-            }
-            raise Unreachable(meaning.get(status, f"Vault answered {status}"))
+        with _explained():
+            if not self._role:
+                return self._read(os.environ.get("VAULT_TOKEN", ""), location)
+            token = self._token or self._log_in(replacing="")
+            try:
+                return self._read(token, location)
+            except Forbidden:
+                # A new token would be refused that path too, and would stay in Vault for weeks.
+                if self._is_valid(token):
+                    raise
+            return self._read(self._log_in(replacing=token), location)
+
+    def _client(self, token: str) -> Any:
+        return hvac.Client(self._address, token, namespace=os.environ.get("VAULT_NAMESPACE"), adapter=_LimitedAdapter)
+
+    def _read(self, token: str, location: str) -> Any:
+        client = self._client(token)
+        # Remembered only while it works, since a mount can move.
+        mount = self._mounts.pop(location, None) or _mount_of(client, location)
+        answer = client.secrets.kv.v2.read_secret_version(
+            location.removeprefix(mount), mount_point=mount.rstrip("/"), raise_on_deleted_version=True
+        )
+        self._mounts[location] = mount
         return dig(answer, "data")
+
+    def _is_valid(self, token: str) -> bool:
+        try:
+            self._client(token).adapter.get(f"/v1/{_MOUNTS}")
+        except Forbidden:
+            return False
+        return True
+
+    def _log_in(self, replacing: str) -> str:
+        with self._login_lock:
+            if self._token == replacing:
+                try:
+                    jwt = _POD_TOKEN.read_text()
+                except OSError:
+                    raise Unreachable("there is no service account token to log in to Vault with") from None
+                client = self._client("")
+                try:
+                    client.auth.kubernetes.login(self._role, jwt, mount_point=self._auth_mount)
+                except VaultError as error:
+                    raise Unreachable(f"Vault refused the login as role {self._role} ({error.args[0]})") from None
+                self._token = client.token
+            return self._token
+
+
+def _mount_of(client: Any, location: str) -> str:
+    """With its final slash."""
+    mount = dig(client.adapter.get(f"/v1/{_MOUNTS}/{location}"), "data")
+    if text(mount, "options", "version") != "2" or not location.startswith(path := text(mount, "path") or "/"):
+        raise Unreachable("it is not a path in a mount of KV version 2")
+    return path
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except VaultError as error:
+        raise Unreachable(_MEANINGS.get(type(error), error.args[0])) from None
+
+
+_vault = cache(Vault)
 
 
 def read(location: str, settings: Settings) -> tuple[Any, str]:
-    answer = Vault(settings.vault_address, settings.vault_role, settings.vault_auth_mount).read(location)
+    if not settings.vault_address:
+        raise Unreachable("--vault-address is not set")
+    answer = _vault(settings.vault_address, settings.vault_role, settings.vault_auth_mount).read(location)
     return dig(answer, "data"), str(dig(answer, "metadata", "version"))
