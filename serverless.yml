@@ -6,6 +6,7 @@ configValidationMode: error
 params:
   default:
     namespaces: ""
+    namespaceSelector: ""
     defaultMode: manual
     readOnly: "false"
     # login and pmm need host names that resolve from Lambda, which *.svc names do not.
@@ -47,6 +48,7 @@ provider:
   environment:
     PSMDB_RECONCILER_EKS_CLUSTER: ${param:cluster}
     PSMDB_RECONCILER_NAMESPACE: ${param:namespaces}
+    PSMDB_RECONCILER_NAMESPACE_SELECTOR: ${param:namespaceSelector}
     PSMDB_RECONCILER_DEFAULT_MODE: ${param:defaultMode}
     PSMDB_RECONCILER_READ_ONLY: ${param:readOnly}
     PSMDB_RECONCILER_PROBES: ${param:probes}

@@ -12,6 +12,8 @@ imagePullSecrets: []
 
 # The namespaces to serve, each through Roles of its own. They must exist. Empty means the release's.
 namespaces: []
+# Or those with these labels, as they come and go. Each needs RoleBindings, which the chart's notes print.
+namespaceSelector: {}
 # Serve every namespace, through ClusterRoles that can read every Secret.
 allNamespaces: false
 

@@ -138,4 +138,7 @@ def test_every_command_flag_variable_code_and_value_is_still_there(release, old_
     codes = re.findall(r"^\| `(\w+)` \|", (release / "docs" / "findings.md").read_text(), re.MULTILINE)
     assert set(codes) <= Code.__members__.keys()
     old, new = (yaml.safe_load((root / "infra" / "chart" / "values.yaml").read_text()) for root in (release, ROOT))
-    assert old.items() <= new.items()
+    # At each minute the functions never scaled to zero.
+    old["knative"]["sweepSchedule"] = ""
+    for name, value in old.items():
+        assert value.items() <= new[name].items() if isinstance(value, dict) else value == new[name]

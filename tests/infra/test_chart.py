@@ -57,6 +57,7 @@ VARIANTS = {
     },
     "embedded, everywhere": {"allNamespaces": True, "readOnly": True, "gate": {"enabled": False}},
     "knative": {"transport": "knative"},
+    "knative, by label": {"transport": "knative", "namespaceSelector": {"a/b": "c", "d": "e"}},
     "knative, tuned": {"transport": "knative", "allNamespaces": True} | TUNED | WEBHOOKS,
     "eventbridge": {"transport": "eventbridge", "eventbridge": {"bus": "bus", "region": "eu-west-1"}},
 }
@@ -125,6 +126,8 @@ def test_every_container_is_given_only_flags_and_variables_that_its_command_has(
         {"gate": {"namespaces": ["db') || true"]}},
         {"gate": {"waitFor": ["everything"]}},
         {"image": {"digest": "latest"}},
+        {"namespaces": ["db"], "namespaceSelector": {"a": "b"}},
+        {"namespaceSelector": {"a": "b; true"}},
         {"transport": "knative", "networkPolicy": {"enabled": True}},
     ],
 )

@@ -11,6 +11,7 @@ from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.installation import GateState
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import state_key
 from psmdb_reconciler.operations.diagnose import diagnose
 from psmdb_reconciler.psmdb.objects import (
@@ -88,7 +89,7 @@ def pod(name, started, created=600, mounts=""):
     return other(POD, spec, {"containerStatuses": statuses}, name, **metadata)
 
 
-class Objects:
+class Objects(Source):
     """Of two objects with one name, the later stands. Reading a kind in `forbidden` fails."""
 
     namespace, live, complete = "db", True, True

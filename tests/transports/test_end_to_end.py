@@ -7,15 +7,18 @@ import uuid
 
 import pytest
 
+from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.psmdb.objects import NAMESPACE, SECRET
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.chart import install_roles, start_pod
+from tests.support.chart import CHART, helm, install_roles, start_pod
 from tests.support.failures import see_all_three_cured
 from tests.support.http import serving
 from tests.support.lambdas import LambdaStandIn
 from tests.support.samples import OWN_USERS, PMM2, external_secret, users
-from tests.support.services import call
+from tests.support.services import call, metric
 from tests.support.waiting import eventually
 
 NAME = "psmdb-reconciler"
@@ -102,3 +105,32 @@ def test_a_canary_password_appears_nowhere(world, operator, start):
     )
     assert canary not in everything
     assert base64.b64encode(canary.encode()[:30]).decode() not in everything
+
+
+def test_a_new_namespace_is_served_without_an_upgrade_and_no_other_can_be_read(new_world, start):
+    home, early, late = new_world(), new_world(), new_world()
+    manifests = install_roles(home, probes=[], namespaceSelector={"served-by": home.name})
+    notes = helm(
+        "install",
+        NAME,
+        CHART,
+        "-n",
+        home.name,
+        "--dry-run=client",
+        values={"namespaceSelector": {"served-by": home.name}},
+    ).stdout
+    commands = "\n".join(
+        line for line in notes.partition("NOTES:")[2].splitlines() if "NAME" in line and "kubectl" in line
+    )
+    pod = start_pod(start, home, manifests, "Deployment", NAME)
+    ours = Kube.from_kubeconfig(str(home.plane.account_kubeconfig(home.name, NAME)))
+    for world in (early, late):
+        world.create_cluster(OWN_USERS)
+        with pytest.raises(Forbidden):
+            ours.get(SECRET, world.name, "users")
+        world.shell(commands.replace("NAME", world.name), check=True)
+        assert eventually(lambda world=world: world.status("secret-wait") == "Waiting")
+    late.put_secret("users", users())
+    assert eventually(lambda: late.status("secret-wait") == "Ready")
+    early.kube.patch(NAMESPACE, None, early.name, {"metadata": {"labels": {"served-by": None}}})
+    assert eventually(lambda: not metric(pod, "cluster_status", cr_namespace=early.name))

@@ -32,4 +32,4 @@ def forward(**given: Any) -> None:
     logs.configure(given["log_level"])
     sinks = [open_sink(url) for url in given["sinks"]]
     kube = Kube.from_kubeconfig(given["kubeconfig"], given["context"])
-    run_until_stopped(Relay(kube, options.settings_from(given).namespaces, given["sweep_seconds"], sinks), given)
+    run_until_stopped(Relay(kube, options.settings_from(given), given["sweep_seconds"], sinks), given)

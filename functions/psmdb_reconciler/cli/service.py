@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SERVICE = options.options(
     options.NAMESPACES,
     options.ALL_NAMESPACES,
+    options.NAMESPACE_SELECTOR,
     options.CONTEXT,
     options.KUBECONFIG,
     options.LOG_LEVEL,
@@ -49,7 +50,11 @@ def run_until_stopped(service: "Embedded | Relay", given: dict[str, Any], accept
         app = base_app(service.results, service.forwarder.ready, service.stalled)
         serve_in_background(accept_events(app, accept) if accept else app, given["host"], given["port"])
     service.start()
-    logs.log("started", version=__version__, namespaces=options.settings_from(given).namespaces or "all")
+    logs.log(
+        "started",
+        version=__version__,
+        namespaces=options.settings_from(given).namespaces or given["namespace_selector"] or "all",
+    )
     signal.sigwait(_STOP_SIGNALS)
     service.stop()
     logs.log("stopped")

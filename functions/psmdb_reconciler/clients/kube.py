@@ -19,6 +19,7 @@ from psmdb_reconciler.psmdb.objects import CLUSTER, RECONCILER, SECRET, Kind, Ob
 
 JSON = "application/json"
 _PAGE_SIZE = 250
+_PAGE_BYTES = 8 << 20
 _WATCH_SECONDS = 300
 _AUTHORIZATION_MAX_AGE = 1
 _GROUPS_MAX_AGE = 60
@@ -121,10 +122,22 @@ class Kube:
         if body is not None:
             encoded = json.dumps(body, ensure_ascii=False, separators=(",", ":")).translate(_GO_ESCAPES).encode()
         response = self._open(method, path, encoded, {"Accept": accept, "Content-Type": content_type})
-        try:
-            return mapping(json.loads(response.data))
-        except ValueError:
-            raise Retry(f"the answer to {method} {path.partition('?')[0]} is not JSON") from None
+        return _parsed(response.data, method, path)
+
+    def _page(self, path: str, query: Obj, accept: str) -> Obj:
+        """Sets the limit in `query` so that pages of large objects take little memory."""
+        while True:
+            response = self._open("GET", f"{path}?{urlencode(query)}", None, {"Accept": accept}, preload_content=False)
+            try:
+                data = response.read(_PAGE_BYTES if query["limit"] > 1 else None)
+            except urllib3.exceptions.HTTPError:
+                raise NoAnswer(f"the answer to GET {path} was cut off") from None
+            if len(data) < _PAGE_BYTES or query["limit"] == 1:
+                if len(data) < _PAGE_BYTES // 16:
+                    query["limit"] = min(query["limit"] * 4, _PAGE_SIZE)
+                return _parsed(data, "GET", path)
+            response.close()
+            query["limit"] = max(query["limit"] // 8, 1)
 
     def path(self, kind: Kind, namespace: str | None, name: str = "", version: str = "") -> str:
         version = version or self._served.get(kind, kind.versions[0])
@@ -153,7 +166,7 @@ class Kube:
         for version in kind.versions:
             path = self.path(kind, namespace, version=version)
             try:
-                page = self.request("GET", f"{path}?{urlencode(query)}", accept=accept)
+                page = self._page(path, query, accept)
             except NotFound:
                 continue
             self._served[kind] = version
@@ -162,7 +175,8 @@ class Kube:
                 yield page
                 if not (token := text(page, "metadata", "continue")):
                     return
-                page = self.request("GET", f"{path}?{urlencode({**query, 'continue': token})}", accept=accept)
+                query["continue"] = token
+                page = self._page(path, query, accept)
 
     def each(self, kind: Kind, namespace: str | None, **options: Any) -> Iterator[Obj]:
         for page in self.pages(kind, namespace, **options):
@@ -210,6 +224,13 @@ class Kube:
 
     def delete(self, kind: Kind, namespace: str | None, name: str) -> None:
         self.request("DELETE", self.path(kind, namespace, name))
+
+
+def _parsed(data: bytes, method: str, path: str) -> Obj:
+    try:
+        return mapping(json.loads(data))
+    except ValueError:
+        raise Retry(f"the answer to {method} {path.partition('?')[0]} is not JSON") from None
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -65,6 +66,7 @@ class Executor:
     def __init__(self, kube: Kube, way: WayToMongoDb) -> None:
         self._kube, self._way = kube, way
         self.brake, self.state_brake = Brake(), StateBrake()
+        self.wrote_states: Callable[[Obj], None] = lambda cluster: None
 
     def repair(self, snapshot: Snapshot, function: str, action: Repair) -> None:
         """For a function, which unlike a person may ask for the same write without end."""
@@ -158,7 +160,9 @@ class Executor:
 
     def _write_states(self, snapshot: Snapshot, action: WriteStates) -> None:
         cluster = snapshot.cluster
-        self._kube.patch(CLUSTER, cluster.namespace, cluster.name, state_patch(cluster, action.states))
+        self.wrote_states(
+            self._kube.patch(CLUSTER, cluster.namespace, cluster.name, state_patch(cluster, action.states))
+        )
         for function, state in action.states.items():
             self.brake.saved(snapshot, function)
             self.state_brake.count(snapshot, function, state)

@@ -7,7 +7,12 @@ from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.findings import Finding, Status, worst
 from psmdb_reconciler.model.proofs import next_recheck
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes, State, WriteCount, record_findings
+from psmdb_reconciler.model.state import Notes, SpecNames, State, WriteCount, record_findings
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.references import named_secrets
+
+# An annotation has only so much room.
+_MAX_NAMES = 50
 
 
 def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tuple[WriteCount, ...]) -> State:
@@ -23,7 +28,15 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
         proofs=tuple(proof for proof in decision.proofs if proof.expires),
         writes=writes,
         valid_until=_valid_until(snapshot, standing) if status == Status.WAITING else None,
+        names=_spec_names(snapshot.cluster) if function == "secret-wait" else None,
         **dict(reduce(Notes.updated, decision.notes, Notes())),
+    )
+
+
+def _spec_names(cluster: Cluster) -> SpecNames | None:
+    beyond = named_secrets(cluster) - named_secrets(Cluster({"metadata": cluster.obj["metadata"]}))
+    return (
+        SpecNames(generation=cluster.generation, secrets=tuple(sorted(beyond))) if len(beyond) <= _MAX_NAMES else None
     )
 
 

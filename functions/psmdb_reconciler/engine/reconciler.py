@@ -1,31 +1,38 @@
 """Snapshot, decide, probe, execute, until a pass writes nothing."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from operator import methodcaller
 
 from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine.cached_source import CachedSource
+from psmdb_reconciler.engine.cluster_source import ClusterSource
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.executor import Executor, Stopped
+from psmdb_reconciler.engine.kept_decisions import KeptDecisions, gist
 from psmdb_reconciler.engine.live_installation import LiveInstallation
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.next_state import announcement, next_state, renewal_of
+from psmdb_reconciler.engine.object_cache import ObjectCache
 from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
 from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
 from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters
+from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters, selected_namespaces
 from psmdb_reconciler.model.actions import WriteStates
 from psmdb_reconciler.model.decision import Decision, Function
-from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry, Unreachable
+from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Status, blocked, warning
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import EXECUTOR, State
+from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, SECRET
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
@@ -33,7 +40,6 @@ _MAX_PASSES = 24
 _INSTALLATION_MAX_AGE = 60
 # After a write it is all but fresh, or two processes with different copies would overwrite each other.
 _INSTALLATION_MAX_AGE_AFTER_WRITE = 1
-_LIST_SECRETS_FROM = 3
 
 Decisions = dict[str, Decision]
 
@@ -44,21 +50,46 @@ class Reconciler:
         self.settings = settings
         self.functions = functions
         self.results = LastResults()
+        self.cache: ObjectCache | None = None
+        self.kept: dict[str, KeptDecisions] = {}
         self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
         self.call_at: Callable[[str, str, datetime], None] = lambda namespace, name, time: None
         """Told when a cluster next needs a pass. A transport with no timers leaves that to the sweep."""
         self._executor = Executor(kube, WayToMongoDb())
         self._installation = LiveInstallation(kube)
 
-    def view(self, namespace: str) -> NamespaceView:
-        return self._view_of(LiveSource(self.kube, namespace), _INSTALLATION_MAX_AGE, self.clock())
+    def read_through(self, cache: ObjectCache) -> None:
+        self.cache = cache
+        self._executor.wrote_states = partial(cache.changed, CLUSTER)
 
-    def _view_of(self, source: LiveSource, max_age: float, now: datetime) -> NamespaceView:
+    def cache_for(self, namespace: str) -> ObjectCache | None:
+        serves = self.cache and self.cache.serves(CLUSTER, namespace) and self.cache.serves(SECRET, namespace)
+        return self.cache if serves else None
+
+    def view(self, namespace: str) -> NamespaceView:
+        return self.view_of(LiveSource(self.kube, namespace), _INSTALLATION_MAX_AGE)
+
+    def view_of(self, source: Source, max_age: float, now: datetime | None = None) -> NamespaceView:
         self._installation = installation = self._installation.newer_than(max_age)
-        return NamespaceView(source, installation, self.settings, now)
+        return NamespaceView(source, installation, self.settings, now or self.clock())
 
     def namespaces(self) -> list[str]:
+        if self.settings.namespace_selector:
+            return selected_namespaces(self.kube, self.settings.namespace_selector)
         return list(self.settings.namespaces) or namespaces_with_clusters(self.kube)
+
+    def keep_namespaces(self, namespaces: Collection[str]) -> None:
+        self.results.keep_namespaces(namespaces)
+        self.kept = {namespace: self.kept[namespace] for namespace in namespaces if namespace in self.kept}
+        if self.cache:
+            self.cache.keep_namespaces(namespaces)
+
+    def has_decided(self, namespace: str, name: str) -> bool:
+        """Whether the cluster itself is as its last pass left it, in all that matters."""
+        if (cache := self.cache_for(namespace)) is None or (result := self.results.named(namespace, name)) is None:
+            return False
+        cluster = CachedSource(cache, ClusterSource(self.kube, namespace)).cluster(name)
+        return cluster is not None and gist(cluster) == result.gist
 
     def reconcile(
         self, namespace: str, name: str, *, poll: bool = False, may_probe: Callable[[], bool] = lambda: True
@@ -75,52 +106,56 @@ class Reconciler:
     def _settle(self, namespace: str, name: str, probing: Probing, may_probe: Callable[[], bool]) -> None:
         # One time for all passes, so that a slow probe's proof is not due again before it is written.
         max_age, now = _INSTALLATION_MAX_AGE, self.clock()
+        cache, live, wrote = self.cache_for(namespace), ClusterSource(self.kube, namespace), False
         for _ in range(_MAX_PASSES):
-            source = LiveSource(self.kube, namespace)
-            if (snapshot := self._snapshot(self._view_of(source, max_age, now), name, probing)) is None:
+            source = CachedSource(cache, live) if cache else live
+            if (snapshot := self._snapshot(self.view_of(source, max_age, now), name, probing)) is None:
                 return
-            if len(self.functions) > 1:
-                # Together, the functions need nearly all of these.
-                source.read_ahead(watched_secrets(snapshot.cluster), SUPPLIER_KINDS)
+            if len(self.functions) > 1 and not (cache and wrote):
+                source.read_ahead(watched_secrets(snapshot.cluster), _usual_reads(name, cached=bool(cache)))
             with Prober(snapshot, WayToMongoDb(), self.kube, may_probe) as prober:
                 decisions = {function.name: prober.decide(function) for function in self.functions}
+            alone, wrote = self._is_own_state(snapshot), False
             with suppress(Reread):
-                if not self._repair(snapshot, decisions):
-                    if not self._record(snapshot, decisions):
+                if not (cache and self._needs_live_reads(snapshot, decisions)) and not self._repair(
+                    snapshot, decisions
+                ):
+                    if not (wrote := self._record(snapshot, decisions)):
                         return
                     probing = Probing.WHEN_DUE
-            max_age = _INSTALLATION_MAX_AGE_AFTER_WRITE
+            if not (cache and wrote):
+                cache, live = None, ClusterSource(self.kube, namespace)
+            if not (cache and alone):
+                max_age = _INSTALLATION_MAX_AGE_AFTER_WRITE
         raise Retry(f"{namespace}/{name} did not settle in {_MAX_PASSES} passes")
 
-    def unsettled(self, namespace: str, only: Sequence[str] = (), *, poll: bool = True) -> Iterator[str]:
-        """A sweep's quick look: one set of listings, no probe, no write. Yields the clusters that need a pass."""
-        source = LiveSource(self.kube, namespace)
-        view = self._view_of(source, _INSTALLATION_MAX_AGE_AFTER_WRITE * 10, self.clock())
-        self.results.keep_only(namespace, view.clusters)
-        clusters = [cluster for name, cluster in view.clusters.items() if not only or name in only]
-        if len(clusters) >= _LIST_SECRETS_FROM:
-            # Without the right to list, each Secret is still read by name.
-            with suppress(GiveUp):
-                source.list_secrets({name for cluster in clusters for name in watched_secrets(cluster)})
-        for cluster in clusters:
-            if (snapshot := self._snapshot(view, cluster.name, Probing.POLL if poll else Probing.WHEN_DUE)) is None:
-                continue
-            try:
-                settled = self._is_settled(snapshot)
-            except Failure:
-                raise
-            except Exception:
-                settled = False  # Its own pass fails, and logs why, without ending the sweep.
-            if not settled:
-                yield cluster.name
+    def _needs_live_reads(self, snapshot: Snapshot, decisions: Decisions) -> bool:
+        """Watches lag, each by its own amount. Neither a repair nor a new call for a person rests on them."""
+        for function, decision in decisions.items():
+            state = snapshot.recorded(function)
+            known = {(each.code, each.object) for each in state.findings} if state else set()
+            blocking = {(each.code.name, each.object) for each in decision.findings if each.status == Status.BLOCKED}
+            if (decision.actions and not self.settings.read_only) or not blocking <= known:
+                return True
+        return False
 
-    def _is_settled(self, snapshot: Snapshot) -> bool:
+    def _is_own_state(self, snapshot: Snapshot) -> bool:
+        own = self.results.of(snapshot.cluster).states
+        recorded = ((own.get(each.name), snapshot.recorded(each.name)) for each in self.functions)
+        return all(
+            state is None or (ours and (ours.status, ours.findings) == (state.status, state.findings))
+            for ours, state in recorded
+        )
+
+    def confirm(self, view: NamespaceView, name: str, probing: Probing) -> list[datetime] | None:
+        """When to look again, or None where the cluster needs a pass. It probes nothing and writes nothing."""
+        if (snapshot := self._snapshot(view, name, probing)) is None:
+            return []
         decisions = {function.name: decide(function, snapshot) for function in self.functions}
         states = self._next_states(snapshot, decisions)
         if any(each.actions or each.requests for each in decisions.values()) or _changed(snapshot, states):
-            return False
-        self._post(snapshot, decisions, states)
-        return True
+            return None
+        return self._post(snapshot, decisions, states)
 
     def refresh(self, namespace: str, hint: StoreChanged) -> None:
         """Has suppliers read a changed key now. Raises Failure where the hint should come again."""
@@ -129,7 +164,7 @@ class Reconciler:
                 ask_until_seen(action, partial(self._executor.apply, snapshot), partial(self.view, namespace))
 
     def _snapshot(self, view: NamespaceView, name: str, probing: Probing) -> Snapshot | None:
-        if (cluster := view.clusters.get(name)) and not cluster.terminating:
+        if (cluster := view.source.cluster(name)) and not cluster.terminating:
             states = self.results.of(cluster).states if self.settings.read_only else None
             if (snapshot := Snapshot(view, cluster, probing, states=states)).mode != "disabled":
                 return snapshot
@@ -190,12 +225,23 @@ class Reconciler:
         decision.call_at.append(until)
         return True
 
-    def _post(self, snapshot: Snapshot, decisions: Decisions, states: dict[str, State]) -> None:
-        self.results.post(snapshot, decisions, states)
+    def _post(self, snapshot: Snapshot, decisions: Decisions, states: dict[str, State]) -> list[datetime]:
+        self.results.post(snapshot, decisions, states, gist(snapshot.cluster) if self.cache else None)
         times = [time for decision in decisions.values() for time in decision.call_at]
         times += filter(None, (renewal_of(snapshot, state) for state in states.values()))
         if later := [time for time in times if time > snapshot.now]:
             self.call_at(snapshot.cluster.namespace, snapshot.cluster.name, min(later))
+        return times
+
+
+def _usual_reads(name: str, *, cached: bool) -> list[Callable[[Source], object]]:
+    """Together, the functions need nearly all of these."""
+    reads: list[Callable[[Source], object]] = [lambda source: source.get(NAMESPACE, source.namespace)]
+    return (
+        reads
+        if cached
+        else [*reads, methodcaller("naming", ""), *(methodcaller("objects", kind) for kind in SUPPLIER_KINDS)]
+    )
 
 
 def _changed(snapshot: Snapshot, states: dict[str, State]) -> dict[str, State]:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.findings import Finding, Link, Status, cluster_status, worst
+from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, cluster_status, worst
 from psmdb_reconciler.model.health import Mark, health_of
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -24,6 +24,14 @@ class ClusterResult:
     operator_finding: Finding | None = None
     states: Mapping[str, State] = field(default_factory=dict)
     proven_at: Mapping[Link, datetime] = field(default_factory=dict)
+    gist: int | None = None
+    """Of the cluster as it was decided, where that pass finished."""
+
+    @property
+    def calm(self) -> bool:
+        findings = (finding for state in self.states.values() for finding in state.findings)
+        remarks_only = all(finding.severity == Severity.INFO for finding in findings)
+        return self.status == Status.READY and self.operator_state in ("ready", "paused") and remarks_only
 
 
 class LastResults:
@@ -34,11 +42,20 @@ class LastResults:
         self.swept_at = 0.0
         self.failures = 0
 
+    def named(self, namespace: str, name: str) -> ClusterResult | None:
+        return self._clusters.get(namespace, {}).get(name)
+
     def of(self, cluster: Cluster) -> ClusterResult:
-        result = self._clusters.get(cluster.namespace, {}).get(cluster.name)
+        result = self.named(cluster.namespace, cluster.name)
         return result if result and result.uid == cluster.uid else ClusterResult()
 
-    def post(self, snapshot: Snapshot, decisions: Mapping[str, Decision], states: Mapping[str, State]) -> None:
+    def post(
+        self,
+        snapshot: Snapshot,
+        decisions: Mapping[str, Decision],
+        states: Mapping[str, State],
+        gist: int | None = None,
+    ) -> None:
         cluster = snapshot.cluster
         findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
         proofs = [proof for decision in decisions.values() for proof in decision.proofs]
@@ -52,14 +69,16 @@ class LastResults:
             health = health_of(link, findings, proofs, snapshot.now)
             if health.mark != Mark.UNUSED and (moment := health.proven_at or earlier.get(link)):
                 proven_at[link] = moment
-        result = ClusterResult(cluster.uid, worst(statuses), operator_state(snapshot), operator, states, proven_at)
+        result = ClusterResult(
+            cluster.uid, worst(statuses), operator_state(snapshot), operator, states, proven_at, gist
+        )
         self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
 
     def post_failure(self, namespace: str, name: str) -> None:
         """What was known stands, but is no longer known to be all."""
         clusters = self._clusters.setdefault(namespace, {})
         result = clusters.get(name, ClusterResult())
-        clusters[name] = replace(result, status=worst((result.status, Status.UNKNOWN)))
+        clusters[name] = replace(result, status=worst((result.status, Status.UNKNOWN)), gist=None)
 
     def post_unreadable(self, namespace: str) -> None:
         self.failures += 1

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.concerns import SecretNames, concerned
+from psmdb_reconciler.engine.cluster_source import ClusterSource
+from psmdb_reconciler.engine.concerns import concerned
 from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine.quick_look import unsettled
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
 from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
@@ -46,9 +48,9 @@ def _concerned(reconciler: Reconciler, hint: ObjectChanged) -> Iterable[str]:
     if kind is None or not reconciler.settings.covers(hint.namespace):
         return ()
     if not (names := list(dict.fromkeys(hint.clusters))):
-        clusters = {} if kind == CLUSTER else reconciler.view(hint.namespace).clusters
-        names = concerned({name: SecretNames.of(cluster) for name, cluster in clusters.items()}, kind, hint.name)
-    return reconciler.unsettled(hint.namespace, names, poll=False) if len(names) >= _QUICK_LOOK_FROM else names
+        clusters = {} if kind == CLUSTER else ClusterSource(reconciler.kube, hint.namespace).secret_names()
+        names = concerned(clusters, kind, hint.name)
+    return unsettled(reconciler, hint.namespace, names, poll=False) if len(names) >= _QUICK_LOOK_FROM else names
 
 
 def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) -> None:
@@ -59,10 +61,10 @@ def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) 
         results.post_unreadable_everywhere()
         raise
     if not hint.namespace:
-        results.keep_namespaces(namespaces)
+        reconciler.keep_namespaces(namespaces)
 
     def look(namespace: str) -> Iterator[Job]:
-        return (Pass(namespace, name, poll=True) for name in reconciler.unsettled(namespace, hint.clusters))
+        return (Pass(namespace, name, poll=True) for name in unsettled(reconciler, namespace, hint.clusters))
 
     # A sweep that could read nothing has checked nothing.
     if _visit(reconciler, namespaces, look, found) or not namespaces:

@@ -1,11 +1,15 @@
 """Where a snapshot's objects come from. Each is read when first needed, and once."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.model.errors import Failure, GiveUp
+from psmdb_reconciler.model.source import Source, with_label
+from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
     CLUSTER,
     MANAGED_BY,
@@ -19,21 +23,36 @@ from psmdb_reconciler.psmdb.objects import (
     name_of,
     text,
 )
+from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
 
 # Helm's release records are large, many, and never a cluster's.
 NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
 _PARALLEL_READS = 4
-_LISTED_WITH: dict[Kind, Obj] = {
-    SECRET: {"metadata_only": True},
-    VOLUME_CLAIM: {"metadata_only": True},
-    POD: {"labelSelector": f"{MANAGED_BY}={OPERATOR}"},
-}
+_LIST_SECRETS_FROM = 3
+METADATA_ONLY = (SECRET, VOLUME_CLAIM)
+
+
+def listing(kube: Kube, kind: Kind, namespace: str, selector: str = "") -> Iterator[Obj]:
+    selector = ",".join(filter(None, (selector, f"{MANAGED_BY}={OPERATOR}" if kind == POD else "")))
+    query = {"labelSelector": selector} if selector else {}
+    return kube.each(kind, namespace, metadata_only=kind in METADATA_ONLY, **query)
+
+
+def side_by_side(reads: Sequence[Callable[[], object]]) -> None:
+    """For reads that remember a failure, and raise it where the object is needed."""
+    with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+        for read in reads:
+            pool.submit(read)
 
 
 def namespaces_with_clusters(kube: Kube) -> list[str]:
     return sorted({text(obj, "metadata", "namespace") for obj in kube.each(CLUSTER, None, metadata_only=True)})
+
+
+def selected_namespaces(kube: Kube, selector: str) -> list[str]:
+    return [name_of(obj) for obj in kube.each(NAMESPACE, None, metadata_only=True, labelSelector=selector)]
 
 
 class Memo:
@@ -53,7 +72,7 @@ class Memo:
         return result
 
 
-class LiveSource:
+class LiveSource(Source):
     live = True
     complete = True
 
@@ -73,8 +92,19 @@ class LiveSource:
     def objects(self, kind: Kind) -> list[Obj]:
         if kind in OPTIONAL_SUPPLIER_KINDS and not self._kube.serves(kind.group):
             return []
-        options = _LISTED_WITH.get(kind, {})
-        found: list[Obj] = self._memo.once(kind, lambda: list(self._kube.each(kind, self.namespace, **options)))
+        found: list[Obj] = self._memo.once(kind, lambda: list(listing(self._kube, kind, self.namespace)))
+        return found
+
+    def labelled(self, kind: Kind, key: str, value: str | None = None) -> list[Obj]:
+        return with_label(self.selected(kind, self.selector(key, value)), key, value)
+
+    def selector(self, key: str, value: str | None) -> str:
+        """One listing serves every value."""
+        return key
+
+    def selected(self, kind: Kind, selector: str) -> list[Obj]:
+        read = partial(listing, self._kube, kind, self.namespace, selector)
+        found: list[Obj] = self._memo.once((kind, "selected", selector), lambda: list(read()))
         return found
 
     def get(self, kind: Kind, name: str) -> Obj | None:
@@ -82,17 +112,17 @@ class LiveSource:
         found: Obj | None = self._memo.once((kind, name), lambda: self._kube.get(kind, namespace, name))
         return found
 
-    def read_ahead(self, secrets: Iterable[str], kinds: Iterable[Kind]) -> None:
-        """Reads side by side. A failure is remembered, and raised where the object is needed."""
-        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            pool.submit(self.get, NAMESPACE, self.namespace)
-            for kind in kinds:
-                pool.submit(self.objects, kind)
-            for name in secrets:
-                pool.submit(self.secret, name)
+    def read_ahead(self, secrets: Iterable[str], reads: Iterable[Callable[[Source], object]]) -> None:
+        side_by_side([*(partial(self.secret, name) for name in secrets), *(partial(each, self) for each in reads)])
 
-    def list_secrets(self, wanted: Collection[str]) -> None:
-        """One listing in place of a request for each name. Other Secrets are dropped page by page."""
+    def read_secrets_of(self, clusters: Collection[Cluster]) -> None:
+        """Without the right to list, each is still read by name."""
+        if len(clusters) >= _LIST_SECRETS_FROM:
+            with suppress(GiveUp):
+                self._list_secrets({name for cluster in clusters for name in watched_secrets(cluster)})
+
+    def _list_secrets(self, wanted: Collection[str]) -> None:
+        """Other Secrets are dropped page by page."""
         found: dict[str, Secret | None] = dict.fromkeys(wanted)
         for obj in self._kube.each(SECRET, self.namespace, fieldSelector=NOT_HELM_RELEASES):
             if name_of(obj) in found:

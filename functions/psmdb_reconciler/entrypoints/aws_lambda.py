@@ -15,6 +15,7 @@ from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import handle
+from psmdb_reconciler.engine.source import selected_namespaces
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure, Retry, Unreachable
 from psmdb_reconciler.model.hints import Hint, sweeps_of
@@ -34,6 +35,7 @@ def _given() -> Obj:
         options.KUBECONFIG,
         options.CONTEXT,
         options.NAMESPACES,
+        options.NAMESPACE_SELECTOR,
         options.LOG_LEVEL,
         options.FUNCTION_SETTINGS,
         *map(
@@ -115,7 +117,8 @@ def restore_guard(event: Obj, context: Any) -> Obj:
 
 def sweep(event: Obj, context: Any) -> Obj:
     """Only lists the clusters: each few go on the bus as a sweep of their own."""
-    names, failures, scopes = defaultdict(list), [], _given()["namespaces"] or [None]
+    names, failures, selector = defaultdict(list), [], _given()["namespace_selector"]
+    scopes = selected_namespaces(_kube(), selector) if selector else _given()["namespaces"] or [None]
     for scope in scopes:
         try:
             for obj in _kube().each(CLUSTER, scope, metadata_only=True):
@@ -124,7 +127,7 @@ def sweep(event: Obj, context: Any) -> Obj:
             # An alarm of the stack counts this message.
             logs.log("could not look at a namespace", logging.WARNING, namespace=scope, error=str(error))
             failures.append(error)
-    if len(failures) == len(scopes):
+    if failures and len(failures) == len(scopes):
         raise failures[0]
     sweeps = sweeps_of(names)
     send_now(_sink(), *sweeps)

@@ -2,14 +2,17 @@
 
 import logging
 from datetime import datetime
+from functools import partial
 from operator import itemgetter
 
 from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine.object_cache import ObjectCache
 from psmdb_reconciler.engine.prober import Postponed
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import Job, Refresh, do, route
 from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
+from psmdb_reconciler.psmdb.objects import CLUSTER
 from psmdb_reconciler.watch.forwarder import Forwarder
 from psmdb_reconciler.watch.timers import Timers
 from psmdb_reconciler.watch.work_queue import WorkQueue
@@ -34,11 +37,14 @@ class Embedded:
         self._hints: WorkQueue[Hint] = WorkQueue()
         self._refreshes: WorkQueue[Refresh] = WorkQueue(tenant_limit=1, tenant_of=itemgetter(0))
         self._to_poll: set[ClusterKey] = set()
-        self._timers: Timers[ClusterKey] = Timers(lambda key: self._clusters.add(key, urgent=False))
+        self._due: set[ClusterKey] = set()
+        """Those that need a pass even if the cluster itself has not changed."""
+        self._timers: Timers[ClusterKey] = Timers(partial(self._add, urgent=False))
         reconciler.call_at = self._call_at
         self.results = reconciler.results
+        reconciler.read_through(ObjectCache(reconciler.kube))
         self.forwarder = Forwarder(
-            reconciler.kube, reconciler.settings.namespaces, sweep_seconds, self._changed, self._sweep
+            reconciler.kube, reconciler.settings, sweep_seconds, self._changed, self._sweep, reconciler.cache
         )
 
     def start(self) -> None:
@@ -63,7 +69,14 @@ class Embedded:
 
     def _changed(self, hint: ObjectChanged) -> None:
         for name in hint.clusters:
-            self._clusters.add((hint.namespace, name))
+            if (hint.kind, hint.name) == (CLUSTER.name, name):
+                self._clusters.add((hint.namespace, name))
+            else:
+                self._add((hint.namespace, name))
+
+    def _add(self, key: ClusterKey, *, urgent: bool = True) -> None:
+        self._due.add(key)
+        self._clusters.add(key, urgent=urgent)
 
     def _sweep(self) -> None:
         self._hints.add(Sweep())
@@ -78,7 +91,7 @@ class Embedded:
         key = (job.namespace, job.name)
         if job.poll:
             self._to_poll.add(key)
-        self._clusters.add(key, urgent=not job.poll)
+        self._add(key, urgent=not job.poll)
 
     def _route(self, hints: list[Hint]) -> list[Hint]:
         try:
@@ -101,17 +114,21 @@ class Embedded:
 
     def _reconcile(self, keys: list[ClusterKey]) -> list[ClusterKey]:
         namespace, name = key = keys[0]
-        poll = key in self._to_poll
-        self._to_poll.discard(key)
+        # One that is marked from here on is also queued again.
+        marks = [each for each in (self._to_poll, self._due) if key in each]
+        for each in marks:
+            each.discard(key)
         try:
-            self._reconciler.reconcile(namespace, name, poll=poll, may_probe=lambda: self._clusters.may_be_slow(key))
-        except Postponed:
-            if poll:
-                self._to_poll.add(key)
-        except Failure as error:
-            self.results.failures += 1
-            if poll:
-                self._to_poll.add(key)
-            log("will try again", logging.WARNING, namespace=namespace, cluster=name, error=str(error))
-            return keys
+            if self.forwarder.serves(namespace) and (marks or not self._reconciler.has_decided(namespace, name)):
+                poll = any(each is self._to_poll for each in marks)
+                self._reconciler.reconcile(
+                    namespace, name, poll=poll, may_probe=partial(self._clusters.may_be_slow, key)
+                )
+        except (Postponed, Failure) as error:
+            for each in marks:
+                each.add(key)
+            if isinstance(error, Failure):
+                self.results.failures += 1
+                log("will try again", logging.WARNING, namespace=namespace, cluster=name, error=str(error))
+                return keys
         return []

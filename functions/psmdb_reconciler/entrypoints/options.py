@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.settings import LONGEST_RECHECK_SECONDS, MODES, PROBES, RECHECK_SECONDS, Settings
 from psmdb_reconciler.psmdb.objects import is_name
 from psmdb_reconciler.psmdb.versions import Version, parse_version
@@ -55,6 +56,11 @@ NAMESPACES = list_setting(
     "--namespace", "-n", "namespaces", accepts=is_name, expected="a namespace name", metavar="NAME",
     help="As for kubectl; may be repeated.",
 )  # fmt: skip
+NAMESPACE_SELECTOR = setting(
+    "--namespace-selector",
+    metavar="LABELS",
+    help="In place of -n: the namespaces with these labels, as they come and go.",
+)
 LOG_LEVEL = setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 OPERATOR_VERSION = setting(
     "--operator-version", callback=_version, metavar="VERSION", help="Where its Deployment cannot be seen."
@@ -113,6 +119,8 @@ def webhook_settings() -> Decorator:
 
 def settings_from(given: Mapping[str, Any], **overrides: Any) -> Settings:
     values = {name: given[name] for name in Settings.model_fields if given.get(name) is not None}
+    if values.get("namespace_selector") and (values.get("namespaces") or given.get("all_namespaces")):
+        raise ConfigError("--namespace-selector cannot be combined with -n or -A")
     if "probes" in values:
         values["probes"] = tuple(probe for probe in values["probes"] if probe != "none")
     return Settings.model_validate(values | ({"namespaces": ()} if given.get("all_namespaces") else {}) | overrides)

@@ -7,6 +7,7 @@ from psmdb_reconciler.bus.sinks import Sink
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep, sweeps_of
+from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.watch.forwarder import Forwarder
 from psmdb_reconciler.watch.work_queue import WorkQueue
 
@@ -20,9 +21,9 @@ def _namespace_of(hint: Hint) -> str | None:
 
 
 class Relay:
-    def __init__(self, kube: Kube, namespaces: Sequence[str], sweep_seconds: float, sinks: Sequence[Sink]) -> None:
+    def __init__(self, kube: Kube, settings: Settings, sweep_seconds: float, sinks: Sequence[Sink]) -> None:
         self.results = LastResults()
-        self.forwarder = Forwarder(kube, namespaces, sweep_seconds, self._changed, self._sweep)
+        self.forwarder = Forwarder(kube, settings, sweep_seconds, self._changed, self._sweep)
         self._queues: dict[Sink, WorkQueue[Hint]] = {
             sink: WorkQueue(sink.batch * 2, tenant_of=_namespace_of) for sink in sinks
         }
@@ -45,7 +46,7 @@ class Relay:
             queue.add(hint if len(queue) < _MAX_WAITING else Sweep(hint.namespace))
 
     def _sweep(self) -> None:
-        sweeps = sweeps_of(self.forwarder.index.names())
+        sweeps = [each for each in sweeps_of(self.forwarder.index.names()) if self.forwarder.serves(each.namespace)]
         if not sweeps:
             self._finish_sweep()
         for queue in self._queues.values():

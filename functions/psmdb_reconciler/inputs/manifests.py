@@ -9,6 +9,7 @@ from psmdb_reconciler.gate.policy import NAME, Gate, denies
 from psmdb_reconciler.inputs.copies import copy_sources, pushed_copies, selects
 from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
+from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.psmdb.objects import (
     CLUSTER_ISSUER,
     DEPLOYMENT,
@@ -62,7 +63,7 @@ class Manifests:
         return operator_among([*filter(None, map(parse_operator, deployments))], namespace)
 
 
-class ManifestSource:
+class ManifestSource(Source):
     live = False
 
     def __init__(self, manifests: Manifests, namespace: str, *, complete: bool) -> None:

@@ -19,6 +19,8 @@ class Settings(BaseModel):
 
     namespaces: tuple[str, ...] = ()
     """Empty means every namespace."""
+    namespace_selector: str = ""
+    """In place of `namespaces`: those with these labels."""
     default_mode: Mode = "manual"
     read_only: bool = False
     probes: tuple[ProbeKind, ...] = PROBES

@@ -1,18 +1,17 @@
 """One cluster and the objects around it, as a check sees them. Reads are lazy, and a failed one raises."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Protocol
 
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.installation import Installation, Operator
 from psmdb_reconciler.model.probes import Answers, Probing
 from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import State, read_state
 from psmdb_reconciler.model.supplier_index import SupplierIndex
 from psmdb_reconciler.psmdb.backups import Backup, Restore
@@ -21,7 +20,6 @@ from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
     BACKUP,
     CERTIFICATE,
-    CLUSTER,
     INSTANCE,
     MANAGED_BY,
     NAMESPACE,
@@ -47,21 +45,6 @@ from psmdb_reconciler.suppliers import custom_owner, marked_owner
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 
-class Source(Protocol):
-    """The objects of one namespace."""
-
-    namespace: str
-    live: bool
-    complete: bool
-    """Whether an object that is not here is really absent."""
-
-    def secret(self, name: str) -> Secret | None: ...
-
-    def objects(self, kind: Kind) -> list[Obj]: ...
-
-    def get(self, kind: Kind, name: str) -> Obj | None: ...
-
-
 @dataclass
 class NamespaceView:
     """What the clusters of one namespace have in common, indexed once for all of them."""
@@ -73,20 +56,22 @@ class NamespaceView:
     context: str | None = None
     """The kubeconfig context, for the commands that findings suggest."""
 
-    @cached_property
+    @property
     def clusters(self) -> dict[str, Cluster]:
-        return {name_of(obj): Cluster(obj) for obj in self.source.objects(CLUSTER)}
+        """All of them, which no check may ask for: a pass must not cost more in a larger namespace."""
+        return self.source.clusters
 
-    @cached_property
-    def _claims(self) -> dict[str, list[tuple[Cluster, Use]]]:
-        index = defaultdict(list)
-        for _, cluster in sorted(self.clusters.items()):
-            for name, use in sorted(claims(cluster), key=lambda claim: claim[1].name):
-                index[name].append((cluster, use))
-        return dict(index)
+    def clusters_naming(self, secret_name: str) -> list[Cluster]:
+        return list(filter(None, map(self.source.cluster, self.source.naming(secret_name))))
 
     def claims_on(self, secret_name: str) -> list[tuple[Cluster, Use]]:
-        return self._claims.get(secret_name, [])
+        found = (
+            (cluster, use)
+            for cluster in self.clusters_naming(secret_name)
+            for name, use in claims(cluster)
+            if name == secret_name
+        )
+        return sorted(found, key=lambda claim: (claim[0].name, claim[1].name))
 
     def using(self, secret_name: str, use: Use) -> list[Cluster]:
         return [cluster for cluster, theirs in self.claims_on(secret_name) if theirs == use]
@@ -121,7 +106,7 @@ class Snapshot:
 
     def read_again_from(self, source: Source) -> "Snapshot | None":
         view = replace(self.view, source=source)
-        cluster = view.clusters.get(self.cluster.name)
+        cluster = source.cluster(self.cluster.name)
         return replace(self, view=view, cluster=cluster) if cluster else None
 
     @property
@@ -267,9 +252,7 @@ class Snapshot:
 
     @cached_property
     def pods(self) -> list[Obj]:
-        return [
-            pod for pod in self.source.objects(POD) if text(pod, "metadata", "labels", INSTANCE) == self.cluster.name
-        ]
+        return self.source.labelled(POD, INSTANCE, self.cluster.name)
 
     @property
     def visible_pods(self) -> list[Obj]:

@@ -93,6 +93,13 @@ class WriteCount(Record):
     at: Time
 
 
+class SpecNames(Record):
+    """The Secrets that a spec names beyond the defaults, so that others need only the cluster's metadata."""
+
+    generation: int
+    secrets: tuple[str, ...] = ()
+
+
 class Notes(Record):
     """What a check needs to remember."""
 
@@ -126,6 +133,7 @@ class State(Notes, _Head):
     proofs: tuple[Proof, ...] = ()
     writes: tuple[WriteCount, ...] = ()
     valid_until: Time | None = None
+    names: SpecNames | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -184,7 +192,8 @@ class State(Notes, _Head):
     def says_the_same_as(self, earlier: "State") -> bool:
         """A state of the first release is not written again only to gain fields."""
         old = any(finding.status is None for finding in earlier.findings)
-        return self.to_text(as_first_release=old) == earlier.to_text(as_first_release=old)
+        this = self.model_copy(update={"names": None}) if self.names and not earlier.names else self
+        return this.to_text(as_first_release=old) == earlier.to_text(as_first_release=old)
 
 
 def state_key(function: str) -> str:

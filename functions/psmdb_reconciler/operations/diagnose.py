@@ -8,6 +8,7 @@ from typing import NamedTuple
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.check_run import FAILURES
 from psmdb_reconciler.engine.prober import Prober
+from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.errors import Failure, Forbidden
@@ -54,7 +55,10 @@ class Question(NamedTuple):
 
 def diagnose_live(live: LiveContext, namespace: str, asked: Question) -> list[Report]:
     try:
-        return list(reports_of(live.view(namespace), asked, live.prober))
+        view = live.view(namespace)
+        if asked.cluster is None and isinstance(view.source, LiveSource):
+            view.source.read_secrets_of(view.clusters.values())
+        return list(reports_of(view, asked, live.prober))
     except Failure as error:
         return [unreadable(live.name, namespace, asked.cluster or "", error)]
 

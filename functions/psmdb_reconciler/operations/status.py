@@ -12,6 +12,7 @@ from psmdb_reconciler.model.installation import Installation
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import State
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -35,7 +36,7 @@ class Row(NamedTuple):
     """Of the oldest proof, where every probe has passed."""
 
 
-class _ClustersOnly:
+class _ClustersOnly(Source):
     live = complete = True
 
     def __init__(self, namespace: str) -> None:

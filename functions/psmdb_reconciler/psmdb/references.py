@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
@@ -82,6 +83,11 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
     names |= {cluster.ssl_secret + "-old", cluster.ssl_internal_secret + "-old"}
     names |= {user.secret for user in custom_users(cluster)}
     return frozenset(filter(is_name, names))
+
+
+def named_secrets(cluster: Cluster) -> frozenset[str]:
+    """Those, and any other that it claims."""
+    return watched_secrets(cluster).union(name for name, _ in claims(cluster))
 
 
 def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:

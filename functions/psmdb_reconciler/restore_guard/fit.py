@@ -34,10 +34,10 @@ def _kept(snapshot: Snapshot, backup: Backup | None, destination: str, key: str)
 
 def _source_of(snapshot: Snapshot, backup: Backup | None) -> Snapshot | None:
     """The cluster that the backup was taken from, if it is in this namespace."""
-    if backup is None or backup.cluster not in snapshot.view.clusters:
+    if backup is None or (cluster := snapshot.source.cluster(backup.cluster)) is None:
         return None
     own = backup.cluster == snapshot.cluster.name
-    return snapshot if own else Snapshot(snapshot.view, snapshot.view.clusters[backup.cluster])
+    return snapshot if own else Snapshot(snapshot.view, cluster)
 
 
 def _title(backup: Backup | None) -> str:

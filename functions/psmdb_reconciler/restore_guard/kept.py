@@ -4,7 +4,7 @@ from datetime import datetime
 
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup
-from psmdb_reconciler.psmdb.objects import PREFIX, SECRET, Obj, created_at, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import PREFIX, SECRET, Obj, created_at, items, name_of, text
 
 # A label, whose value is the cluster's name.
 KEPT_FOR = PREFIX + "kept-for"
@@ -16,7 +16,7 @@ PASSWORDS = "passwords"
 
 def all_kept(snapshot: Snapshot) -> list[Obj]:
     """Their metadata, newest first."""
-    kept = (obj for obj in snapshot.source.objects(SECRET) if KEPT_FOR in mapping(obj, "metadata", "labels"))
+    kept = snapshot.source.labelled(SECRET, KEPT_FOR)
     return sorted(kept, key=lambda obj: (text(obj, "metadata", "creationTimestamp"), name_of(obj)), reverse=True)
 
 

@@ -60,7 +60,7 @@ def secret_deleted_with_cluster(snapshot: Snapshot) -> Outcomes:
     """The finalizer deletes the users Secret, and a key with the default name."""
     cluster, kept = snapshot.cluster, all_kept(snapshot)
     default_key = f"{cluster.name}-mongodb-encryption-key"
-    for other in snapshot.view.clusters.values():
+    for other in snapshot.view.clusters_naming(default_key):
         if other.name != cluster.name and other.encryption_key_secret == default_key and encrypted_replica_sets(other):
             message = f"The delete-psmdb-pvc finalizer deletes Secret {default_key}, the key of {other.name}'s data."
             advice = f"Have {other.name} name a copy of it, or drop the finalizer."

@@ -16,7 +16,11 @@ def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
         return (CA_IS_ELSEWHERE, "") if ca_may_be_elsewhere(snapshot, ssl) else ("", snapshot.our_command("fix"))
     if cluster.unmanaged and not snapshot.certificate_for(secret.name):
         return REPLACE_FROM_MAIN_SITE, ""
-    others = (each for each in snapshot.view.clusters.values() if each.name != cluster.name and each.backs_up_over_tls)
+    others = (
+        each
+        for each in snapshot.view.clusters_naming(secret.name)
+        if each.name != cluster.name and each.backs_up_over_tls
+    )
     if secret.made_by_us and (other := next((each for each in others if each.pbm_secret == secret.name), None)):
         return f"It is also the backup agent's of {other.name}. Name a Secret of this cluster's in secrets.sslPBM.", ""
     if command := snapshot.kubectl("describe certificate", text(secret.annotations, CERT_MANAGER_NAME)):

@@ -2,10 +2,23 @@
 
 import threading
 from collections.abc import Iterable
+from sys import intern
+from typing import NamedTuple
 
-from psmdb_reconciler.engine.concerns import SecretNames, concerned
+from psmdb_reconciler.engine.concerns import concerned
+from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import Kind, Obj, name_of, text
+from psmdb_reconciler.psmdb.references import named_secrets
+
+
+class SecretNames(NamedTuple):
+    named: tuple[str, ...]
+    claimed: tuple[str, ...]
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "SecretNames":
+        return cls(tuple(map(intern, named_secrets(cluster))), tuple({intern(name) for name, _ in claims(cluster)}))
 
 
 class ClusterIndex:
@@ -36,8 +49,9 @@ class ClusterIndex:
 
     def concerned(self, kind: Kind, obj: Obj) -> list[str]:
         with self._lock:
-            entries = dict(self._entries.get(text(obj, "metadata", "namespace"), {}))
-        return concerned(entries, kind, name_of(obj), obj)
+            entries = self._entries.get(text(obj, "metadata", "namespace"), {})
+            named = {name: entry.named for name, entry in entries.items()}
+        return concerned(named, kind, name_of(obj), obj)
 
     def names(self) -> dict[str, list[str]]:
         with self._lock:

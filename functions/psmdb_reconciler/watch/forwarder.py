@@ -4,37 +4,42 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, product
 
 from psmdb_reconciler.clients.kube import Expired, Kube, NoAnswer, NotFound
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.model.errors import Failure, GiveUp
+from psmdb_reconciler.engine.object_cache import ObjectCache
+from psmdb_reconciler.engine.source import METADATA_ONLY, selected_namespaces
+from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
 from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
+from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET, Kind, Obj, name_of, text
+from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind, Obj, name_of, text
 from psmdb_reconciler.watch.cluster_index import ClusterIndex
 
-# The others hold no secret value, and only their spec says which cluster they serve.
-_METADATA_ONLY = (SECRET, STATEFUL_SET)
 _ESSENTIAL = (CLUSTER, SECRET)
 _OPTIONAL_RETRY_SECONDS = 60.0
 _LONGEST_RETRY_SECONDS = 5.0
 _GAP_SETTLE_SECONDS = 0.2
+_SELECT_SECONDS = 10
 
 
 class Forwarder:
     def __init__(
         self,
         kube: Kube,
-        namespaces: Sequence[str],
+        settings: Settings,
         sweep_seconds: float,
         on_change: Callable[[ObjectChanged], None],
         on_sweep: Callable[[], None],
+        cache: ObjectCache | None = None,
     ) -> None:
         """`on_sweep` is called by the timer, and whenever a watch may have missed something."""
         self.index = ClusterIndex()
-        self._kube = kube
-        self._scopes: Sequence[str | None] = namespaces or [None]
+        self._kube, self._cache, self._selector = kube, cache, settings.namespace_selector
+        self._scopes: Sequence[str | None] = [] if self._selector else settings.namespaces or [None]
+        self._scopes_known = not self._selector
+        self._followers: dict[tuple[Kind, str | None], threading.Thread] = {}
         self._sweep_seconds = sweep_seconds
         self._on_change = on_change
         self._on_sweep = on_sweep
@@ -44,18 +49,44 @@ class Forwarder:
 
     def start(self) -> None:
         """The threads hold nothing that needs closing, and end with the process."""
-        for scope in self._scopes:
-            for kind in WATCHED_KINDS:
-                threading.Thread(target=self._follow, args=(kind, scope), daemon=True).start()
+        self._follow_scopes()
         threading.Thread(target=self._keep_time, daemon=True).start()
+        if self._selector:
+            threading.Thread(target=self._select_scopes, daemon=True).start()
+
+    def _follow_scopes(self) -> None:
+        self._followers = {key: thread for key, thread in self._followers.items() if thread.is_alive()}
+        for key in product((*WATCHED_KINDS, VOLUME_CLAIM) if self._cache else WATCHED_KINDS, self._scopes):
+            if key not in self._followers:
+                self._followers[key] = threading.Thread(target=self._follow, args=key, daemon=True)
+                self._followers[key].start()
+
+    def _select_scopes(self) -> None:
+        while True:
+            try:
+                before = set(self._scopes)
+                self._scopes, self._scopes_known = selected_namespaces(self._kube, self._selector), True
+                if before != set(self._scopes):
+                    self._gap.set()
+                self._follow_scopes()
+            except Failure as error:
+                log("could not list the namespaces", logging.WARNING, error=str(error))
+            time.sleep(_SELECT_SECONDS)
+
+    def serves(self, namespace: str) -> bool:
+        return namespace in self._scopes or None in self._scopes
 
     def ready(self) -> bool:
         """A namespace that refuses us shows in the metrics, and does not take the others out of service."""
         served = [scope for scope in self._scopes if self._refused.isdisjoint((kind, scope) for kind in _ESSENTIAL)]
+        if not self._scopes:
+            return self._scopes_known
         return bool(served) and all((kind, scope) in self._watching for kind in _ESSENTIAL for scope in served)
 
     def watches_anything(self) -> bool:
-        return any((CLUSTER, scope) in self._watching for scope in self._scopes)
+        return (self._scopes_known and not self._scopes) or any(
+            (CLUSTER, scope) in self._watching for scope in self._scopes
+        )
 
     def _keep_time(self) -> None:
         while True:
@@ -66,21 +97,29 @@ class Forwarder:
 
     def _follow(self, kind: Kind, scope: str | None) -> None:
         version, delay, last_fault = "", 0.0, ""
-        while True:
+        # The others hold no secret value, and only their spec says which cluster they serve.
+        outline = kind in METADATA_ONLY or (kind == STATEFUL_SET and not self._cache)
+        while scope in self._scopes:
             time.sleep(delay)
             began = time.monotonic()
             try:
                 version = version or self._begin(kind, scope)
-                self._watching.add((kind, scope))
+                self._set_watching(kind, scope, up=True)
                 self._refused.discard((kind, scope))
-                for change, obj in self._kube.watch(kind, scope, version, metadata_only=kind in _METADATA_ONLY):
+                for change, obj in self._kube.watch(kind, scope, version, metadata_only=outline):
+                    if scope not in self._scopes:
+                        break
                     if change != "BOOKMARK":
                         self._changed(kind, obj, deleted=change == "DELETED")
                     version, last_fault = text(obj, "metadata", "resourceVersion"), ""
             except Failure as error:
                 if isinstance(error, GiveUp):
                     self._refused.add((kind, scope))
-                self._watching.discard((kind, scope))
+                self._set_watching(kind, scope, up=False)
+                if isinstance(error, Forbidden) and kind == VOLUME_CLAIM:
+                    # An older Role lacks this right. They are then listed in each pass.
+                    version, delay = "", _OPTIONAL_RETRY_SECONDS * 10
+                    continue
                 # A cut connection resumes where it was; after any refusal, start afresh.
                 version = version if isinstance(error, NoAnswer) else ""
                 optional = kind not in _ESSENTIAL and isinstance(error, GiveUp)
@@ -94,9 +133,16 @@ class Forwarder:
                     continue
             except Exception as error:
                 log("a watch crashed", logging.ERROR, error, kind=kind.name)
+                self._set_watching(kind, scope, up=False)
                 version = ""
             lasted = time.monotonic() - began > _LONGEST_RETRY_SECONDS
             delay = 0.0 if lasted else min(max(delay * 2, 0.1), _LONGEST_RETRY_SECONDS)
+        self._set_watching(kind, scope, up=False)
+
+    def _set_watching(self, kind: Kind, scope: str | None, *, up: bool) -> None:
+        (self._watching.add if up else self._watching.discard)((kind, scope))
+        if self._cache:
+            self._cache.watching(kind, scope, up=up)
 
     def _begin(self, kind: Kind, scope: str | None) -> str:
         """Returns the version to watch from. A sweep stands in for the events before it."""
@@ -106,10 +152,14 @@ class Forwarder:
             raise NotFound(f"{kind.name} is not installed")
         if whole:
             self.index.replace(scope, (Cluster(obj) for page in chain([first], pages) for obj in page["items"]))
+        if self._cache:
+            self._cache.forget(kind, scope)
         self._gap.set()
         return text(first, "metadata", "resourceVersion")
 
     def _changed(self, kind: Kind, obj: Obj, *, deleted: bool) -> None:
+        if self._cache:
+            self._cache.changed(kind, obj, deleted=deleted)
         if kind == CLUSTER:
             clusters = self.index.update(Cluster(obj), deleted=deleted)
         else:

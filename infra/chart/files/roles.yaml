@@ -88,7 +88,7 @@ forwarder:
     - apiGroups: [psmdb.percona.com]
       resources: [perconaservermongodbs, perconaservermongodbbackups, perconaservermongodbrestores]
       verbs: &watching [get, list, watch]
-    - {apiGroups: [""], resources: [secrets], verbs: *watching}
+    - {apiGroups: [""], resources: [secrets, persistentvolumeclaims], verbs: *watching}
     - {apiGroups: [apps], resources: [statefulsets], verbs: *watching}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: *watching}
     - {<<: *suppliers, verbs: *watching}

@@ -7,10 +7,19 @@
 secret-wait internal-sync pmm-enable tls restore-guard
 {{- end }}
 
-{{/* Joined by commas; empty for every namespace. */}}
+{{/* Joined by commas; empty for every namespace, and for a selector. */}}
 {{- define "reconciler.namespaces" -}}
-{{- if and .Values.allNamespaces .Values.namespaces }}{{ fail "set namespaces or allNamespaces, not both" }}{{ end -}}
-{{- if not .Values.allNamespaces }}{{ .Values.namespaces | default (list .Release.Namespace) | join "," }}{{ end -}}
+{{- if gt (list .Values.allNamespaces .Values.namespaces .Values.namespaceSelector | compact | len) 1 }}
+  {{- fail "set only one of namespaces, namespaceSelector and allNamespaces" }}
+{{- end -}}
+{{- if not (or .Values.allNamespaces .Values.namespaceSelector) }}{{ .Values.namespaces | default (list .Release.Namespace) | join "," }}{{ end -}}
+{{- end }}
+
+{{/* As KEY=VALUE, joined by commas. */}}
+{{- define "reconciler.namespaceSelector" -}}
+{{- $pairs := list }}
+{{- range $key, $value := .Values.namespaceSelector }}{{ $pairs = append $pairs (print $key "=" $value) }}{{ end }}
+{{- join "," $pairs }}
 {{- end }}
 
 {{- define "reconciler.labels" -}}
@@ -30,6 +39,7 @@ labels:
 {{- define "reconciler.settings" -}}
 {{- $settings := dict
   "NAMESPACE" (include "reconciler.namespaces" .)
+  "NAMESPACE_SELECTOR" (include "reconciler.namespaceSelector" .)
   "DEFAULT_MODE" .Values.defaultMode
   "READ_ONLY" .Values.readOnly
   "PROBES" (.Values.probes | join "," | default "none")
@@ -44,7 +54,7 @@ labels:
   "MONGODB_INSECURE_TLS" .Values.mongodb.insecureTls
   "REFRESH_STORAGE_CREDENTIALS" (.Values.restoreGuard).refreshStorageCredentials
   "RESTART_SIDECARS" (.Values.restoreGuard).restartSidecars }}
-{{- if eq .Values.transport "eventbridge" }}{{ $settings = pick $settings "NAMESPACE" }}{{ end }}
+{{- if eq .Values.transport "eventbridge" }}{{ $settings = pick $settings "NAMESPACE" "NAMESPACE_SELECTOR" }}{{ end }}
 {{- range $name, $value := $settings }}
 {{- if $value }}
 - {name: PSMDB_RECONCILER_{{ $name }}, value: {{ $value | quote }}}

@@ -71,7 +71,7 @@ spec:
   namespaceSelector:
     matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: {{ splitList "," . | toJson }}}]
   {{- else }}
-  namespaceSelector: {}
+  namespaceSelector: {{ with $.Values.namespaceSelector }}{matchLabels: {{ toJson . }}}{{ else }}{}{{ end }}
   {{- end }}
   sink: {{ toJson $broker }}
 {{- end }}

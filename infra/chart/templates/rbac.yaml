@@ -40,14 +40,17 @@ rules:
   {{- range .rules }}
   - {{ toJson . }}
   {{- end }}
+{{- with .subjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata: {{ toJson $metadata }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
-subjects: [{{ toJson .subject }}]
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $.name }}}
+subjects: {{ toJson . }}
+{{- end }}
 {{- end }}
 
+{{- $allRules := list }}
 {{- range $part, $subject := $subjects }}
   {{- $rules := list }}
   {{- range ternary (list "shared" $part) (list $part) (has $part $functions) }}
@@ -57,9 +60,26 @@ subjects: [{{ toJson .subject }}]
       {{- if and (get ($.Values.restoreGuard | default dict) $value) (not $.Values.readOnly) }}{{ $rules = append $rules $rule }}{{ end }}
     {{- end }}
   {{- end }}
-  {{- range include "reconciler.namespaces" $ | splitList "," }}
-    {{- include "reconciler.grant" (dict "name" (print $prefix "." $part) "namespace" . "rules" $rules "subject" $subject) }}
+  {{- $grant := dict "name" (print $prefix "." $part) "namespace" "" "rules" $rules }}
+  {{- if not $.Values.namespaceSelector }}
+    {{- range include "reconciler.namespaces" $ | splitList "," }}
+      {{- include "reconciler.grant" (set (set $grant "namespace" .) "subjects" (list $subject)) }}
+    {{- end }}
+  {{- else if eq $transport "embedded" }}
+    {{- $allRules = concat $allRules $rules }}
+  {{- else }}
+    {{- include "reconciler.grant" $grant }}
   {{- end }}
+{{- end }}
+
+{{- /* With a selector those ClusterRoles have no binding: each namespace binds them for itself, as NOTES.txt says. */}}
+{{- if .Values.namespaceSelector }}
+  {{- with $allRules }}{{ include "reconciler.grant" (dict "name" $prefix "namespace" "" "rules" (uniq .)) }}{{ end }}
+  {{- $listsNamespaces := dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "list") }}
+  {{- $grant := dict "name" (print $prefix ".namespaces") "namespace" "" "rules" (list $listsNamespaces) }}
+  {{- $everyone := list }}
+  {{- range $subjects }}{{ $everyone = append $everyone . }}{{ end }}
+  {{- include "reconciler.grant" (set $grant "subjects" (uniq $everyone)) }}
 {{- end }}
 
 {{- $readsGate := dict
@@ -67,8 +87,8 @@ subjects: [{{ toJson .subject }}]
   "resources" (list "validatingadmissionpolicies" "validatingadmissionpolicybindings")
   "resourceNames" (list "psmdb-reconciler-gate")
   "verbs" (list "get") }}
-{{- include "reconciler.grant" (dict "name" (print $prefix ".gate") "namespace" "" "rules" (list $readsGate) "subject" (get $subjects "secret-wait")) }}
+{{- include "reconciler.grant" (dict "name" (print $prefix ".gate") "namespace" "" "rules" (list $readsGate) "subjects" (list (get $subjects "secret-wait"))) }}
 {{- if ne $transport "embedded" }}
   {{- $grant := dict "name" (print $prefix ".restore-guard-gate") "namespace" "" "rules" (list $readsGate) }}
-  {{- include "reconciler.grant" (set $grant "subject" (get $subjects "restore-guard")) }}
+  {{- include "reconciler.grant" (set $grant "subjects" (list (get $subjects "restore-guard"))) }}
 {{- end }}
