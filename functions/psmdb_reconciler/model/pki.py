@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -18,6 +19,8 @@ from psmdb_reconciler.model.annotations import is_address
 
 CA_LIFE = timedelta(days=3650)
 _CLOCK_SKEW = timedelta(minutes=5)
+# Several checks of a pass read the same certificates, and so does the next pass.
+_RECENT = 64
 _GARBLED = (
     ValueError,
     TypeError,
@@ -30,6 +33,11 @@ _GARBLED = (
 
 def load_certificates(pem: bytes) -> list[x509.Certificate]:
     """Empty where any part is garbled."""
+    return list(_parsed(pem))
+
+
+@lru_cache(_RECENT)
+def _parsed(pem: bytes) -> Sequence[x509.Certificate]:
     try:
         certificates = x509.load_pem_x509_certificates(pem)
         for each in certificates:
@@ -52,6 +60,7 @@ def to_pem(certificates: Iterable[x509.Certificate]) -> bytes:
     return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in dict.fromkeys(certificates))
 
 
+@lru_cache(_RECENT)
 def signed_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
     try:
         certificate.verify_directly_issued_by(issuer)

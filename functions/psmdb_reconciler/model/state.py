@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, ValidationError, model_validator
@@ -191,6 +192,8 @@ class State(Notes, _Head):
 
     def says_the_same_as(self, earlier: "State") -> bool:
         """A state of the first release is not written again only to gain fields."""
+        if self == earlier:
+            return True
         old = any(finding.status is None for finding in earlier.findings)
         this = self.model_copy(update={"names": None}) if self.names and not earlier.names else self
         return this.to_text(as_first_release=old) == earlier.to_text(as_first_release=old)
@@ -202,11 +205,17 @@ def state_key(function: str) -> str:
 
 def read_state(cluster: Cluster, function: str) -> State | None:
     """None where it is absent, unreadable, or copied from another cluster by a backup tool."""
+    state = _parsed(text(cluster.annotations, state_key(function)))
+    return state if state and state.uid == cluster.uid else None
+
+
+# Most of a cluster's states are the same in its next pass.
+@lru_cache(64)
+def _parsed(annotation: str) -> State | None:
     try:
-        state = State.model_validate(json.loads(text(cluster.annotations, state_key(function)) or "null"))
+        return State.model_validate(json.loads(annotation or "null"))
     except (ValidationError, ValueError, RecursionError):
         return None
-    return state if state.uid == cluster.uid else None
 
 
 def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:

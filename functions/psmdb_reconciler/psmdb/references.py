@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -32,6 +33,8 @@ _STORAGE_KEYS: dict[str, tuple[tuple[str, ...], ...]] = {
     "gcs": (GCS_KEYS, AWS_KEYS),
     "oss": (OSS_KEYS, AWS_KEYS),
 }
+# Many checks of one pass ask for the same.
+_RECENT = 16
 
 
 @dataclass(frozen=True)
@@ -61,13 +64,15 @@ class Reference:
         return min(([key for key in keys if key not in present] for keys in self.key_sets), key=len)
 
 
-def references(cluster: Cluster, versions: Versions) -> list[Reference]:
-    return [reference for reference in _all_references(cluster, versions) if is_name(reference.name)]
+@lru_cache(_RECENT)
+def references(cluster: Cluster, versions: Versions) -> tuple[Reference, ...]:
+    return tuple(reference for reference in _all_references(cluster, versions) if is_name(reference.name))
 
 
-def invalid_references(cluster: Cluster, versions: Versions) -> list[Reference]:
+@lru_cache(_RECENT)
+def invalid_references(cluster: Cluster, versions: Versions) -> tuple[Reference, ...]:
     """Those whose name Kubernetes would not accept."""
-    return [each for each in _all_references(cluster, versions) if each.name and not is_name(each.name)]
+    return tuple(each for each in _all_references(cluster, versions) if each.name and not is_name(each.name))
 
 
 def needs_pbm_certificate(cluster: Cluster, versions: Versions) -> bool:
