@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lambda test-packages conformance test-pods bench
+.PHONY: demo test lint lambda test-packages conformance test-pods test-knative bench
 
 demo: $(VENV)/.sandbox
 	$(BIN)/psmdb-reconciler demo
@@ -27,6 +27,9 @@ conformance: $(VENV)/.dev
 
 test-pods: $(VENV)/.dev
 	$(BIN)/python -m tests.support.node.enclosure tests/pods --durations=0 --durations-min=1 $(PYTEST_FLAGS)
+
+test-knative: $(VENV)/.dev
+	$(BIN)/python -m tests.support.knative.enclosure tests/knative $(PYTEST_FLAGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

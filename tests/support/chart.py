@@ -40,7 +40,8 @@ def start_pod(start, world, manifests, kind, name, *more):
     pod = workload["spec"]["template"]["spec"]
     container = pod["containers"][0]
     env = {entry["name"]: entry["value"] for entry in container["env"] if entry["name"] != "TMPDIR"}
-    env["KUBECONFIG"] = str(world.plane.account_kubeconfig(world.name, pod["serviceAccountName"]))
+    if account := pod.get("serviceAccountName"):
+        env["KUBECONFIG"] = str(world.plane.account_kubeconfig(world.name, account))
     return start(*container["args"], "--host=127.0.0.1", *more, env=env)
 
 

@@ -1,0 +1,1 @@
+"""Knative Eventing as plain processes, for `make test-knative`."""
