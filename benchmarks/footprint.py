@@ -16,17 +16,18 @@ from tests.support.proxy import ApiProxy
 from tests.support.world import World
 
 _UNRELATED = 10_000
+_LARGE = 150
 _CHANGES = 100
 
 
-def _peak_megabytes(process: Process) -> float:
+def peak_megabytes(process: Process) -> float:
     status = Path(f"/proc/{process.child.pid}/status").read_text()
     return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
-def _add_unrelated(world: World, names: range) -> None:
+def _add_unrelated(world: World, names: range, size: int = 1024) -> None:
     def create(number: int) -> None:
-        secret = {"metadata": {"name": f"unrelated-{number}"}, "data": encode({"value": b"x" * 1024})}
+        secret = {"metadata": {"name": f"unrelated-{number}"}, "data": encode({"value": b"x" * size})}
         world.kube.create(SECRET, world.name, secret)
 
     with ThreadPoolExecutor(4) as pool:
@@ -35,7 +36,6 @@ def _add_unrelated(world: World, names: range) -> None:
 
 def measure(rig: Rig) -> Iterator[Row]:
     yield _api_calls(rig)
-    # With three clusters, a sweep lists the namespace's Secrets: the costlier of its two ways.
     world, other = rig.namespace("product", clusters=3), rig.namespace("kopf")
     ours = rig.run("-n", world.name, "--sweep-seconds=2")
     kopf = start_peer(rig, "kopf", other, reads_of_one_pass(rig))
@@ -45,14 +45,18 @@ def measure(rig: Rig) -> Iterator[Row]:
             sample(each)
         before = sweeps_done(ours)
         ours.wait_until(lambda: sweeps_done(ours) > before + 3)
-        return _peak_megabytes(ours)
+        return peak_megabytes(ours)
 
     alone = settled()
-    yield compared("Peak memory of `run`, three clusters", alone, "kopf", _peak_megabytes(kopf), 1, "MB")
-    _add_unrelated(world, range(_UNRELATED))
-    growth = settled() - alone
-    title = f"Peak memory of `run`, with {_UNRELATED:,} unrelated Secrets of 1 KiB"
-    yield Row(title, f"{growth:.1f} MB more", goal="under 5 MB", met=verdict(growth < 5))
+    yield compared("Peak memory of `run`, three clusters", alone, "kopf", peak_megabytes(kopf), 1, "MB")
+    for names, size in ((range(-_LARGE, 0), 900_000), (range(_UNRELATED), 1000)):
+        _add_unrelated(world, names, size)
+        # A new process, since the first sweep reads the most.
+        ours.stop()
+        ours = rig.run("-n", world.name, "--sweep-seconds=2")
+        growth = settled() - alone
+        title = f"Peak memory of `run`, after adding {len(names):,} unrelated Secrets of {size // 1000} kB"
+        yield Row(title, f"{growth:+.1f} MB", goal="under 5 MB more", met=verdict(growth < 5))
 
 
 def _api_calls(rig: Rig) -> Row:

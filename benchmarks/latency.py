@@ -25,8 +25,13 @@ _VALUE = encode(users())[_KEY]
 _REST_SECONDS = 0.3
 
 
-def _put_password(world: World, value: str | None) -> None:
-    world.kube.patch(SECRET, world.name, "mdb-users", {"data": {_KEY: value}})
+def put_password(world: World, *, present: bool) -> None:
+    world.kube.patch(SECRET, world.name, "mdb-users", {"data": {_KEY: _VALUE if present else None}})
+
+
+def await_status(changes: Iterator[Obj], status: str) -> None:
+    states = (Cluster(obj).annotations.get(state_key("secret-wait"), "") for obj in changes)
+    next(state for state in states if state.startswith(f'{{"v":1,"status":"{status}"'))
 
 
 def changes_from_now(world: World, kind: Kind) -> Iterator[Obj]:
@@ -37,30 +42,30 @@ def changes_from_now(world: World, kind: Kind) -> Iterator[Obj]:
 def sample(world: World) -> float:
     changes = changes_from_now(world, CLUSTER)
 
-    def milliseconds_until(status: str, value: str | None) -> float:
+    def milliseconds_until(status: str) -> float:
         time.sleep(_REST_SECONDS)
         began = time.perf_counter()
-        _put_password(world, value)
-        states = (Cluster(obj).annotations.get(state_key("secret-wait"), "") for obj in changes)
-        next(state for state in states if f'"status":"{status}"' in state)
+        put_password(world, present=status == "Ready")
+        await_status(changes, status)
         return (time.perf_counter() - began) * 1000
 
     # This half also opens the watch.
-    milliseconds_until("Waiting", None)
-    return milliseconds_until("Ready", _VALUE)
+    milliseconds_until("Waiting")
+    return milliseconds_until("Ready")
 
 
 def reads_of_one_pass(rig: Rig) -> list[str]:
-    """What the product reads before its state write, recorded by a proxy, for the peers to repeat."""
+    """What a pass with no cache reads before its state write, recorded by a proxy, for the peers to repeat."""
     world = rig.namespace("recorded")
     with ApiProxy(rig.plane) as proxy:
         reconciler = world.reconciler(kubeconfig=proxy.kubeconfig)
-        for value in (None, _VALUE):
-            _put_password(world, value)
+        for present in (False, True):
+            put_password(world, present=present)
             proxy.requests.clear()
             reconciler.reconcile(world.name, "mdb")
         reads = takewhile(lambda request: request[0] == "GET", proxy.requests)
-        return [path.replace(world.name, "{namespace}") for _, path in reads]
+        # The listing of all clusters has this one too.
+        return [path.replace(world.name, "{namespace}") for _, path in reads if "metadata.name" not in path]
 
 
 def start_peer(rig: Rig, peer: str, world: World, reads: list[str]) -> Process:
@@ -80,5 +85,5 @@ def against_peers(rig: Rig) -> Iterator[Row]:
     # In turns, so that the machine's moods fall on all three alike.
     rounds = [[sample(world) for world in worlds.values()] for _ in range(SAMPLES)]
     ours, kopf, floor = map(median, zip(*rounds, strict=True))
-    yield compared(f"Secret complete to `Ready`, median ({len(reads)} reads, 1 write)", ours, "kopf", kopf, 1)
+    yield compared("Secret complete to `Ready`, median", ours, f"kopf, with {len(reads)} reads", kopf, 0.7)
     yield compared("Secret complete to `Ready`, median", ours, "floor", floor, 1.5)

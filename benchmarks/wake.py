@@ -19,7 +19,7 @@ def _seconds_to_next_pass(rig: Rig, version: str, *, with_product: bool) -> floa
     world = rig.namespace("held", clusters=0)
     rig.operator.await_gate(world.name)
     if with_product:
-        rig.run("-n", world.name)
+        rig.run("-n", world.name, "--probes=none")
     world.create_cluster(OWN_USERS | {"crVersion": version})
     time.sleep(_HOLD_SECONDS)
     changes = changes_from_now(world, SECRET)

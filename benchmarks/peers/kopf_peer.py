@@ -1,5 +1,6 @@
 """A kopf operator at its leanest: one asynchronous event handler, raw JSON, no Events and no stored progress."""
 
+import asyncio
 import ssl
 from typing import Any
 
@@ -17,5 +18,8 @@ async def connect(settings: kopf.OperatorSettings, memo: kopf.Memo, **_: Any) ->
 
 @kopf.on.event("v1", "secrets", when=lambda name, **_: name == job.SECRET)
 async def secret_changed(memo: kopf.Memo, **_: Any) -> None:
-    answers = [await (await memo.session.get(path)).json() for path in job.READS]
+    async def read(path: str) -> Any:
+        return await (await memo.session.get(path)).json()
+
+    answers = await asyncio.gather(*map(read, job.READS))
     await (await memo.session.patch(job.CLUSTER_PATH, data=job.state_patch(answers))).read()

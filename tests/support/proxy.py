@@ -12,6 +12,8 @@ class ApiProxy(ExitStack):
     def __init__(self, plane):
         super().__init__()
         self.requests = []
+        self.received = 0
+        """Bytes of the server's answers, watches included."""
         self.intercept = lambda method, path: None
         """May return (status, headers) to answer in the server's place."""
         self._watches = set()
@@ -56,6 +58,7 @@ class ApiProxy(ExitStack):
             preload_content=not watching,
         )
         if not watching or response.status != 200:
+            self.received += len(response.data)
             return handler.reply(response.status, response.data)
         self._watches.add(handler.connection)
         handler.send_response(200)
@@ -63,5 +66,6 @@ class ApiProxy(ExitStack):
         handler.end_headers()
         with response:
             for line in response:
+                self.received += len(line)
                 handler.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
         return handler.wfile.write(b"0\r\n\r\n")
