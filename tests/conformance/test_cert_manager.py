@@ -79,7 +79,9 @@ def test_cert_manager_issues_the_backup_agents_certificate_ahead_of_1_24(new_wor
     world.put_secret("users", users())
     add_team_issuer(world)
     world.create_cluster(OWN_USERS | BACKUPS, {"tls-issuer": "Issuer/team"})
-    assert world.cli("fix", "mdb", "--yes", "--operator-version=1.23.1").exit_code == 0
+    eventually(lambda: "holding TLS Secret" in message(world) and world.secret("ca"))
+    # Its exit code depends on whether cert-manager has issued by the time that it looks again.
+    assert "Applied 2 steps" in world.cli("fix", "mdb", "--yes", "--operator-version=1.23.1").output
     eventually(lambda: containers(world))
     leaf = leaf_of(eventually(lambda: world.secret("mdb-pbm")))
     assert leaf.subject.rfc4514_string() == "CN=mdb-pbm,O=PBM"

@@ -1,5 +1,6 @@
 """ssl and ssl-internal from unrelated CAs, with invalid certificates allowed, as they are by default."""
 
+from psmdb_reconciler.psmdb.versions import parse_version
 from tests.support.node.user import SMALL, replica_set
 from tests.support.samples import OWN_USERS, tls_data, users
 
@@ -21,8 +22,9 @@ def test_the_operator_is_refused_until_ssl_internal_trusts_its_certificate(new_n
 
     db.put_secret("mdb-ssl-internal", {"ca.crt": member["ca.crt"] + ssl["ca.crt"]})
     assert "CertificateInvalid" not in db.doctor()
-    # The operator made userAdmin from inside the pod, and cannot begin again with the other users.
-    db.wait(lambda: "createUser requires authentication" in db.message())
-    db.wait(lambda: db.command("recover", "mdb", "--yes").returncode == 0)
+    if parse_version(db.rig.release.version) < (1, 23, 0):
+        # The operator made userAdmin from inside the pod, and cannot begin again with the other users.
+        db.wait(lambda: "createUser requires authentication" in db.message())
+        db.wait(lambda: db.command("recover", "mdb", "--yes").returncode == 0)
     db.wait(lambda: db.cluster().ready)
     assert db.takes_a_write(users())
