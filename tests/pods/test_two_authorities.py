@@ -22,7 +22,7 @@ def test_the_operator_is_refused_until_ssl_internal_trusts_its_certificate(new_n
 
     db.put_secret("mdb-ssl-internal", {"ca.crt": member["ca.crt"] + ssl["ca.crt"]})
     assert "CertificateInvalid" not in db.doctor()
-    if parse_version(db.rig.release.version) < (1, 23, 0):
+    if parse_version(db.rig.release.version) < (1, 23):
         # The operator made userAdmin from inside the pod, and cannot begin again with the other users.
         db.wait(lambda: "createUser requires authentication" in db.message())
         db.wait(lambda: db.command("recover", "mdb", "--yes").returncode == 0)
