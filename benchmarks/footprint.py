@@ -47,14 +47,18 @@ def measure(rig: Rig) -> Iterator[Row]:
         ours.wait_until(lambda: sweeps_done(ours) > before + 3)
         return peak_megabytes(ours)
 
-    alone = settled()
-    yield compared("Peak memory of `run`, three clusters", alone, "kopf", peak_megabytes(kopf), 1, "MB")
-    for names, size in ((range(-_LARGE, 0), 900_000), (range(_UNRELATED), 1000)):
-        _add_unrelated(world, names, size)
-        # A new process, since the first sweep reads the most.
+    def restarted() -> float:
+        """A new process, since the first sweep reads the most. It finds the logins proven, and loads no driver."""
+        nonlocal ours
         ours.stop()
         ours = rig.run("-n", world.name, "--sweep-seconds=2")
-        growth = settled() - alone
+        return settled()
+
+    yield compared("Peak memory of `run`, three clusters", settled(), "kopf", peak_megabytes(kopf), 1, "MB")
+    alone = restarted()
+    for names, size in ((range(-_LARGE, 0), 900_000), (range(_UNRELATED), 1000)):
+        _add_unrelated(world, names, size)
+        growth = restarted() - alone
         title = f"Peak memory of `run`, after adding {len(names):,} unrelated Secrets of {size // 1000} kB"
         yield Row(title, f"{growth:+.1f} MB", goal="under 5 MB more", met=verdict(growth < 5))
 
