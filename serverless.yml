@@ -17,6 +17,11 @@ params:
     restartSidecars: "false"
     # users-source may name secrets under PREFIX/NAMESPACE/ only.
     secretPrefix: psmdb
+    # With "true", a rotation may write those secrets, and the rotation function may be given to Secrets Manager.
+    storeWrites: "false"
+    maxRotations: ""
+    # The namespace of the chart's release, where rotations take turns.
+    rotationNamespace: psmdb-reconciler
     groupPrefix: psmdb-reconciler
     webhookSecret: ""
     webhookConcurrency: "5"
@@ -34,6 +39,9 @@ custom:
     # Looked up with webhookSecret after its name, and so found only where that is empty.
     closed: {url: false, concurrency: 0}
     limit: {none: !Ref AWS::NoValue}
+  storeWrites:
+    "false": {paths: "", effect: Deny}
+    "true": {paths: "aws-secretsmanager://${param:secretPrefix}/{namespace}/*", effect: Allow}
   vpcPolicies:
     public: []
     vpc: [!Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"]
@@ -54,6 +62,10 @@ provider:
     PSMDB_RECONCILER_PROBES: ${param:probes}
     PSMDB_RECONCILER_RECHECK_SECONDS: ${param:recheckSeconds}
     PSMDB_RECONCILER_ALLOW_STORE_PATH: aws-secretsmanager://${param:secretPrefix}/{namespace}/*
+    PSMDB_RECONCILER_ALLOW_STORE_WRITE: ${self:custom.storeWrites.${param:storeWrites}.paths}
+    PSMDB_RECONCILER_MAX_ROTATIONS: ${param:maxRotations}
+    PSMDB_RECONCILER_ROTATION_NAMESPACE: ${param:rotationNamespace}
+    PSMDB_RECONCILER_RESTART_SIDECARS: ${param:restartSidecars}
     PSMDB_RECONCILER_SINK: eventbridge://${self:custom.name}
 
 package:
@@ -101,13 +113,18 @@ functions:
     role: RestoreGuardRole
     environment:
       PSMDB_RECONCILER_REFRESH_STORAGE_CREDENTIALS: ${param:refreshStorageCredentials}
-      PSMDB_RECONCILER_RESTART_SIDECARS: ${param:restartSidecars}
     vpc: ${self:custom.vpc.${param:network}, null}
     events:
       - sqs:
           arn: !GetAtt RestoreGuardQueue.Arn
           functionResponseType: ReportBatchItemFailures
           maximumConcurrency: 5
+  rotation:
+    handler: psmdb_reconciler.entrypoints.aws_lambda.rotation
+    role: RotationRole
+    # A step waits for the cluster's turn, or for the proof.
+    timeout: 900
+    vpc: ${self:custom.vpc.${param:network}, null}
   sweep:
     handler: psmdb_reconciler.entrypoints.aws_lambda.sweep
     role: SweepRole
@@ -237,9 +254,35 @@ resources:
                   Effect: Allow
                   Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ChangeMessageVisibility]
                   Resource: !GetAtt SecretWaitQueue.Arn
-                - Effect: Allow
+                - &readStore
+                  Effect: Allow
                   Action: secretsmanager:GetSecretValue
                   Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${param:secretPrefix}/*
+                - &writeStore
+                  <<: *readStore
+                  Effect: ${self:custom.storeWrites.${param:storeWrites}.effect}
+                  Action: [secretsmanager:PutSecretValue, secretsmanager:UpdateSecretVersionStage]
+    RotationRole:
+      Type: AWS::IAM::Role
+      Properties:
+        AssumeRolePolicyDocument: *lambdaMayAssume
+        ManagedPolicyArns: ${self:custom.vpcPolicies.${param:network}}
+        Policies:
+          - PolicyName: own
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - {<<: *writeLogs, Resource: !GetAtt RotationLogGroup.Arn}
+                - *findCluster
+                - {<<: *readStore, Action: [secretsmanager:GetSecretValue, secretsmanager:DescribeSecret]}
+                - *writeStore
+    RotationPermission:
+      Type: AWS::Lambda::Permission
+      Properties:
+        FunctionName: !GetAtt RotationLambdaFunction.Arn
+        Action: lambda:InvokeFunction
+        Principal: secretsmanager.amazonaws.com
+        SourceAccount: !Ref AWS::AccountId
     InternalSyncRole:
       Type: AWS::IAM::Role
       Properties:
@@ -331,6 +374,12 @@ resources:
         ClusterName: ${param:cluster}
         PrincipalArn: !GetAtt SecretWaitRole.Arn
         KubernetesGroups: ["${param:groupPrefix}:secret-wait"]
+    RotationAccess:
+      Type: AWS::EKS::AccessEntry
+      Properties:
+        ClusterName: ${param:cluster}
+        PrincipalArn: !GetAtt RotationRole.Arn
+        KubernetesGroups: ["${param:groupPrefix}:secret-wait"]
     InternalSyncAccess:
       Type: AWS::EKS::AccessEntry
       Properties:
@@ -411,6 +460,11 @@ resources:
             MetricStat:
               <<: *sum
               Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref RestoreDashguardLambdaFunction}]}
+          - Id: rotation
+            ReturnData: false
+            MetricStat:
+              <<: *sum
+              Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref RotationLambdaFunction}]}
           - Id: sweep
             ReturnData: false
             MetricStat:

@@ -32,6 +32,10 @@ operatorVersion: ""
 
 # What psmdb-reconciler/users-source may name, such as vault://secret/{namespace}/*. Empty allows nothing.
 allowedStorePaths: []
+# Of those, what a rotation may write.
+allowedStoreWrites: []
+# How many clusters may rotate their passwords at once. 0 counts as 1, and lets deliveries from a store skip the turns.
+maxRotations: 0
 vault:
   address: ""
   role: ""
@@ -44,11 +48,14 @@ pmm:
   insecureTls: false
 mongodb:
   insecureTls: false
+tls:
+  # Let the tls function delete Secrets: a change of issuer ends by deleting the operator's ssl-internal.
+  changeIssuer: false
 # Each grants restore-guard a further right, which it uses for clusters in mode auto.
 restoreGuard:
   # Patch a cluster's status, to give the backup agents a changed storage key.
   refreshStorageCredentials: false
-  # Exec in pods, to compare a sidecar's password and to restart it.
+  # Exec in pods, to compare a sidecar's password and to restart it, as a rotation needs where PMM is on.
   restartSidecars: false
 
 gate:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 import click
+import durationpy
 
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kube import Kube
@@ -31,6 +32,16 @@ ONE_CLUSTER = options.options(
     options.MONGODB_TLS,
     options.OPERATOR_VERSION,
 )
+
+
+def seconds(_context: click.Context, _option: click.Parameter, value: str) -> float:
+    try:
+        length: float = durationpy.from_str(f"{value}s" if value[-1:].isdigit() else value).total_seconds()
+    except (ValueError, OverflowError):
+        length = -1
+    if length < 0:
+        raise click.BadParameter("expected a duration such as 90s or 10m")
+    return length
 
 
 def connect(given: dict[str, Any], context: str | None, probes: tuple[str, ...]) -> LiveContext:

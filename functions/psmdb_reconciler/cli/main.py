@@ -16,6 +16,7 @@ _COMMANDS = (
     "wait",
     "fix",
     "recover",
+    "rotate",
     "forget",
     "gate",
     "run",

@@ -10,12 +10,15 @@ import click
 from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, namespace_of_cluster
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import Stop
+from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.actions import RestartSidecars, WakeOperator
 from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
+from psmdb_reconciler.model.rotation_rules import unsettled_until
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.recover import steps_of
+from psmdb_reconciler.operations.recover import Step, steps_of
 from psmdb_reconciler.operations.sidecars import await_restart, expected_sidecars, needed_restart, restart_commands
+from psmdb_reconciler.operations.undo_rotation import undo_steps
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.restore_guard.recovery import Recovery, plan_recovery
 
@@ -24,6 +27,8 @@ from psmdb_reconciler.restore_guard.recovery import Recovery, plan_recovery
 @ONE_CLUSTER
 @click.option("--from-secret", metavar="NAME", help="A Secret with the userAdmin login that MongoDB may hold.")
 @click.option("--with-member-certificate", is_flag=True, help="Log in as a member; needs no password.")
+@click.option("--undo-rotation", is_flag=True, help="First put back the values from before the last rotation.")
+@options.STORE_SETTINGS
 def recover(**given: Any) -> None:
     """Set MongoDB's users, then the internal Secret, to the values in your Secrets.
 
@@ -32,6 +37,9 @@ def recover(**given: Any) -> None:
     """
     live = connect(given, given["context"], ("login",))
     namespace = namespace_of_cluster(live, given)
+
+    if given["undo_rotation"] and not _undo(live, namespace, given):
+        return
 
     def plan() -> Recovery:
         snapshot = live.to_repair(namespace, given["cluster"])
@@ -52,21 +60,48 @@ def recover(**given: Any) -> None:
             live.executor.apply(shown.snapshot, WakeOperator())
         _see_to_sidecars(live, given, shown)
         return
-    click.echo(f"Plan for {cluster.namespace}/{cluster.name}\n")
-    for number, step in enumerate(steps, 1):
-        paragraph(f"{number}.", step.description, indent=2, label_width=4)
+    _show(f"Plan for {cluster.namespace}/{cluster.name}", steps)
     if not confirm(given):
         return
     current = plan()
     if current.basis != shown.basis:
         raise Stop("the cluster changed after the plan was made, so nothing was changed; run recover again")
-    for number, step in enumerate(steps_of(current, live), 1):
+    _run(steps_of(current, live))
+    click.echo(f"\nMongoDB, {cluster.internal_secret} and {cluster.users_secret} now agree.")
+    _see_to_sidecars(live, given, current)
+
+
+def _undo(live: LiveContext, namespace: str, given: dict[str, Any]) -> bool:
+    """Returns whether MongoDB is then ours to set."""
+    try:
+        steps = undo_steps(live, namespace, given["cluster"])
+    except GiveUp as error:
+        raise Stop(f"nothing was changed: {error}") from None
+    if steps:
+        _show(f"Plan to undo the last rotation of {namespace}/{given['cluster']}", steps)
+        if not confirm(given):
+            return False
+        _run(steps)
+    click.echo("\nThe old values are back. No other rotation begins until you run rotate --resume.\n")
+    snapshot = live.to_repair(namespace, given["cluster"])
+    operator_rotates = snapshot.cluster.ready and bool(unsettled_until(snapshot))
+    if operator_rotates:
+        click.echo("The cluster is ready, so the operator rotates back to them. Then run doctor --login.")
+    return not operator_rotates
+
+
+def _show(title: str, steps: list[Step]) -> None:
+    click.echo(f"{title}\n")
+    for number, step in enumerate(steps, 1):
+        paragraph(f"{number}.", step.description, indent=2, label_width=4)
+
+
+def _run(steps: list[Step]) -> None:
+    for number, step in enumerate(steps, 1):
         try:
             step.run()
         except (Failure, Unreachable) as error:
             raise Stop(f"step {number} failed: {error}. No password is lost; run recover again") from None
-    click.echo(f"\nMongoDB, {cluster.internal_secret} and {cluster.users_secret} now agree.")
-    _see_to_sidecars(live, given, current)
 
 
 def _see_to_sidecars(live: LiveContext, given: dict[str, Any], recovery: Recovery) -> None:

@@ -15,6 +15,7 @@ from psmdb_reconciler.cli.stop import Stop, printable
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.model.rotation import Phase, Rotation, Rotations
 from psmdb_reconciler.operations.chain import age
 from psmdb_reconciler.operations.status import Row, rows_of
 
@@ -76,7 +77,19 @@ def _as_json(row: Row) -> dict[str, Any]:
         **({"ignored": row.ignored} if row.ignored else {}),
         **time_field("certificateExpiresAt", row.certificate_expiry),
         **time_field("provenAt", row.proven_at),
+        **time_field("rotatedAt", row.rotations.proven_at),
+        **({"rotation": {"phase": last.phase, **_fields(last)}} if (last := row.rotations.current) else {}),
     }
+
+
+def _fields(rotation: Rotation) -> dict[str, Any]:
+    return rotation.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+def _rotated(record: Rotations, now: datetime) -> str:
+    if record.phase and record.phase not in (Phase.PROVEN, Phase.DROPPED):
+        return "not proven" if record.phase == Phase.RESUMED else record.phase
+    return age(record.proven_at, now) if record.proven_at else "-"
 
 
 def _expiry(moment: datetime | None, now: datetime) -> str:
@@ -84,7 +97,7 @@ def _expiry(moment: datetime | None, now: datetime) -> str:
 
 
 def _print_table(rows: Sequence[Row]) -> None:
-    now = datetime.now(UTC)
+    now, any_rotated = datetime.now(UTC), any(row.rotations.current for row in rows)
     columns = {
         "CONTEXT": [row.context or "" for row in rows],
         "NAMESPACE": [row.namespace for row in rows],
@@ -93,6 +106,7 @@ def _print_table(rows: Sequence[Row]) -> None:
         "STATUS": [str(row.status) for row in rows],
         "TLS EXPIRES": [_expiry(row.certificate_expiry, now) for row in rows],
         "PROVEN": [age(row.proven_at, now) if row.proven_at else "-" for row in rows],
+        "ROTATED": [_rotated(row.rotations, now) for row in rows if any_rotated],
         "CAUSE": [
             f"{row.cause.code.name} {row.cause.object}".removesuffix(f" PerconaServerMongoDB/{row.name}")
             if row.cause

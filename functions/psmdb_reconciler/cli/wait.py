@@ -5,9 +5,8 @@ import time
 from typing import Any
 
 import click
-import durationpy
 
-from psmdb_reconciler.cli.live import connect, namespaces_of
+from psmdb_reconciler.cli.live import connect, namespaces_of, seconds
 from psmdb_reconciler.cli.render import print_finding
 from psmdb_reconciler.cli.stop import printable
 from psmdb_reconciler.entrypoints import options
@@ -18,25 +17,15 @@ from psmdb_reconciler.operations.waiting import look
 _POLL_SECONDS = 1
 
 
-def _seconds(_context: click.Context, _option: click.Parameter, value: str) -> float:
-    try:
-        seconds: float = durationpy.from_str(f"{value}s" if value[-1:].isdigit() else value).total_seconds()
-    except (ValueError, OverflowError):
-        seconds = -1
-    if seconds < 0:
-        raise click.BadParameter("expected a duration such as 90s or 10m")
-    return seconds
-
-
 @click.command()
 @click.argument("cluster")
 @options.NAMESPACES
 @options.CONTEXT
 @options.KUBECONFIG
 @options.OPERATOR_VERSION
-@click.option("--timeout", default="10m", callback=_seconds, metavar="DURATION", show_default=True)
+@click.option("--timeout", default="10m", callback=seconds, metavar="DURATION", show_default=True)
 @click.option(
-    "--grace", default="5s", callback=_seconds, metavar="DURATION", show_default=True,
+    "--grace", default="5s", callback=seconds, metavar="DURATION", show_default=True,
     help="How long it may be Blocked before that ends the wait.",
 )  # fmt: skip
 def wait(**given: Any) -> None:

@@ -222,8 +222,20 @@ class Kube:
         path = self.path(kind, namespace, name) + (f"/{subresource}" if subresource else "")
         return _received(kind, self.request("PATCH", path, patch, content_type=f"application/{style}+json"))
 
-    def delete(self, kind: Kind, namespace: str | None, name: str) -> None:
-        self.request("DELETE", self.path(kind, namespace, name))
+    def write(self, kind: Kind, namespace: str, name: str, base: Obj | None, body: Obj) -> None:
+        """Creates the object, or merges into the exact version that was read."""
+        if base is None:
+            self.create(kind, namespace, {**body, "metadata": {**body["metadata"], "name": name}})
+        else:
+            condition = {"resourceVersion": base["metadata"]["resourceVersion"]}
+            self.patch(kind, namespace, name, {**body, "metadata": body["metadata"] | condition})
+
+    def delete(self, kind: Kind, namespace: str | None, name: str, version: str = "") -> None:
+        condition = {"preconditions": {"resourceVersion": version}} if version else None
+        try:
+            self.request("DELETE", self.path(kind, namespace, name), condition)
+        except NotFound as error:
+            raise Reread(str(error)) if version else error from None
 
 
 def _parsed(data: bytes, method: str, path: str) -> Obj:

@@ -6,7 +6,7 @@ from typing import Any
 from psmdb_reconciler.model.decision import CallAt, Check, Decision, Outcomes, Probe
 from psmdb_reconciler.model.findings import Code, Finding, Status
 from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.probes import Request
+from psmdb_reconciler.model.probes import Request, Unanswered
 from psmdb_reconciler.model.proofs import Proof, Result, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes, State
@@ -40,6 +40,12 @@ class CheckRun:
 
     def collect(self, outcomes: Outcomes) -> Decision:
         """A write that a guard refuses becomes that guard's finding."""
+        try:
+            return self._sorted(outcomes)
+        except Unanswered as missing:
+            return Decision(requests=[missing.request])
+
+    def _sorted(self, outcomes: Outcomes) -> Decision:
         decision, check = Decision(), self.check
         for outcome in outcomes:
             if isinstance(outcome, Finding):

@@ -5,28 +5,34 @@ import secrets
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.engine.rotation_writes import write_for_rotation
 from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.engine.state_brake import StateBrake
 from psmdb_reconciler.engine.state_patch import forget_patch, state_patch
 from psmdb_reconciler.model.actions import (
     Action,
+    DeleteSecret,
     ForgetStates,
     MintPmmToken,
     Nudge,
+    ObjectWrite,
     RefreshSupplier,
     ReloadStorage,
     Repair,
     RestartSidecars,
+    RotationWrite,
     SetCustomPassword,
     SetLogin,
     SetLogins,
     SetPassword,
     WakeOperator,
+    WriteBundle,
     WriteCertificate,
     WriteSecret,
     WriteStates,
@@ -35,17 +41,19 @@ from psmdb_reconciler.model.annotations import WOKEN_AT
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread
 from psmdb_reconciler.model.findings import Finding, one_line
 from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.probes import Unanswered
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import (
     CERTIFICATE,
     CLUSTER,
+    CONFIG_MAP,
     EVENT,
     PREFIX,
     RECONCILER,
     SECRET,
-    Kind,
     Obj,
+    name_of,
     text,
     timestamp,
 )
@@ -93,7 +101,7 @@ class Executor:
                 self._annotate(cluster, PREFIX + WOKEN_AT, datetime.now(UTC).isoformat(timespec="milliseconds"))
             case RefreshSupplier(supplier, annotations, provider):
                 body = {"metadata": {"annotations": dict(annotations)}}
-                self._write(supplier.kind, cluster, supplier.name, supplier.obj, body)
+                self._kube.write(supplier.kind, cluster.namespace, supplier.name, supplier.obj, body)
                 log("asked for a refresh", namespace=cluster.namespace, externalsecret=supplier.name, provider=provider)
                 self._record_event(cluster, "Normal", "RefreshRequested", f"{supplier.ref} is to read its store now")
             case SetLogin() | SetCustomPassword():
@@ -102,6 +110,8 @@ class Executor:
                 for change in action.changes:
                     self.apply(snapshot, change)
                 self._record_event(cluster, "Normal", "RecoveredAfterRestore", f"{action.describe()}: {action.reason}")
+            case RotationWrite():
+                self._rotation_write(self._guarded(snapshot, action), action)
             case MintPmmToken():
                 self._mint(self._guarded(snapshot, action.write), action)
             case _:
@@ -112,21 +122,43 @@ class Executor:
         live = snapshot.read_again_from(LiveSource(self._kube, snapshot.cluster.namespace))
         if live is None or live.cluster.terminating or live.request != snapshot.request:
             raise Reread(f"{snapshot.cluster.ref} changed")
-        if finding := refusal(live, action):
+        try:
+            finding = refusal(live, action)
+        except Unanswered:
+            raise Reread("what was asked no longer settles it") from None
+        if finding:
             raise Reread(finding.message.removesuffix("."))
         return live
 
-    def _repair(self, snapshot: Snapshot, action: WriteSecret | WriteCertificate | Nudge) -> None:
+    def _repair(self, snapshot: Snapshot, action: ObjectWrite | Nudge) -> None:
         cluster = snapshot.cluster
         if isinstance(action, Nudge):
             self._nudge(cluster, action)
         elif isinstance(action, WriteCertificate):
-            self._write(CERTIFICATE, cluster, action.name, action.base, action.obj)
+            self._kube.write(CERTIFICATE, cluster.namespace, action.name, action.base, action.obj)
+        elif isinstance(action, WriteBundle):
+            body = {"metadata": {"labels": action.labels}, "data": {"ca.crt": action.bundle}}
+            self._kube.write(CONFIG_MAP, cluster.namespace, action.name, action.base, body)
+        elif isinstance(action, DeleteSecret):
+            self._kube.delete(SECRET, cluster.namespace, action.base.name, action.base.version)
         else:
+            for request in action.released:
+                self._release(cluster, request)
             base = action.base.raw if action.base else None
-            self._write(SECRET, cluster, action.name, base, _secret_body(snapshot, action))
+            self._kube.write(SECRET, cluster.namespace, action.name, base, _secret_body(snapshot, action))
         log("repaired", namespace=cluster.namespace, cluster=cluster.name, write=action.describe())
         self._record_event(cluster, "Normal", "Repaired", f"{action.describe()}: {action.reason}")
+
+    def _release(self, cluster: Cluster, certificate: Obj) -> None:
+        from psmdb_reconciler.model.issuer_change import retired_secret
+
+        body = {"metadata": {}, "spec": {"secretName": retired_secret(certificate)}}
+        self._kube.write(CERTIFICATE, cluster.namespace, name_of(certificate), certificate, body)
+
+    def _rotation_write(self, snapshot: Snapshot, action: RotationWrite) -> None:
+        cluster = snapshot.cluster
+        write_for_rotation(self._kube, snapshot, action, partial(self._record_event, cluster))
+        log("rotation", namespace=cluster.namespace, cluster=cluster.name, write=action.describe(), why=action.reason)
 
     def _nudge(self, cluster: Cluster, action: Nudge) -> None:
         if isinstance(action, RestartSidecars):
@@ -150,13 +182,6 @@ class Executor:
         """It replaces no value that matters, so the uid is the only condition."""
         patch = {"metadata": {"uid": cluster.uid, "annotations": {key: value}}}
         self._kube.patch(CLUSTER, cluster.namespace, cluster.name, patch)
-
-    def _write(self, kind: Kind, cluster: Cluster, name: str, base: Obj | None, body: Obj) -> None:
-        if base is None:
-            self._kube.create(kind, cluster.namespace, {**body, "metadata": {**body["metadata"], "name": name}})
-        else:
-            condition = {"resourceVersion": base["metadata"]["resourceVersion"]}
-            self._kube.patch(kind, cluster.namespace, name, {**body, "metadata": body["metadata"] | condition})
 
     def _write_states(self, snapshot: Snapshot, action: WriteStates) -> None:
         cluster = snapshot.cluster
@@ -210,8 +235,9 @@ def _secret_body(snapshot: Snapshot, write: WriteSecret) -> Obj:
         "annotations": write.annotations,
         "ownerReferences": write.owner and [write.owner],
     }
+    disowned = {"ownerReferences": None} if write.disowns else {}
     body: Obj = {
-        "metadata": {key: value for key, value in metadata.items() if value},
+        "metadata": {key: value for key, value in metadata.items() if value} | disowned,
         "data": encode(write.values(snapshot.now)),
     }
     return body if write.base else body | {"type": write.type, "immutable": write.immutable or None}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.decide import decide
+from psmdb_reconciler.engine.turns import read_peers, read_turns
 from psmdb_reconciler.model.decision import Decision, Function
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.probes import (
@@ -20,6 +21,7 @@ from psmdb_reconciler.model.probes import (
     TryLogin,
 )
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.turns import ReadPeers, ReadTurns
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
 
 if TYPE_CHECKING:
@@ -48,7 +50,7 @@ class Prober(ExitStack):
         kube: Kube | None = None,
         may_probe: Callable[[], bool] = lambda: True,
     ) -> None:
-        """Only a look into a container needs `kube`."""
+        """Only a look into a container, or at the turns, needs `kube`."""
         super().__init__()
         self._snapshot, self._way, self._kube, self._may_probe = snapshot, way, kube, may_probe
         self._primaries: dict[str, Primary | Unreachable] = {}
@@ -99,7 +101,11 @@ class Prober(ExitStack):
         if isinstance(request, ReadStore):
             from psmdb_reconciler.clients import stores
 
-            return StoredValue(*stores.read(request.url, settings))
+            return StoredValue(*stores.read(request.url, settings, request.version))
+        if isinstance(request, ReadTurns) and self._kube:
+            return read_turns(self._kube, settings)
+        if isinstance(request, ReadPeers) and self._kube:
+            return read_peers(self._kube, settings, request, self._snapshot.now)
         raise TypeError(f"no client answers a {type(request).__name__}")
 
     def primary(self, name: str) -> "Primary":

@@ -10,6 +10,7 @@ from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, cluster_status, worst
 from psmdb_reconciler.model.health import Mark, health_of
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
+from psmdb_reconciler.model.rotation import Rotations, record_in
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -26,6 +27,8 @@ class ClusterResult:
     proven_at: Mapping[Link, datetime] = field(default_factory=dict)
     gist: int | None = None
     """Of the cluster as it was decided, where that pass finished."""
+    rotations: Rotations | None = None
+    rotation_due_at: datetime | None = None
 
     @property
     def calm(self) -> bool:
@@ -69,8 +72,10 @@ class LastResults:
             health = health_of(link, findings, proofs, snapshot.now)
             if health.mark != Mark.UNUSED and (moment := health.proven_at or earlier.get(link)):
                 proven_at[link] = moment
+        rotations = record_in(cluster.annotations, cluster.uid)
+        due_at = rotations.due_at(snapshot.asked) if rotations else None
         result = ClusterResult(
-            cluster.uid, worst(statuses), operator_state(snapshot), operator, states, proven_at, gist
+            cluster.uid, worst(statuses), operator_state(snapshot), operator, states, proven_at, gist, rotations, due_at
         )
         self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
 

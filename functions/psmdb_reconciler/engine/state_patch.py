@@ -8,8 +8,11 @@ from psmdb_reconciler.psmdb.objects import Obj, dig
 
 
 def state_patch(cluster: Cluster, states: Mapping[str, State]) -> list[Obj]:
+    return annotations_patch(cluster, {state_key(name): state.to_text() for name, state in states.items()})
+
+
+def annotations_patch(cluster: Cluster, values: Mapping[str, str]) -> list[Obj]:
     """Tests only what it replaces: the operator's status writes would defeat a resourceVersion."""
-    values = {state_key(name): state.to_text() for name, state in states.items()}
     patch: list[Obj] = [
         {"op": "test", "path": "/metadata/uid", "value": cluster.uid},
         {"op": "test", "path": "/metadata/deletionTimestamp", "value": None},

@@ -115,6 +115,18 @@ def restore_guard(event: Obj, context: Any) -> Obj:
     return _run("restore-guard", event, context)
 
 
+def rotation(event: Obj, context: Any) -> Obj:
+    """Secrets Manager's rotation function."""
+    from psmdb_reconciler.engine.prober import WayToMongoDb
+    from psmdb_reconciler.operations.aws_rotation import rotate_step
+    from psmdb_reconciler.operations.live import LiveContext
+
+    reconciler = _reconciler("secret-wait")
+    live = LiveContext(_kube(), None, reconciler.settings, WayToMongoDb())
+    rotate_step(live, reconciler.namespaces(), event, lambda: context.get_remaining_time_in_millis() - _RESERVE_MS)
+    return {}
+
+
 def sweep(event: Obj, context: Any) -> Obj:
     """Only lists the clusters: each few go on the bus as a sweep of their own."""
     names, failures, selector = defaultdict(list), [], _given()["namespace_selector"]

@@ -32,6 +32,9 @@ class _Collector(Collector):
         expiry = _gauge(
             "certificate_expiry_timestamp_seconds", "The first expiry among certificates and CAs.", "cr_name"
         )
+        phase = _gauge("rotation_phase", "1 for the phase of the last password rotation.", "cr_name", "phase")
+        rotated = _gauge("rotation_proven_timestamp_seconds", "When a rotation was last proven.", "cr_name")
+        due = _gauge("rotation_due_timestamp_seconds", "When the next rotation can, or could, first begin.", "cr_name")
         unreadable = _gauge("namespace_unreadable", "1 if the last sweep could not read it.")
         for namespace, name, result in results.rows():
             status.add_metric([namespace, name, result.status], 1)
@@ -39,6 +42,12 @@ class _Collector(Collector):
                 operator.add_metric([namespace, name, result.operator_state or "none"], 1)
             if finding := result.operator_finding:
                 findings.add_metric([namespace, name, OPERATOR_FINDINGS, finding.code.name, finding.severity], 1)
+            if result.rotations and result.rotations.phase:
+                phase.add_metric([namespace, name, result.rotations.phase], 1)
+            if result.rotations and result.rotations.proven_at:
+                rotated.add_metric([namespace, name], result.rotations.proven_at.timestamp())
+            if result.rotation_due_at:
+                due.add_metric([namespace, name], result.rotation_due_at.timestamp())
             for link, moment in result.proven_at.items():
                 proven.add_metric([namespace, name, link], moment.timestamp())
             for function, state in result.states.items():
@@ -53,7 +62,7 @@ class _Collector(Collector):
                     expiry.add_metric([namespace, name], state.expires.timestamp())
         for namespace, failed in results.unreadable.copy().items():
             unreadable.add_metric([namespace], failed)
-        yield from (status, operator, since, findings, ignored, proven, expiry, unreadable)
+        yield from (status, operator, since, findings, ignored, proven, expiry, phase, rotated, due, unreadable)
         yield GaugeMetricFamily("psmdb_reconciler_last_sweep_timestamp_seconds", "0 until the first.", results.swept_at)
         yield CounterMetricFamily("psmdb_reconciler_failures", "Passes and deliveries that failed.", results.failures)
 

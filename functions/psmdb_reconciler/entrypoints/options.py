@@ -6,7 +6,14 @@ from typing import Any, TypeVar
 import click
 
 from psmdb_reconciler.model.errors import ConfigError
-from psmdb_reconciler.model.settings import LONGEST_RECHECK_SECONDS, MODES, PROBES, RECHECK_SECONDS, Settings
+from psmdb_reconciler.model.settings import (
+    LONGEST_RECHECK_SECONDS,
+    MODES,
+    MOST_ROTATIONS,
+    PROBES,
+    RECHECK_SECONDS,
+    Settings,
+)
 from psmdb_reconciler.psmdb.objects import is_name
 from psmdb_reconciler.psmdb.versions import Version, parse_version
 
@@ -49,6 +56,12 @@ def _version(_context: click.Context, _option: click.Parameter, value: str | Non
     return parse_version(value or "")
 
 
+def _name(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    if value and not is_name(value):
+        raise click.BadParameter("expected a namespace name")
+    return value
+
+
 KUBECONFIG = setting("--kubeconfig", metavar="PATH", help="As for kubectl.")
 CONTEXT = setting("--context", metavar="NAME", help="As for kubectl.")
 ALL_NAMESPACES = setting("--all-namespaces", "-A", is_flag=True, help="Every namespace.")
@@ -70,34 +83,50 @@ PMM_TLS = options(
     setting("--pmm-ca-file", type=click.Path(exists=True, dir_okay=False), help="The PMM server's CA."),
     setting("--pmm-insecure-tls", is_flag=True, help="Do not verify PMM's certificate."),
 )
+PROBES_SETTING = list_setting(
+    "--probes", accepts=(*PROBES, "none").__contains__, expected="login, pmm, store or none",
+    default=[",".join(PROBES)], show_default=True, metavar="LIST", help="What may be asked outside Kubernetes.",
+)  # fmt: skip
+STORE_SETTINGS = options(
+    list_setting(
+        "--allow-store-path", "allowed_store_paths", metavar="GLOB",
+        help="What users-source may name, such as vault://secret/{namespace}/*.",
+    ),
+    list_setting(
+        "--allow-store-write", "allowed_store_writes", metavar="GLOB", help="Of those, what a rotation may write."
+    ),
+    setting("--vault-address", metavar="URL", help="For users-source."),
+    setting("--vault-role", metavar="ROLE", help="Log in as the pod. Without it, VAULT_TOKEN is used."),
+    setting("--vault-auth-mount", metavar="PATH", default="kubernetes", show_default=True),
+)  # fmt: skip
+MAX_ROTATIONS = setting(
+    "--max-rotations", type=click.IntRange(1, MOST_ROTATIONS), metavar="N",
+    help="How many clusters may rotate at once; 1 by default. Once it is set, deliveries from a store take turns too.",
+)  # fmt: skip
 FUNCTION_SETTINGS = options(
     setting(
         "--default-mode", type=click.Choice(MODES), default="manual", show_default=True,
         help="For clusters with no mode annotation.",
     ),
     setting("--read-only", is_flag=True, help="Write nothing; report through logs and metrics."),
-    list_setting(
-        "--probes", accepts=(*PROBES, "none").__contains__, expected="login, pmm, store or none",
-        default=[",".join(PROBES)], show_default=True, metavar="LIST", help="What may be asked outside Kubernetes.",
-    ),
+    PROBES_SETTING,
     setting(
         "--recheck-seconds", type=click.IntRange(1, LONGEST_RECHECK_SECONDS), default=RECHECK_SECONDS,
         show_default=True, help="How old the proof of a login or a PMM credential may grow.",
     ),
-    list_setting(
-        "--allow-store-path", "allowed_store_paths", metavar="GLOB",
-        help="What users-source may name, such as vault://secret/{namespace}/*.",
+    STORE_SETTINGS,
+    MAX_ROTATIONS,
+    setting(
+        "--rotation-namespace", callback=_name, metavar="NAME",
+        help="Where the Lease is by which rotations take turns. By default the first -n by name, or else default.",
     ),
-    setting("--vault-address", metavar="URL", help="For users-source."),
-    setting("--vault-role", metavar="ROLE", help="Log in as the pod. Without it, VAULT_TOKEN is used."),
-    setting("--vault-auth-mount", metavar="PATH", default="kubernetes", show_default=True),
     setting(
         "--refresh-storage-credentials", is_flag=True,
         help="In mode auto, give the backup agents a changed storage key. Needs patch on a cluster's status.",
     ),
     setting(
         "--restart-sidecars", is_flag=True,
-        help="In mode auto, restart a sidecar that has an old password. Needs pods/exec.",
+        help="In mode auto, and after a rotation, restart a sidecar that has an old password. Needs pods/exec.",
     ),
     OPERATOR_VERSION,
     MONGODB_TLS,

@@ -52,6 +52,12 @@ class WriteSecret:
     """Of what the values come from. The same write from the same version should not be needed twice."""
     kept_in: str = ""
     """The recovery Secret that holds the values which this write replaces."""
+    stage: str = ""
+    """Of a change of issuer, which has guards of its own."""
+    disowns: bool = False
+    """Whether it removes the owner references."""
+    released: tuple[Obj, ...] = ()
+    """Certificates that must stop writing this Secret first. With a pass between, the operator would restore them."""
 
     @property
     def ref(self) -> str:
@@ -65,7 +71,7 @@ class WriteSecret:
         return {**self.data, **(self.recipe.make(now) if self.recipe else {})}
 
     def describe(self) -> str:
-        return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(self.keys)})"
+        return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(self.keys) or 'annotations'})"
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ class WriteCertificate:
     restarts: str = "none"
     undo: str = ""
     use: Use = Use.TLS
+    stage: str = ""
     source_version = ""
 
     @property
@@ -90,6 +97,46 @@ class WriteCertificate:
 
     def describe(self) -> str:
         return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(sorted(self.obj['spec']))})"
+
+
+@dataclass(frozen=True)
+class DeleteSecret:
+    """Deletes the exact version that was read. Only a change of issuer does, at its end."""
+
+    base: Secret
+    reason: str
+    restarts: str
+    undo = "none needed: the same certificate is in the ssl Secret"
+    source_version = ""
+    stage = "finish"
+
+    @property
+    def ref(self) -> str:
+        return self.base.ref
+
+    def describe(self) -> str:
+        return f"delete {self.ref}"
+
+
+@dataclass(frozen=True)
+class WriteBundle:
+    """Creates the ConfigMap of CAs for clients, or merges into the exact version that was read."""
+
+    name: str
+    base: Obj | None
+    bundle: str = field(repr=False)
+    labels: Obj
+    source_version: str
+    reason = "publish-ca asks for it"
+    restarts = "none"
+    undo = "none needed"
+
+    @property
+    def ref(self) -> str:
+        return f"ConfigMap/{self.name}"
+
+    def describe(self) -> str:
+        return f"{'update' if self.base else 'create'} {self.ref} (ca.crt)"
 
 
 @dataclass(frozen=True)
@@ -197,6 +244,20 @@ class RestartSidecars(Nudge):
 
 
 @dataclass(frozen=True)
+class RotationWrite(ABC):
+    """See rotation_actions.py."""
+
+    ref: str
+    reason: str
+    source_version: str
+    restarts = "none"
+    undo = "none needed"
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+
+@dataclass(frozen=True)
 class RefreshSupplier:
     supplier: Supplier
     annotations: Mapping[str, str]
@@ -219,6 +280,7 @@ class WakeOperator:
 
 
 # What a check may ask for.
-Repair = WriteSecret | WriteCertificate | SetLogins | Nudge
+ObjectWrite = WriteSecret | WriteCertificate | DeleteSecret | WriteBundle
+Repair = ObjectWrite | SetLogins | Nudge | RotationWrite
 SetPassword = SetLogin | SetCustomPassword
 Action = Repair | MintPmmToken | SetPassword | RefreshSupplier | WriteStates | ForgetStates | WakeOperator

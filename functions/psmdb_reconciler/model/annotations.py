@@ -4,11 +4,13 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.ignoring import Reasons, graded, reasons_in
 from psmdb_reconciler.model.settings import MODES
 from psmdb_reconciler.model.stores import STORES, store_of
+from psmdb_reconciler.model.window import WINDOW_FORM, Window, duration, parse_window
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import PREFIX, is_name
 
@@ -37,6 +39,12 @@ def _is_issuer(value: str) -> bool:
     return value == "builtin" or (kind in ("Issuer", "ClusterIssuer") and is_name(name))
 
 
+def _interval(value: str) -> timedelta | None:
+    return duration(value, timedelta(hours=1), timedelta(days=3650))
+
+
+_TOKEN = (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters")
+_SWITCH = (("true", "false").__contains__, '"true" or "false"')
 _GRAMMAR = {
     "mode": (MODES.__contains__, "manual, auto or disabled"),
     "generate": (lambda value: set(_words(value)) <= {"users", "keys", "both"}, "users, keys or users,keys"),
@@ -47,14 +55,23 @@ _GRAMMAR = {
         lambda value: all(map(is_host, _words(value))),
         "DNS names and IP addresses (with no %zone), with commas",
     ),
-    "rotate-ca": (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters"),
-    "keep-credentials": (("true", "false").__contains__, '"true" or "false"'),
+    "rotate-ca": _TOKEN,
+    "rotate-ca-hold": (("trust", "issue").__contains__, "trust or issue"),
+    "publish-ca": _SWITCH,
+    "change-issuer": _SWITCH,
+    "rotate-passwords": _TOKEN,
+    "rotate-every": (_interval, "a length from 1h to 3650d, such as 90d"),
+    "rotate-custom-users": (str.isprintable, "names from spec.users, with commas"),
+    "rotation-window": (parse_window, WINDOW_FORM),
+    "rotation-priority": (re.compile(r"-?[0-9]{1,6}").fullmatch, "a whole number; a higher one goes first"),
+    "keep-credentials": _SWITCH,
     "after-restore": ("recover".__eq__, "recover"),
     "other-sites-have": (re.compile(r"(trust|issue)-[0-9a-f]{8}").fullmatch, "the value that a finding gave"),
     "ignore": (bool, ""),
 }
 # Written by fix and recover: any change to an annotation wakes the operator.
 WOKEN_AT = "woken-at"
+ROTATION = "rotation"
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,14 @@ class Annotations:
     tls_issuer: str
     tls_extra_names: tuple[str, ...]
     rotate_ca: str
+    rotate_ca_hold: str
+    publish_ca: bool
+    change_issuer: bool
+    rotate_passwords: str
+    rotate_every: timedelta | None
+    rotate_custom_users: tuple[str, ...]
+    rotation_window: Window | None
+    rotation_priority: int
     other_sites_have: str
     keep_credentials: bool
     after_restore: bool
@@ -86,7 +111,7 @@ class Annotations:
                     faults.append(f"{PREFIX}{key} must be {expected}")
             elif key.startswith("wait-for-") or key == "protect-keys":
                 faults.append(f"{PREFIX}{key} is a label for the namespace, not an annotation for the cluster")
-            elif not key.startswith("state.") and key != WOKEN_AT:
+            elif not key.startswith("state.") and key not in (WOKEN_AT, ROTATION):
                 faults.append(f"{PREFIX}{key} is not a known annotation (known: {', '.join(_GRAMMAR)})")
         try:
             ignore = reasons_in(valid["ignore"]) if valid["ignore"] else {}
@@ -102,6 +127,15 @@ class Annotations:
             valid["tls-issuer"],
             _words(valid["tls-extra-names"].lower()),
             valid["rotate-ca"],
+            # A mistyped hold must not let the rotation run on.
+            valid["rotate-ca-hold"] or ("trust" if cluster.annotation("rotate-ca-hold") else ""),
+            valid["publish-ca"] == "true",
+            valid["change-issuer"] == "true",
+            valid["rotate-passwords"],
+            _interval(valid["rotate-every"]) if valid["rotate-every"] else None,
+            tuple(dict.fromkeys(_words(valid["rotate-custom-users"]))),
+            parse_window(valid["rotation-window"]) if valid["rotation-window"] else None,
+            int(valid["rotation-priority"] or 0),
             valid["other-sites-have"],
             valid["keep-credentials"] == "true",
             bool(valid["after-restore"]),

@@ -18,6 +18,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from psmdb_reconciler.model.annotations import is_address
 
 CA_LIFE = timedelta(days=3650)
+MEMBER_SUBJECT = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, "PSMDB")])
+"""What the members' certificates have in common, as in the operator's."""
 _CLOCK_SKEW = timedelta(minutes=5)
 # Several checks of a pass read the same certificates, and so does the next pass.
 _RECENT = 64

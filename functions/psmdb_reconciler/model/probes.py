@@ -83,6 +83,15 @@ class StoredValue:
 @dataclass(frozen=True)
 class ReadStore(Request[StoredValue]):
     url: str
+    version: str = ""
+    """The current one, unless this names another."""
+
+
+class Unanswered(Exception):
+    """A decision cannot go on until this has been asked."""
+
+    def __init__(self, request: Request[Any]) -> None:
+        self.request = request
 
 
 class Answers:
@@ -94,6 +103,12 @@ class Answers:
     def get(self, request: Request[Answer]) -> Answer | Unreachable | None:
         """None until it has been asked."""
         answer: Answer | Unreachable | None = self._answers.get(request)
+        return answer
+
+    def need(self, request: Request[Answer]) -> Answer | Unreachable:
+        """For a check or a guard whose next question depends on this answer. The engine asks, and runs it again."""
+        if (answer := self.get(request)) is None:
+            raise Unanswered(request)
         return answer
 
     def put(self, request: Request[Answer], answer: Answer | Unreachable) -> None:

@@ -12,6 +12,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 PROBES: tuple[ProbeKind, ...] = get_args(ProbeKind)
 RECHECK_SECONDS = 900
 LONGEST_RECHECK_SECONDS = 30 * 86400
+MOST_ROTATIONS = 50
 
 
 class Settings(BaseModel):
@@ -27,6 +28,10 @@ class Settings(BaseModel):
     recheck_seconds: int = Field(default=RECHECK_SECONDS, ge=1, le=LONGEST_RECHECK_SECONDS)
     operator_version: Version | None = None
     allowed_store_paths: tuple[str, ...] = ()
+    allowed_store_writes: tuple[str, ...] = ()
+    max_rotations: int | None = Field(default=None, ge=1, le=MOST_ROTATIONS)
+    """Unset it counts as 1, and deliveries from a store take no turns."""
+    rotation_namespace: str = ""
     vault_address: str = ""
     vault_role: str = ""
     vault_auth_mount: str = "kubernetes"
@@ -35,6 +40,10 @@ class Settings(BaseModel):
     mongodb_insecure_tls: bool = False
     refresh_storage_credentials: bool = False
     restart_sidecars: bool = False
+
+    @property
+    def lease_namespace(self) -> str:
+        return self.rotation_namespace or min(self.namespaces, default="default")
 
     def covers(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces

@@ -90,6 +90,10 @@ class Snapshot:
     """A person runs fix or recover."""
     diagnose: bool = False
     """A person runs doctor, which passes on what the installed functions recorded."""
+    rotate: bool = False
+    """A person runs rotate."""
+    undo: bool = False
+    """A person runs recover --undo-rotation."""
     backup_in_question: str = ""
     """What doctor --backup names."""
     states: Mapping[str, State] | None = None

@@ -1,6 +1,8 @@
 """The stores that `users-source` may name. Each is one line here and one file in clients/stores/."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 _SEGMENT = r"(?!\.\.?(?:/|$))[\w+=.@:!-]+"
@@ -22,3 +24,7 @@ STORES = (
 
 def store_of(url: str) -> Store | None:
     return next((store for store in STORES if re.fullmatch(f"{store.scheme}://{store.location}", url, re.ASCII)), None)
+
+
+def is_allowed(url: str, patterns: Iterable[str], namespace: str) -> bool:
+    return any(fnmatchcase(url, pattern.replace("{namespace}", namespace)) for pattern in patterns)

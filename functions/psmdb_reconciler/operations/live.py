@@ -35,9 +35,9 @@ class LiveContext:
             # Someone who may not list clusters everywhere may still list them somewhere.
             return sorted(name_of(obj) for obj in self.kube.each(NAMESPACE, None, metadata_only=True))
 
-    def to_repair(self, namespace: str, name: str) -> Snapshot:
+    def to_repair(self, namespace: str, name: str, view: NamespaceView | None = None) -> Snapshot:
         """A fresh look at a cluster that a person means to change."""
-        view = self.view(namespace)
+        view = view or self.view(namespace)
         if name not in view.clusters:
             raise GiveUp(f"there is no {CLUSTER.name} {name} in namespace {namespace}")
         snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, repair=True)

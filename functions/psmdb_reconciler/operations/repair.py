@@ -8,6 +8,7 @@ from typing import NamedTuple
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.model.actions import (
+    DeleteSecret,
     MintPmmToken,
     ReloadStorage,
     Repair,
@@ -18,6 +19,7 @@ from psmdb_reconciler.model.actions import (
 )
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
 from psmdb_reconciler.model.findings import Finding, distinct
+from psmdb_reconciler.model.issuer_change import retired_secret
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations import storage_cure
 from psmdb_reconciler.operations.live import LiveContext
@@ -140,10 +142,18 @@ class Repairer:
 
 
 def _assume(snapshot: Snapshot, action: Repair) -> None:
+    if isinstance(action, DeleteSecret) and isinstance(snapshot.source, LiveSource):
+        snapshot.source.assume(action.base.name, None)
     if isinstance(action, WriteSecret) and isinstance(snapshot.source, LiveSource):
         raw = action.base.raw if action.base else {}
         metadata = mapping(raw, "metadata") | {"name": action.name}
         for field, added in (("labels", action.labels), ("annotations", action.annotations)):
-            metadata[field] = mapping(metadata, field) | added
+            metadata[field] = {
+                key: each for key, each in (mapping(metadata, field) | added).items() if each is not None
+            }
+        if action.disowns:
+            metadata.pop("ownerReferences", None)
+        for request in action.released:
+            request["spec"]["secretName"] = retired_secret(request)
         merged = raw | {"metadata": metadata, "data": mapping(raw, "data") | encode(action.values(snapshot.now))}
         snapshot.source.assume(action.name, Secret.from_api(merged))

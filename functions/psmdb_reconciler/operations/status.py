@@ -11,6 +11,7 @@ from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, clu
 from psmdb_reconciler.model.installation import Installation
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.proofs import Verdict
+from psmdb_reconciler.model.rotation import Rotations, shown_on
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import State
@@ -34,6 +35,7 @@ class Row(NamedTuple):
     ignored: tuple[str, ...]
     proven_at: datetime | None
     """Of the oldest proof, where every probe has passed."""
+    rotations: Rotations
 
 
 class _ClustersOnly(Source):
@@ -89,6 +91,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
         min(filter(None, (state.expires for state in states.values())), default=None),
         tuple(sorted({each.code.name for each in findings if each.ignored})),
         min((proof.at for proof in proofs if proven), default=None),
+        shown_on(cluster),
     )
 
 

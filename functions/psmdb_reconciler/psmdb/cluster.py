@@ -1,5 +1,6 @@
 """The custom resource, with the defaults that the operator applies in memory."""
 
+import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -26,6 +27,7 @@ from psmdb_reconciler.psmdb.objects import (
 from psmdb_reconciler.psmdb.placeholders import has_placeholder
 
 DEFAULT_USERS_SECRET = "percona-server-mongodb-users"
+_ROTATION_ANNOTATIONS = ("rotate-passwords", "rotate-every", "rotation-window", "rotation-priority")
 
 
 def _size(spec: Obj, default: int) -> int:
@@ -110,6 +112,8 @@ class Cluster:
         self.pbm_secret = self._secret("sslPBM", f"{self.name}-pbm")
         self.operator_ca_secret = f"{self.name}-ca-cert"
         self.our_ca_secret = f"{self.name}-reconciler-ca"
+        self.bundle_config_map = f"{self.name}-ca-bundle"
+        self.rotation_secret = f"{self.name}-reconciler-rotation"
         self.keyfile_secret = self._secret("keyFile", f"{self.name}-mongodb-keyfile")
         self.encryption_key_secret = self._secret("encryptionKey", f"{self.name}-mongodb-encryption-key")
 
@@ -124,6 +128,16 @@ class Cluster:
 
     def annotation(self, key: str) -> str:
         return text(self.annotations, PREFIX + key).strip()
+
+    @property
+    def staged_ssl_secret(self) -> str:
+        """Where cert-manager first issues during a change of issuer. Its Certificate has the same name."""
+        tag = hashlib.sha256(self.annotation("tls-issuer").encode(errors="replace")).hexdigest()[:6]
+        return f"{self.name}-reconciler-ssl-{tag}"
+
+    @property
+    def asks_about_rotation(self) -> bool:
+        return any(PREFIX + key in self.annotations for key in _ROTATION_ANNOTATIONS)
 
     @property
     def paused(self) -> bool:

@@ -52,3 +52,13 @@ def variables_from(pod: Obj, container: str, secret_name: str) -> dict[str, str]
 
 def mounts(pod: Obj, secret_name: str) -> bool:
     return any(text(volume, "secret", "secretName") == secret_name for volume in items(pod, "spec", "volumes"))
+
+
+def is_rolling(stateful_set: Obj) -> bool:
+    """One that its controller has yet to report on has no pods that could roll."""
+    status, wanted = mapping(stateful_set, "status"), dig(stateful_set, "spec", "replicas")
+    # currentRevision is no use: it never moves under OnDelete, which SmartUpdate uses.
+    return "observedGeneration" in status and not (
+        status["observedGeneration"] == dig(stateful_set, "metadata", "generation")
+        and all(status.get(count, 0) == wanted for count in ("replicas", "updatedReplicas", "readyReplicas"))
+    )

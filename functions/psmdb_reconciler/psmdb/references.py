@@ -87,6 +87,10 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
     names |= {cluster.pbm_secret} if cluster.backs_up_over_tls else set()
     names |= {cluster.ssl_secret + "-old", cluster.ssl_internal_secret + "-old"}
     names |= {user.secret for user in custom_users(cluster)}
+    if cluster.asks_about_rotation or cluster.annotation("rotation") or cluster.annotation("users-source"):
+        names.add(cluster.rotation_secret)
+    if cluster.annotation("change-issuer"):
+        names.add(cluster.staged_ssl_secret)
     return frozenset(filter(is_name, names))
 
 

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Collection
 
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, dig, text
+from psmdb_reconciler.psmdb.pods import is_rolling
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.versions import Feature, Versions
 
@@ -55,11 +56,5 @@ def pod_annotation(stateful_set: Obj, key: str) -> str:
 
 def has_rolled(stateful_set: Obj, expected_hashes: Collection[str]) -> bool:
     """Whether every pod runs, ready, with the TLS Secret that has one of these hashes."""
-    status = mapping(stateful_set, "status")
-    wanted = dig(stateful_set, "spec", "replicas")
-    # currentRevision is no use: it never moves under OnDelete, which SmartUpdate uses.
-    return (
-        pod_annotation(stateful_set, SSL_HASH) in expected_hashes
-        and status.get("observedGeneration") == dig(stateful_set, "metadata", "generation")
-        and all(status.get(count, 0) == wanted for count in ("replicas", "updatedReplicas", "readyReplicas"))
-    )
+    reported = dig(stateful_set, "status", "observedGeneration") is not None
+    return pod_annotation(stateful_set, SSL_HASH) in expected_hashes and reported and not is_rolling(stateful_set)

@@ -153,10 +153,11 @@ def unusable_because(data: Data, versions: Versions, users: tuple[SystemUser, ..
     return reasons
 
 
+def random_password() -> bytes:
+    """Letters and digits only, which no URI, shell or script of the operator's can misread."""
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(24)).encode()
+
+
 def random_users() -> dict[str, bytes]:
-    alphabet = string.ascii_letters + string.digits
-    data: dict[str, bytes] = {}
-    for user in SYSTEM_USERS:
-        password = "".join(secrets.choice(alphabet) for _ in range(24))
-        data |= user.entries(Login(user.default_name.encode(), password.encode()))
-    return data
+    logins = ((user, Login(user.default_name.encode(), random_password())) for user in SYSTEM_USERS)
+    return {key: value for user, login in logins for key, value in user.entries(login).items()}

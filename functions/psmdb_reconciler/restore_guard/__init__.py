@@ -1,7 +1,8 @@
-"""Keeps a key, a backup or a restore from costing data or logins."""
+"""Keeps a key, a backup, a restore or a rotation from costing data or logins."""
 
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.model.rotation import has_rotations
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
 from psmdb_reconciler.restore_guard import (
@@ -13,6 +14,7 @@ from psmdb_reconciler.restore_guard import (
     member_secrets,
     protection,
     restores,
+    rotation_proof,
     sidecars,
     storage_credentials,
     storage_values,
@@ -76,6 +78,7 @@ FUNCTION = Function(
             optional=True,
             probes_in_fix=True,
         ),
+        Check(rotation_proof.rotation_unproven, applies=has_rotations),
         Check(restores.restore_will_not_fit, Link.RESTORE, optional=True),
         Check(restores.backup_will_not_fit, Link.RESTORE, lambda snapshot: snapshot.backup_in_question),
     ),

@@ -7,7 +7,7 @@ from psmdb_reconciler.model.decision import CallAt, Outcomes
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code, Link, awaited, blocked, pending, warning
 from psmdb_reconciler.model.guards.recovery import obstacles
-from psmdb_reconciler.model.probes import Request
+from psmdb_reconciler.model.probes import Request, Unanswered
 from psmdb_reconciler.model.proofs import Proof, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes, Recovered
@@ -22,11 +22,6 @@ _SWEEP = timedelta(minutes=5)
 # The operator also fails a Restore whose progress it cannot read, while the agents go on.
 _AFTER_A_FAILURE, _WATCH_EVERY = timedelta(hours=1), timedelta(seconds=30)
 _CHECK = "logins_not_recovered"
-
-
-class _Unasked(Exception):
-    def __init__(self, request: Request[bool]) -> None:
-        self.request = request
 
 
 def _is_function(snapshot: Snapshot) -> bool:
@@ -80,9 +75,7 @@ def _last_restore(snapshot: Snapshot, done: Recovered) -> Restore | None:
 
 def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
     def ask(request: Request[bool]) -> bool:
-        if (answer := snapshot.answers.get(request)) is None:
-            raise _Unasked(request)
-        if isinstance(answer, Unreachable):
+        if isinstance(answer := snapshot.answers.need(request), Unreachable):
             raise answer
         return answer
 
@@ -93,8 +86,8 @@ def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
         return
     try:
         recovery = plan_recovery(snapshot, ask)
-    except _Unasked as unasked:
-        yield unasked.request
+    except Unanswered as missing:
+        yield missing.request
     except Unreachable as error:
         yield from (awaited(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
     except GiveUp as error:

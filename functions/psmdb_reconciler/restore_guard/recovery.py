@@ -8,9 +8,10 @@ from functools import cache, partial
 from psmdb_reconciler.model.actions import SetCustomPassword, SetLogin, WriteSecret
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.guards import ownership
-from psmdb_reconciler.model.guards.recovery import TARGET_PREFIX, obstacles
+from psmdb_reconciler.model.guards.recovery import obstacles
 from psmdb_reconciler.model.probes import FindUser, TryLogin
 from psmdb_reconciler.model.proofs import basis_of
+from psmdb_reconciler.model.rotation import BACKUP_OF, TARGET_PREFIX
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
@@ -26,7 +27,7 @@ from psmdb_reconciler.psmdb.users import (
     is_mongodb_key,
     unusable_because,
 )
-from psmdb_reconciler.restore_guard.routes import BACKUP_OF, Ask, route_into
+from psmdb_reconciler.restore_guard.routes import Ask, route_into
 
 
 @dataclass(frozen=True)

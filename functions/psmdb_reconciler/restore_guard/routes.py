@@ -7,14 +7,14 @@ from typing import NamedTuple
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.guards.recovery import targets_in
 from psmdb_reconciler.model.probes import Request, TryLogin
+from psmdb_reconciler.model.rotation import BACKUP_OF
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup
-from psmdb_reconciler.psmdb.objects import BACKUP, PREFIX, SECRET, items, name_of, text
+from psmdb_reconciler.psmdb.objects import BACKUP, SECRET, items, name_of, text
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import USER_MANAGERS, Login
 from psmdb_reconciler.restore_guard.kept import KEPT_FOR, all_kept, kept_for
 
-BACKUP_OF = PREFIX + "recovery-of"
 Ask = Callable[[Request[bool]], bool]
 """Raises Unreachable where there is no answer."""
 _MAX_KEPT = 50

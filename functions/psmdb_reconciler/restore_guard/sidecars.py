@@ -97,29 +97,38 @@ def holds_old_values(snapshot: Snapshot, sidecar: Sidecar, values: Sequence[byte
 
 
 def _ask(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Outcomes:
+    stale, unknown = _settle_doubts(snapshot, in_doubt)
+    if stale:
+        yield from _stale(snapshot, stale)
+    elif unknown:
+        yield from _perhaps_stale(snapshot, unknown)
+
+
+def with_old_passwords(snapshot: Snapshot) -> tuple[list[Sidecar], list[Sidecar]]:
+    """Those that have one, and those that may."""
+    stale, in_doubt = _sorted_by_age(snapshot)
+    found, unknown = _settle_doubts(snapshot, in_doubt)
+    return stale + found, unknown
+
+
+def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> tuple[list[Sidecar], list[Sidecar]]:
     """A container's own variables settle it. Without the right to read those, an agent's heartbeat may."""
     may_exec = snapshot.repair or snapshot.diagnose or snapshot.settings.restart_sidecars
     stale, unknown = [], []
     for sidecar in in_doubt:
         question = question_for(sidecar) if may_exec else None
-        values = snapshot.answers.get(question) if question else Unreachable()
-        if question and values is None:
-            yield question
-        elif values is None or isinstance(values, Unreachable):
+        values = snapshot.answers.need(question) if question else Unreachable()
+        if isinstance(values, Unreachable):
             unknown.append(sidecar)
         elif holds_old_values(snapshot, sidecar, values):
             stale.append(sidecar)
     agents = [each for each in unknown if each.container.name == BACKUP_AGENT]
-    if agents and (request := agents_request(snapshot)):
-        if (records := snapshot.answers.get(request)) is None:
-            yield request
-        elif not isinstance(records, Unreachable):
-            silent, just_in_time = _by_heartbeat(snapshot, records, agents)
-            stale, unknown = stale + silent, [each for each in unknown if each not in silent + just_in_time]
-    if stale:
-        yield from _stale(snapshot, stale)
-    elif unknown:
-        yield from _perhaps_stale(snapshot, unknown)
+    may_log_in = snapshot.repair or "login" in snapshot.settings.probes
+    request = agents_request(snapshot) if agents and may_log_in else None
+    if request and not isinstance(records := snapshot.answers.need(request), Unreachable):
+        silent, just_in_time = _by_heartbeat(snapshot, records, agents)
+        return stale + silent, [each for each in unknown if each not in silent + just_in_time]
+    return stale, unknown
 
 
 def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sidecar]) -> tuple[list[Sidecar], ...]:
@@ -131,7 +140,7 @@ def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sideca
     return silent, [each for each in agents if each.container.pod in reporting and each.container.started_at == changed]
 
 
-def _names(sidecars: Sequence[Sidecar]) -> str:
+def names_of(sidecars: Sequence[Sidecar]) -> str:
     refs = sorted(each.container.ref for each in sidecars)
     return ", ".join(refs[:_NAMED]) + (f" and {len(refs) - _NAMED} more" if refs[_NAMED:] else "")
 
@@ -142,7 +151,7 @@ def restart_of(snapshot: Snapshot, sidecars: Sequence[Sidecar]) -> RestartSideca
 
 
 def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
-    message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {_names(sidecars)}."
+    message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {names_of(sidecars)}."
     advice = "Restart those containers alone:"
     yield blocked(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, snapshot.our_command("fix"))
     # Pods are not watched.
@@ -156,6 +165,6 @@ def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Find
     written = {name: perhaps_changed_at(snapshot, keys) for name, keys in KEYS_READ.items()}
     if older := [each for each in sidecars if each.container.started_at != written[each.container.name]]:
         name = snapshot.cluster.internal_secret
-        message = f"These started before {name} was last written, and may hold an old password: {_names(older)}."
+        message = f"These started before {name} was last written, and may hold an old password: {names_of(older)}."
         advice = "This compares each container's own values, and offers to restart those that differ:"
         yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, snapshot.our_command("fix"))

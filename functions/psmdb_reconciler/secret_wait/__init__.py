@@ -1,15 +1,20 @@
-"""Says which Secrets a cluster still waits for, and wakes the operator when they arrive."""
+"""Says which Secrets a cluster still waits for, delivers new passwords, and wakes the operator."""
 
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.model.rotation import has_rotations
 from psmdb_reconciler.secret_wait import (
     arrival,
     generate,
     races,
+    rotation_requests,
+    rotation_steps,
+    rotation_turns,
     setup,
     sites,
     spec_fields,
     store,
+    store_values,
     supply,
     user_settings,
     users_secret,
@@ -51,6 +56,16 @@ FUNCTION = Function(
         Check(generate.users_not_generated, Link.USERS, lambda snapshot: "users" in snapshot.asked.generate),
         Check(generate.key_not_generated, Link.KEY, lambda snapshot: "keys" in snapshot.asked.generate),
         Check(store.store_differs, Link.SUPPLIER, lambda snapshot: snapshot.asked.users_source, probe="store"),
-        Check(store.backups_unreadable, applies=store.reads_store),
+        Check(store.backups_unreadable, applies=store_values.reads_store),
+        Check(rotation_requests.rotation_not_shown, applies=has_rotations),
+        Check(rotation_turns.turn_not_returned, applies=has_rotations),
+        Check(
+            rotation_requests.password_age_unknown,
+            applies=lambda snapshot: snapshot.asked.rotate_every and has_rotations(snapshot),
+        ),
+        Check(rotation_requests.rotation_not_requested, applies=has_rotations),
+        Check(rotation_steps.rotation_unfinished, applies=has_rotations),
+        Check(rotation_requests.rotation_failed, applies=has_rotations),
+        Check(rotation_requests.rotation_overdue, applies=has_rotations),
     ),
 )

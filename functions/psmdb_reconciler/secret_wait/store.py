@@ -1,37 +1,44 @@
 """Fills the users Secret from the store that `users-source` names."""
 
 import re
-from fnmatch import fnmatchcase
 
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import Outcomes, Probe
+from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
-from psmdb_reconciler.model.findings import Code, blocked, unknown, warning
+from psmdb_reconciler.model.findings import Code, blocked, pending, unknown, warning
 from psmdb_reconciler.model.guards import ownership
 from psmdb_reconciler.model.probes import ReadStore, StoredValue
-from psmdb_reconciler.model.proofs import basis_of
+from psmdb_reconciler.model.proofs import basis_of, untried
+from psmdb_reconciler.model.rotation import (
+    PROOF_PATIENCE,
+    RECORD_KEY,
+    Kept,
+    Phase,
+    goes_by_steps,
+    has_rotations,
+    logins_in,
+    rotations_of,
+)
+from psmdb_reconciler.model.rotation_actions import keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
-from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
-from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, text_fault, unusable_because
-
-
-def reads_store(snapshot: Snapshot) -> bool:
-    return bool(snapshot.asked.users_source) and "store" in snapshot.settings.probes
+from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.secret_wait.rotation_steps import dropped
+from psmdb_reconciler.secret_wait.store_values import may_read, reads_store, usable_values
 
 
 def store_differs(snapshot: Snapshot) -> Outcomes:
     cluster, url = snapshot.cluster, snapshot.asked.users_source
-    allowed = (pattern.replace("{namespace}", cluster.namespace) for pattern in snapshot.settings.allowed_store_paths)
     # doctor does not know the allowance. It reads no store, and wants only the basis.
-    if reads_store(snapshot) and not any(fnmatchcase(url, pattern) for pattern in allowed):
+    if reads_store(snapshot) and not may_read(snapshot):
         message = f"{url} is not among the store paths allowed for namespace {cluster.namespace}, so it was not read."
         yield blocked(Code.StoreNotAllowed, cluster.ref, message, "See the setting --allow-store-path.")
     elif obstacle := next(ownership.refusals(snapshot, cluster.users_secret, Use.USERS, ["the store's values"]), None):
         yield obstacle
     else:
-        basis = f"{url} {basis_of(snapshot.users)}"
+        kept = [snapshot.secret(cluster.rotation_secret)] if RECORD_KEY in cluster.annotations else []
+        basis = f"{url} {basis_of(snapshot.users, *kept)}"
         yield Probe(basis, lambda: _read(snapshot, url), "the Secret has its values", poll=True)
 
 
@@ -59,27 +66,47 @@ def _read(snapshot: Snapshot, url: str) -> Outcomes:
 
 
 def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
-    name, users, stored = snapshot.cluster.users_secret, snapshot.users, answer.value
-    sharing = snapshot.with_others_using(name, Use.USERS)
-    # Where any cluster on this Secret has pmm-secret, the PMM keys are pmm-enable's to write.
-    from_pmm_secret = any(each.asked.pmm_secret for each in sharing)
-    wanted = (*CORE_KEYS, *SEARCH.keys, *(() if from_pmm_secret else PMM_KEYS))
-    faults = [f"{key} is not a string" for key in wanted if not isinstance(stored.get(key, ""), str)]
-    values = {key: stored[key].encode(errors="surrogatepass") for key in wanted if isinstance(stored.get(key), str)}
-    if not faults:
-        faults = unusable_because(values, snapshot.versions, snapshot.system_users)
-        if any(each.cluster.enabled("backup") for each in sharing):
-            faults += [f"{key} {fault}" for key, fault in backup_faults(values).items()]
-        for key in sorted(values.keys() - set(CORE_KEYS)):
-            fault = credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key])
-            if fault and f"{key} {fault}" not in faults:
-                faults.append(f"{key} {fault}")
+    name, users = snapshot.cluster.users_secret, snapshot.users
+    values, faults = usable_values(snapshot, answer)
     current = users.data if users else {}
+    changes = {key: value for key, value in values.items() if current.get(key) != value}
     if faults:
         message = f"In {url}, {'; '.join(faults)}."
         yield blocked(Code.StoreValueInvalid, f"Secret/{name}", message, "Correct it in the store.")
-    elif changes := {key: value for key, value in values.items() if current.get(key) != value}:
+    elif steps := has_rotations(snapshot) and list(_by_rotation(snapshot, url, values, changes)):
+        yield from steps
+    elif changes:
         labels = {} if users else {MANAGED_BY: RECONCILER}
         yield WriteSecret(
             Use.USERS, name, users, changes, f"from {url}", labels=labels, asked=True, source_version=answer.version
         )
+
+
+def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> Outcomes:
+    """Yields nothing where the changes can simply be written."""
+    record, users = rotations_of(snapshot), snapshot.users
+    replaces = users and snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
+    if record.store_behind:
+        kept = Kept.of(snapshot)
+        if not logins_in(changes) or any(values.get(key) != kept.old.get(key) for key in kept.changes):
+            yield keep(snapshot, record.but(store_behind=None), "", "the store has caught up")
+        else:
+            yield from _behind(snapshot, url)
+    elif not replaces:
+        if record.current and record.current.by == "store" and record.phase == Phase.REQUESTED:
+            yield dropped(snapshot, record, "the store has the passwords that the cluster has")
+    elif goes_by_steps(snapshot):
+        yield untried("its new passwords are not delivered yet")
+        if not (record.open or record.halts or record.turn):
+            yield keep(snapshot, record.with_request("store", snapshot.now), "RotationRequested", f"{url} has changed")
+
+
+def _behind(snapshot: Snapshot, url: str) -> Outcomes:
+    """Delivering the current version would take back the rotation that Secrets Manager is about to finish."""
+    rotation, ref = rotations_of(snapshot).current, snapshot.cluster.ref
+    message = f"The cluster has the pending version of {url}, and the current one has the old passwords."
+    if rotation and rotation.written_at and snapshot.now < rotation.written_at + PROOF_PATIENCE:
+        yield from (pending(Code.StoreBehind, ref, message, "Wait."), CallAt(rotation.written_at + PROOF_PATIENCE))
+    else:
+        advice = "Move AWSCURRENT to the version that is labelled AWSPENDING; see docs/rotation.md."
+        yield blocked(Code.StoreBehind, ref, message, advice)

@@ -5,6 +5,11 @@ from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 CERT_MANAGER_NAME = "cert-manager.io/certificate-name"
+CERT_MANAGER_LABEL = "controller.cert-manager.io/fao"
+
+
+def cert_manager_annotations(secret: Secret) -> Obj:
+    return {key: value for key, value in secret.annotations.items() if key.startswith("cert-manager.io/")}
 
 
 def issuer_of(secret: Secret) -> str:

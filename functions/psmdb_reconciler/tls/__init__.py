@@ -2,11 +2,14 @@
 
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.model.issuer_change import is_changing, stage_of
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.tls import (
     builtin,
+    bundle,
     cert_manager,
     checks,
+    issuer_change,
     issuing,
     names,
     operator_faults,
@@ -34,12 +37,28 @@ def _backs_up(snapshot: Snapshot) -> bool:
     return snapshot.cluster.backs_up_over_tls
 
 
+def _live(snapshot: Snapshot) -> bool:
+    return _enabled(snapshot) and snapshot.source.live
+
+
+def _changing(snapshot: Snapshot) -> bool:
+    return _live(snapshot) and is_changing(snapshot)
+
+
 def _by_our_ca(snapshot: Snapshot) -> bool:
-    return _enabled(snapshot) and snapshot.source.live and snapshot.asked.tls_issuer in ("", "builtin")
+    return _live(snapshot) and snapshot.asked.tls_issuer in ("", "builtin") and not is_changing(snapshot)
 
 
 def _by_cert_manager(snapshot: Snapshot) -> bool:
-    return _enabled(snapshot) and snapshot.source.live and not _by_our_ca(snapshot)
+    return _live(snapshot) and snapshot.asked.tls_issuer not in ("", "builtin") and not is_changing(snapshot)
+
+
+def _agent_follows(snapshot: Snapshot, *, builtin: bool) -> bool:
+    """During a change of issuer, the backup agent's certificate follows the members'."""
+    if not (_live(snapshot) and _backs_up(snapshot)) or builtin != (snapshot.asked.tls_issuer in ("", "builtin")):
+        return False
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    return not is_changing(snapshot) or bool(ssl and stage_of(snapshot, ssl) == "issue")
 
 
 FUNCTION = Function(
@@ -62,6 +81,12 @@ FUNCTION = Function(
         ),
         Check(names.operators_names_missing, Link.TLS, _strict_in_manifests),
         Check(pbm_checks.pbm_certificate_missing, Link.TLS, _backs_up),
+        Check(bundle.bundle_not_published, applies=lambda snapshot: snapshot.asked.publish_ca and _live(snapshot)),
+        Check(issuer_change.issuer_not_changed, Link.TLS, _changing),
+        Check(
+            issuer_change.former_issuer_left,
+            applies=lambda snapshot: snapshot.asked.change_issuer and _live(snapshot) and not is_changing(snapshot),
+        ),
         Check(issuing.tls_secret_shared, Link.TLS, _enabled),
         Check(issuing.pods_trust_unrecorded, Link.TLS, lambda snapshot: _by_our_ca(snapshot) and not snapshot.diagnose),
         Check(issuing.certificate_not_issued, Link.TLS, _by_our_ca),
@@ -69,14 +94,14 @@ FUNCTION = Function(
         Check(
             pbm_issuing.pbm_certificate_outdated,
             Link.TLS,
-            lambda snapshot: _by_our_ca(snapshot) and _backs_up(snapshot),
+            lambda snapshot: _agent_follows(snapshot, builtin=True),
         ),
         Check(builtin.certificate_outdated, Link.TLS, _by_our_ca),
         Check(cert_manager.certificate_request_outdated, Link.TLS, _by_cert_manager),
         Check(
             cert_manager.pbm_request_outdated,
             Link.TLS,
-            lambda snapshot: _by_cert_manager(snapshot) and _backs_up(snapshot),
+            lambda snapshot: _agent_follows(snapshot, builtin=False),
         ),
     ),
 )

@@ -57,7 +57,7 @@ def certificate_outdated(snapshot: Snapshot) -> Outcomes:
     if ca and (signer := pair(ca, "ca")):
         yield from _maintain(snapshot, ssl, ca, signer, answered)
     elif may_maintain(snapshot) and ca is None and (asked_to_rotate or _needs_a_signer(snapshot, ssl)):
-        retired = {"retired.crt": pki.to_pem(_put_by_us(ssl))}
+        retired = {"retired.crt": pki.to_pem(put_by_us(ssl))}
         write = write_ca(
             snapshot, retired, "a successor to the CA that was lost", NewAuthority("ca", snapshot.cluster.name)
         )
@@ -74,7 +74,7 @@ def _needs_a_signer(snapshot: Snapshot, ssl: Secret) -> bool:
     return bool(why_reissue(snapshot, pair(ssl, "tls")) or why_issue(snapshot, None))
 
 
-def _put_by_us(ssl: Secret) -> list[x509.Certificate]:
+def put_by_us(ssl: Secret) -> list[x509.Certificate]:
     """The trusted CAs that are ours. Any other is the user's, and stays."""
     serials, leaf = text(ssl.annotations, _AUTHORITIES).split(), pair(ssl, "tls")
     trusted = certificates(ssl, "ca.crt")
@@ -102,7 +102,7 @@ def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, answ
     current = [each.certificate for each in (signer, successor) if each]
     retired = [each for each in certificates(ca, "retired.crt") if each != signer.certificate]
     # One of ours may no longer be in the CA Secret, as after an older one was restored.
-    to_drop = [each for each in trusted if each not in current and each in (*retired, *_put_by_us(ssl))]
+    to_drop = [each for each in trusted if each not in current and each in (*retired, *put_by_us(ssl))]
     own_leaf = leaf is not None and pki.signed_by(leaf.certificate, signer.certificate)
     rotating = bool(successor or retired or to_drop or (leaf and not own_leaf))
 

@@ -1,5 +1,7 @@
 """Keeps Certificates that the CR does not control, so that cert-manager issues and renews the TLS Secrets."""
 
+from collections.abc import Iterator
+
 from psmdb_reconciler.model.actions import WriteCertificate
 from psmdb_reconciler.model.annotations import is_address
 from psmdb_reconciler.model.decision import Outcomes
@@ -18,22 +20,27 @@ _KEY_USAGES = ("digital signature", "key encipherment")
 
 def certificate_request_outdated(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    if obstacle := _issuer_obstacle(snapshot):
+    if obstacle := issuer_obstacle(snapshot):
         yield obstacle
         return
     ours = _ours(snapshot.certificate_for(cluster.ssl_secret))
+    yield from filter(None, [members_request(snapshot, f"{cluster.name}-reconciler-ssl", ours, cluster.ssl_secret)])
+
+
+def members_request(snapshot: Snapshot, new_name: str, ours: Obj | None, secret_name: str) -> WriteCertificate | None:
+    cluster = snapshot.cluster
     current = [name for key in ("dnsNames", "ipAddresses") for name in mapping(ours, "spec").get(key, ())]
     later = names_can_wait(snapshot, current) if ours else []
     names = [name for name in wanted_names(snapshot, current) if name not in later]
     spec: Obj = {
-        "secretName": cluster.ssl_secret,
+        "secretName": secret_name,
         "commonName": cluster.name,
         "subject": {"organizations": ["PSMDB"]},
         "usages": [*_KEY_USAGES, "server auth", "client auth"],
         "dnsNames": [name for name in names if not is_address(name)],
         "ipAddresses": [name for name in names if is_address(name)],
     }
-    yield from _request(snapshot, Use.TLS, f"{cluster.name}-reconciler-ssl", ours, spec)
+    return next(_request(snapshot, Use.TLS, new_name, ours, spec), None)
 
 
 def pbm_request_outdated(snapshot: Snapshot) -> Outcomes:
@@ -42,7 +49,7 @@ def pbm_request_outdated(snapshot: Snapshot) -> Outcomes:
     ours = _ours(next((obj for obj in snapshot.source.objects(CERTIFICATE) if name_of(obj) == name), None))
     secret, targeting = snapshot.secret(cluster.pbm_secret), snapshot.certificate_for(cluster.pbm_secret)
     theirs = (targeting and targeting != ours) or (secret and secret.annotations.get(CERT_MANAGER_NAME) != name)
-    if theirs or snapshot.supplier(cluster.pbm_secret) or _issuer_obstacle(snapshot):
+    if theirs or snapshot.supplier(cluster.pbm_secret) or issuer_obstacle(snapshot):
         return
     if ours or secret or is_due(snapshot):
         spec: Obj = {
@@ -58,7 +65,7 @@ def _ours(certificate: Obj | None) -> Obj | None:
     return certificate if certificate and has_our_label(certificate) else None
 
 
-def _request(snapshot: Snapshot, use: Use, new_name: str, ours: Obj | None, spec: Obj) -> Outcomes:
+def _request(snapshot: Snapshot, use: Use, new_name: str, ours: Obj | None, spec: Obj) -> Iterator[WriteCertificate]:
     kind, _, issuer = snapshot.asked.tls_issuer.partition("/")
     spec = spec | {"issuerRef": {"group": CERTIFICATE.group, "kind": kind, "name": issuer}}
     if ours is None:
@@ -77,7 +84,7 @@ def _request(snapshot: Snapshot, use: Use, new_name: str, ours: Obj | None, spec
         )
 
 
-def _issuer_obstacle(snapshot: Snapshot) -> Finding | None:
+def issuer_obstacle(snapshot: Snapshot) -> Finding | None:
     kind, _, name = snapshot.asked.tls_issuer.partition("/")
     if kind != ISSUER.name:
         return None

@@ -39,7 +39,7 @@ def certificate_invalid(snapshot: Snapshot) -> Outcomes:
         chain = certificates(secret, "tls.crt")
         trusted = certificates(secret, "ca.crt") if secret in members else members_trust(snapshot)
         issuers = pki.chain_to(chain, trusted) if chain else []
-        faults = list(_faults(snapshot, secret, chain, trusted, issuers))
+        faults = list(faults_of(snapshot, secret, chain, trusted, issuers))
         if chain:
             if secret in members[-1:]:
                 faults += _member_faults(snapshot, members, leaves)
@@ -60,7 +60,7 @@ def certificate_invalid(snapshot: Snapshot) -> Outcomes:
         yield untried() if absent or len(secrets) < len(present) else passed(*secrets)
 
 
-def _faults(
+def faults_of(
     snapshot: Snapshot,
     secret: Secret,
     chain: list[x509.Certificate],
@@ -95,8 +95,8 @@ def _faults(
             yield "the key usage does not allow digital signatures"
 
 
-def _membership(leaf: x509.Certificate) -> set[x509.NameAttribute[str | bytes]]:
-    return {part for part in leaf.subject if part.oid in _MEMBER_ATTRIBUTES}
+def membership(subject: x509.Name) -> set[x509.NameAttribute[str | bytes]]:
+    return {part for part in subject if part.oid in _MEMBER_ATTRIBUTES}
 
 
 def _member_faults(snapshot: Snapshot, secrets: list[Secret], leaves: list[x509.Certificate]) -> Iterator[str]:
@@ -109,16 +109,16 @@ def _member_faults(snapshot: Snapshot, secrets: list[Secret], leaves: list[x509.
             yield f"ca.crt lacks the CA of {secrets[0].name}, so mongod refuses the operator"
     if snapshot.cluster.uses_keyfile:
         return
-    if not _membership(leaves[-1]):
+    if not membership(leaves[-1].subject):
         yield "the subject has no O, OU or DC, by which members recognise each other"
-    elif _membership(leaves[0]) != _membership(leaves[-1]):
+    elif membership(leaves[0].subject) != membership(leaves[-1].subject):
         yield "the subject's O, OU and DC differ from those of the ssl Secret"
 
 
 def _passes_for_a_member(
     snapshot: Snapshot, secret: Secret, leaf: x509.Certificate, members: list[x509.Certificate]
 ) -> Iterator[Finding]:
-    if members and not snapshot.cluster.uses_keyfile and _membership(leaf) == _membership(members[-1]):
+    if members and not snapshot.cluster.uses_keyfile and membership(leaf.subject) == membership(members[-1].subject):
         message = f"The backup agent's certificate in Secret {secret.name} has a member's O, OU and DC."
         yield warning(Code.PbmCertificateIsAMembers, secret.ref, message, "Give it one of its own, with O=PBM.")
 

@@ -9,13 +9,13 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, DEPLOYMENT, ISSUER, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of, owns_its_secrets
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_of, owns_its_secrets
 
 
 def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
     if snapshot.cluster.controls(secret.raw):
         return True
-    if secret.labels.get("controller.cert-manager.io/fao") != "true":
+    if secret.labels.get(CERT_MANAGER_LABEL) != "true":
         return False
     kind, _, name = issuer_of(secret).partition("/")
     if kind == ISSUER.name and (issuer := snapshot.source.get(ISSUER, name)) and snapshot.cluster.controls(issuer):

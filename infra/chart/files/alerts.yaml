@@ -22,6 +22,20 @@ groups:
         annotations:
           summary: "{{ $labels.code }}: the Secrets and MongoDB disagree"
           description: *doctor
+      - alert: PsmdbRotationsHalted
+        expr: max by (cr_namespace, cr_name) (psmdb_reconciler_rotation_phase{phase="failed"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A password rotation failed, and no other begins until a person resumes
+          description: *doctor
+      - alert: PsmdbRotationOverdue
+        expr: time() - max by (cr_namespace, cr_name) (psmdb_reconciler_rotation_due_timestamp_seconds) > 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: New passwords have been due for over a day
+          description: *doctor
       - alert: PsmdbCertificateExpiring
         expr: psmdb_reconciler_finding{code=~"CertificateExpiring|CertificateExpired"}
         for: 10m

@@ -1,5 +1,6 @@
 # What each part needs in a namespace that it serves; docs/security.md says why.
 # A function also gets "shared", and its "write" rules unless readOnly is set.
+# An "asked" rule needs the value of that name, under restoreGuard or tls.
 shared:
   read:
     - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs], verbs: [list]}
@@ -61,9 +62,12 @@ tls:
     - *claims
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
     - {apiGroups: [cert-manager.io], resources: [issuers], verbs: [get]}
+    - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   write:
-    - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
+    - {apiGroups: [""], resources: [secrets, configmaps], verbs: [create, patch]}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [create, patch]}
+  asked:
+    changeIssuer: {apiGroups: [""], resources: [secrets], verbs: [delete]}
 
 restore-guard:
   read:
@@ -77,7 +81,6 @@ restore-guard:
     - {apiGroups: [""], resources: [pods], verbs: [list]}
   write:
     - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
-  # Each only with the value of that name under restoreGuard.
   asked:
     refreshStorageCredentials: {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs/status], verbs: [patch]}
     restartSidecars: {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}

@@ -46,6 +46,9 @@ labels:
   "RECHECK_SECONDS" (int .Values.recheckSeconds)
   "OPERATOR_VERSION" .Values.operatorVersion
   "ALLOW_STORE_PATH" (join "," .Values.allowedStorePaths)
+  "ALLOW_STORE_WRITE" (join "," .Values.allowedStoreWrites)
+  "MAX_ROTATIONS" (int .Values.maxRotations)
+  "ROTATION_NAMESPACE" .Release.Namespace
   "VAULT_ADDRESS" .Values.vault.address
   "VAULT_ROLE" .Values.vault.role
   "VAULT_AUTH_MOUNT" .Values.vault.authMount

@@ -57,7 +57,7 @@ subjects: {{ toJson . }}
     {{- $role := get $roles . }}
     {{- $rules = concat $rules $role.read (ternary list ($role.write | default list) $.Values.readOnly) }}
     {{- range $value, $rule := $role.asked }}
-      {{- if and (get ($.Values.restoreGuard | default dict) $value) (not $.Values.readOnly) }}{{ $rules = append $rules $rule }}{{ end }}
+      {{- if and (get (merge dict ($.Values.restoreGuard | default dict) ($.Values.tls | default dict)) $value) (not $.Values.readOnly) }}{{ $rules = append $rules $rule }}{{ end }}
     {{- end }}
   {{- end }}
   {{- $grant := dict "name" (print $prefix "." $part) "namespace" "" "rules" $rules }}
@@ -80,6 +80,15 @@ subjects: {{ toJson . }}
   {{- $everyone := list }}
   {{- range $subjects }}{{ $everyone = append $everyone . }}{{ end }}
   {{- include "reconciler.grant" (set $grant "subjects" (uniq $everyone)) }}
+{{- end }}
+
+{{- if not .Values.readOnly }}
+  {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
+  {{- $rules := list
+    (merge (dict "verbs" (list "create")) $leases)
+    (merge (dict "verbs" (list "get" "patch") "resourceNames" (list "psmdb-reconciler-rotations")) $leases) }}
+  {{- $grant := dict "name" (print $prefix ".rotations") "namespace" .Release.Namespace "rules" $rules }}
+  {{- include "reconciler.grant" (set $grant "subjects" (list (get $subjects "secret-wait"))) }}
 {{- end }}
 
 {{- $readsGate := dict

@@ -1,7 +1,8 @@
 """A real S3 server, SeaweedFS, on the node's address."""
 
 import os
-from contextlib import ExitStack, suppress
+import signal
+from contextlib import ExitStack, contextmanager, suppress
 
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
@@ -41,7 +42,17 @@ class S3Server(ExitStack):
         self.client = boto3.client(
             "s3", "us-east-1", endpoint_url=URL, aws_access_key_id=key, aws_secret_access_key=secret
         )
-        self.enter_context(running(command, self._log, os.environ | keys)).wait_until(self._takes_a_write)
+        self._process = self.enter_context(running(command, self._log, os.environ | keys))
+        self._process.wait_until(self._takes_a_write)
+
+    @contextmanager
+    def stalled(self):
+        """Draws out a backup, as a large one would."""
+        self._process.child.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.child.send_signal(signal.SIGCONT)
 
     def _takes_a_write(self):
         with suppress(BotoCoreError, ClientError):

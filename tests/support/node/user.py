@@ -13,6 +13,7 @@ from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES as FUNCTIONS
+from psmdb_reconciler.model.rotation import shown_on
 from psmdb_reconciler.psmdb.objects import BACKUP, OPERATOR, PREFIX, RESTORE, mapping, name_of, text
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, random_users
@@ -76,6 +77,9 @@ class UserNamespace(Tenant):
 
     def state(self, function):
         return json.loads(text(self.cluster().obj, "metadata", "annotations", f"{PREFIX}state.{function}") or "{}")
+
+    def rotation(self):
+        return shown_on(self.cluster()).current
 
     def codes(self):
         return {finding["code"] for function in FUNCTIONS for finding in self.state(function).get("findings", ())}

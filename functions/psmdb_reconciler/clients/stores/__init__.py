@@ -1,6 +1,7 @@
-"""Reads one JSON object from a secret store. Each store's module has `read(location, settings)`."""
+"""One JSON object in a secret store. Each store's module has `read` and `write`."""
 
 from importlib import import_module
+from types import ModuleType
 
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.settings import Settings
@@ -8,11 +9,22 @@ from psmdb_reconciler.model.stores import store_of
 from psmdb_reconciler.psmdb.objects import Obj
 
 
-def read(url: str, settings: Settings) -> tuple[Obj, str]:
-    """The value, and the store's name for this version of it."""
+def _client(url: str) -> tuple[ModuleType, str]:
     if (store := store_of(url)) is None:
         raise Unreachable("it names no known store")
-    value, version = import_module(f"{__name__}.{store.client}").read(url.partition("://")[2], settings)
+    return import_module(f"{__name__}.{store.client}"), url.partition("://")[2]
+
+
+def read(url: str, settings: Settings, version: str = "") -> tuple[Obj, str]:
+    """The value, and the store's name for this version of it."""
+    client, location = _client(url)
+    value, version = client.read(location, settings, version)
     if not isinstance(value, dict):
         raise Unreachable("its value is not a JSON object")
     return value, version
+
+
+def write(url: str, settings: Settings, value: Obj, replaces: str) -> None:
+    """Raises Reread unless `replaces` is still the current version."""
+    client, location = _client(url)
+    client.write(location, settings, value, replaces)

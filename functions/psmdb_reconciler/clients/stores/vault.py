@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ import hvac
 from hvac.exceptions import Forbidden, InvalidPath, VaultDown, VaultError
 
 from psmdb_reconciler.clients.outside import Trust, call_json
-from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.errors import Reread, Unreachable
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.objects import dig, text
 
@@ -24,6 +24,8 @@ _MEANINGS = {
     InvalidPath: "it is absent or deleted",
     VaultDown: "Vault is sealed or down",
 }
+_Call = Callable[[Any, str, str], Any]
+"""Takes the KV client, the path and the mount."""
 
 
 class _LimitedAdapter(hvac.adapters.Adapter):  # type: ignore[misc]
@@ -52,30 +54,37 @@ class Vault:
         self._mounts: dict[str, str] = {}
 
     def read(self, location: str) -> Any:
+        def read(kv: Any, path: str, mount: str) -> Any:
+            return dig(kv.read_secret_version(path, mount_point=mount, raise_on_deleted_version=True), "data")
+
+        return self._logged_in(location, read)
+
+    def write(self, location: str, value: Any, replaces: int) -> None:
+        self._logged_in(location, lambda kv, path, mount: kv.create_or_update_secret(path, value, replaces, mount))
+
+    def _logged_in(self, location: str, call: _Call) -> Any:
         with _explained():
             if not self._role:
-                return self._read(os.environ.get("VAULT_TOKEN", ""), location)
+                return self._call(os.environ.get("VAULT_TOKEN", ""), location, call)
             token = self._token or self._log_in(replacing="")
             try:
-                return self._read(token, location)
+                return self._call(token, location, call)
             except Forbidden:
                 # A new token would be refused that path too, and would stay in Vault for weeks.
                 if self._is_valid(token):
                     raise
-            return self._read(self._log_in(replacing=token), location)
+            return self._call(self._log_in(replacing=token), location, call)
 
     def _client(self, token: str) -> Any:
         return hvac.Client(self._address, token, namespace=os.environ.get("VAULT_NAMESPACE"), adapter=_LimitedAdapter)
 
-    def _read(self, token: str, location: str) -> Any:
+    def _call(self, token: str, location: str, call: _Call) -> Any:
         client = self._client(token)
         # Remembered only while it works, since a mount can move.
         mount = self._mounts.pop(location, None) or _mount_of(client, location)
-        answer = client.secrets.kv.v2.read_secret_version(
-            location.removeprefix(mount), mount_point=mount.rstrip("/"), raise_on_deleted_version=True
-        )
+        answer = call(client.secrets.kv.v2, location.removeprefix(mount), mount.rstrip("/"))
         self._mounts[location] = mount
-        return dig(answer, "data")
+        return answer
 
     def _is_valid(self, token: str) -> bool:
         try:
@@ -119,8 +128,24 @@ def _explained() -> Iterator[None]:
 _vault = cache(Vault)
 
 
-def read(location: str, settings: Settings) -> tuple[Any, str]:
+def _vault_of(settings: Settings) -> Vault:
     if not settings.vault_address:
         raise Unreachable("--vault-address is not set")
-    answer = _vault(settings.vault_address, settings.vault_role, settings.vault_auth_mount).read(location)
+    return _vault(settings.vault_address, settings.vault_role, settings.vault_auth_mount)
+
+
+def read(location: str, settings: Settings, version: str = "") -> tuple[Any, str]:
+    if version:
+        raise Unreachable("only its current version is read")
+    answer = _vault_of(settings).read(location)
     return dig(answer, "data"), str(dig(answer, "metadata", "version"))
+
+
+def write(location: str, settings: Settings, value: Any, replaces: str) -> None:
+    try:
+        _vault_of(settings).write(location, value, int(replaces))
+    except Unreachable:
+        # Vault answers a failed check-and-set like any other bad request.
+        if read(location, settings)[1] != replaces:
+            raise Reread("the store has changed") from None
+        raise

@@ -3,16 +3,27 @@
 from collections.abc import Iterator
 
 from psmdb_reconciler.model.actions import (
+    DeleteSecret,
     Nudge,
     Repair,
+    RotationWrite,
     SetCustomPassword,
     SetLogin,
     SetLogins,
     SetPassword,
+    WriteBundle,
     WriteSecret,
 )
 from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.guards import generation, internal_secret, nudges, ownership, recovery, users_secret
+from psmdb_reconciler.model.guards import (
+    generation,
+    internal_secret,
+    nudges,
+    ownership,
+    recovery,
+    rotation,
+    users_secret,
+)
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 
@@ -27,8 +38,19 @@ def _refusals(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Find
         for change in action.changes if isinstance(action, SetLogins) else [action]:
             yield from recovery.refusals(snapshot, change)
         return
+    if isinstance(action, RotationWrite):
+        yield from rotation.refusals(snapshot, action)
+        return
     if isinstance(action, Nudge):
         yield from nudges.refusals(snapshot, action)
+        return
+    if isinstance(action, WriteBundle):
+        yield from ownership.bundle_refusals(snapshot, action)
+        return
+    if isinstance(action, DeleteSecret) or action.stage:
+        from psmdb_reconciler.model.guards import issuer_change
+
+        yield from issuer_change.refusals(snapshot, action)
         return
     if not isinstance(action, WriteSecret) or action.use in (Use.TLS, Use.OUR_CA, Use.PBM):
         # Only the tls function should pay for loading cryptography.

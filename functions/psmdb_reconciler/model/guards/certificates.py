@@ -12,13 +12,13 @@ from psmdb_reconciler.model.guards import other_sites, ownership
 from psmdb_reconciler.model.sites import CA_IS_ELSEWHERE, COPY_FROM_MAIN_SITE, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import Obj, dig, name_of
+from psmdb_reconciler.psmdb.objects import CONFIG_MAP, PREFIX, Obj, dig, name_of, text
 from psmdb_reconciler.psmdb.references import needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by, issuer_of
 
-_TO_CHANGE_ISSUER = "To change issuer, see docs/runbook.md."
+_TO_CHANGE_ISSUER = 'To change the issuer in stages, also set psmdb-reconciler/change-issuer to "true".'
 
 
 def not_issued(snapshot: Snapshot, reason: str, advice: str, command: str = "") -> Finding:
@@ -41,7 +41,7 @@ def _our_issuer(snapshot: Snapshot, ssl: Secret) -> str:
     """The value of tls-issuer under which we had this issued, or ""."""
     if our_ca.is_our_certificate(snapshot, ssl):
         return "builtin"
-    requested = ssl.annotations.get(CERT_MANAGER_NAME) == f"{snapshot.cluster.name}-reconciler-ssl"
+    requested = text(ssl.annotations, CERT_MANAGER_NAME).startswith(f"{snapshot.cluster.name}-reconciler-ssl")
     return issuer_at_this_site(snapshot, ssl) if requested else ""
 
 
@@ -125,10 +125,23 @@ def _ssl_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator
     if signer and swaps:
         yield from until_trusted(snapshot, ssl, signer)
     if drops:
-        yield from _until_rolled(snapshot, ssl)
+        yield from until_issued(snapshot, ssl, after)
     if leaf and drops and (issuers := pki.chain_to([leaf.certificate], after)):
-        yield from _pbm_cut_off(snapshot, ssl, before, after)
         yield from other_sites.until_confirmed(snapshot, "issue", issuers[-1])
+
+
+def until_issued(snapshot: Snapshot, ssl: Secret, after: list[x509.Certificate]) -> Iterator[Finding]:
+    """Until nothing here shows a certificate from a CA that is about to be dropped."""
+    yield from _until_rolled(snapshot, ssl)
+    if snapshot.asked.rotate_ca_hold:
+        yield _held(snapshot, ssl, "the old CA is still trusted")
+    yield from _pbm_cut_off(snapshot, ssl, our_ca.certificates(ssl, "ca.crt"), after)
+
+
+def _held(snapshot: Snapshot, ssl: Secret, stage: str) -> Finding:
+    waits = rotation_waits(ssl, f"rotate-ca-hold holds it, and {stage}")
+    command = snapshot.kubectl("annotate psmdb", snapshot.cluster.name, f"{PREFIX}rotate-ca-hold-")
+    return replace(waits, advice=f"Once every client has the current ca.crt of {ssl.name}:", command=command)
 
 
 def _pbm_cut_off(
@@ -159,6 +172,14 @@ def until_trusted(snapshot: Snapshot, ssl: Secret, signer: x509.Certificate) -> 
         waits = rotation_waits(ssl, f"Secret {internal.name}, which is not ours to write, does not trust the new CA")
         yield replace(waits, advice=f"Add the CAs in {ssl.name} to the ca.crt of {internal.name}.")
     yield from _until_rolled(snapshot, ssl)
+    leaf = our_ca.certificates(ssl, "tls.crt")
+    # Once the members have it, a renewal from that CA is no new stage.
+    if snapshot.asked.rotate_ca_hold == "trust" and not (leaf and pki.chain_to(leaf, [signer])):
+        yield _held(snapshot, ssl, "both CAs are trusted")
+    if snapshot.asked.publish_ca:
+        name = snapshot.cluster.bundle_config_map
+        if signer not in pki.load_certificates(text(snapshot.source.get(CONFIG_MAP, name), "data", "ca.crt").encode()):
+            yield rotation_waits(ssl, f"ConfigMap {name} does not have the new CA yet")
     yield from other_sites.until_confirmed(snapshot, "trust", signer)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from psmdb_reconciler.model.actions import Nudge, ReloadStorage, RestartSidecars
 from psmdb_reconciler.model.findings import Code, Finding, pending
+from psmdb_reconciler.model.rotation import Phase, has_rotations, rotations_of
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, running
@@ -21,7 +22,10 @@ def _reasons(snapshot: Snapshot, action: Nudge) -> Iterator[str]:
     cluster, settings = snapshot.cluster, snapshot.settings
     restarts = isinstance(action, RestartSidecars)
     granted = settings.restart_sidecars if restarts else settings.refresh_storage_credentials
-    if not (snapshot.repair or (granted and snapshot.mode == "auto")):
+    after_rotation = (
+        restarts and has_rotations(snapshot) and rotations_of(snapshot).phase in (Phase.WRITTEN, Phase.FAILED)
+    )
+    if not (snapshot.repair or (granted and (snapshot.mode == "auto" or after_rotation))):
         yield "nobody asked for it"
     if any(revision(snapshot.secret(name)) != seen for name, seen in action.rests_on):
         yield "a Secret has changed"

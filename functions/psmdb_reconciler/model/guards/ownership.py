@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
+from psmdb_reconciler.model.actions import WriteBundle
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.patches import supplier_patch, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use, claims, internal_secret_of
-from psmdb_reconciler.psmdb.objects import is_name
+from psmdb_reconciler.psmdb.objects import is_name, mapping
 from psmdb_reconciler.suppliers import marked_owner
 
 # Passwords and keys have different key names, so one Secret may hold both.
@@ -55,3 +56,11 @@ def shared_tls_secret(snapshot: Snapshot) -> Finding | None:
         "Give the newer cluster TLS Secrets of its own. If its pods already run, pause it first.",
         patch=yaml_patch("the newer cluster", {"spec": {"secrets": {"ssl": None, "sslInternal": None}}}),
     )
+
+
+def bundle_refusals(snapshot: Snapshot, write: WriteBundle) -> Iterator[Finding]:
+    if write.base and not write.labels.items() <= mapping(write.base, "metadata", "labels").items():
+        message = f"ConfigMap {write.name} exists and is not ours, so the CAs were not published."
+        yield blocked(
+            Code.SecretOwnedElsewhere, write.ref, message, "Delete it, or remove psmdb-reconciler/publish-ca."
+        )

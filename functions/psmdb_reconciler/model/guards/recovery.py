@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from psmdb_reconciler.model.actions import SetLogin, SetPassword
 from psmdb_reconciler.model.findings import Code, Finding, pending
+from psmdb_reconciler.model.rotation import TARGET_PREFIX
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys
-
-TARGET_PREFIX = "TARGET_"
 
 
 def targets_in(recovery_secret: Secret) -> Data:

@@ -1,11 +1,12 @@
 """When the users Secret must not be written. A change to its MONGODB_* keys starts a rotation."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
+from psmdb_reconciler.model.guards.rotation import is_undo, out_of_turn_until
+from psmdb_reconciler.model.rotation import goes_by_steps
+from psmdb_reconciler.model.rotation_rules import busy_until, unsafe_until, unsettled_until
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.users import CORE_KEYS, changed_mongodb_keys, is_mongodb_key
@@ -23,6 +24,11 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     if users is None and not set(CORE_KEYS) <= set(write.keys):
         # The operator would fill such a placeholder with random passwords.
         yield pending(Code.WriteDeferred, write.ref, f"Secret {name} is not written until it exists.", "Wait.")
+    if is_undo(snapshot, write.data):
+        # A cluster that is not ready has no rotation by the operator to fear.
+        if snapshot.cluster.ready and (wait := unsettled_until(snapshot) or busy_until(snapshot)):
+            yield pending(Code.WriteDeferred, write.ref, f"The old passwords wait until {wait}.", "Wait.")
+        return
     for each in sharing:
         recorded = each.internal.data if each.internal else {}
         if any(key in recorded for key in changed_mongodb_keys(users.data if users else {}, recorded)):
@@ -31,7 +37,7 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
             )
             yield pending(Code.WriteDeferred, write.ref, message, command=snapshot.our_command("doctor", "--login"))
     for each in sharing:
-        if wait := _rotation_waits(each, write):
+        if wait := _rotation_waits(each, write, own=each is snapshot):
             yield pending(Code.WriteDeferred, write.ref, f"New passwords {write.reason} wait until {wait}.", "Wait.")
 
 
@@ -49,7 +55,7 @@ def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator
         yield blocked(Code.SharedUsersSecret, write.ref, message, "Give each cluster its own users Secret.")
 
 
-def _rotation_waits(snapshot: Snapshot, write: WriteSecret) -> str:
+def _rotation_waits(snapshot: Snapshot, write: WriteSecret, *, own: bool) -> str:
     replaces = write.base and any(is_mongodb_key(key) and key in write.base.data for key in write.keys)
     # A Secret or a key that was deleted comes back, but with other values than MongoDB has.
     recorded = snapshot.internal.data if snapshot.internal else {}
@@ -57,13 +63,8 @@ def _rotation_waits(snapshot: Snapshot, write: WriteSecret) -> str:
     if not (replaces or returns_changed) or not snapshot.data_evidence:
         return ""
     # The operator cannot turn ready without the keys, so their return does not wait for that.
-    if replaces and not snapshot.cluster.ready:
-        return f"{snapshot.cluster.name} is ready"
-    # A rotation kills the backup agent. Roles from before these two reads were needed must still deliver.
-    with suppress(Forbidden):
-        if snapshot.running_restore:
-            return f"{snapshot.running_restore} has finished"
-    with suppress(Forbidden):
-        if snapshot.running_backup:
-            return f"{snapshot.running_backup} has finished"
-    return ""
+    if not replaces:
+        return busy_until(snapshot)
+    return unsafe_until(snapshot) or (
+        out_of_turn_until(snapshot, write.data) if own and goes_by_steps(snapshot) else ""
+    )

@@ -1,0 +1,113 @@
+"""Reads the Lease by which rotations take turns, and the clusters that compete for them."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from pydantic import ValidationError
+
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine.cluster_source import ClusterSource
+from psmdb_reconciler.engine.source import selected_namespaces
+from psmdb_reconciler.model.annotations import Annotations
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.findings import Code
+from psmdb_reconciler.model.rotation import RECORD_KEY, record_in, shown_on
+from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.state import read_state
+from psmdb_reconciler.model.turns import LEASE_NAME, Holder, Holders, Peer, ReadPeers, Seen, Turns
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, PREFIX, text
+
+HOLDERS_KEY = PREFIX + "holders"
+_PEERS_MAX_AGE = 5
+_QUEUED = (Code.RotationQueued.name, Code.RotationsHalted.name)
+
+
+def read_turns(kube: Kube, settings: Settings) -> Turns:
+    try:
+        lease = kube.get(LEASE, settings.lease_namespace, LEASE_NAME)
+        holders = Holders.model_validate_json(text(lease, "metadata", "annotations", HOLDERS_KEY) or "{}").holders
+    except GiveUp as error:
+        raise Unreachable(str(error)) from None
+    except ValidationError:
+        raise Unreachable(f"Lease {LEASE_NAME} in {settings.lease_namespace} is garbled; delete it") from None
+    return Turns(lease, tuple(_look_at(kube, settings, holder) for holder in holders))
+
+
+def _look_at(kube: Kube, settings: Settings, holder: Holder) -> Seen:
+    source = ClusterSource(kube, holder.namespace)
+    try:
+        if (cluster := source.cluster(holder.name)) is None or cluster.uid != holder.uid or cluster.terminating:
+            return Seen(holder)
+        secret = source.secret(cluster.rotation_secret)
+    except GiveUp:
+        return Seen(holder, unseen=True)
+    rotation = ((secret and record_in(secret.annotations, cluster.uid)) or shown_on(cluster)).current
+    if rotation is None or rotation.id != holder.rotation:
+        return Seen(holder)
+    driven = (
+        settings.covers(cluster.namespace) and (Annotations.of(cluster).mode or settings.default_mode) != "disabled"
+    )
+    return Seen(holder, rotation, cluster.state, unseen=rotation.is_open and not driven)
+
+
+class _Listing(NamedTuple):
+    lease_version: str
+    at: datetime
+    ended: float
+    peers: tuple[Peer, ...]
+
+
+# A sweep asks for each cluster that waits, and one listing of the fleet must serve them all.
+_listings: WeakKeyDictionary[Kube, _Listing] = WeakKeyDictionary()
+_listing_lock = threading.Lock()
+
+
+def read_peers(kube: Kube, settings: Settings, request: ReadPeers, now: datetime) -> tuple[Peer, ...]:
+    with _listing_lock:
+        last = _listings.get(kube)
+        recent = last and time.monotonic() - last.ended < _PEERS_MAX_AGE and last.at >= request.not_before
+        if last is None or not recent or last.lease_version != request.lease_version:
+            try:
+                peers = tuple(filter(None, (_peer(cluster, settings, now) for cluster in _fleet(kube, settings))))
+            except GiveUp as error:
+                raise Unreachable(str(error)) from None
+            last = _listings[kube] = _Listing(request.lease_version, now, time.monotonic(), peers)
+        return last.peers
+
+
+def _fleet(kube: Kube, settings: Settings) -> Iterator[Cluster]:
+    if not (settings.namespaces or settings.namespace_selector):
+        yield from map(Cluster, kube.each(CLUSTER, None, metadata_only=True))
+        return
+    for namespace in settings.namespaces or selected_namespaces(kube, settings.namespace_selector):
+        # A namespace that has lost its Roles rotates nothing, and must not stop the others.
+        with suppress(GiveUp):
+            yield from map(Cluster, kube.each(CLUSTER, namespace, metadata_only=True))
+
+
+def _peer(cluster: Cluster, settings: Settings, now: datetime) -> Peer | None:
+    if not (cluster.asks_about_rotation or RECORD_KEY in cluster.annotations or cluster.annotation("users-source")):
+        return None
+    asked, record = Annotations.of(cluster), shown_on(cluster)
+    if cluster.terminating or (asked.mode or settings.default_mode) == "disabled":
+        return None
+    # Its own pass may not have come yet, so the annotations count as much as the record.
+    pending = record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at)
+    state = read_state(cluster, "secret-wait") if record.open else None
+    return Peer(
+        cluster.namespace,
+        cluster.name,
+        cluster.uid,
+        asked.rotation_priority,
+        asked.users_source,
+        bool(pending),
+        record.halts,
+        state is not None and any(each.code in _QUEUED for each in state.findings),
+        record.current.requested_at if record.current else None,
+    )

@@ -1,0 +1,77 @@
+"""A rotation's record and values stay true, and new passwords are written only in their turn."""
+
+from collections.abc import Iterator
+
+from psmdb_reconciler.model import rotation_rules
+from psmdb_reconciler.model.actions import RotationWrite
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
+from psmdb_reconciler.model.guards import ownership
+from psmdb_reconciler.model.rotation import Kept, Phase, logins_in, record_in, rotations_of
+from psmdb_reconciler.model.rotation_actions import KeepRotations, ShowRotations, WriteStore
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.stores import is_allowed
+from psmdb_reconciler.model.turns import ReadTurns, needs_turn
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.secret import Data
+
+
+def refusals(snapshot: Snapshot, action: RotationWrite) -> Iterator[Finding]:
+    wait = ""
+    if isinstance(action, KeepRotations):
+        yield from _not_ours(snapshot, action)
+        wait = _loses_track_until(snapshot, action)
+    elif isinstance(action, ShowRotations) and action.record != rotations_of(snapshot):
+        wait = "the record has been read again"
+    elif isinstance(action, WriteStore):
+        allowed = is_allowed(action.ref, snapshot.settings.allowed_store_writes, snapshot.cluster.namespace)
+        if not allowed or action.ref != snapshot.asked.users_source:
+            message = f"{action.ref} may not be written for this cluster."
+            yield blocked(Code.StoreNotAllowed, snapshot.cluster.ref, message, "See the setting --allow-store-write.")
+        if not is_undo(snapshot, action.data):
+            wait = rotation_rules.unsafe_until(snapshot) or out_of_turn_until(snapshot, action.data)
+    if wait:
+        yield pending(Code.WriteDeferred, action.ref, f"Not done until {wait}: {action.describe()}.", "Wait.")
+
+
+def _not_ours(snapshot: Snapshot, action: KeepRotations) -> Iterator[Finding]:
+    name = snapshot.cluster.rotation_secret
+    yield from ownership.refusals(snapshot, name, Use.UNCLAIMED, ["nothing"])
+    if action.base and record_in(action.base.annotations, "") is None:
+        message = f"Secret {name} holds no record of a rotation that can be read, so it was left alone."
+        yield blocked(Code.SecretOwnedElsewhere, action.ref, message, "Save what it holds, and delete it.")
+
+
+def _loses_track_until(snapshot: Snapshot, action: KeepRotations) -> str:
+    kept, before, after = Kept.of(snapshot), rotations_of(snapshot), action.record.current
+    replaces = action.values is not None and not kept.data.items() <= action.values.data.items()
+    # The writer may have been cut off before it could note that. Beginning again would rotate twice.
+    if before.phase == Phase.BEGUN and kept.have_landed(snapshot) and (replaces or not (after and after.written_at)):
+        return "the write that was made has been recorded"
+    # Until then, a kept value may be the only copy of one that MongoDB accepts.
+    return (rotation_rules.unsettled_until(snapshot) or rotation_rules.unproven_until(snapshot)) if replaces else ""
+
+
+def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
+    """For new passwords, wherever they are about to be written."""
+    rotation, kept, internal = rotations_of(snapshot).open, Kept.of(snapshot), snapshot.internal
+    if rotation is None or rotation.phase != Phase.BEGUN:
+        return "a rotation has begun"
+    old_kept = internal is not None and logins_in(internal.data) == logins_in(kept.old)
+    if not (old_kept and logins_in(data).items() <= kept.new.items()):
+        return f"Secret {snapshot.cluster.rotation_secret} keeps the old and the new values"
+    if needs_turn(snapshot, rotation):
+        turns = snapshot.answers.need(ReadTurns())
+        if isinstance(turns, Unreachable) or not turns.is_held(snapshot, rotation):
+            return "it is this cluster's turn"
+    return rotation_rules.unproven_until(snapshot)
+
+
+def is_undo(snapshot: Snapshot, data: Data) -> bool:
+    """A person puts back the values from before a rotation, and the ones that they replace stay kept."""
+    if not snapshot.undo or snapshot.users is None:
+        return False
+    kept, current = Kept.of(snapshot), snapshot.users.data
+    return data.items() <= kept.old.items() and all(
+        current.get(key) in (kept.new.get(key), kept.old[key]) for key in data
+    )

@@ -1,0 +1,171 @@
+"""Secrets Manager's four rotation steps. They only ask and wait: the functions make the rotation, in its turn."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from psmdb_reconciler.clients.stores import aws_secrets_manager
+from psmdb_reconciler.clients.stores.aws_secrets_manager import call
+from psmdb_reconciler.model import rotation_rules
+from psmdb_reconciler.model.actions import WakeOperator
+from psmdb_reconciler.model.errors import Failure, GiveUp, Retry, Unreachable
+from psmdb_reconciler.model.rotation import PASSWORD_KEYS, Phase, Rotation, rotations_of
+from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.stores import is_allowed
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.rotate import Target, change_record, look
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, mapping, text
+from psmdb_reconciler.psmdb.users import random_password
+from psmdb_reconciler.secret_wait.rotation_steps import dropped
+
+_CURRENT, _PENDING = "AWSCURRENT", "AWSPENDING"
+_POLL_SECONDS = 1
+_WAKE_EVERY_SECONDS = 15
+
+
+def rotate_step(live: LiveContext, namespaces: Sequence[str], event: Obj, time_left: Callable[[], float]) -> None:
+    """Raises where the step has not succeeded. Secrets Manager then tries the whole rotation again."""
+    steps = {
+        "createSecret": _Step.create,
+        "setSecret": _Step.set,
+        "testSecret": _Step.test,
+        "finishSecret": _Step.finish,
+    }
+    secret_id, version = text(event, "SecretId"), text(event, "ClientRequestToken")
+    if text(event, "Step") not in steps or not (secret_id and version):
+        raise GiveUp(f"the event needs a SecretId, a ClientRequestToken and a Step: {', '.join(steps)}")
+    described = call("describe_secret", SecretId=secret_id)
+    stages = mapping(described, "VersionIdsToStages").get(version, ())
+    if not described.get("RotationEnabled") or not {_CURRENT, _PENDING} & set(stages):
+        raise GiveUp(f"the secret is not set up for rotation, or that version is not {_PENDING}")
+    if _CURRENT not in stages:
+        target = _cluster_of(live, namespaces, described["Name"], described["ARN"])
+        step = _Step(live, target, described["ARN"], version, text(event, "RotationToken"), time_left)
+        steps[event["Step"]](step)
+
+
+def _cluster_of(live: LiveContext, namespaces: Sequence[str], *names: str) -> Target:
+    urls, found = [f"aws-secretsmanager://{name}" for name in names], []
+    for namespace in namespaces:
+        # Another namespace's annotation must neither get these passwords nor stop their rotation.
+        if allowed := [url for url in urls if is_allowed(url, live.settings.allowed_store_paths, namespace)]:
+            clusters = map(Cluster, live.kube.each(CLUSTER, namespace, metadata_only=True))
+            found += [Target(namespace, each.name) for each in clusters if each.annotation("users-source") in allowed]
+    if len(found) != 1:
+        raise GiveUp(f"{len(found)} clusters have {urls[0]} as an allowed users-source, and a rotation needs one")
+    return found[0]
+
+
+@dataclass
+class _Step:
+    live: LiveContext
+    target: Target
+    arn: str
+    version: str
+    rotation_token: str
+    time_left: Callable[[], float]
+
+    def _read(self, version: str = "") -> tuple[Obj, str]:
+        value, read = aws_secrets_manager.read(self.arn, self.live.settings, version)
+        if not isinstance(value, dict):
+            raise GiveUp("the secret's value is not a JSON object")
+        return value, read
+
+    def _pending(self) -> Obj | None:
+        """Secrets Manager labels the version before it has a value."""
+        try:
+            return self._read(self.version)[0]
+        except Unreachable as error:
+            if str(error) != "ResourceNotFoundException":
+                raise
+        return None
+
+    def _own(self, snapshot: Snapshot) -> Rotation | None:
+        rotation = rotations_of(snapshot).current
+        return rotation if rotation and rotation.version == self.version else None
+
+    def _refuse_if_unfit(self, snapshot: Snapshot) -> None:
+        wanted = Rotation(id="", by="aws", requested_at=snapshot.now)
+        if reason := rotation_rules.why_refused(snapshot, wanted):
+            raise GiveUp(f"{self.target} is not rotated: {reason}")
+
+    def create(self) -> None:
+        self._refuse_if_unfit(look(self.live, self.target))
+        if self._pending() is None:
+            value = self._read()[0] | {key: random_password().decode() for key in PASSWORD_KEYS}
+            version = {"ClientRequestToken": self.version, "VersionStages": [_PENDING]}
+            token = {"RotationToken": self.rotation_token} if self.rotation_token else {}
+            call("put_secret_value", SecretId=self.arn, SecretString=json.dumps(value), **version, **token)
+
+    def set(self) -> None:
+        if self._pending() is None:
+            raise GiveUp("the pending version has no value")
+        if self._own(snapshot := look(self.live, self.target)) is None and self._is_in_use(snapshot):
+            return
+        change_record(self.live, self.target, self._request)
+        try:
+            self._wait(lambda rotation: rotation.written_at)
+        except Retry:
+            # Or the functions would rotate later, with nobody there to make that version the current one.
+            change_record(self.live, self.target, self._withdrawal)
+            raise
+
+    def _request(self, snapshot: Snapshot) -> KeepRotations | None:
+        record, own = rotations_of(snapshot), self._own(snapshot)
+        if own and (own.is_open or own.halts or own.proven_at):
+            return None
+        if record.open or record.halts:
+            raise Retry(f"{self.target} has another rotation, which is {record.phase}")
+        self._refuse_if_unfit(snapshot)
+        wanted = record.with_request("aws", snapshot.now, version=self.version)
+        return keep(snapshot, wanted, "RotationRequested", "Secrets Manager has a pending version")
+
+    def _withdrawal(self, snapshot: Snapshot) -> KeepRotations | None:
+        waiting = (own := self._own(snapshot)) and own.is_open and not own.written_at
+        return dropped(snapshot, rotations_of(snapshot), "Secrets Manager could wait no longer") if waiting else None
+
+    def test(self) -> None:
+        if self._own(snapshot := look(self.live, self.target)):
+            self._wait(lambda rotation: rotation.proven_at)
+            snapshot = look(self.live, self.target)
+        else:
+            # A schedule that is saved without rotating at once calls this step alone, to try the setup.
+            self._refuse_if_unfit(snapshot)
+        if not self._is_in_use(snapshot):
+            raise GiveUp(f"{self.target} does not run with that version's passwords")
+
+    def _is_in_use(self, snapshot: Snapshot) -> bool:
+        value, users = self._pending() or self._read()[0], snapshot.users
+        same = users and all(text(value, key).encode(errors="replace") == users.data.get(key) for key in PASSWORD_KEYS)
+        return bool(same) and not rotation_rules.unsettled_until(snapshot)
+
+    def finish(self) -> None:
+        if (pending := self._pending()) is None:
+            raise GiveUp("the pending version has no value")
+        self.test()
+        current, replaced = self._read()
+        aws_secrets_manager.make_current(self.arn, self.version, replaced)
+        # A version cannot be changed, so an edit that was made meanwhile needs one more.
+        if (merged := current | {key: pending[key] for key in PASSWORD_KEYS}) != pending:
+            aws_secrets_manager.write(self.arn, self.live.settings, merged, self.version)
+        call("update_secret_version_stage", SecretId=self.arn, VersionStage=_PENDING, RemoveFromVersionId=self.version)
+
+    def _wait(self, done: Callable[[Rotation], object]) -> None:
+        woken = time.monotonic()
+        while not ((rotation := self._own(snapshot := look(self.live, self.target))) and done(rotation)):
+            if rotation is None or not rotation.is_open:
+                why = f"is {rotation.phase}: {rotation.detail}" if rotation else "is gone"
+                raise GiveUp(f"the rotation of {self.target} {why}")
+            if self.time_left() <= 0:
+                state = "has not begun" if rotation.phase == Phase.REQUESTED else "is not proven"
+                raise Retry(f"the rotation of {self.target} {state} yet; doctor says what it waits for")
+            if time.monotonic() - woken >= _WAKE_EVERY_SECONDS:
+                # On Lambda the functions have no timers, and a changed annotation is an event.
+                with suppress(Failure):
+                    self.live.executor.apply(snapshot, WakeOperator())
+                woken = time.monotonic()
+            time.sleep(_POLL_SECONDS)

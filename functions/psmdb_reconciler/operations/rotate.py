@@ -1,0 +1,253 @@
+"""A person's rotation of some clusters. Its progress is in their records, so a second run goes on from there."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from psmdb_reconciler.model import rotation_rules
+from psmdb_reconciler.model.actions import Nudge, Repair
+from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
+from psmdb_reconciler.model.findings import Code, Finding
+from psmdb_reconciler.model.rotation import Phase, Rotation, rotations_of
+from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
+from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
+from psmdb_reconciler.restore_guard.rotation_proof import rotation_unproven
+from psmdb_reconciler.secret_wait.rotation_requests import rotation_not_shown
+from psmdb_reconciler.secret_wait.rotation_steps import dropped, rotation_unfinished
+
+_STEPS = Function("secret-wait", (Check(rotation_not_shown), Check(rotation_unfinished)))
+_PROOF = Function("restore-guard", (Check(rotation_unproven),))
+_TRIES = 5
+
+
+class Target(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Entry(NamedTuple):
+    target: Target
+    priority: int
+    source: str
+    by_functions: bool
+    """Whether the installed functions make it, in the installation's turns."""
+    rotation: Rotation | None
+    """None where it is yet to be requested."""
+    waits_until: str
+    supplier: str
+    last_proven: datetime | None
+
+
+class Plan(NamedTuple):
+    entries: list[Entry]
+    requested_at: datetime
+    """The same for all of one run, by which a second run knows the clusters that are done."""
+
+
+def select(live: LiveContext, namespaces: Sequence[str], names: Collection[str], selector: str) -> list[Target]:
+    found = [
+        Target(namespace, name_of(obj))
+        for namespace in namespaces
+        for obj in live.kube.each(CLUSTER, namespace, metadata_only=True, labelSelector=selector)
+        if not names or name_of(obj) in names
+    ]
+    for name in names:
+        if (count := sum(each.name == name for each in found)) != 1:
+            fault = f"more than one namespace has a cluster {name}; choose one with -n"
+            raise GiveUp(fault if count else f"there is no {CLUSTER.name} {name}")
+    if not found:
+        raise GiveUp("no cluster has those labels")
+    return found
+
+
+def look(live: LiveContext, target: Target, view: NamespaceView | None = None) -> Snapshot:
+    return replace(live.to_repair(*target, view), rotate=True)
+
+
+def change_record(live: LiveContext, target: Target, change: Callable[[Snapshot], KeepRotations | None]) -> bool:
+    """Returns whether there was anything to change."""
+    for tries_left in reversed(range(_TRIES)):
+        snapshot = look(live, target)
+        if (action := change(snapshot)) is None:
+            return False
+        try:
+            live.executor.apply(snapshot, action)
+            break
+        except Reread:
+            if not tries_left:
+                raise
+    return True
+
+
+def resumption(snapshot: Snapshot) -> KeepRotations | None:
+    record = rotations_of(snapshot)
+    if record.phase not in (Phase.FAILED, Phase.WRITTEN):
+        return None
+    return keep(
+        snapshot, record.with_current(resumed_at=snapshot.now), "RotationResumed", "a person let the others go on"
+    )
+
+
+def cancellation(snapshot: Snapshot) -> KeepRotations | None:
+    record = rotations_of(snapshot)
+    if (rotation := record.open) is None:
+        return None
+    if rotation.written_at or rotation.by not in ("command", "aws"):
+        why = "its passwords are written" if rotation.written_at else "its annotation or its store would ask again"
+        raise GiveUp(f"the rotation of {snapshot.cluster.name} cannot be cancelled: {why}")
+    return dropped(snapshot, record, "a person cancelled it")
+
+
+@dataclass
+class Rotator:
+    live: LiveContext
+    custom_users: tuple[str, ...]
+    alone: bool
+    say: Callable[[Target, str], None]
+    _said: dict[Target, str] = field(default_factory=dict)
+
+    def plan(self, targets: Sequence[Target]) -> Plan:
+        """Raises GiveUp unless every cluster can be rotated."""
+        views = {namespace: self.live.view(namespace) for namespace in {each.namespace for each in targets}}
+        snapshots = {each: look(self.live, each, views[each.namespace]) for each in targets}
+        underway = filter(None, (rotations_of(each).open for each in snapshots.values()))
+        requested_at = min((each.requested_at for each in underway if each.by == "command"), default=datetime.now(UTC))
+        entries = [self._entry(target, snapshot, requested_at) for target, snapshot in snapshots.items()]
+        for target, snapshot in snapshots.items():
+            clusters = (each for view in views.values() for each in view.clusters.values())
+            url = snapshot.asked.users_source
+            if url and any(
+                each.annotation("users-source") == url and each.uid != snapshot.cluster.uid for each in clusters
+            ):
+                raise GiveUp(f"{target} is not rotated: another cluster also reads {url}")
+        return Plan(sorted(entries, key=lambda each: (-each.priority, each.target)), requested_at)
+
+    def _entry(self, target: Target, snapshot: Snapshot, requested_at: datetime) -> Entry:
+        record, by_functions = rotations_of(snapshot), not self.alone and snapshot.recorded("secret-wait") is not None
+        rotation = record.current
+        if rotation and rotation.halts:
+            raise GiveUp(f"the last rotation of {target} failed: {rotation.detail}. See doctor, then rotate --resume")
+        if record.store_behind or (record.open and not record.open.generates):
+            raise GiveUp(f"{target} is taking new passwords from its store; run this again once that has ended")
+        if not (rotation and (rotation.is_open or (rotation.requested_at == requested_at and rotation.written_at))):
+            rotation = None
+            # Only the installation knows which stores it may write. It drops a request that it must refuse.
+            anything = dict.fromkeys(("allowed_store_paths", "allowed_store_writes"), ("*",)) | {"probes": ("store",)}
+            view = replace(
+                snapshot.view, settings=snapshot.settings.model_copy(update=anything if by_functions else {})
+            )
+            wanted = Rotation(id="", by="command", requested_at=requested_at, custom_users=self.custom_users)
+            if reason := rotation_rules.why_refused(replace(snapshot, view=view), wanted):
+                raise GiveUp(f"{target} is not rotated: {reason}")
+        return Entry(
+            target,
+            snapshot.asked.rotation_priority,
+            snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}",
+            by_functions,
+            rotation,
+            "" if rotation and rotation.written_at else rotation_rules.unsafe_until(snapshot),
+            rotation_rules.supplier_of_passwords(snapshot),
+            record.proven_at,
+        )
+
+    def request(self, plan: Plan) -> None:
+        def requested(snapshot: Snapshot) -> KeepRotations | None:
+            record = rotations_of(snapshot)
+            if record.halts or (record.open and not record.open.generates):
+                raise GiveUp(f"{snapshot.cluster.name} changed after the plan was made; run rotate again")
+            wanted = record.with_request("command", plan.requested_at, custom_users=self.custom_users)
+            return None if record.open else keep(snapshot, wanted, "RotationRequested", "a person ran rotate")
+
+        for entry in plan.entries:
+            if entry.rotation is None:
+                change_record(self.live, entry.target, requested)
+
+    def advance(self, entries: Sequence[Entry]) -> dict[Target, Rotation]:
+        """One look at each cluster, and every step that can be made now. Returns how each stands."""
+        views = {namespace: self.live.view(namespace) for namespace in {each.target.namespace for each in entries}}
+        snapshots = {each.target: look(self.live, each.target, views[each.target.namespace]) for each in entries}
+        standing = {target: _rotation(each) for target, each in snapshots.items()}
+        for entry in entries:
+            target, rotation = entry.target, standing[entry.target]
+            snapshot, findings = snapshots[target], []
+            if entry.by_functions:
+                findings = list(_recorded(snapshot))
+                if rotation.phase == Phase.WRITTEN:
+                    self._step(target, snapshot, restarts_only=True)
+            elif rotation.is_open and (rotation.begun_at or self._has_turn(entry, entries, standing)):
+                while (found := self._step(target, snapshot, restarts_only=False)) is None:
+                    snapshot = look(self.live, target)
+                    standing[target] = rotation = _rotation(snapshot)
+                    self._tell(target, rotation, [])
+                findings = found
+            self._tell(target, rotation, findings)
+        return standing
+
+    def _has_turn(self, entry: Entry, entries: Sequence[Entry], standing: dict[Target, Rotation]) -> bool:
+        busy = sum(each.is_open and each.begun_at is not None for each in standing.values())
+        behind = any(each.priority > entry.priority and not standing[each.target].proven_at for each in entries)
+        halted = any(each.halts for each in standing.values())
+        return not (behind or halted) and busy < (self.live.settings.max_rotations or 1)
+
+    def _step(self, target: Target, snapshot: Snapshot, *, restarts_only: bool) -> list[Finding] | None:
+        """None where it wrote, or another did."""
+        with self.live.prober(snapshot) as prober:
+            decisions = [prober.decide(each) for each in ((_PROOF,) if restarts_only else (_STEPS, _PROOF))]
+        for action in (action for decision in decisions for action in decision.actions):
+            if isinstance(action, Nudge):
+                self._restart(target, snapshot, action)
+            elif not restarts_only:
+                self._apply(target, snapshot, action)
+                return None
+        findings = [finding for decision in reversed(decisions) for finding in decision.findings]
+        if fault := next((each for each in findings if each.code in (Code.ReadFailed, Code.InternalError)), None):
+            raise GiveUp(f"{target}: {fault.message}")
+        return findings
+
+    def _apply(self, target: Target, snapshot: Snapshot, action: Repair) -> None:
+        try:
+            self.live.executor.repair(snapshot, _STEPS.name, action)
+        except Reread:
+            return
+        except (GiveUp, Retry, Unreachable) as error:
+            raise GiveUp(f"{target}: could not {action.describe()}: {error}. No password is lost") from None
+
+    def _restart(self, target: Target, snapshot: Snapshot, action: Nudge) -> None:
+        if self.live.executor.brake.refusal(snapshot, _PROOF.name, action):
+            return
+        self.live.executor.brake.count(snapshot, _PROOF.name, action)
+        try:
+            self.live.executor.apply(snapshot, action)
+            self.say(target, action.describe())
+        except (GiveUp, Retry, Unreachable) as error:
+            self.say(target, f"could not {action.describe()}: {error}")
+
+    def _tell(self, target: Target, rotation: Rotation, findings: Sequence[Finding]) -> None:
+        line = str(rotation.phase)
+        if not rotation.is_open and rotation.detail:
+            line += f": {rotation.detail}"
+        elif rotation.is_open and findings:
+            line += f". {findings[0].message}"
+        if not self._said.get(target, "").startswith(line):
+            self._said[target] = line
+            self.say(target, line)
+
+
+def _rotation(snapshot: Snapshot) -> Rotation:
+    if (rotation := rotations_of(snapshot).current) is None:
+        raise GiveUp(f"the record of {snapshot.cluster.name}'s rotation is gone")
+    return rotation
+
+
+def _recorded(snapshot: Snapshot) -> Iterator[Finding]:
+    for function in (_PROOF, _STEPS):
+        if state := snapshot.recorded(function.name):
+            checks = ("executor", *(check.name for check in function.checks))
+            yield from (finding for check in checks for finding in state.findings_of(check))

@@ -1,0 +1,199 @@
+"""Takes a rotation from its request to the write of the users Secret. restore-guard then proves it."""
+
+from datetime import timedelta
+
+from psmdb_reconciler.model import rotation_rules
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
+from psmdb_reconciler.model.probes import ReadStore, StoredValue
+from psmdb_reconciler.model.rotation import (
+    PASSWORD_KEYS,
+    PROOF_PATIENCE,
+    Kept,
+    Rotation,
+    Rotations,
+    custom_key,
+    drives,
+    logins_in,
+    rotations_of,
+)
+from psmdb_reconciler.model.rotation_actions import KeepRotations, keep, write_store
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import EXECUTOR
+from psmdb_reconciler.model.turns import needs_turn
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.secret_wait.rotation_turns import turn_to_take, waits_for_turn
+from psmdb_reconciler.secret_wait.store_values import may_read, usable_values
+
+# How long a rotation that has begun keeps its turn when something comes between, such as a backup.
+_STEP_BACK_AFTER = timedelta(minutes=2)
+
+
+def rotation_unfinished(snapshot: Snapshot) -> Outcomes:
+    record = rotations_of(snapshot)
+    if (rotation := record.open) is None:
+        return
+    if rotation.written_at:
+        message = "The new passwords are written, and yet to be proven."
+        yield pending(Code.RotationInProgress, snapshot.cluster.ref, message, "Wait.")
+        yield from _custom_writes(snapshot, rotation) if drives(snapshot) else ()
+    elif drives(snapshot):
+        yield from _next_step(snapshot, record, rotation)
+    else:
+        state, wait = snapshot.recorded("secret-wait"), rotation_rules.unsafe_until(snapshot)
+        recorded = state.findings_of(rotation_unfinished.__name__) if state else []
+        yield from recorded or [_deferred(snapshot, wait or "the functions or the rotate command take it up")]
+
+
+def _deferred(snapshot: Snapshot, wait: str) -> Finding:
+    return info(Code.RotationDeferred, snapshot.cluster.ref, f"The rotation waits until {wait}.", "Wait.")
+
+
+def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
+    kept = Kept.of(snapshot)
+    if rotation.begun_at and kept.have_landed(snapshot):
+        yield _written(snapshot, record, kept)
+    elif reason := _no_longer_wanted(snapshot, rotation, record) or rotation_rules.why_refused(snapshot, rotation):
+        yield dropped(snapshot, record, reason)
+    elif supplier := rotation_rules.supplier_of_passwords(snapshot):
+        yield from _follow(snapshot, record, rotation, supplier)
+    elif wait := rotation_rules.unsafe_until(snapshot) or rotation_rules.unsettled_until(snapshot):
+        yield from _wait(snapshot, record, wait)
+    elif waits := list(waits_for_turn(snapshot, rotation)):
+        yield from waits
+    elif wait := rotation_rules.unproven_until(snapshot):
+        yield from _wait(snapshot, record, wait)
+    elif failure := _lasting_failure(snapshot, rotation):
+        failed = record.with_current(failed_at=snapshot.now, detail=failure)
+        yield keep(snapshot, failed, "RotationFailed", failure)
+    elif not (url := snapshot.asked.users_source):
+        yield from _write(snapshot, record, rotation, None, {})
+    elif not may_read(snapshot):
+        yield dropped(snapshot, record, f"{url} may not be read")
+    elif isinstance(stored := snapshot.answers.need(ReadStore(url, rotation.version or "")), Unreachable):
+        yield from _wait(snapshot, record, f"{url} can be read ({stored})")
+    else:
+        values, faults = usable_values(snapshot, stored)
+        if faults:
+            yield from _wait(snapshot, record, f"{url} is corrected ({faults[0]})")
+        else:
+            yield from _write(snapshot, record, rotation, stored, values)
+
+
+def _no_longer_wanted(snapshot: Snapshot, rotation: Rotation, record: Rotations) -> str:
+    asked = snapshot.asked
+    if rotation.by == "annotation" and not asked.rotate_passwords:
+        return "rotate-passwords was removed"
+    due = record.aged_at(asked)
+    return "rotate-every no longer asks for it" if rotation.by == "age" and not (due and due <= snapshot.now) else ""
+
+
+def dropped(snapshot: Snapshot, record: Rotations, reason: str) -> KeepRotations:
+    ended = record.with_current(dropped_at=snapshot.now, detail=reason)
+    return keep(snapshot, ended, "RotationDropped", reason)
+
+
+def _wait(snapshot: Snapshot, record: Rotations, wait: str) -> Outcomes:
+    yield _deferred(snapshot, wait)
+    if window := snapshot.asked.rotation_window:
+        yield from (CallAt(opens) for opens in [window.opens_at(snapshot.now)] if opens > snapshot.now)
+    if begun := record.current and record.current.begun_at:
+        if snapshot.now < begun + _STEP_BACK_AFTER:
+            yield CallAt(begun + _STEP_BACK_AFTER)
+        else:
+            message = f"it gives up its turn, and waits until {wait}"
+            yield keep(snapshot, record.with_current(begun_at=None), "RotationDeferred", message)
+
+
+def _lasting_failure(snapshot: Snapshot, rotation: Rotation) -> str:
+    """Time alone does not tell: the functions may have been down."""
+    state = snapshot.recorded("secret-wait")
+    if state is None or rotation.begun_at is None or snapshot.now < rotation.begun_at + PROOF_PATIENCE:
+        return ""
+    targets = (snapshot.asked.users_source, f"Secret/{snapshot.cluster.users_secret}")
+    return next((each.message.removesuffix(".") for each in state.findings_of(EXECUTOR) if each.object in targets), "")
+
+
+def _write(
+    snapshot: Snapshot, record: Rotations, rotation: Rotation, stored: StoredValue | None, values: Data
+) -> Outcomes:
+    """One of: take the turn, keep the values, write the store, write the users Secret."""
+    users, kept = snapshot.users, Kept.of(snapshot)
+    if users is None or snapshot.internal is None:
+        return
+    old = logins_in(snapshot.internal.data)
+    # What the store already has otherwise is taken as it is, be it someone's edit or our own earlier write.
+    theirs = {key: value for key, value in logins_in(values).items() if old.get(key) != value}
+    if not (theirs or rotation.generates):
+        yield dropped(snapshot, record, "the store has the passwords that the cluster has")
+        return
+    yield pending(Code.RotationInProgress, snapshot.cluster.ref, "The new passwords are being written.", "Wait.")
+    if turn := turn_to_take(snapshot, rotation):
+        yield turn
+    elif rotation.begun_at is None or logins_in(kept.old) != old:
+        random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in theirs)
+        yield _begin(snapshot, record, rotation, Kept(old, old | theirs), random)
+    elif (new := kept.new | (theirs if rotation.generates else old | theirs)) != kept.new:
+        yield keep(snapshot, record, "", "the store has changed", Kept(kept.old, new))
+    elif stored and (unstored := {key: value for key, value in kept.changes.items() if values.get(key) != value}):
+        yield write_store(snapshot.asked.users_source, stored, unstored, f"for rotation {rotation.id}")
+    else:
+        data = {key: value for key, value in {**values, **kept.changes}.items() if users.data.get(key) != value}
+        yield WriteSecret(Use.USERS, users.name, users, data, f"of rotation {rotation.id}", asked=True)
+
+
+def _begin(
+    snapshot: Snapshot, record: Rotations, rotation: Rotation, values: Kept, random: tuple[str, ...]
+) -> KeepRotations:
+    declared = {user.name: user for user in custom_users(snapshot.cluster)}
+    secrets = ((declared[name], snapshot.secret(declared[name].secret)) for name in rotation.custom_users)
+    custom = {custom_key(index): secret.data[user.key] for index, (user, secret) in enumerate(secrets) if secret}
+    takes_turn = needs_turn(snapshot, rotation) and bool(values.new)
+    begun = record.with_current(begun_at=snapshot.now).but(turn=takes_turn or record.turn)
+    message = f"Secret {snapshot.cluster.rotation_secret} keeps the old values" + " and the new" * bool(values.new)
+    return keep(snapshot, begun, "RotationBegun", message, Kept(values.old | custom, values.new), (*random, *custom))
+
+
+def _written(snapshot: Snapshot, record: Rotations, kept: Kept) -> KeepRotations:
+    rotation, written = record.current, record.with_current(written_at=snapshot.now)
+    if rotation and rotation.generates:
+        written = written.answering(snapshot.asked.rotate_passwords)
+    elif rotation and rotation.by == "aws":
+        written = written.but(store_behind=True)
+    message = f"Secret {snapshot.cluster.users_secret} has new values for {', '.join(sorted(kept.changes))}"
+    return keep(snapshot, written, "RotationWritten", message, kept)
+
+
+def _follow(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier: str) -> Outcomes:
+    """A person changes the passwords at their source. That may take days, so it holds no turn."""
+    users, internal, kept = snapshot.users, snapshot.internal, Kept.of(snapshot)
+    if rotation.begun_at is None or not kept.old or users is None:
+        if wait := rotation_rules.unsettled_until(snapshot) or rotation_rules.unproven_until(snapshot):
+            yield _deferred(snapshot, wait)
+        elif internal:
+            yield _begin(snapshot, record, rotation, Kept(logins_in(internal.data), {}), ())
+    elif not (unchanged := [key for key in PASSWORD_KEYS if users.data.get(key) == kept.old.get(key)]):
+        yield _written(snapshot, record, Kept(kept.old, kept.new | logins_in(users.data)))
+    elif wait := rotation_rules.unsafe_until(snapshot) or rotation_rules.unsettled_until(snapshot):
+        yield from _wait(snapshot, record.with_current(begun_at=None), wait)
+    else:
+        yield from list(waits_for_turn(snapshot, rotation)) or [_needs_supplier(users, supplier, unchanged)]
+
+
+def _needs_supplier(users: Secret, supplier: str, keys: list[str]) -> Finding:
+    message = f"Secret {users.name} is written by {supplier}. Change {', '.join(keys)} at its source now."
+    return warning(Code.RotationNeedsSupplier, users.ref, message, "Change them in one step. They are then verified.")
+
+
+def _custom_writes(snapshot: Snapshot, rotation: Rotation) -> Outcomes:
+    """After the system users, since the operator sets these as userAdmin."""
+    if rotation_rules.unsettled_until(snapshot):
+        return
+    for user, old, new in Kept.of(snapshot).custom_changes(snapshot.cluster, rotation):
+        if (secret := snapshot.secret(user.secret)) and secret.data.get(user.key) == old:
+            reason = f"the password of {user.name}, in rotation {rotation.id}"
+            yield WriteSecret(Use.UNCLAIMED, secret.name, secret, {user.key: new}, reason, asked=True)

@@ -1,0 +1,28 @@
+"""Tools that apply a Secret from a repository. They keep a key that we add, but put back a value that we change."""
+
+from psmdb_reconciler.psmdb.objects import MANAGED_BY
+from psmdb_reconciler.psmdb.secret import Secret
+
+_MARKS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "meta.helm.sh/release-name": "Helm",
+}
+_MANAGERS = {
+    "argocd-controller": "Argo CD",
+    "argocd-application-controller": "Argo CD",
+    "kustomize-controller": "Flux",
+    "helm": "Helm",
+    "helm-controller": "Helm",
+    "HashiCorp": "Terraform",
+    "Terraform": "Terraform",
+}
+
+
+def deployer_of(secret: Secret) -> str:
+    found = (
+        *(name for mark, name in _MARKS.items() if mark in secret.labels or mark in secret.annotations),
+        *(_MANAGERS[each] for each in secret.data_managers if each in _MANAGERS),
+    )
+    return next(iter(found), "Helm" if secret.labels.get(MANAGED_BY) == "Helm" else "")

@@ -1,0 +1,235 @@
+"""Changes who issues the members' certificate, in three stages and with the cluster up."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from cryptography import x509
+
+from psmdb_reconciler.model import our_ca, pki
+from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.findings import Code, Finding, info, pending
+from psmdb_reconciler.model.guards.issuer_change import not_changed, obstacles
+from psmdb_reconciler.model.issuer_change import (
+    INVOLVED_KEY,
+    STAGE_KEY,
+    fingerprint,
+    involved_in,
+    involved_note,
+    retired_secret,
+    stage_note,
+    stage_of,
+)
+from psmdb_reconciler.model.our_ca import NewAuthority, certificates, pair
+from psmdb_reconciler.model.pki import KeyPair
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, Obj, failed_condition, name_of, text
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, cert_manager_annotations, issuer_of
+from psmdb_reconciler.tls.builtin import answered_request, put_by_us, ssl_annotations, write_ca
+from psmdb_reconciler.tls.cert_manager import issuer_obstacle, members_request
+from psmdb_reconciler.tls.checks import faults_of, membership
+from psmdb_reconciler.tls.leaf import ROLLING_RESTART, new_leaf, our_labels, wanted_names, why_reissue
+from psmdb_reconciler.tls.operator_faults import is_the_operators
+
+_LEAF_KEYS = ("tls.crt", "tls.key")
+_UNDO = "name the former issuer in tls-issuer, which goes back by the same stages"
+
+
+class _NewIssuer(NamedTuple):
+    """Our CA signs on the spot. cert-manager has issued to a Secret that nothing mounts."""
+
+    authorities: list[x509.Certificate]
+    signer: KeyPair | None = None
+    staged: Secret | None = None
+
+
+def issuer_not_changed(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    if (ssl := snapshot.secret(cluster.ssl_secret)) is None:
+        return
+    if obstacle := next(obstacles(snapshot), None):
+        yield obstacle
+    elif stage_of(snapshot, ssl) == "drop":
+        yield from _finish(snapshot, ssl)
+    elif isinstance(new := _our_ca(snapshot) if snapshot.asked.tls_issuer == "builtin" else _staged(snapshot), list):
+        yield from new
+    elif misfit := next(_misfits(snapshot, ssl, new), None):
+        yield misfit
+    else:
+        yield _next_stage(snapshot, ssl, new)
+
+
+def _our_ca(snapshot: Snapshot) -> _NewIssuer | list[Finding | WriteSecret]:
+    if (ca := snapshot.secret(snapshot.cluster.our_ca_secret)) is None:
+        write = write_ca(snapshot, {}, "a CA for this cluster", NewAuthority("ca", snapshot.cluster.name))
+        return [replace(write, stage="prepare")]
+    signer = pair(ca, "ca")
+    if signer is None or not ca.made_by_us or signer.certificate.not_valid_after_utc <= snapshot.now:
+        return [not_changed(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")]
+    return _NewIssuer([signer.certificate], signer)
+
+
+def _staging_request(snapshot: Snapshot) -> Obj | None:
+    requests = snapshot.source.objects(CERTIFICATE)
+    return next((each for each in requests if name_of(each) == snapshot.cluster.staged_ssl_secret), None)
+
+
+def _staged(snapshot: Snapshot) -> _NewIssuer | list[Finding | WriteCertificate]:
+    name, issuer, request = snapshot.cluster.staged_ssl_secret, snapshot.asked.tls_issuer, _staging_request(snapshot)
+    if obstacle := issuer_obstacle(snapshot):
+        return [obstacle]
+    if write := members_request(snapshot, name, request, name):
+        return [replace(write, stage="prepare", restarts="none")]
+    staged = snapshot.secret(name)
+    chain = certificates(staged, "tls.crt")
+    expired = not chain or chain[0].not_valid_after_utc <= snapshot.now
+    asked = [*map(str, (request or {}).get("spec", {}).get("dnsNames", ()))]
+    if staged is None or expired or issuer_of(staged) != issuer or pki.uncovered(asked, pki.names_of(chain[0])):
+        failure = " It is not Ready." * bool(request and failed_condition(request, "Ready"))
+        message = f"The change of issuer waits for {issuer} to issue Certificate {name}.{failure}"
+        command = snapshot.kubectl("describe certificate", name)
+        return [pending(Code.CaRotationInProgress, f"Certificate/{name}", message, "If this stays:", command)]
+    trusted = certificates(staged, "ca.crt")
+    in_place = replace(staged, name=snapshot.cluster.ssl_secret, data={"tls.key": b"", **staged.data})
+    if faults := list(faults_of(snapshot, in_place, chain, trusted, pki.chain_to(chain, trusted))):
+        return [not_changed(snapshot, f"in the certificate from {issuer}, {'; '.join(faults)}")]
+    return _NewIssuer(trusted, staged=staged)
+
+
+def _misfits(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> Iterator[Finding]:
+    """What would cut members or clients off, found before anything that they use is touched."""
+    cluster = snapshot.cluster
+    subject = membership(certificates(new.staged, "tls.crt")[0].subject if new.staged else pki.MEMBER_SUBJECT)
+    for secret in filter(None, map(snapshot.secret, cluster.tls_secrets)):
+        chain = certificates(secret, "tls.crt")
+        if not (chain and pki.chain_to(chain, certificates(secret, "ca.crt"))):
+            yield not_changed(snapshot, f"the certificate in Secret {secret.name} does not chain to its ca.crt")
+        elif not cluster.uses_keyfile and membership(chain[0].subject) != subject:
+            yield not_changed(snapshot, "the new certificate has another O, OU or DC, so members would refuse it")
+    ours = ssl.made_by_us or our_ca.has_our_label(snapshot.certificate_for(ssl.name) or {})
+    lost = pki.uncovered(
+        [name for each in certificates(ssl, "tls.crt")[:1] for name in pki.names_of(each)], wanted_names(snapshot)
+    )
+    if lost and not (ours or involved_in(ssl) or is_the_operators(snapshot, ssl)):
+        advice = "Add them to psmdb-reconciler/tls-extra-names."
+        yield not_changed(snapshot, f"the new certificate would lack {', '.join(lost[:5])}", advice)
+    known = involved_in(ssl).union(map(fingerprint, (*_issuers(ssl), *new.authorities)))
+    if new.staged and (added := [each for each in certificates(ssl, "ca.crt") if fingerprint(each) not in known]):
+        name = added[0].subject.rfc4514_string()
+        yield not_changed(
+            snapshot, f"cert-manager would drop {name} from ca.crt", "Remove it first, if nobody needs it."
+        )
+
+
+def _issuers(secret: Secret) -> list[x509.Certificate]:
+    """Its own CAs, up to the root. Any other is one that the user added for clients."""
+    trusted = certificates(secret, "ca.crt")
+    found = [*pki.chain_to(certificates(secret, "tls.crt"), trusted), *put_by_us(secret)]
+    for certificate in found:
+        found += [each for each in trusted if each not in found and pki.signed_by(certificate, each)]
+    return found
+
+
+def _next_stage(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> WriteSecret:
+    secrets, stage = list(filter(None, map(snapshot.secret, snapshot.cluster.tls_secrets))), stage_of(snapshot, ssl)
+    for secret in secrets:
+        held = secret.controller or CERT_MANAGER_LABEL in secret.labels or snapshot.certificate_for(secret.name)
+        trusted = certificates(secret, "ca.crt")
+        if held or not stage or any(each not in trusted for each in new.authorities):
+            return _trust(snapshot, secret, new)
+    leaf = pair(ssl, "tls")
+    if new.staged:
+        outdated = _leaf_of(new.staged) != _leaf_of(ssl)
+    else:
+        outdated = not (leaf and pki.chain_to([leaf.certificate], new.authorities)) or bool(why_reissue(snapshot, leaf))
+    if stage == "trust" or outdated:
+        return _issue(snapshot, ssl, new)
+    if _leaf_of(secrets[-1]) != _leaf_of(ssl):
+        return _write(secrets[-1], "issue", _leaf_of(ssl), "the members show each other the new certificate")
+    retiring = involved_in(ssl).difference(map(fingerprint, new.authorities))
+    bundle = [each for each in certificates(ssl, "ca.crt") if fingerprint(each) not in retiring]
+    data = new.staged.data["ca.crt"] if new.staged else pki.to_pem(bundle)
+    return replace(_write(ssl, "drop", {"ca.crt": data}, "drop the old CA"), annotations=stage_note(snapshot, "drop"))
+
+
+def _leaf_of(secret: Secret) -> Data:
+    return {key: secret.data.get(key, b"") for key in _LEAF_KEYS}
+
+
+def _write(secret: Secret, stage: str, data: Data, reason: str) -> WriteSecret:
+    return WriteSecret(Use.TLS, secret.name, secret, data, reason, ROLLING_RESTART, _UNDO, stage=stage)
+
+
+def _trust(snapshot: Snapshot, secret: Secret, new: _NewIssuer) -> WriteSecret:
+    """Each Secret keeps to its own old CA: the operator's two have one name, and a verifier would confuse them."""
+    bundle = pki.to_pem([*certificates(secret, "ca.crt"), *new.authorities])
+    annotations = dict.fromkeys(cert_manager_annotations(secret)) | involved_note(
+        secret, [*_issuers(secret), *new.authorities]
+    )
+    if secret.name == snapshot.cluster.ssl_secret:
+        annotations |= stage_note(snapshot, "trust")
+    return replace(
+        _write(
+            secret, "trust", {"ca.crt": bundle}, f"take it over, and trust the CA of {snapshot.asked.tls_issuer} too"
+        ),
+        labels={CERT_MANAGER_LABEL: None},
+        annotations=annotations,
+        disowns=True,
+        released=tuple(filter(None, [snapshot.certificate_for(secret.name)])),
+    )
+
+
+def _issue(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> WriteSecret:
+    # The new CA goes first, as in a rotation of ours, for an operator that watches ca.crt alone.
+    data = {"ca.crt": pki.to_pem([*new.authorities, *certificates(ssl, "ca.crt")])}
+    write = _write(ssl, "issue", data, f"swap to a certificate from {snapshot.asked.tls_issuer}")
+    note = stage_note(snapshot, "issue")
+    if new.staged:
+        # With these, cert-manager later takes the Secret as it is, and issues no other.
+        annotations = cert_manager_annotations(new.staged) | note
+        return replace(write, data={**data, **_leaf_of(new.staged)}, labels={MANAGED_BY: None}, annotations=annotations)
+    answered = answered_request(snapshot, ssl, snapshot.secret(snapshot.cluster.our_ca_secret))
+    return replace(
+        write,
+        recipe=new_leaf(snapshot, new.signer, pair(ssl, "tls")) if new.signer else None,
+        labels=our_labels(snapshot),
+        annotations=ssl_annotations(answered, new.authorities) | note,
+    )
+
+
+def _finish(snapshot: Snapshot, ssl: Secret) -> Outcomes:
+    cluster = snapshot.cluster
+    internal = snapshot.secret(cluster.ssl_internal_secret) if cluster.ssl_internal_secret != ssl.name else None
+    if internal:
+        message = f"The change of issuer ends by deleting Secret {internal.name}, which nobody would renew."
+        advice = "If we may not delete it, do so yourself:"
+        yield pending(
+            Code.CaRotationInProgress, internal.ref, message, advice, snapshot.kubectl("delete secret", internal.name)
+        )
+        yield DeleteSecret(internal, f"the members use {ssl.name} alone from now on", ROLLING_RESTART)
+    elif snapshot.asked.tls_issuer != "builtin" and not snapshot.certificate_for(ssl.name):
+        if write := members_request(snapshot, cluster.staged_ssl_secret, _staging_request(snapshot), ssl.name):
+            yield replace(write, stage="finish", restarts="none")
+    else:
+        done = _write(ssl, "finish", {}, "the change of issuer is complete")
+        yield replace(done, annotations=dict.fromkeys((STAGE_KEY, INVOLVED_KEY)), restarts="none")
+
+
+def former_issuer_left(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    for request in snapshot.source.objects(CERTIFICATE):
+        ours = cluster.controls(request) or (
+            our_ca.has_our_label(request) and name_of(request).startswith(f"{cluster.name}-reconciler-")
+        )
+        if ours and text(request, "spec", "secretName") == (name := retired_secret(request)):
+            message = f"Certificate {name_of(request)} and Secret {name} are left from a change of issuer, and unused."
+            command = snapshot.command(
+                "kubectl", "delete", f"certificate/{name_of(request)}", f"secret/{name}", "-n", cluster.namespace
+            )
+            yield info(Code.LeftoverOldSecret, f"Secret/{name}", message, command=command)
+    if staged := snapshot.secret(cluster.staged_ssl_secret):
+        message = f"Secret {staged.name} is left from a change of issuer, and unused."
+        yield info(Code.LeftoverOldSecret, staged.ref, message, command=snapshot.kubectl("delete secret", staged.name))

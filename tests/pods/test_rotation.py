@@ -1,0 +1,93 @@
+"""Password rotations of a three-member cluster with backup agents, under an application that keeps writing."""
+
+import time
+
+import pytest
+
+from psmdb_reconciler.psmdb.objects import BACKUP, text
+from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, Login
+from tests.support.node import s3
+from tests.support.node.user import UserNamespace, replica_set
+from tests.support.node.writer import writing
+from tests.support.samples import OWN_USERS, users
+
+MEMBERS = [f"mdb-rs0-{index}" for index in range(3)]
+ROLES = [{"name": "readWrite", "db": "shop"}]
+SPEC = OWN_USERS | {
+    "replsets": [replica_set(size=3)],
+    "tls": {"mode": "requireTLS", "allowInvalidCertificates": False},
+    "backup": s3.BACKUPS,
+    "users": [
+        {"name": name, "db": "admin", "roles": ROLES, "passwordSecretRef": {"name": "apps", "key": name}}
+        for name in ("shop", "report")
+    ],
+}
+
+
+def login_of(name, apps):
+    return DATABASE_ADMIN.entries(Login(name.encode(), apps[name]))
+
+
+@pytest.fixture(scope="module")
+def db(rig, storage):
+    db = UserNamespace(rig, "db", gated=("users", "tls"))
+    db.put_secret("users", users())
+    db.put_secret("apps", {"shop": b"shop-password", "report": b"report-password"})
+    db.put_secret("s3", storage.secret_data)
+    with db.functions_running():
+        db.create_cluster(SPEC, {"tls-issuer": "builtin"})
+        db.wait(db.all_ready)
+    return db
+
+
+def assert_rotated(db, old, servers):
+    new = db.data("users")
+    assert (db.accepted(new), db.accepted(old)) == (SYSTEM_USERS, ())
+    for member in MEMBERS:
+        held = db.exec(member, "backup-agent", "printenv", "PBM_AGENT_MONGODB_PASSWORD").stdout.strip()
+        assert held.encode() == new["MONGODB_BACKUP_PASSWORD"]
+    assert db.restarts("mongod") == servers
+
+
+def test_one_asked_for_during_a_backup_waits_and_is_then_proven(db, storage):
+    old, servers, shop = db.data("users"), db.restarts("mongod"), login_of("shop", db.data("apps"))
+
+    def backup_state():
+        return text(db.kube.get(BACKUP, db.name, "slow"), "status", "state")
+
+    with db.functions_running(), writing(db, shop) as record:
+        db.wait(lambda: record.acknowledged)
+        db.kube.create(
+            BACKUP, db.name, {"metadata": {"name": "slow"}, "spec": {"clusterName": "mdb", "storageName": "s3"}}
+        )
+        db.wait(lambda: backup_state() in ("requested", "running"))
+        db.annotate({"rotate-passwords": "first"})
+        with storage.stalled():
+            db.wait(lambda: "Backup/slow has finished" in str(db.state("secret-wait")))
+            # Longer than a request waits for higher priorities.
+            time.sleep(20)
+            assert (db.data("users"), db.rotation().phase, backup_state() == "ready") == (old, "requested", False)
+        db.wait(lambda: not db.rotation().is_open, patience=900)
+        assert (db.rotation().phase, backup_state()) == ("proven", "ready"), db.rotation()
+        assert_rotated(db, old, servers)
+        db.wait(db.all_ready)
+        db.back_up("afterwards")
+    print(f"{len(record.acknowledged)} writes were acknowledged; {db.rotation()}")
+    assert record.errors == []
+    with db.client(shop) as client:
+        assert sorted(client.shop.ledger.distinct("_id")) == record.acknowledged
+
+
+def test_the_command_with_nothing_installed_and_then_its_undo(db):
+    assert db.command("forget", "mdb", "--yes").returncode == 0
+    old, apps, servers = db.data("users"), db.data("apps"), db.restarts("mongod")
+    result = db.command("rotate", "mdb", "--custom-user=report", "--yes", "--timeout=12m")
+    print(result.stdout)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert_rotated(db, old, servers)
+    tried = [login_of("report", db.data("apps")), login_of("report", apps), login_of("shop", apps)]
+    assert [bool(db.accepted(login, [DATABASE_ADMIN])) for login in tried] == [True, False, True]
+
+    result = db.command("recover", "mdb", "--undo-rotation", "--yes")
+    assert result.returncode == 0, result.stdout + result.stderr
+    db.wait(lambda: db.accepted(old) == SYSTEM_USERS and db.accepted(tried[1], [DATABASE_ADMIN]))
