@@ -5,7 +5,6 @@ import re
 import pytest
 
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.psmdb.objects import STATEFUL_SET
 from tests.support.mongodb import all_work, awkward_users
 from tests.support.paths import ROOT
 from tests.support.samples import INTERNAL
@@ -24,6 +23,7 @@ LOCK_OUTS = {
     "The internal Secret was regenerated": (OURS, THEIRS, [0]),
     "Rotate passwords": (HALFWAY, THEIRS, [0]),
 }
+HAND_BACK = "Hand the certificates back to the operator"
 
 
 def follow(world, block, directory):
@@ -31,7 +31,7 @@ def follow(world, block, directory):
 
 
 def test_no_section_is_left_out():
-    assert SECTIONS.keys() == {*LOCK_OUTS, "Rotate our CA", "Change the issuer"}
+    assert SECTIONS.keys() == {*LOCK_OUTS, "Rotate our CA", "Change the issuer", HAND_BACK}
 
 
 @pytest.mark.parametrize("section", LOCK_OUTS)
@@ -59,12 +59,14 @@ def test_rotating_our_ca_with_nothing_installed(world, operator, tmp_path):
     assert pki.load_certificates(world.data("mdb-ssl")["ca.crt"]) == [new]
 
 
-def test_changing_the_issuer(world, operator, tmp_path):
+def test_changing_the_issuer_and_handing_it_back(world, operator, tmp_path):
     operator.reconcile(world.create_cluster())
-    pause, change = SECTIONS["Change the issuer"]
-    assert follow(world, pause, tmp_path) == 0
-    world.kube.patch(STATEFUL_SET, world.name, "mdb-rs0", {"spec": {"replicas": 0}})
-    assert follow(world, change, tmp_path) == 0
-    assert world.secret("mdb-ssl").made_by_us
-    assert not world.cluster().paused
-    assert "tls.key" in (tmp_path / "old-tls.yaml").read_text()
+    for _ in range(3):
+        world.roll()
+        assert follow(world, SECTIONS["Change the issuer"][0], tmp_path) == 0
+    assert (world.secret("mdb-ssl").made_by_us, "CaRotationInProgress" in world.doctor()) == (True, False)
+
+    assert [follow(world, block, tmp_path) for block in SECTIONS[HAND_BACK]] == [0, 0]
+    operator.reconcile(world.cluster())
+    assert world.cluster().controls(world.secret("mdb-ssl").raw)
+    assert (world.cluster().paused, list(tmp_path.iterdir())) == (False, [])

@@ -18,6 +18,8 @@ WEBHOOKS = {"webhooks": {"enabled": True, "existingSecret": "hooks"}}
 TUNED = {
     "defaultMode": "auto",
     "allowedStorePaths": ["vault://secret/{namespace}/*"],
+    "allowedStoreWrites": ["vault://secret/{namespace}/*"],
+    "maxRotations": 2,
     "pmm": {"caConfigMap": "pmm-ca"},
     "serviceAccount": {"annotations": {"example.test/role": "a: b"}},
     "imagePullSecrets": [{"name": "pull"}],

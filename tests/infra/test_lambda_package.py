@@ -34,6 +34,8 @@ IN_A_VPC = [
     "network=vpc",
     "subnets=subnet-0000000a,subnet-0000000b",
     "securityGroups=sg-0000000a",
+    "storeWrites=true",
+    "maxRotations=2",
     "webhookSecret=team/hooks.json",
 ]
 
@@ -56,7 +58,12 @@ def test_osls_packages_it_and_cfn_lint_passes(tmp_path, parameters):
     reserved = resources["WebhooksLambdaFunction"]["Properties"]["ReservedConcurrentExecutions"]
     assert (public, reserved) == ((True, 5) if parameters else (False, 0))
     assert json.dumps(resources["ErrorsAlarm"]).count("LambdaFunction") == len(functions)
-    assert sum("VpcConfig" in function["Properties"] for function in functions) == (6 if parameters else 0)
+    assert sum("VpcConfig" in function["Properties"] for function in functions) == (7 if parameters else 0)
+    writes = resources["RotationRole"]["Properties"]["Policies"][0]["PolicyDocument"]["Statement"][-1]
+    allowed = functions[0]["Properties"]["Environment"]["Variables"]["PSMDB_RECONCILER_ALLOW_STORE_WRITE"]
+    assert (writes["Effect"], allowed) == (
+        ("Allow", "aws-secretsmanager://psmdb/{namespace}/*") if parameters else ("Deny", "")
+    )
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +99,11 @@ def test_each_handler_answers_from_the_unpacked_artifact(unpacked, world, aws, m
         assert world.status(function) in ("Ready", "Waiting")
     assert world.secret("mdb-ssl")
     assert invoke("sweep", {"source": "aws.events"}) == {"sweeps": 1}
+
+    store, token = aws.client("secretsmanager"), "a" * 32
+    store.rotate_secret(SecretId=store.create_secret(Name=token, SecretString="{}")["ARN"])
+    store.put_secret_value(SecretId=token, SecretString="{}", ClientRequestToken=token)
+    assert invoke("rotation", {"Step": "finishSecret", "SecretId": token, "ClientRequestToken": token}) == {}
 
     now, body = datetime.now(UTC), json.dumps({"key": "db/users"})
     signature = Webhook(secret).sign("1", now, body)

@@ -27,7 +27,7 @@ def test_the_metrics_are_well_formed_and_are_the_ones_that_the_alerts_use(world,
     eventually(lambda: b"expiry_timestamp_seconds{" in call(process, "GET", "/metrics").data)
     metrics = call(process, "GET", "/metrics").data
     promtool("check", "metrics", stdin=metrics)
-    served = set(re.findall(r"^psmdb_reconciler_\w+", metrics.decode(), re.MULTILINE))
+    served = set(re.findall(r"(?<=^# TYPE )psmdb_reconciler_\w+", metrics.decode(), re.MULTILINE))
     assert set(re.findall(r"psmdb_reconciler_\w+", ALERTS.read_text())) <= served
 
 
@@ -39,6 +39,9 @@ def test_each_alert_fires_for_its_trouble_and_none_for_a_healthy_cluster(tmp_pat
         ("PsmdbWaitingLong", alive | {'status_since_timestamp_seconds{status="Waiting"}': "0x60"}),
         ("PsmdbBlocked", alive | {'status_since_timestamp_seconds{status="Blocked"}': "0x60"}),
         ("PsmdbRotationStalled", alive | {'finding{code="RotationStalled"}': "1x60"}),
+        ("PsmdbRotationsHalted", alive | {'rotation_phase{phase="failed"}': "1x60"}),
+        ("PsmdbRotationOverdue", alive | {"rotation_due_timestamp_seconds": "-90000x60"}),
+        (None, alive | {'rotation_phase{phase="proven"}': "1x60", "rotation_due_timestamp_seconds": "0x60"}),
         ("PsmdbCertificateExpiring", alive | {'finding{code="CertificateExpiring"}': "1x60"}),
         ("PsmdbReconcilerSilent", alive | {"last_sweep_timestamp_seconds": "0x60"}),
         ("PsmdbReconcilerSilent", {}),

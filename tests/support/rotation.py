@@ -1,12 +1,15 @@
 """Ready clusters whose passwords are to be rotated, a clock that tests move, and a stand-in for the operator's part."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
+from psmdb_reconciler.clients.stores import aws_secrets_manager
 from psmdb_reconciler.model.rotation import PASSWORD_KEYS, RECORD_KEY, record_in, shown_on
 from psmdb_reconciler.psmdb.objects import BACKUP
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, USER_ADMIN
 from tests.support.mongodb import replica_set_spec
 from tests.support.samples import tls_data, users
+from tests.support.services import call
 
 SSL = tls_data()
 
@@ -106,3 +109,62 @@ class Fleet:
 
     def end_backup(self):
         self.world.kube.patch(BACKUP, self.world.name, "nightly", {"status": {"state": "ready"}}, "status")
+
+
+class _InStore:
+    """Clusters of a fleet whose users-source is in this store, which the fleet may write."""
+
+    def __init__(self, fleet, pattern, **settings):
+        self._fleet, self._pattern = fleet, pattern
+        allowed = dict.fromkeys(("allowed_store_paths", "allowed_store_writes"), (pattern,))
+        fleet.settings |= allowed | settings | {"probes": (*fleet.settings["probes"], "store")}
+        self.flags = [f"--allow-store-path={pattern}", f"--allow-store-write={pattern}"]
+
+    def url(self, name):
+        return self._pattern.format(namespace=self._fleet.world.name).replace("*", name)
+
+    def location(self, name="mdb"):
+        return self.url(name).partition("://")[2]
+
+    def add(self, name="mdb", asks=None):
+        data = self._fleet.add(name, {"users-source": self.url(name)} | (asks or {}))
+        self.put({key: value.decode() for key, value in data.items()}, name, first=True)
+        return data
+
+    def edit(self, changes, name="mdb"):
+        self.put(self.get(name) | changes, name)
+
+
+class InVault(_InStore):
+    def __init__(self, fleet, vault):
+        super().__init__(fleet, "vault://secret/{namespace}/*", vault_address=vault.url)
+        self._vault = vault
+        self.flags.append(f"--vault-address={vault.url}")
+
+    def _call(self, method, name, **options):
+        path = "/v1/" + self.location(name).replace("/", "/data/", 1)
+        return call(self._vault, method, path, headers={"X-Vault-Token": "root"}, **options).json()["data"]
+
+    def put(self, value, name, first=False):
+        self._call("POST", name, json={"data": value})
+
+    def get(self, name="mdb"):
+        return self._call("GET", name)["data"]
+
+
+class InAws(_InStore):
+    def __init__(self, fleet, aws):
+        super().__init__(fleet, "aws-secretsmanager://psmdb/{namespace}/*")
+        aws_secrets_manager._client.cache_clear()
+        self.client = aws.client("secretsmanager")
+
+    def put(self, value, name, first=False):
+        if first:
+            self.client.create_secret(Name=self.location(name), SecretString=json.dumps(value))
+        else:
+            self.client.put_secret_value(SecretId=self.location(name), SecretString=json.dumps(value))
+
+    def get(self, name="mdb", stage="AWSCURRENT"):
+        return json.loads(
+            self.client.get_secret_value(SecretId=self.location(name), VersionStage=stage)["SecretString"]
+        )

@@ -18,7 +18,7 @@ from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.state import read_state, state_key
 from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.tls import SSL_HASH, ssl_hash
+from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.tenant import Tenant
 
@@ -111,8 +111,10 @@ class World(Tenant):
         self.create(RESTORE, "restore", {"clusterName": "mdb", "backupName": "nightly"}, {"state": state})
 
     def roll(self, updated=3, name="mdb"):
-        """Stands in for the StatefulSet controller: this many pods run with the current ssl Secret."""
-        template = {"metadata": {"annotations": {SSL_HASH: ssl_hash(self.data(self.cluster(name).ssl_secret))}}}
+        """Stands in for the StatefulSet controller: this many pods run with the current TLS Secrets."""
+        cluster = self.cluster(name)
+        hashes = {SSL_HASH: self.data(cluster.ssl_secret), SSL_INTERNAL_HASH: self.data(cluster.ssl_internal_secret)}
+        template = {"metadata": {"annotations": {key: data and ssl_hash(data) for key, data in hashes.items()}}}
         rolled = self.kube.patch(STATEFUL_SET, self.name, f"{name}-rs0", {"spec": {"template": template}})
         status = {"observedGeneration": rolled["metadata"]["generation"], "replicas": 3, "readyReplicas": 3}
         self.kube.patch(

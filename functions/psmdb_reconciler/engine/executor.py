@@ -137,8 +137,7 @@ class Executor:
         elif isinstance(action, WriteCertificate):
             self._kube.write(CERTIFICATE, cluster.namespace, action.name, action.base, action.obj)
         elif isinstance(action, WriteBundle):
-            body = {"metadata": {"labels": action.labels}, "data": {"ca.crt": action.bundle}}
-            self._kube.write(CONFIG_MAP, cluster.namespace, action.name, action.base, body)
+            self._kube.write(CONFIG_MAP, cluster.namespace, action.name, action.base, action.body)
         elif isinstance(action, DeleteSecret):
             self._kube.delete(SECRET, cluster.namespace, action.base.name, action.base.version)
         else:

@@ -130,5 +130,8 @@ class LiveSource(Source):
         for name, secret in found.items():
             self.assume(name, secret)
 
+    def assume_object(self, kind: Kind, name: str, obj: Obj) -> None:
+        self._memo.results[kind, name] = obj
+
     def assume(self, name: str, secret: Secret | None) -> None:
         self._memo.results[SECRET, name] = secret

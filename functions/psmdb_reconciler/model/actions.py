@@ -135,6 +135,10 @@ class WriteBundle:
     def ref(self) -> str:
         return f"ConfigMap/{self.name}"
 
+    @property
+    def body(self) -> Obj:
+        return {"metadata": {"labels": self.labels}, "data": {"ca.crt": self.bundle}}
+
     def describe(self) -> str:
         return f"{'update' if self.base else 'create'} {self.ref} (ca.crt)"
 

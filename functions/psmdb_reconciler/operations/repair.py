@@ -15,6 +15,7 @@ from psmdb_reconciler.model.actions import (
     RestartSidecars,
     ResyncBackups,
     WakeOperator,
+    WriteBundle,
     WriteSecret,
 )
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
@@ -25,7 +26,7 @@ from psmdb_reconciler.operations import storage_cure
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.mint import minting_host, token_write
 from psmdb_reconciler.operations.sidecars import await_restart
-from psmdb_reconciler.psmdb.objects import mapping
+from psmdb_reconciler.psmdb.objects import CONFIG_MAP, mapping
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret, encode, revision
 
@@ -142,9 +143,13 @@ class Repairer:
 
 
 def _assume(snapshot: Snapshot, action: Repair) -> None:
-    if isinstance(action, DeleteSecret) and isinstance(snapshot.source, LiveSource):
+    if not isinstance(snapshot.source, LiveSource):
+        return
+    if isinstance(action, DeleteSecret):
         snapshot.source.assume(action.base.name, None)
-    if isinstance(action, WriteSecret) and isinstance(snapshot.source, LiveSource):
+    elif isinstance(action, WriteBundle):
+        snapshot.source.assume_object(CONFIG_MAP, action.name, action.body)
+    elif isinstance(action, WriteSecret):
         raw = action.base.raw if action.base else {}
         metadata = mapping(raw, "metadata") | {"name": action.name}
         for field, added in (("labels", action.labels), ("annotations", action.annotations)):

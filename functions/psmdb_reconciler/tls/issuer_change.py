@@ -173,7 +173,7 @@ def _trust(snapshot: Snapshot, secret: Secret, new: _NewIssuer) -> WriteSecret:
         annotations |= stage_note(snapshot, "trust")
     return replace(
         _write(
-            secret, "trust", {"ca.crt": bundle}, f"take it over, and trust the CA of {snapshot.asked.tls_issuer} too"
+            secret, "trust", {"ca.crt": bundle}, f"take it over, and trust the new CA ({snapshot.asked.tls_issuer}) too"
         ),
         labels={CERT_MANAGER_LABEL: None},
         annotations=annotations,

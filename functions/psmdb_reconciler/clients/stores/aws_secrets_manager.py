@@ -34,7 +34,8 @@ def call(operation: str, **parameters: Any) -> Any:
 
 
 def read(location: str, settings: Settings, version: str = "") -> tuple[Any, str]:
-    answer = call("get_secret_value", SecretId=location, **({"VersionId": version} if version else {}))
+    which = {"VersionId": version} if version else {"VersionStage": "AWSCURRENT"}
+    answer = call("get_secret_value", SecretId=location, **which)
     try:
         return json.loads(answer.get("SecretString", "")), answer["VersionId"]
     except ValueError:
@@ -52,6 +53,6 @@ def make_current(location: str, version: str, replaces: str) -> None:
     try:
         call("update_secret_version_stage", SecretId=location, **move)
     except Unreachable:
-        if call("get_secret_value", SecretId=location)["VersionId"] != replaces:
+        if call("get_secret_value", SecretId=location, VersionStage="AWSCURRENT")["VersionId"] != replaces:
             raise Reread("the store has changed") from None
         raise

@@ -1,0 +1,167 @@
+"""rotate, with probes off and a stand-in for the operator."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from psmdb_reconciler.cli import rotate
+from psmdb_reconciler.psmdb.objects import LEASE
+from tests.support.rotation import Fleet, InVault, passwords
+from tests.support.services import metric
+from tests.support.waiting import eventually
+
+STAGING = {"labels": {"tier": "staging"}}
+
+
+@pytest.fixture
+def fleet(world, operator, monkeypatch):
+    monkeypatch.setattr(rotate, "_POLL_SECONDS", 0.05)
+    return Fleet(world, operator)
+
+
+@contextmanager
+def meanwhile(work):
+    done = threading.Event()
+
+    def repeat():
+        while not done.wait(0.05):
+            work()
+
+    (thread := threading.Thread(target=repeat)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def operator_at_work(fleet, order=None):
+    def work():
+        for name in fleet.in_mongodb:
+            if fleet.operator_rotates(name) and order is not None:
+                order.append(name)
+
+    return meanwhile(work)
+
+
+def test_it_shows_its_plan_and_asks(fleet, world):
+    old = fleet.add()
+    fleet.start_backup()
+    for arguments, stdin, code in ((["--dry-run"], None, 0), ([], "n\n", 1)):
+        result = world.cli("rotate", "mdb", *arguments, stdin=stdin)
+        said = " ".join(result.output.split())
+        assert (result.exit_code, "Secret mdb-users" in said, "Backup/nightly has finished" in said) == (
+            code,
+            True,
+            True,
+        )
+    assert (fleet.users(), fleet.phase()) == (old, None)
+
+
+def test_with_nothing_installed_it_takes_them_by_priority_and_status_shows_it(fleet, world):
+    old = {name: fleet.add(name, {"rotation-priority": "1"} if name == "z" else {}, **STAGING) for name in "abz"}
+    old["prod"], order = fleet.add("prod"), []
+    with operator_at_work(fleet, order):
+        result = world.cli("rotate", "-l", "tier=staging", "--yes", "--timeout=60s")
+    assert (result.exit_code, order, "3 of 3 proven" in result.output) == (0, ["z", "a", "b"], True), result.output
+    assert [fleet.users(name) == old[name] for name in old] == [False, False, False, True]
+    assert not any(each.decode() in result.output for each in passwords(fleet.users("a")) | passwords(old["a"]))
+    assert list(world.kube.each(LEASE, world.name)) == []
+
+    rows = {row["name"]: row for row in json.loads(world.cli("status", "-o", "json").output)["clusters"]}
+    assert (rows["a"]["rotation"]["phase"], "rotatedAt" in rows["a"], "rotation" in rows["prod"]) == (
+        "proven",
+        True,
+        False,
+    )
+    assert "ROTATED" in world.cli("status").output
+
+
+def test_a_second_run_goes_on_and_rotates_none_twice(fleet, world):
+    for name in "abc":
+        fleet.add(name, **STAGING)
+    command = ("rotate", "-l", "tier=staging", "--yes")
+    assert (world.cli(*command, "--timeout=0s").exit_code, fleet.phases()) == (1, ["written", "requested", "requested"])
+    fleet.operator_rotates("a")
+    assert (world.cli(*command, "--timeout=0s").exit_code, fleet.phases()) == (1, ["proven", "written", "requested"])
+    before = [fleet.users(name) for name in "ab"]
+    with operator_at_work(fleet):
+        assert world.cli(*command, "--timeout=60s").exit_code == 0
+    assert ([fleet.users(name) for name in "ab"], fleet.phases()) == (before, ["proven"] * 3)
+
+
+def test_a_failure_stops_it_until_resume_and_the_rest_can_be_cancelled(fleet, world, monkeypatch):
+    fleet.add("a")
+    old = fleet.add("b")
+    monkeypatch.setattr("psmdb_reconciler.restore_guard.rotation_proof.PROOF_PATIENCE", fleet.ahead)
+    result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
+    assert (result.exit_code, fleet.phases()) == (1, ["failed", "requested"]), result.output
+    again = world.cli("rotate", "a", "b", "--yes")
+    assert (again.exit_code, "--resume" in again.output) == (2, True)
+    assert world.cli("rotate", "a", "--resume").exit_code == world.cli("rotate", "b", "--cancel").exit_code == 0
+    assert (fleet.phases(), fleet.users("b")) == (["resumed", "dropped"], old)
+    assert "not proven" in world.cli("status").output
+
+
+def test_written_passwords_cannot_be_cancelled(fleet, world):
+    fleet.add()
+    world.cli("rotate", "mdb", "--yes", "--timeout=0s")
+    assert (world.cli("rotate", "mdb", "--cancel").exit_code, fleet.phase()) == (2, "written")
+
+
+def test_where_the_functions_are_installed_it_waits_for_their_turn(fleet, world):
+    old = fleet.add()
+    fleet.add("other", {"rotate-passwords": "first"})
+    fleet.start("mdb", "other")
+    with meanwhile(fleet.reconcile):
+        result = world.cli("rotate", "mdb", "--yes", "--timeout=2s")
+    assert (result.exit_code, fleet.users()) == (1, old)
+    fleet.finish("other")
+    with meanwhile(fleet.reconcile), operator_at_work(fleet):
+        assert world.cli("rotate", "mdb", "--yes", "--timeout=60s").exit_code == 0
+
+
+def test_it_says_why_the_functions_refuse(fleet, world, vault):
+    InVault(fleet, vault).add()
+    fleet.settings["allowed_store_writes"] = ()
+    fleet.reconcile()
+    with meanwhile(fleet.reconcile):
+        result = world.cli("rotate", "mdb", "--yes", "--timeout=60s")
+    assert (result.exit_code, "may not be written" in result.output) == (1, True)
+
+
+def test_alone_it_writes_the_store_that_its_flags_allow(fleet, world, vault):
+    store = InVault(fleet, vault)
+    store.add()
+    assert world.cli("rotate", "mdb", "--yes", "--probes=store").exit_code == 2
+    with operator_at_work(fleet):
+        assert world.cli("rotate", "mdb", "--yes", "--probes=store", "--timeout=60s", *store.flags).exit_code == 0
+    assert {key: value.encode() for key, value in store.get().items()} == fleet.users()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[], ["mdb", "-l", "a=b"], ["mdb", "ghost"], ["-l", "a=b"], ["mdb", "shared"], ["mdb", "--custom-user=x"]],
+)
+def test_one_that_cannot_be_rotated_stops_all_before_any_write(fleet, world, arguments):
+    fleet.add()
+    fleet.add("shared")
+    world.create_cluster({"secrets": {"users": "shared-users"}}, name="twin")
+    assert (world.cli("rotate", *arguments, "--yes").exit_code, fleet.phases()) == (2, [None, None])
+
+
+def test_a_real_process_rotates_on_events_alone_and_serves_the_metrics(fleet, world, start):
+    for name in "ab":
+        fleet.add(name, {"rotate-every": "90d"})
+    process = start("run", "-n", world.name, "--kubeconfig", world.plane.kubeconfig, "--sweep-seconds=0")
+    eventually(lambda: all(world.status("secret-wait", name) for name in "ab"))
+    with operator_at_work(fleet):
+        result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
+    assert result.exit_code == 0, result.output
+    eventually(lambda: metric(process, "rotation_phase", phase="proven") == [1, 1])
+    (proven,), (due,) = (
+        metric(process, f"rotation_{each}_timestamp_seconds", cr_name="a") for each in ("proven", "due")
+    )
+    assert round((due - proven) / 86400) == 90

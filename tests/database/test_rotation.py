@@ -1,0 +1,178 @@
+"""Rotations against a real mongod. A stand-in for the operator sets the passwords there."""
+
+import itertools
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.model.rotation import RECORD_KEY, record_in, shown_on
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN
+from tests.support.mongodb import all_work, working
+from tests.support.proxy import ApiProxy
+from tests.support.rotation import Fleet, InVault, passwords
+
+ASK = {"rotate-passwords": "first"}
+
+
+@pytest.fixture
+def fleet(world, operator, rs0, ssl):
+    return Fleet(world, operator, rs0, ssl)
+
+
+def test_it_waits_for_logins_that_work_now_whatever_was_proven_before(fleet, world, rs0):
+    old = fleet.add(asks=ASK)
+    fleet.reconcile()
+    fleet.set_in_mongodb("mdb", BACKUP, b"known to nobody")
+    fleet.later()
+    assert (fleet.users(), "MONGODB_BACKUP" in world.found()["RotationDeferred"]) == (old, True)
+    fleet.set_in_mongodb("mdb", BACKUP, old[BACKUP.password_key])
+    fleet.reconcile()
+    fleet.finish()
+    assert (all_work(rs0, fleet.users()), working(rs0, old)) == (True, [])
+    assert "the old ones do not" in fleet.record().current.detail
+
+
+def test_secrets_that_agree_are_no_proof(fleet, world):
+    old = fleet.add(asks=ASK)
+    fleet.start()
+    fleet.operator_rotates()
+    fleet.set_in_mongodb("mdb", DATABASE_ADMIN, old[DATABASE_ADMIN.password_key])
+    fleet.reconcile()
+    assert "rejects the new login of MONGODB_DATABASE_ADMIN" in world.found()["RotationFailed"]
+
+
+def test_a_renamed_user_whose_old_login_still_works_is_no_proof(fleet, world, rs0, vault):
+    store = InVault(fleet, vault)
+    store.add(asks={"rotation-priority": "0"})
+    store.edit({BACKUP.user_key: f"renamed-{world.name}"})
+    fleet.start()
+    with rs0.as_member() as client:
+        login = BACKUP.login(fleet.users())
+        client.admin.command("createUser", login.username.decode(), pwd=login.password.decode(), roles=[])
+    fleet.operator_rotates()
+    fleet.reconcile()
+    assert "still accepts the old login of MONGODB_BACKUP" in world.found()["RotationFailed"]
+
+
+@pytest.mark.parametrize("undo", [False, True], ids=["finish", "undo"])
+def test_recover_mends_one_that_stopped_halfway(fleet, world, rs0, undo):
+    old = fleet.add(asks=ASK)
+    fleet.start()
+    new = fleet.users()
+    fleet.operator_rotates(only=3)
+    result = world.cli("recover", "mdb", "--yes", *["--undo-rotation"] * undo)
+    assert result.exit_code == 0, result.output
+    world.set_state("ready")
+    fleet.later()
+    goal = old if undo else new
+    assert (all_work(rs0, goal), fleet.users(), fleet.phase()) == (True, goal, "failed" if undo else "proven")
+
+
+def test_an_undo_finds_its_way_in_by_the_kept_values_alone(fleet, world, rs0):
+    old = fleet.add(asks=ASK)
+    fleet.start()
+    fleet.operator_rotates(only=5)
+    assert world.cli("recover", "mdb", "--undo-rotation", "--yes").exit_code == 0
+    assert all_work(rs0, old)
+
+
+class Watched:
+    """Holds the fleet to its rules after every write."""
+
+    def __init__(self, fleet, limit):
+        self.fleet, self.limit, self.lock = fleet, limit, threading.Lock()
+        self.seen = {name: passwords(data) for name, data in fleet.in_mongodb.items()}
+        self.most_at_once = self.kills = 0
+
+    def check(self):
+        with self.lock:
+            listed = self.fleet.world.kube.each(SECRET, self.fleet.world.name)
+            secrets = {each.name: each for each in map(Secret.from_api, listed)}
+            stored = {value for each in secrets.values() for value in each.data.values()}
+            rotating = 0
+            for name, accepted in self.fleet.in_mongodb.items():
+                assert passwords(accepted) <= stored
+                self.seen[name] |= passwords(secrets[f"{name}-users"].data)
+                kept = secrets.get(f"{name}-reconciler-rotation")
+                current = kept and record_in(kept.annotations, uid_in(kept)).current
+                unsettled = passwords(secrets[f"{name}-users"].data) != passwords(accepted)
+                rotating += bool(unsettled or (current and current.begun_at and not current.proven_at))
+            self.most_at_once = max(self.most_at_once, rotating)
+            assert rotating <= self.limit
+
+    def replica(self, plane, seed, choose):
+        """Passes that are each killed after one write, by a process that remembers nothing."""
+        chance = random.Random(seed)
+        with ApiProxy(plane) as proxy:
+            while names := choose():
+                name, function = chance.choice(names), chance.choice(["secret-wait", "secret-wait", "restore-guard"])
+                proxy.fail_after_writes(1)
+                try:
+                    self.fleet.reconciler(function, kubeconfig=proxy.kubeconfig).reconcile(self.fleet.world.name, name)
+                except Failure:
+                    self.kills += 1
+                    self.check()
+
+
+def uid_in(kept):
+    return kept.annotations[RECORD_KEY].partition('"uid":"')[2].partition('"')[0]
+
+
+def test_twenty_clusters_two_replicas_and_a_kill_after_each_write(fleet, world, plane, rs0):
+    fleet.settings["max_rotations"] = 2
+    names = [f"db{index}" for index in range(19)]
+    old = {name: fleet.add(name, ASK) for name in names}
+    old["canary"] = fleet.add("canary", ASK | {"rotation-priority": "1"})
+    watched = Watched(fleet, limit=2)
+
+    def records():
+        return {
+            each.name: shown_on(each) for each in map(Cluster, world.kube.each(CLUSTER, world.name, metadata_only=True))
+        }
+
+    def run(choose):
+        with ThreadPoolExecutor(2) as pool:
+            for replica in [pool.submit(watched.replica, plane, seed, choose) for seed in range(2)]:
+                replica.result()
+
+    def rounds(among, count):
+        turns = itertools.chain.from_iterable(itertools.repeat([[name] for name in among], count))
+        run(lambda: next(turns, None))
+
+    run(lambda: [name for name, record in records().items() if record.phase is None])
+    fleet.ahead += timedelta(seconds=16)
+    rounds(names, 1)
+    run(lambda: records()["canary"].phase != "written" and ["canary"])
+    with watched.lock:
+        fleet.operator_rotates("canary", only=2)
+    fleet.ahead += timedelta(minutes=11)
+    run(lambda: records()["canary"].phase != "failed" and ["canary"])
+    rounds(names, 2)
+    assert all(fleet.users(name) == old[name] for name in names)
+
+    assert world.cli("recover", "canary", "--yes").exit_code == 0
+    fleet.in_mongodb["canary"] = fleet.users("canary")
+    world.set_state("ready", "canary")
+    fleet.reconcile("canary")
+    assert world.cli("rotate", "canary", "--resume").exit_code == 0
+
+    def unfinished():
+        now = records()
+        for name in [name for name, record in now.items() if record.phase == "written"]:
+            with watched.lock:
+                fleet.operator_rotates(name)
+        # Those under way come up more often, as their events would bring them.
+        left = [name for name, record in now.items() if record.phase != "proven"]
+        return left[:3] + [name for name in left if now[name].phase != "requested"]
+
+    run(unfinished)
+    assert (watched.most_at_once, watched.kills > 150) == (2, True)
+    assert {len(each) for each in watched.seen.values()} == {10}
+    assert all(all_work(rs0, fleet.users(name)) for name in ("canary", names[0], names[-1]))

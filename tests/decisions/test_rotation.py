@@ -1,0 +1,206 @@
+"""Tables for a rotation's annotations, its guards, and the sidecars' part of its proof."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from psmdb_reconciler.model.actions import RestartSidecars, WriteSecret
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.probes import ReadAgents, ReadVariables, StoredValue, TryLogin
+from psmdb_reconciler.model.rotation import RECORD_KEY, Kept, Rotations
+from psmdb_reconciler.model.rotation_actions import KeepRotations, keep, write_store
+from psmdb_reconciler.model.turns import Holder, ReadTurns, Seen, Turns
+from psmdb_reconciler.model.window import parse_window
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import POD
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS
+from tests.support.memory import (
+    NOW,
+    VOLUME_LEFT,
+    assert_refused,
+    cluster,
+    decision_of,
+    internal,
+    pod,
+    secret,
+    snapshot_of,
+    written,
+)
+from tests.support.samples import BACKUPS, PMM2, users
+
+OLD, NEW = users("old"), users("new")
+URL = "vault://secret/db/mdb"
+
+
+@pytest.mark.parametrize(
+    ("window", "now", "opens"),
+    [
+        ("0 2 * * 6 for 3h", "2027-01-02T01:59", "2027-01-02T02:00"),
+        ("0 2 * * 6 for 3h", "2027-01-02T02:00", None),
+        ("0 2 * * 6 for 3h", "2027-01-02T04:59", None),
+        ("0 2 * * 6 for 3h", "2027-01-02T05:00", "2027-01-09T02:00"),
+        (" 0  23 * * FRI\tfor 1h30m ", "2027-01-02T00:20", None),
+        ("0 2 * * * for 1h Europe/Berlin", "2027-01-02T02:00", "2027-01-03T01:00"),
+        ("0 2 * * * for 1h Europe/Berlin", "2027-07-02T02:00", "2027-07-03T00:00"),
+        ("0 0 29 2 * for 1d", "2027-01-02T02:00", "2028-02-29T00:00"),
+    ],
+)
+def test_when_a_window_opens(window, now, opens):
+    now, opens = (datetime.fromisoformat(each).replace(tzinfo=UTC) for each in (now, opens or now))
+    assert parse_window(window).opens_at(now) == opens
+
+
+INVALID = {
+    "rotation-window": [
+        "0 2 * * 6", "@daily for 1h", "0 2 * * 6 for 3", "0 2 * * 6 for 0m", "0 2 * * 6 for 40d", "0 25 * * 6 for 1h",
+        "0 0 30 2 * for 1h", "R 2 * * 6 for 1h", "0 2 * * 6 for 1h Mars/Base", "0 2 * * 6 for 1h Europe",
+        "0 2 * * 6 for 1h /etc/passwd", "*/0 2 * * 6 for 1h", "0 2 * * 6 for 999999w999999w",
+    ],
+    "rotate-every": ["90", "90d!", "-1d", "5m", "3mo", "1y", "99999d"],
+    "rotation-priority": ["high", "1.5", "٣"],
+    "rotate-passwords": ["two words"],
+    "rotate-ca-hold": ["drop"],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("key", "value"), [(key, value) for key, values in INVALID.items() for value in values])
+def test_an_invalid_annotation_is_named(key, value):
+    (fault,) = snapshot_of(cluster(asks={key: value})).asked.faults
+    assert key in fault
+
+
+def record(**times):
+    return Rotations(uid="uid-mdb").with_request("command", NOW).with_current(**times)
+
+
+BEGUN = record(begun_at=NOW)
+
+
+def rotating(rotations=BEGUN, kept=None, now=(OLD, OLD), asks=None, spec=None, state="ready", more=(), **options):
+    text, stamp = rotations.to_text(), written(now[1], 5)
+    return snapshot_of(
+        cluster(spec, {"rotation": text} | (asks or {}), state),
+        secret("users", now[0]),
+        internal(now[1], **stamp),
+        secret("mdb-reconciler-rotation", (kept or Kept(OLD, NEW)).data, annotations={RECORD_KEY: text}),
+        VOLUME_LEFT,
+        *more,
+        **options,
+    )
+
+
+def turn(rotation=BEGUN.current.id):
+    holder = Holder(namespace="db", name="mdb", uid="uid-mdb", rotation=rotation, since=NOW)
+    return {ReadTurns(): Turns({}, (Seen(holder),))}
+
+
+def logins(answer):
+    return {
+        "settings": {"probes": ("login",)},
+        "answers": turn() | {TryLogin("rs0", each.login(OLD)): answer for each in SYSTEM_USERS},
+    }
+
+
+WRITES = [
+    ("", {}),
+    ("", logins(True)),
+    ("accepts the current login", logins(False)),
+    ("can be tried", logins(Unreachable("no member answered"))),
+    ("a rotation has begun", {"rotations": record()}),
+    ("a rotation has begun", {"rotations": record(begun_at=NOW, failed_at=NOW)}),
+    ("keeps the old and the new", {"kept": Kept(OLD, users("other"))}),
+    ("keeps the old and the new", {"kept": Kept(users("other"), NEW)}),
+    ("this cluster's turn", {"answers": {ReadTurns(): Turns(None, ())}}),
+    ("this cluster's turn", {"answers": turn("earlier")}),
+    ("is ready", {"state": "error"}),
+    ("the window opens", {"asks": {"rotation-window": "0 0 29 2 * for 1m"}}),
+]
+
+
+@pytest.mark.parametrize("to", ["the Secret", "the store"])
+@pytest.mark.parametrize(("words", "case"), WRITES)
+def test_new_passwords_are_written_only_in_their_turn(to, words, case):
+    asks, settings = (
+        {"users-source": URL} | case.get("asks", {}),
+        {"allowed_store_writes": (URL,)} | case.get("settings", {}),
+    )
+    snapshot = rotating(**{"answers": turn()} | case | {"asks": asks, "settings": settings})
+    action = write_store(URL, StoredValue({}, "1"), NEW, "")
+    assert_refused(
+        refusal(snapshot, action if to == "the store" else WriteSecret(Use.USERS, "users", snapshot.users, NEW, "")),
+        words,
+    )
+
+
+def test_a_store_is_written_only_within_the_allowance():
+    snapshot = rotating(asks={"users-source": URL}, answers=turn())
+    assert_refused(refusal(snapshot, write_store(URL, StoredValue({}, "1"), NEW, "")), "StoreNotAllowed")
+
+
+FAILED = record(begun_at=NOW, written_at=NOW, failed_at=NOW, resumed_at=NOW)
+
+
+@pytest.mark.parametrize(
+    ("words", "case", "after", "values"),
+    [
+        ("", {"rotations": FAILED, "now": (NEW, NEW)}, BEGUN, Kept(NEW, OLD)),
+        ("", {"rotations": FAILED, "now": (NEW, OLD)}, record(), None),
+        ("agree", {"rotations": FAILED, "now": (users("third"), OLD)}, BEGUN, Kept(OLD, OLD)),
+        ("accepts the current login", {"rotations": FAILED} | logins(False), BEGUN, Kept(OLD, OLD)),
+        ("has been recorded", {"now": (NEW, NEW)}, record(), None),
+        ("has been recorded", {"now": (NEW, NEW)}, BEGUN, Kept(NEW, OLD)),
+    ],
+)
+def test_kept_values_are_replaced_only_when_none_can_be_needed(words, case, after, values):
+    snapshot = rotating(**case)
+    assert_refused(refusal(snapshot, keep(snapshot, after, "", "", values)), words)
+
+
+@pytest.mark.parametrize(
+    ("words", "case", "data"),
+    [
+        ("", {"undo": True}, OLD),
+        ("differ", {}, OLD),
+        ("differ", {"undo": True}, users("third")),
+        ("differ", {"undo": True, "now": (users("third"), OLD)}, OLD),
+        ("agree", {"undo": True, "state": "ready"}, OLD),
+    ],
+)
+def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
+    snapshot = rotating(FAILED, **{"now": (NEW, OLD), "state": "error", "repair": True} | case)
+    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", snapshot.users, data, "")), words)
+
+
+@pytest.mark.parametrize(
+    ("started", "holds", "case", "expected"),
+    [
+        (4, None, {}, "proven"),
+        (60, None, {}, "may hold an old password"),
+        (60, OLD, {"restart_sidecars": True}, "restart"),
+        (60, NEW, {"restart_sidecars": True}, "proven"),
+        (4, None, {"forbidden": [POD]}, "cannot be seen"),
+        (60, None, {"probes": ()}, "proven"),
+    ],
+)
+def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(started, holds, case, expected):
+    def answer(request):
+        if isinstance(request, ReadVariables):
+            return [holds["MONGODB_CLUSTER_MONITOR_PASSWORD"]]
+        return Unreachable() if isinstance(request, ReadAgents) else request.login.password in NEW.values()
+
+    settings, since = {"probes": ("login",)} | case, NOW - timedelta(minutes=6)
+    snapshot = rotating(
+        record(begun_at=since, written_at=since),
+        now=(NEW, NEW),
+        spec=BACKUPS | PMM2,
+        more=[pod("mdb-rs0-0", {"backup-agent": 4, "pmm-client": started})],
+        forbidden=settings.pop("forbidden", ()),
+        settings=settings,
+    )
+    decision = decision_of("restore-guard", snapshot, answer)
+    said = [each.message for each in decision.findings if each.check == "rotation_unproven"]
+    said += [each.record.phase for each in decision.actions if isinstance(each, KeepRotations)]
+    said += ["restart" for each in decision.actions if isinstance(each, RestartSidecars)]
+    assert expected in " ".join(said)
+    assert ("proven" in said) == (expected == "proven")

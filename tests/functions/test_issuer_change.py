@@ -1,0 +1,288 @@
+"""Changes of issuer, holds and the published bundle. The operator, cert-manager and the pods are stand-ins here."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.model.issuer_change import STAGE_KEY
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, CONFIG_MAP, ISSUER, SECRET, name_of
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_named_by, issuer_of
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.chart import install_roles
+from tests.support.samples import external_secret, leaf_of, tls_data
+
+TLS = ("mdb-ssl", "mdb-ssl-internal")
+AUTHORITIES = {f"Issuer/{name}": pki.new_authority(name, datetime.now(UTC)) for name in ("one", "two", "operators")}
+
+
+def cert_manager(world):
+    """Issues where a Certificate's Secret is absent or names another issuer, and marks it."""
+    for request in world.kube.each(CERTIFICATE, world.name):
+        issuer, name = issuer_named_by(request), request["spec"]["secretName"]
+        secret, (kind, _, issuer_name) = world.secret(name), issuer.partition("/")
+        marks = {CERT_MANAGER_NAME: name_of(request), "cert-manager.io/issuer-kind": kind}
+        marks["cert-manager.io/issuer-name"] = issuer_name
+        stands = secret and issuer_of(secret) == issuer
+        data = {} if stands else tls_data(request["spec"]["dnsNames"], authority=AUTHORITIES[issuer])
+        world.put_secret(name, data, labels={CERT_MANAGER_LABEL: "true"}, annotations=marks)
+
+
+def start_from(world, operator, source):
+    for name in ("one", "two"):
+        world.create(ISSUER, name, {"ca": {"secretName": name}})
+    cluster = world.create_cluster(asks={"tls-issuer": source} if source in ("builtin", *AUTHORITIES) else {})
+    if source == "the operator's cert-manager":
+        owner = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.name, "name": "mdb", "uid": cluster.uid}
+        owned = {"ownerReferences": [owner | {"controller": True}]}
+        world.create(ISSUER, "operators", {"ca": {"secretName": "mdb-ca-cert"}}, **owned)
+        for name in TLS:
+            spec = {"secretName": name, "dnsNames": ["localhost"], "issuerRef": {"kind": "Issuer", "name": "operators"}}
+            world.create(CERTIFICATE, name, spec, **owned)
+    elif source == "the user's":
+        world.put_secret("mdb-ssl", tls_data())
+    world.reconcile()
+    cert_manager(world)
+    operator.reconcile(world.cluster())
+    world.roll()
+    world.reconcile()
+
+
+def ask(world, issuer, **more):
+    world.annotate({"tls-issuer": issuer, "change-issuer": "true"} | more)
+
+
+def trusted(world, name="mdb-ssl"):
+    return pki.load_certificates(world.data(name)["ca.crt"])
+
+
+def mounted(world):
+    return [secret for name in TLS if (secret := world.secret(name))]
+
+
+def settle(world, by=None, rounds=9):
+    """Rolls the pods after each look, and sees that those before and those after accept each other in every role."""
+    for _ in range(rounds):
+        before = mounted(world)
+        for _ in range(2):
+            (by or world.reconcile)()
+            cert_manager(world)
+        after = mounted(world)
+        for one, other in ((before, after), (after, before)):
+            for role in (0, -1):
+                assert pki.chain_to([leaf_of(one[role])], pki.load_certificates(other[role].data["ca.crt"]))
+        world.roll()
+
+
+def assert_issued_by(world, issuer):
+    (ssl,) = mounted(world)
+    ours = issuer == "builtin"
+    authority = trusted(world, "mdb-reconciler-ca")[0] if ours else AUTHORITIES[issuer].certificate
+    assert (trusted(world), pki.signed_by(leaf_of(ssl), authority)) == ([authority], True)
+    requests = [each for each in world.kube.each(CERTIFICATE, world.name) if each["spec"]["secretName"] in TLS]
+    assert [issuer_named_by(each) for each in requests] == ([] if ours else [issuer])
+    assert (STAGE_KEY in ssl.annotations, ssl.controller, ssl.made_by_us) == (False, {}, ours)
+    world.reconcile()
+    assert world.status("tls") == "Ready"
+
+
+@pytest.mark.parametrize(
+    ("source", "issuer"),
+    [
+        ("the operator's", "builtin"),
+        ("the operator's", "Issuer/one"),
+        ("the operator's cert-manager", "builtin"),
+        ("the operator's cert-manager", "Issuer/one"),
+        ("the user's", "builtin"),
+        ("builtin", "Issuer/one"),
+        ("Issuer/one", "Issuer/two"),
+        ("Issuer/one", "builtin"),
+    ],
+)
+def test_each_direction_keeps_the_pods_talking(world, operator, source, issuer):
+    start_from(world, operator, source)
+    ask(world, issuer)
+    settle(world, rounds=5)
+    assert_issued_by(world, issuer)
+
+
+def test_the_issuer_alone_changes_nothing(world, operator):
+    start_from(world, operator, "the operator's")
+    before = world.secrets()
+    world.annotate({"tls-issuer": "builtin", "mode": "auto"})
+    world.reconcile()
+    assert (world.secrets(), "change-issuer" in world.doctor()["CertificateNotIssued"]["fix"]) == (before, True)
+
+
+@pytest.mark.parametrize("issuer", ["builtin", "Issuer/one"])
+def test_with_nothing_installed_each_fix_takes_a_stage(world, operator, issuer):
+    start_from(world, operator, "the operator's cert-manager")
+    ask(world, issuer, **{"publish-ca": "true"})
+
+    def fix():
+        result = world.cli("fix", "mdb", "--yes")
+        assert result.exit_code == 0, result.output
+
+    settle(world, fix, rounds=5)
+    assert_issued_by(world, issuer)
+    assert world.shell(world.doctor()["LeftoverOldSecret"]["fix"]).returncode == 0
+
+
+def test_a_kill_after_each_write_heals(world, operator, proxy):
+    start_from(world, operator, "the operator's cert-manager")
+    ask(world, "Issuer/one")
+
+    def killed():
+        proxy.fail_after_writes(1)
+        try:
+            world.reconcile(kubeconfig=proxy.kubeconfig)
+        except Failure:
+            return
+
+    settle(world, killed)
+    assert_issued_by(world, "Issuer/one")
+
+
+def test_no_stage_begins_before_the_pods_have_rolled(world, operator):
+    start_from(world, operator, "the operator's")
+    ask(world, "builtin")
+    for stage in ("trust", "issue"):
+        world.reconcile()
+        world.roll(updated=2)
+        world.reconcile()
+        assert world.secret("mdb-ssl").annotations[STAGE_KEY] == f"{stage} builtin"
+        world.roll()
+
+
+def test_where_the_operator_takes_it_back_it_is_taken_over_again(world, operator):
+    start_from(world, operator, "the operator's cert-manager")
+    ask(world, "builtin")
+    world.reconcile()
+    world.kube.patch(CERTIFICATE, world.name, "mdb-ssl", {"spec": {"secretName": "mdb-ssl"}})
+    cert_manager(world)
+    settle(world, rounds=4)
+    assert_issued_by(world, "builtin")
+
+
+@pytest.mark.parametrize("hold", ["trust", "issue"])
+def test_it_can_be_held_and_turned_round(world, operator, hold):
+    start_from(world, operator, "builtin")
+    ask(world, "Issuer/one", **{"rotate-ca-hold": hold})
+    settle(world, rounds=4)
+    assert world.secret("mdb-ssl").annotations[STAGE_KEY] == f"{hold} Issuer/one"
+    world.annotate({"change-issuer": None})
+    world.reconcile()
+    assert "nobody renews it" in world.found()["CertificateNotIssued"]
+    ask(world, "builtin", **{"rotate-ca-hold": None})
+    settle(world, rounds=4)
+    assert_issued_by(world, "builtin")
+
+
+def other_subject(world):
+    authority = pki.new_authority("theirs", datetime.now(UTC))
+    leaf = pki.new_client(authority, "mdb", datetime.now(UTC), timedelta(days=90))
+    world.put_secret(
+        "mdb-ssl", {"ca.crt": authority.certificate_pem, "tls.crt": leaf.certificate_pem, "tls.key": leaf.key_pem}
+    )
+
+
+REFUSALS = {
+    "is written by ExternalSecret/supply": lambda w: w.create(EXTERNAL_SECRET, "supply", external_secret("mdb-ssl")),
+    "is written by Helm": lambda w: w.put_secret("mdb-ssl", {}, annotations={"meta.helm.sh/release-name": "db"}),
+    "is written by Certificate theirs": lambda w: w.create(
+        CERTIFICATE,
+        "theirs",
+        {"secretName": "mdb-ssl", "dnsNames": ["x"], "issuerRef": {"kind": "Issuer", "name": "two"}},
+    ),
+    "also serves twin": lambda w: w.create_cluster({"secrets": {"ssl": "mdb-ssl"}}, name="twin"),
+    "would lack db.example.test": lambda w: w.put_secret("mdb-ssl", tls_data(["db.example.test"])),
+    "another O, OU or DC": other_subject,
+    "would drop CN=clients": lambda w: w.put_secret(
+        "mdb-ssl",
+        {"ca.crt": w.data("mdb-ssl")["ca.crt"] + pki.new_authority("clients", datetime.now(UTC)).certificate_pem},
+    ),
+    "is in the way": lambda w: w.put_secret(w.cluster().staged_ssl_secret, {"mine": b"own"}),
+    "unmanaged": lambda w: w.patch_spec({"unmanaged": True}),
+}
+
+
+@pytest.mark.parametrize("reason", REFUSALS)
+def test_it_is_refused_before_the_secret_is_touched(world, operator, reason):
+    start_from(world, operator, "the user's")
+    ask(world, "Issuer/one")
+    REFUSALS[reason](world)
+    before = world.secret("mdb-ssl").version
+    world.reconcile()
+    if "Certificate" not in reason:
+        cert_manager(world)
+    world.reconcile()
+    assert (world.secret("mdb-ssl").version, reason in world.found()["CertificateNotIssued"]) == (before, True)
+
+
+def test_a_ca_that_the_user_added_for_clients_stays_beside_ours(world, operator):
+    start_from(world, operator, "the user's")
+    clients = AUTHORITIES["Issuer/two"]
+    world.put_secret("mdb-ssl", {"ca.crt": world.data("mdb-ssl")["ca.crt"] + clients.certificate_pem})
+    ask(world, "builtin")
+    settle(world, rounds=4)
+    assert trusted(world) == [*trusted(world, "mdb-reconciler-ca"), clients.certificate]
+
+
+@pytest.mark.parametrize("may_delete", [False, True])
+def test_the_last_step_needs_the_charts_value_or_a_person(world, operator, may_delete):
+    install_roles(world, tls={"changeIssuer": may_delete})
+    kubeconfig = world.plane.account_kubeconfig(world.name, "psmdb-reconciler")
+    start_from(world, operator, "the operator's")
+    ask(world, "builtin", **{"publish-ca": "true"})
+    settle(world, lambda: world.reconcile(kubeconfig=kubeconfig), rounds=4)
+    assert (world.secret("mdb-ssl-internal") is None) == may_delete
+    if not may_delete:
+        world.delete(SECRET, "mdb-ssl-internal")
+        world.reconcile(kubeconfig=kubeconfig)
+    assert_issued_by(world, "builtin")
+
+
+def published(world):
+    return world.kube.get(CONFIG_MAP, world.name, "mdb-ca-bundle")["data"]["ca.crt"].encode()
+
+
+@pytest.mark.parametrize(("hold", "swapped"), [("trust", False), ("issue", True), ("mistyped", False)])
+def test_a_rotation_of_our_ca_stops_at_the_hold_and_the_bundle_follows(world, operator, hold, swapped):
+    start_from(world, operator, "builtin")
+    (old,) = trusted(world)
+    world.annotate({"rotate-ca": "first", "rotate-ca-hold": hold, "publish-ca": "true"})
+    settle(world, rounds=4)
+    assert (len(pki.load_certificates(published(world))), pki.signed_by(leaf_of(world.secret("mdb-ssl")), old)) == (
+        2,
+        not swapped,
+    )
+    # A hold must not keep the certificate from being renewed.
+    leaf = leaf_of(world.secret("mdb-ssl"))
+    world.annotate({"tls-extra-names": "db.example.test"})
+    settle(world, rounds=1)
+    assert leaf_of(world.secret("mdb-ssl")) != leaf
+    world.annotate({"rotate-ca-hold": None})
+    settle(world, rounds=4)
+    assert pki.load_certificates(published(world)) == trusted(world) != [old]
+    assert len(trusted(world)) == 1
+
+
+def test_a_config_map_of_that_name_is_left_alone_and_holds_the_swap(world, operator):
+    start_from(world, operator, "builtin")
+    (old,) = trusted(world)
+    world.kube.create(CONFIG_MAP, world.name, {"metadata": {"name": "mdb-ca-bundle"}, "data": {"ca.crt": "mine"}})
+    world.annotate({"rotate-ca": "first", "publish-ca": "true"})
+    settle(world, rounds=3)
+    assert (published(world), pki.signed_by(leaf_of(world.secret("mdb-ssl")), old)) == (b"mine", True)
+
+
+def test_only_certificates_are_published_and_only_when_asked(world):
+    data = tls_data()
+    world.put_secret("mdb-ssl", data | {"ca.crt": data["ca.crt"] + data["tls.key"]})
+    world.create_cluster(asks={"mode": "auto"})
+    world.reconcile()
+    assert world.kube.get(CONFIG_MAP, world.name, "mdb-ca-bundle") is None
+    world.annotate({"publish-ca": "true"})
+    world.reconcile()
+    assert published(world) == data["ca.crt"]

@@ -1,0 +1,169 @@
+"""Rotations whose source is a store: a real Vault, and moto in place of Secrets Manager."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.clients import stores
+from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.model.rotation import PASSWORD_KEYS
+from psmdb_reconciler.psmdb.objects import LEASE
+from tests.support.rotation import Fleet, InAws, InVault, passwords
+from tests.support.services import call
+
+ASK = {"rotate-passwords": "first"}
+BY_HAND = {PASSWORD_KEYS[0]: "by hand"}
+
+
+@pytest.fixture
+def fleet(world, operator):
+    return Fleet(world, operator)
+
+
+@pytest.fixture
+def in_vault(fleet, vault):
+    return InVault(fleet, vault)
+
+
+@pytest.fixture
+def in_aws(fleet, aws):
+    return InAws(fleet, aws)
+
+
+@pytest.fixture(params=["in_vault", "in_aws"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_the_store_gets_the_new_passwords_and_keeps_its_other_keys(fleet, store):
+    old = store.add(asks=ASK)
+    store.edit({"note": {"nested": [1, "ä"]}})
+    fleet.start()
+    assert len(passwords(fleet.users()) - passwords(old)) == 5
+    assert store.get() == {key: value.decode() for key, value in fleet.users().items()} | {"note": {"nested": [1, "ä"]}}
+    fleet.finish()
+    assert "StoreWritten" in fleet.events()
+
+
+def test_an_edit_between_the_read_and_the_write_is_not_lost(fleet, store, monkeypatch):
+    old, write, edits = store.add(asks=ASK), stores.write, [BY_HAND | {"note": "mine"}]
+
+    def after_an_edit(*arguments):
+        if edits:
+            store.edit(edits.pop())
+        write(*arguments)
+
+    monkeypatch.setattr(stores, "write", after_an_edit)
+    fleet.start()
+    assert (BY_HAND | {"note": "mine"}).items() <= store.get().items()
+    assert {key: value.decode() for key, value in fleet.users().items()}.items() <= store.get().items()
+    assert passwords(fleet.users()).isdisjoint(passwords(old))
+    assert "WriteFailed" not in fleet.world.found()
+    fleet.finish()
+
+
+def test_a_kill_after_each_write_puts_one_new_version_in_the_store(fleet, store, proxy):
+    old, versions = store.add(asks=ASK), set()
+    for _ in range(30):
+        proxy.fail_after_writes(1)
+        try:
+            fleet.reconcile(kubeconfig=proxy.kubeconfig)
+            fleet.ahead += timedelta(seconds=16)
+        except Failure:
+            fleet.operator_rotates()
+        versions.add(store.get()[PASSWORD_KEYS[0]].encode())
+        if fleet.phase() == "proven":
+            break
+    assert (fleet.phase(), versions) == ("proven", {old[PASSWORD_KEYS[0]], fleet.users()[PASSWORD_KEYS[0]]})
+
+
+def test_a_store_is_written_only_where_the_installation_allows_it(fleet, store):
+    old, before = store.add(asks=ASK), store.get()
+    fleet.settings["allowed_store_writes"] = ()
+    fleet.start()
+    assert (fleet.users(), store.get()) == (old, before)
+    assert "--allow-store-write" in fleet.world.found()["RotationRefused"]
+    store.edit(BY_HAND)
+    fleet.start()
+    fleet.finish()
+
+
+def test_a_write_that_vault_refuses_fails_the_rotation_and_changes_nothing(fleet, in_vault, vault, monkeypatch):
+    old, root = in_vault.add(asks=ASK), {"X-Vault-Token": "root"}
+    call(
+        vault,
+        "PUT",
+        "/v1/sys/policy/reader",
+        json={"policy": 'path "secret/*" {capabilities = ["read"]}'},
+        headers=root,
+    )
+    token = call(vault, "POST", "/v1/auth/token/create", json={"policies": ["reader"]}, headers=root).json()
+    monkeypatch.setenv("VAULT_TOKEN", token["auth"]["client_token"])
+    fleet.start()
+    assert "access is denied" in fleet.world.found()["WriteFailed"]
+    fleet.later(minutes=11)
+    assert (fleet.users(), fleet.phase()) == (old, "failed")
+
+
+def test_a_path_that_another_cluster_reads_is_not_written(fleet, in_vault):
+    old = in_vault.add(asks=ASK)
+    fleet.add("twin", {"users-source": in_vault.url("mdb")})
+    fleet.start()
+    assert fleet.users() == old
+    assert "twin also reads" in fleet.world.found()["RotationRefused"]
+
+
+def test_with_no_new_setting_deliveries_take_no_turns_and_wait_only_for_a_roll(fleet, world, in_vault):
+    for name in ("mdb", "other"):
+        in_vault.add(name)
+        in_vault.edit(BY_HAND, name)
+    world.roll(updated=1)
+    fleet.reconcile("mdb", "other")
+    assert [b"by hand" in fleet.users(name).values() for name in ("mdb", "other")] == [False, True]
+    world.roll()
+    fleet.reconcile()
+    assert b"by hand" in fleet.users().values()
+    assert (fleet.phases(), list(world.kube.each(LEASE, world.name))) == ([None, None], [])
+
+
+def test_with_a_limit_deliveries_take_turns_behind_a_canary_whose_change_shows_late(fleet, in_vault):
+    fleet.settings["max_rotations"] = 1
+    names = ("a", "b", "canary")
+    for name in names:
+        in_vault.add(name, {"rotation-priority": "1"} if name == "canary" else {})
+    for name in "ab":
+        in_vault.edit(BY_HAND, name)
+    fleet.start(*names)
+    assert fleet.phases() == ["requested", "requested", None]
+    in_vault.edit(BY_HAND, "canary")
+    fleet.start(*names)
+    assert fleet.phases() == ["requested", "requested", "written"]
+    fleet.finish("canary")
+    fleet.reconcile(*names)
+    assert fleet.phases() == ["written", "requested", "proven"]
+    assert len(passwords(fleet.users("a")) - passwords(fleet.users("canary"))) == 4
+
+
+def test_a_delivery_keeps_to_the_window_and_is_dropped_if_the_store_goes_back(fleet, world, in_vault):
+    old = in_vault.add(asks={"rotation-window": "0 0 29 2 * for 1m"})
+    before = in_vault.get()
+    in_vault.edit(BY_HAND)
+    fleet.start()
+    assert (fleet.users(), fleet.phase(), world.report().marks["supplier"] == "ok") == (old, "requested", False)
+    in_vault.edit(before)
+    fleet.reconcile()
+    assert fleet.phase() == "dropped"
+
+
+def test_an_undo_puts_the_old_passwords_back_in_the_store_first(fleet, world, store):
+    old, before = store.add(asks=ASK), store.get()
+    fleet.start()
+    fleet.finish()
+    refused = world.cli("recover", "mdb", "--undo-rotation", "--yes")
+    assert (refused.exit_code, "--allow-store-path" in refused.output, fleet.phase()) == (2, True, "proven")
+    result = world.cli("recover", "mdb", "--undo-rotation", "--yes", *store.flags)
+    assert result.exit_code == 0, result.output
+    fleet.operator_rotates()
+    fleet.start()
+    assert (fleet.users(), json.dumps(store.get()), fleet.phase()) == (old, json.dumps(before), "failed")

@@ -1,0 +1,144 @@
+"""Secrets Manager's rotation steps, on moto. The tests call the handler as Secrets Manager would."""
+
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from psmdb_reconciler.entrypoints import aws_lambda
+from psmdb_reconciler.model.errors import GiveUp, Retry
+from psmdb_reconciler.operations import aws_rotation
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.chart import install_roles
+from tests.support.lambdas import cold_start
+from tests.support.rotation import Fleet, InAws, passwords
+from tests.support.samples import external_secret
+
+STEPS = ("createSecret", "setSecret", "testSecret", "finishSecret")
+
+
+class SecretsManager:
+    def __init__(self, world, operator, aws, monkeypatch):
+        self.fleet = Fleet(world, operator)
+        self.store = InAws(self.fleet, aws)
+        self.old, self.token = self.store.add(), str(uuid.uuid4())
+        self.arn = self.store.client.describe_secret(SecretId=self.store.location())["ARN"]
+        # With no function named, moto only switches rotation on.
+        self.store.client.rotate_secret(SecretId=self.arn, RotationRules={"AutomaticallyAfterDays": 30})
+        self.store.put({key: value.decode() for key, value in self.old.items()}, "mdb")
+        install_roles(world, transport="eventbridge", eventbridge={"bus": "bus"})
+        pattern = self.fleet.settings["allowed_store_paths"][0]
+        kubeconfig = world.plane.group_kubeconfig("psmdb-reconciler:secret-wait")
+        settings = {"allow_store_path": pattern, "allow_store_write": pattern, "probes": "store"}
+        cold_start(monkeypatch, kubeconfig=kubeconfig, namespace=world.name, **settings)
+        monkeypatch.setattr(aws_rotation, "_POLL_SECONDS", 0.05)
+        self._label_the_empty_version(monkeypatch)
+
+    def _label_the_empty_version(self, monkeypatch):
+        """A stand-in: Secrets Manager labels the pending version before it has a value, and moto cannot."""
+        call = aws_rotation.call
+
+        def labelled(operation, **parameters):
+            answer = call(operation, **parameters)
+            if operation == "describe_secret":
+                answer["VersionIdsToStages"].setdefault(self.token, ["AWSPENDING"])
+            return answer
+
+        monkeypatch.setattr(aws_rotation, "call", labelled)
+
+    def call(self, step, seconds=60, **event):
+        context = SimpleNamespace(get_remaining_time_in_millis=lambda: 30_000 + seconds * 1000)
+        return aws_lambda.rotation(
+            {"Step": step, "SecretId": self.arn, "ClientRequestToken": self.token} | event, context
+        )
+
+    def run(self, *steps, operator=True):
+        """With the functions and the operator at work meanwhile."""
+        for step in steps:
+            with ThreadPoolExecutor(1) as pool:
+                called = pool.submit(self.call, step)
+                while not called.done():
+                    self.fleet.reconcile()
+                    if operator:
+                        self.fleet.operator_rotates()
+                called.result()
+
+    def current(self):
+        return {key: value.encode() for key, value in self.store.get().items()}
+
+
+@pytest.fixture
+def manager(world, operator, aws, monkeypatch):
+    return SecretsManager(world, operator, aws, monkeypatch)
+
+
+def test_the_four_steps_rotate_through_the_operator_and_each_may_be_repeated(manager, world):
+    manager.run(*(step for step in STEPS[:3] for _ in range(2)))
+    new = manager.fleet.users()
+    assert (len(passwords(new) - passwords(manager.old)), manager.fleet.phase()) == (5, "proven")
+    # The current version is the old one still, and must not be delivered.
+    manager.fleet.later(minutes=11)
+    assert (manager.fleet.users(), manager.current()) == (new, manager.old)
+    assert (world.status("secret-wait"), "StoreBehind" in world.found()) == ("Blocked", True)
+
+    manager.run("finishSecret", *STEPS)
+    manager.fleet.reconcile()
+    assert (manager.fleet.users(), manager.current(), world.status("secret-wait")) == (new, new, "Ready")
+    assert manager.store.client.describe_secret(SecretId=manager.arn)["VersionIdsToStages"][manager.token] == [
+        "AWSCURRENT"
+    ]
+
+
+def test_an_edit_of_another_key_meanwhile_is_kept(manager):
+    manager.run(*STEPS[:3])
+    pending = manager.store.get(stage="AWSPENDING")
+    manager.store.edit({"note": "mine"})
+    # moto drops the label at that edit; Secrets Manager does not.
+    labels = {"ClientRequestToken": manager.token, "VersionStages": ["AWSPENDING"]}
+    manager.store.client.put_secret_value(SecretId=manager.arn, SecretString=json.dumps(pending), **labels)
+    manager.fleet.start()
+    manager.run("finishSecret")
+    assert manager.current() == manager.fleet.users() | {"note": b"mine"} != manager.old | {"note": b"mine"}
+
+
+def test_a_step_that_runs_out_of_time_leaves_no_request_and_a_retry_goes_on(manager):
+    manager.call("createSecret")
+    with pytest.raises(Retry, match="has not begun"):
+        manager.call("setSecret", seconds=0)
+    manager.fleet.start()
+    assert manager.fleet.users() == manager.old
+    manager.run(*STEPS)
+    assert manager.current() == manager.fleet.users() != manager.old
+
+
+def test_a_version_that_is_not_proven_does_not_become_current(manager):
+    manager.call("createSecret")
+    with pytest.raises(GiveUp, match="does not run with"):
+        manager.call("finishSecret")
+    manager.run("setSecret", operator=False)
+    manager.fleet.later(minutes=11)
+    for step in STEPS[2:]:
+        with pytest.raises(GiveUp, match="is failed"):
+            manager.call(step)
+    assert manager.current() == manager.old
+
+
+def test_the_trial_of_a_new_schedule_passes_and_changes_nothing(manager):
+    manager.call("testSecret")
+    assert (manager.fleet.users(), manager.fleet.phase()) == (manager.old, None)
+
+
+def test_what_cannot_be_rotated_gets_no_pending_value(manager, world):
+    def refused(words, **event):
+        with pytest.raises(GiveUp, match=words):
+            manager.call("createSecret", **event)
+
+    refused("needs a SecretId", Step="rotate")
+    refused("is not AWSPENDING", ClientRequestToken=str(uuid.uuid4()))
+    world.create(EXTERNAL_SECRET, "supply", external_secret("mdb-users"))
+    refused("ExternalSecret/supply")
+    manager.fleet.add("twin", {"users-source": manager.store.url("mdb")})
+    refused("2 clusters")
+    assert manager.token not in manager.store.client.describe_secret(SecretId=manager.arn)["VersionIdsToStages"]
