@@ -78,12 +78,20 @@ def start_peer(rig: Rig, peer: str, world: World, reads: list[str]) -> Process:
 
 def against_peers(rig: Rig) -> Iterator[Row]:
     reads = reads_of_one_pass(rig)
-    worlds = {name: rig.namespace(name) for name in ("product", "kopf", "floor")}
+    worlds = {name: rig.namespace(name) for name in ("product", "kopf", "floor", "bare")}
     rig.run("-n", "product")
     for peer in ("kopf", "floor"):
         start_peer(rig, peer, worlds[peer], reads)
-    # In turns, so that the machine's moods fall on all three alike.
+    needed = [path for path in reads if path.endswith("/mdb-users") or "perconaservermongodbs?" in path]
+    start_peer(rig, "floor", worlds["bare"], needed)
+    # In turns, so that the machine's moods fall on all alike.
     rounds = [[sample(world) for world in worlds.values()] for _ in range(SAMPLES)]
-    ours, kopf, floor = map(median, zip(*rounds, strict=True))
+    ours, kopf, floor, bare = map(median, zip(*rounds, strict=True))
     yield compared("Secret complete to `Ready`, median", ours, f"kopf, with {len(reads)} reads", kopf, 0.7)
     yield compared("Secret complete to `Ready`, median", ours, "floor", floor, 1.5)
+    yield Row(
+        f"The floor with only the {len(needed)} reads that its write needs",
+        f"{bare:.1f} ms",
+        f"kopf: {kopf:.1f} ms",
+        f"{bare / kopf:.2f}",
+    )

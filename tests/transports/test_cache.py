@@ -26,7 +26,7 @@ def add_ready(world, operator, name, secret=None):
 
 
 @pytest.fixture
-def deaf(new_world, operator, proxy, monkeypatch):
+def deaf(request, new_world, operator, proxy, monkeypatch):
     """A reconciler with a warm cache whose watches seem up, and deliver nothing."""
     world, decided, decide = new_world("users"), set(), reconciler_module.decide
     add_ready(world, operator, "mdb", "users")
@@ -35,7 +35,7 @@ def deaf(new_world, operator, proxy, monkeypatch):
     reconciler = world.reconciler(kubeconfig=proxy.kubeconfig)
     reconciler.read_through(cache := ObjectCache(reconciler.kube))
     for kind in (*WATCHED_KINDS, VOLUME_CLAIM):
-        cache.watching(kind, world.name, up=True)
+        cache.watching(kind, None if getattr(request, "param", "") == "everywhere" else world.name, up=True)
     monkeypatch.setattr(
         reconciler_module,
         "decide",
@@ -78,6 +78,7 @@ LOST = {
 }
 
 
+@pytest.mark.parametrize("deaf", ["by namespace", "everywhere"], indirect=True)
 @pytest.mark.parametrize("case", LOST)
 def test_one_sweep_finds_what_no_event_told(deaf, case):
     change, code = LOST[case]

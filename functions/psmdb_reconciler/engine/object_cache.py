@@ -3,13 +3,16 @@
 import json
 import threading
 import zlib
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from sys import intern
 from typing import NamedTuple
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.source import listing
+from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj, name_of, text
 from psmdb_reconciler.psmdb.references import named_secrets
@@ -135,26 +138,45 @@ class ObjectCache:
             held.update({name: entry for name, entry in found.items() if held.get(name) is under_way})
         return found
 
-    def verify(self, namespace: str) -> None:
-        """Drops whatever differs from the server's metadata, so that a sweep covers events that were lost."""
-        for kind, shelf in list(self._shelves.get(namespace, {}).items()):
-            if not self.serves(kind, namespace) or not shelf.filled:
-                continue
-            before = dict(shelf.entries)
-            listed = self._versions(kind, namespace)
-            with self._lock:
+    def verify_everywhere(self) -> dict[Kind, list[str]]:
+        """Verifies each kind that is watched everywhere by one listing. Returns the namespaces that have it."""
+        verified = {}
+        # Most Secrets are in namespaces that have no cluster.
+        for kind in [kind for kind, scope in self._watched.copy() if scope is None and kind != SECRET]:
+            if kind == CLUSTER or any(kind in held for held in list(self._shelves.values())):
+                with suppress(GiveUp):
+                    verified[kind] = self._verify_shelves(kind, None)
+        return verified
+
+    def _verify_shelves(self, kind: Kind, scope: str | None) -> list[str]:
+        namespaces = [scope] if scope else list(self._shelves)
+        held = ((namespace, self._shelves.get(namespace, {}).get(kind)) for namespace in namespaces)
+        shelves = [(namespace, shelf, dict(shelf.entries)) for namespace, shelf in held if shelf and shelf.filled]
+        found: dict[str, dict[str, int]] = defaultdict(dict)
+        for obj in self.kube.each(kind, scope, metadata_only=True):
+            found[text(obj, "metadata", "namespace")][name_of(obj)] = version_of(obj)
+        with self._lock:
+            for namespace, shelf, before in shelves:
+                listed = found.get(namespace, {})
                 # What the watch has changed meanwhile may be newer than the listing.
                 untouched = (name for name in {*listed, *before} if shelf.entries.get(name) is before.get(name))
                 if any(listed.get(name, 0) != before.get(name, Entry(0)).version for name in untouched):
                     self._shelves.get(namespace, {}).pop(kind, None)
+        return sorted(found)
+
+    def verify(self, namespace: str, verified: Container[Kind] = ()) -> None:
+        """Drops whatever differs from the server's metadata, so that a sweep covers events that were lost."""
+        for kind, shelf in list(self._shelves.get(namespace, {}).items()):
+            if self.serves(kind, namespace) and shelf.filled and kind not in verified:
+                self._verify_shelves(kind, namespace)
         if before_secrets := dict(held := self._secrets.get(namespace, {})):
-            listed, named = self._versions(SECRET, namespace, before_secrets), self.shelf(CLUSTER, namespace).naming
+            listed, named = self._secret_versions(namespace, before_secrets), self.shelf(CLUSTER, namespace).naming
             with self._lock:
                 for name, entry in before_secrets.items():
                     stale = isinstance(entry, Entry) and entry.version != listed.get(name, 0)
                     if (stale or name not in named) and held.get(name) is entry:
                         del held[name]
 
-    def _versions(self, kind: Kind, namespace: str, only: Collection[str] | None = None) -> dict[str, int]:
-        listed = self.kube.each(kind, namespace, metadata_only=True)
-        return {name_of(obj): version_of(obj) for obj in listed if only is None or name_of(obj) in only}
+    def _secret_versions(self, namespace: str, only: Collection[str]) -> dict[str, int]:
+        listed = self.kube.each(SECRET, namespace, metadata_only=True)
+        return {name_of(obj): version_of(obj) for obj in listed if name_of(obj) in only}

@@ -1,6 +1,6 @@
 """Which clusters of a namespace need a pass: one set of listings for all, no probe and no write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -11,17 +11,25 @@ from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.model.errors import Failure, GiveUp
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.snapshot import NamespaceView
+from psmdb_reconciler.psmdb.objects import Kind
 from psmdb_reconciler.psmdb.references import watched_secrets
 
 _INSTALLATION_MAX_AGE = 10
 
 
-def unsettled(reconciler: Reconciler, namespace: str, only: Sequence[str] = (), *, poll: bool = True) -> Iterator[str]:
+def unsettled(
+    reconciler: Reconciler,
+    namespace: str,
+    only: Sequence[str] = (),
+    *,
+    poll: bool = True,
+    verified: Container[Kind] = (),
+) -> Iterator[str]:
     live = LiveSource(reconciler.kube, namespace)
     if (cache := reconciler.cache_for(namespace)) and poll and not only:
         # Without the right to list a kind, the live look says so.
         with suppress(GiveUp):
-            cache.verify(namespace)
+            cache.verify(namespace, verified)
             yield from _from_cache(reconciler, CachedSource(cache, live))
             return
     view = reconciler.view_of(live, _INSTALLATION_MAX_AGE)

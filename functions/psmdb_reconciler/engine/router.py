@@ -56,7 +56,8 @@ def _concerned(reconciler: Reconciler, hint: ObjectChanged) -> Iterable[str]:
 def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) -> None:
     results = reconciler.results
     try:
-        namespaces = [hint.namespace] if hint.namespace else reconciler.namespaces()
+        verified = reconciler.cache.verify_everywhere() if reconciler.cache and not hint.namespace else {}
+        namespaces = [hint.namespace] if hint.namespace else verified.get(CLUSTER) or reconciler.namespaces()
     except Failure:
         results.post_unreadable_everywhere()
         raise
@@ -64,7 +65,8 @@ def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) 
         reconciler.keep_namespaces(namespaces)
 
     def look(namespace: str) -> Iterator[Job]:
-        return (Pass(namespace, name, poll=True) for name in unsettled(reconciler, namespace, hint.clusters))
+        names = unsettled(reconciler, namespace, hint.clusters, verified=verified)
+        return (Pass(namespace, name, poll=True) for name in names)
 
     # A sweep that could read nothing has checked nothing.
     if _visit(reconciler, namespaces, look, found) or not namespaces:

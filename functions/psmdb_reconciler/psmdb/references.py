@@ -79,6 +79,7 @@ def needs_pbm_certificate(cluster: Cluster, versions: Versions) -> bool:
     return cluster.backs_up_over_tls and versions.has(Feature.PBM_CERTIFICATE)
 
 
+@lru_cache(_RECENT)
 def watched_secrets(cluster: Cluster) -> frozenset[str]:
     """The names of all Secrets that any function may read for this cluster."""
     names = {reference.name for reference in references(cluster, Versions(NEWEST))}
