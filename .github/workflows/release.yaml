@@ -25,10 +25,11 @@ jobs:
           version="${GITHUB_REF_NAME#v}"
           echo "VERSION=$version" >> "$GITHUB_ENV"
           python3 -m pip wheel --no-deps --wheel-dir dist .
+          sed -i "s|^  repository: psmdb-reconciler$|  repository: ${REGISTRY:?}/psmdb-reconciler|" infra/chart/values.yaml
           helm package infra/chart --destination dist
           test -f "dist/psmdb_reconciler-$version-py3-none-any.whl"
           test -f "dist/psmdb-reconciler-$version.tgz"
-          docker build --file infra/Dockerfile --tag "${REGISTRY:?}/psmdb-reconciler:$version" .
+          docker build --file infra/Dockerfile --tag "$REGISTRY/psmdb-reconciler:$version" .
       - name: Push the image and the chart
         env:
           USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 import pytest
 
 from psmdb_reconciler.cli import rotate
+from psmdb_reconciler.clients import stores
 from psmdb_reconciler.psmdb.objects import LEASE
-from tests.support.rotation import Fleet, InVault, passwords
+from tests.support.rotation import APP, Fleet, InVault, passwords
 from tests.support.services import metric
 from tests.support.waiting import eventually
 
@@ -105,10 +106,80 @@ def test_a_failure_stops_it_until_resume_and_the_rest_can_be_cancelled(fleet, wo
     assert "not proven" in world.cli("status").output
 
 
-def test_written_passwords_cannot_be_cancelled(fleet, world):
+def test_one_that_is_written_is_neither_cancelled_nor_resumed_and_the_rest_are_cancelled(fleet, world):
+    for name in "ab":
+        fleet.add(name)
+    world.cli("rotate", "a", "b", "--yes", "--timeout=0s")
+    world.cli("rotate", "a", "b", "--resume")
+    assert (world.cli("rotate", "a", "b", "--cancel").exit_code, fleet.phases()) == (1, ["written", "dropped"])
+
+
+def test_one_that_has_reached_the_store_is_undone_and_not_cancelled(fleet, world, vault, monkeypatch):
+    store, write = InVault(fleet, vault), stores.write
+    old, before = store.add(), store.get()
+    with monkeypatch.context() as patched:
+        patched.setattr(stores, "write", lambda *arguments: (write(*arguments), fleet.start_backup()))
+        world.cli("rotate", "mdb", "--yes", "--probes=store", "--timeout=0s", *store.flags)
+    assert (world.cli("rotate", "mdb", "--cancel").exit_code, fleet.users(), store.get() == before) == (1, old, False)
+    world.cli("recover", "mdb", "--undo-rotation", "--yes", "--host=rs0=127.0.0.1:1", *store.flags)
+    assert (fleet.users(), store.get(), fleet.phase()) == (old, before, "failed")
+
+
+def test_a_run_that_the_functions_finished_is_not_repeated_but_the_next_one_is_new(fleet, world):
     fleet.add()
+    fleet.reconcile()
+    assert world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code == 1
+    fleet.reconcile()
+    fleet.finish()
+    assert (world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code, fleet.phase()) == (0, "proven")
+    assert (world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code, fleet.phase()) == (1, "requested")
+
+
+def test_after_a_canary_is_resumed_its_followers_go_on(fleet, world, monkeypatch):
+    fleet.add("a", {"rotation-priority": "1"})
+    fleet.add("b")
+    with monkeypatch.context() as patched:
+        patched.setattr("psmdb_reconciler.restore_guard.rotation_proof.PROOF_PATIENCE", fleet.ahead)
+        world.cli("rotate", "a", "b", "--yes")
+    world.cli("rotate", "a", "--resume")
+    with operator_at_work(fleet):
+        result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
+    assert (result.exit_code, "1 of 2 proven" in result.output, fleet.phases()) == (1, True, ["resumed", "proven"])
+
+
+def test_a_waiting_rotation_does_not_pass_for_one_with_a_custom_user(fleet, world):
+    world.put_secret("app", {"password": b"the application's"})
+    fleet.add(spec={"users": [APP]})
+    fleet.reconcile()
     world.cli("rotate", "mdb", "--yes", "--timeout=0s")
-    assert (world.cli("rotate", "mdb", "--cancel").exit_code, fleet.phase()) == (2, "written")
+    assert "leaves out app" in world.cli("rotate", "mdb", "--yes", "--custom-user=app").output
+    world.annotate({"rotate-passwords": "first", "rotate-custom-users": "app"})
+    fleet.reconcile()
+    fleet.operator_rotates()
+    fleet.reconcile()
+    assert (fleet.phase(), fleet.record().current.custom_users) == ("requested", ("app",))
+
+
+@pytest.mark.parametrize("since", ["nothing", "a late proof", "a cancelled request"])
+def test_after_an_undo_the_passwords_count_as_neither_rotated_nor_new(fleet, world, since):
+    old = fleet.add(asks={"rotate-every": "90d"})
+    fleet.reconcile()
+    counted_from = fleet.record().changed_at
+    fleet.later(days=91)
+    fleet.later()
+    if since == "a late proof":
+        fleet.later(minutes=11)
+    fleet.operator_rotates()
+    fleet.reconcile()
+    if since == "a cancelled request":
+        world.cli("rotate", "mdb", "--yes", "--timeout=0s")
+        world.cli("rotate", "mdb", "--cancel")
+    assert world.cli("recover", "mdb", "--undo-rotation", "--yes").exit_code == 0
+    fleet.operator_rotates()
+    world.cli("rotate", "mdb", "--resume")
+    assert (fleet.users(), fleet.phase() == "proven", fleet.record().proven_at) == (old, False, None)
+    fleet.reconcile()
+    assert (fleet.record().changed_at, fleet.phase()) == (counted_from, "requested")
 
 
 def test_where_the_functions_are_installed_it_waits_for_their_turn(fleet, world):

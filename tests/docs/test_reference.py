@@ -3,6 +3,7 @@ import re
 import pytest
 
 from psmdb_reconciler.model.findings import Code
+from tests.support.chart import CHART, helm
 from tests.support.paths import ROOT
 from tests.support.samples import PMM2, helm_users
 
@@ -43,3 +44,19 @@ def test_the_readme_shows_what_doctor_prints(new_world, operator):
     shown = PAGES[0].read_text().partition("$ psmdb-reconciler doctor -n db\n")[2].partition("  ...\n")[0]
     assert "BROKEN" in shown
     assert world.cli("doctor").output.replace(world.name, "db").startswith(shown)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name.startswith("install-")], ids=lambda page: page.name
+)
+def test_an_install_page_puts_the_operator_first_and_its_values_render(page):
+    assert re.search(r"operator\b[^.]*\bfirst|operator's CRDs", page.read_text())
+    flags = re.findall(r"(--set(?:-string)?) '?([^\s'`]+)", page.read_text())
+    for flag in flags:
+        result = helm("template", CHART, *flag, "--set=eventbridge.bus=bus")
+        assert result.returncode == 0, result.stderr
+    assert flags
+
+
+def test_the_security_page_says_that_knative_receives_whole_secrets():
+    assert "ApiServerSource receives whole Secrets" in (ROOT / "docs" / "security.md").read_text()

@@ -48,3 +48,13 @@ def test_an_installed_kind_supplies_and_a_refusal_leaves_one_link_unchecked(worl
     assert (world.data("users")["PMM_SERVER_API_KEY"], world.status("secret-wait")) == (b"key", "Ready")
     report = world.report(kubeconfig=proxy.kubeconfig)
     assert (report.code, report.marks["supplier"], report.marks["users Secret"]) == (0, "?", "ok")
+
+
+def test_a_write_sees_a_kind_that_was_installed_a_moment_ago(world, request):
+    reconciler = world.reconciler()
+    assert not reconciler.kube.serves(ONEPASSWORD_ITEM.group)
+    request.getfixturevalue("onepassword")
+    world.create(ONEPASSWORD_ITEM, "users", {"itemPath": "vaults/a/items/b"})
+    world.create_cluster(OWN_USERS, {"generate": "users"})
+    reconciler.reconcile(world.name, "mdb")
+    assert (world.secret("users"), "SecretOwnedElsewhere" in world.found()) == (None, True)

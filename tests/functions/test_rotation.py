@@ -11,12 +11,11 @@ from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.rotation import PASSWORD_KEYS, RECORD_KEY
 from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, SECRET
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.rotation import Fleet, passwords
+from tests.support.rotation import APP, Fleet, passwords
 from tests.support.samples import INTERNAL, PMM2, external_secret, users
 
 ASK = {"rotate-passwords": "first"}
 KEPT = "mdb-reconciler-rotation"
-APP = {"name": "app", "roles": [{"name": "read", "db": "shop"}], "passwordSecretRef": {"name": "app"}}
 
 
 @pytest.fixture
@@ -234,6 +233,43 @@ def test_custom_users_only_when_asked(fleet, world):
     assert (len(world.data("app")["password"]), world.data("app")["other"]) == (24, b"kept")
     assert {b"the application's", world.data("app")["password"]} <= set(world.data(KEPT).values())
     assert "has not set the new password of app" in world.found()["RotationInProgress"]
+
+
+def test_a_custom_user_that_is_no_longer_asked_for_is_left_alone(fleet, world):
+    world.put_secret("app", {"password": b"the application's"})
+    fleet.add(asks=ASK | {"rotate-custom-users": "app"}, spec={"users": [APP]})
+    fleet.reconcile()
+    world.annotate({"rotate-custom-users": None})
+    fleet.later()
+    fleet.finish()
+    assert world.data("app") == {"password": b"the application's"}
+
+
+@pytest.mark.parametrize("late", ["the functions", "the operator"])
+def test_a_custom_user_gets_its_password_and_its_time_though_others_were_late(fleet, world, late):
+    world.put_secret("app", {"password": b"the application's"})
+    fleet.add(asks=ASK | {"rotate-custom-users": "app"}, spec={"users": [APP]})
+    fleet.ahead = timedelta(minutes=-12)
+    fleet.start()
+    fleet.ahead = timedelta(0)
+    if late == "the operator":
+        fleet.reconcile()
+    fleet.operator_rotates()
+    fleet.reconciler("restore-guard").reconcile(world.name, "mdb")
+    fleet.reconcile()
+    assert (len(world.data("app")["password"]), fleet.phase()) == (
+        24,
+        "failed" if late == "the operator" else "written",
+    )
+
+
+def test_where_the_supplier_lets_go_meanwhile_we_make_the_passwords(fleet, world):
+    fleet.add(asks=ASK)
+    world.put_secret("mdb-users", {}, annotations={"meta.helm.sh/release-name": "it"})
+    fleet.start()
+    world.put_secret("mdb-users", {}, annotations={"meta.helm.sh/release-name": None})
+    fleet.reconcile()
+    fleet.finish()
 
 
 def test_a_custom_password_that_another_user_shares_is_refused(fleet, world):

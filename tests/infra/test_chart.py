@@ -184,7 +184,10 @@ def test_each_further_right_has_its_value_and_goes_to_restore_guard_alone(value,
 
 def test_secrets_are_granted_per_namespace_unless_asked():
     manifests = render("home", namespaces=["a", "b"], transport="knative")
-    assert {role["metadata"]["namespace"] for role in of_kind(manifests, "Role")} == {"a", "b"}
+    roles = of_kind(manifests, "Role")
+    assert {role["metadata"]["namespace"] for role in roles if "secrets" in str(role["rules"])} == {"a", "b"}
+    at_home = [rule["resources"] for role in roles if role["metadata"]["namespace"] == "home" for rule in role["rules"]]
+    assert at_home == [["leases"], ["leases"]]
     everywhere = [rule["resourceNames"] for role in of_kind(manifests, "ClusterRole") for rule in role["rules"]]
     assert everywhere == [["psmdb-reconciler-gate"]] * 2
     assert {source["spec"]["mode"] for source in of_kind(manifests, "ApiServerSource")} == {"Reference"}

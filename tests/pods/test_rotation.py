@@ -36,7 +36,7 @@ def db(rig, storage):
     db.put_secret("s3", storage.secret_data)
     with db.functions_running():
         db.create_cluster(SPEC, {"tls-issuer": "builtin"})
-        db.wait(db.all_ready)
+        db.wait(lambda: db.all_ready() and db.accepted(login_of("shop", db.data("apps")), [DATABASE_ADMIN]))
     return db
 
 
@@ -81,9 +81,10 @@ def test_one_asked_for_during_a_backup_waits_and_is_then_proven(db, storage):
 def test_the_command_with_nothing_installed_and_then_its_undo(db):
     assert db.command("forget", "mdb", "--yes").returncode == 0
     old, apps, servers = db.data("users"), db.data("apps"), db.restarts("mongod")
-    result = db.command("rotate", "mdb", "--custom-user=report", "--yes", "--timeout=12m")
+    result = db.command("rotate", "mdb", "--custom-user=report", "--yes", "--timeout=12m", "--probes=login")
     print(result.stdout)
     assert result.returncode == 0, result.stdout + result.stderr
+    assert "the old ones do not" in result.stdout
     assert_rotated(db, old, servers)
     tried = [login_of("report", db.data("apps")), login_of("report", apps), login_of("shop", apps)]
     assert [bool(db.accepted(login, [DATABASE_ADMIN])) for login in tried] == [True, False, True]

@@ -12,6 +12,7 @@ from tests.support.samples import tls_data, users
 from tests.support.services import call
 
 SSL = tls_data()
+APP = {"name": "app", "roles": [{"name": "read", "db": "shop"}], "passwordSecretRef": {"name": "app"}}
 
 
 def passwords(data):

@@ -1,21 +1,27 @@
 """One namespace's trouble must not become another's."""
 
+import itertools
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-from psmdb_reconciler.clients import outside
+from psmdb_reconciler.clients import mongodb, outside
+from psmdb_reconciler.engine import prober
 from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.entrypoints.embedded import Embedded
 from psmdb_reconciler.entrypoints.web import base_app
 from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.watch import work_queue
 from tests.support.http import server_tls, serving
-from tests.support.lambdas import LambdaStandIn, cold_start
+from tests.support.lambdas import SERVERLESS, LambdaStandIn, cold_start
+from tests.support.mongodb import attach
 from tests.support.pmm import PmmStandIn
-from tests.support.samples import PMM2, users
+from tests.support.samples import PMM2, tls_data, users
 from tests.support.services import call, metric
 from tests.support.waiting import eventually
 
@@ -89,3 +95,73 @@ def test_uploads_that_stall_do_not_block_the_webhook_receiver(start):
         assert call(receiver, "POST", "/hooks/doppler", body=b" " * (2**20 + 1)).status == 413
     receiver.stop(patience=60)
     assert receiver.child.returncode == 0
+
+
+def test_the_stacks_metric_filters_match_what_is_logged():
+    resources, source = SERVERLESS["resources"]["Resources"].values(), Path(aws_lambda.__file__).read_text()
+    patterns = [each["Properties"]["FilterPattern"] for each in resources if each["Type"].endswith("MetricFilter")]
+    assert [f"logs.log({pattern}" in source for pattern in patterns] == [True, True]
+
+
+def test_a_namespace_whose_reads_fail_stops_neither_the_sweeps_nor_readiness(new_world, proxy, start):
+    lost, kept = new_world(), new_world()
+    for world in (lost, kept):
+        world.create_cluster()
+    proxy.intercept = lambda method, path: (500, {}) if f"/{lost.name}/secrets" in path else None
+    run = start("run", "--kubeconfig", proxy.kubeconfig, "-n", f"{lost.name},{kept.name}", "--sweep-seconds=0.3")
+    seen = set()
+    assert eventually(lambda: seen.update(metric(run, "last_sweep_timestamp_seconds")) or len(seen) > 8)
+    assert metric(run, "namespace_unreadable", cr_namespace=lost.name) == [1]
+
+
+def test_a_namespace_that_may_be_listed_but_not_watched_does_not_start_sweep_after_sweep(world, proxy, start):
+    refused, other = [], f"/namespaces/{world.name}/secrets?"
+    proxy.intercept = lambda method, path: (
+        refused.append(1) or (403, {}) if other in path and "watch=1" in path else None
+    )
+    run = start("run", "--kubeconfig", proxy.kubeconfig, "-n", f"{world.name},default", "--sweep-seconds=0.2")
+    seen = set()
+    eventually(lambda: seen.update(metric(run, "last_sweep_timestamp_seconds")) or len(seen) > 8)
+    assert refused == [1]
+
+
+def test_a_flood_of_status_changes_starves_neither_another_namespace_nor_the_sweep(new_world, start):
+    loud, quiet, done = new_world(), new_world(), threading.Event()
+    names = [loud.create_cluster(name=f"c{number}").name for number in range(40)]
+    scope = ("-n", f"{loud.name},{quiet.name}", "--sweep-seconds=0.5")
+    run = start("run", "--kubeconfig", loud.plane.kubeconfig, *scope)
+
+    def flood():
+        for count, name in enumerate(itertools.cycle(names)):
+            loud.set_state("initializing", name, f"change {count}")
+            if done.is_set():
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        flooding = pool.submit(flood)
+        try:
+            eventually(lambda: loud.status("tls", names[-1]))
+            swept = metric(run, "last_sweep_timestamp_seconds")
+            quiet.create_cluster()
+            assert eventually(lambda: quiet.status("tls") and metric(run, "last_sweep_timestamp_seconds") > swept)
+        finally:
+            done.set()
+    flooding.result()
+
+
+def test_a_pass_gives_up_on_a_database_that_never_answers(world, monkeypatch):
+    monkeypatch.setattr(mongodb, "_TIMEOUT_MS", 300)
+    monkeypatch.setattr(prober, "_SLOW_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0), backlog=200) as silent:
+        host = {"host": f"127.0.0.1:{silent.getsockname()[1]}"}
+        shards = [
+            {"name": f"rs{n}", "size": 1, "volumeSpec": VOLUME, "replsetOverrides": {f"mdb-rs{n}-0": host}}
+            for n in range(8)
+        ]
+        attach(world, {"replsets": shards}, tls_data(), users(), users(), "ready").reconcile(probes=("login",))
+    said = world.found()["LoginUnverified"]
+    assert (said.count("no member answered"), said.count("too slow"), world.status("internal-sync")) == (
+        3,
+        5,
+        "Unknown",
+    )

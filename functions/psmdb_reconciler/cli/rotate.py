@@ -11,16 +11,18 @@ from psmdb_reconciler.cli.live import HOSTS, confirm, connect, namespaces_of, se
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import printable
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.errors import Retry
+from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.rotation import Phase
 from psmdb_reconciler.operations.chain import age
+from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.rotate import (
+    SETTLED,
     Entry,
-    Plan,
     Rotator,
     Target,
     cancellation,
     change_record,
+    look,
     resumption,
     select,
 )
@@ -66,10 +68,7 @@ def rotate(**given: Any) -> None:
     if given["hosts"] and len(targets) > 1:
         raise click.UsageError("--host names the members of one cluster, and several were chosen")
     if given["resume"] or given["cancel"]:
-        change, done = (resumption, "resumed") if given["resume"] else (cancellation, "cancelled")
-        for target in targets:
-            changed = not given["dry_run"] and change_record(live, target, change)
-            _say(target, done if changed else "nothing was changed")
+        _amend(live, targets, given)
         return
     rotator = Rotator(live, tuple(dict.fromkeys(given["custom_users"])), given["alone"], _say)
     plan = rotator.plan(targets)
@@ -77,20 +76,34 @@ def rotate(**given: Any) -> None:
     if confirm(given):
         click.echo()
         rotator.request(plan)
-        _follow(rotator, plan.entries, time.monotonic() + given["timeout"])
+        _follow(rotator, plan, time.monotonic() + given["timeout"])
+
+
+def _amend(live: LiveContext, targets: list[Target], given: dict[str, Any]) -> None:
+    """One that cannot be changed does not stop the others."""
+    (change, done), refused = (resumption, "resumed") if given["resume"] else (cancellation, "cancelled"), False
+    for target in targets:
+        try:
+            changed = change(look(live, target)) if given["dry_run"] else change_record(live, target, change)
+            _say(target, f"{'would be ' * given['dry_run']}{done}" if changed else f"nothing to be {done}")
+        except Failure as error:
+            _say(target, f"not {done}: {error}")
+            refused = True
+    if refused:
+        sys.exit(1)
 
 
 def _say(target: Target, line: str) -> None:
     click.echo(printable(f"{target}: {line}"))
 
 
-def _show(plan: Plan, custom_users: tuple[str, ...]) -> None:
-    click.echo(printable(f"Plan: new passwords for {', '.join(('the five system users', *custom_users))}\n"))
-    for number, entry in enumerate(plan.entries, 1):
+def _show(plan: list[Entry], custom_users: tuple[str, ...]) -> None:
+    click.echo(printable(f"Plan: new passwords for {', '.join(('the five system users', *custom_users))}") + "\n")
+    for number, entry in enumerate(plan, 1):
         paragraph(f"{number}.", " ".join(filter(None, _sentences(entry))), indent=2, label_width=5)
     click.echo()
     closing = "The sidecars restart; mongod does not. Applications that use these logins need the new passwords."
-    if any(each.by_functions for each in plan.entries):
+    if any(each.by_functions for each in plan):
         closing += " The installed functions make the rotations, in their turns. If they no longer run, add --alone."
     paragraph("", closing, indent=0, label_width=0)
 
@@ -99,34 +112,41 @@ def _sentences(entry: Entry) -> list[str]:
     where = f"you change them at the source of {entry.supplier}" if entry.supplier else f"written to {entry.source}"
     return [
         f"{entry.target}: {f'already {entry.rotation.phase}' if entry.rotation else where}.",
+        f"It includes {', '.join(entry.rotation.custom_users)}."
+        if entry.rotation and entry.rotation.custom_users
+        else "",
         f"Priority {entry.priority}." if entry.priority else "",
         f"Waits until {entry.waits_until}." if entry.waits_until else "",
         f"Last proven {age(entry.last_proven, datetime.now(UTC))}." if entry.last_proven else "",
     ]
 
 
-def _follow(rotator: Rotator, entries: list[Entry], deadline: float) -> None:
-    total = len(entries)
-    while True:
+def _follow(rotator: Rotator, plan: list[Entry], deadline: float) -> None:
+    phases = dict.fromkeys((each.target for each in plan), Phase.REQUESTED)
+    while left := [each for each in plan if phases[each.target] not in SETTLED]:
         try:
-            standing = rotator.advance(entries)
+            phases |= {target: each.phase for target, each in rotator.advance(left).items()}
         except Retry as error:
             click.echo(printable(f"Trying again: {error}"), err=True)
-        else:
-            entries = [each for each in entries if standing[each.target].phase != Phase.PROVEN]
-            if not entries:
-                click.echo(f"\n{total} of {total} proven.")
-                return
-            # Those that are being written are seen through first.
-            ended = [target for target, each in standing.items() if not each.is_open and each.phase != Phase.PROVEN]
-            if ended and not any(each.phase == Phase.WRITTEN for each in standing.values()):
-                _leave(f"{ended[0]} was not proven. See doctor; once it is mended, rotate --resume.", total, entries)
-        if time.monotonic() >= deadline:
-            _leave("The time is up.", total, entries)
-        time.sleep(_POLL_SECONDS)
+        ended = [target for target, phase in phases.items() if phase in (Phase.FAILED, Phase.DROPPED)]
+        # Those that are written are seen through first.
+        if ended and Phase.WRITTEN not in phases.values():
+            advice = " See doctor; once it is mended, rotate --resume." * (phases[ended[0]] == Phase.FAILED)
+            _leave(phases, f"{ended[0]} was not proven.{advice}")
+        if any(phase not in SETTLED for phase in phases.values()):
+            if time.monotonic() >= deadline:
+                _leave(phases, "The time is up.")
+            time.sleep(_POLL_SECONDS)
+    rotator.end(plan)
+    click.echo(f"\n{_score(phases)}")
+    sys.exit(int(Phase.RESUMED in phases.values()))
 
 
-def _leave(reason: str, total: int, left: list[Entry]) -> None:
+def _score(phases: dict[Target, Phase]) -> str:
+    return f"{sum(phase == Phase.PROVEN for phase in phases.values())} of {len(phases)} proven."
+
+
+def _leave(phases: dict[Target, Phase], reason: str) -> None:
     rest = "Any that wait stay requested: run this again to go on, or with --cancel."
-    click.echo(f"\n{total - len(left)} of {total} proven. {reason}\n{rest}", err=True)
+    click.echo(f"\n{_score(phases)} {reason}\n{rest}", err=True)
     sys.exit(1)

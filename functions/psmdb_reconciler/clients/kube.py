@@ -151,6 +151,9 @@ class Kube:
             self._groups = time.time(), {text(each, "name") for each in items(self.request("GET", "/apis"), "groups")}
         return group in self._groups[1]
 
+    def forget_groups(self) -> None:
+        self._groups = 0, self._groups[1]
+
     def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
         if not is_name(name):
             return None

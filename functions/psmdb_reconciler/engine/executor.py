@@ -119,6 +119,8 @@ class Executor:
 
     def _guarded(self, snapshot: Snapshot, action: Repair | SetPassword) -> Snapshot:
         """A probe or a person may have taken a while since the snapshot was read."""
+        # A supplier's API may have been installed in the last minute.
+        self._kube.forget_groups()
         live = snapshot.read_again_from(LiveSource(self._kube, snapshot.cluster.namespace))
         if live is None or live.cluster.terminating or live.request != snapshot.request:
             raise Reread(f"{snapshot.cluster.ref} changed")

@@ -1,5 +1,6 @@
 """Answers the checks' requests, from MongoDB, containers, PMM and the stores. Clients are imported when needed."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -27,6 +28,9 @@ from psmdb_reconciler.psmdb.cluster import ReplicaSet
 if TYPE_CHECKING:
     from psmdb_reconciler.clients.mongodb import Primary
 
+_SLOW_SECONDS = 2
+_MOST_SLOW_ANSWERS = 3
+
 
 @dataclass(frozen=True)
 class WayToMongoDb:
@@ -48,17 +52,21 @@ class Prober(ExitStack):
         snapshot: Snapshot,
         way: WayToMongoDb,
         kube: Kube | None = None,
-        may_probe: Callable[[], bool] = lambda: True,
+        may_probe: Callable[[], bool] | None = None,
     ) -> None:
-        """Only a look into a container, or at the turns, needs `kube`."""
+        """Only a look into a container, or at the turns, needs `kube`.
+
+        With `may_probe` it shares its workers, and so gives up on a database that is slow.
+        """
         super().__init__()
         self._snapshot, self._way, self._kube, self._may_probe = snapshot, way, kube, may_probe
+        self._slow_answers = 0
         self._primaries: dict[str, Primary | Unreachable] = {}
 
     def decide(self, function: Function) -> Decision:
         """Decides, asks what the decision needs to know, and decides again."""
         while (decision := decide(function, self._snapshot)).requests:
-            if not self._may_probe():
+            if self._may_probe and not self._may_probe():
                 raise Postponed
             self.answer(decision.requests)
         return decision
@@ -66,11 +74,13 @@ class Prober(ExitStack):
     def answer(self, requests: Iterable[Request[Any]]) -> None:
         answers = self._snapshot.answers
         for request in requests:
+            began = time.monotonic()
             try:
                 if answers.get(request) is None:
                     answers.put(request, self._ask(request))
             except Unreachable as error:
                 answers.put(request, error)
+            self._slow_answers += time.monotonic() - began > _SLOW_SECONDS and hasattr(request, "replica_set")
 
     def accepts(self, request: Request[bool]) -> bool:
         """Raises Unreachable where there is no answer."""
@@ -109,6 +119,9 @@ class Prober(ExitStack):
         raise TypeError(f"no client answers a {type(request).__name__}")
 
     def primary(self, name: str) -> "Primary":
+        given_up = self._may_probe and self._slow_answers >= _MOST_SLOW_ANSWERS
+        if given_up and not isinstance(self._primaries.get(name), Unreachable):
+            raise Unreachable("the cluster is too slow to answer")
         if name not in self._primaries:
             try:
                 replica_set = next(each for each in self._snapshot.cluster.replica_sets if each.name == name)

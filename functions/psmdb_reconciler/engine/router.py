@@ -10,6 +10,7 @@ from psmdb_reconciler.engine.concerns import concerned
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.quick_look import unsettled
 from psmdb_reconciler.engine.reconciler import Reconciler
+from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
 from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
@@ -68,8 +69,17 @@ def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) 
         names = unsettled(reconciler, namespace, hint.clusters, verified=verified)
         return (Pass(namespace, name, poll=True) for name in names)
 
-    # A sweep that could read nothing has checked nothing.
-    if _visit(reconciler, namespaces, look, found) or not namespaces:
+    try:
+        _visit(reconciler, namespaces, look, found)
+    except Retry:
+        _finish_sweep(results, namespaces)
+        raise
+    _finish_sweep(results, namespaces)
+
+
+def _finish_sweep(results: LastResults, namespaces: Sequence[str]) -> None:
+    """A sweep that could read nothing has checked nothing."""
+    if not namespaces or any(results.unreadable.get(namespace) is False for namespace in namespaces):
         results.finish_sweep()
 
 
@@ -87,22 +97,20 @@ def _visit(
     namespaces: Sequence[str],
     look: Callable[[str], Iterable[Job]],
     found: Callable[[Job], object],
-) -> bool:
-    """Returns whether any could be read. A namespace that fails holds up no other."""
-    again, any_read = None, False
+) -> None:
+    """A namespace that fails holds up no other."""
+    again = None
     for namespace in filter(reconciler.settings.covers, namespaces):
         try:
             for job in look(namespace):
                 found(job)
             reconciler.results.unreadable[namespace] = False
-            any_read = True
         except Failure as error:
             reconciler.results.post_unreadable(namespace)
             log("could not look at a namespace", logging.WARNING, namespace=namespace, error=str(error))
             again = error if isinstance(error, Retry) else again
     if again:
         raise again
-    return any_read
 
 
 def do(reconciler: Reconciler, job: Job) -> None:

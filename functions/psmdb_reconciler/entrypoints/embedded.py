@@ -94,11 +94,17 @@ class Embedded:
         self._add(key, urgent=not job.poll)
 
     def _route(self, hints: list[Hint]) -> list[Hint]:
+        swept_at = self.results.swept_at
         try:
             route(self._reconciler, hints[0], self._enqueue)
         except Failure as error:
             self.results.failures += 1
             log("will try again", logging.WARNING, hint=type(hints[0]).__name__, error=str(error))
+            if hints[0] == Sweep() and self.results.swept_at != swept_at:
+                # Only those that failed come again, or their back-off would hold up the sweep of all.
+                for namespace in [name for name, failed in self.results.unreadable.copy().items() if failed]:
+                    self._hints.add(Sweep(namespace))
+                return []
             return hints if isinstance(error, Retry) else []
         log("routed", logging.DEBUG, hint=type(hints[0]).__name__)
         return []

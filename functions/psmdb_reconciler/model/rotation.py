@@ -55,6 +55,8 @@ class Rotation(_Changeable):
     version: str | None = None
     """For Secrets Manager's own rotation: the pending version."""
     requested_at: Time
+    kept_at: Time | None = None
+    """Unlike `begun_at` it outlasts a step back. From then on, the store may have the new passwords."""
     begun_at: Time | None = None
     written_at: Time | None = None
     proven_at: Time | None = None
@@ -63,6 +65,8 @@ class Rotation(_Changeable):
     dropped_at: Time | None = None
     detail: str | None = None
     """Why it failed or was dropped, or what was proven."""
+    unreported: Literal[True] | None = None
+    """The rotate command that asked for it has not yet seen its whole run end."""
 
     @property
     def phase(self) -> Phase:
@@ -99,6 +103,10 @@ class Rotations(_Changeable):
     proven_at: Time | None = None
     changed_at: Time | None = None
     """What rotate-every counts from."""
+    changed_before: Time | None = None
+    """What it would count from if the kept passwords came back."""
+    custom_users: tuple[str, ...] = ()
+    """Whose the kept CUSTOM_n values are."""
     turn: Literal[True] | None = None
     """The Lease may still name this cluster."""
     store_behind: Literal[True] | None = None
@@ -188,6 +196,16 @@ def drives(snapshot: Snapshot) -> bool:
     return snapshot.rotate or not (snapshot.diagnose or snapshot.repair)
 
 
+def may_be_in_store(snapshot: Snapshot, rotation: Rotation) -> bool:
+    """Dropping such a rotation would leave the store with passwords that nothing has delivered."""
+    return bool(rotation.generates and rotation.kept_at and snapshot.asked.users_source)
+
+
+def passwords_written_at(snapshot: Snapshot) -> datetime:
+    writes = (snapshot.internal.write_of(key).at for key in PASSWORD_KEYS if snapshot.internal)
+    return min(filter(None, writes), default=snapshot.now)
+
+
 def custom_key(index: int) -> str:
     return f"CUSTOM_{index}"
 
@@ -226,10 +244,10 @@ class Kept(NamedTuple):
     def have_landed(self, snapshot: Snapshot) -> bool:
         return bool(self.changes and snapshot.users and self.changes.items() <= snapshot.users.data.items())
 
-    def custom_changes(self, cluster: Cluster, rotation: Rotation) -> list[CustomChange]:
+    def custom_changes(self, cluster: Cluster, record: Rotations) -> list[CustomChange]:
         """A user that has left the spec since is left out."""
         declared = {user.name: user for user in custom_users(cluster)}
-        keys = ((name, custom_key(index)) for index, name in enumerate(rotation.custom_users))
+        keys = ((name, custom_key(index)) for index, name in enumerate(record.custom_users))
         return [
             CustomChange(declared[name], self.old[key], self.new[key])
             for name, key in keys

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from psmdb_reconciler.model import rotation_rules
@@ -10,7 +10,7 @@ from psmdb_reconciler.model.actions import Nudge, Repair
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding
-from psmdb_reconciler.model.rotation import Phase, Rotation, rotations_of
+from psmdb_reconciler.model.rotation import PROOF_PATIENCE, Phase, Rotation, may_be_in_store, rotations_of
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.operations.live import LiveContext
@@ -21,7 +21,9 @@ from psmdb_reconciler.secret_wait.rotation_steps import dropped, rotation_unfini
 
 _STEPS = Function("secret-wait", (Check(rotation_not_shown), Check(rotation_unfinished)))
 _PROOF = Function("restore-guard", (Check(rotation_unproven),))
+SETTLED = (Phase.PROVEN, Phase.RESUMED)
 _TRIES = 5
+_REMEMBERED_FOR = timedelta(days=1)
 
 
 class Target(NamedTuple):
@@ -43,12 +45,6 @@ class Entry(NamedTuple):
     waits_until: str
     supplier: str
     last_proven: datetime | None
-
-
-class Plan(NamedTuple):
-    entries: list[Entry]
-    requested_at: datetime
-    """The same for all of one run, by which a second run knows the clusters that are done."""
 
 
 def select(live: LiveContext, namespaces: Sequence[str], names: Collection[str], selector: str) -> list[Target]:
@@ -88,7 +84,9 @@ def change_record(live: LiveContext, target: Target, change: Callable[[Snapshot]
 
 def resumption(snapshot: Snapshot) -> KeepRotations | None:
     record = rotations_of(snapshot)
-    if record.phase not in (Phase.FAILED, Phase.WRITTEN):
+    # One that nothing has judged in time would keep its turn for ever.
+    stuck = record.open and record.open.written_at and snapshot.now >= record.open.written_at + PROOF_PATIENCE
+    if not (record.halts or stuck):
         return None
     return keep(
         snapshot, record.with_current(resumed_at=snapshot.now), "RotationResumed", "a person let the others go on"
@@ -99,10 +97,23 @@ def cancellation(snapshot: Snapshot) -> KeepRotations | None:
     record = rotations_of(snapshot)
     if (rotation := record.open) is None:
         return None
-    if rotation.written_at or rotation.by not in ("command", "aws"):
-        why = "its passwords are written" if rotation.written_at else "its annotation or its store would ask again"
-        raise GiveUp(f"the rotation of {snapshot.cluster.name} cannot be cancelled: {why}")
+    if rotation.written_at or may_be_in_store(snapshot, rotation):
+        raise GiveUp("its passwords may be written already; let it finish, or use recover --undo-rotation")
+    if rotation.by not in ("command", "aws"):
+        raise GiveUp("its annotation or its store would ask again")
     return dropped(snapshot, record, "a person cancelled it")
+
+
+def _reported(snapshot: Snapshot) -> KeepRotations | None:
+    record = rotations_of(snapshot)
+    done = record.current and record.current.unreported and not record.open
+    return keep(snapshot, record.with_current(unreported=None), "", "the command has ended") if done else None
+
+
+def _is_of_an_unfinished_run(rotation: Rotation, now: datetime) -> bool:
+    ended = rotation.proven_at or rotation.resumed_at
+    lately = rotation.unreported and ended and now - ended < _REMEMBERED_FOR
+    return rotation.by == "command" and bool(rotation.is_open or lately)
 
 
 @dataclass
@@ -113,13 +124,11 @@ class Rotator:
     say: Callable[[Target, str], None]
     _said: dict[Target, str] = field(default_factory=dict)
 
-    def plan(self, targets: Sequence[Target]) -> Plan:
+    def plan(self, targets: Sequence[Target]) -> list[Entry]:
         """Raises GiveUp unless every cluster can be rotated."""
         views = {namespace: self.live.view(namespace) for namespace in {each.namespace for each in targets}}
         snapshots = {each: look(self.live, each, views[each.namespace]) for each in targets}
-        underway = filter(None, (rotations_of(each).open for each in snapshots.values()))
-        requested_at = min((each.requested_at for each in underway if each.by == "command"), default=datetime.now(UTC))
-        entries = [self._entry(target, snapshot, requested_at) for target, snapshot in snapshots.items()]
+        entries = [self._entry(target, snapshot) for target, snapshot in snapshots.items()]
         for target, snapshot in snapshots.items():
             clusters = (each for view in views.values() for each in view.clusters.values())
             url = snapshot.asked.users_source
@@ -127,23 +136,26 @@ class Rotator:
                 each.annotation("users-source") == url and each.uid != snapshot.cluster.uid for each in clusters
             ):
                 raise GiveUp(f"{target} is not rotated: another cluster also reads {url}")
-        return Plan(sorted(entries, key=lambda each: (-each.priority, each.target)), requested_at)
+        return sorted(entries, key=lambda each: (-each.priority, each.target))
 
-    def _entry(self, target: Target, snapshot: Snapshot, requested_at: datetime) -> Entry:
+    def _entry(self, target: Target, snapshot: Snapshot) -> Entry:
         record, by_functions = rotations_of(snapshot), not self.alone and snapshot.recorded("secret-wait") is not None
         rotation = record.current
         if rotation and rotation.halts:
             raise GiveUp(f"the last rotation of {target} failed: {rotation.detail}. See doctor, then rotate --resume")
+        if record.open and (left_out := set(self.custom_users) - set(record.open.custom_users)):
+            raise GiveUp(f"{target} has a rotation under way that leaves out {min(left_out)}; let it end first")
         if record.store_behind or (record.open and not record.open.generates):
             raise GiveUp(f"{target} is taking new passwords from its store; run this again once that has ended")
-        if not (rotation and (rotation.is_open or (rotation.requested_at == requested_at and rotation.written_at))):
+        done = rotation and rotation.written_at and set(self.custom_users) <= set(rotation.custom_users)
+        if not (rotation and (rotation.is_open or (_is_of_an_unfinished_run(rotation, snapshot.now) and done))):
             rotation = None
             # Only the installation knows which stores it may write. It drops a request that it must refuse.
             anything = dict.fromkeys(("allowed_store_paths", "allowed_store_writes"), ("*",)) | {"probes": ("store",)}
             view = replace(
                 snapshot.view, settings=snapshot.settings.model_copy(update=anything if by_functions else {})
             )
-            wanted = Rotation(id="", by="command", requested_at=requested_at, custom_users=self.custom_users)
+            wanted = Rotation(id="", by="command", requested_at=snapshot.now, custom_users=self.custom_users)
             if reason := rotation_rules.why_refused(replace(snapshot, view=view), wanted):
                 raise GiveUp(f"{target} is not rotated: {reason}")
         return Entry(
@@ -157,17 +169,22 @@ class Rotator:
             record.proven_at,
         )
 
-    def request(self, plan: Plan) -> None:
+    def request(self, entries: Sequence[Entry]) -> None:
         def requested(snapshot: Snapshot) -> KeepRotations | None:
             record = rotations_of(snapshot)
             if record.halts or (record.open and not record.open.generates):
                 raise GiveUp(f"{snapshot.cluster.name} changed after the plan was made; run rotate again")
-            wanted = record.with_request("command", plan.requested_at, custom_users=self.custom_users)
+            wanted = record.with_request("command", snapshot.now, custom_users=self.custom_users, unreported=True)
             return None if record.open else keep(snapshot, wanted, "RotationRequested", "a person ran rotate")
 
-        for entry in plan.entries:
+        for entry in entries:
             if entry.rotation is None:
                 change_record(self.live, entry.target, requested)
+
+    def end(self, entries: Sequence[Entry]) -> None:
+        """From now on, the same command means a new rotation."""
+        for entry in entries:
+            change_record(self.live, entry.target, _reported)
 
     def advance(self, entries: Sequence[Entry]) -> dict[Target, Rotation]:
         """One look at each cluster, and every step that can be made now. Returns how each stands."""
@@ -192,7 +209,7 @@ class Rotator:
 
     def _has_turn(self, entry: Entry, entries: Sequence[Entry], standing: dict[Target, Rotation]) -> bool:
         busy = sum(each.is_open and each.begun_at is not None for each in standing.values())
-        behind = any(each.priority > entry.priority and not standing[each.target].proven_at for each in entries)
+        behind = any(each.priority > entry.priority and standing[each.target].phase not in SETTLED for each in entries)
         halted = any(each.halts for each in standing.values())
         return not (behind or halted) and busy < (self.live.settings.max_rotations or 1)
 

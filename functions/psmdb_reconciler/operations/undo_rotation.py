@@ -9,7 +9,7 @@ from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.guards.recovery import obstacles
 from psmdb_reconciler.model.probes import ReadStore
-from psmdb_reconciler.model.rotation import Kept, rotations_of
+from psmdb_reconciler.model.rotation import Kept, may_be_in_store, rotations_of
 from psmdb_reconciler.model.rotation_actions import keep, write_store
 from psmdb_reconciler.model.rotation_rules import supplier_of_passwords
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -38,7 +38,10 @@ def _actions(live: LiveContext, snapshot: Snapshot) -> Iterator[Repair]:
     record, kept, users = rotations_of(snapshot), Kept.of(snapshot), snapshot.users
     rotation, secret = record.current, snapshot.cluster.rotation_secret
     old = {key: kept.old[key] for key in kept.changes if key in kept.old}
-    if not (rotation and rotation.written_at and users and old):
+    underway = rotation and rotation.is_open and (rotation.written_at or may_be_in_store(snapshot, rotation))
+    if rotation and rotation.is_open and not underway:
+        raise GiveUp("another rotation is requested; withdraw that first")
+    if not (rotation and users and old and (underway or rotation.failed_at or kept.have_landed(snapshot))):
         raise GiveUp(f"Secret {secret} keeps no rotation that was written")
     if any(users.data.get(key) not in (value, kept.new[key]) for key, value in old.items()):
         raise GiveUp(f"the passwords in Secret {users.name} have changed again since that rotation")
@@ -48,11 +51,11 @@ def _actions(live: LiveContext, snapshot: Snapshot) -> Iterator[Repair]:
     if changes and (supplier := supplier_of_passwords(snapshot)):
         raise GiveUp(f"Secret {users.name} is written by {supplier}. Put back at its source what Secret {secret} keeps")
     # First, so that the functions neither go on with it nor deliver the store's values meanwhile.
-    if not rotation.halts and (changes or rotation.is_open):
+    if changes or rotation.is_open:
         undone = record.with_current(failed_at=snapshot.now, resumed_at=None, proven_at=None, detail="it was undone")
-        yield keep(snapshot, undone, "RotationFailed", _REASON)
+        yield keep(snapshot, undone.but(proven_at=None), "RotationFailed", _REASON)
     yield from _store_write(live, snapshot, old, kept)
-    custom = kept.custom_changes(snapshot.cluster, rotation)
+    custom = kept.custom_changes(snapshot.cluster, record)
     for held in filter(None, map(snapshot.secret, dict.fromkeys(each.user.secret for each in custom))):
         mine = (each for each in custom if each.user.secret == held.name)
         if data := {each.user.key: each.old for each in mine if held.data.get(each.user.key) == each.new}:

@@ -1,6 +1,6 @@
 """Ends a rotation: as proven, or as failed."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from psmdb_reconciler.model import rotation_rules
@@ -9,7 +9,7 @@ from psmdb_reconciler.model.decision import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, pending
 from psmdb_reconciler.model.probes import TryLogin
-from psmdb_reconciler.model.rotation import PASSWORD_KEYS, PROOF_PATIENCE, Kept, Rotation, drives, rotations_of
+from psmdb_reconciler.model.rotation import PROOF_PATIENCE, Kept, Rotations, drives, rotations_of
 from psmdb_reconciler.model.rotation_actions import keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.custom_users import home_of_custom_users, is_applied
@@ -27,6 +27,8 @@ class Lack(NamedTuple):
     what: str
     final: bool = False
     restart: RestartSidecars | None = None
+    since: datetime | None = None
+    """When the wait began, if not with the write of the users Secret."""
 
 
 def rotation_unproven(snapshot: Snapshot) -> Outcomes:
@@ -34,18 +36,17 @@ def rotation_unproven(snapshot: Snapshot) -> Outcomes:
     rotation, kept = record.current, Kept.of(snapshot)
     if not (rotation and rotation.written_at and drives(snapshot)) or rotation.proven_at or rotation.resumed_at:
         return
-    lack = _in_secrets(snapshot, rotation, kept) or _in_mongodb(snapshot, rotation, kept) or _in_sidecars(snapshot)
+    lack = _in_secrets(snapshot, record, kept) or _in_mongodb(snapshot, record, kept) or _in_sidecars(snapshot)
     if lack is None:
         proof = "the new logins work on every replica set, the old ones do not, and no sidecar holds an old one"
         proof = proof if "login" in snapshot.settings.probes else "the Secrets agree; logins were not tried"
         proven = record.with_current(proven_at=snapshot.now, detail=rotation.detail if rotation.halts else proof)
-        changed_at = rotation.written_at if kept.changes.keys() >= set(PASSWORD_KEYS) else record.changed_at
-        yield keep(snapshot, proven.but(proven_at=snapshot.now, changed_at=changed_at), "RotationProven", proof)
+        yield keep(snapshot, proven.but(proven_at=snapshot.now), "RotationProven", proof)
         return
     yield from filter(None, [lack.restart])
     if rotation.halts:
         return
-    if lack.final or snapshot.now >= rotation.written_at + PROOF_PATIENCE:
+    if lack.final or snapshot.now >= (lack.since or rotation.written_at) + PROOF_PATIENCE:
         cause = lack.what if lack.final else f"after ten minutes, {lack.what}"
         yield keep(snapshot, record.with_current(failed_at=snapshot.now, detail=cause), "RotationFailed", cause)
     else:
@@ -53,7 +54,7 @@ def rotation_unproven(snapshot: Snapshot) -> Outcomes:
         yield CallAt(snapshot.now + _LOOK_AGAIN)
 
 
-def _in_secrets(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | None:
+def _in_secrets(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | None:
     cluster = snapshot.cluster
     if not kept.changes:
         return Lack(f"Secret {cluster.rotation_secret} no longer holds the values", final=True)
@@ -63,14 +64,18 @@ def _in_secrets(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | No
         return Lack("the cluster is not ready")
     if rotation_rules.unsettled_until(snapshot):
         return Lack("the operator has not rotated")
-    for user, _, new in kept.custom_changes(cluster, rotation):
-        secret = snapshot.secret(user.secret)
-        if secret is None or secret.data.get(user.key) != new or not is_applied(cluster, user, secret):
-            return Lack(f"the operator has not set the new password of {user.name}")
+    for user, old, new in kept.custom_changes(cluster, record):
+        if (secret := snapshot.secret(user.secret)) is None or secret.data.get(user.key) not in (old, new):
+            return Lack(f"Secret {user.secret} does not hold the new password of {user.name}")
+        if secret.data[user.key] == old:
+            # That write is ours, and says so itself if it fails.
+            return Lack(f"the new password of {user.name} is yet to be written", since=snapshot.now)
+        if not is_applied(cluster, user, secret):
+            return Lack(f"the operator has not set the new password of {user.name}", since=secret.write_of(user.key).at)
     return None
 
 
-def _in_mongodb(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | None:
+def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | None:
     if "login" not in snapshot.settings.probes:
         return None
     cluster = snapshot.cluster
@@ -79,7 +84,7 @@ def _in_mongodb(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | No
         for replica_set in cluster.replica_sets
         for user in snapshot.system_users
     ]
-    for user, *passwords in kept.custom_changes(cluster, rotation):
+    for user, *passwords in kept.custom_changes(cluster, record):
         if (home := home_of_custom_users(cluster)) and not user.restricted:
             before, after = (Login(user.name.encode(errors="replace"), each, user.database) for each in passwords)
             pairs.append((home.name, user.name, before, after))

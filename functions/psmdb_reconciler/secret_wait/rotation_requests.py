@@ -5,7 +5,15 @@ from datetime import timedelta
 from psmdb_reconciler.model import rotation_rules
 from psmdb_reconciler.model.decision import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
-from psmdb_reconciler.model.rotation import PASSWORD_KEYS, Kept, drives, logins_in, record_in, rotations_of
+from psmdb_reconciler.model.rotation import (
+    PASSWORD_KEYS,
+    Kept,
+    drives,
+    logins_in,
+    passwords_written_at,
+    record_in,
+    rotations_of,
+)
 from psmdb_reconciler.model.rotation_actions import ShowRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, timestamp
@@ -26,19 +34,19 @@ def password_age_unknown(snapshot: Snapshot) -> Outcomes:
     record, kept, internal = rotations_of(snapshot), Kept.of(snapshot), snapshot.internal
     if internal is None or record.open or record.halts or record.store_behind or not drives(snapshot):
         return
-    known = [(kept.new or kept.old).get(key) for key in PASSWORD_KEYS]
-    all_changed = all(
-        value and value != internal.data.get(key) for key, value in zip(PASSWORD_KEYS, known, strict=True)
-    )
-    # After an undo the old ones are back, and are no younger for it.
-    undone = any(kept.old.get(key) == internal.data.get(key) for key in PASSWORD_KEYS)
-    if record.changed_at and not (all_changed and not undone):
-        return
-    if not rotation_rules.unsettled_until(snapshot) and not rotation_rules.unproven_until(snapshot):
-        written = min(filter(None, (internal.write_of(key).at for key in PASSWORD_KEYS)), default=snapshot.now)
-        message = f"the passwords count as written at {timestamp(written)}"
+    known = {key: (kept.new or kept.old).get(key) for key in PASSWORD_KEYS}
+    old_in_use = any(kept.old.get(key) == internal.data.get(key) for key in PASSWORD_KEYS)
+    all_changed = not old_in_use and all(value and value != internal.data.get(key) for key, value in known.items())
+    if record.changed_before and old_in_use and not rotation_rules.unsettled_until(snapshot):
+        back = record.but(changed_at=record.changed_before, changed_before=None)
+        yield keep(snapshot, back, "", "the old passwords are in use, and are no younger")
+    elif (all_changed or not record.changed_at) and not (
+        rotation_rules.unsettled_until(snapshot) or rotation_rules.unproven_until(snapshot)
+    ):
+        written = passwords_written_at(snapshot)
         values = Kept(logins_in(internal.data), {}) if all_changed or not kept.old else None
-        yield keep(snapshot, record.but(changed_at=written), "", message, values)
+        message = f"the passwords count as written at {timestamp(written)}"
+        yield keep(snapshot, record.but(changed_at=written, changed_before=None), "", message, values)
 
 
 def rotation_not_requested(snapshot: Snapshot) -> Outcomes:

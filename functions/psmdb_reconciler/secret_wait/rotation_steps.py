@@ -17,6 +17,8 @@ from psmdb_reconciler.model.rotation import (
     custom_key,
     drives,
     logins_in,
+    may_be_in_store,
+    passwords_written_at,
     rotations_of,
 )
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep, write_store
@@ -35,12 +37,15 @@ _STEP_BACK_AFTER = timedelta(minutes=2)
 
 def rotation_unfinished(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if (rotation := record.open) is None:
+    if (rotation := record.current) and rotation.halts and drives(snapshot):
+        # So that one which only came late can still be proven.
+        yield from _custom_writes(snapshot, record)
+    if rotation is None or not rotation.is_open:
         return
     if rotation.written_at:
         message = "The new passwords are written, and yet to be proven."
         yield pending(Code.RotationInProgress, snapshot.cluster.ref, message, "Wait.")
-        yield from _custom_writes(snapshot, rotation) if drives(snapshot) else ()
+        yield from _custom_writes(snapshot, record) if drives(snapshot) else ()
     elif drives(snapshot):
         yield from _next_step(snapshot, record, rotation)
     else:
@@ -57,6 +62,9 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
     kept = Kept.of(snapshot)
     if rotation.begun_at and kept.have_landed(snapshot):
         yield _written(snapshot, record, kept)
+    elif rotation.by in ("annotation", "age") and rotation.custom_users != snapshot.asked.rotate_custom_users:
+        changed = record.with_current(custom_users=snapshot.asked.rotate_custom_users, begun_at=None)
+        yield keep(snapshot, changed, "", "rotate-custom-users has changed")
     elif reason := _no_longer_wanted(snapshot, rotation, record) or rotation_rules.why_refused(snapshot, rotation):
         yield dropped(snapshot, record, reason)
     elif supplier := rotation_rules.supplier_of_passwords(snapshot):
@@ -86,6 +94,8 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
 
 def _no_longer_wanted(snapshot: Snapshot, rotation: Rotation, record: Rotations) -> str:
     asked = snapshot.asked
+    if may_be_in_store(snapshot, rotation):
+        return ""
     if rotation.by == "annotation" and not asked.rotate_passwords:
         return "rotate-passwords was removed"
     due = record.aged_at(asked)
@@ -134,7 +144,7 @@ def _write(
     yield pending(Code.RotationInProgress, snapshot.cluster.ref, "The new passwords are being written.", "Wait.")
     if turn := turn_to_take(snapshot, rotation):
         yield turn
-    elif rotation.begun_at is None or logins_in(kept.old) != old:
+    elif rotation.begun_at is None or logins_in(kept.old) != old or not kept.changes:
         random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in theirs)
         yield _begin(snapshot, record, rotation, Kept(old, old | theirs), random)
     elif (new := kept.new | (theirs if rotation.generates else old | theirs)) != kept.new:
@@ -153,14 +163,20 @@ def _begin(
     secrets = ((declared[name], snapshot.secret(declared[name].secret)) for name in rotation.custom_users)
     custom = {custom_key(index): secret.data[user.key] for index, (user, secret) in enumerate(secrets) if secret}
     takes_turn = needs_turn(snapshot, rotation) and bool(values.new)
-    begun = record.with_current(begun_at=snapshot.now).but(turn=takes_turn or record.turn)
+    begun = record.with_current(begun_at=snapshot.now, kept_at=snapshot.now).but(
+        turn=takes_turn or record.turn,
+        custom_users=rotation.custom_users,
+        changed_before=record.changed_at or passwords_written_at(snapshot),
+    )
     message = f"Secret {snapshot.cluster.rotation_secret} keeps the old values" + " and the new" * bool(values.new)
     return keep(snapshot, begun, "RotationBegun", message, Kept(values.old | custom, values.new), (*random, *custom))
 
 
 def _written(snapshot: Snapshot, record: Rotations, kept: Kept) -> KeepRotations:
     rotation, written = record.current, record.with_current(written_at=snapshot.now)
-    if rotation and rotation.generates:
+    if kept.changes.keys() >= set(PASSWORD_KEYS):
+        written = written.but(changed_at=snapshot.now)
+    if rotation and rotation.generates and set(snapshot.asked.rotate_custom_users) <= set(rotation.custom_users):
         written = written.answering(snapshot.asked.rotate_passwords)
     elif rotation and rotation.by == "aws":
         written = written.but(store_behind=True)
@@ -189,11 +205,17 @@ def _needs_supplier(users: Secret, supplier: str, keys: list[str]) -> Finding:
     return warning(Code.RotationNeedsSupplier, users.ref, message, "Change them in one step. They are then verified.")
 
 
-def _custom_writes(snapshot: Snapshot, rotation: Rotation) -> Outcomes:
+def _custom_writes(snapshot: Snapshot, record: Rotations) -> Outcomes:
     """After the system users, since the operator sets these as userAdmin."""
-    if rotation_rules.unsettled_until(snapshot):
+    rotation, kept = record.current, Kept.of(snapshot)
+    if (
+        rotation is None
+        or rotation.proven_at
+        or rotation_rules.unsettled_until(snapshot)
+        or not kept.have_landed(snapshot)
+    ):
         return
-    for user, old, new in Kept.of(snapshot).custom_changes(snapshot.cluster, rotation):
+    for user, old, new in kept.custom_changes(snapshot.cluster, record):
         if (secret := snapshot.secret(user.secret)) and secret.data.get(user.key) == old:
             reason = f"the password of {user.name}, in rotation {rotation.id}"
             yield WriteSecret(Use.UNCLAIMED, secret.name, secret, {user.key: new}, reason, asked=True)

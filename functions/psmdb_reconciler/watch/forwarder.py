@@ -77,7 +77,7 @@ class Forwarder:
         return namespace in self._scopes or None in self._scopes
 
     def ready(self) -> bool:
-        """A namespace that refuses us shows in the metrics, and does not take the others out of service."""
+        """A namespace that refuses us, or fails, shows in the metrics, and does not take the others out of service."""
         served = [scope for scope in self._scopes if self._refused.isdisjoint((kind, scope) for kind in _ESSENTIAL)]
         if not self._scopes:
             return self._scopes_known
@@ -113,13 +113,15 @@ class Forwarder:
                         self._changed(kind, obj, deleted=change == "DELETED")
                     version, last_fault = text(obj, "metadata", "resourceVersion"), ""
             except Failure as error:
-                if isinstance(error, GiveUp):
+                if not isinstance(error, Expired | NoAnswer):
                     self._refused.add((kind, scope))
                 self._set_watching(kind, scope, up=False)
                 if isinstance(error, Forbidden) and kind == VOLUME_CLAIM:
                     # An older Role lacks this right. They are then listed in each pass.
                     version, delay = "", _OPTIONAL_RETRY_SECONDS * 10
                     continue
+                # Each new listing starts a sweep, so one that may list and not watch must not try often.
+                listed_only = bool(version) and isinstance(error, Forbidden)
                 # A cut connection resumes where it was; after any refusal, start afresh.
                 version = version if isinstance(error, NoAnswer) else ""
                 optional = kind not in _ESSENTIAL and isinstance(error, GiveUp)
@@ -128,7 +130,7 @@ class Forwarder:
                     level = logging.DEBUG if expected else logging.WARNING
                     log("not watching", level, kind=kind.name, namespace=scope, error=str(error))
                 last_fault = str(error)
-                if optional:
+                if optional or listed_only:
                     delay = _OPTIONAL_RETRY_SECONDS
                     continue
             except Exception as error:
