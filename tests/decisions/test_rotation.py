@@ -90,8 +90,8 @@ def rotating(rotations=BEGUN, kept=None, now=(OLD, OLD), asks=None, spec=None, s
     )
 
 
-def turn(rotation=BEGUN.current.id):
-    holder = Holder(namespace="db", name="mdb", uid="uid-mdb", rotation=rotation, since=NOW)
+def turn(rotation=BEGUN.current.id, since=NOW):
+    holder = Holder(namespace="db", name="mdb", uid="uid-mdb", rotation=rotation, since=since)
     return {ReadTurns(): Turns({}, (Seen(holder),))}
 
 
@@ -131,6 +131,12 @@ def test_new_passwords_are_written_only_in_their_turn(to, words, case):
         refusal(snapshot, action if to == "the store" else WriteSecret(Use.USERS, "users", snapshot.users, NEW, "")),
         words,
     )
+
+
+@pytest.mark.parametrize(("seconds", "held"), [(50, True), (70, False)])
+def test_a_turn_must_be_begun_well_before_others_take_it_for_unused(seconds, held):
+    turns = turn(since=NOW - timedelta(seconds=seconds))[ReadTurns()]
+    assert turns.is_held(rotating(), record().current) == held
 
 
 def test_a_store_is_written_only_within_the_allowance():
@@ -181,6 +187,7 @@ def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
         (60, NEW, {"restart_sidecars": True}, "proven"),
         (4, None, {"forbidden": [POD]}, "cannot be seen"),
         (60, None, {"probes": ()}, "proven"),
+        (60, None, {"kept": Kept(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)}, "proven"),
     ],
 )
 def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(started, holds, case, expected):
@@ -192,6 +199,7 @@ def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(started
     settings, since = {"probes": ("login",)} | case, NOW - timedelta(minutes=6)
     snapshot = rotating(
         record(begun_at=since, written_at=since),
+        settings.pop("kept", None),
         now=(NEW, NEW),
         spec=BACKUPS | PMM2,
         more=[pod("mdb-rs0-0", {"backup-agent": 4, "pmm-client": started})],

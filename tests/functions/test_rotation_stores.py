@@ -145,6 +145,15 @@ def test_with_a_limit_deliveries_take_turns_behind_a_canary_whose_change_shows_l
     assert len(passwords(fleet.users("a")) - passwords(fleet.users("canary"))) == 4
 
 
+def test_an_unmanaged_site_follows_its_store_with_no_turn(fleet, world, in_vault):
+    fleet.settings["max_rotations"] = 1
+    in_vault.add()
+    world.patch_spec({"unmanaged": True})
+    in_vault.edit(BY_HAND)
+    fleet.reconcile()
+    assert (b"by hand" in fleet.users().values(), fleet.phase()) == (True, None)
+
+
 def test_a_delivery_keeps_to_the_window_and_is_dropped_if_the_store_goes_back(fleet, world, in_vault):
     old = in_vault.add(asks={"rotation-window": "0 0 29 2 * for 1m"})
     before = in_vault.get()

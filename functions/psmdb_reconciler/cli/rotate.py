@@ -15,17 +15,8 @@ from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.rotation import Phase
 from psmdb_reconciler.operations.chain import age
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.rotate import (
-    SETTLED,
-    Entry,
-    Rotator,
-    Target,
-    cancellation,
-    change_record,
-    look,
-    resumption,
-    select,
-)
+from psmdb_reconciler.operations.rotate import SETTLED, Entry, Rotator
+from psmdb_reconciler.operations.rotation_records import Target, cancellation, change_record, look, resumption, select
 
 _POLL_SECONDS = 1
 

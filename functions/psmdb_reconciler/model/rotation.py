@@ -185,7 +185,8 @@ def _opted_in(snapshot: Snapshot) -> bool:
 
 def goes_by_steps(snapshot: Snapshot) -> bool:
     """Whether new passwords from a store need a rotation's record. Without any setting for that, they do not."""
-    if not has_rotations(snapshot):
+    # An unmanaged site only follows the main one's rotation, and its operator makes none.
+    if snapshot.cluster.unmanaged or not has_rotations(snapshot):
         return False
     record = rotations_of(snapshot)
     return _opted_in(snapshot) or bool(record.open or record.halts)

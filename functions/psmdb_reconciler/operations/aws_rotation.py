@@ -16,7 +16,7 @@ from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.rotate import Target, change_record, look
+from psmdb_reconciler.operations.rotation_records import Target, change_record, look
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, mapping, text
 from psmdb_reconciler.psmdb.users import random_password

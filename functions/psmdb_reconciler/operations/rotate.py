@@ -1,6 +1,6 @@
 """A person's rotation of some clusters. Its progress is in their records, so a second run goes on from there."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -10,28 +10,19 @@ from psmdb_reconciler.model.actions import Nudge, Repair
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding
-from psmdb_reconciler.model.rotation import PROOF_PATIENCE, Phase, Rotation, may_be_in_store, rotations_of
+from psmdb_reconciler.model.rotation import Phase, Rotation, rotations_of
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
+from psmdb_reconciler.operations.rotation_records import Target, change_record, look
 from psmdb_reconciler.restore_guard.rotation_proof import rotation_unproven
 from psmdb_reconciler.secret_wait.rotation_requests import rotation_not_shown
-from psmdb_reconciler.secret_wait.rotation_steps import dropped, rotation_unfinished
+from psmdb_reconciler.secret_wait.rotation_steps import rotation_unfinished
 
 _STEPS = Function("secret-wait", (Check(rotation_not_shown), Check(rotation_unfinished)))
 _PROOF = Function("restore-guard", (Check(rotation_unproven),))
 SETTLED = (Phase.PROVEN, Phase.RESUMED)
-_TRIES = 5
 _REMEMBERED_FOR = timedelta(days=1)
-
-
-class Target(NamedTuple):
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
 
 class Entry(NamedTuple):
@@ -45,63 +36,6 @@ class Entry(NamedTuple):
     waits_until: str
     supplier: str
     last_proven: datetime | None
-
-
-def select(live: LiveContext, namespaces: Sequence[str], names: Collection[str], selector: str) -> list[Target]:
-    found = [
-        Target(namespace, name_of(obj))
-        for namespace in namespaces
-        for obj in live.kube.each(CLUSTER, namespace, metadata_only=True, labelSelector=selector)
-        if not names or name_of(obj) in names
-    ]
-    for name in names:
-        if (count := sum(each.name == name for each in found)) != 1:
-            fault = f"more than one namespace has a cluster {name}; choose one with -n"
-            raise GiveUp(fault if count else f"there is no {CLUSTER.name} {name}")
-    if not found:
-        raise GiveUp("no cluster has those labels")
-    return found
-
-
-def look(live: LiveContext, target: Target, view: NamespaceView | None = None) -> Snapshot:
-    return replace(live.to_repair(*target, view), rotate=True)
-
-
-def change_record(live: LiveContext, target: Target, change: Callable[[Snapshot], KeepRotations | None]) -> bool:
-    """Returns whether there was anything to change."""
-    for tries_left in reversed(range(_TRIES)):
-        snapshot = look(live, target)
-        if (action := change(snapshot)) is None:
-            return False
-        try:
-            live.executor.apply(snapshot, action)
-            break
-        except Reread:
-            if not tries_left:
-                raise
-    return True
-
-
-def resumption(snapshot: Snapshot) -> KeepRotations | None:
-    record = rotations_of(snapshot)
-    # One that nothing has judged in time would keep its turn for ever.
-    stuck = record.open and record.open.written_at and snapshot.now >= record.open.written_at + PROOF_PATIENCE
-    if not (record.halts or stuck):
-        return None
-    return keep(
-        snapshot, record.with_current(resumed_at=snapshot.now), "RotationResumed", "a person let the others go on"
-    )
-
-
-def cancellation(snapshot: Snapshot) -> KeepRotations | None:
-    record = rotations_of(snapshot)
-    if (rotation := record.open) is None:
-        return None
-    if rotation.written_at or may_be_in_store(snapshot, rotation):
-        raise GiveUp("its passwords may be written already; let it finish, or use recover --undo-rotation")
-    if rotation.by not in ("command", "aws"):
-        raise GiveUp("its annotation or its store would ask again")
-    return dropped(snapshot, record, "a person cancelled it")
 
 
 def _reported(snapshot: Snapshot) -> KeepRotations | None:

@@ -9,13 +9,9 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import dig
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT
-from psmdb_reconciler.restore_guard.sidecars import KEYS_READ, holds_old_values, question_for, restart_of, sidecars_of
+from psmdb_reconciler.restore_guard.sidecars import holds_old_values, question_for, reading, restart_of, sidecars_of
 
 _PATIENCE_SECONDS = 90
-
-
-def _reading(changed_keys: Collection[str]) -> set[str]:
-    return {name for name, keys in KEYS_READ.items() if not set(keys).isdisjoint(changed_keys)}
 
 
 def needed_restart(live: LiveContext, snapshot: Snapshot, changed_keys: Collection[str]) -> RestartSidecars | None:
@@ -27,7 +23,7 @@ def needed_restart(live: LiveContext, snapshot: Snapshot, changed_keys: Collecti
             prober.answer([question] if question else [])
             values = snapshot.answers.get(question) if question else None
             if values is None or isinstance(values, Unreachable):
-                stale += [sidecar] if sidecar.container.name in _reading(changed_keys) else []
+                stale += [sidecar] if sidecar.container.name in reading(changed_keys) else []
             elif holds_old_values(snapshot, sidecar, values):
                 stale.append(sidecar)
     return restart_of(snapshot, stale) if stale else None
@@ -42,7 +38,7 @@ def expected_sidecars(snapshot: Snapshot, changed_keys: Collection[str]) -> list
         routers = dig(cluster.spec, "sharding", "mongos", "size") if cluster.enabled("sharding") else 0
         pods += [f"{cluster.name}-mongos-{index}" for index in range(routers or 0)]
         containers += [(pod, PMM_CLIENT) for pod in pods]
-    return [(pod, name) for pod, name in containers if name in _reading(changed_keys)]
+    return [(pod, name) for pod, name in containers if name in reading(changed_keys)]
 
 
 def restart_commands(snapshot: Snapshot, containers: list[tuple[str, str]]) -> list[str]:

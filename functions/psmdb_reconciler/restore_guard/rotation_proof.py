@@ -36,7 +36,7 @@ def rotation_unproven(snapshot: Snapshot) -> Outcomes:
     rotation, kept = record.current, Kept.of(snapshot)
     if not (rotation and rotation.written_at and drives(snapshot)) or rotation.proven_at or rotation.resumed_at:
         return
-    lack = _in_secrets(snapshot, record, kept) or _in_mongodb(snapshot, record, kept) or _in_sidecars(snapshot)
+    lack = _in_secrets(snapshot, record, kept) or _in_mongodb(snapshot, record, kept) or _in_sidecars(snapshot, kept)
     if lack is None:
         proof = "the new logins work on every replica set, the old ones do not, and no sidecar holds an old one"
         proof = proof if "login" in snapshot.settings.probes else "the Secrets agree; logins were not tried"
@@ -100,13 +100,13 @@ def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | Non
     return None
 
 
-def _in_sidecars(snapshot: Snapshot) -> Lack | None:
+def _in_sidecars(snapshot: Snapshot, kept: Kept) -> Lack | None:
     cluster, settings = snapshot.cluster, snapshot.settings
     may_restart, probes = snapshot.repair or settings.restart_sidecars, "login" in settings.probes
     if not (cluster.enabled("backup") or cluster.enabled("pmm")) or not (probes or may_restart):
         return None
     try:
-        stale, unknown = sidecars.with_old_passwords(snapshot)
+        stale, unknown = sidecars.with_old_passwords(snapshot, kept.changes)
     except Forbidden as error:
         return Lack(f"the sidecars cannot be seen ({error})") if probes else None
     if stale:

@@ -1,6 +1,6 @@
 """Backup agents and PMM clients that run with an old password. Each reads its own only when it starts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -29,6 +29,10 @@ class Sidecar(NamedTuple):
     container: Container
     variables: dict[str, str]
     """The internal Secret's key for each."""
+
+
+def reading(keys: Collection[str]) -> set[str]:
+    return {name for name, read in KEYS_READ.items() if not set(read).isdisjoint(keys)}
 
 
 def sidecars_of(snapshot: Snapshot) -> Iterator[Sidecar]:
@@ -104,9 +108,10 @@ def _ask(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Outcomes:
         yield from _perhaps_stale(snapshot, unknown)
 
 
-def with_old_passwords(snapshot: Snapshot) -> tuple[list[Sidecar], list[Sidecar]]:
-    """Those that have one, and those that may."""
-    stale, in_doubt = _sorted_by_age(snapshot)
+def with_old_passwords(snapshot: Snapshot, changed_keys: Collection[str]) -> tuple[list[Sidecar], list[Sidecar]]:
+    """Of those that read these keys: the ones that have one, and the ones that may."""
+    names = reading(changed_keys)
+    stale, in_doubt = ([each for each in group if each.container.name in names] for group in _sorted_by_age(snapshot))
     found, unknown = _settle_doubts(snapshot, in_doubt)
     return stale + found, unknown
 
