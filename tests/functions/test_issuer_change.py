@@ -179,6 +179,15 @@ def test_it_can_be_held_and_turned_round(world, operator, hold):
     assert_issued_by(world, "builtin")
 
 
+def test_a_hold_that_comes_after_the_swap_does_not_stop_renewals(world, operator):
+    start_from(world, operator, "the operator's")
+    ask(world, "builtin", **{"rotate-ca-hold": "issue"})
+    settle(world, rounds=3)
+    world.annotate({"rotate-ca-hold": "trust", "tls-extra-names": "db.example.test"})
+    settle(world, rounds=1)
+    assert all("db.example.test" in pki.names_of(leaf_of(secret)) for secret in mounted(world))
+
+
 def other_subject(world):
     authority = pki.new_authority("theirs", datetime.now(UTC))
     leaf = pki.new_client(authority, "mdb", datetime.now(UTC), timedelta(days=90))

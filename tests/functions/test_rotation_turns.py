@@ -166,7 +166,8 @@ def test_of_two_that_see_a_free_turn_only_one_gets_it(fleet, proxy):
     fleet.finish("first")
 
     def overtake(method, path):
-        if method == "PATCH" and "leases" in path:
+        # Once it has read the Lease and listed the others.
+        if any("leases" in earlier for _, earlier in proxy.requests[:-1]):
             proxy.heal()
             fleet.reconcile("next")
 
