@@ -69,9 +69,9 @@ def test_flux_shows_the_finding(world, flux_verdict):
     assert "SecretMissing" in eventually(flux_verdict).partition("no such key")[2]
     world.put_secret("users", users())
     world.reconcile()
-    assert flux_verdict() == ""
+    assert eventually(lambda: flux_verdict() == "")
     world.set_state("initializing")
-    assert "failed expression" in flux_verdict()
+    assert eventually(lambda: "failed expression" in flux_verdict())
 
 
 def waiting(world):
@@ -104,10 +104,8 @@ def test_a_state_that_nobody_keeps_up_holds_neither_tool(world, flux_verdict, ho
     waiting(world)
     assert (argo_health(world.cluster())["status"], bool(eventually(flux_verdict))) == ("Progressing", True)
     RELEASES[how](world)
-    assert (argo_health(world.cluster())["status"], flux_verdict()) == (
-        "Suspended" if how == "paused" else "Healthy",
-        "",
-    )
+    assert argo_health(world.cluster())["status"] == ("Suspended" if how == "paused" else "Healthy")
+    assert eventually(lambda: flux_verdict() == "")
 
 
 def test_flux_does_not_call_a_cluster_current_until_it_has_paused_or_started(world, flux_verdict):
@@ -115,9 +113,10 @@ def test_flux_does_not_call_a_cluster_current_until_it_has_paused_or_started(wor
     world.set_state("ready")
     assert eventually(flux_verdict)
     world.set_state("paused")
-    assert flux_verdict() == ""
+    # A dry run may be judged on the server's cached copy, which lags.
+    assert eventually(lambda: flux_verdict() == "")
     world.patch_spec({"pause": False})
-    assert flux_verdict()
+    assert eventually(flux_verdict)
 
 
 def test_argo_cd_waits_only_for_as_long_as_a_function_renews_the_state(world):

@@ -101,7 +101,7 @@ class Forwarder:
         outline = kind in METADATA_ONLY or (kind == STATEFUL_SET and not self._cache)
         while scope in self._scopes:
             time.sleep(delay)
-            began = time.monotonic()
+            began, afresh = time.monotonic(), not version
             try:
                 version = version or self._begin(kind, scope)
                 self._set_watching(kind, scope, up=True)
@@ -121,7 +121,7 @@ class Forwarder:
                     version, delay = "", _OPTIONAL_RETRY_SECONDS * 10
                     continue
                 # Each new listing starts a sweep, so one that may list and not watch must not try often.
-                listed_only = bool(version) and isinstance(error, Forbidden)
+                listed_only = afresh and bool(version) and isinstance(error, Forbidden)
                 # A cut connection resumes where it was; after any refusal, start afresh.
                 version = version if isinstance(error, NoAnswer) else ""
                 optional = kind not in _ESSENTIAL and isinstance(error, GiveUp)
