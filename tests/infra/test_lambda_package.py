@@ -101,7 +101,9 @@ def test_each_handler_answers_from_the_unpacked_artifact(unpacked, world, aws, m
     assert invoke("sweep", {"source": "aws.events"}) == {"sweeps": 1}
 
     store, token = aws.client("secretsmanager"), "a" * 32
-    store.rotate_secret(SecretId=store.create_secret(Name=token, SecretString="{}")["ARN"])
+    store.rotate_secret(
+        SecretId=store.create_secret(Name=token, SecretString="{}")["ARN"], RotationRules={"AutomaticallyAfterDays": 30}
+    )
     store.put_secret_value(SecretId=token, SecretString="{}", ClientRequestToken=token)
     assert invoke("rotation", {"Step": "finishSecret", "SecretId": token, "ClientRequestToken": token}) == {}
 
