@@ -16,7 +16,7 @@ from psmdb_reconciler.engine.source import selected_namespaces
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code
-from psmdb_reconciler.model.rotation import RECORD_KEY, record_in, shown_on
+from psmdb_reconciler.model.rotation import RECORD_KEY, record_of, shown_on
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.state import read_state
 from psmdb_reconciler.model.turns import LEASE_NAME, Holder, Holders, Peer, ReadPeers, Seen, Turns
@@ -47,7 +47,7 @@ def _look_at(kube: Kube, settings: Settings, holder: Holder) -> Seen:
         secret = source.secret(cluster.rotation_secret)
     except GiveUp:
         return Seen(holder, unseen=True)
-    rotation = ((secret and record_in(secret.annotations, cluster.uid)) or shown_on(cluster)).current
+    rotation = record_of(cluster, secret).current
     if rotation is None or rotation.id != holder.rotation:
         return Seen(holder)
     driven = (

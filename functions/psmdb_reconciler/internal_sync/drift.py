@@ -8,7 +8,7 @@ from psmdb_reconciler.model.findings import Code, blocked, pending, warning
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.pmm import PMM2_KEYS, pmm_entries, selected_keys
+from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations, pmm_entries
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
 from psmdb_reconciler.psmdb.users import ESCAPED_SUFFIX, changed_mongodb_keys, internal_data, unusable_because
 
@@ -114,7 +114,6 @@ def _rotation_obstacle(snapshot: Snapshot, users: Secret, internal: Secret) -> s
         return f"The operator cannot record the change, because {internal.name} is immutable."
     if reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users):
         return f"The rotation cannot succeed: {reasons[0]}."
-    pmm_keys = selected_keys(users.data, pmm3_supported=False) if cluster.enabled("pmm") else ()
-    if empty := [key for key in PMM2_KEYS if key in pmm_keys and not users.data[key]]:
-        return f"The operator aborts every rotation while {empty[0]} is empty."
+    if cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
+        return f"The operator aborts every rotation while {empty} is empty."
     return ""

@@ -17,7 +17,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj, text
-from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, is_mongodb_key
 
 RECORD_KEY = PREFIX + ROTATION
@@ -168,10 +168,13 @@ def shown_on(cluster: Cluster) -> Rotations:
     return record_in(cluster.annotations, cluster.uid) or Rotations(uid=cluster.uid)
 
 
-def rotations_of(snapshot: Snapshot) -> Rotations:
+def record_of(cluster: Cluster, secret: Secret | None) -> Rotations:
     """The copy on the cluster counts only where the Secret is gone."""
-    cluster, secret = snapshot.cluster, snapshot.secret(snapshot.cluster.rotation_secret)
     return (secret and record_in(secret.annotations, cluster.uid)) or shown_on(cluster)
+
+
+def rotations_of(snapshot: Snapshot) -> Rotations:
+    return record_of(snapshot.cluster, snapshot.secret(snapshot.cluster.rotation_secret))
 
 
 def has_rotations(snapshot: Snapshot) -> bool:
@@ -215,6 +218,12 @@ def logins_in(data: Data) -> dict[str, bytes]:
     return {key: value for key, value in data.items() if is_mongodb_key(key)}
 
 
+def targets_in(secret: Secret) -> dict[str, bytes]:
+    """The values that a recovery or a rotation set out to reach."""
+    entries = secret.data.items()
+    return {key.removeprefix(TARGET_PREFIX): value for key, value in entries if key.startswith(TARGET_PREFIX)}
+
+
 class CustomChange(NamedTuple):
     user: CustomUser
     old: bytes
@@ -229,10 +238,10 @@ class Kept(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Kept":
-        secret = snapshot.secret(snapshot.cluster.rotation_secret)
-        data = secret.data if secret else {}
-        new = {key.removeprefix(TARGET_PREFIX): value for key, value in data.items() if key.startswith(TARGET_PREFIX)}
-        return cls({key: value for key, value in data.items() if not key.startswith(TARGET_PREFIX)}, new)
+        if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
+            return cls({}, {})
+        old = {key: value for key, value in secret.data.items() if not key.startswith(TARGET_PREFIX)}
+        return cls(old, targets_in(secret))
 
     @property
     def data(self) -> dict[str, bytes]:

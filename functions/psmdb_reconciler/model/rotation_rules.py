@@ -12,7 +12,7 @@ from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, created_at, name_of, timestamp
-from psmdb_reconciler.psmdb.pmm import PMM2_KEYS, selected_keys
+from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations
 from psmdb_reconciler.psmdb.pods import is_rolling
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys, unusable_because
 from psmdb_reconciler.suppliers.deployers import deployer_of
@@ -98,9 +98,8 @@ def why_refused(snapshot: Snapshot, rotation: Rotation) -> str:
         return f"Secret {frozen.name} is immutable"
     if users and (reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users)):
         return f"in Secret {users.name}, {reasons[0]}"
-    pmm_keys = selected_keys(users.data, pmm3_supported=False) if users and cluster.enabled("pmm") else ()
-    if users and (empty := [key for key in PMM2_KEYS if key in pmm_keys and not users.data[key]]):
-        return f"the operator aborts every rotation while {empty[0]} is empty"
+    if users and cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
+        return f"the operator aborts every rotation while {empty} is empty"
     if cluster.enabled("pmm") and rotation.by != "command" and not snapshot.settings.restart_sidecars:
         return "pmm-client would keep the old password; set --restart-sidecars, or use the rotate command"
     if supplier and rotation.by == "aws":

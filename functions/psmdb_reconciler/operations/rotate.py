@@ -13,6 +13,7 @@ from psmdb_reconciler.model.findings import Code, Finding
 from psmdb_reconciler.model.rotation import Phase, Rotation, rotations_of
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import EXECUTOR
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.rotation_records import Target, change_record, look
 from psmdb_reconciler.restore_guard.rotation_proof import rotation_unproven
@@ -200,5 +201,5 @@ def _rotation(snapshot: Snapshot) -> Rotation:
 def _recorded(snapshot: Snapshot) -> Iterator[Finding]:
     for function in (_PROOF, _STEPS):
         if state := snapshot.recorded(function.name):
-            checks = ("executor", *(check.name for check in function.checks))
+            checks = (EXECUTOR, *(check.name for check in function.checks))
             yield from (finding for check in checks for finding in state.findings_of(check))

@@ -47,3 +47,9 @@ def server_host(cluster: Cluster) -> str:
         return ""
     is_service = re.fullmatch(r"[-\w]+", match[1]) and match[1] != "localhost"
     return f"{match[1]}.{cluster.namespace}.svc{match[2] or ''}" if is_service else match[0]
+
+
+def key_that_aborts_rotations(data: Data) -> str:
+    """An empty PMM2 user name or password, or ""."""
+    selected = selected_keys(data, pmm3_supported=False)
+    return next((key for key in PMM2_KEYS if key in selected and not data[key]), "")

@@ -5,9 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.guards.recovery import targets_in
 from psmdb_reconciler.model.probes import Request, TryLogin
-from psmdb_reconciler.model.rotation import BACKUP_OF
+from psmdb_reconciler.model.rotation import BACKUP_OF, targets_in
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup
 from psmdb_reconciler.psmdb.objects import BACKUP, SECRET, items, name_of, text

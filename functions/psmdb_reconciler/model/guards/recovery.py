@@ -4,15 +4,9 @@ from collections.abc import Iterator
 
 from psmdb_reconciler.model.actions import SetLogin, SetPassword
 from psmdb_reconciler.model.findings import Code, Finding, pending
-from psmdb_reconciler.model.rotation import TARGET_PREFIX
+from psmdb_reconciler.model.rotation import targets_in
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys
-
-
-def targets_in(recovery_secret: Secret) -> Data:
-    entries = recovery_secret.data.items()
-    return {key.removeprefix(TARGET_PREFIX): value for key, value in entries if key.startswith(TARGET_PREFIX)}
 
 
 def obstacles(snapshot: Snapshot) -> Iterator[str]:
