@@ -105,12 +105,6 @@ def test_a_shared_users_secret_is_written_only_when_asked():
     assert refusal(snapshot, replace(write, asked=True)) is None
 
 
-def test_roles_that_cannot_list_backups_still_deliver_and_still_wait_for_what_they_can_see():
-    for objects, words in (([], None), ([RESTORING], "has finished")):
-        snapshot = snapshot_of(*HEALTHY, *objects, forbidden=[BACKUP])
-        assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", snapshot.users, NEW, "")), words)
-
-
 @pytest.mark.parametrize(
     ("use", "name", "words"),
     [

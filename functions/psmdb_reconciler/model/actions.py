@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from enum import Enum, auto
 from typing import ClassVar
 
 from psmdb_reconciler.model.state import State
@@ -15,6 +16,16 @@ from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.storage import RESYNC
 from psmdb_reconciler.psmdb.users import Login, SystemUser
 from psmdb_reconciler.suppliers.supplier import Supplier
+
+
+class Effect(Enum):
+    """What a write does beyond changing an object. Guards attach to these; see effects.py."""
+
+    RESTARTS_MEMBERS = auto()
+    RESTARTS_BACKUP_AGENT = auto()
+    CHANGES_LOGIN = auto()
+    REMOVES_TRUST = auto()
+    DROPS_KEY = auto()
 
 
 class Recipe(ABC):
@@ -256,6 +267,10 @@ class RotationWrite(ABC):
     source_version: str
     restarts = "none"
     undo = "none needed"
+
+    @property
+    @abstractmethod
+    def effects(self) -> tuple[Effect, ...]: ...
 
     @abstractmethod
     def describe(self) -> str: ...

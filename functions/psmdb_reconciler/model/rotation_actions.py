@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from psmdb_reconciler.model.actions import RotationWrite
+from psmdb_reconciler.model.actions import Effect, RotationWrite
 from psmdb_reconciler.model.findings import one_line
 from psmdb_reconciler.model.probes import StoredValue
 from psmdb_reconciler.model.rotation import Kept, Rotations
@@ -23,6 +23,7 @@ class KeepRotations(RotationWrite):
     """In place of those that are kept."""
     random: tuple[str, ...] = ()
     """The keys whose new value is yet to be made."""
+    effects = ()
 
     def describe(self) -> str:
         return f"record the rotation in {self.ref}"
@@ -44,6 +45,7 @@ def keep(
 @dataclass(frozen=True)
 class ShowRotations(RotationWrite):
     record: Rotations
+    effects = ()
 
     def describe(self) -> str:
         return "copy the rotation's record to the cluster"
@@ -56,6 +58,7 @@ class WriteTurns(RotationWrite):
     turns: Turns
     holders: tuple[Holder, ...]
     wake: tuple[Peer, ...] = ()
+    effects = ()
 
     def describe(self) -> str:
         return f"update {self.ref}"
@@ -75,6 +78,7 @@ class WriteStore(RotationWrite):
 
     base: StoredValue
     data: Data = field(repr=False)
+    effects = (Effect.CHANGES_LOGIN,)
 
     def describe(self) -> str:
         return f"update {self.ref} ({', '.join(sorted(self.data))})"

@@ -32,6 +32,8 @@ class Settings(BaseModel):
     max_rotations: int | None = Field(default=None, ge=1, le=MOST_ROTATIONS)
     """Unset it counts as 1, and deliveries from a store take no turns."""
     rotation_namespace: str = ""
+    rotation_group_label: str = ""
+    """Namespaces with different values of this label neither wait for nor halt each other."""
     vault_address: str = ""
     vault_role: str = ""
     vault_auth_mount: str = "kubernetes"
@@ -47,3 +49,27 @@ class Settings(BaseModel):
 
     def covers(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces
+
+
+_CHART_VALUES = {
+    "--allow-store-path": "allowedStorePaths",
+    "--allow-store-write": "allowedStoreWrites",
+    "--default-mode": "defaultMode",
+    "--max-rotations": "maxRotations",
+    "--mongodb-insecure-tls": "mongodb.insecureTls",
+    "--operator-version": "operatorVersion",
+    "--pmm-ca-file": "pmm.caConfigMap",
+    "--pmm-insecure-tls": "pmm.insecureTls",
+    "--probes": "probes",
+    "--read-only": "readOnly",
+    "--refresh-storage-credentials": "restoreGuard.refreshStorageCredentials",
+    "--restart-sidecars": "restoreGuard.restartSidecars",
+    "--rotation-group-label": "rotationGroupLabel",
+    "--vault-address": "vault.address",
+    "--vault-role": "vault.role",
+}
+
+
+def setting_name(flag: str) -> str:
+    """For advice, whose reader may have installed the functions by the chart or by flags."""
+    return f"{flag} (chart value {_CHART_VALUES[flag]})"

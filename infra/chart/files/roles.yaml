@@ -26,6 +26,7 @@ secret-wait:
       verbs: [list]
     - &statefulsets {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
     - &claims {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+    - &pods {apiGroups: [""], resources: [pods], verbs: [list]}
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
     - {apiGroups: [external-secrets.io], resources: [secretstores], verbs: [list]}
@@ -43,7 +44,8 @@ internal-sync:
     - *claims
     # For Lambdas of the first release, which are upgraded apart from the chart.
     - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs], verbs: [get]}
-    - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores], verbs: [list]}
+    - &restores {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores], verbs: [list]}
+    - *pods
   write:
     - {apiGroups: [""], resources: [secrets], verbs: [patch]}
 
@@ -51,6 +53,10 @@ pmm-enable:
   read:
     - *suppliers
     - *optional-suppliers
+    - *statefulsets
+    - *claims
+    - *restores
+    - *pods
   write:
     - {apiGroups: [""], resources: [secrets], verbs: [patch]}
 
@@ -60,6 +66,8 @@ tls:
     - *optional-suppliers
     - *statefulsets
     - *claims
+    - *restores
+    - *pods
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
     - {apiGroups: [cert-manager.io], resources: [issuers], verbs: [get]}
     - {apiGroups: [""], resources: [configmaps], verbs: [get]}
@@ -78,7 +86,7 @@ restore-guard:
     - *backups
     - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [list]}
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-    - {apiGroups: [""], resources: [pods], verbs: [list]}
+    - *pods
   write:
     - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
   asked:

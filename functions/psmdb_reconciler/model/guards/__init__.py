@@ -1,9 +1,13 @@
-"""The rules for every write. A decision shows what they would refuse, and the executor applies them to live reads."""
+"""The rules for every write. A decision shows what they would refuse, and the executor applies them to live reads.
+
+An action meets the guards of what it writes, and then those of each effect that it has.
+"""
 
 from collections.abc import Iterator
 
 from psmdb_reconciler.model.actions import (
     DeleteSecret,
+    Effect,
     Nudge,
     Repair,
     RotationWrite,
@@ -12,10 +16,13 @@ from psmdb_reconciler.model.actions import (
     SetLogins,
     SetPassword,
     WriteBundle,
+    WriteCertificate,
     WriteSecret,
 )
+from psmdb_reconciler.model.effects import effects_of
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.guards import (
+    disturbances,
     generation,
     internal_secret,
     nudges,
@@ -30,39 +37,60 @@ from psmdb_reconciler.psmdb.claims import Use
 
 def refusal(snapshot: Snapshot, action: Repair | SetPassword) -> Finding | None:
     """The first reason not to make this write. The guards after it do not run, and read nothing."""
-    return next(_refusals(snapshot, action), None)
+    return next(_of_target(snapshot, action), None) or next(_of_effects(snapshot, action), None)
 
 
-def _refusals(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
-    if isinstance(action, SetLogin | SetCustomPassword | SetLogins):
-        for change in action.changes if isinstance(action, SetLogins) else [action]:
-            yield from recovery.refusals(snapshot, change)
-        return
-    if isinstance(action, RotationWrite):
-        yield from rotation.refusals(snapshot, action)
-        return
-    if isinstance(action, Nudge):
-        yield from nudges.refusals(snapshot, action)
-        return
-    if isinstance(action, WriteBundle):
-        yield from ownership.bundle_refusals(snapshot, action)
-        return
-    if isinstance(action, DeleteSecret) or action.stage:
-        from psmdb_reconciler.model.guards import issuer_change
+def _of_target(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
+    match action:
+        case SetLogin() | SetCustomPassword():
+            yield from recovery.refusals(snapshot, action)
+        case SetLogins():
+            for change in action.changes:
+                yield from recovery.refusals(snapshot, change)
+        case RotationWrite():
+            yield from rotation.refusals(snapshot, action)
+        case Nudge():
+            yield from nudges.refusals(snapshot, action)
+        case WriteBundle():
+            yield from ownership.bundle_refusals(snapshot, action)
+        case WriteSecret() if action.use not in (Use.TLS, Use.OUR_CA, Use.PBM):
+            yield from _of_secret(snapshot, action)
+        case _:
+            yield from _of_certificate(snapshot, action)
 
-        yield from issuer_change.refusals(snapshot, action)
-        return
-    if not isinstance(action, WriteSecret) or action.use in (Use.TLS, Use.OUR_CA, Use.PBM):
-        # Only the tls function should pay for loading cryptography.
-        from psmdb_reconciler.model.guards import certificates, pbm_certificate
 
-        yield from (pbm_certificate if action.use == Use.PBM else certificates).refusals(snapshot, action)
-        return
-    yield from generation.refusals(snapshot, action)
+def _of_secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+    yield from generation.refusals(snapshot, write)
     # Nobody can revert a Secret that is made immutable, so a recovery needs no right to read suppliers.
-    if not (action.use == Use.UNCLAIMED and action.immutable and action.base is None):
-        yield from ownership.refusals(snapshot, action.name, action.use, action.keys)
-    if action.use == Use.USERS:
-        yield from users_secret.refusals(snapshot, action)
-    elif action.use == Use.INTERNAL:
-        yield from internal_secret.refusals(snapshot, action)
+    if not (write.use == Use.UNCLAIMED and write.immutable and write.base is None):
+        yield from ownership.refusals(snapshot, write.name, write.use, write.keys)
+    if write.use == Use.USERS:
+        yield from users_secret.refusals(snapshot, write)
+    elif write.use == Use.INTERNAL:
+        yield from internal_secret.refusals(snapshot, write)
+
+
+def _of_certificate(snapshot: Snapshot, action: WriteSecret | WriteCertificate | DeleteSecret) -> Iterator[Finding]:
+    # Only the tls function should pay for loading cryptography.
+    from psmdb_reconciler.model.guards import certificates, issuer_change, pbm_certificate
+
+    if isinstance(action, DeleteSecret) or action.stage:
+        yield from issuer_change.refusals(snapshot, action)
+    elif action.use == Use.PBM:
+        yield from pbm_certificate.refusals(snapshot, action)
+    else:
+        yield from certificates.refusals(snapshot, action)
+
+
+def _of_effects(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
+    effects = effects_of(snapshot, action)
+    if Effect.REMOVES_TRUST in effects and isinstance(action, WriteSecret | DeleteSecret):
+        from psmdb_reconciler.model.guards import trust
+
+        yield from trust.refusals(snapshot, action)
+    if Effect.RESTARTS_MEMBERS in effects:
+        yield from disturbances.against_restarting_members(snapshot, action)
+    if Effect.RESTARTS_BACKUP_AGENT in effects:
+        yield from disturbances.against_restarting_agents(snapshot, action)
+    if Effect.CHANGES_LOGIN in effects:
+        yield from disturbances.against_changing_a_login(snapshot, action)

@@ -7,7 +7,7 @@ from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.rotation import Phase, has_rotations, rotations_of
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, running
+from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.secret import revision
 from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys
@@ -52,6 +52,3 @@ def _against_a_restart(snapshot: Snapshot, action: RestartSidecars) -> Iterator[
         now = running(pods.get(container.pod, {}), container.name)
         if now is None or (now.pod_uid, now.started_at) != (container.pod_uid, container.started_at):
             yield f"{container.ref} has restarted already"
-    agents = any(container.name == BACKUP_AGENT for container in action.containers)
-    if agents and (busy := snapshot.running_restore or snapshot.running_backup):
-        yield f"{busy} has not finished"
