@@ -23,6 +23,8 @@ os.environ |= {
     "COLUMNS": "80",
     # A test that wants a probe turns it on, with loopback hosts.
     "PSMDB_RECONCILER_PROBES": "none",
+    # Likewise for the logins that doctor and wait try by default; see TRYING_LOGINS.
+    "PSMDB_RECONCILER_LOGIN": "false",
 }
 
 pytest_plugins = ["tests.support.services"]

@@ -50,7 +50,7 @@ def test_the_text_marks_the_broken_link_and_fits_80_columns(pmm_failure):
 def test_a_healthy_gated_cluster_has_no_finding(new_world, operator):
     result = healthy(new_world("users"), operator).cli("doctor", "mdb", "--fail-on", "warning")
     assert result.exit_code == 0
-    assert result.output.splitlines()[0].endswith("Ready  no findings")
+    assert result.output.splitlines()[0].endswith("Unverified  no findings")
 
 
 def test_another_controllers_message_cannot_drive_the_terminal(world):
@@ -71,13 +71,13 @@ def test_a_forbidden_namespace_is_unknown_and_the_others_are_reported(new_world,
     plane.apply(ROLE_BINDING, allowed.name, binding)
     eventually(lambda: allowed.cli("doctor", kubeconfig=kubeconfig).exit_code == 0)
     result = allowed.cli("doctor", "-o", "json", "-n", forbidden.name, kubeconfig=kubeconfig)
-    assert (result.exit_code, statuses(result)) == (2, [(forbidden.name, "Unknown"), (allowed.name, "Ready")])
+    assert (result.exit_code, statuses(result)) == (2, [(forbidden.name, "Unknown"), (allowed.name, "Unverified")])
 
 
 def test_all_namespaces(new_world, operator, plane):
     first, second = healthy(new_world(), operator), healthy(new_world(), operator)
     result = cli("doctor", "mdb", "-A", "-o", "json", "--kubeconfig", plane.kubeconfig)
-    assert {(first.name, "Ready"), (second.name, "Ready")} <= set(statuses(result))
+    assert {(first.name, "Unverified"), (second.name, "Unverified")} <= set(statuses(result))
 
 
 def test_one_context_that_is_down_does_not_hide_the_others(world, operator, plane, tmp_path):
@@ -87,7 +87,7 @@ def test_one_context_that_is_down_does_not_hide_the_others(world, operator, plan
     (kubeconfig := tmp_path / "config").write_text(json.dumps(config))
     result = healthy(world, operator).cli("doctor", "--context", "down", "--context", "sandbox", kubeconfig=kubeconfig)
     summary = [line.split()[:3] for line in result.output.partition("Summary\n")[2].splitlines()]
-    assert summary == [["down:", f"{world.name}/*", "Unknown"], ["sandbox:", f"{world.name}/mdb", "Ready"]]
+    assert summary == [["down:", f"{world.name}/*", "Unknown"], ["sandbox:", f"{world.name}/mdb", "Unverified"]]
     assert result.exit_code == 2
 
 
@@ -97,7 +97,7 @@ def test_in_a_pod_it_uses_the_pods_account(world, operator, plane, tmp_path, mon
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", plane.kube.configuration.ssl_ca_cert)
     pod = {"KUBECONFIG": None, "KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(plane.port)}
     result = cli("doctor", "-o", "json", "-n", healthy(world, operator).name, env=pod)
-    assert statuses(result) == [(world.name, "Ready")]
+    assert statuses(result) == [(world.name, "Unverified")]
 
 
 def test_a_cluster_that_is_not_there(world):
@@ -140,7 +140,7 @@ def test_shell_completion(typed, offered):
 
 def test_an_error_of_the_operator_is_not_ready_live_or_in_a_dump(world, operator):
     healthy(world, operator)
-    assert "ok      operator         ready" in world.cli("doctor").output
+    assert world.report().status == "Unverified"
     message = (
         'Error: TLS secrets handler: "check cert-manager: no answer to first-userAdmin". Please create your TLS secret'
     )

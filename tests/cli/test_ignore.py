@@ -34,10 +34,10 @@ def test_an_ignored_finding_stays_visible_and_counts_for_nothing(ignoring):
 
     lines = render(reconciler.results).decode().splitlines()
     assert [line.partition("{")[0] for line in lines if CODE in line] == ["psmdb_reconciler_finding_ignored"]
-    assert any("_cluster_status{" in line and 'status="Ready"' in line for line in lines)
+    assert any("_cluster_status{" in line and 'status="Unverified"' in line for line in lines)
 
     report = ignoring.report()
-    assert (report.code, report.status, report.marks["PMM"]) == (0, "Ready", "?")
+    assert (report.code, report.status, report.marks["PMM"]) == (0, "Unverified", "?")
     assert report.found[CODE]["ignored"] == "PMM moves in March, with the rest"
     assert f"ignored {CODE}" in ignoring.cli("doctor").stdout
     ignoring.annotate({"ignore": f"UnusedUsersSecret=kept,{CODE}=later"})

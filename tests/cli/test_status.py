@@ -12,7 +12,7 @@ from tests.support.world import cli
 
 @pytest.fixture
 def fleet(pmm_failure, operator):
-    """mdb is Blocked, sound is Ready, and no function has seen new."""
+    """mdb is Blocked, sound has no fault, and no function has seen new."""
     world = pmm_failure
     for name in ("sound", "new"):
         world.put_secret(f"{name}-users", users())
@@ -45,7 +45,7 @@ def test_a_row_for_each_cluster_from_one_listing(fleet, proxy):
     assert {name: summary(row) for name, row in found.items()} == {
         "mdb": ("initializing", "Blocked", "PmmCredentialInOtherSecret"),
         "new": ("ready", "Unknown", "NotReported"),
-        "sound": ("ready", "Ready", None),
+        "sound": ("ready", "Unverified", None),
     }
     assert ("certificateExpiresAt" in found["sound"], len(proxy.requests)) == (True, 1)
     head, blocked, *_ = (" ".join(line.split()) for line in fleet.cli("status").stdout.splitlines())
@@ -74,12 +74,12 @@ def test_the_operators_error_is_never_ready_and_is_not_quoted_without_the_secret
     assert (summary(row), "first-backup" in str(row)) == (("error", "Blocked", "OperatorError"), False)
 
 
-def test_a_proof_shows_its_age_until_it_is_overdue(fleet):
+def test_in_a_state_with_no_expiry_a_proof_counts_until_it_is_overdue(fleet):
     key = f"{PREFIX}state.internal-sync"
     for year, expected in (("2999", ("Ready", None)), ("2020", ("Unknown", "ProofExpired"))):
         times = {"at": "2020-01-01T00:00:00Z", "expires": f"{year}-01-01T00:15:00Z"}
         proof = {"check": "login_rejected", "link": "MongoDB", "verdict": "passed", **times}
-        state = fleet.state("internal-sync", "sound") | {"proofs": [proof]}
+        state = fleet.state("internal-sync", "sound") | {"proofs": [proof], "validUntil": None}
         fleet.kube.patch(CLUSTER, fleet.name, "sound", {"metadata": {"annotations": {key: json.dumps(state)}}})
         row = rows(fleet)["sound"]
         assert (summary(row)[1:], row["provenAt"]) == (expected, times["at"])
@@ -114,7 +114,7 @@ def test_wait_ends_when_ready_or_early_with_the_reason(fleet, proxy, rights):
 
 def test_wait_does_not_trust_a_state_that_is_older_than_a_change(fleet):
     fleet.put_secret("sound-users", {"MONGODB_BACKUP_PASSWORD": b""})
-    assert (rows(fleet)["sound"]["status"], fleet.cli("wait", "sound", "--grace=0").exit_code) == ("Ready", 1)
+    assert (rows(fleet)["sound"]["status"], fleet.cli("wait", "sound", "--grace=0").exit_code) == ("Unverified", 1)
 
 
 def test_wait_outlasts_a_cluster_that_is_yet_to_come(world, operator):
@@ -125,7 +125,7 @@ def test_wait_outlasts_a_cluster_that_is_yet_to_come(world, operator):
 
     Timer(0.5, arrive).start()
     result = world.cli("wait", "mdb", "--timeout=1m")
-    assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, f"{world.name}/mdb is Ready")
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, f"{world.name}/mdb is Unverified")
 
 
 def test_wait_that_may_not_look_or_is_given_no_duration(world, proxy):

@@ -20,7 +20,7 @@ def behind():
 
 
 CASES = {
-    "ready": ([cluster(state="ready"), *SECRETS], "Ready", "ok", []),
+    "ready": ([cluster(state="ready"), *SECRETS], "Unverified", "?", []),
     "ready, for an earlier spec": ([behind(), *SECRETS], "Waiting", "waiting", ["info OperatorNotReady"]),
     "no state": ([cluster(), *SECRETS], "Waiting", "waiting", ["info OperatorNotReady"]),
     "a state that we do not know": ([cluster(state="x\n"), *SECRETS], "Waiting", "waiting", ["info OperatorNotReady"]),

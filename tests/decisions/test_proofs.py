@@ -190,7 +190,7 @@ def test_what_plain_doctor_says_of_mongodb(cr, objects, seconds, mark, words):
     snapshot = snapshot_of(*SECRETS, *objects, cr, now=NOW + timedelta(seconds=seconds), diagnose=True)
     report = report_of(snapshot)
     link = next(link for link in report.chain if link.name == "MongoDB")
-    assert (link.mark, report.status) == (mark, "Blocked" if mark == "BROKEN" else "Ready")
+    assert (link.mark, report.status) == (mark, {"BROKEN": "Blocked", "?": "Unverified", "ok": "Ready"}[mark])
     assert words in " ".join([link.detail, *(finding.message for _, finding in report.findings)])
 
 

@@ -108,7 +108,7 @@ def test_the_last_failure_is_quoted_without_the_key_until_a_backup_succeeds(worl
     assert ("AccessDenied" in message, "first-secret" in message, "0a1b2c" in message) == (True, False, False)
     assert (world.report().status, world.report().marks["backups"]) == ("Waiting", "BROKEN")
     back_up(world, "b")
-    assert (world.report().status, "BackupFailed" in world.doctor()) == ("Ready", False)
+    assert (world.report().status, "BackupFailed" in world.doctor()) == ("Unverified", False)
 
 
 def test_a_kept_secret_is_taken_to_another_cluster_as_the_docs_say(world, new_world, tmp_path):

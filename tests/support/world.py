@@ -22,6 +22,9 @@ from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.tenant import Tenant
 
+# As `env`, this gives doctor and wait their real default. The cluster's hosts must be on loopback.
+TRYING_LOGINS = {"PSMDB_RECONCILER_LOGIN": None}
+
 
 def cli(*arguments, stdin=None, env=None):
     return CliRunner().invoke(main, [str(argument) for argument in arguments], stdin, env, catch_exceptions=False)

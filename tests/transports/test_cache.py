@@ -109,7 +109,7 @@ def test_a_namespace_that_can_be_read_again_is_not_left_unknown(deaf, proxy):
     deaf.sweep()
     proxy.heal()
     deaf.sweep()
-    assert [result.status for *_, result in deaf.reconciler.results.rows()] == ["Ready", "Ready"]
+    assert [result.status for *_, result in deaf.reconciler.results.rows()] == ["Unverified", "Unverified"]
 
 
 def test_a_stale_absence_raises_no_alarm(deaf):

@@ -47,7 +47,7 @@ def after_more_sweeps(proxy, scope="-n"):
 
 def test_the_operators_state_counts_for_the_cluster_and_for_no_function(healthy, start):
     run = start("run", "--kubeconfig", healthy.plane.kubeconfig, "-n", healthy.name)
-    for state, status in (("ready", "Ready"), ("initializing", "Waiting"), ("error", "Blocked")):
+    for state, status in (("ready", "Unverified"), ("initializing", "Waiting"), ("error", "Blocked")):
         healthy.set_state(state)
         eventually(lambda state=state: metric(run, "operator_state", state=state), patience=20)
         assert metric(run, "cluster_status") == metric(run, "cluster_status", status=status) == [1]
@@ -68,7 +68,7 @@ def test_with_a_403_on_everything_no_sweep_counts_and_no_cluster_is_ready(health
     assert metric(run, "cluster_status", cr_namespace=healthy.name, status="Unknown") == [1]
     assert metric(run, "namespace_unreadable", cr_namespace=healthy.name) == [1]
     proxy.heal()
-    eventually(lambda: metric(run, "cluster_status", cr_namespace=healthy.name, status="Ready"))
+    eventually(lambda: metric(run, "cluster_status", cr_namespace=healthy.name, status="Unverified"))
     eventually(lambda: metric(run, "namespace_unreadable", cr_namespace=healthy.name) == [0])
 
 

@@ -44,7 +44,10 @@ _PARALLEL_NAMESPACES = 8
 @options.ALL_NAMESPACES
 @setting("--context", "contexts", multiple=True, metavar="NAME", help="As for kubectl; may be repeated.")
 @options.KUBECONFIG
-@setting("--login", is_flag=True, help="Try the logins on MongoDB, and the credential on PMM.")
+@setting(
+    "--login/--no-login", envvar="PSMDB_RECONCILER_LOGIN", default=None,
+    help="Try every login and PMM's credential, or none. By default: the logins with no fresh proof, except with -A.",
+)  # fmt: skip
 @click.option("--backup", default="", metavar="NAME", help="Would a restore of this backup into CLUSTER work?")
 @HOSTS
 @options.MONGODB_TLS
@@ -73,7 +76,7 @@ def doctor(**given: Any) -> None:
     else:
         reports, where = _from_clusters(given)
     if given["output"] == "json":
-        print_json(reports, reading, logins_tried=given["login"])
+        print_json(reports, reading, logins_tried=given["login"] or any(report.logins_tried for report in reports))
     elif given["output"] == "sarif":
         print_sarif(reports)
     elif given["output"] == "github":
@@ -82,14 +85,9 @@ def doctor(**given: Any) -> None:
         print_text(reports, brief=(given["all_namespaces"] or given["recursive"]) and not given["verbose"])
     if reading and given["output"] != "json":
         print_left_out(reading, verbose=given["verbose"])
-    # What a deleted cluster left is an answer, unless that very cluster was asked for.
-    if not reports or (given["cluster"] and all(map(_is_leftovers, reports))):
+    if all(report.is_leftovers for report in reports):
         raise Stop(f"there is no {CLUSTER.name} {given['cluster'] + ' ' if given['cluster'] else ''}in {where}")
     sys.exit(_exit_code(reports, given["fail_on"]))
-
-
-def _is_leftovers(report: Report) -> bool:
-    return not report.name and all(finding.code == Code.LeftoverSecrets for _, finding in report.findings)
 
 
 def _read(given: dict[str, Any]) -> Reading:
@@ -120,9 +118,11 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
             if len(given["contexts"]) < 2 and isinstance(error, ConfigError):
                 raise
             reports.append(unreadable(context, "", "", error))
+    try_logins = given["login"] is None and not given["all_namespaces"]
+    asked = Question(given["cluster"], given["backup"], try_logins)
     pool = ThreadPoolExecutor(_PARALLEL_NAMESPACES)
     try:
-        results = pool.map(lambda job: diagnose_live(job[0], job[1], Question(given["cluster"], given["backup"])), work)
+        results = pool.map(lambda job: diagnose_live(job[0], job[1], asked), work)
         with progress("Checked") as step:
             for number, found in enumerate(results, 1):
                 step(f"{number} of {len(work)} namespaces")

@@ -20,6 +20,7 @@ from psmdb_reconciler.psmdb.objects import timestamp
 
 _COLOURS = {
     Status.READY: "green", Status.WAITING: "yellow", Status.UNKNOWN: "magenta", Status.BLOCKED: "red",
+    Status.UNVERIFIED: "cyan",
     Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan",
     "ok": "green", "BROKEN": "red", "waiting": "yellow", "?": "magenta",
 }  # fmt: skip
@@ -84,10 +85,14 @@ def _by_severity(report: Report) -> list[tuple[str, Finding]]:
     return sorted(report.findings, key=lambda tagged: -list(Severity).index(tagged[1].severity))
 
 
-def _summary(report: Report, width: int = 0) -> str:
+def _verdict(report: Report) -> str:
+    return "no cluster" if report.is_leftovers else report.status
+
+
+def _summary(report: Report, width: int = 0, verdict_width: int = 0) -> str:
     counts = Counter(_grade(finding) for _, finding in _by_severity(report))
     tally = ", ".join(f"{n} {grade}{'s' * (n > 1 and grade in ('error', 'warning'))}" for grade, n in counts.items())
-    status = report.status.ljust(7 if width else 0)
+    status = _verdict(report).ljust(verdict_width)
     return f"{title(report).ljust(width)}  {coloured(status)}  {tally or 'no findings'}"
 
 
@@ -100,7 +105,8 @@ def title(report: Report) -> str:
 
 
 def _is_healthy(report: Report) -> bool:
-    return report.status == Status.READY and all(each.severity == Severity.INFO for _, each in report.findings)
+    faultless = report.status in (Status.READY, Status.UNVERIFIED)
+    return faultless and all(each.severity == Severity.INFO for _, each in report.findings)
 
 
 def print_text(reports: Sequence[Report], *, brief: bool = False) -> None:
@@ -116,8 +122,9 @@ def print_text(reports: Sequence[Report], *, brief: bool = False) -> None:
     if len(reports) > 1:
         click.echo("\n" * bool(in_full) + "Summary")
         width = max(len(title(report)) for report in reports)
+        verdict_width = max(len(_verdict(report)) for report in reports)
         for report in reports:
-            click.echo("  " + _summary(report, width))
+            click.echo("  " + _summary(report, width, verdict_width))
 
 
 def print_left_out(reading: Reading, *, verbose: bool) -> None:

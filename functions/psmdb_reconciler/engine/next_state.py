@@ -5,7 +5,7 @@ from functools import reduce
 
 from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.findings import Finding, Status, worst
-from psmdb_reconciler.model.proofs import next_recheck
+from psmdb_reconciler.model.proofs import CLOCK_SKEW, next_recheck
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes, SpecNames, State, WriteCount, record_findings
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -27,7 +27,8 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
         uid=snapshot.cluster.uid,
         proofs=tuple(proof for proof in decision.proofs if proof.expires),
         writes=writes,
-        valid_until=_valid_until(snapshot, standing) if status == Status.WAITING else None,
+        valid_until=_valid_until(snapshot, standing),
+        generation=snapshot.cluster.generation,
         names=_spec_names(snapshot.cluster) if function == "secret-wait" else None,
         **dict(reduce(Notes.updated, decision.notes, Notes())),
     )
@@ -49,7 +50,7 @@ def _lifetime(snapshot: Snapshot) -> timedelta:
 
 
 def renewal_of(snapshot: Snapshot, state: State) -> datetime | None:
-    """When a Waiting state must be written again, to show Argo CD that someone is still waiting."""
+    """When a state must be written again, to show that its function still runs. One write serves the probes too."""
     if state.valid_until is None:
         return None
     written = state.valid_until - _lifetime(snapshot)
@@ -57,9 +58,14 @@ def renewal_of(snapshot: Snapshot, state: State) -> datetime | None:
 
 
 def _valid_until(snapshot: Snapshot, previous: State | None) -> datetime | None:
-    if previous and (renewal := renewal_of(snapshot, previous)) and snapshot.now < renewal:
-        return previous.valid_until
-    return snapshot.now + _lifetime(snapshot)
+    renewed = snapshot.now + _lifetime(snapshot)
+    if previous is None or previous.valid_until is None:
+        return renewed
+    # After the interval was shortened, the recorded time is too far ahead.
+    if previous.valid_until > renewed + CLOCK_SKEW:
+        return renewed
+    renewal = renewal_of(snapshot, previous)
+    return previous.valid_until if renewal and snapshot.now < renewal else renewed
 
 
 def announcement(snapshot: Snapshot, function: str, decision: Decision) -> tuple[str, str, str] | None:

@@ -9,9 +9,8 @@ from psmdb_reconciler.model.decision import Decision, Probe
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Severity, Status, unknown
 from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.proofs import Proof, Verdict, next_recheck
+from psmdb_reconciler.model.proofs import CLOCK_SKEW, Proof, Verdict, next_recheck
 
-_CLOCK_SKEW = timedelta(minutes=5)
 # Several of the slowest transport's sweeps.
 OVERDUE = timedelta(minutes=15)
 
@@ -51,7 +50,7 @@ def without_probe(run: CheckRun) -> Decision:
 
 
 def _is_past(run: CheckRun, proof: Proof) -> bool:
-    return proof.at <= run.snapshot.now + _CLOCK_SKEW
+    return proof.at <= run.snapshot.now + CLOCK_SKEW
 
 
 def _due(run: CheckRun, proof: Proof) -> datetime:

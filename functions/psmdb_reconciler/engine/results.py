@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.engine.state_doubts import doubts
 from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, cluster_status, worst
-from psmdb_reconciler.model.health import Mark, health_of
+from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, worst
+from psmdb_reconciler.model.health import Mark, health_of, live_status
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.rotation import Rotations, record_in
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -34,7 +35,8 @@ class ClusterResult:
     def calm(self) -> bool:
         findings = (finding for state in self.states.values() for finding in state.findings)
         remarks_only = all(finding.severity == Severity.INFO for finding in findings)
-        return self.status == Status.READY and self.operator_state in ("ready", "paused") and remarks_only
+        faultless = self.status in (Status.READY, Status.UNVERIFIED)
+        return faultless and self.operator_state in ("ready", "paused") and remarks_only
 
 
 class LastResults:
@@ -63,10 +65,14 @@ class LastResults:
         findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
         proofs = [proof for decision in decisions.values() for proof in decision.proofs]
         # Where each function has a process of its own, the others speak through their annotations.
-        others = [state for name in FUNCTION_NAMES if name not in states and (state := snapshot.recorded(name))]
+        elsewhere = {name: snapshot.recorded(name) for name in FUNCTION_NAMES if name not in states}
+        others = [state for state in elsewhere.values() if state]
         everyones = findings + snapshot.asked.graded(each for state in others for each in state.all_findings())
         operator = operator_finding(snapshot, everyones)
-        statuses = [cluster_status(everyones), *(each.status for each in (*others, operator) if each)]
+        everyones += filter(None, [operator])
+        if not snapshot.settings.read_only:
+            everyones += doubts(snapshot, elsewhere)
+        status = live_status(everyones, [*proofs, *(proof for state in others for proof in state.proofs)], snapshot.now)
         proven_at, earlier = {}, self.of(cluster).proven_at
         for link in {each.link for each in findings if each.link} | {each.link for each in proofs}:
             health = health_of(link, findings, proofs, snapshot.now)
@@ -75,7 +81,7 @@ class LastResults:
         rotations = record_in(cluster.annotations, cluster.uid)
         due_at = rotations.due_at(snapshot.asked) if rotations else None
         result = ClusterResult(
-            cluster.uid, worst(statuses), operator_state(snapshot), operator, states, proven_at, gist, rotations, due_at
+            cluster.uid, status, operator_state(snapshot), operator, states, proven_at, gist, rotations, due_at
         )
         self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
 

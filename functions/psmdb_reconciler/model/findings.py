@@ -14,6 +14,8 @@ class Status(StrEnum):
     """From best to worst."""
 
     READY = "Ready"
+    UNVERIFIED = "Unverified"
+    """No fault was found, but a proof is lacking. Only a whole live cluster has this status, and no function."""
     WAITING = "Waiting"
     UNKNOWN = "Unknown"
     BLOCKED = "Blocked"
@@ -230,10 +232,16 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 
 def cluster_status(findings: Iterable[Finding]) -> Status:
-    """A function is Ready beside a failed backup, or a failing supplier whose Secret is there. The whole is not."""
-    failing = (Code.SecretSyncFailed, Code.BackupFailed)
-    counted = (each for each in findings if not each.ignored)
-    return worst(worst((each.status, Status.WAITING)) if each.code in failing else each.status for each in counted)
+    return worst(_status_of_the_whole(finding) for finding in findings if not finding.ignored)
+
+
+def _status_of_the_whole(finding: Finding) -> Status:
+    """A function is Ready beside a failed backup, a failing supplier or an unread link. The whole is not."""
+    if finding.code in (Code.SecretSyncFailed, Code.BackupFailed):
+        return worst((finding.status, Status.WAITING))
+    if finding.code == Code.ReadFailed and finding.link:
+        return worst((finding.status, Status.UNVERIFIED))
+    return finding.status
 
 
 def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,11 +1,11 @@
 """How each link stands, from its proofs and findings. doctor's chain and the metrics both come from here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from psmdb_reconciler.model.findings import Finding, Link, Severity, Status
+from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, cluster_status, worst
 from psmdb_reconciler.model.proofs import Proof, Verdict
 
 
@@ -23,6 +23,16 @@ class LinkHealth(NamedTuple):
     """When every check of the link last passed, as far as these proofs tell."""
     findings: list[Finding]
     proofs: list[Proof]
+
+
+def logins_proven(proofs: Iterable[Proof], now: datetime) -> bool:
+    """Whether the system users were seen to log in, recently enough."""
+    return health_of(Link.MONGODB, (), list(proofs), now).mark == Mark.OK
+
+
+def live_status(findings: Iterable[Finding], proofs: Iterable[Proof], now: datetime) -> Status:
+    """Equal Secrets do not show that a login works, so no live cluster is Ready without that proof."""
+    return worst((cluster_status(findings), Status.READY if logins_proven(proofs, now) else Status.UNVERIFIED))
 
 
 def health_of(link: Link, findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> LinkHealth:
@@ -47,6 +57,6 @@ def _mark(findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -
         return Mark.UNSEEN
     if Status.WAITING in statuses:
         return Mark.WAITING
-    if verdicts & {Verdict.UNREACHED, Verdict.UNTRIED}:
+    if Status.UNVERIFIED in statuses or verdicts & {Verdict.UNREACHED, Verdict.UNTRIED}:
         return Mark.UNSEEN
     return Mark.OK if Verdict.PASSED in verdicts else Mark.UNUSED

@@ -10,7 +10,8 @@ from psmdb_reconciler.psmdb.objects import is_name
 # These say that we cannot see or cannot act, or are the operator's own word.
 _NEVER_IGNORED = (
     Code.AnnotationInvalid, Code.InternalError, Code.NotRendered, Code.NotReported, Code.OperatorError,
-    Code.OperatorNotReady, Code.ProofExpired, Code.ReadFailed, Code.WriteFailed, Code.WriteNotConverging,
+    Code.OperatorNotReady, Code.OperatorNotRunning, Code.ProofExpired, Code.ReadFailed, Code.WriteFailed,
+    Code.WriteNotConverging,
 )  # fmt: skip
 # A reason may hold commas.
 _NEXT_ENTRY = re.compile(r"[,;\n]\s*(?=[A-Z]\w+(?:/[-.\w]+)?\s*=)")

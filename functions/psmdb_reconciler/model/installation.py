@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from psmdb_reconciler.gate.policy import Gate
-from psmdb_reconciler.psmdb.objects import OPERATOR, Obj, dig, items, text
+from psmdb_reconciler.psmdb.objects import OPERATOR, Obj, dig, items, mapping, name_of, text
 from psmdb_reconciler.psmdb.versions import Version, image_tag, parse_version
 
 OPERATOR_NAMES = (OPERATOR, "psmdb-operator")
@@ -18,6 +18,13 @@ class Operator:
     watches: tuple[str, ...]
     """Empty means every namespace."""
     tag: str = ""
+    deployment: str = ""
+    scaled_to_zero: bool = False
+    has_no_ready_pod: bool = False
+
+    @property
+    def stopped(self) -> bool:
+        return self.scaled_to_zero or self.has_no_ready_pod
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,21 @@ def parse_operator(deployment: Obj) -> Operator | None:
         watched = namespace if watch.get("valueFrom") else text(watch, "value")
         account = text(pod, "serviceAccountName") or "default"
         tag = image_tag(image)
-        return Operator(namespace, account, parse_version(tag), tuple(filter(None, watched.split(","))), tag)
+        # A manifest has no status, and a status leaves out a count of zero.
+        status = mapping(deployment, "status")
+        return Operator(
+            namespace,
+            account,
+            parse_version(tag),
+            watches=tuple(filter(None, watched.split(","))),
+            tag=tag,
+            deployment=name_of(deployment),
+            scaled_to_zero=dig(deployment, "spec", "replicas") == 0,
+            has_no_ready_pod=bool(status) and not (status.get("readyReplicas") or status.get("availableReplicas")),
+        )
     return None
 
 
 def operator_among(operators: list[Operator], namespace: str) -> Operator | None:
     serving = [operator for operator in operators if not operator.watches or namespace in operator.watches]
-    return min(serving, key=lambda operator: operator.namespace != namespace, default=None)
+    return min(serving, key=lambda operator: (operator.stopped, operator.namespace != namespace), default=None)

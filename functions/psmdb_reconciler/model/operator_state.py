@@ -36,8 +36,25 @@ def operator_message(snapshot: Snapshot) -> str:
 
 def operator_finding(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:
     """None where the cluster is ready, or where one of the functions' findings explains its error."""
-    finding = _error(snapshot, findings) if snapshot.cluster.state == "error" else _not_ready(snapshot)
+    finding = _not_running(snapshot)
+    if finding is None:
+        finding = _error(snapshot, findings) if snapshot.cluster.state == "error" else _not_ready(snapshot)
     return finding and replace(finding, link=Link.OPERATOR)
+
+
+def _not_running(snapshot: Snapshot) -> Finding | None:
+    """The cluster's status stays as a stopped operator left it, so only its Deployment tells."""
+    operator = snapshot.operator if snapshot.source.live else None
+    if operator is None or not operator.stopped:
+        return None
+    ref, where = f"Deployment/{operator.deployment}", (operator.deployment, "-n", operator.namespace)
+    if operator.scaled_to_zero:
+        message = f"The operator in namespace {operator.namespace} is scaled to zero."
+        command = snapshot.command("kubectl", "scale", "--replicas=1", "deployment", *where)
+        return blocked(Code.OperatorNotRunning, ref, message, "Start it, in Git if it is deployed from there:", command)
+    message = f"The operator in namespace {operator.namespace} has no ready pod."
+    command = snapshot.command("kubectl", "describe", "deployment", *where)
+    return awaited(Code.OperatorNotRunning, ref, message, "If this stays, see why:", command)
 
 
 def _error(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:

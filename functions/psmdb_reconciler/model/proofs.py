@@ -14,6 +14,7 @@ from psmdb_reconciler.psmdb.secret import Secret, revision
 # The last tenth of a proof's life is left for the sweep or the timer that renews it.
 _RECHECK_AT = 0.9
 _SOONEST_RECHECK = 0.1
+CLOCK_SKEW = timedelta(minutes=5)
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -19,6 +19,7 @@ EXECUTOR = "executor"
 # All of an object's annotations must fit in 256 KiB.
 _MAX_FINDINGS = 20
 _MAX_TEXT = 1000
+_NO_ROOM = "The cluster's annotations had no room for the details."
 # The first release did not note which check made a finding. These came from its probes.
 _PROBE_OF = {
     **dict.fromkeys(("LoginRejected", "LoginUnverified"), ("login_rejected", Link.MONGODB)),
@@ -42,6 +43,8 @@ class RecordedFinding(Record):
     check: str | None = None
     status: Status | None = None
     refusal: Literal[True] | None = None
+    link: Link | None = None
+    """Only on a failed read: the link that it left unchecked."""
     seen: Time | None = None
     """When it was last seen, once its check can no longer confirm it."""
     ignored: OwnGrade | None = None
@@ -134,6 +137,8 @@ class State(Notes, _Head):
     proofs: tuple[Proof, ...] = ()
     writes: tuple[WriteCount, ...] = ()
     valid_until: Time | None = None
+    generation: int | None = None
+    """Of the spec that was checked."""
     names: SpecNames | None = None
 
     @model_validator(mode="before")
@@ -161,8 +166,8 @@ class State(Notes, _Head):
         return [
             Finding(
                 Code[each.code], (each.ignored or each).severity,
-                (each.ignored or each).status or self._likely_status(each), each.object, each.message,
-                link=link, check=check or "", refusal=bool(each.refusal), recorded_at=each.seen,
+                (each.ignored or each).status or self._likely_status(each), each.object, each.message or _NO_ROOM,
+                link=link or each.link, check=check or "", refusal=bool(each.refusal), recorded_at=each.seen,
             )
             for each in self.findings
             if each.check == check and each.code in Code.__members__
@@ -184,19 +189,15 @@ class State(Notes, _Head):
         proof = self.proof_of(finding.check)
         return finding.recorded_at or (proof.at if proof else self.since)
 
-    def to_text(self, *, as_first_release: bool = False) -> str:
-        left_out: Any = {"findings": {"__all__": {"check", "status", "refusal"}}} if as_first_release else None
-        fields = self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=left_out)
-        kept = {name: value for name, value in fields.items() if value != [] or name == "findings"}
+    def to_text(self) -> str:
+        fields = self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        # Any other status has findings, except in a short form, where every byte counts.
+        always = ("findings",) if self.status == Status.READY else ()
+        kept = {name: value for name, value in fields.items() if value != [] or name in always}
         return json.dumps(kept, separators=(",", ":"))
 
     def says_the_same_as(self, earlier: "State") -> bool:
-        """A state of the first release is not written again only to gain fields."""
-        if self == earlier:
-            return True
-        old = any(finding.status is None for finding in earlier.findings)
-        this = self.model_copy(update={"names": None}) if self.names and not earlier.names else self
-        return this.to_text(as_first_release=old) == earlier.to_text(as_first_release=old)
+        return self == earlier or self.to_text() == earlier.to_text()
 
 
 def state_key(function: str) -> str:
@@ -227,6 +228,7 @@ def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
             check=each.check,
             status=each.status,
             refusal=each.refusal or None,
+            link=each.link if each.code == Code.ReadFailed else None,
             seen=each.recorded_at,
             ignored=OwnGrade(severity=each.ignored.severity, status=each.ignored.status) if each.ignored else None,
             message=each.message[:_MAX_TEXT],

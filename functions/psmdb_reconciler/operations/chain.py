@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Finding, Link, one_line
+from psmdb_reconciler.model.findings import Code, Finding, Link, one_line
 from psmdb_reconciler.model.health import LinkHealth, Mark, health_of
 from psmdb_reconciler.model.operator_state import operator_message, operator_state
 from psmdb_reconciler.model.proofs import Proof, Verdict
@@ -133,10 +133,14 @@ def _pmm_detail(snapshot: Snapshot, health: LinkHealth) -> str:
 
 def _operator_link(snapshot: Snapshot, health: LinkHealth) -> ChainLink:
     state = operator_state(snapshot)
+    if any(finding.code == Code.OperatorNotRunning for finding in health.findings):
+        return ChainLink(Link.OPERATOR, Mark.BROKEN, f"not running; it last reported {state or 'nothing'}")
     if state == "error":
         # A finding on this link quotes the message.
         message = "" if health.findings else operator_message(snapshot)
         return ChainLink(Link.OPERATOR, Mark.BROKEN, one_line(f"error: {message}" if message else state))
     if health.findings:
         return ChainLink(Link.OPERATOR, health.mark, state or "no state yet")
+    if snapshot.source.live and snapshot.operator is None:
+        return ChainLink(Link.OPERATOR, Mark.UNSEEN, f"last reported {state}; its Deployment was not seen")
     return ChainLink(Link.OPERATOR, Mark.OK if state else Mark.UNSEEN, state or "no state in the input")

@@ -1,6 +1,7 @@
 """Runs the functions' own decisions over clusters, and writes nothing."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,15 +13,18 @@ from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown
+from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown, worst
+from psmdb_reconciler.model.health import logins_proven
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
+from psmdb_reconciler.operations.default_logins import try_unproven_logins
 from psmdb_reconciler.operations.leftovers import leftovers
 from psmdb_reconciler.operations.live import LiveContext
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
+_PARALLEL_LOGINS = 8
 
 
 @dataclass
@@ -36,10 +40,20 @@ class Report:
     """For manifests: the file, or what was rendered."""
     has_a_namesake: bool = False
     places: dict[Finding, Place] = field(default_factory=dict)
+    lacks_login_proof: bool = False
+    """Never for manifests, whose verdict is about what is written."""
+    logins_tried: bool = False
+
+    @property
+    def is_leftovers(self) -> bool:
+        return not self.name and all(finding.code == Code.LeftoverSecrets for _, finding in self.findings)
 
     @property
     def status(self) -> Status:
-        return cluster_status(finding for _, finding in self.findings)
+        if self.is_leftovers:
+            return Status.UNKNOWN
+        found = cluster_status(finding for _, finding in self.findings)
+        return worst((found, Status.UNVERIFIED)) if self.lacks_login_proof else found
 
 
 def unreadable(context: str | None, namespace: str, name: str, error: Exception) -> Report:
@@ -51,6 +65,8 @@ def unreadable(context: str | None, namespace: str, name: str, error: Exception)
 class Question(NamedTuple):
     cluster: str | None
     backup: str = ""
+    try_logins: bool = False
+    """Whether to try those that have no fresh proof, where the settings have no login probe."""
 
 
 def diagnose_live(live: LiveContext, namespace: str, asked: Question) -> list[Report]:
@@ -65,23 +81,32 @@ def diagnose_live(live: LiveContext, namespace: str, asked: Question) -> list[Re
 
 def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapshot], Prober]) -> Iterator[Report]:
     namespace = view.source.namespace
-    for name, cluster in sorted(view.clusters.items()):
-        if asked.cluster in (None, name):
-            snapshot = Snapshot(view, cluster, Probing.ALWAYS, diagnose=True, backup_in_question=asked.backup)
-            try:
-                yield diagnose(snapshot, prober_of(snapshot))
-            except Failure as error:
-                yield unreadable(view.context, namespace, name, error)
+
+    def report_on(name: str) -> Report:
+        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, diagnose=True, backup_in_question=asked.backup)
+        try:
+            return diagnose(snapshot, prober_of(snapshot), try_logins=asked.try_logins)
+        except Failure as error:
+            return unreadable(view.context, namespace, name, error)
+
+    names = [name for name in sorted(view.clusters) if asked.cluster in (None, name)]
+    if asked.try_logins and len(names) > 1:
+        # Each database that is out of reach takes seconds.
+        with ThreadPoolExecutor(_PARALLEL_LOGINS) as pool:
+            yield from pool.map(report_on, names)
+    else:
+        yield from map(report_on, names)
     if asked.cluster not in view.clusters:
         with suppress(Forbidden):
             if found := [("restore-guard", finding) for finding in leftovers(view, asked.cluster)]:
                 yield Report(view.context, namespace, "", found)
 
 
-def diagnose(snapshot: Snapshot, prober: Prober) -> Report:
+def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) -> Report:
     cluster = snapshot.cluster
     with prober:
         decisions = {function.name: prober.decide(function) for function in load_functions()}
+        logins_tried = try_logins and try_unproven_logins(snapshot, prober, decisions["internal-sync"])
     tagged = [
         (function, _dated(snapshot, function, finding))
         for function, decision in decisions.items()
@@ -90,10 +115,19 @@ def diagnose(snapshot: Snapshot, prober: Prober) -> Report:
     if operator := operator_finding(snapshot, [finding for _, finding in tagged]):
         tagged.append((OPERATOR_FINDINGS, operator))
     findings = [finding for _, finding in tagged]
-    chain = chain_of(snapshot, findings, [proof for decision in decisions.values() for proof in decision.proofs])
+    proofs = [proof for decision in decisions.values() for proof in decision.proofs]
     shown = {id(finding) for finding in distinct(findings)}
     tagged = [(function, finding) for function, finding in tagged if id(finding) in shown]
-    return Report(snapshot.view.context, cluster.namespace, cluster.name, tagged, chain, operator_state(snapshot))
+    return Report(
+        snapshot.view.context,
+        cluster.namespace,
+        cluster.name,
+        findings=tagged,
+        chain=chain_of(snapshot, findings, proofs),
+        operator_state=operator_state(snapshot),
+        lacks_login_proof=snapshot.source.live and not logins_proven(proofs, snapshot.now),
+        logins_tried=logins_tried,
+    )
 
 
 def _only_recorded(snapshot: Snapshot, function: str, decision: Decision) -> Iterator[Finding]:

@@ -9,12 +9,14 @@ from psmdb_reconciler.psmdb.objects import INSTANCE, SECRET, dig, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret
 
-_NAMED_FOR_A_CLUSTER = re.compile(r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-ca)")
+_NAMED_FOR_A_CLUSTER = re.compile(r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-(?:ca|key|rotation))")
 _FOUND_BY_NAME = (
     "mongodb-encryption-key",
     "mongodb-keyfile",
     "custom-user-secret",
     "reconciler-ca",
+    "reconciler-key",
+    "reconciler-rotation",
     "ssl",
     "ssl-internal",
 )

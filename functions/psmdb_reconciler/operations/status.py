@@ -1,27 +1,24 @@
-"""How clusters stand by their own status and annotations. It reads nothing but the clusters."""
+"""How clusters stand by their own status and annotations. It needs no right but to list the clusters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
-from psmdb_reconciler.engine.probe_proofs import OVERDUE
+from psmdb_reconciler.engine.state_doubts import doubts
 from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, cluster_status, unknown, worst
+from psmdb_reconciler.model.findings import Finding, Severity, Status, cluster_status
+from psmdb_reconciler.model.health import live_status
 from psmdb_reconciler.model.installation import Installation
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.rotation import Rotations, shown_on
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.model.state import State
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj
 from psmdb_reconciler.psmdb.secret import Secret
-
-# An installation of the first release has no other.
-_ALWAYS_THERE = ("secret-wait", "internal-sync", "pmm-enable", "tls")
 
 
 class Row(NamedTuple):
@@ -54,10 +51,12 @@ class _ClustersOnly(Source):
         raise Forbidden("status reads only clusters")
 
 
-def rows_of(live: LiveContext, namespaces: Sequence[str] | None, selector: str = "") -> tuple[list[Row], list[str]]:
+def rows_of(
+    live: LiveContext, namespaces: Sequence[str] | None, selector: str = "", installation: Installation | None = None
+) -> tuple[list[Row], list[str]]:
     """In these namespaces, or in all; and why any could not be read."""
     rows, faults, now = [], [], datetime.now(UTC)
-    installation = live.view("").installation
+    installation = installation or live.view("").installation
     for namespace in namespaces or (None,):
         try:
             listed = live.kube.each(CLUSTER, namespace, labelSelector=selector)
@@ -76,9 +75,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
     states = {name: state for name in names if (state := snapshot.recorded(name))}
     findings = snapshot.asked.graded(each for state in states.values() for each in state.all_findings())
     findings += filter(None, [operator_finding(snapshot, findings)])
-    findings += _doubts(snapshot, states)
-    # A later release may have recorded a cause that this one does not know.
-    untold = (each.status for each in states.values() if any(f.code not in Code.__members__ for f in each.findings))
+    findings += doubts(snapshot, {name: states.get(name) for name in FUNCTION_NAMES})
     proofs = [proof for state in states.values() for proof in state.proofs]
     proven = all(proof.verdict == Verdict.PASSED for proof in proofs)
     return Row(
@@ -86,7 +83,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
         cluster.namespace,
         cluster.name,
         operator_state(snapshot),
-        worst((cluster_status(findings), *untold)),
+        live_status(findings, proofs, now),
         first_cause(findings),
         min(filter(None, (state.expires for state in states.values())), default=None),
         tuple(sorted({each.code.name for each in findings if each.ignored})),
@@ -95,20 +92,9 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
     )
 
 
-def _doubts(snapshot: Snapshot, states: dict[str, State]) -> Iterator[Finding]:
-    ref, doctor = snapshot.cluster.ref, snapshot.our_command("doctor")
-    if silent := [name for name in _ALWAYS_THERE if name not in states]:
-        message = f"Nothing is recorded by {', '.join(silent) if states else 'any function'}."
-        yield unknown(Code.NotReported, ref, message, "Check it yourself:", doctor)
-    for name, state in states.items():
-        ends = [proof.expires for proof in state.proofs if proof.verdict == Verdict.PASSED]
-        if any(end and snapshot.now > end + OVERDUE for end in (*ends, state.valid_until)):
-            yield unknown(Code.ProofExpired, ref, f"{name} has not renewed its state.", "Check it yourself:", doctor)
-
-
 def first_cause(findings: Sequence[Finding]) -> Finding | None:
     """The first of those that weigh most. A notice is no cause."""
-    causes = [each for each in findings if each.status != Status.READY or each.severity != Severity.INFO]
+    causes = [each for each in findings if cluster_status([each]) != Status.READY or each.severity != Severity.INFO]
     return max(
         causes,
         key=lambda each: (list(Status).index(cluster_status([each])), list(Severity).index(each.severity)),

@@ -1,12 +1,15 @@
 """One look at a cluster that a pipeline waits for."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from psmdb_reconciler.engine.live_installation import LiveInstallation
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Code, Finding, Status
+from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.diagnose import diagnose
+from psmdb_reconciler.operations.default_logins import LOGIN_CHECKS
+from psmdb_reconciler.operations.diagnose import Report, diagnose
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.status import first_cause, rows_of
 
@@ -17,9 +20,10 @@ class Standing(NamedTuple):
     by_states: bool = False
 
 
-def look(live: LiveContext, namespace: str, name: str) -> Standing | None:
+def look(live: LiveContext, namespace: str, name: str, *, try_logins: bool = False) -> Standing | None:
     """By doctor's checks, since a state may be older than the last apply; without the rights, by the states."""
-    view = live.view(namespace)
+    # The operator may be started, or stopped, during the wait.
+    view = replace(live.view(namespace), installation=LiveInstallation(live.kube))
     if name not in view.clusters:
         return None
     snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, diagnose=True)
@@ -28,11 +32,20 @@ def look(live: LiveContext, namespace: str, name: str) -> Standing | None:
     try:
         snapshot.secret(snapshot.cluster.users_secret)
     except Forbidden:
-        rows, _ = rows_of(live, [namespace])
+        rows, _ = rows_of(live, [namespace], installation=view.installation)
         return next((Standing(row.status, row.cause, by_states=True) for row in rows if row.name == name), None)
     report = diagnose(snapshot, live.prober(snapshot))
+    if try_logins and _only_logins_remain(report):
+        report = diagnose(snapshot, live.prober(snapshot), try_logins=True)
     findings = [finding for _, finding in report.findings]
     for each in findings:
         if each.code == Code.ReadFailed and each.status == Status.UNKNOWN and each.recorded_at is None:
             raise GiveUp(each.message.removesuffix("."))
     return Standing(report.status, first_cause(findings))
+
+
+def _only_logins_remain(report: Report) -> bool:
+    """While a cluster starts or its passwords rotate, a rejection would end the wait for no good reason."""
+    login_checks = {check.name for check in LOGIN_CHECKS}
+    others = (finding for _, finding in report.findings if finding.check not in login_checks)
+    return cluster_status(others) in (Status.READY, Status.UNVERIFIED)

@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: "{{ $labels.code }}: a certificate or its CA has not been renewed"
           description: *doctor
+      - alert: PsmdbCaRotationHeld
+        expr: max by (cr_namespace, cr_name) (psmdb_reconciler_finding{code="CaRotationHeld", severity!="info"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A CA nears its end, and its rotation waits until clients have the new one
+          description: *doctor
       # With no delay: the original must be back before any mongod restarts.
       - alert: PsmdbKeyLost
         expr: psmdb_reconciler_finding{code=~"(EncryptionKey|Keyfile|Certificate)(Lost|Replaced)", severity="error"}
@@ -94,10 +101,17 @@ groups:
         annotations:
           summary: The operator reports an error that no finding explains
           description: *doctor
-      # Over all statuses, so that a cluster that swings between two of them still counts.
+      - alert: PsmdbOperatorNotRunning
+        expr: max by (cr_namespace, cr_name) (psmdb_reconciler_finding{code="OperatorNotRunning"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The operator is scaled to zero, or has no ready pod
+          description: *doctor
+      # Unverified is no fault. Over all other statuses, so that a cluster that swings between two of them still counts.
       - alert: PsmdbClusterNotReady
         expr: >-
-          max by (cr_namespace, cr_name) (psmdb_reconciler_cluster_status{status!="Ready"})
+          max by (cr_namespace, cr_name) (psmdb_reconciler_cluster_status{status!~"Ready|Unverified"})
           unless on (cr_namespace, cr_name) psmdb_reconciler_operator_state{state="paused"}
         for: 30m
         labels: {severity: warning}
