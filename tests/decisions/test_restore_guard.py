@@ -64,6 +64,10 @@ UNPROVEN_KEY = secret(KEY_SECRET, OTHER_KEY, **written(OTHER_KEY, 30))
 PEER = [cluster(rs0(configuration="security: {vault: {port: 1}}") | {"secrets": {"users": "b"}}, name="peer")]
 PEER.append(internal(users(), "internal-peer-users", **written(users(), 90)))
 STARTED = pod("mdb-rs0-0", {"mongod": 20}, created=20, mounts=KEY_SECRET)
+SECOND_CLAIM = other(VOLUME_CLAIM, {}, name="mongod-data-mdb-rs0-1", uid="second", creationTimestamp=ago(60))
+WITH_HIDDEN = rs0(hidden={"enabled": True, "size": 1})
+HIDDEN_CLAIM = other(VOLUME_CLAIM, {}, name="mongod-data-mdb-rs0-hidden-0", uid="hidden", creationTimestamp=ago(60))
+HIDDEN_STARTED = pod("mdb-rs0-hidden-0", {"mongod-hidden": 20}, created=20, mounts=KEY_SECRET)
 CASES = {
     "a key that is yet to be made": ([cluster(NO_KEY)], []),
     "a lost key": ([cluster(NO_KEY), CLAIM], ["error EncryptionKeyLost"]),
@@ -74,7 +78,20 @@ CASES = {
     "data in memory": ([cluster(NO_KEY | rs0(storage={"engine": "inMemory"})), CLAIM], []),
     "the operator's key is newer": ([CLAIM, LATE_KEY], ["error EncryptionKeyReplaced"]),
     "but every mongod started with it": ([cluster(rs0()), CLAIM, LATE_KEY, STARTED], []),
-    "or only one did": ([cluster(rs0(size=2)), CLAIM, LATE_KEY, STARTED], ["error EncryptionKeyReplaced"]),
+    "or only one did": (
+        [cluster(rs0(size=2)), CLAIM, SECOND_CLAIM, LATE_KEY, STARTED],
+        ["error EncryptionKeyReplaced"],
+    ),
+    "a hidden member's container has another name": (
+        [cluster(WITH_HIDDEN), HIDDEN_CLAIM, LATE_KEY, HIDDEN_STARTED],
+        [],
+    ),
+    "someone's key is newer": ([CLAIM, UNPROVEN_KEY], ["warning EncryptionKeyUnproven"]),
+    "32 letters and digits": ([secret(KEY_SECRET, {"encryption-key": b"abcdefghijklmnopqrstuvwxyz012345"})], []),
+    "32 bytes, one of them a space": (
+        [secret(KEY_SECRET, {"encryption-key": b"abcdefghijklmnop rstuvwxyz012345"})],
+        ["error SecretValueInvalid"],
+    ),
     "or it started before": (
         [cluster(rs0()), CLAIM, LATE_KEY, pod("mdb-rs0-0", {"mongod": 29}, created=60, mounts=KEY_SECRET)],
         ["error EncryptionKeyReplaced"],
@@ -179,7 +196,7 @@ CASES = {
     ),
     "with a key that no mongod has started with": (
         [to_s3(), CLAIM, UNPROVEN_KEY, backup(kind="physical"), restore()],
-        ["warning BackupNeedsAnotherKey"],
+        ["warning BackupNeedsAnotherKey", "warning EncryptionKeyUnproven"],
     ),
     "with a storage key that is newer": (
         [to_s3(), secret("s3", S3_KEYS, **written(S3_KEYS, 5)), backup(), restore()],
@@ -273,7 +290,8 @@ def test_only_what_is_known_to_be_in_use_is_kept(objects, parts):
     kind, obj = to_s3(sse="sse", **CUSTOMER_KEY)
     obj["metadata"] |= {"creationTimestamp": ago(60), "annotations": {PREFIX + "keep-credentials": "true"}}
     present = [secret("sse", SSE, **written(SSE, 90)), backup(kind="physical", **CUSTOMER_KEY)]
-    (write,) = decision_of("restore-guard", snapshot_of((kind, obj), *SECRETS, *present, *objects)).actions
+    actions = decision_of("restore-guard", snapshot_of((kind, obj), *SECRETS, *present, *objects)).actions
+    (write,) = [action for action in actions if KEPT_FOR in action.labels]
     assert write.annotations[HOLDS] == parts
     assert {key for key in write.data if not key.startswith("MONGODB_")} == set(parts.split(",")[1:])
 

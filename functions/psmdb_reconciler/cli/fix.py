@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, namespace_of_cluster
+from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, in_context, namespace_of_cluster
 from psmdb_reconciler.cli.render import paragraph, print_finding
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
@@ -28,6 +28,7 @@ _PASSWORD_VARIABLE = "PSMDB_RECONCILER_PMM_ADMIN_PASSWORD"
 @ONE_CLUSTER
 @setting("--login", is_flag=True, help="Also try the logins, and record the ones that work.")
 @click.option("--mint-pmm-token", is_flag=True, help="Have PMM3 make a token; asks for an admin's password.")
+@click.option("--accept-key", is_flag=True, help="Take the present encryption key as the right one.")
 @setting("--pmm-admin", default="admin", show_default=True, metavar="USER", help="Who mints it.")
 @setting("--pmm-server", metavar="HOST:PORT", help="Where to mint it, if not at spec.pmm.serverHost.")
 @options.PMM_TLS
@@ -37,9 +38,9 @@ def fix(**given: Any) -> None:
     Exit 0: done. 1: declined, or an error remains. 2: it could not do its job.
     """
     live = connect(given, given["context"], ("login",) if given["login"] else ())
-    repairer = Repairer(live, namespace_of_cluster(live, given), given["cluster"], _minting(given))
+    repairer = Repairer(live, namespace_of_cluster(live, given), given["cluster"], _minting(given), given["accept_key"])
     plan = repairer.plan() if given["dry_run"] else repairer.plan_when_due(_say)
-    _show(f"{repairer.namespace}/{repairer.name}", plan)
+    _show(f"{repairer.namespace}/{repairer.name}{in_context(given)}", plan)
     if plan.actions:
         if not confirm(given):
             return
@@ -47,7 +48,7 @@ def fix(**given: Any) -> None:
         click.echo(f"\nApplied {len(plan.actions)} step{'s' * (len(plan.actions) > 1)}.")
         repairer.follow(plan, _say)
         _say_who_renews(repairer.look(), plan.actions)
-        plan = replace(repairer, minting=None).plan()
+        plan = replace(repairer, minting=None, accept_key=False).plan()
     elif not given["dry_run"] and not repairer.look().cluster.ready:
         _offer_to_wake(repairer, given["yes"])
     left = [

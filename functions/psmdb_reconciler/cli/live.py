@@ -7,9 +7,9 @@ from typing import Any
 import click
 import durationpy
 
-from psmdb_reconciler.cli.stop import Stop
+from psmdb_reconciler.cli.stop import Stop, printable
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.clients.kubeconfig import default_namespace, kubeconfig_path
+from psmdb_reconciler.clients.kubeconfig import current_context, default_namespace, kubeconfig_path
 from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.operations.live import LiveContext
@@ -52,7 +52,13 @@ def connect(given: dict[str, Any], context: str | None, probes: tuple[str, ...])
     kube = Kube.from_kubeconfig(given["kubeconfig"], context)
     outside = kubeconfig_path(given["kubeconfig"], context) is not None
     way = WayToMongoDb(dict(hosts), tunnel_through=kube if outside else None)
-    return LiveContext(kube, context, options.settings_from(given, probes=probes), way)
+    return LiveContext(kube, context, options.settings_from(given, probes=probes), way, given["kubeconfig"])
+
+
+def in_context(given: dict[str, Any]) -> str:
+    """For a plan's title, so that nobody confirms it for the wrong Kubernetes cluster."""
+    context = given["context"] or current_context(given["kubeconfig"])
+    return f" in context {printable(context)}" if context else ""
 
 
 def namespaces_of(live: LiveContext, given: dict[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, namespace_of_cluster
+from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, in_context, namespace_of_cluster
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.entrypoints import options
@@ -60,7 +60,7 @@ def recover(**given: Any) -> None:
             live.executor.apply(shown.snapshot, WakeOperator())
         _see_to_sidecars(live, given, shown)
         return
-    _show(f"Plan for {cluster.namespace}/{cluster.name}", steps)
+    _show(f"Plan for {cluster.namespace}/{cluster.name}{in_context(given)}", steps)
     if not confirm(given):
         return
     current = plan()
@@ -78,7 +78,7 @@ def _undo(live: LiveContext, namespace: str, given: dict[str, Any]) -> bool:
     except GiveUp as error:
         raise Stop(f"nothing was changed: {error}") from None
     if steps:
-        _show(f"Plan to undo the last rotation of {namespace}/{given['cluster']}", steps)
+        _show(f"Plan to undo the last rotation of {namespace}/{given['cluster']}{in_context(given)}", steps)
         if not confirm(given):
             return False
         _run(steps)

@@ -36,6 +36,15 @@ def load_configuration(path: str | None, context: str | None) -> Any:
     return configuration
 
 
+def current_context(path: str | None) -> str | None:
+    """None for the pod's own service account."""
+    from kubernetes.config import kube_config
+
+    if (source := kubeconfig_path(path, None)) is None:
+        return None
+    return str(kube_config.list_kube_config_contexts(source)[1]["name"])  # type: ignore[no-untyped-call]
+
+
 def default_namespace(path: str | None, context: str | None) -> str:
     from kubernetes.config import kube_config
 

@@ -21,6 +21,7 @@ _TIMEOUT_MS = 3000
 _WRITE_TIMEOUT_MS = 20000
 _AUTHENTICATION_FAILED = 18
 _USER_NOT_FOUND = 11
+_MECHANISM_UNAVAILABLE = 334
 
 
 @contextmanager
@@ -93,15 +94,23 @@ class Primary:
         if login is None and not self.member_options:
             return False
         try:
-            with _connect(self.host, self._session(login)) as admin:
-                admin.command("ping")
-        except OperationFailure as error:
-            if error.code in (_AUTHENTICATION_FAILED, _USER_NOT_FOUND):
-                return False
-            raise Unreachable(f"MongoDB answered with error {error.code}") from None
+            error = self._login_error(self._session(login))
+            if error == _MECHANISM_UNAVAILABLE and login:
+                # The server names no mechanism for a user that it lacks, and the driver then tries SCRAM-SHA-1.
+                error = self._login_error(self._session(login) | {"authMechanism": "SCRAM-SHA-256"})
         except ValueError:
             return False  # Not UTF-8, or barred by SASLprep: no server could accept it.
-        return True
+        if error in (None, _AUTHENTICATION_FAILED, _USER_NOT_FOUND):
+            return error is None
+        raise Unreachable(f"MongoDB answered with error {error}")
+
+    def _login_error(self, options: Obj) -> int | None:
+        try:
+            with _connect(self.host, options) as admin:
+                admin.command("ping")
+        except OperationFailure as error:
+            return error.code or 0
+        return None
 
     @contextmanager
     def session(self, login: Login | None) -> Iterator[Any]:
@@ -117,6 +126,13 @@ class Primary:
     def has_user(self, acting: Login | None, name: str, database: str) -> bool:
         with self.session(acting) as admin:
             return bool(admin.command("usersInfo", {"user": name, "db": database})["users"])
+
+    def grant_roles(self, acting: Login | None, login: Login, roles: Sequence[str]) -> None:
+        """It takes none away, so the acting user can finish. The operator trims the roles in its next pass."""
+        name = login.username.decode()
+        with self.session(acting) as admin:
+            if roles and admin.command("usersInfo", {"user": name, "db": "admin"})["users"]:
+                admin.command("grantRolesToUser", name, roles=list(roles))
 
     def set_user(self, acting: Login | None, login: Login, roles_if_new: Sequence[str] | None) -> None:
         """Sets the password, and waits for a majority to have it. With roles, it creates a user that is absent."""

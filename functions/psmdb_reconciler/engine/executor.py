@@ -198,7 +198,10 @@ class Executor:
     def _set_login(self, snapshot: Snapshot, change: SetPassword) -> None:
         with Prober(snapshot, self._way) as prober:
             roles = change.user.builtin_roles if isinstance(change, SetLogin) else None
-            prober.primary(change.replica_set).set_user(change.acting, change.target, roles)
+            primary = prober.primary(change.replica_set)
+            if isinstance(change, SetLogin) and change.grants_roles:
+                primary.grant_roles(change.acting, change.target, change.user.builtin_roles)
+            primary.set_user(change.acting, change.target, roles)
         self._record_event(snapshot.cluster, "Normal", "LoginReset", change.describe())
 
     def _mint(self, snapshot: Snapshot, action: MintPmmToken) -> None:
@@ -234,7 +237,7 @@ def _secret_body(snapshot: Snapshot, write: WriteSecret) -> Obj:
     metadata = {
         "labels": write.labels,
         "annotations": write.annotations,
-        "ownerReferences": write.owner and [write.owner],
+        "ownerReferences": list(write.owners),
     }
     disowned = {"ownerReferences": None} if write.disowns else {}
     body: Obj = {

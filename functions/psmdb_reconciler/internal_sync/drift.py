@@ -10,7 +10,14 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations, pmm_entries
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
-from psmdb_reconciler.psmdb.users import ESCAPED_SUFFIX, changed_mongodb_keys, internal_data, unusable_because
+from psmdb_reconciler.psmdb.users import (
+    ESCAPED_SUFFIX,
+    blocked_rename,
+    changed_mongodb_keys,
+    duplicate_usernames,
+    internal_data,
+    unusable_because,
+)
 
 # How long the operator gets to act on a changed Secret.
 PATIENCE = timedelta(minutes=5)
@@ -90,8 +97,18 @@ def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[st
 
 def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Outcomes:
     message = f"{users.name} differs from {internal.name} in {', '.join(changed)}."
+    # Two users of one name are a fault of the Secret itself, which recover would refuse.
+    user = None if duplicate_usernames(users.data) else blocked_rename(users.data, internal.data)
+    if user and not snapshot.cluster.unmanaged:
+        message = f"{user.user_key} in Secret {users.name} is the name that another system user has in MongoDB."
+        advice = "Put the names back, if you did not mean this. Either way, then set every login to match the Secret:"
+        yield blocked(Code.UsernameTaken, users.ref, message, advice, snapshot.our_command("recover"))
+        return
     obstacle = _rotation_obstacle(snapshot, users, internal)
     began = max(filter(None, (users.written_at, snapshot.cluster.state_changed_at)), default=snapshot.now)
+    if users.written_at:
+        # An operator that fails at each try keeps changing its state, which must not renew the wait for ever.
+        began = min(began, users.written_at + PATIENCE)
     if not obstacle and snapshot.now - began < PATIENCE:
         yield pending(Code.RotationPending, users.ref, f"{message} The operator is about to rotate.", "Wait.")
         yield CallAt(min(began, snapshot.now) + PATIENCE)

@@ -55,8 +55,8 @@ class WriteSecret:
     labels: Obj = field(default_factory=dict)
     annotations: Obj = field(default_factory=dict)
     immutable: bool = False
-    owner: Obj | None = None
-    """An owner reference, for a new Secret."""
+    owners: tuple[Obj, ...] = ()
+    """Owner references, in place of any that the Secret has."""
     asked: bool = False
     """Whether an annotation or a person asked for this very write."""
     source_version: str = ""
@@ -176,9 +176,12 @@ class SetLogin:
     authority: str
     kept_in: str
     """The recovery Secret that holds the new login."""
+    grants_roles: bool = False
+    """For a name that another system user had, with that user's roles."""
 
     def describe(self) -> str:
-        return f"On {self.replica_set}, set the login of {self.user.prefix}, as {self.authority}"
+        what = "login and the roles" if self.grants_roles else "login"
+        return f"On {self.replica_set}, set the {what} of {self.user.prefix}, as {self.authority}"
 
 
 @dataclass(frozen=True)

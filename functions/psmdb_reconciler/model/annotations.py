@@ -95,6 +95,8 @@ class Annotations:
     rotation_priority: int
     other_sites_have: str
     keep_credentials: bool
+    """Whether each backup's are kept, beside the volumes' key."""
+    keep_no_credentials: bool
     after_restore: bool
     ignore: Reasons
     faults: tuple[str, ...]
@@ -138,6 +140,7 @@ class Annotations:
             int(valid["rotation-priority"] or 0),
             valid["other-sites-have"],
             valid["keep-credentials"] == "true",
+            valid["keep-credentials"] == "false",
             bool(valid["after-restore"]),
             ignore,
             tuple(faults),

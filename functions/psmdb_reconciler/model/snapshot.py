@@ -55,6 +55,9 @@ class NamespaceView:
     now: datetime
     context: str | None = None
     """The kubeconfig context, for the commands that findings suggest."""
+    kubeconfig: str | None = None
+    mongodb_flags: tuple[str, ...] = ()
+    """How a person's command was told to reach MongoDB. The commands that it suggests need the same."""
 
     @property
     def clusters(self) -> dict[str, Cluster]:
@@ -94,6 +97,8 @@ class Snapshot:
     """A person runs rotate."""
     undo: bool = False
     """A person runs recover --undo-rotation."""
+    accept_key: bool = False
+    """A person runs fix --accept-key."""
     backup_in_question: str = ""
     """What doctor --backup names."""
     states: Mapping[str, State] | None = None
@@ -195,6 +200,12 @@ class Snapshot:
     def supplier(self, secret_name: str) -> Supplier | None:
         return self.view.suppliers.of(secret_name)
 
+    def is_absent(self, secret_name: str) -> bool:
+        """Manifests show that only where they are complete, and hold nothing that would supply the Secret."""
+        if self.secret(secret_name):
+            return False
+        return self.source.live or (self.source.complete and not self.supplier(secret_name))
+
     def certificate_for(self, secret_name: str) -> Obj | None:
         certificates = self.source.objects(CERTIFICATE)
         return next((obj for obj in certificates if text(obj, "spec", "secretName") == secret_name), None)
@@ -218,6 +229,13 @@ class Snapshot:
     @cached_property
     def stateful_sets(self) -> list[Obj]:
         return [obj for obj in self.source.objects(STATEFUL_SET) if self.cluster.has_workload(obj)]
+
+    @property
+    def running_workloads(self) -> list[Obj]:
+        """The StatefulSets whose pods run, or are meant to."""
+        if self.cluster.paused:
+            return []
+        return [obj for obj in self.stateful_sets if dig(obj, "spec", "replicas") != 0]
 
     @cached_property
     def data_evidence(self) -> str:
@@ -267,15 +285,33 @@ class Snapshot:
             return []
 
     def command(self, *words: str) -> str:
-        return shlex.join((*words, *(("--context", self.view.context) if self.view.context else ())))
+        """For the Kubernetes cluster that this snapshot came from."""
+        flags = {"--kubeconfig": self.view.kubeconfig, "--context": self.view.context}
+        return shlex.join((*words, *(word for flag, value in flags.items() if value for word in (flag, value))))
 
     def kubectl(self, verb: str, name: str, *arguments: str) -> str:
         """Empty for a name that no object can have, which kubectl might take for a flag."""
         words = (*verb.split(), name, *arguments, "-n", self.cluster.namespace)
+        if verb.startswith("annotate") and is_name(name):
+            secret = self.secret(name) if verb.endswith(" secret") else None
+            words += _surviving_flux(secret.raw if secret else self.cluster.obj)
         return self.command("kubectl", *words) if is_name(name) else ""
 
     def our_command(self, verb: str, *arguments: str) -> str:
+        if verb in ("doctor", "fix", "recover", "rotate"):
+            arguments += self.view.mongodb_flags
         return self.command("psmdb-reconciler", verb, self.cluster.name, *arguments, "-n", self.cluster.namespace)
+
+    def label_namespace(self, label: str) -> str:
+        name = self.cluster.namespace
+        flags = _surviving_flux(self.source.get(NAMESPACE, name) or {})
+        return self.command("kubectl", "label", "--overwrite", "namespace", name, f"{label}=true", *flags)
 
     def annotate(self, key: str, value: str) -> str:
         return self.kubectl("annotate --overwrite psmdb", self.cluster.name, f"{PREFIX}{key}={value}")
+
+
+def _surviving_flux(obj: Obj) -> tuple[str, ...]:
+    """Flux removes whatever kubectl set on an object that it applies, unless this field manager is named."""
+    applied_by_flux = "kustomize.toolkit.fluxcd.io/name" in mapping(obj, "metadata", "labels")
+    return ("--field-manager=flux-client-side-apply",) if applied_by_flux else ()

@@ -16,14 +16,22 @@ from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, name_of
 
 
 class LiveContext:
-    def __init__(self, kube: Kube, name: str | None, settings: Settings, way: WayToMongoDb) -> None:
+    def __init__(
+        self, kube: Kube, name: str | None, settings: Settings, way: WayToMongoDb, kubeconfig: str | None = None
+    ) -> None:
         self.kube, self.name, self.settings, self.way = kube, name, settings, way
+        self.kubeconfig = kubeconfig
         self.executor = Executor(kube, way)
         self._installation = LiveInstallation(kube)
 
     def view(self, namespace: str) -> NamespaceView:
         source = LiveSource(self.kube, namespace)
-        return NamespaceView(source, self._installation, self.settings, datetime.now(UTC), self.name)
+        flags = tuple(f"--host={name}={host}" for name, hosts in self.way.hosts.items() for host in hosts)
+        if self.settings.mongodb_insecure_tls:
+            flags += ("--mongodb-insecure-tls",)
+        return NamespaceView(
+            source, self._installation, self.settings, datetime.now(UTC), self.name, self.kubeconfig, flags
+        )
 
     def prober(self, snapshot: Snapshot) -> Prober:
         return Prober(snapshot, self.way, self.kube)

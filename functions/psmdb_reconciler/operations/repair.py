@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from psmdb_reconciler.engine.catalog import load_functions
@@ -56,9 +56,10 @@ class Repairer:
     namespace: str
     name: str
     minting: Minting | None = None
+    accept_key: bool = False
 
     def look(self) -> Snapshot:
-        return self.live.to_repair(self.namespace, self.name)
+        return replace(self.live.to_repair(self.namespace, self.name), accept_key=self.accept_key)
 
     def plan(self) -> Plan:
         """Decides again on top of each write, as if it had been made."""

@@ -16,6 +16,7 @@ class Use(Enum):
     OUR_CA = "CA Secret"
     OPERATOR_CA = "operator's CA Secret"
     KEY = "key Secret"
+    KEPT_KEYS = "Secret of kept keys"
     UNCLAIMED = "Secret"
     """A recovery backup, or the Secret that pmm-secret names."""
 
@@ -26,6 +27,7 @@ def claims(cluster: Cluster) -> frozenset[tuple[str, Use]]:
         (cluster.internal_secret, Use.INTERNAL),
         (cluster.encryption_key_secret, Use.KEY),
         (cluster.keyfile_secret, Use.KEY),
+        (cluster.kept_keys_secret, Use.KEPT_KEYS),
         (cluster.our_ca_secret, Use.OUR_CA),
         (cluster.operator_ca_secret, Use.OPERATOR_CA),
     ]

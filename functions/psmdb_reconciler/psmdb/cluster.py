@@ -114,6 +114,7 @@ class Cluster:
         self.our_ca_secret = f"{self.name}-reconciler-ca"
         self.bundle_config_map = f"{self.name}-ca-bundle"
         self.rotation_secret = f"{self.name}-reconciler-rotation"
+        self.kept_keys_secret = f"{self.name}-reconciler-key"
         self.keyfile_secret = self._secret("keyFile", f"{self.name}-mongodb-keyfile")
         self.encryption_key_secret = self._secret("encryptionKey", f"{self.name}-mongodb-encryption-key")
 

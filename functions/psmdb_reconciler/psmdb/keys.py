@@ -34,9 +34,12 @@ def _uses_the_key(replica_set: ReplicaSet) -> bool:
 
 
 def key_bytes(value: bytes) -> bytes | None:
-    """None where mongod would refuse it. White space around it, as openssl leaves, does no harm."""
+    """None where mongod would refuse it. mongod reads the first word, which is the key or the key in base64."""
+    word = next(iter(value.split()), b"")
+    if len(word) == _KEY_BYTES:
+        return word
     with suppress(ValueError):
-        if len(key := base64.b64decode(value.strip(), validate=True)) == _KEY_BYTES:
+        if len(key := base64.b64decode(word, validate=True)) == _KEY_BYTES:
             return key
     return None
 

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from psmdb_reconciler.psmdb.objects import Obj, dig, is_name, items, latest_time, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import Obj, created_at, dig, is_name, items, latest_time, mapping, name_of, text
 
 BACKUP_AGENT = "backup-agent"
 PMM_CLIENT = "pmm-client"
+_MONGOD_CONTAINERS = ("mongod", "mongod-hidden", "mongod-nv", "mongod-arbiter")
+# How long a kubelet may take to bring a changed Secret into a running pod.
+_VOLUME_REFRESH = timedelta(minutes=3)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,16 @@ def running(pod: Obj, name: str) -> Container | None:
     if started_at is None or dig(pod, "metadata", "deletionTimestamp") or not is_name(name_of(pod)):
         return None
     return Container(name_of(pod), name, text(pod, "metadata", "uid"), started_at, status.get("ready") is True)
+
+
+def running_mongod(pod: Obj) -> Container | None:
+    return next(filter(None, (running(pod, name) for name in _MONGOD_CONTAINERS)), None)
+
+
+def has_read(pod: Obj, container: Container, written_at: datetime) -> bool:
+    """Whether the container surely started with what was written to a mounted Secret at that time."""
+    pod_is_newer = (created_at(pod) or written_at) > written_at
+    return pod_is_newer or container.started_at > written_at + _VOLUME_REFRESH
 
 
 def spec_of(pod: Obj, name: str) -> Obj:

@@ -60,6 +60,11 @@ class Reference:
     def is_certificate(self) -> bool:
         return self.field.startswith("secrets.ssl")
 
+    @property
+    def needed_to_start(self) -> bool:
+        """Whether a member's pod cannot start without it. The keys and the certificates are judged apart."""
+        return self.read_by_pods or self.field == "secrets.vault" or self.field.endswith(".caBundle")
+
     def missing_keys(self, present: frozenset[str] | set[str]) -> list[str]:
         return min(([key for key in keys if key not in present] for keys in self.key_sets), key=len)
 
@@ -83,7 +88,7 @@ def needs_pbm_certificate(cluster: Cluster, versions: Versions) -> bool:
 def watched_secrets(cluster: Cluster) -> frozenset[str]:
     """The names of all Secrets that any function may read for this cluster."""
     names = {reference.name for reference in references(cluster, Versions(NEWEST))}
-    names |= {cluster.internal_secret, cluster.helm_secret, cluster.encryption_key_secret}
+    names |= {cluster.internal_secret, cluster.helm_secret, cluster.encryption_key_secret, cluster.kept_keys_secret}
     names |= {cluster.operator_ca_secret, cluster.our_ca_secret, cluster.annotation("pmm-secret")}
     names |= {cluster.pbm_secret} if cluster.backs_up_over_tls else set()
     names |= {cluster.ssl_secret + "-old", cluster.ssl_internal_secret + "-old"}

@@ -105,6 +105,24 @@ def duplicate_usernames(data: Data, users: Iterable[SystemUser] = SYSTEM_USERS) 
     return [key for keys in keys_by_name.values() if len(keys) > 1 for key in keys]
 
 
+def blocked_rename(users: Data, internal: Data) -> SystemUser | None:
+    """The user at which each rotation fails: the operator renames one by one, and cannot make a user that exists."""
+    order = (*SYSTEM_USERS, SEARCH)
+    existing = {internal.get(user.user_key) for user in order}
+    for user in order:
+        old, new = internal.get(user.user_key), users.get(user.user_key)
+        if old and new and old != new:
+            if new in existing:
+                return user
+            existing = existing - {old} | {new}
+    return None
+
+
+def operator_can_rotate(users: Data, internal: Data) -> bool:
+    """Whether the operator of a ready cluster has passwords to change, and may get as far as recording them."""
+    return bool(changed_mongodb_keys(users, internal)) and blocked_rename(users, internal) is None
+
+
 def text_fault(value: bytes) -> str:
     """Why a value cannot be a credential, or ""."""
     if not value:

@@ -11,6 +11,7 @@ from psmdb_reconciler.restore_guard import (
     encryption_key,
     history,
     keeping,
+    key_keeping,
     member_secrets,
     protection,
     restores,
@@ -23,6 +24,11 @@ from psmdb_reconciler.restore_guard import (
 
 def _encrypts(snapshot: Snapshot) -> bool:
     return bool(encrypted_replica_sets(snapshot.cluster))
+
+
+def _keeps_key(snapshot: Snapshot) -> bool:
+    writes = snapshot.source.live and not (snapshot.diagnose or snapshot.settings.read_only)
+    return writes and _encrypts(snapshot)
 
 
 def _uses_keyfile(snapshot: Snapshot) -> bool:
@@ -45,6 +51,7 @@ FUNCTION = Function(
         Check(keeping.credentials_not_kept, Link.BACKUPS, lambda snapshot: snapshot.asked.keep_credentials),
         Check(encryption_key.encryption_key_invalid, Link.KEY, _encrypts),
         Check(encryption_key.encryption_key_changed, Link.KEY, _encrypts, optional=True),
+        Check(key_keeping.key_not_kept, Link.KEY, _keeps_key, optional=True),
         Check(protection.encryption_key_unprotected, None, _encrypts, optional=True),
         Check(protection.secret_deleted_with_cluster, None, lambda s: s.cluster.deletes_secrets, optional=True),
         Check(

@@ -1,127 +1,144 @@
-"""Whether the encryption key is still the one that the volumes were written with."""
+"""Reports an encryption key that is lost, replaced or unproven, and puts the original back."""
 
-import hmac
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from dataclasses import replace
 
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.encryption_key import Fit, KeyStanding, KeyState, standing_of, volume_id
+from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
+from psmdb_reconciler.model.guards.keys import against_putting_back
+from psmdb_reconciler.model.kept_keys import fingerprint
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import KnownKey, Notes
-from psmdb_reconciler.model.volumes import encrypted_volumes
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
-from psmdb_reconciler.psmdb.objects import RECONCILER, Obj, created_at, name_of, text
-from psmdb_reconciler.psmdb.pods import mounts, running
-from psmdb_reconciler.psmdb.secret import UNDATED, Secret
-from psmdb_reconciler.restore_guard.history import notes_of
-
-# How long a kubelet may take to bring a changed Secret into a running pod.
-VOLUME_REFRESH = timedelta(minutes=3)
-
-
-class KeyStanding(NamedTuple):
-    fault: Finding | None = None
-    known: KnownKey | None = None
-    """The key that the volumes need, as far as that has been seen."""
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, key_bytes
+from psmdb_reconciler.psmdb.objects import Obj, name_of
+from psmdb_reconciler.psmdb.secret import UNDATED
+from psmdb_reconciler.restore_guard.key_keeping import keeping_write
 
 
 def encryption_key_invalid(snapshot: Snapshot) -> Outcomes:
     secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
     if secret and ENCRYPTION_KEY in secret.readable and key_bytes(secret.data[ENCRYPTION_KEY]) is None:
+        message = f"{ENCRYPTION_KEY} is neither 32 bytes nor 32 bytes in base64."
         advice = "Beside data, restore the original. For a new cluster, use the output of: openssl rand -base64 32"
-        yield blocked(Code.SecretValueInvalid, secret.ref, f"{ENCRYPTION_KEY} is not 32 bytes in base64.", advice)
+        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice)
 
 
 def encryption_key_changed(snapshot: Snapshot) -> Outcomes:
-    fault, known = standing_of(snapshot)
-    yield Notes(encryption_key=known)
-    if fault:
-        yield fault
-    elif known and known.proven:
-        yield passed(snapshot.secret(snapshot.cluster.encryption_key_secret))
-    elif known:
-        dated = (secret := snapshot.secret(snapshot.cluster.encryption_key_secret)) and secret.written_at
+    standing = standing_of(snapshot)
+    yield Notes(encryption_key=_to_remember(standing))
+    if standing.state == KeyState.PROVEN and key_bytes(standing.value):
+        yield passed(standing.secret)
+    elif standing.state == KeyState.UNTRIED:
+        yield untried("no mongod was seen to start with it")
+    elif standing.state == KeyState.UNPROVEN:
+        yield from _unproven(standing)
+    elif standing.state == KeyState.LOST:
+        yield from _with_cure(standing, _lost(standing))
+    elif standing.state == KeyState.REPLACED:
+        yield from _with_cure(standing, _replaced(standing))
+
+
+def _to_remember(standing: KeyStanding) -> KnownKey | None:
+    snapshot, earlier = standing.snapshot, standing.remembered
+    volumes = tuple(sorted(map(volume_id, standing.volumes)))
+    if earlier and set(earlier.volumes).isdisjoint(volumes):
+        earlier = None
+    current = fingerprint(snapshot.cluster.uid, standing.value)
+    if not current or standing.state not in (KeyState.PROVEN, KeyState.UNTRIED, KeyState.UNPROVEN):
+        return earlier
+    proven = standing.state == KeyState.PROVEN
+    if earlier and earlier.proven and not proven:
+        return earlier
+    return KnownKey(fingerprint=current, since=standing.since or snapshot.now, volumes=volumes, proven=proven)
+
+
+def _unproven(standing: KeyStanding) -> Outcomes:
+    snapshot, name = standing.snapshot, standing.snapshot.cluster.encryption_key_secret
+    if not snapshot.source.live or key_bytes(standing.value) is None:
+        dated = standing.secret and standing.secret.written_at
         yield untried("written after the volumes, and no mongod has started with it" if dated else UNDATED)
-
-
-def restore_the_original(snapshot: Snapshot) -> str:
-    hold = (
-        "Do not resume the cluster."
-        if snapshot.cluster.paused
-        else "Restart nothing: a running mongod still has the key."
+        return
+    volumes = _named(standing.volumes_with(Fit.UNKNOWN))
+    yield untried()
+    yield unknown(
+        Code.EncryptionKeyUnproven,
+        f"Secret/{name}",
+        f"The key in Secret {name} may be newer than {volumes}, and was not seen to open that data.",
+        "Restart nothing until you have compared it with your copy of the original. If it is the same:",
+        snapshot.our_command("fix", "--accept-key"),
     )
-    return f"{hold} Restore the original Secret; see docs/keys.md."
 
 
-def fingerprint(snapshot: Snapshot, value: bytes) -> str:
-    """Empty for anything but a valid key, since a shorter value could be guessed from it."""
-    key = key_bytes(value)
-    label = f"{RECONCILER} {snapshot.cluster.uid}".encode(errors="replace")
-    return hmac.digest(key, label, "sha256").hex()[:32] if key else ""
+def _lost(standing: KeyStanding) -> Finding:
+    name = standing.snapshot.cluster.encryption_key_secret
+    if standing.secret:
+        what = f"lacks {ENCRYPTION_KEY}"
+    else:
+        what = "does not exist" if standing.snapshot.source.live else "is not in the input"
+    message = f"Secret {name} {what}, and only that key opens {_named(standing.volumes)}."
+    return blocked(Code.EncryptionKeyLost, f"Secret/{name}", message)
 
 
-def standing_of(snapshot: Snapshot) -> KeyStanding:
-    name, volumes = snapshot.cluster.encryption_key_secret, encrypted_volumes(snapshot)
-    if not volumes:
-        return KeyStanding()
-    uids = tuple(sorted(text(volume, "metadata", "uid")[:8] for volume in volumes))
-    known = notes_of(snapshot).encryption_key
-    known = known if known and not set(known.volumes).isdisjoint(uids) else None
-    secret = snapshot.secret(name)
-    if secret is None or ENCRYPTION_KEY not in secret.data:
-        return KeyStanding(_lost(snapshot, secret, volumes), known)
-    if ENCRYPTION_KEY not in secret.readable:
-        return KeyStanding()
-    current, written = fingerprint(snapshot, secret.data[ENCRYPTION_KEY]), secret.write_of(ENCRYPTION_KEY)
-    if known and known.fingerprint == current:
-        proven = known.proven or _every_member_started_with(snapshot, written.at)
-        return KeyStanding(None, known.model_copy(update={"volumes": uids, "proven": proven}))
-    older = [volume for volume in volumes if written.is_after(created_at(volume))]
-    proven = bool(written.at and not known and not older) or _every_member_started_with(snapshot, written.at)
-    if known and not proven:
+def _replaced(standing: KeyStanding) -> Finding:
+    name, volumes = standing.snapshot.cluster.encryption_key_secret, standing.volumes_with(Fit.WRONG)
+    if any(standing.on_record(volume, standing.value) is False for volume in volumes):
         message = f"The key in Secret {name} is not the one that was there with {_named(volumes)}."
-        if not known.proven:
-            message += " That one, too, was written after the volumes."
-        return KeyStanding(
-            blocked(Code.EncryptionKeyReplaced, secret.ref, message, restore_the_original(snapshot)), known
-        )
-    if written.by_operator and older and not proven:
-        message = f"The operator made the key in Secret {name} after {_named(older)}, which it cannot open."
-        if not written.at:
+    else:
+        message = f"The operator made the key in Secret {name} after {_named(volumes)}, which it cannot open."
+        if not (standing.secret and standing.secret.written_at):
             message += " Only its label says so: kubectl get --show-managed-fields tells it from a copy put back."
-        return KeyStanding(blocked(Code.EncryptionKeyReplaced, secret.ref, message, restore_the_original(snapshot)))
-    if not current:
-        return KeyStanding()
-    return KeyStanding(
-        None, KnownKey(fingerprint=current, since=written.at or snapshot.now, volumes=uids, proven=proven)
+    return blocked(Code.EncryptionKeyReplaced, f"Secret/{name}", message)
+
+
+def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
+    snapshot, entry = standing.snapshot, standing.original_entry
+    if snapshot.cluster.paused:
+        hold = "Do not resume the cluster."
+    else:
+        hold = "Restart nothing: a running mongod still has the key."
+    if entry is None:
+        step = "Restore the original Secret"
+        if standing.volumes_with(Fit.OPENS):
+            step = "The members need different keys"
+        yield replace(fault, advice=f"{hold} {step}; see docs/keys.md.")
+        return
+    copy = f"{entry} of Secret {snapshot.cluster.kept_keys_secret}"
+    write = _putting_back(standing, entry)
+    if obstacle := _obstacle(snapshot, write):
+        yield replace(fault, advice=f"{hold} The key from before is {copy}. {obstacle.message} {obstacle.advice}")
+        return
+    advice = f"{hold} The key from before is {copy}. Put it back:"
+    yield replace(fault, advice=advice, command=snapshot.our_command("fix"))
+    if not snapshot.repairs_unasked or snapshot.accept_key:
+        return
+    if key_bytes(standing.value) and not standing.kept.holds(standing.value):
+        yield keeping_write(standing, also_keep=True)
+    else:
+        yield write
+
+
+def _obstacle(snapshot: Snapshot, write: WriteSecret) -> Finding | None:
+    """What would stop fix too, even once the present key has been kept."""
+    as_fix = replace(snapshot, repair=True)
+    return next(against_putting_back(as_fix, write), None)
+
+
+def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
+    cluster = standing.snapshot.cluster
+    return WriteSecret(
+        Use.KEY,
+        cluster.encryption_key_secret,
+        standing.secret,
+        {ENCRYPTION_KEY: standing.kept.copies[entry]},
+        f"the volumes need the key that Secret {cluster.kept_keys_secret} keeps as {entry}",
+        undo=f"none needed: a key that this replaces is in Secret {cluster.kept_keys_secret} too",
     )
-
-
-def _lost(snapshot: Snapshot, secret: Secret | None, volumes: list[Obj]) -> Finding | None:
-    name = snapshot.cluster.encryption_key_secret
-    if secret is None and not snapshot.source.live and (not snapshot.source.complete or snapshot.supplier(name)):
-        return None
-    what = f"lacks {ENCRYPTION_KEY}" if secret else "does not exist" if snapshot.source.live else "is not in the input"
-    message = f"Secret {name} {what}, and only that key opens {_named(volumes)}."
-    return blocked(Code.EncryptionKeyLost, f"Secret/{name}", message, restore_the_original(snapshot))
 
 
 def _named(volumes: list[Obj]) -> str:
     first = min(map(name_of, volumes))
     what = f"volume {first}" if first.startswith("mongod-data-") else f"the volumes of {first}"
-    return what + (f" and {len(volumes) - 1} more" if len(volumes) > 1 else "")
-
-
-def _every_member_started_with(snapshot: Snapshot, written_at: datetime | None) -> bool:
-    """mongod does not start with a key that cannot open its data."""
-    cluster, pods = snapshot.cluster, {name_of(pod): pod for pod in snapshot.visible_pods}
-
-    def started_with_it(pod: Obj) -> bool:
-        mongod = running(pod, "mongod")
-        if not (written_at and mongod and mongod.ready and mounts(pod, cluster.encryption_key_secret)):
-            return False
-        return (created_at(pod) or written_at) > written_at or mongod.started_at > written_at + VOLUME_REFRESH
-
-    names = [name for each in encrypted_replica_sets(cluster) for name in cluster.pods(each, arbiter=False)]
-    return bool(names) and all(started_with_it(pods.get(name, {})) for name in names)
+    return f"{what} and {len(volumes) - 1} more" if len(volumes) > 1 else what

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from psmdb_reconciler.model.encryption_key import KeyState, standing_of
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes, uses_vault
@@ -9,7 +10,6 @@ from psmdb_reconciler.psmdb.objects import text, timestamp
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
 from psmdb_reconciler.psmdb.users import BACKUP, CORE_KEYS
-from psmdb_reconciler.restore_guard.encryption_key import standing_of
 from psmdb_reconciler.restore_guard.history import perhaps_changed_at, surely_changed_at
 from psmdb_reconciler.restore_guard.kept import kept_for
 
@@ -78,12 +78,12 @@ def key_misfit(snapshot: Snapshot, backup: Backup | None, destination: str = "")
             f"The files in {_title(backup)} are encrypted as its source's were, or not at all.", False, advice=advice
         )
     if not holders and backup and source and (key := source.secret(source.cluster.encryption_key_secret)):
-        fault, known = standing_of(source)
-        since = known.since if known else key.write_of(ENCRYPTION_KEY).at
-        if fault:
+        standing = standing_of(source)
+        since = standing.since
+        if standing.state in (KeyState.LOST, KeyState.REPLACED):
             message = f"Backup {backup.name} needs the key of {backup.cluster}'s volumes, which is not in {key.ref}."
             return Misfit(message, advice="Restore the original key first; see docs/keys.md.")
-        if known and not known.proven:
+        if standing.state == KeyState.UNPROVEN:
             message = f"The key in Secret {key.name} is not known to be the one that {backup.cluster} runs with."
             return Misfit(message, False, advice="Compare it with your own copy of the original; see docs/keys.md.")
         if since and since > backup.taken_at:

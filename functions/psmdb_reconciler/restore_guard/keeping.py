@@ -8,6 +8,7 @@ from typing import NamedTuple
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.encryption_key import KeyState, standing_of
 from psmdb_reconciler.model.findings import Code, info, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup
@@ -17,7 +18,6 @@ from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, creat
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.restore_guard.encryption_key import standing_of
 from psmdb_reconciler.restore_guard.fit import login_keys
 from psmdb_reconciler.restore_guard.history import perhaps_changed_at
 from psmdb_reconciler.restore_guard.kept import DESTINATION, HOLDS, KEPT_FOR, PASSWORDS, all_kept, parts_kept
@@ -95,12 +95,10 @@ class _Values:
     @cached_property
     def _encryption_key(self) -> _Part:
         """mongod goes on with the key that it started with, whatever the Secret holds."""
-        snapshot = self._snapshot
-        key, (fault, known) = snapshot.secret(snapshot.cluster.encryption_key_secret), standing_of(snapshot)
-        if not (key and ENCRYPTION_KEY in key.data) or fault or (known and not known.proven):
+        standing = standing_of(self._snapshot)
+        if not standing.value or standing.state not in (KeyState.PROVEN, KeyState.UNTRIED, KeyState.UNNEEDED):
             return _UNKNOWN
-        since = known.since if known else key.write_of(ENCRYPTION_KEY).at
-        return _Part({ENCRYPTION_KEY: key.data[ENCRYPTION_KEY]}, since)
+        return _Part({ENCRYPTION_KEY: standing.value}, standing.since)
 
     def _customer_key(self, backup: Backup) -> _Part:
         """The agents, too, may go on with an older one."""
@@ -129,5 +127,5 @@ def _write(snapshot: Snapshot, backup: Backup, parts: dict[str, _Part]) -> Write
         labels={MANAGED_BY: RECONCILER, KEPT_FOR: snapshot.cluster.name},
         annotations={DESTINATION: backup.destination, HOLDS: ",".join(parts), ALLOW_REMOVAL: "true"},
         immutable=True,
-        owner={"apiVersion": BACKUP.api_version, "kind": BACKUP.name, "name": backup.name, "uid": backup.uid},
+        owners=({"apiVersion": BACKUP.api_version, "kind": BACKUP.name, "name": backup.name, "uid": backup.uid},),
     )

@@ -3,7 +3,7 @@
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, PROTECT_KEYS
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, info, warning
-from psmdb_reconciler.model.patches import yaml_patch
+from psmdb_reconciler.model.patches import annotation_patch, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.backups import is_physical
@@ -37,7 +37,7 @@ def encryption_key_unprotected(snapshot: Snapshot) -> Outcomes:
             key.ref,
             f"Nothing stops a change to Secret {key.name}, or its deletion.",
             "Keep a copy outside this Kubernetes cluster, and have the gate protect it:",
-            snapshot.command("kubectl", "label", "--overwrite", "namespace", cluster.namespace, f"{PROTECT_KEYS}=true"),
+            snapshot.label_namespace(PROTECT_KEYS),
             yaml_patch(f"Namespace/{cluster.namespace}", {"metadata": {"labels": {PROTECT_KEYS: "true"}}}),
         )
 
@@ -91,10 +91,9 @@ def secret_deleted_with_cluster(snapshot: Snapshot) -> Outcomes:
             what = "A restore of its backups" if is_users else "No physical backup can be restored without it, and each"
             message += f". {what} {'brings back these passwords' if is_users else 'outlives the cluster'}."
             advice = "Keep a copy elsewhere, drop the finalizer, or have a copy kept for each backup:"
-            yield warning(
-                Code.SecretDeletedWithCluster, f"Secret/{name}", message, advice,
-                snapshot.annotate("keep-credentials", "true"),
-            )  # fmt: skip
+            command = snapshot.annotate("keep-credentials", "true")
+            patch = annotation_patch(cluster.ref, "keep-credentials", "true")
+            yield warning(Code.SecretDeletedWithCluster, f"Secret/{name}", message, advice, command, patch)
         else:
             advice = "Keep the values somewhere else too, or drop the finalizer."
             yield warning(

@@ -22,6 +22,7 @@ from psmdb_reconciler.psmdb.users import (
     USER_ADMIN,
     USER_MANAGERS,
     Login,
+    SystemUser,
     changed_mongodb_keys,
     internal_data,
     is_mongodb_key,
@@ -56,13 +57,19 @@ def plan_recovery(
     suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
     backup_name, home = f"{snapshot.cluster.name}-recovery-{suffix}", home_of_custom_users(snapshot.cluster)
     logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
+    heirs = _heirs(snapshot, users)
+    if heirs and not snapshot.repair:
+        raise GiveUp(f"Secret {users.name} gives one system user another's name, which takes a person's recover")
     system: list[SetLogin] = []
     custom: list[SetCustomPassword] = []
     for name in (each.name for each in snapshot.cluster.replica_sets):
         route = cache(partial(route_into, snapshot, ask, name, from_secret, member_certificate))
         try:
-            wrong = {user: login for user, login in logins.items() if not ask(TryLogin(name, login))}
-            system += [SetLogin(name, user, login, *route(), backup_name) for user, login in wrong.items()]
+            wrong = {user: login for user, login in logins.items() if user in heirs or not ask(TryLogin(name, login))}
+            system += [
+                SetLogin(name, user, login, *route(), backup_name, grants_roles=user in heirs)
+                for user, login in wrong.items()
+            ]
             for user, login in _custom_logins(snapshot, users) if home and name == home.name else ():
                 # One that may log in only from certain addresses cannot be tried, and is set along with the others.
                 reverted = bool(wrong) if user.restricted else not ask(TryLogin(name, login))
@@ -76,6 +83,13 @@ def plan_recovery(
     record = _record(snapshot, users, backup_name)
     backup = _backup(snapshot, users, backup_name, system) if system or record else None
     return Recovery(snapshot, users, backup, [*custom, *system], record)
+
+
+def _heirs(snapshot: Snapshot, users: Secret) -> list[SystemUser]:
+    """The users whose new name is another's old one. Such a login may work, and still lack its roles."""
+    recorded = snapshot.internal.data if snapshot.internal else {}
+    holders = {recorded[user.user_key]: user for user in snapshot.system_users if user.user_key in recorded}
+    return [user for user in snapshot.system_users if holders.get(users.data.get(user.user_key, b""), user) != user]
 
 
 def _custom_logins(snapshot: Snapshot, users: Secret) -> Iterator[tuple[CustomUser, Login]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, info, warning
+from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.proofs import Result, Verdict, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup, Restore, is_physical
@@ -172,11 +173,13 @@ def _passwords(snapshot: Snapshot, subject: _Subject) -> Iterator[Finding]:
         yield info(Code.BackupPredatesPasswords, subject.ref, message, "Nothing.")
         return
     advice = "Run recover as soon as the restore has ended; the liveness probe leaves about 90 seconds."
+    patch = ""
     if has_route:
-        advice += (
-            " Or, with the functions installed, annotate the cluster psmdb-reconciler/after-restore=recover first."
-        )
+        advice += " Or, with the functions installed, first add the annotation in this patch to the cluster's manifest."
+        patch = annotation_patch(snapshot.cluster.ref, "after-restore", "recover")
     else:
         advice += " Name a Secret with the backup's passwords by --from-secret, or add --with-member-certificate."
     grade = blocked if misfit.has_evidence else warning
-    yield grade(Code.BackupPredatesPasswords, subject.ref, misfit.message, advice, snapshot.our_command("recover"))
+    yield grade(
+        Code.BackupPredatesPasswords, subject.ref, misfit.message, advice, snapshot.our_command("recover"), patch
+    )

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from psmdb_reconciler.gate.policy import PROTECT_KEYS, Gate, label_for
+from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.errors import Forbidden, GiveUp
+from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.state import State, read_state
-from psmdb_reconciler.psmdb.objects import NAMESPACE, PREFIX, SECRET, STATEFUL_SET, items, text
+from psmdb_reconciler.psmdb.objects import PREFIX, SECRET, STATEFUL_SET, items, text
 from psmdb_reconciler.psmdb.pmm import API_KEY
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import USER_ADMIN, random_users
@@ -141,28 +141,21 @@ class Demo:
         self._say("", "4. The encryption key is deleted beside its data")
         tenant, name = Tenant(self._plane.kube, "encrypted"), "mdb-mongodb-encryption-key"
         self._operator.reconcile(tenant.create_cluster())
-        tenant.add_volume_claim()
         tenant.set_state("ready")
+        tenant.add_volume_claim()
         original: Secret = _seen(lambda: tenant.secret(name))
         _seen(lambda: (state := read_state(tenant.cluster(), "restore-guard")) and state.encryption_key)
+        kept: Secret = _seen(lambda: tenant.secret(tenant.cluster().kept_keys_secret))
+        self._say("Before", f"restore-guard keeps a copy of the key in Secret {kept.name}.")
         tenant.kube.delete(SECRET, tenant.name, name)
         self._operator.reconcile(tenant.cluster())
         _seen(lambda: (key := tenant.secret(name)) and key.data != original.data)
         self._say("Failure", f"The operator made a new key, and reports the cluster as {tenant.cluster().state}.")
         self._report(tenant, "restore-guard", "Blocked", Code.EncryptionKeyReplaced)
-        tenant.put_secret(name, original.data)
-        self._say("Cure", f"The original is put back, and the namespace is labelled {PROTECT_KEYS}=true.")
+        self._opt_in(tenant)
         self._report(tenant, "restore-guard", "Ready")
-        tenant.kube.patch(NAMESPACE, None, tenant.name, {"metadata": {"labels": {PROTECT_KEYS: "true"}}})
-
-        def refusal() -> str:
-            try:
-                tenant.kube.request("DELETE", f"{tenant.kube.path(SECRET, tenant.name, name)}?dryRun=All")
-            except Forbidden as error:
-                return str(error)
-            return ""
-
-        self._say("Result", f"A delete is now refused: {_seen(refusal)}")
+        _seen(lambda: (key := tenant.secret(name)) and key.data == original.data)
+        self._say("Result", f"The lost key is put back: Secret {name} holds the original again.")
 
     def _opt_in(self, tenant: Tenant) -> None:
         self._say("Cure", f"The cluster is annotated {PREFIX}mode=auto.")

@@ -4,6 +4,7 @@ An action meets the guards of what it writes, and then those of each effect that
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from psmdb_reconciler.model.actions import (
     DeleteSecret,
@@ -25,6 +26,7 @@ from psmdb_reconciler.model.guards import (
     disturbances,
     generation,
     internal_secret,
+    keys,
     nudges,
     ownership,
     recovery,
@@ -37,7 +39,8 @@ from psmdb_reconciler.psmdb.claims import Use
 
 def refusal(snapshot: Snapshot, action: Repair | SetPassword) -> Finding | None:
     """The first reason not to make this write. The guards after it do not run, and read nothing."""
-    return next(_of_target(snapshot, action), None) or next(_of_effects(snapshot, action), None)
+    guards = (_of_target(snapshot, action), _of_claims(snapshot, action), _of_effects(snapshot, action))
+    return next(chain(*guards), None)
 
 
 def _of_target(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
@@ -68,6 +71,10 @@ def _of_secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
         yield from users_secret.refusals(snapshot, write)
     elif write.use == Use.INTERNAL:
         yield from internal_secret.refusals(snapshot, write)
+    elif write.use == Use.KEPT_KEYS:
+        yield from keys.against_keeping(snapshot, write)
+    elif write.use == Use.KEY and write.recipe is None:
+        yield from keys.against_putting_back(snapshot, write)
 
 
 def _of_certificate(snapshot: Snapshot, action: WriteSecret | WriteCertificate | DeleteSecret) -> Iterator[Finding]:
@@ -82,8 +89,18 @@ def _of_certificate(snapshot: Snapshot, action: WriteSecret | WriteCertificate |
         yield from certificates.refusals(snapshot, action)
 
 
+def _of_claims(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
+    """A write that may take a Secret from its owner, as a change of issuer does, still takes no other Secret."""
+    if isinstance(action, DeleteSecret):
+        yield from ownership.against_deleting(snapshot, action.base.name)
+    elif isinstance(action, WriteSecret) and action.use in (Use.TLS, Use.OUR_CA):
+        yield from ownership.claim_refusals(snapshot, action.name, action.use)
+
+
 def _of_effects(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
     effects = effects_of(snapshot, action)
+    if Effect.DROPS_KEY in effects and isinstance(action, WriteSecret | DeleteSecret):
+        yield from keys.against_dropping_a_key(snapshot, action)
     if Effect.REMOVES_TRUST in effects and isinstance(action, WriteSecret | DeleteSecret):
         from psmdb_reconciler.model.guards import trust
 

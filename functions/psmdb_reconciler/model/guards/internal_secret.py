@@ -11,6 +11,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.users import (
     ESCAPED_SUFFIX,
     Login,
+    blocked_rename,
     changed_mongodb_keys,
     internal_data,
 )
@@ -32,7 +33,8 @@ def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
     if write.base and snapshot.cluster.ready and not snapshot.cluster.unmanaged:
         # A write between the operator's change in MongoDB and its own write here would make that one fail.
         rotating = users and changed_mongodb_keys(users.data, before)
-        if rotating or any(before.get(key) != value for key, value in own.items()):
+        never_gets_there = users and blocked_rename(users.data, before)
+        if not never_gets_there and (rotating or any(before.get(key) != value for key, value in own.items())):
             yield "the cluster is ready, so the operator may be writing it"
     changed = changed_mongodb_keys(write.data, before)
     # Where the volumes cannot be seen, a database is taken to exist.

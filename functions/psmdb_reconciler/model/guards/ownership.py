@@ -15,21 +15,33 @@ _MAY_SHARE = {Use.USERS, Use.KEY}
 
 
 def refusals(snapshot: Snapshot, name: str, use: Use, keys: Collection[str]) -> Iterator[Finding]:
+    yield from claim_refusals(snapshot, name, use)
+    if use == Use.INTERNAL:
+        # internal-sync has no right to read suppliers.
+        if (internal := snapshot.internal) and (owner := marked_owner(internal)):
+            yield _left_alone(name, f"is written by {owner}", f"Stop {owner} from writing it.")
+    elif is_name(name) and (owner := snapshot.owner(name)):
+        advice, patch = f"Have {owner} deliver {', '.join(keys)}.", supplier_patch(snapshot.supplier(name), keys)
+        yield _left_alone(name, f"is written by {owner}", advice, patch)
+
+
+def against_deleting(snapshot: Snapshot, name: str) -> Iterator[Finding]:
+    """The only Secret that is ever deleted is an ssl-internal that a change of issuer has made needless."""
+    if name != snapshot.cluster.ssl_internal_secret or name == snapshot.cluster.ssl_secret:
+        yield _left_alone(name, f"is not the ssl-internal Secret of {snapshot.cluster.name}")
+    yield from claim_refusals(snapshot, name, Use.TLS)
+
+
+def claim_refusals(snapshot: Snapshot, name: str, use: Use) -> Iterator[Finding]:
+    """The Secret must be this cluster's for this use, and serve no other purpose."""
     cluster = snapshot.cluster
     if not is_name(name):
         message = f"The {use.value} was not written, because Kubernetes would not accept its name."
         yield blocked(Code.NameInvalid, cluster.ref, message, "Correct the name in the cluster's spec.")
     elif use != Use.UNCLAIMED and (name, use) not in claims(cluster):
         yield _left_alone(name, f"is not the {use.value} of {cluster.name}")
-    elif use == Use.INTERNAL:
-        # It is this cluster's whoever else names it. internal-sync has no right to read suppliers.
-        if (internal := snapshot.internal) and (owner := marked_owner(internal)):
-            yield _left_alone(name, f"is written by {owner}", f"Stop {owner} from writing it.")
-    else:
+    elif use != Use.INTERNAL:  # That one is this cluster's, whoever else names it.
         yield from _claimed(snapshot, name, use)
-        if owner := snapshot.owner(name):
-            advice, patch = f"Have {owner} deliver {', '.join(keys)}.", supplier_patch(snapshot.supplier(name), keys)
-            yield _left_alone(name, f"is written by {owner}", advice, patch)
 
 
 def _left_alone(name: str, why: str, advice: str = "Name a Secret of this cluster's own.", patch: str = "") -> Finding:

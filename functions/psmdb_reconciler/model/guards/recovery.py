@@ -6,7 +6,7 @@ from psmdb_reconciler.model.actions import SetLogin, SetPassword
 from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.rotation import targets_in
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.users import changed_mongodb_keys
+from psmdb_reconciler.psmdb.users import operator_can_rotate
 
 
 def obstacles(snapshot: Snapshot) -> Iterator[str]:
@@ -15,7 +15,7 @@ def obstacles(snapshot: Snapshot) -> Iterator[str]:
         yield f"{restore} has not finished"
     if cluster.paused or cluster.unmanaged:
         yield f"{cluster.name} is {'paused' if cluster.paused else 'unmanaged: recover it at its main site'}"
-    if cluster.ready and users and internal and changed_mongodb_keys(users.data, internal.data):
+    if cluster.ready and users and internal and operator_can_rotate(users.data, internal.data):
         yield (
             "the cluster is ready and the two Secrets differ, so the operator may be rotating right now."
             " It will finish, or else leave the ready state; run recover again then"

@@ -1,0 +1,46 @@
+"""A printed command reaches the same Kubernetes cluster, and what it sets outlasts Flux."""
+
+import json
+import shlex
+
+from psmdb_reconciler.psmdb.objects import NAMESPACE, PREFIX, items, mapping
+from tests.support.samples import KEY, KEY_SECRET, PMM2, helm_users
+
+BY_FLUX = {"kustomize.toolkit.fluxcd.io/name": "databases"}
+
+
+def command_of(finding):
+    return finding["fix"].splitlines()[-1]
+
+
+def managers_of(world, ref, part, name):
+    shown = world.shell(f"kubectl get {ref} -n {world.name} --show-managed-fields -o json", check=True)
+    entries = items(json.loads(shown.stdout), "metadata", "managedFields")
+    return [entry["manager"] for entry in entries if f"f:{name}" in mapping(entry, "fieldsV1", "f:metadata", part)]
+
+
+def test_a_label_for_a_namespace_of_fluxs_has_the_manager_that_flux_keeps(new_world, operator):
+    world = new_world()
+    world.kube.patch(NAMESPACE, None, world.name, {"metadata": {"labels": BY_FLUX}})
+    world.put_secret(KEY_SECRET, KEY)
+    operator.reconcile(world.create_cluster())
+    world.add_volume_claim()
+    world.shell(command_of(world.doctor()["EncryptionKeyUnprotected"]), check=True)
+    managers = managers_of(world, f"namespace/{world.name}", "f:labels", PREFIX + "protect-keys")
+    assert managers == ["flux-client-side-apply"]
+
+
+def test_so_has_an_annotation_for_a_cluster_of_fluxs(gated):
+    gated.create_cluster(labels=BY_FLUX)
+    gated.shell(command_of(gated.doctor()["SecretMissing"]), check=True)
+    assert managers_of(gated, "psmdb/mdb", "f:annotations", PREFIX + "generate") == ["flux-client-side-apply"]
+
+
+def test_a_printed_command_works_with_no_kubeconfig_but_the_one_that_was_given(world, operator):
+    world.put_secret("mdb-secrets", helm_users())
+    operator.reconcile(world.create_cluster(PMM2))
+    command = command_of(world.doctor("--host", "rs0=127.0.0.1:1")["PmmCredentialInOtherSecret"])
+    assert "--host=rs0=127.0.0.1:1" in shlex.split(command)
+    plan = world.shell(f"KUBECONFIG=/dev/null {command} --dry-run", check=True).stdout
+    context = world.shell("kubectl config current-context").stdout.strip()
+    assert plan.startswith(f"Plan for {world.name}/mdb in context {context}\n")

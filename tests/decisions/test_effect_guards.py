@@ -1,0 +1,223 @@
+"""Guards that go by what a write does. Each row has the words that refuse it (None: allowed)."""
+
+from dataclasses import replace
+
+import pytest
+
+from psmdb_reconciler.model.actions import DeleteSecret, Effect, WriteBundle, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.effects import effects_of
+from psmdb_reconciler.model.guards import _of_claims, _of_effects, refusal
+from psmdb_reconciler.model.guards.recovery import obstacles
+from psmdb_reconciler.model.kept_keys import RECORD_KEY, KeyRecord, fingerprint
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import (
+    BACKUP,
+    MANAGED_BY,
+    OPERATOR,
+    RECONCILER,
+    RESTORE,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+)
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.memory import ago, assert_refused, cluster, internal, other, secret, snapshot_of, written
+from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, PMM2, external_secret, tls_data, users
+
+KEPT = "mdb-reconciler-key"
+OURS = {MANAGED_BY: RECONCILER}
+SSL, OTHER_SSL = tls_data(), tls_data()
+KEYFILE = {"mongodb-key": b"thekeyfile"}
+WITH_KEYFILE = cluster({"tls": {"mode": "allowTLS"}}, state="ready")
+RESTORING = other(RESTORE, {"clusterName": "mdb"}, {"state": "running"})
+BACKING_UP = other(BACKUP, {"clusterName": "mdb"}, {"state": "running"})
+APP = {"users": [{"name": "app", "roles": [{"name": "read"}], "passwordSecretRef": {"name": "app"}}]}
+
+
+def claim(name="mdb-rs0-0", minutes=60):
+    return other(VOLUME_CLAIM, {}, name=f"mongod-data-{name}", uid=name[-8:], creationTimestamp=ago(minutes))
+
+
+def key(data, minutes=30, manager="kubectl", **options):
+    return secret(KEY_SECRET, data, **written(data, minutes, manager), **options)
+
+
+def kept(*keys, **options):
+    """The first key is on record for the first volume."""
+    record = KeyRecord(salt="salt", volumes={"db-rs0-0": fingerprint("salt", KEY["encryption-key"])})
+    data = {f"encryption-key-{number}": each["encryption-key"] for number, each in enumerate(keys, 1)}
+    return secret(KEPT, data, **{"labels": OURS, "annotations": {RECORD_KEY: record.to_text()}, **options})
+
+
+def members(replicas=3):
+    return other(STATEFUL_SET, {"replicas": replicas}, name="mdb-rs0", creationTimestamp=ago(60))
+
+
+RUNNING = [cluster(state="ready"), members(), claim(), key(KEY, 90), secret("mdb-ssl", SSL)]
+RUNNING += [secret("users", users()), internal(users())]
+
+
+def writing(snapshot, name, data, use=Use.UNCLAIMED, **fields):
+    return WriteSecret(use, name, snapshot.secret(name), data, "", **fields)
+
+
+EFFECTS = {
+    "a new certificate": ("mdb-ssl", {"tls.crt": b"new"}, [], {Effect.RESTARTS_MEMBERS}),
+    "the same certificate": ("mdb-ssl", SSL, [], set()),
+    "one more CA": ("mdb-ssl", {"ca.crt": OTHER_SSL["ca.crt"] + SSL["ca.crt"]}, [], {Effect.RESTARTS_MEMBERS}),
+    "another CA": ("mdb-ssl", OTHER_SSL, [], {Effect.RESTARTS_MEMBERS, Effect.REMOVES_TRUST}),
+    "a first PMM credential": ("users", {"PMM_SERVER_API_KEY": b"k"}, [cluster(PMM2)], {Effect.RESTARTS_MEMBERS}),
+    "the same with PMM off": ("users", {"PMM_SERVER_API_KEY": b"k"}, [], set()),
+    "new passwords": ("users", users("new"), [], {Effect.CHANGES_LOGIN, Effect.RESTARTS_BACKUP_AGENT}),
+    "a custom user's password": ("app", {"password": b"new"}, [cluster(APP)], {Effect.CHANGES_LOGIN}),
+    "another key": (KEY_SECRET, OTHER_KEY, [], {Effect.DROPS_KEY}),
+}
+
+
+@pytest.mark.parametrize(("name", "data", "objects", "expected"), EFFECTS.values(), ids=EFFECTS)
+def test_a_write_has_its_effects_whatever_it_calls_itself(name, data, objects, expected):
+    snapshot = snapshot_of(*RUNNING, *objects)
+    assert effects_of(snapshot, writing(snapshot, name, data)) == expected
+
+
+RESTARTS = {
+    "a healthy cluster": ([], None),
+    "a restore": ([RESTORING], "Restore/it has not finished"),
+    "a replaced key": ([kept(KEY), key(OTHER_KEY)], "not known to hold the volumes' key"),
+    "the same with no member running": ([kept(KEY), key(OTHER_KEY), members(0)], None),
+    "a key that is newer than the volume": ([key(KEY)], "not known to hold the volumes' key"),
+    "a key that was put back": ([kept(KEY), key(KEY)], None),
+    "a lost key": ([secret(KEY_SECRET, {})], "not known to hold the volumes' key"),
+    "an invalid key": ([key({"encryption-key": b"short"}, 90)], "no valid key"),
+    "the members' keyfile": ([WITH_KEYFILE, secret("mdb-mongodb-keyfile", KEYFILE)], None),
+    "a lost keyfile": ([WITH_KEYFILE], "the members' keyfile"),
+    "a replaced keyfile": (
+        [WITH_KEYFILE, secret("mdb-mongodb-keyfile", KEYFILE, **written(KEYFILE, 5, OPERATOR))],
+        "the members' keyfile",
+    ),
+    "an invalid keyfile": ([WITH_KEYFILE, secret("mdb-mongodb-keyfile", {"mongodb-key": b"!"})], "no valid keyfile"),
+    "an absent mount": ([cluster({"secrets": {"vault": "vault"}}, state="ready")], "Secret vault is absent"),
+}
+
+
+@pytest.mark.parametrize(("objects", "words"), RESTARTS.values(), ids=RESTARTS)
+@pytest.mark.parametrize("kind", ["Secret", "staged Secret", "Certificate"])
+def test_no_write_restarts_a_member_that_may_not_come_back(kind, objects, words):
+    snapshot = snapshot_of(*RUNNING, *objects)
+    action = writing(snapshot, "mdb-ssl", {"tls.key": b"new"}, Use.TLS, stage="issue" if "staged" in kind else "")
+    if kind == "Certificate":
+        action = WriteCertificate({"spec": {"dnsNames": ["new"]}}, {"spec": {"secretName": "mdb-ssl"}}, "")
+    assert_refused(next(_of_effects(snapshot, action), None), words)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "objects", "words"),
+    [
+        ("app", {"password": b"new"}, [cluster(APP)], None),
+        ("app", {"password": b"new"}, [cluster(APP), RESTORING], "would change a login"),
+        ("users", users("new"), [BACKING_UP], "would restart the backup agents"),
+        (KEY_SECRET, OTHER_KEY, [], "last copy of a key"),
+        (KEY_SECRET, OTHER_KEY, [kept(KEY)], None),
+        ("mdb-mongodb-keyfile", {"mongodb-key": b"other"}, [secret("mdb-mongodb-keyfile", KEYFILE)], "last copy"),
+        (KEPT, {"encryption-key-1": b""}, [kept(KEY)], "last copy"),
+        (KEPT, {"encryption-key-1": b""}, [kept(KEY), cluster(asks={"keep-credentials": "false"})], None),
+        (
+            KEPT,
+            {"encryption-key-1": b""},
+            [kept(KEY), cluster(asks={"keep-credentials": "false"}), key(OTHER_KEY)],
+            "last copy",
+        ),
+    ],
+)
+def test_the_other_effects(name, data, objects, words):
+    snapshot = snapshot_of(*RUNNING, *objects)
+    assert_refused(next(_of_effects(snapshot, writing(snapshot, name, data)), None), words)
+
+
+CHANGE = {"tls-issuer": "builtin", "change-issuer": "true"}
+AT_THE_END = [
+    cluster(asks=CHANGE, state="ready"),
+    secret("mdb-ssl", SSL, annotations={"psmdb-reconciler/issuer-change": "drop builtin"}),
+]
+
+
+@pytest.mark.parametrize("name", [KEY_SECRET, "users", "mdb-ssl", "internal-mdb-users"])
+def test_the_end_of_a_change_of_issuer_deletes_no_other_secret(name):
+    snapshot = snapshot_of(*RUNNING, *AT_THE_END)
+    deletion = DeleteSecret(snapshot.secret(name), "", "")
+    assert refusal(snapshot, deletion)
+    assert_refused(next(_of_claims(snapshot, deletion), None), "is not the ssl-internal")
+
+
+@pytest.mark.parametrize(
+    ("data", "objects", "words"),
+    [
+        (SSL, [], None),
+        (SSL | KEY, [], "last copy of a key"),
+        (SSL, [cluster({"secrets": {"users": "mdb-ssl-internal"}}, name="peer")], "the users Secret of peer"),
+    ],
+)
+def test_nor_an_ssl_internal_that_holds_more(data, objects, words):
+    snapshot = snapshot_of(*RUNNING, secret("mdb-ssl-internal", data), *objects)
+    deletion = DeleteSecret(snapshot.secret("mdb-ssl-internal"), "", "")
+    assert_refused(next(_of_claims(snapshot, deletion), None) or next(_of_effects(snapshot, deletion), None), words)
+
+
+@pytest.mark.parametrize("stage", ["prepare", "trust", "issue", "drop", "finish"])
+def test_a_stage_lets_no_write_into_another_secret(stage):
+    snapshot = snapshot_of(*RUNNING, *AT_THE_END)
+    write = writing(snapshot, "users", {"ca.crt": SSL["ca.crt"]}, Use.TLS, stage=stage)
+    assert refusal(snapshot, write)
+    assert_refused(next(_of_claims(snapshot, write), None), "is not the TLS Secret of mdb")
+
+
+REPLACED = [kept(KEY, OTHER_KEY), key(OTHER_KEY)]
+SHARING = cluster({"secrets": {"users": "b", "encryptionKey": KEY_SECRET}}, name="peer")
+IN_USERS = cluster({"secrets": {"users": "absent", "encryptionKey": "absent"}})
+PUTTING_BACK = {
+    "a replaced key": (REPLACED, None),
+    "a key that is right": ([kept(KEY)], "not known to need it"),
+    "a key of which nothing is known": ([key(OTHER_KEY)], "not known to need it"),
+    "a supplier delivers it": ([*REPLACED, other(EXTERNAL_SECRET, external_secret(KEY_SECRET))], "ExternalSecret/it"),
+    "its Secret held the passwords too": ([kept(KEY), IN_USERS], "holds the passwords too"),
+    "it is immutable": ([*REPLACED, key(OTHER_KEY, immutable=True)], "is immutable"),
+    "Flux applies it": ([*REPLACED, key(OTHER_KEY, manager="kustomize-controller")], "Flux would undo"),
+    "Helm made it anew": ([*REPLACED, key(OTHER_KEY, manager="helm")], None),
+    "a neighbour has no data": ([*REPLACED, SHARING], None),
+    "a neighbour's data is newer": ([*REPLACED, SHARING, claim("peer-rs0-0", 5)], "volumes of peer may need"),
+    "one of its own volumes is": ([*REPLACED, claim("mdb-rs0-1", 5)], "a newer volume needs"),
+    "the present one is not kept yet": ([kept(KEY), key(OTHER_KEY)], "last copy"),
+    "and may not be": ([kept(KEY), key(OTHER_KEY), cluster(asks={"keep-credentials": "false"})], "may not be kept"),
+    "a restore may need the present one": ([*REPLACED, RESTORING], "Restore/it has finished"),
+    "but never one that the operator made": ([*REPLACED, key(OTHER_KEY, manager=OPERATOR), RESTORING], None),
+}
+
+
+@pytest.mark.parametrize(("objects", "words"), PUTTING_BACK.values(), ids=PUTTING_BACK)
+def test_putting_a_key_back(objects, words):
+    snapshot = snapshot_of(*RUNNING, *objects)
+    write = writing(snapshot, snapshot.cluster.encryption_key_secret, KEY, Use.KEY)
+    assert_refused(refusal(snapshot, write), words)
+
+
+def test_a_person_may_put_it_back_beside_a_newer_volume():
+    snapshot = snapshot_of(*RUNNING, *REPLACED, claim("mdb-rs0-1", 5), repair=True)
+    assert refusal(snapshot, writing(snapshot, KEY_SECRET, KEY, Use.KEY)) is None
+
+
+@pytest.mark.parametrize(("objects", "words"), [([], None), ([kept()], None), ([kept(labels={})], "is not ours")])
+def test_a_key_is_kept_only_in_a_secret_of_ours(objects, words):
+    snapshot = snapshot_of(*RUNNING, *objects)
+    write = writing(snapshot, KEPT, {"encryption-key-1": KEY["encryption-key"]}, Use.KEPT_KEYS)
+    assert_refused(refusal(snapshot, write), words)
+
+
+def test_the_cas_are_published_only_in_a_config_map_of_ours():
+    snapshot = snapshot_of(*RUNNING)
+    write = WriteBundle("mdb-ca-bundle", {"metadata": {"labels": OURS}}, "", OURS, "")
+    assert refusal(snapshot, write) is None
+    assert_refused(refusal(snapshot, replace(write, base={"metadata": {}})), "is not ours")
+
+
+def test_a_recovery_is_not_even_planned_during_a_restore():
+    assert list(obstacles(snapshot_of(*RUNNING))) == []
+    assert len(list(obstacles(snapshot_of(*RUNNING, RESTORING)))) == 1
