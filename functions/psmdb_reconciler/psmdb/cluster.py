@@ -112,6 +112,7 @@ class Cluster:
         self.pbm_secret = self._secret("sslPBM", f"{self.name}-pbm")
         self.operator_ca_secret = f"{self.name}-ca-cert"
         self.our_ca_secret = f"{self.name}-reconciler-ca"
+        self.issuer_answer_secret = f"{self.name}-reconciler-issuer"
         self.bundle_config_map = f"{self.name}-ca-bundle"
         self.rotation_secret = f"{self.name}-reconciler-rotation"
         self.kept_keys_secret = f"{self.name}-reconciler-key"

@@ -96,7 +96,7 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
     if cluster.asks_about_rotation or cluster.annotation("rotation") or cluster.annotation("users-source"):
         names.add(cluster.rotation_secret)
     if cluster.annotation("change-issuer"):
-        names.add(cluster.staged_ssl_secret)
+        names |= {cluster.staged_ssl_secret, cluster.issuer_answer_secret}
     return frozenset(filter(is_name, names))
 
 
