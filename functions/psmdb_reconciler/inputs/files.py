@@ -13,6 +13,7 @@ import click
 
 from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
 from psmdb_reconciler.inputs.documents import SUFFIXES, Document, Place, parse
+from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 
 STDIN = Path("-")
@@ -51,17 +52,13 @@ def label_of(path: Path) -> str:
     return "stdin" if path == STDIN else str(path).removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def repository_of(directory: Path) -> Path | None:
-    return next((each for each in (directory, *directory.parents) if (each / ".git").exists()), None)
-
-
 def walk(directory: Path, *, recursive: bool = True) -> Iterator[Path]:
     for parent, directories, names in os.walk(directory):
         directories[:] = sorted(set(directories) - _NOT_ENTERED) if recursive else []
         yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
 
 
-def read_text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     label = label_of(path)
     try:
         with click.open_file(str(path), "rb") as file:
@@ -92,18 +89,17 @@ class Scan(NamedTuple):
 
 
 class Files:
-    def __init__(self, paths: Sequence[str], scan: Scan) -> None:
+    def __init__(self, paths: Sequence[str], scan: Scan, chart: Path | None = None) -> None:
         self.progress = scan.progress
         self._read: dict[Path, File] = {}
         self._exclude = [pattern.removeprefix("./").rstrip("/") for pattern in scan.exclude]
         self.found: dict[Path, File] = {}
-        self.roots: list[Path] = []
-        """Nothing outside these is read for a rendering."""
+        self._repositories: dict[Path, Repository] = {}
         for name in paths:
-            path = STDIN if name == "-" else Path(os.path.abspath(name))
+            path = STDIN if name == "-" else named_path(name)
             directory = path.resolve() if path != STDIN and path.is_dir() else None
             top = directory or (Path.cwd() if path == STDIN else path.parent.resolve())
-            self.roots.append(repository_of(top) or (Path.cwd() if top.is_relative_to(Path.cwd()) else top))
+            self._admit(repository_of(top))
             if directory is None:
                 path = path if path == STDIN else top / path.name
                 self.found[path] = self._read[path] = self._load(path, named=True)
@@ -112,6 +108,13 @@ class Files:
                 wanted = each.suffix in SUFFIXES or each.suffix in _TEMPLATES or each.name in KUSTOMIZATIONS
                 if wanted and not self.excludes(each):
                     self.found[each] = self[each]
+        if chart and not self.repository_at(chart).holds(chart):
+            self._admit(Repository(chart))
+
+    def _admit(self, repository: Repository) -> None:
+        """The innermost come first."""
+        tops = sorted(({repository.top: repository} | self._repositories).items(), reverse=True)
+        self._repositories = dict(tops)
 
     def excludes(self, path: Path) -> bool:
         label = label_of(path) if self._exclude else ""
@@ -125,22 +128,29 @@ class Files:
     def all_read(self) -> list[File]:
         return list(self._read.values())
 
-    def root_of(self, directory: Path) -> Path:
-        return next((root for root in self.roots if directory.is_relative_to(root)), directory)
+    def repository_at(self, path: Path) -> Repository:
+        """For a path outside them all, one that does not hold it."""
+        known = self._repositories.values()
+        return next((repository for repository in known if repository.is_above(path)), next(iter(known)))
+
+    def read(self, path: Path) -> str:
+        """The only way to a file that the command line did not name. Raises BadInput."""
+        if not self.repository_at(path).holds(path):
+            raise BadInput(f"{label_of(path)}: it leads out of the repository")
+        return _read_text(path)
 
     def locate(self, relative: str, near: Document) -> Path | None:
         """A path in the repository. Where its top is not known, any directory above the document may be it."""
-        root = self.root_of(near.directory)
-        tops = [root] if (root / ".git").exists() else [near.directory, *near.directory.parents][::-1]
-        candidates = (top / relative.lstrip("/") for top in tops if top.is_relative_to(root))
-        existing = (each.resolve() for each in candidates if os.path.exists(each))
-        return next((each for each in existing if each.is_relative_to(root)), None)
+        repository = self.repository_at(near.directory)
+        tops = [repository.top] if repository.has_git else [near.directory, *near.directory.parents][::-1]
+        candidates = (top / relative.lstrip("/") for top in tops if repository.is_above(top))
+        return next((path.resolve() for path in candidates if repository.holds(path) and os.path.exists(path)), None)
 
     def _load(self, path: Path, *, named: bool) -> File:
         file = File(path, label_of(path), named)
         self.progress(file.label)
         try:
-            file.text = read_text(path)
+            file.text = _read_text(path) if named else self.read(path)
         except BadInput as error:
             file.fault, file.text = str(error), error.roughly if isinstance(error, _Unreadable) else ""
         if not named:

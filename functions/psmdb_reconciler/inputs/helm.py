@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.documents import Document, Place
-from psmdb_reconciler.inputs.files import CHART, Files, label_of, read_text, walk
+from psmdb_reconciler.inputs.files import CHART, Files, label_of, walk
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
@@ -56,11 +56,11 @@ class Release:
             self.values.append(Values(json.dumps(values, ensure_ascii=False), self.by.place))
 
     def add_file(self, shop: Workshop, path: Path | None, name: str) -> None:
-        if path is None or not path.resolve().is_relative_to(shop.files.root_of(self.by.directory)):
+        if path is None or not shop.files.repository_at(self.by.directory).holds(path):
             raise self.failure(f"its values file {name} is not in this repository")
         shop.used.add(path)
         try:
-            content = shop.files[path].text or read_text(path)
+            content = shop.files[path].text or shop.files.read(path)
         except BadInput as error:
             raise self.failure(str(error)) from None
         self.values.append(Values(content, Place(label_of(path), 1, content), file=label_of(path)))
@@ -110,7 +110,7 @@ def values_key(files: Files, chart: Path) -> str:
 def _local(files: Files, chart: Path, dependency: Obj) -> Path | None:
     repository = text(dependency, "repository")
     path = (chart / repository.removeprefix("file://")).resolve() if repository.startswith("file://") else None
-    return path if path and path.is_relative_to(files.root_of(chart)) and (path / CHART).is_file() else None
+    return path if path and files.repository_at(chart).has_file(path / CHART) else None
 
 
 def environments_of(chart: Path) -> list[Path]:
@@ -130,12 +130,13 @@ def render(shop: Workshop, release: Release) -> list[Document]:
     scratch, arguments = shop.scratch(), []
     for number, values in enumerate(release.values):
         write_copy(file := scratch / str(number), values.content)
-        given = f"{values.path}={file if values.flag == '--set-file' else values.content}" if values.path else file
+        value = file if values.flag == "--set-file" else values.content
+        given = f"{_as_one_key(values.path)}={value}" if values.path else file
         arguments.append(f"{values.flag}={given}")
     arguments += [f"--namespace={release.namespace or shop.default_namespace}", "--", release.name]
     try:
         if isinstance(release.chart, Remote):
-            output = shop.run(["helm", "template", *arguments, _fetch(shop, release, release.chart)])
+            output = _template(shop, arguments, _fetch(shop, release, release.chart))
         else:
             output = _template_local(shop, release, release.chart, arguments)
         objects = objects_in(output)
@@ -153,28 +154,42 @@ def render(shop: Workshop, release: Release) -> list[Document]:
     return [each if each.namespace else each.in_namespace(release.namespace) for each in documents]
 
 
+def _as_one_key(path: str) -> str:
+    """Unescaped, a comma or an equals sign would begin another setting, which for --set-file names a file."""
+    return re.sub(r"(\\.)|[\\,=]", lambda found: found[1] or f"\\{found[0]}", path, flags=re.DOTALL)
+
+
+def _template(shop: Workshop, arguments: Sequence[str], chart: Path) -> str:
+    return shop.run([*shop.helm_template, *arguments, chart])
+
+
+def _copy_of(shop: Workshop, chart: Path) -> Path:
+    """Helm follows any link in a chart, and a template can print any of the chart's files."""
+    copy, repository = shop.scratch() / "chart", shop.files.repository_at(chart)
+
+    def outside(directory: str, names: list[str]) -> list[str]:
+        return [name for name in names if not repository.holds(Path(directory, name))]
+
+    try:
+        return shutil.copytree(chart, copy, ignore=outside, copy_function=shutil.copyfile)
+    except OSError:
+        raise Failed("a file of the chart could not be read") from None
+
+
 def _template_local(shop: Workshop, release: Release, chart: Path, arguments: Sequence[str]) -> str:
     """Other charts that it depends on are fetched only if it cannot do without them."""
     left_out: list[str] = []
     try:
-        return shop.run(["helm", "template", *arguments, _assemble(shop, release, chart, left_out)])
+        return _template(shop, arguments, _assemble(shop, release, chart, left_out))
     except Failed:
         if not left_out or shop.chart:
             raise
-    return shop.run(["helm", "template", *arguments, _assemble(shop, release, chart, None)])
+    return _template(shop, arguments, _assemble(shop, release, chart, None))
 
 
 def _assemble(shop: Workshop, release: Release, chart: Path, left_out: list[str] | None, depth: int = 0) -> Path:
     """A copy with its dependencies in place, so that nothing is written to the user's tree."""
-    copy, root = shop.scratch() / "chart", shop.files.root_of(chart)
-
-    def unwanted(directory: str, names: list[str]) -> list[str]:
-        return [name for name in names if name == ".git" or not Path(directory, name).resolve().is_relative_to(root)]
-
-    try:
-        shutil.copytree(chart, copy, ignore=unwanted, copy_function=shutil.copyfile)
-    except OSError:
-        raise Failed("a file of the chart could not be read") from None
+    copy = _copy_of(shop, chart)
     (vendored := copy / "charts").mkdir(parents=True, exist_ok=True)
     present = {re.sub(r"-v?\d.*\.tgz$", "", each.name) for each in vendored.iterdir()}
     for name, manifest in _manifests(shop.files, chart):
@@ -205,13 +220,13 @@ def _fetch(shop: Workshop, release: Release, chart: Remote) -> Path:
         given = "".join(text(obj, "version") for _, obj in _manifests(shop.files, shop.chart))
         if given and re.fullmatch(r"[\d.]+", chart.version) and given != chart.version:
             shop.notes[f"{release.by.place} asks for {PSMDB_DB} {chart.version}, and --chart is {given}."] = None
-        return shop.chart
+        return _copy_of(shop, shop.chart) if shop.chart.is_dir() else shop.chart
     if not re.match(r"(https?|oci)://", chart.repository) or not re.fullmatch(r"\w[-\w.]*", chart.name):
         raise release.failure(f"the input does not say where chart {chart.name} is", _GIVE_THE_CHART)
     if chart not in shop.fetched:
         directory = shop.scratch()
         try:
-            shop.run(["helm", "pull", f"--destination={directory}", *chart.arguments])
+            shop.run(["helm", "pull", f"--destination={directory}", *chart.arguments], with_credentials=True)
         except Failed as error:
             if not error.errors:
                 raise

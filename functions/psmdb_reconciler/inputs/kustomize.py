@@ -1,63 +1,80 @@
 """Kustomizations, built by kustomize or kubectl in a copy of their files. No plugin runs."""
 
-import json
 import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.documents import Document, strings_in
+from psmdb_reconciler.inputs.bad_input import BadInput
+from psmdb_reconciler.inputs.documents import Document, parse, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of
+from psmdb_reconciler.inputs.kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
 from psmdb_reconciler.inputs.origins import Origins
-from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
+from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
-_DIRECTORIES = ("resources", "bases", "components", "generators", "transformers")
-_FILES = (
-    *("path", "files", "envs", "env", "patches", "patchesStrategicMerge", "configurations", "crds"),
-    *("valuesFile", "additionalValuesFiles"),
-)
-_REMOTE = re.compile(r"\w+://|git@|github\.com/|.*\.git\b|.*\?ref=")
+_REMOTE = re.compile(r"(?i)(git::)?((https?|ssh)://|[-\w]+@|github\.com[/:])")
 
 
 def file_in(directory: Path) -> Path | None:
-    return next((path for name in KUSTOMIZATIONS if (path := directory / name).is_file()), None)
+    return next((path for name in KUSTOMIZATIONS if os.path.isfile(path := directory / name)), None)
 
 
 def _content(files: Files, path: Path) -> Obj:
-    return next((each.obj for each in files[path].documents), {})
+    obj = next((document.obj for document in files[path].documents), {})
+    return {FIELDS.get(str(key).casefold(), key): value for key, value in obj.items()}
 
 
-def _references(obj: Obj) -> Iterator[tuple[str, str]]:
-    for key, value in strings_in(obj):
-        if key in (*_DIRECTORIES, *_FILES) and "\n" not in value and not _REMOTE.match(value):
-            yield key, value.rpartition("=")[2] if key == "files" else value
+def _strings(obj: Obj, field: str) -> list[str]:
+    return [value for _, value in strings_in(obj.get(field))]
+
+
+def _files_named(value: Obj | list[Obj]) -> list[str]:
+    names = []
+
+    def note(_: str, name: str) -> str:
+        names.append(name)
+        return name
+
+    with_files_renamed(value, note)
+    return names
 
 
 def _at(directory: Path, name: str) -> Path:
     return Path(os.path.normpath(directory / name))
 
 
+def _plugins(files: Files, kustomization: Path, entry: str) -> list[Obj]:
+    """The settings of generators or transformers, from a file or from the entry itself."""
+    target = _at(kustomization.parent, entry)
+    with suppress(BadInput):
+        content = files.read(target) if files.repository_at(kustomization).has_file(target) else entry
+        return [obj for _, obj in parse(entry, content) if isinstance(obj, dict) and "kind" in obj]
+    return []
+
+
 def inputs_of(files: Files, path: Path) -> Iterator[Path]:
-    obj = _content(files, path)
-    for key, name in _references(obj):
-        target = _at(path.parent, name)
-        if os.path.isfile(target):
-            yield target
-            for plugin in files[target].documents if key in ("generators", "transformers") else ():
-                named = (_at(path.parent, each) for _, each in _references(plugin.obj))
-                yield from filter(os.path.isfile, named)
-        elif key in _DIRECTORIES and os.path.isdir(target) and (nested := file_in(target)):
-            yield nested
-    yield from (chart / CHART for each in items(obj, "helmCharts") if (chart := _vendored(path, obj, each)))
+    obj, repository = _content(files, path), files.repository_at(path)
+    for field in obj:
+        names = _strings(obj, field) if field in DIRECTORY_FIELDS else _files_named({field: obj[field]})
+        if field in PLUGIN_FIELDS:
+            names += _files_named([plugin for entry in names for plugin in _plugins(files, path, entry)])
+        for name in names:
+            target = _at(path.parent, name)
+            if field in DIRECTORY_FIELDS:
+                target = file_in(target) or target
+            if repository.has_file(target):
+                yield target
+    yield from (chart / CHART for entry in items(obj, "helmCharts") if (chart := _vendored(files, path, obj, entry)))
 
 
-def _vendored(path: Path, obj: Obj, entry: Obj) -> Path | None:
+def _vendored(files: Files, path: Path, obj: Obj, entry: Obj) -> Path | None:
     chart = _at(path.parent / (text(obj, "helmGlobals", "chartHome") or "charts"), text(entry, "name"))
-    return chart if os.path.isfile(chart / CHART) else None
+    return chart if files.repository_at(path).has_file(chart / CHART) else None
 
 
 def _closure(files: Files, entries: Sequence[Path]) -> list[Path]:
@@ -74,80 +91,118 @@ def _closure(files: Files, entries: Sequence[Path]) -> list[Path]:
 def build(shop: Workshop, entries: Sequence[Path], via: tuple[str, ...], overlay: Obj | None = None) -> list[Document]:
     """`entries` are manifests and kustomization files. `overlay` is laid over them; its components are paths."""
     overlay = {key: value for key, value in (overlay or {}).items() if value}
-    components = [path for each in overlay.get("components", ()) if (path := file_in(each))]
-    paths, mirror = _closure(shop.files, [*entries, *components]), shop.scratch()
+    components = [path for directory in overlay.get("components", ()) if (path := file_in(directory))]
+    paths = _closure(shop.files, [*entries, *components])
     shop.used.update(paths)
-    command = ("kubectl", "kustomize", label_of(Path(os.path.commonpath([each.parent for each in entries]))))
-
-    def relative(path: Path) -> str:
-        return str(Path("files", *(path.parent if path.name in KUSTOMIZATIONS else path).parts[1:]))
-
-    root = shop.files.root_of(entries[0].parent)
-    for path in paths:
-        if (root / ".git").exists() and not path.resolve().is_relative_to(root):
-            raise NotRendered(f"it names {label_of(path)}, which is outside the repository", *command)
-        (copy := Path(mirror, "files", *path.parts[1:])).parent.mkdir(parents=True, exist_ok=True)
-        if path.name in KUSTOMIZATIONS:
-            write_copy(copy, json.dumps(_without_plugins(shop, path, copy.parent, command), ensure_ascii=False))
-        else:
-            shutil.copyfile(path, copy)
-    overlay |= {"resources": list(map(relative, entries)), "components": list(map(relative, components))}
-    try:
-        objects = _run(shop, mirror, overlay)
-    except Failed as error:
-        cause = f"{error}{', and no plugin is run' * ('plugin' in error.errors)}"
-        raise NotRendered(cause, *command, advice="This shows why; or render it yourself:") from None
-    written = [each for path in paths if path.name not in KUSTOMIZATIONS for each in shop.files[path].documents]
     layers = [path for path in paths if path.name in KUSTOMIZATIONS]
-    shop.left_out.update(each for path in layers for each in path.parent.iterdir())
+    command = ("kubectl", "kustomize", label_of(Path(os.path.commonpath([entry.parent for entry in entries]))))
+    try:
+        objects = _run(shop, _Copy(shop, entries[0], layers).write(overlay, entries, components))
+    except BadInput as error:
+        raise NotRendered(str(error), *command) from None
+    except Failed as error:
+        cause = f"{error}, and no plugin is run" if "plugin" in error.errors else str(error)
+        raise NotRendered(cause, *command, advice="This shows why; or render it yourself:") from None
+    written = [document for path in paths if path not in layers for document in shop.files[path].documents]
+    shop.left_out.update(sibling for path in layers for sibling in path.parent.iterdir())
     origins = Origins(shop.files, layers, written, shop.files[entries[0]].place)
     return [origins.document(obj, via) for obj in objects]
 
 
-def _run(shop: Workshop, directory: Path, kustomization: Obj) -> list[Obj]:
-    write_copy(directory / KUSTOMIZATIONS[0], json.dumps(kustomization, ensure_ascii=False))
+def _run(shop: Workshop, top: Layer) -> list[Obj]:
     program = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
-    # As Flux does. The copy holds no file that the kustomization may not read.
-    return [obj for _, obj in objects_in(shop.run([*program, "--load-restrictor=LoadRestrictionsNone", directory]))]
+    output = shop.run([*program, "--load-restrictor=LoadRestrictionsRootOnly", top.directory])
+    return [obj for _, obj in objects_in(output)]
 
 
 def patched(shop: Workshop, documents: list[Document], patches: list[Obj]) -> list[Document]:
-    write_copy((directory := shop.scratch()) / "all.json", _as_list(documents))
-    inline = [{key: each[key] for key in ("patch", "target") if key in each} for each in patches]
-    objects = _run(shop, directory, {"resources": ["all.json"], "patches": inline})
-    return [Document(obj, documents[0].places, documents[0].via) for obj in objects]
+    top = Layer(shop.scratch())
+    inline = [{key: patch[key] for key in ("patch", "target") if key in patch} for patch in patches]
+    top.write({"resources": [top.add_objects([document.obj for document in documents])], "patches": inline})
+    return [Document(obj, documents[0].places, documents[0].via) for obj in _run(shop, top)]
 
 
-def _as_list(documents: Sequence[Document]) -> str:
-    return json.dumps({"apiVersion": "v1", "kind": "List", "items": [each.obj for each in documents]})
+class _Copy:
+    """The layers of one build. As under Flux, a kustomization may name any file of its repository."""
 
+    def __init__(self, shop: Workshop, first: Path, kustomizations: Sequence[Path]) -> None:
+        self._shop, self._repository = shop, shop.files.repository_at(first)
+        self._layers = {path: Layer(shop.scratch()) for path in kustomizations}
 
-def _without_plugins(shop: Workshop, path: Path, copy: Path, command: Sequence[str]) -> Obj:
-    """Charts are rendered beforehand, and the files of ksops are taken as they are, encrypted."""
-    file, obj = shop.files[path], dict(_content(shop.files, path))
-    if file.fault:
-        raise NotRendered(file.fault, *command)
-    for key, name in _references(obj):
-        if os.path.isabs(name) and key != "path":
-            raise NotRendered(f"{file.label} names a file by an absolute path", *command)
-        if key in (*_DIRECTORIES, "files", "envs") and not os.path.exists(path.parent / name):
-            raise NotRendered(f"{file.label} names {name}, which does not exist", *command)
-    resources = [name for key, name in strings_in({"resources": obj.get("resources")})]
-    generators = [name for key, name in strings_in({"generators": obj.get("generators")})]
-    for name in [each for each in generators if os.path.isfile(path.parent / each)]:
-        if (plugin := _content(shop.files, _at(path.parent, name))).get("kind") == "ksops":
-            generators.remove(name)
-            resources += [each for _, each in _references({"files": plugin.get("files")})]
-            obj["secretGenerator"] = [*items(obj, "secretGenerator"), *map(_generator, items(plugin, "secretFrom"))]
-    for number, entry in enumerate(items(obj, "helmCharts")):
-        if release := _release(shop, path, obj, entry):
-            resources.append(f"chart-{number}.json")
-            write_copy(copy / resources[-1], _as_list(helm.render(shop, release)))
-        else:
-            # A patch of what that chart would have made would find nothing.
-            obj["patches"] = [each for each in items(obj, "patches") if _may_patch_ours(shop.files, path, each)]
-    obj.pop("helmCharts", None)
-    return obj | {"resources": resources, "generators": generators}
+    def write(self, overlay: Obj, entries: Sequence[Path], components: Sequence[Path]) -> Layer:
+        """Gives the layer to build. Raises BadInput."""
+        top = Layer(self._shop.scratch())
+        resources = [self._take(top, path) for path in entries]
+        top.write(overlay | {"resources": resources, "components": [self._take(top, path) for path in components]})
+        for path, layer in self._layers.items():
+            layer.write(self._kustomization(path))
+        return top
+
+    def _take(self, layer: Layer, path: Path) -> str:
+        if not self._repository.holds(path):
+            raise BadInput(f"it names {label_of(path)}, which is outside the repository")
+        return layer.way_to(self._layers[path]) if path in self._layers else self._add_file(layer, path)
+
+    def _add_file(self, layer: Layer, path: Path) -> str:
+        try:
+            return layer.add_file(path)
+        except OSError as error:
+            raise BadInput(f"{label_of(path)}: {error.strerror}") from None
+
+    def _kustomization(self, path: Path) -> Obj:
+        """Charts are rendered beforehand, and the files of ksops are taken as they are, encrypted."""
+        shop, file, obj = self._shop, self._shop.files[path], _content(self._shop.files, path)
+        if file.fault:
+            raise BadInput(file.fault)
+        if not obj.keys() <= set(FIELDS.values()):
+            raise BadInput(f"{file.label} has a field that doctor does not know in a kustomization")
+        entries = {field: _strings(obj, field) for field in DIRECTORY_FIELDS}
+        for entry in _strings(obj, "generators"):
+            for plugin in _plugins(shop.files, path, entry)[:1]:
+                if plugin["kind"] == "ksops":
+                    entries["generators"].remove(entry)
+                    entries["resources"] += _strings(plugin, "files")
+                    generated = map(_generator, items(plugin, "secretFrom"))
+                    obj["secretGenerator"] = [*items(obj, "secretGenerator"), *generated]
+        ours = {field: [self._entry(path, field, entry) for entry in entries[field]] for field in entries}
+        for chart in items(obj, "helmCharts"):
+            if release := _release(shop, path, obj, chart):
+                rendered = [document.obj for document in helm.render(shop, release)]
+                ours["resources"].append(self._layers[path].add_objects(rendered))
+            else:
+                # A patch of what that chart would have made would find nothing.
+                obj["patches"] = [patch for patch in items(obj, "patches") if _may_patch_ours(shop.files, path, patch)]
+        rest = {field: value for field, value in obj.items() if field not in (*DIRECTORY_FIELDS, "helmCharts")}
+        return self._with_copies(path, rest) | ours
+
+    def _entry(self, path: Path, field: str, entry: str) -> str:
+        """Our name for an entry that kustomize might take for a directory, or else a remote address."""
+        layer, target = self._layers[path], _at(path.parent, entry)
+        if field in PLUGIN_FIELDS and (plugins := _plugins(self._shop.files, path, entry)):
+            return layer.add_objects([self._with_copies(path, plugin) for plugin in plugins])
+        if self._repository.has_file(source := file_in(target) or target):
+            return self._take(layer, source)
+        if _REMOTE.match(entry) and layer.leads_nowhere(entry):
+            return entry
+        raise self._absent(path, entry, source)
+
+    def _with_copies(self, path: Path, obj: Obj) -> Obj:
+        def copy(key: str, name: str) -> str:
+            if self._repository.has_file(target := _at(path.parent, name)):
+                return self._add_file(self._layers[path], target)
+            if key in ("files", "envs") and not _REMOTE.match(name):
+                raise self._absent(path, name, target)
+            return name
+
+        return mapping(with_files_renamed(obj, copy))
+
+    def _absent(self, path: Path, name: str, target: Path) -> BadInput:
+        if "\n" in name:
+            return BadInput(f"{label_of(path)} has an inline entry that is no Kubernetes object")
+        if not self._repository.holds(target):
+            return BadInput(f"{label_of(path)} names {name}, which is outside the repository")
+        fault = "has no kustomization.yaml" if os.path.isdir(target) else "does not exist"
+        return BadInput(f"{label_of(path)} names {name}, which {fault}")
 
 
 def _generator(secret_from: Obj) -> Obj:
@@ -162,7 +217,7 @@ def _may_patch_ours(files: Files, path: Path, patch: Obj) -> bool:
 
 
 def _release(shop: Workshop, path: Path, obj: Obj, entry: Obj) -> helm.Release | None:
-    chart = _vendored(path, obj, entry)
+    chart = _vendored(shop.files, path, obj, entry)
     if not (chart or text(entry, "name") == helm.PSMDB_DB):
         return None
     release = helm.Release(
@@ -171,9 +226,9 @@ def _release(shop: Workshop, path: Path, obj: Obj, entry: Obj) -> helm.Release |
         chart or helm.Remote(text(entry, "repo"), text(entry, "version")),
         Document({}, (shop.files[path].place,), ()),
     )
-    for _, name in _references({"valuesFile": entry.get("valuesFile")}):
+    for name in _strings(entry, "valuesFile"):
         release.add_file(shop, _at(path.parent, name), name)
     release.add_inline(mapping(entry, "valuesInline"))
-    for _, name in _references({"additionalValuesFiles": entry.get("additionalValuesFiles")}):
+    for name in _strings(entry, "additionalValuesFiles"):
         release.add_file(shop, _at(path.parent, name), name)
     return release

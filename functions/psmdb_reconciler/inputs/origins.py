@@ -8,7 +8,7 @@ from pathlib import Path
 
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.documents import Document, Place, strings_in
-from psmdb_reconciler.inputs.files import Files, label_of, read_text
+from psmdb_reconciler.inputs.files import Files, label_of
 from psmdb_reconciler.psmdb.objects import Obj, items, name_of, text
 
 _GENERATORS = {"Secret": "secretGenerator", "ConfigMap": "configMapGenerator"}
@@ -17,7 +17,7 @@ _GENERATORS = {"Secret": "secretGenerator", "ConfigMap": "configMapGenerator"}
 class Origins:
     def __init__(self, files: Files, kustomizations: Sequence[Path], written: Sequence[Document], last: Place) -> None:
         self._layers = [(files[path], each.obj) for path in kustomizations for each in files[path].documents[:1]]
-        self._last = last
+        self._files, self._last = files, last
         self._written: dict[str, list[Document]] = defaultdict(list)
         for each in written:
             self._written[text(each.obj, "kind")].append(each)
@@ -40,6 +40,6 @@ class Origins:
             sources += [source for each in generators for _, source in strings_in([each.get("envs"), each.get("env")])]
             for path in (Path(os.path.normpath(file.path.parent / each)) for each in sources if each):
                 with suppress(BadInput):
-                    yield Place(label_of(path), 1, read_text(path))
+                    yield Place(label_of(path), 1, self._files.read(path))
             if name in file.text or f"kind: {kind}" in file.text:
                 yield file.place

@@ -14,6 +14,7 @@ from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, File, Files, Scan, lab
 from psmdb_reconciler.inputs.installers import deployments_of
 from psmdb_reconciler.inputs.mentions import mentions_a_cluster, without_owners
 from psmdb_reconciler.inputs.rendering import NotRendered, Workshop
+from psmdb_reconciler.inputs.repository import named_path
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS, VARIABLE, check_shape, kind_of
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, Kind, dig, is_name, text
@@ -35,7 +36,8 @@ class Reading:
 
 def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -> Reading:
     """Raises BadInput for a broken file that is named in `paths`."""
-    files = Files(paths, scan)
+    chart = chart and named_path(chart).resolve()
+    files = Files(paths, scan, chart)
     with TemporaryDirectory(prefix="psmdb-reconciler-") as directory:
         shop = Workshop(files, Path(directory), chart, namespace)
         deployments = Deployments(shop)

@@ -1,12 +1,14 @@
 """What the renderers share: their programs, a scratch directory, and the error that they raise."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import ClassVar
@@ -17,6 +19,12 @@ from psmdb_reconciler.inputs.files import Files
 from psmdb_reconciler.psmdb.objects import Obj
 
 _PATIENCE_SECONDS = 120
+# What it takes to start a program, through a version manager too, and for git to fetch a remote base.
+# Before version 5, kustomize fills a key that has no value in an env file from its environment.
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|TMPDIR|(XDG|ASDF|MISE|AQUA)_\w+|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)"
+    r"|SSH_AUTH_SOCK|GIT_(SSH|SSL|CONFIG|ASKPASS|EXEC_PATH)\w*"
+)
 
 
 class NotRendered(Exception):
@@ -52,6 +60,12 @@ class Workshop:
     notes: dict[str, None] = field(default_factory=dict)
     fetched: dict[tuple[str, ...], Path | None] = field(default_factory=dict)
 
+    @cached_property
+    def helm_template(self) -> list[str]:
+        """A chart's schema may refer to any file of this machine. Helm can leave schemas unread from 3.16."""
+        flag = "--skip-schema-validation"
+        return ["helm", "template", flag] if flag in self.run(["helm", "template", "--help"]) else ["helm", "template"]
+
     def scratch(self) -> Path:
         return Path(mkdtemp(dir=self.directory))
 
@@ -65,19 +79,27 @@ class Workshop:
         self.missed.add(name)
         return None
 
-    def run(self, command: Sequence[str | Path]) -> str:
+    def run(self, command: Sequence[str | Path], *, with_credentials: bool = False) -> str:
+        """Only a program that renders nothing may run `with_credentials`, which is our whole environment."""
         if (program := shutil.which(command[0])) is None:
             raise Failed(f"{command[0]} is not installed")
         nothing = self.directory / "nothing"
         nothing.mkdir(exist_ok=True)
-        environment = {"HELM_PLUGINS": str(nothing), "KUBECONFIG": os.devnull, "GIT_TERMINAL_PROMPT": "0"}
+        environment = {
+            **{name: value for name, value in os.environ.items() if with_credentials or _INHERITED.fullmatch(name)},
+            "HELM_PLUGINS": str(nothing),
+            "KUBECONFIG": os.devnull,
+            "GIT_TERMINAL_PROMPT": "0",
+            # A remote base is never another repository of this machine.
+            "GIT_ALLOW_PROTOCOL": "https:http:ssh",
+        }
         try:
             result = subprocess.run(
                 [program, *command[1:]],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_PATIENCE_SECONDS,
-                env=os.environ | environment,
+                env=environment,
                 cwd=nothing,
             )
         except subprocess.TimeoutExpired:
