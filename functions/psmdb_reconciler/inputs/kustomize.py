@@ -197,8 +197,9 @@ class _Copy:
         return mapping(with_files_renamed(obj, copy))
 
     def _absent(self, path: Path, name: str, target: Path) -> BadInput:
-        if "\n" in name:
-            return BadInput(f"{label_of(path)} has an inline entry that is no Kubernetes object")
+        # Inline text and an address may hold a credential.
+        if "\n" in name or "://" in name:
+            return BadInput(f"{label_of(path)} has an entry that is no file, Kubernetes object or HTTP or SSH address")
         if not self._repository.holds(target):
             return BadInput(f"{label_of(path)} names {name}, which is outside the repository")
         fault = "has no kustomization.yaml" if os.path.isdir(target) else "does not exist"
