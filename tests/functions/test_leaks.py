@@ -49,7 +49,7 @@ def test_a_suppliers_error(world, assert_no_leak, spelling, target):
 
 def test_a_suppliers_error_about_a_value_that_it_never_delivered(world, assert_no_leak):
     world.create_cluster(OWN_USERS)
-    condition = {"type": "Ready", "status": "False", "message": "cannot parse canary#7 here"}
+    condition = {"type": "Ready", "status": "False", "message": "cannot parse canary here"}
     world.create(EXTERNAL_SECRET, "supply", external_secret(), {"conditions": [condition]})
     world.reconcile()
     assert "cannot parse" in world.found()["SecretSyncFailed"]
@@ -78,6 +78,13 @@ def test_the_api_servers_message(world, assert_no_leak):
     world.reconcile()
     assert "403" in world.found()["WriteFailed"]
     assert_no_leak(str(refusal.value))
+
+
+def test_the_gates_denial_comes_through_whole(gated, operator):
+    operator.reconcile(gated.create_cluster({"secrets": {"users": "psmdb-db-users"}}))
+    denial = gated.cluster().obj["status"]["message"].partition(" is forbidden: ")[2]
+    assert "psmdb-db-users" in denial
+    assert denial in gated.cli("doctor", "-o", "json").output
 
 
 def crash(*_, **__):

@@ -2,12 +2,12 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 
 import yaml
 
-from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, PREFIX, Obj, dig, items, text
+from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, PREFIX, Obj, dig, items, mapping, text
 
 NAME = "psmdb-reconciler-gate"
 PARTS = ("users", "tls", "keys")
@@ -15,6 +15,17 @@ SETTINGS_ANNOTATION = PREFIX + "gate-settings"
 PROTECT_KEYS = PREFIX + "protect-keys"
 ALLOW_REMOVAL = PREFIX + "allow-removal"
 DEFAULT_ACCOUNTS = ("*:*percona-server-mongodb-operator", "*:*psmdb-operator")
+_SETTINGS = ("accounts", "namespaces", "wait_for", "exempt")
+
+
+def _source() -> str:
+    return files(__package__).joinpath("policy.yaml").read_text(encoding="utf-8")
+
+
+def denial_phrases() -> list[str]:
+    """The fixed parts of the gate's messages, between which it puts names."""
+    messages = (rule["messageExpression"] for rule in yaml.safe_load(_source())["validations"])
+    return [literal for message in messages for literal in re.findall("'([^']*)'", message)]
 
 
 def _any_of(globs: tuple[str, ...], prefix: str = "") -> str:
@@ -28,6 +39,10 @@ class Gate:
     namespaces: tuple[str, ...] = ()
     wait_for: tuple[str, ...] = ("users",)
     exempt: tuple[str, ...] = ()
+    outdated: bool = field(default=False, kw_only=True)
+    """Of an installed one: it holds what operator 1.24 adds to a running cluster."""
+    helm_release: str = field(default="", kw_only=True)
+    """Of an installed one: NAMESPACE/NAME of the release that owns it."""
 
     def __post_init__(self) -> None:
         for values, pattern, expected in (
@@ -43,11 +58,28 @@ class Gate:
     @classmethod
     def from_policy(cls, policy: Obj) -> "Gate":
         """Raises ValueError where the settings annotation is missing or garbled."""
+        annotations = mapping(policy, "metadata", "annotations")
+        release = (text(annotations, f"meta.helm.sh/release-{part}") for part in ("namespace", "name"))
+        variables = [variable.get("name") for variable in items(policy, "spec", "variables")]
         try:
-            stored = json.loads(text(policy, "metadata", "annotations", SETTINGS_ANNOTATION))
-            return cls(*(tuple(stored[key]) for key in ("accounts", "namespaces", "wait_for", "exempt")))
+            stored = json.loads(text(annotations, SETTINGS_ANNOTATION))
+            return cls(
+                *(tuple(stored[key]) for key in _SETTINGS),
+                outdated="backupAgents" not in variables,
+                helm_release="/".join(filter(None, release)),
+            )
         except (KeyError, TypeError) as error:
             raise ValueError("incomplete settings") from error
+
+    def flags(self) -> list[str]:
+        """With which the gate command prints these settings."""
+        given = {
+            "--operator-service-account": () if self.accounts == DEFAULT_ACCOUNTS else self.accounts,
+            "--namespace": self.namespaces,
+            "--wait-for": self.wait_for if self.namespaces else (),
+            "--except": self.exempt,
+        }
+        return [f"{flag}={value}" for flag, values in given.items() for value in values]
 
     def matches_account(self, namespace: str, name: str) -> bool:
         return re.match(_any_of(self.accounts), f"{namespace}:{name}") is not None
@@ -57,7 +89,7 @@ class Gate:
         return frozenset(part for part in PARTS if part in listed or labels.get(label_for(part)) == "true")
 
     def manifests(self, *, audit: bool = False) -> list[Obj]:
-        source = files(__package__).joinpath("policy.yaml").read_text(encoding="utf-8")
+        source = _source()
         for marker, value in {
             "__ACCOUNTS__": _any_of(self.accounts, "system:serviceaccount:"),
             "__NAMESPACES__": _any_of(self.namespaces),
@@ -65,7 +97,7 @@ class Gate:
             "__EXEMPT__": self.exempt,
         }.items():
             source = source.replace(marker, json.dumps(value, separators=(",", ":")))
-        settings = json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
+        settings = json.dumps({key: getattr(self, key) for key in _SETTINGS}, sort_keys=True, separators=(",", ":"))
         return [
             {
                 "apiVersion": POLICY.api_version,

@@ -119,5 +119,6 @@ def _failure(snapshot: Snapshot, supplier: Supplier, reference: Reference) -> Ou
     grade = blocked if secret is None or reference.missing_keys(set(secret.data)) else warning
     message = f"{supplier.ref} cannot deliver Secret {supplier.target}: {quote(snapshot, supplier.error, supplier)}"
     command = describe_command(snapshot, supplier)
-    yield reference_graded(reference, grade(Code.SecretSyncFailed, supplier.ref, message, command=command))
+    advice = "Mend the cause. This shows the whole error:"
+    yield reference_graded(reference, grade(Code.SecretSyncFailed, supplier.ref, message, advice, command))
     yield Result(Verdict.FAILED)

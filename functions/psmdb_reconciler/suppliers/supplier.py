@@ -74,7 +74,7 @@ class Supplier(ABC):
 
     @property
     def error(self) -> str:
-        """The controller's own words, which may quote a value: redact them."""
+        """The controller's own words, which may quote a value: show them only through `quote`."""
         return failed_condition(self.obj, *self.conditions)
 
     @property
