@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f infra/Dockerfile -t psmdb-reconciler:0.1.0 .
+# From the repository's root: docker build -f infra/Dockerfile -t psmdb-reconciler:0.2.0 .
 FROM python:3.13-slim AS build
 COPY pyproject.toml README.md LICENSE infra/pins.txt /source/
 COPY functions /source/functions

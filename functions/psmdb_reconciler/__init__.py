@@ -1,3 +1,3 @@
 """A companion to the Percona Operator for MongoDB."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -34,8 +34,10 @@ operatorVersion: ""
 allowedStorePaths: []
 # Of those, what a rotation may write.
 allowedStoreWrites: []
-# How many clusters may rotate their passwords at once. 0 counts as 1, and lets deliveries from a store skip the turns.
+# How many clusters may rotate their passwords at once. 0 counts as 1. Deliveries from a store take turns too.
 maxRotations: 0
+# A label of namespaces. Those with different values of it neither wait for nor halt each other's rotations.
+rotationGroupLabel: ""
 vault:
   address: ""
   role: ""

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ import yaml
 
 from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.main import main
+from psmdb_reconciler.model.settings import _CHART_VALUES
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS, SUPPLIER_KINDS
 from tests.support.chart import CHART, helm, render
@@ -289,3 +291,38 @@ def test_the_network_policy_opens_only_the_receiver_to_all():
     assert others == PLATFORM["networkPolicy"]["allowFrom"]
     assert closed["egress"][1:] == PLATFORM["networkPolicy"]["egress"]
     assert (selected(public["podSelector"]), public["ingress"]) == (["-webhooks"], [{"ports": [{"port": 8080}]}])
+
+
+def test_the_chart_the_image_and_the_package_have_one_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    pages = (ROOT / "infra" / "Dockerfile").read_text() + (ROOT / "docs" / "install-embedded.md").read_text()
+    assert {chart["version"], chart["appVersion"], *re.findall(r"psmdb-reconciler:(\d\S+)", pages)} == {__version__}
+
+
+@pytest.mark.parametrize("flag", _CHART_VALUES)
+def test_a_value_that_advice_names_is_in_the_chart(flag):
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    for key in _CHART_VALUES[flag].split("."):
+        assert key in values
+        values = values[key]
+
+
+def test_the_rotation_group_label_reaches_the_pod():
+    (deployment,) = of_kind(render("db", rotationGroupLabel="example.test/team"), "Deployment")
+    variable = {"name": "PSMDB_RECONCILER_ROTATION_GROUP_LABEL", "value": "example.test/team"}
+    assert variable in deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+
+
+@pytest.mark.parametrize(
+    ("values", "cures"),
+    [
+        ({}, "OFF OFF OFF"),
+        ({"gate": {"namespaces": ["db"]}}, "ON OFF OFF"),
+        ({"gate": {"namespaces": ["db"]}, "defaultMode": "auto"}, "ON ON ON"),
+        ({"gate": {"namespaces": ["db"], "waitFor": ["tls"]}, "defaultMode": "auto"}, "OFF ON ON"),
+        ({"gate": {"namespaces": ["db"], "audit": True}, "defaultMode": "auto", "readOnly": True}, "OFF OFF OFF"),
+    ],
+)
+def test_the_notes_say_which_cures_are_on(values, cures):
+    notes = helm("install", "r", CHART, "--dry-run=client", values=values).stdout.partition("NOTES:")[2]
+    assert re.findall(r": (ON|OFF)\b", notes) == cures.split()

@@ -31,7 +31,10 @@ def gate(
 
     \b
       psmdb-reconciler gate | kubectl apply -f -
-      kubectl label namespace db psmdb-reconciler/wait-for-users=true
+      kubectl label namespace db psmdb-reconciler/wait-for-users=true \\
+        --field-manager=flux-client-side-apply
+
+    Flux removes a label that was set without that field manager.
     """
     if wait_for and not namespaces:
         raise click.UsageError("--wait-for needs --namespace; other namespaces are gated by their labels")

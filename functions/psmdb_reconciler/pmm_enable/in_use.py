@@ -5,6 +5,7 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, unknown
 from psmdb_reconciler.model.probes import AskPmm
 from psmdb_reconciler.model.proofs import basis_of, untried
+from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.pmm_enable.credential import chosen_keys, malformed, mismatch
 from psmdb_reconciler.pmm_enable.delivery import credential_not_delivered
@@ -70,7 +71,8 @@ def _ask_server(snapshot: Snapshot, host: str, users: Secret) -> Outcomes:
     if answer is None:
         yield request
     elif isinstance(answer, Unreachable):
-        advice = "For a self-signed PMM server, set --pmm-ca-file or --pmm-insecure-tls."
+        ca_file, insecure = setting_name("--pmm-ca-file"), setting_name("--pmm-insecure-tls")
+        advice = f"For a self-signed PMM server, set {ca_file} or {insecure}."
         yield unknown(Code.PmmUnverified, users.ref, f"PMM at {host} was not asked: {answer}.", advice)
     else:
         advice = f"Put a new {TOKEN if answer.major == 3 else API_KEY} with the Admin role in its place."

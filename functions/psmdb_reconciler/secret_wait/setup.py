@@ -1,6 +1,9 @@
 """Whether the gate, the annotations and the operator's version are what this cluster needs."""
 
-from psmdb_reconciler.gate.policy import NAME, label_for
+import shlex
+
+from psmdb_reconciler import __version__
+from psmdb_reconciler.gate.policy import NAME, Gate, label_for
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, info, warning
@@ -52,13 +55,20 @@ def gate_missing(snapshot: Snapshot) -> Outcomes:
 def _check_gate(snapshot: Snapshot) -> Outcomes:
     cluster, users, operator = snapshot.cluster, snapshot.users, snapshot.operator
     state = snapshot.view.installation.gate()
+    if state.gate and state.gate.outdated:
+        message = (
+            "The gate is from an earlier release. It holds the CA and the backup agent's certificate,"
+            " and so halts operator 1.24 wherever it holds TLS Secrets."
+        )
+        yield warning(Code.GateOutdated, _POLICY, message, *_renewal(snapshot, state.gate))
     if snapshot.filled_from_vault:
         if snapshot.gate_holds("users", cluster.users_secret):
+            exempt = f"{cluster.namespace}/{cluster.users_secret}"
             yield (warning if users else blocked)(
                 Code.GateBlocksVault,
                 f"Secret/{cluster.users_secret}",
                 f"The cluster uses spec.vault, and the gate has no exemption for Secret {cluster.users_secret}.",
-                f"Add to the gate's flags: --except {cluster.namespace}/{cluster.users_secret}",
+                f"Add to the gate's flags: --except {exempt} (chart value gate.except).",
             )
         return
     if not snapshot.source.live:
@@ -73,17 +83,32 @@ def _check_gate(snapshot: Snapshot) -> Outcomes:
         fix = "Apply the CR only once its Secrets exist: a later Argo CD sync wave, or Flux's dependsOn."
         yield grade(Code.GateUnsupported, _POLICY, "The gate needs Kubernetes 1.30 or later.", fix)
     elif state.gate is None:
-        command = "psmdb-reconciler gate | " + snapshot.command("kubectl", "apply", "-f", "-")
+        command = _apply_command(snapshot, Gate())
         yield grade(
             Code.GateNotInstalled, _POLICY, "The gate is not installed, or has no binding that denies.", command=command
         )
     elif operator and not state.gate.matches_account(operator.namespace, operator.account):
         account = f"{operator.namespace}:{operator.account}"
         message = f"The operator runs as {account}, which the gate does not match."
-        fix = f"Add to the gate's flags: --operator-service-account {account}"
+        fix = (
+            f"Add to the gate's flags: --operator-service-account {account} (chart value gate.operatorServiceAccounts)."
+        )
         yield warning(Code.GateMissesOperator, _POLICY, message, fix)
     if state.supported and "users" not in snapshot.parts_gated:
         yield not_gated(snapshot, grade, f"Namespace {cluster.namespace} is not gated.")
+
+
+def _apply_command(snapshot: Snapshot, gate: Gate) -> str:
+    printing = shlex.join(("psmdb-reconciler", "gate", *gate.flags()))
+    return f"{printing} | {snapshot.command('kubectl', 'apply', '-f', '-')}"
+
+
+def _renewal(snapshot: Snapshot, gate: Gate) -> tuple[str, str]:
+    """The advice and the command. What kubectl applied over Helm's gate, Helm would put back."""
+    if gate.helm_release:
+        return f"Upgrade Helm release {gate.helm_release} to chart {__version__}, with the values that it has.", ""
+    advice = "If Git holds the gate, commit there what the gate command prints. This applies it with the same settings:"
+    return advice, _apply_command(snapshot, gate)
 
 
 def _race(snapshot: Snapshot, supplier: Supplier) -> Finding:
@@ -102,6 +127,8 @@ def _race(snapshot: Snapshot, supplier: Supplier) -> Finding:
 def not_gated(snapshot: Snapshot, grade: Grade, message: str, part: str = "users") -> Finding:
     namespace, label = snapshot.cluster.namespace, label_for(part)
     ref = f"Namespace/{namespace}"
-    command = snapshot.command("kubectl", "label", "--overwrite", "namespace", namespace, f"{label}=true")
+    # Flux removes a label that kubectl set under its own name.
+    flags = ("--overwrite", "--field-manager=flux-client-side-apply")
+    command = snapshot.command("kubectl", "label", *flags, "namespace", namespace, f"{label}=true")
     patch = yaml_patch(ref, {"metadata": {"labels": {label: "true"}}})
     return grade(Code.NamespaceNotGated, ref, message, command=command, patch=patch)

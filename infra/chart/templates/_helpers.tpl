@@ -49,6 +49,7 @@ labels:
   "ALLOW_STORE_WRITE" (join "," .Values.allowedStoreWrites)
   "MAX_ROTATIONS" (int .Values.maxRotations)
   "ROTATION_NAMESPACE" .Release.Namespace
+  "ROTATION_GROUP_LABEL" .Values.rotationGroupLabel
   "VAULT_ADDRESS" .Values.vault.address
   "VAULT_ROLE" .Values.vault.role
   "VAULT_AUTH_MOUNT" .Values.vault.authMount
