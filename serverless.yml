@@ -10,7 +10,9 @@ params:
     defaultMode: manual
     readOnly: "false"
     # login and pmm need host names that resolve from Lambda, which *.svc names do not.
+    # Without login, no cluster is better than Unverified.
     probes: store
+    # A state expires after twice this, and is renewed by a sweep. Keep it well above the sweep's 300 seconds.
     recheckSeconds: "900"
     # Each needs the chart's value of that name under restoreGuard, and the login probe.
     refreshStorageCredentials: "false"

@@ -99,8 +99,11 @@ def test_with_nothing_installed_doctor_tells_the_operators_key_from_one_put_back
     # Installed too late, a function must not take the operator's key for the original.
     assert verdict(world) == ("Blocked", ["EncryptionKeyReplaced"])
     world.put_secret(KEY_SECRET, KEY)
+    assert verdict(world) == ("Unknown", [])
+    assert world.report().marks["encryption key"] == "?"
+    world.shell(world.doctor()["EncryptionKeyUnproven"]["fix"].splitlines()[-1] + " --yes", check=True)
     assert verdict(world) == ("Ready", [])
-    assert (world.report().code, world.report().marks["encryption key"]) == (0, "?")
+    assert world.report().marks["encryption key"] == "ok"
 
 
 def test_the_state_holds_no_plain_hash_of_the_key(new_world, operator):

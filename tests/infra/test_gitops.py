@@ -127,3 +127,24 @@ def test_argo_cd_waits_only_for_as_long_as_a_function_renews_the_state(world):
     assert argo_health(world.cluster())["status"] == "Healthy"
     world.reconcile()
     assert (argo_health(world.cluster())["status"], world.state("secret-wait")["since"]) == ("Progressing", since)
+
+
+def test_argo_cd_does_not_forget_a_fault_when_its_state_expires(world):
+    world.put_secret("users", users(MONGODB_BACKUP_PASSWORD=b"pw\n"))
+    world.create_cluster(OWN_USERS)
+    world.set_state("ready")
+    world.reconcile(later=timedelta(minutes=-31))
+    assert argo_health(world.cluster())["status"] == "Degraded"
+
+
+def test_argo_cd_waits_until_a_new_spec_has_been_checked(world):
+    world.put_secret("users", users())
+    world.create_cluster(OWN_USERS)
+    world.set_state("ready")
+    world.reconcile()
+    world.patch_spec({"image": "another"})
+    assert argo_health(world.cluster())["status"] == "Progressing"
+    world.reconcile()
+    assert argo_health(world.cluster())["status"] == "Healthy"
+    world.kube.patch(CLUSTER, world.name, "mdb", {"status": {"observedGeneration": 1}}, "status")
+    assert argo_health(world.cluster())["status"] == "Progressing"

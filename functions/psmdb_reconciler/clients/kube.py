@@ -14,7 +14,7 @@ import urllib3
 from psmdb_reconciler import __version__
 from psmdb_reconciler.clients.kubeconfig import load_configuration
 from psmdb_reconciler.clients.trust import tls_context
-from psmdb_reconciler.model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry
+from psmdb_reconciler.model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry, TooLarge
 from psmdb_reconciler.psmdb.objects import CLUSTER, RECONCILER, SECRET, Kind, Obj, is_name, items, mapping, text
 
 JSON = "application/json"
@@ -267,6 +267,9 @@ def _error(response: urllib3.BaseHTTPResponse, method: str, path: str) -> Failur
     reason = f"{method} {path.partition('?')[0]}: {response.status} {text(status, 'reason') or response.reason}"
     if refusal := re.search(rf"(?:{RECONCILER}-gate|\.own-writes)' denied request: (.*)", text(status, "message")):
         reason = refusal[1]
+    causes = {text(cause, "reason") for cause in items(status, "details", "causes")}
+    if response.status == 413 or "FieldValueTooLong" in causes:
+        return TooLarge(reason)
     failed_test = response.status == 422 and not mapping(status, "details")
     gone = response.status == 404 and method == "PATCH"
     return (Reread if failed_test or gone else _failure(response.status))(reason)

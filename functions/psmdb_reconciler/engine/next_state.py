@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from functools import reduce
 
 from psmdb_reconciler.model.decision import Decision
-from psmdb_reconciler.model.findings import Finding, Status, worst
+from psmdb_reconciler.model.findings import Code, Finding, Status, worst
 from psmdb_reconciler.model.proofs import CLOCK_SKEW, next_recheck
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes, SpecNames, State, WriteCount, record_findings
@@ -68,11 +68,13 @@ def _valid_until(snapshot: Snapshot, previous: State | None) -> datetime | None:
     return previous.valid_until if renewal and snapshot.now < renewal else renewed
 
 
-def announcement(snapshot: Snapshot, function: str, decision: Decision) -> tuple[str, str, str] | None:
+def announcement(snapshot: Snapshot, function: str, state: State, decision: Decision) -> tuple[str, str, str] | None:
     findings = snapshot.asked.graded(decision.findings)
-    previous, status = snapshot.recorded(function), _status(findings)
+    previous, status = snapshot.recorded(function), state.status
     if status == (previous.status if previous else Status.READY):
         return None
+    if status != _status(findings):
+        return "Warning", Code.NotReported.name, f"The cluster's annotations have no room for the state of {function}."
     if status == Status.READY:
         ignored = ", ".join(sorted({finding.code.name for finding in findings if finding.ignored}))
         return "Normal", status, f"{function} is Ready" + f", with {ignored} ignored" * bool(ignored)

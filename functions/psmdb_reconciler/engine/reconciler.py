@@ -22,9 +22,10 @@ from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
 from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters, selected_namespaces
+from psmdb_reconciler.engine.state_forms import forms_of
 from psmdb_reconciler.model.actions import WriteStates
 from psmdb_reconciler.model.decision import Decision, Function
-from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
+from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, TooLarge, Unreachable
 from psmdb_reconciler.model.findings import Code, Status, blocked, warning
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.probes import Probing
@@ -42,6 +43,7 @@ _INSTALLATION_MAX_AGE = 60
 _INSTALLATION_MAX_AGE_AFTER_WRITE = 1
 
 Decisions = dict[str, Decision]
+States = dict[str, State]
 
 
 class Reconciler:
@@ -185,7 +187,7 @@ class Reconciler:
             decisions[function].findings.append(replace(finding, check=EXECUTOR))
         return False
 
-    def _next_states(self, snapshot: Snapshot, decisions: Decisions) -> dict[str, State]:
+    def _next_states(self, snapshot: Snapshot, decisions: Decisions) -> States:
         counts = self._executor.brake.counts
         return {name: next_state(snapshot, name, each, counts(snapshot, name)) for name, each in decisions.items()}
 
@@ -198,11 +200,9 @@ class Reconciler:
         ]:
             states = self._next_states(snapshot, decisions)
             changed = {name: state for name, state in changed.items() if name not in held}
-        writes = bool(changed) and not self.settings.read_only
         try:
-            if writes:
-                events = (announcement(snapshot, name, decisions[name]) for name in changed)
-                self._executor.apply(snapshot, WriteStates(changed, tuple(filter(None, events))))
+            if changed and not self.settings.read_only:
+                changed = self._write_what_fits(snapshot, changed, decisions)
         except GiveUp:
             # The metrics must show a fault even where the state cannot.
             self.results.post(snapshot, decisions, states)
@@ -210,7 +210,37 @@ class Reconciler:
         for function, state in changed.items():
             _log_change(snapshot, function, state, decisions[function])
         self._post(snapshot, decisions, states)
-        return writes
+        return bool(changed) and not self.settings.read_only
+
+    def _write_what_fits(self, snapshot: Snapshot, states: States, decisions: Decisions) -> States:
+        """Returns those that it wrote, whole or short. Only the API server knows how much room there is."""
+        with suppress(TooLarge):
+            self._write(snapshot, states, decisions)
+            return states
+        written = {}
+        for function, state in states.items():
+            if self._write_longest_form(snapshot, function, state, decisions):
+                written[function] = state
+        return written
+
+    def _write_longest_form(self, snapshot: Snapshot, function: str, state: State, decisions: Decisions) -> bool:
+        previous, cluster = snapshot.recorded(function), snapshot.cluster
+        where = {"namespace": cluster.namespace, "cluster": cluster.name, "function": function}
+        forms = {form.to_text(): form for form in forms_of(state, previous)}
+        for form in forms.values():
+            if previous and form.says_the_same_as(previous):
+                return False
+            with suppress(TooLarge):
+                self._write(snapshot, {function: form}, decisions)
+                if not form.says_the_same_as(state):
+                    log("the annotations are full, so the state is cut short", logging.WARNING, None, **where)
+                return True
+        log("the annotations are full, so no state is recorded", logging.WARNING, None, **where)
+        return False
+
+    def _write(self, snapshot: Snapshot, states: States, decisions: Decisions) -> None:
+        events = (announcement(snapshot, name, state, decisions[name]) for name, state in states.items())
+        self._executor.apply(snapshot, WriteStates(states, tuple(filter(None, events))))
 
     def _holds_state(self, snapshot: Snapshot, function: str, state: State, decision: Decision) -> bool:
         """The finding that it adds can reach only the log and the metrics."""
@@ -225,7 +255,7 @@ class Reconciler:
         decision.call_at.append(until)
         return True
 
-    def _post(self, snapshot: Snapshot, decisions: Decisions, states: dict[str, State]) -> list[datetime]:
+    def _post(self, snapshot: Snapshot, decisions: Decisions, states: States) -> list[datetime]:
         self.results.post(snapshot, decisions, states, gist(snapshot.cluster) if self.cache else None)
         times = [time for decision in decisions.values() for time in decision.call_at]
         times += filter(None, (renewal_of(snapshot, state) for state in states.values()))
@@ -244,7 +274,7 @@ def _usual_reads(name: str, *, cached: bool) -> list[Callable[[Source], object]]
     )
 
 
-def _changed(snapshot: Snapshot, states: dict[str, State]) -> dict[str, State]:
+def _changed(snapshot: Snapshot, states: States) -> States:
     return {
         function: state
         for function, state in states.items()

@@ -21,6 +21,10 @@ class Forbidden(GiveUp):
     """A right is missing, or an admission policy said no."""
 
 
+class TooLarge(GiveUp):
+    """The object, or its annotations, would be larger than the API server allows."""
+
+
 class ConfigError(GiveUp):
     """A setting cannot be used."""
 

@@ -111,6 +111,8 @@ class Notes(Record):
     expires: AwareDatetime | None = None
     pods_trust: PodsTrust | None = None
     rotated_for: str | None = None
+    hosts_deferred: str | None = None
+    """Members' hosts that an earlier release left out of the certificate, with spaces between them."""
     encryption_key: KnownKey | None = None
     certificate_by: str | None = None
     key_changes: KeyChanges | None = None

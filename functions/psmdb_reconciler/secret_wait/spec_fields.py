@@ -1,11 +1,12 @@
-"""Fields of the spec that the operator refuses or does not know, and those that a tool is yet to fill in."""
+"""Fields of the spec that the operator refuses, that it or we do not know, or that a tool is yet to fill in."""
 
 from collections.abc import Iterator
 
 from psmdb_reconciler.model.decision import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, info, warning
+from psmdb_reconciler.model.findings import Code, blocked, info, unknown, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, dig, text
+from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
 from psmdb_reconciler.psmdb.versions import Feature, show_version
 
 _LATER_FIELDS = {
@@ -22,6 +23,7 @@ _JUDGED = (
     "tls.mode", "tls.allowInvalidCertificates", "tls.certValidityDuration", "tls.certManagementPolicy",
     "pmm.enabled", "pmm.image", "pmm.authenticationMechanism", "clusterServiceDNSSuffix", "vault.endpointURL",
 )  # fmt: skip
+_MOST_UNKNOWN = 5
 
 
 def field_too_new(snapshot: Snapshot) -> Outcomes:
@@ -33,6 +35,14 @@ def field_too_new(snapshot: Snapshot) -> Outcomes:
             what = versions.describe_binary() if switch == "binary" else f"crVersion {show_version(versions.cr)}"
             message = f"spec.{field} has no effect with {what}; it came with {show_version(first)}."
             yield warning(Code.SettingIgnored, cluster.ref, message, "Upgrade, or remove the field.")
+
+
+def spec_not_understood(snapshot: Snapshot) -> Outcomes:
+    for field in unknown_fields(snapshot.cluster)[:_MOST_UNKNOWN]:
+        what = "may add members" if field.adds_members else "may name a Secret"
+        message = f"This release does not know {field.name}, which {what}."
+        advice = "Correct the field's name, or upgrade psmdb-reconciler. To accept the gap, ignore this finding."
+        yield unknown(Code.SpecNotUnderstood, snapshot.cluster.ref, message, advice)
 
 
 def vault_setting_refused(snapshot: Snapshot) -> Outcomes:
