@@ -167,6 +167,11 @@ def test_leftovers_are_no_cluster(sound):
     assert "mdb-reconciler-key, mdb-reconciler-rotation" in findings_of(result)["LeftoverSecrets"]["message"]
 
 
+def test_a_report_names_the_current_context(sound):
+    assert sound.cli("doctor").stdout.startswith(f"sandbox: {sound.name}/mdb ")
+    assert json.loads(sound.cli("doctor", "-o", "json").stdout)["clusters"][0]["context"] == "sandbox"
+
+
 def test_a_manifest_with_member_groups_is_not_ready():
     spec = {"crVersion": "1.24.0", "replsets": [{"name": "rs0", "instances": [{"name": "mongod", "replicas": 3}]}]}
     manifest = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.name, "metadata": {"name": "mdb"}, "spec": spec}

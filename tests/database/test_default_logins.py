@@ -72,6 +72,12 @@ def test_a_recorded_rejection_is_tried_again(locked_out, rs0):
     assert locked_out.cli(*AT_ONCE, env=TRYING_LOGINS).exit_code == 0
 
 
+def test_a_rotation_under_way_is_no_lock_out(database):
+    report = database(LIVE, LIVE, WRONG, "ready").report(env=TRYING_LOGINS)
+    assert report.status == "Waiting"
+    assert report.code == 0
+
+
 def test_a_database_out_of_reach_is_no_fault_and_no_proof(sound):
     nowhere = f"--host=rs0=127.0.0.1:{free_port()}"
     report = sound.report(nowhere, env=TRYING_LOGINS)

@@ -41,9 +41,14 @@ def test_the_readme_shows_what_doctor_prints(new_world, operator):
     world = new_world()
     world.put_secret("mdb-secrets", helm_users())
     operator.reconcile(world.create_cluster(PMM2))
-    shown = PAGES[0].read_text().partition("$ psmdb-reconciler doctor -n db\n")[2].partition("  ...\n")[0]
+    shown = PAGES[0].read_text().partition("$ psmdb-reconciler doctor -n db --no-login\n")[2].partition("  ...\n")[0]
     assert "BROKEN" in shown
-    assert world.cli("doctor").output.replace(world.name, "db").startswith(shown)
+    assert (
+        world.cli("doctor")
+        .output.replace(f"sandbox: {world.name}", "prod: db")
+        .replace(world.name, "db")
+        .startswith(shown)
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from psmdb_reconciler.cli.progress import progress
 from psmdb_reconciler.cli.pull_request import print_github, print_sarif
 from psmdb_reconciler.cli.render import print_json, print_left_out, print_text
 from psmdb_reconciler.cli.stop import Stop
+from psmdb_reconciler.clients.kubeconfig import current_context
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.inputs import kustomize
@@ -129,6 +131,9 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
                 reports += found
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    if work and not given["contexts"]:
+        current = current_context(given["kubeconfig"])
+        reports = [replace(report, context=current) for report in reports]
     return reports, describe_scope(given, [namespace for _, namespace in work])
 
 

@@ -92,9 +92,11 @@ def last_restore(snapshot: Snapshot) -> str:
 
 def unverified(snapshot: Snapshot, replica_set: str, reason: Unreachable) -> Finding:
     message = f"Logins on replica set {replica_set} were not tried: {reason}."
-    command = snapshot.our_command("doctor", "--login", f"--host={replica_set}=HOST:PORT")
-    advice = "From outside Kubernetes this needs the right to port-forward to the pods. Or name a member's address:"
-    return unknown(Code.LoginUnverified, snapshot.cluster.ref, message, advice, command)
+    advice = (
+        "See that its pods run. From outside Kubernetes you need the right to port-forward to them, "
+        f"or a member's address in --host {replica_set}=HOST:PORT."
+    )
+    return unknown(Code.LoginUnverified, snapshot.cluster.ref, message, advice)
 
 
 def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:

@@ -15,6 +15,9 @@ LOGIN_CHECKS = tuple(check for check in FUNCTION.checks if check.probe == "login
 
 def try_unproven_logins(snapshot: Snapshot, prober: Prober, decision: Decision) -> bool:
     """Brings internal-sync's decision, which rests on its record, up to date. Returns whether MongoDB was asked."""
+    # The operator changes MongoDB first and its record afterwards, so for a moment the recorded logins fail.
+    if any(finding.code == Code.RotationPending for finding in decision.findings):
+        return False
     settings = snapshot.settings.model_copy(update={"probes": ("login",)})
     # The copy shares its answers with the prober's snapshot.
     probing, asked = replace(snapshot, view=replace(snapshot.view, settings=settings)), False

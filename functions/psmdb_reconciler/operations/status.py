@@ -1,6 +1,7 @@
 """How clusters stand by their own status and annotations. It needs no right but to list the clusters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from psmdb_reconciler.model.installation import Installation
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.rotation import Rotations, shown_on
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -69,7 +70,9 @@ def rows_of(
 
 
 def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: datetime) -> Row:
-    view = NamespaceView(_ClustersOnly(cluster.namespace), installation, live.settings, now, live.name)
+    view = replace(
+        live.view(cluster.namespace), source=_ClustersOnly(cluster.namespace), installation=installation, now=now
+    )
     snapshot = Snapshot(view, cluster)
     names = () if snapshot.mode == "disabled" else FUNCTION_NAMES
     states = {name: state for name in names if (state := snapshot.recorded(name))}
