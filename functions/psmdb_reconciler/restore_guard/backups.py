@@ -17,24 +17,13 @@ def _oldest_first(snapshot: Snapshot, *states: str) -> list[Backup]:
     return sorted(found, key=lambda each: (each.taken_at, created_at(each.obj) or each.taken_at, each.name))
 
 
-def _keys_changed_since(snapshot: Snapshot, backup: Backup) -> bool:
-    cluster = snapshot.cluster
-    names = [
-        cluster.internal_secret,
-        text(cluster.spec, "secrets", "sse"),
-        *(each.secret for each in storages(cluster)),
-    ]
-    writes = (secret.written_at if (secret := snapshot.secret(name)) else None for name in names if name)
-    return any(at is None or at > backup.taken_at for at in writes)
-
-
 def backup_failed(snapshot: Snapshot) -> Outcomes:
     ended, declared = _oldest_first(snapshot, "ready", "error"), {each.name for each in storages(snapshot.cluster)}
     # A success on one storage says nothing of another.
     last = {each.storage_name: each for each in ended if each.storage_name in declared or each is ended[-1]}
     for backup in last.values():
         if backup.state == "error":
-            error = quote(snapshot, backup.error, outdated=_keys_changed_since(snapshot, backup))
+            error = quote(snapshot, backup.error)
             message = f"The last backup, {backup.name}, failed: {error or '(it gives no error)'}"
             command = snapshot.kubectl("describe perconaservermongodbbackup", backup.name)
             yield warning(Code.BackupFailed, backup.ref, message, "Mend the cause, and take a new backup.", command)

@@ -12,6 +12,7 @@ from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.custom_users import home_of_custom_users
 from psmdb_reconciler.psmdb.objects import Obj, mapping, text
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
 from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
 from psmdb_reconciler.psmdb.users import BACKUP
@@ -143,9 +144,12 @@ def _compare(snapshot: Snapshot, request: ReadAgents, secrets: list[tuple[Storag
     if stale:
         yield from _stale_in_agents(snapshot, records, stale, secrets)
     elif failing and "" in records.storages:
-        error = quote(snapshot, failing.storage_error, outdated=not _agents_have_tried(records))
+        error = quote(snapshot, failing.storage_error)
         message = f"A backup agent cannot use the main storage: {error}"
-        yield awaited(Code.StorageUnusable, snapshot.cluster.ref, message, "Correct the key or the storage's settings.")
+        advice = "Correct the key or the storage's settings. The agents' logs have the whole error:"
+        members = f"-lapp.kubernetes.io/instance={snapshot.cluster.name},app.kubernetes.io/component=mongod"
+        logs = snapshot.command("kubectl", "logs", members, "-c", BACKUP_AGENT, "-n", snapshot.cluster.namespace)
+        yield awaited(Code.StorageUnusable, snapshot.cluster.ref, message, advice, logs)
     elif in_backups:
         yield from _stale_in_backups(snapshot, records, in_backups, secrets)
 
