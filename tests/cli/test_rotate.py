@@ -66,15 +66,15 @@ def test_with_nothing_installed_it_takes_them_by_priority_and_status_shows_it(fl
     old["prod"], order = fleet.add("prod"), []
     with operator_at_work(fleet, order):
         result = world.cli("rotate", "-l", "tier=staging", "--yes", "--timeout=60s")
-    assert (result.exit_code, order, "3 of 3 proven" in result.output) == (0, ["z", "a", "b"], True), result.output
+    assert (result.exit_code, order, "and 3 unverified" in result.output) == (0, ["z", "a", "b"], True), result.output
     assert [fleet.users(name) == old[name] for name in old] == [False, False, False, True]
     assert not any(each.decode() in result.output for each in passwords(fleet.users("a")) | passwords(old["a"]))
     assert list(world.kube.each(LEASE, world.name)) == []
 
     rows = {row["name"]: row for row in json.loads(world.cli("status", "-o", "json").output)["clusters"]}
     assert (rows["a"]["rotation"]["phase"], "rotatedAt" in rows["a"], "rotation" in rows["prod"]) == (
-        "proven",
-        True,
+        "unverified",
+        False,
         False,
     )
     assert "ROTATED" in world.cli("status").output
@@ -86,11 +86,14 @@ def test_a_second_run_goes_on_and_rotates_none_twice(fleet, world):
     command = ("rotate", "-l", "tier=staging", "--yes")
     assert (world.cli(*command, "--timeout=0s").exit_code, fleet.phases()) == (1, ["written", "requested", "requested"])
     fleet.operator_rotates("a")
-    assert (world.cli(*command, "--timeout=0s").exit_code, fleet.phases()) == (1, ["proven", "written", "requested"])
+    assert (world.cli(*command, "--timeout=0s").exit_code, fleet.phases()) == (
+        1,
+        ["unverified", "written", "requested"],
+    )
     before = [fleet.users(name) for name in "ab"]
     with operator_at_work(fleet):
         assert world.cli(*command, "--timeout=60s").exit_code == 0
-    assert ([fleet.users(name) for name in "ab"], fleet.phases()) == (before, ["proven"] * 3)
+    assert ([fleet.users(name) for name in "ab"], fleet.phases()) == (before, ["unverified"] * 3)
 
 
 def test_a_failure_stops_it_until_resume_and_the_rest_can_be_cancelled(fleet, world, monkeypatch):
@@ -122,16 +125,15 @@ def test_one_that_has_reached_the_store_is_undone_and_not_cancelled(fleet, world
         world.cli("rotate", "mdb", "--yes", "--probes=store", "--timeout=0s", *store.flags)
     assert (world.cli("rotate", "mdb", "--cancel").exit_code, fleet.users(), store.get() == before) == (1, old, False)
     world.cli("recover", "mdb", "--undo-rotation", "--yes", "--host=rs0=127.0.0.1:1", *store.flags)
-    assert (fleet.users(), store.get(), fleet.phase()) == (old, before, "failed")
+    assert (fleet.users(), store.get(), fleet.phase()) == (old, before, "undone")
 
 
-def test_a_run_that_the_functions_finished_is_not_repeated_but_the_next_one_is_new(fleet, world):
+def test_once_the_functions_have_finished_a_run_that_timed_out_the_next_one_is_new(fleet, world):
     fleet.add()
     fleet.reconcile()
     assert world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code == 1
     fleet.reconcile()
     fleet.finish()
-    assert (world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code, fleet.phase()) == (0, "proven")
     assert (world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code, fleet.phase()) == (1, "requested")
 
 
@@ -144,7 +146,11 @@ def test_after_a_canary_is_resumed_its_followers_go_on(fleet, world, monkeypatch
     world.cli("rotate", "a", "--resume")
     with operator_at_work(fleet):
         result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
-    assert (result.exit_code, "1 of 2 proven" in result.output, fleet.phases()) == (1, True, ["resumed", "proven"])
+    assert (result.exit_code, "and 1 unverified" in result.output, fleet.phases()) == (
+        1,
+        True,
+        ["resumed", "unverified"],
+    )
 
 
 def test_a_waiting_rotation_does_not_pass_for_one_with_a_custom_user(fleet, world):
@@ -177,7 +183,7 @@ def test_after_an_undo_the_passwords_count_as_neither_rotated_nor_new(fleet, wor
     assert world.cli("recover", "mdb", "--undo-rotation", "--yes").exit_code == 0
     fleet.operator_rotates()
     world.cli("rotate", "mdb", "--resume")
-    assert (fleet.users(), fleet.phase() == "proven", fleet.record().proven_at) == (old, False, None)
+    assert (fleet.users(), fleet.phase(), fleet.record().proven_at) == (old, "undone", None)
     fleet.reconcile()
     assert (fleet.record().changed_at, fleet.phase()) == (counted_from, "requested")
 
@@ -231,8 +237,7 @@ def test_a_real_process_rotates_on_events_alone_and_serves_the_metrics(fleet, wo
     with operator_at_work(fleet):
         result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
     assert result.exit_code == 0, result.output
-    eventually(lambda: metric(process, "rotation_phase", phase="proven") == [1, 1])
-    (proven,), (due,) = (
-        metric(process, f"rotation_{each}_timestamp_seconds", cr_name="a") for each in ("proven", "due")
-    )
-    assert round((due - proven) / 86400) == 90
+    eventually(lambda: metric(process, "rotation_phase", phase="unverified") == [1, 1])
+    (due,) = metric(process, "rotation_due_timestamp_seconds", cr_name="a")
+    assert round((due - fleet.record("a").current.written_at.timestamp()) / 86400) == 90
+    assert metric(process, "rotation_proven_timestamp_seconds") == []

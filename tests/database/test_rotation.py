@@ -72,7 +72,7 @@ def test_recover_mends_one_that_stopped_halfway(fleet, world, rs0, undo):
     world.set_state("ready")
     fleet.later()
     goal = old if undo else new
-    assert (all_work(rs0, goal), fleet.users(), fleet.phase()) == (True, goal, "failed" if undo else "proven")
+    assert (all_work(rs0, goal), fleet.users(), fleet.phase()) == (True, goal, "undone" if undo else "proven")
 
 
 def test_an_undo_finds_its_way_in_by_the_kept_values_alone(fleet, world, rs0):

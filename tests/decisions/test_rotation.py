@@ -186,7 +186,7 @@ def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
         (60, OLD, {"restart_sidecars": True}, "restart"),
         (60, NEW, {"restart_sidecars": True}, "proven"),
         (4, None, {"forbidden": [POD]}, "cannot be seen"),
-        (60, None, {"probes": ()}, "proven"),
+        (60, None, {"probes": ()}, "unverified"),
         (60, None, {"kept": Kept(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)}, "proven"),
     ],
 )

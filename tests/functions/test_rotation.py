@@ -37,7 +37,7 @@ def test_each_value_rotates_once_and_each_step_is_an_event(fleet, world, proxy):
     assert world.status("secret-wait") == "Waiting"
     fleet.finish()
     assert world.status("secret-wait") == world.status("restore-guard") == "Ready"
-    assert {"RotationRequested", "RotationBegun", "RotationWritten", "RotationProven"} <= set(fleet.events())
+    assert {"RotationRequested", "RotationBegun", "RotationWritten", "RotationUnverified"} <= set(fleet.events())
     told = json.dumps(
         [world.events(), world.cluster().obj, world.secret(KEPT).annotations, list(world.kube.each(LEASE, world.name))]
     )
@@ -70,7 +70,7 @@ def test_either_record_is_enough_not_to_rotate_twice(fleet, world, lost):
     else:
         world.annotate({key.partition("/")[2]: None for key in world.cluster().annotations} | ASK)
     fleet.start()
-    assert (fleet.users(), fleet.record().phase) == (rotated, "proven")
+    assert (fleet.users(), fleet.record().phase) == (rotated, "unverified")
 
 
 def test_nothing_is_rotated_or_recorded_unasked(fleet, world):
@@ -146,7 +146,7 @@ def test_by_age_and_passwords_that_someone_changed_are_new_too(fleet, world):
     fleet.finish()
     rotated = fleet.users()
     fleet.later(days=89)
-    assert (fleet.users(), fleet.phase()) == (rotated, "proven")
+    assert (fleet.users(), fleet.phase()) == (rotated, "unverified")
 
     counted_from = fleet.record().changed_at
     world.put_secret("mdb-users", {PASSWORD_KEYS[0]: b"only one"})
@@ -288,7 +288,7 @@ def test_a_kill_after_each_write_rotates_once(fleet, world, proxy):
         except Failure:
             pass
         else:
-            if fleet.phase() == "proven":
+            if fleet.phase() == "unverified":
                 break
             fleet.ahead += timedelta(seconds=16)
         # The operator is quick, so that a write which was not noted looks like a cluster at rest.

@@ -8,7 +8,6 @@ import pytest
 from psmdb_reconciler.clients import stores
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.rotation import PASSWORD_KEYS
-from psmdb_reconciler.psmdb.objects import LEASE
 from tests.support.rotation import Fleet, InAws, InVault, passwords
 from tests.support.services import call
 
@@ -73,9 +72,9 @@ def test_a_kill_after_each_write_puts_one_new_version_in_the_store(fleet, store,
         except Failure:
             fleet.operator_rotates()
         versions.add(store.get()[PASSWORD_KEYS[0]].encode())
-        if fleet.phase() == "proven":
+        if fleet.phase() == "unverified":
             break
-    assert (fleet.phase(), versions) == ("proven", {old[PASSWORD_KEYS[0]], fleet.users()[PASSWORD_KEYS[0]]})
+    assert (fleet.phase(), versions) == ("unverified", {old[PASSWORD_KEYS[0]], fleet.users()[PASSWORD_KEYS[0]]})
 
 
 def test_a_store_is_written_only_where_the_installation_allows_it(fleet, store):
@@ -114,21 +113,43 @@ def test_a_path_that_another_cluster_reads_is_not_written(fleet, in_vault):
     assert "twin also reads" in fleet.world.found()["RotationRefused"]
 
 
-def test_with_no_new_setting_deliveries_take_no_turns_and_wait_only_for_a_roll(fleet, world, in_vault):
+def test_with_no_setting_deliveries_take_turns(fleet, in_vault):
     for name in ("mdb", "other"):
         in_vault.add(name)
         in_vault.edit(BY_HAND, name)
-    world.roll(updated=1)
     fleet.reconcile("mdb", "other")
-    assert [b"by hand" in fleet.users(name).values() for name in ("mdb", "other")] == [False, True]
-    world.roll()
+    assert [b"by hand" in fleet.users(name).values() for name in ("mdb", "other")] == [True, False]
+    fleet.finish()
+    fleet.reconcile("other")
+    assert b"by hand" in fleet.users("other").values()
+
+
+def test_a_delivery_that_is_taken_back_is_repeated_but_not_without_end(fleet, world, in_vault):
+    old = in_vault.add()
+    in_vault.edit(BY_HAND)
     fleet.reconcile()
+    for _ in range(5):
+        fleet.operator_rotates()
+        fleet.later()
+        world.put_secret("mdb-users", old)
+        fleet.operator_rotates()
+        fleet.later()
+    assert fleet.events().count("RotationWritten") == 3
+    assert "RotationReverted" in world.found()
+    world.cli("rotate", "mdb", "--resume")
+    fleet.later()
     assert b"by hand" in fleet.users().values()
-    assert (fleet.phases(), list(world.kube.each(LEASE, world.name))) == ([None, None], [])
 
 
-def test_with_a_limit_deliveries_take_turns_behind_a_canary_whose_change_shows_late(fleet, in_vault):
-    fleet.settings["max_rotations"] = 1
+def test_a_schedule_on_a_shared_path_is_refused_before_it_is_due(fleet, world, in_vault):
+    in_vault.add(asks={"rotate-every": "90d"})
+    fleet.add("twin", {"users-source": in_vault.url("mdb")})
+    fleet.reconcile()
+    assert "RotationRefused" in world.found()
+    assert "RotationRefused" in world.doctor()
+
+
+def test_deliveries_take_turns_behind_a_canary_whose_change_shows_late(fleet, in_vault):
     names = ("a", "b", "canary")
     for name in names:
         in_vault.add(name, {"rotation-priority": "1"} if name == "canary" else {})
@@ -141,7 +162,7 @@ def test_with_a_limit_deliveries_take_turns_behind_a_canary_whose_change_shows_l
     assert fleet.phases() == ["requested", "requested", "written"]
     fleet.finish("canary")
     fleet.reconcile(*names)
-    assert fleet.phases() == ["written", "requested", "proven"]
+    assert fleet.phases() == ["written", "requested", "unverified"]
     assert len(passwords(fleet.users("a")) - passwords(fleet.users("canary"))) == 4
 
 
@@ -170,9 +191,9 @@ def test_an_undo_puts_the_old_passwords_back_in_the_store_first(fleet, world, st
     fleet.start()
     fleet.finish()
     refused = world.cli("recover", "mdb", "--undo-rotation", "--yes")
-    assert (refused.exit_code, "--allow-store-path" in refused.output, fleet.phase()) == (2, True, "proven")
+    assert (refused.exit_code, "--allow-store-path" in refused.output, fleet.phase()) == (2, True, "unverified")
     result = world.cli("recover", "mdb", "--undo-rotation", "--yes", *store.flags)
     assert result.exit_code == 0, result.output
     fleet.operator_rotates()
     fleet.start()
-    assert (fleet.users(), json.dumps(store.get()), fleet.phase()) == (old, json.dumps(before), "failed")
+    assert (fleet.users(), json.dumps(store.get()), fleet.phase()) == (old, json.dumps(before), "undone")

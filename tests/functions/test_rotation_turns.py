@@ -44,7 +44,7 @@ def test_the_next_is_woken_when_the_turn_ends(pair, world):
     pair.finish()
     assert world.cluster("next").annotation("woken-at")
     pair.reconcile("next")
-    assert pair.phases() == ["proven", "written"]
+    assert pair.phases() == ["unverified", "written"]
 
 
 def test_as_many_as_the_setting_allows_but_none_beside_one_in_trouble(fleet, world):
@@ -83,10 +83,10 @@ def test_a_failure_halts_the_rest_until_a_person_resumes(pair, world):
     world.set_state("ready")
     pair.operator_rotates()
     pair.later("mdb", "next", days=2)
-    assert (pair.phases(), "since been proven" in world.found()["RotationFailed"]) == (["failed", "requested"], True)
+    assert (pair.phases(), "since finished it" in world.found()["RotationFailed"]) == (["failed", "requested"], True)
     assert world.cli("rotate", "mdb", "--resume").exit_code == 0
     pair.reconcile("mdb", "next")
-    assert pair.phases() == ["proven", "written"]
+    assert pair.phases() == ["unverified", "written"]
 
 
 def test_a_failure_halts_the_rest_also_where_the_lease_is_lost(pair, world):
@@ -173,7 +173,7 @@ def test_of_two_that_see_a_free_turn_only_one_gets_it(fleet, proxy):
 
     proxy.intercept = overtake
     fleet.reconcile(kubeconfig=proxy.kubeconfig)
-    assert fleet.phases() == ["proven", "requested", "written"]
+    assert fleet.phases() == ["unverified", "requested", "written"]
 
 
 def test_without_the_right_to_the_lease_nothing_begins(fleet, world, proxy):
@@ -198,4 +198,4 @@ def test_the_charts_roles_are_enough_for_each_function(fleet, world):
     assert fleet.operator_rotates()
     run("restore-guard")
     run("secret-wait")
-    assert (fleet.phase(), fleet.record().turn) == ("proven", None)
+    assert (fleet.phase(), fleet.record().turn) == ("unverified", None)

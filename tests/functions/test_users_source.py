@@ -112,7 +112,7 @@ def test_new_passwords_wait_for_ready_and_for_the_rotation_before(world, in_vaul
     world.set_state("ready")
     assert after("second") == users("second")
     assert after("third") == users("second")
-    assert "WriteDeferred" in world.found()
+    assert "RotationInProgress" in world.found()
     operator.reconcile(world.cluster())
     assert after("third") == users("third")
 
@@ -210,7 +210,7 @@ def test_new_passwords_wait_for_a_backup_or_a_restore(world, in_vault, operator,
     in_vault.put(as_text(users("new")))
     in_vault.sweep()
     assert world.data("users") == users()
-    assert f"{kind.name}/it has finished" in world.doctor()["WriteDeferred"]["message"]
+    assert f"{kind.name}/it has finished" in world.doctor()["RotationDeferred"]["message"]
     world.kube.patch(kind, world.name, "it", {"status": {"state": "ready"}}, "status")
     in_vault.sweep()
     assert world.data("users") == users("new")

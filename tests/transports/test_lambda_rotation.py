@@ -77,7 +77,7 @@ def manager(world, operator, aws, monkeypatch):
 def test_the_four_steps_rotate_through_the_operator_and_each_may_be_repeated(manager, world):
     manager.run(*(step for step in STEPS[:3] for _ in range(2)))
     new = manager.fleet.users()
-    assert (len(passwords(new) - passwords(manager.old)), manager.fleet.phase()) == (5, "proven")
+    assert (len(passwords(new) - passwords(manager.old)), manager.fleet.phase()) == (5, "unverified")
     # The current version is the old one still, and must not be delivered.
     manager.fleet.later(minutes=11)
     assert (manager.fleet.users(), manager.current()) == (new, manager.old)

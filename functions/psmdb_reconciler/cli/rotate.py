@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -32,7 +33,7 @@ _POLL_SECONDS = 1
 @click.option("--dry-run", is_flag=True, help="Show the plan and stop.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @click.option("--timeout", default="1h", callback=seconds, metavar="DURATION", show_default=True)
-@click.option("--resume", is_flag=True, help="Accept these clusters' failed rotations, so that others go on.")
+@click.option("--resume", is_flag=True, help="Let rotations go on that these clusters halt or hold up.")
 @click.option("--cancel", is_flag=True, help="Withdraw these clusters' rotations that have changed nothing yet.")
 @click.option("--alone", is_flag=True, help="Do not leave it to the installed functions, nor wait for their turns.")
 @options.MAX_ROTATIONS
@@ -48,7 +49,7 @@ def rotate(**given: Any) -> None:
       psmdb-reconciler rotate mdb -n db
       psmdb-reconciler rotate -A -l tier=staging
 
-    Exit 0: all are proven. 1: declined, failed, or out of time. 2: it could not do its job.
+    Exit 0: all are proven or unverified. 1: declined, failed, or out of time. 2: it could not do its job.
     """
     if bool(given["clusters"]) == bool(given["selector"]):
         raise click.UsageError("name the clusters, or give -l, but not both")
@@ -76,7 +77,8 @@ def _amend(live: LiveContext, targets: list[Target], given: dict[str, Any]) -> N
     for target in targets:
         try:
             changed = change(look(live, target)) if given["dry_run"] else change_record(live, target, change)
-            _say(target, f"{'would be ' * given['dry_run']}{done}" if changed else f"nothing to be {done}")
+            outcome = f"would be {done}" if given["dry_run"] else done
+            _say(target, outcome if changed else f"nothing to be {done}")
         except Failure as error:
             _say(target, f"not {done}: {error}")
             refused = True
@@ -103,6 +105,7 @@ def _sentences(entry: Entry) -> list[str]:
     where = f"you change them at the source of {entry.supplier}" if entry.supplier else f"written to {entry.source}"
     return [
         f"{entry.target}: {f'already {entry.rotation.phase}' if entry.rotation else where}.",
+        "That was in the run that this one continues, so it gets no new passwords." if _is_done(entry) else "",
         f"It includes {', '.join(entry.rotation.custom_users)}."
         if entry.rotation and entry.rotation.custom_users
         else "",
@@ -112,6 +115,10 @@ def _sentences(entry: Entry) -> list[str]:
     ]
 
 
+def _is_done(entry: Entry) -> bool:
+    return entry.rotation is not None and not entry.rotation.is_open
+
+
 def _follow(rotator: Rotator, plan: list[Entry], deadline: float) -> None:
     phases = dict.fromkeys((each.target for each in plan), Phase.REQUESTED)
     while left := [each for each in plan if phases[each.target] not in SETTLED]:
@@ -119,10 +126,10 @@ def _follow(rotator: Rotator, plan: list[Entry], deadline: float) -> None:
             phases |= {target: each.phase for target, each in rotator.advance(left).items()}
         except Retry as error:
             click.echo(printable(f"Trying again: {error}"), err=True)
-        ended = [target for target, phase in phases.items() if phase in (Phase.FAILED, Phase.DROPPED)]
+        ended = [target for target, phase in phases.items() if phase in (Phase.FAILED, Phase.UNDONE, Phase.DROPPED)]
         # Those that are written are seen through first.
         if ended and Phase.WRITTEN not in phases.values():
-            advice = " See doctor; once it is mended, rotate --resume." * (phases[ended[0]] == Phase.FAILED)
+            advice = "" if phases[ended[0]] == Phase.DROPPED else " See doctor; once it is mended, rotate --resume."
             _leave(phases, f"{ended[0]} was not proven.{advice}")
         if any(phase not in SETTLED for phase in phases.values()):
             if time.monotonic() >= deadline:
@@ -130,11 +137,15 @@ def _follow(rotator: Rotator, plan: list[Entry], deadline: float) -> None:
             time.sleep(_POLL_SECONDS)
     rotator.end(plan)
     click.echo(f"\n{_score(phases)}")
+    if earlier := [str(entry.target) for entry in plan if _is_done(entry)]:
+        click.echo(printable(f"Done in the earlier run, and not rotated again: {', '.join(earlier)}."))
     sys.exit(int(Phase.RESUMED in phases.values()))
 
 
 def _score(phases: dict[Target, Phase]) -> str:
-    return f"{sum(phase == Phase.PROVEN for phase in phases.values())} of {len(phases)} proven."
+    counts = Counter(phases.values())
+    unverified = f", and {counts[Phase.UNVERIFIED]} unverified" if counts[Phase.UNVERIFIED] else ""
+    return f"{counts[Phase.PROVEN]} of {len(phases)} proven{unverified}."
 
 
 def _leave(phases: dict[Target, Phase], reason: str) -> None:

@@ -1,5 +1,6 @@
 """Settings as flags and as PSMDB_RECONCILER_* variables, for the command line and for Lambda alike."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from psmdb_reconciler.psmdb.versions import Version, parse_version
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
+_LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Decorator:
@@ -62,6 +64,12 @@ def _name(_context: click.Context, _option: click.Parameter, value: str | None) 
     return value
 
 
+def _label_key(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    if value and not _LABEL_KEY.fullmatch(value):
+        raise click.BadParameter("expected the key of a label, such as example.com/team")
+    return value
+
+
 KUBECONFIG = setting("--kubeconfig", metavar="PATH", help="As for kubectl.")
 CONTEXT = setting("--context", metavar="NAME", help="As for kubectl.")
 ALL_NAMESPACES = setting("--all-namespaces", "-A", is_flag=True, help="Every namespace.")
@@ -101,7 +109,7 @@ STORE_SETTINGS = options(
 )  # fmt: skip
 MAX_ROTATIONS = setting(
     "--max-rotations", type=click.IntRange(1, MOST_ROTATIONS), metavar="N",
-    help="How many clusters may rotate at once; 1 by default. Once it is set, deliveries from a store take turns too.",
+    help="How many clusters may rotate at once; 1 by default.",
 )  # fmt: skip
 FUNCTION_SETTINGS = options(
     setting(
@@ -119,6 +127,10 @@ FUNCTION_SETTINGS = options(
     setting(
         "--rotation-namespace", callback=_name, metavar="NAME",
         help="Where the Lease is by which rotations take turns. By default the first -n by name, or else default.",
+    ),
+    setting(
+        "--rotation-group-label", callback=_label_key, metavar="KEY",
+        help="Namespaces with different values of this label neither wait for nor halt each other's rotations.",
     ),
     setting(
         "--refresh-storage-credentials", is_flag=True,

@@ -25,7 +25,10 @@ BACKUP_OF = PREFIX + "recovery-of"
 TARGET_PREFIX = "TARGET_"
 PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
 PROOF_PATIENCE = timedelta(minutes=10)
+CLOCK_SKEW = timedelta(minutes=5)
 _REMEMBERED_TOKENS = 20
+_RETIRED_KEY = "RETIRED_DIGESTS"
+_REMEMBERED_DIGESTS = 100
 
 Asker = Literal["command", "annotation", "age", "store", "aws"]
 
@@ -36,7 +39,11 @@ class Phase(StrEnum):
     """The values are kept, and the users Secret is yet to get the new ones."""
     WRITTEN = "written"
     PROVEN = "proven"
+    UNVERIFIED = "unverified"
+    """The operator has made it, but a login was not tried, or a sidecar is not known to have its new password."""
     FAILED = "failed"
+    UNDONE = "undone"
+    """A person took it back, or something put the old passwords back."""
     RESUMED = "resumed"
     """A person let the others go on, though this one was never proven."""
     DROPPED = "dropped"
@@ -46,6 +53,11 @@ class _Changeable(Record):
     def but(self, **changes: Any) -> Self:
         """Unlike model_copy it validates, which rounds times as they are stored."""
         return type(self)(**dict(self) | changes)
+
+    def dated_no_later_than(self, now: datetime) -> Self:
+        """Deadlines count from these times, so one in the future would never come."""
+        ahead = [name for name, value in self if isinstance(value, datetime) and value > now + CLOCK_SKEW]
+        return self.but(**dict.fromkeys(ahead, now))
 
 
 class Rotation(_Changeable):
@@ -60,20 +72,28 @@ class Rotation(_Changeable):
     begun_at: Time | None = None
     written_at: Time | None = None
     proven_at: Time | None = None
+    unverified_at: Time | None = None
     failed_at: Time | None = None
+    undone_at: Time | None = None
     resumed_at: Time | None = None
     dropped_at: Time | None = None
+    yielded_at: Time | None = None
+    """A person let the others go first. It stays requested, and is nobody's canary."""
     detail: str | None = None
-    """Why it failed or was dropped, or what was proven."""
+    """Why it failed, was undone or was dropped, or what was proven and what was not."""
+    run: str | None = None
+    """The same for all that one rotate command asked for."""
     unreported: Literal[True] | None = None
     """The rotate command that asked for it has not yet seen its whole run end."""
 
     @property
     def phase(self) -> Phase:
         reached = (
+            (self.undone_at, Phase.UNDONE),
             (self.halts, Phase.FAILED),
             (self.dropped_at, Phase.DROPPED),
             (self.proven_at, Phase.PROVEN),
+            (self.unverified_at, Phase.UNVERIFIED),
             (self.resumed_at, Phase.RESUMED),
             (self.written_at, Phase.WRITTEN),
             (self.begun_at, Phase.BEGUN),
@@ -84,6 +104,24 @@ class Rotation(_Changeable):
     def halts(self) -> bool:
         """A proof that comes late does not end this; only a person does."""
         return self.failed_at is not None and self.resumed_at is None
+
+    @property
+    def halts_others(self) -> bool:
+        """One that could not even write its passwords says nothing of what a rotation would do to the others."""
+        return self.halts and bool(self.written_at or self.undone_at)
+
+    @property
+    def completed_at(self) -> datetime | None:
+        return self.proven_at or self.unverified_at
+
+    def can_be_resumed(self, now: datetime) -> bool:
+        """Once its passwords are written, the others wait until it has had the time for its proof."""
+        if self.is_open and self.written_at:
+            return not -CLOCK_SKEW < now - self.written_at < PROOF_PATIENCE
+        return self.halts or self.is_open
+
+    def undone(self, now: datetime, detail: str) -> "Rotation":
+        return self.but(undone_at=now, proven_at=None, unverified_at=None, detail=detail)
 
     @property
     def is_open(self) -> bool:
@@ -111,6 +149,12 @@ class Rotations(_Changeable):
     """The Lease may still name this cluster."""
     store_behind: Literal[True] | None = None
     """Secrets Manager's current version has the passwords that its pending one replaced."""
+    earlier_completed: Literal[True] | None = None
+    """The kept values are still those of a completed rotation before the current one."""
+    reverted_at: Time | None = None
+    """Something put old passwords back. It would do so again, so rotate-every waits for a person."""
+    reverts: int | None = None
+    """How often that has happened to the same new values."""
 
     @property
     def phase(self) -> Phase | None:
@@ -122,14 +166,36 @@ class Rotations(_Changeable):
 
     @property
     def halts(self) -> bool:
-        return self.phase == Phase.FAILED
+        return bool(self.current and self.current.halts)
+
+    @property
+    def halts_others(self) -> bool:
+        return bool(self.current and self.current.halts_others)
+
+    @property
+    def kept_were_completed(self) -> bool:
+        return bool(self.earlier_completed or (self.current and self.current.completed_at))
+
+    def dated_no_later_than(self, now: datetime) -> Self:
+        return super().dated_no_later_than(now).but(current=self.current and self.current.dated_no_later_than(now))
 
     def with_current(self, **changes: Any) -> "Rotations":
         return self.but(current=self.current and self.current.but(**changes))
 
     def with_request(self, by: Asker, now: datetime, **fields: Any) -> "Rotations":
         name = hashlib.sha256(f"{self.uid} {now.isoformat()}".encode()).hexdigest()[:8]
-        return self.but(current=Rotation(id=name, by=by, requested_at=now, **fields))
+        request = Rotation(id=name, by=by, requested_at=now, **fields)
+        return self.but(current=request, earlier_completed=self.kept_were_completed or None)
+
+    def reverted(self, now: datetime, detail: str) -> "Rotations":
+        rotation = self.current
+        return self.but(
+            current=rotation.undone(now, detail) if rotation and rotation.written_at else rotation,
+            proven_at=None,
+            earlier_completed=None,
+            reverted_at=now,
+            reverts=(self.reverts or 0) + 1,
+        )
 
     def answering(self, token: str) -> "Rotations":
         tokens = dict.fromkeys((*self.answered, *filter(None, [token])))
@@ -138,7 +204,8 @@ class Rotations(_Changeable):
     def wanted_by(self, asked: Annotations, now: datetime) -> Asker | None:
         if asked.rotate_passwords and asked.rotate_passwords not in self.answered:
             return "annotation"
-        return "age" if (due := self.aged_at(asked)) and due <= now else None
+        due = self.aged_at(asked)
+        return "age" if due and due <= now and not self.reverted_at else None
 
     def aged_at(self, asked: Annotations) -> datetime | None:
         return self.changed_at + asked.rotate_every if self.changed_at and asked.rotate_every else None
@@ -153,15 +220,30 @@ class Rotations(_Changeable):
         return self.model_dump_json(by_alias=True, exclude_none=True)
 
 
-def record_in(annotations: Obj, uid: str) -> Rotations | None:
-    """One that a backup tool copied from another cluster keeps its history, and nothing that was under way."""
+def stored_in(annotations: Obj) -> Rotations | None:
+    """Whichever cluster's it is."""
     if not (stored := text(annotations, RECORD_KEY)):
         return None
     try:
-        record = Rotations.model_validate_json(stored)
+        return _migrated(Rotations.model_validate_json(stored))
     except ValidationError:
         return None
-    return record if record.uid == uid else record.but(uid=uid, current=None, turn=None)
+
+
+def _migrated(record: Rotations) -> Rotations:
+    """Release 0.1.0 had no phase for these two endings, and told them apart by these exact words."""
+    rotation = record.current
+    if rotation and rotation.failed_at and not rotation.undone_at and rotation.detail == "it was undone":
+        return record.but(current=rotation.undone(rotation.failed_at, rotation.detail), proven_at=None)
+    if rotation and rotation.proven_at and rotation.detail == "the Secrets agree; logins were not tried":
+        return record.with_current(proven_at=None, unverified_at=rotation.proven_at).but(proven_at=None)
+    return record
+
+
+def record_in(annotations: Obj, uid: str) -> Rotations | None:
+    """One that is another cluster's, such as an earlier one of this name, says nothing of this cluster."""
+    record = stored_in(annotations)
+    return record if record is None or record.uid == uid else Rotations(uid=uid)
 
 
 def shown_on(cluster: Cluster) -> Rotations:
@@ -174,25 +256,33 @@ def record_of(cluster: Cluster, secret: Secret | None) -> Rotations:
 
 
 def rotations_of(snapshot: Snapshot) -> Rotations:
-    return record_of(snapshot.cluster, snapshot.secret(snapshot.cluster.rotation_secret))
+    cluster, secret = snapshot.cluster, snapshot.secret(snapshot.cluster.rotation_secret)
+    stored = stored_in(secret.annotations) if secret else None
+    if stored and stored.uid != cluster.uid:
+        return _inherited(snapshot, stored)
+    return stored or shown_on(cluster)
+
+
+def _inherited(snapshot: Snapshot, earlier: Rotations) -> Rotations:
+    """A recreated or restored cluster has had the earlier one's rotations only if it has their passwords."""
+    kept, uid = Kept.of(snapshot), snapshot.cluster.uid
+    if earlier.kept_were_completed and kept.have_landed(snapshot):
+        return earlier.but(uid=uid, current=None, turn=None, earlier_completed=True)
+    if kept.old_keys_in(snapshot.users):
+        return Rotations(uid=uid, changed_at=earlier.changed_before or earlier.changed_at)
+    return Rotations(uid=uid)
 
 
 def has_rotations(snapshot: Snapshot) -> bool:
     """Whether there may be a record. Any other cluster costs no read."""
-    return snapshot.source.live and (RECORD_KEY in snapshot.cluster.annotations or _opted_in(snapshot))
-
-
-def _opted_in(snapshot: Snapshot) -> bool:
-    return snapshot.cluster.asks_about_rotation or bool(snapshot.settings.max_rotations and snapshot.asked.users_source)
+    cluster = snapshot.cluster
+    may_have_one = RECORD_KEY in cluster.annotations or cluster.asks_about_rotation or bool(snapshot.asked.users_source)
+    return snapshot.source.live and may_have_one
 
 
 def goes_by_steps(snapshot: Snapshot) -> bool:
-    """Whether new passwords from a store need a rotation's record. Without any setting for that, they do not."""
-    # An unmanaged site only follows the main one's rotation, and its operator makes none.
-    if snapshot.cluster.unmanaged or not has_rotations(snapshot):
-        return False
-    record = rotations_of(snapshot)
-    return _opted_in(snapshot) or bool(record.open or record.halts)
+    """An unmanaged site only follows the main one's rotation, and its operator makes none."""
+    return has_rotations(snapshot) and not snapshot.cluster.unmanaged
 
 
 def drives(snapshot: Snapshot) -> bool:
@@ -224,6 +314,10 @@ def targets_in(secret: Secret) -> dict[str, bytes]:
     return {key.removeprefix(TARGET_PREFIX): value for key, value in entries if key.startswith(TARGET_PREFIX)}
 
 
+def _digest(password: bytes) -> bytes:
+    return hashlib.sha256(RECORD_KEY.encode() + password).hexdigest()[:16].encode()
+
+
 class CustomChange(NamedTuple):
     user: CustomUser
     old: bytes
@@ -235,17 +329,37 @@ class Kept(NamedTuple):
 
     old: dict[str, bytes]
     new: dict[str, bytes]
+    retired: tuple[bytes, ...] = ()
+    """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Kept":
         if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
             return cls({}, {})
         old = {key: value for key, value in secret.data.items() if not key.startswith(TARGET_PREFIX)}
-        return cls(old, targets_in(secret))
+        retired = old.pop(_RETIRED_KEY, b"")
+        return cls(old, targets_in(secret), tuple(retired.split()))
 
     @property
     def data(self) -> dict[str, bytes]:
-        return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()}
+        retired = {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else {}
+        return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
+
+    def replaced_by(self, values: "Kept") -> "Kept":
+        leaving = (self.old[key] for key in PASSWORD_KEYS if key in self.old and self.old[key] != values.old.get(key))
+        digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
+        # The first passwords are the likeliest to be in a manifest.
+        first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
+        return values._replace(retired=first + later[-_REMEMBERED_DIGESTS:])
+
+    def is_retired(self, password: bytes) -> bool:
+        return _digest(password) in self.retired
+
+    def old_keys_in(self, secret: Secret | None) -> list[str]:
+        """The keys that hold a value which this rotation, or an earlier one, replaced."""
+        held, latest = logins_in(secret.data) if secret else {}, self.old | self.new
+        differing = (key for key, value in held.items() if value != latest.get(key))
+        return sorted(key for key in differing if held[key] == self.old.get(key) or self.is_retired(held[key]))
 
     @property
     def changes(self) -> dict[str, bytes]:
@@ -263,3 +377,17 @@ class Kept(NamedTuple):
             for name, key in keys
             if name in declared and key in self.old and key in self.new
         ]
+
+
+def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:
+    """By the name of each Secret, the keys that hold an old password again."""
+    record, kept = rotations_of(snapshot), Kept.of(snapshot)
+    settled = record.kept_were_completed or record.reverted_at
+    if not (settled or record.phase == Phase.WRITTEN):
+        return {}
+    returned = {snapshot.cluster.users_secret: kept.old_keys_in(snapshot.users)}
+    # Until the rotation is complete, a custom user's new password may be yet to be written.
+    for user, old, _ in kept.custom_changes(snapshot.cluster, record) if settled else ():
+        if (secret := snapshot.secret(user.secret)) and secret.data.get(user.key) == old:
+            returned.setdefault(user.secret, []).append(user.key)
+    return {name: keys for name, keys in returned.items() if keys}

@@ -8,6 +8,7 @@ from psmdb_reconciler.model.probes import StoredValue
 from psmdb_reconciler.model.rotation import Kept, Rotations
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.turns import LEASE_NAME, Holder, Peer, Turns
+from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
 
 
@@ -39,6 +40,8 @@ def keep(
 ) -> KeepRotations:
     name = snapshot.cluster.rotation_secret
     base = snapshot.secret(name)
+    if values is not None:
+        values = Kept.of(snapshot).replaced_by(values)
     return KeepRotations(f"Secret/{name}", one_line(message), revision(base), base, record, event, values, random)
 
 
@@ -67,14 +70,19 @@ class WriteTurns(RotationWrite):
 def write_turns(
     snapshot: Snapshot, turns: Turns, own: Holder | None, reason: str, wake: tuple[Peer, ...] = ()
 ) -> WriteTurns:
-    """It also drops the holders that no longer count."""
-    holders = (*(each.holder for each in turns.others(snapshot)), *filter(None, [own]))
+    """It also drops the holders that no longer matter, and notes which have overstayed."""
+    holders = (*turns.others_to_keep(snapshot), *filter(None, [own]))
     return WriteTurns(f"Lease/{LEASE_NAME}", reason, turns.version, turns, holders, wake)
 
 
 @dataclass(frozen=True)
-class WriteStore(RotationWrite):
-    """Merges keys into the exact version that was read. `ref` is the store's URL."""
+class StoreWrite(RotationWrite):
+    """`ref` is the store's URL."""
+
+
+@dataclass(frozen=True)
+class WriteStore(StoreWrite):
+    """Merges keys into the exact version that was read."""
 
     base: StoredValue
     data: Data = field(repr=False)
@@ -86,3 +94,40 @@ class WriteStore(RotationWrite):
 
 def write_store(url: str, base: StoredValue, data: Data, reason: str) -> WriteStore:
     return WriteStore(url, reason, base.version, base, data)
+
+
+@dataclass(frozen=True)
+class PendingWrite(StoreWrite):
+    """A step of Secrets Manager's own rotation. `source_version` is its pending version."""
+
+    effects = ()
+
+
+@dataclass(frozen=True)
+class StorePending(PendingWrite):
+    """Gives the pending version this value, with five new passwords."""
+
+    value: Obj = field(repr=False)
+    rotation_token: str = field(repr=False)
+
+    def describe(self) -> str:
+        return f"store new passwords as the pending version of {self.ref}"
+
+
+@dataclass(frozen=True)
+class PromotePending(PendingWrite):
+    """In one conditional step, replaces the current version that was read."""
+
+    current: StoredValue
+    pending: Obj = field(repr=False)
+    merged: Obj = field(repr=False)
+    """The pending passwords, with whatever was edited in the current version meanwhile."""
+
+    def describe(self) -> str:
+        return f"make the pending passwords of {self.ref} the current ones"
+
+
+@dataclass(frozen=True)
+class UnlabelPending(PendingWrite):
+    def describe(self) -> str:
+        return f"take the pending label off a version of {self.ref}"

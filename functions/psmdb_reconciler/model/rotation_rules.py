@@ -1,15 +1,16 @@
 """When a cluster may take new passwords, and whose they are to change. Checks, guards and the command all ask here."""
 
-from contextlib import suppress
 from datetime import timedelta
 
-from psmdb_reconciler.model.errors import Forbidden, Unreachable
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.guards import ownership
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.rotation import Rotation
+from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, created_at, name_of, timestamp
 from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations
@@ -23,25 +24,22 @@ _MAX_CUSTOM_USERS = 50
 
 
 def busy_until(snapshot: Snapshot) -> str:
-    """A rotation kills the backup agent. Roles from before these reads were needed must still deliver."""
-    with suppress(Forbidden):
-        if snapshot.running_restore:
-            return f"{snapshot.running_restore} has finished"
-    with suppress(Forbidden):
-        if backup := snapshot.running_backup or _starting_backup(snapshot):
-            return f"{backup} has finished"
-    return ""
+    """A rotation kills the backup agent. Raises Forbidden where backups or restores may not be listed."""
+    job = snapshot.running_restore or snapshot.running_backup or _starting_backup(snapshot)
+    return f"{job} has finished" if job else ""
 
 
 def _starting_backup(snapshot: Snapshot) -> str:
-    waiting = (each for each in snapshot.backups if each.state in ("", "waiting") and not each.terminating)
+    waiting = (backup for backup in snapshot.backups if backup.state in ("", "waiting") and not backup.terminating)
     since = snapshot.now - _BACKUP_STARTS_WITHIN
-    return next((each.ref for each in waiting if (created_at(each.obj) or since) > since), "")
+    return next((backup.ref for backup in waiting if (created_at(backup.obj) or since) > since), "")
 
 
 def unsafe_until(snapshot: Snapshot) -> str:
     """What must happen before the users Secret's passwords are replaced, or ""."""
     cluster, window = snapshot.cluster, snapshot.asked.rotation_window
+    if cluster.paused:
+        return f"{cluster.name} is no longer paused"
     if not cluster.ready:
         return f"{cluster.name} is ready"
     if busy := busy_until(snapshot):
@@ -85,8 +83,18 @@ def supplier_of_passwords(snapshot: Snapshot) -> str:
     return snapshot.owner(snapshot.cluster.users_secret) or deployer
 
 
+def pods_that_the_operator_skips(cluster: Cluster) -> list[str]:
+    """It restarts the backup agent after a rotation, but not on a shard's hidden and non-voting members."""
+    return [pod for shard in cluster.shards for pod in cluster.pods(shard, arbiter=False)[shard.size :]]
+
+
 def why_refused(snapshot: Snapshot, rotation: Rotation) -> str:
     """Why waiting would not help this rotation, or ""."""
+    return why_never(snapshot, rotation) or sidecar_refusal(snapshot, rotation) or _store_refusal(snapshot, rotation)
+
+
+def why_never(snapshot: Snapshot, rotation: Rotation) -> str:
+    """The reasons that hold whatever the installation's settings, which a command does not know."""
     cluster, users, supplier = snapshot.cluster, snapshot.users, supplier_of_passwords(snapshot)
     if rotation.by == "store":
         return "" if snapshot.asked.users_source and not supplier else "the users Secret no longer comes from a store"
@@ -100,21 +108,34 @@ def why_refused(snapshot: Snapshot, rotation: Rotation) -> str:
         return f"in Secret {users.name}, {reasons[0]}"
     if users and cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
         return f"the operator aborts every rotation while {empty} is empty"
-    if cluster.enabled("pmm") and rotation.by != "command" and not snapshot.settings.restart_sidecars:
-        return "pmm-client would keep the old password; set --restart-sidecars, or use the rotate command"
     if supplier and rotation.by == "aws":
         return f"Secret {cluster.users_secret} is written by {supplier}, which cannot deliver a pending version"
-    return ("" if supplier else _store_refusal(snapshot)) or _custom_refusal(snapshot, rotation.custom_users)
+    if cluster.annotation("users-source") and not (supplier or snapshot.asked.users_source):
+        return f"{PREFIX}users-source is invalid"
+    return _custom_refusal(snapshot, rotation.custom_users)
 
 
-def _store_refusal(snapshot: Snapshot) -> str:
+def sidecar_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
+    """The command restarts sidecars itself. A store's passwords are already the ones that its other readers get."""
+    cluster = snapshot.cluster
+    if snapshot.settings.restart_sidecars or rotation.by in ("command", "store"):
+        return ""
+    cure = f"set {setting_name('--restart-sidecars')}, or use the rotate command"
+    if cluster.enabled("pmm"):
+        return f"pmm-client would keep the old password; {cure}"
+    if cluster.enabled("backup") and (skipped := pods_that_the_operator_skips(cluster)):
+        return f"the backup agent of {skipped[0]} would keep the old password; {cure}"
+    return ""
+
+
+def _store_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
     cluster, settings, url = snapshot.cluster, snapshot.settings, snapshot.asked.users_source
-    if not url:
-        return f"{PREFIX}users-source is invalid" if cluster.annotation("users-source") else ""
+    if not url or rotation.by == "store" or supplier_of_passwords(snapshot):
+        return ""
     if "store" not in settings.probes or not is_allowed(url, settings.allowed_store_paths, cluster.namespace):
-        return f"{url} may not be read; see --probes and --allow-store-path"
+        return f"{url} may not be read; see {setting_name('--probes')} and {setting_name('--allow-store-path')}"
     if not is_allowed(url, settings.allowed_store_writes, cluster.namespace):
-        return f"{url} may not be written; see --allow-store-write, or change the passwords there yourself"
+        return f"{url} may not be written; see {setting_name('--allow-store-write')}, or change the passwords there"
     return ""
 
 
@@ -131,12 +152,15 @@ def _custom_refusal(snapshot: Snapshot, names: tuple[str, ...]) -> str:
             return f"{name} is no user of spec.users whose password the operator sets"
         if (secret := snapshot.secret(user.secret)) is None or user.login(secret) is None or secret.immutable:
             return f"the password of {name} is not in Secret {user.secret}, or that Secret is immutable"
-        if owned := next(ownership.refusals(snapshot, secret.name, Use.UNCLAIMED, [user.key]), None):
-            return owned.message.partition(", so ")[0]
-        if deployer := deployer_of(secret):
-            return f"Secret {secret.name} is written by {deployer}"
-        readers = ((each, other) for each in snapshot.view.clusters_naming(secret.name) for other in custom_users(each))
-        for each, other in readers:
-            if (other.secret, other.key) == (user.secret, user.key) and (each.name, other) != (cluster.name, user):
-                return f"{other.name} of {each.name} has its password in the same key as {name}"
+        if writer := snapshot.owner(secret.name) or deployer_of(secret):
+            return f"Secret {secret.name} is written by {writer}"
+        if any(ownership.refusals(snapshot, secret.name, Use.UNCLAIMED, [user.key])):
+            return f"Secret {secret.name} is also one of a cluster's own Secrets"
+        for reader in snapshot.view.clusters_naming(secret.name):
+            for other in custom_users(reader):
+                if (other.secret, other.key) == (user.secret, user.key) and (reader.name, other) != (
+                    cluster.name,
+                    user,
+                ):
+                    return f"{other.name} of {reader.name} has its password in the same key as {name}"
     return ""

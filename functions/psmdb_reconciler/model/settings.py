@@ -30,7 +30,7 @@ class Settings(BaseModel):
     allowed_store_paths: tuple[str, ...] = ()
     allowed_store_writes: tuple[str, ...] = ()
     max_rotations: int | None = Field(default=None, ge=1, le=MOST_ROTATIONS)
-    """Unset it counts as 1, and deliveries from a store take no turns."""
+    """In each group. Unset it counts as 1."""
     rotation_namespace: str = ""
     rotation_group_label: str = ""
     """Namespaces with different values of this label neither wait for nor halt each other."""

@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from psmdb_reconciler.model.errors import Unreachable
+
 _SEGMENT = r"(?!\.\.?(?:/|$))[\w+=.@:!-]+"
+
+
+class NotInStore(Unreachable):
+    """The store answered that it has no such path or version."""
 
 
 class Store(NamedTuple):

@@ -1,4 +1,7 @@
-"""Whose turn it is to rotate. A Lease names the holders; their own records say how each is doing."""
+"""Whose turn it is to rotate. A Lease names the holders; their own records say how each is doing.
+
+A tenant can write its own record, so every turn also ends by the time that the Lease has for it.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,19 +10,32 @@ from typing import Literal, NamedTuple
 from psmdb_reconciler.model.findings import Code, Finding, info, warning
 from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.proofs import Record, Time
-from psmdb_reconciler.model.rotation import Phase, Rotation
+from psmdb_reconciler.model.rotation import CLOCK_SKEW, Phase, Rotation
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import Obj, text
+from psmdb_reconciler.psmdb.objects import NAMESPACE, Obj, text, timestamp
 
 LEASE_NAME = "psmdb-reconciler-rotations"
-# A holder that has not begun loses its turn after the first. It may begin only within the second.
-_UNUSED_FOR = timedelta(minutes=2)
-_BEGIN_WITHIN = timedelta(minutes=1)
+# A holder may use its turn only within the first of each pair, well before the others take it for lapsed.
+_BEGIN_WITHIN, _UNUSED_FOR = timedelta(minutes=1), timedelta(minutes=2)
+_WRITE_WITHIN, _UNWRITTEN_FOR = timedelta(minutes=13), timedelta(minutes=15)
+_UNJUDGED_FOR = timedelta(minutes=30)
+# After a downtime every turn looks overstayed, and its holder must first have the chance to be judged.
+_GRACE = timedelta(minutes=15)
 _UNSEEN_FOR = timedelta(hours=1)
+# A holder whose writes keep failing would otherwise take the next turn, too.
+_STAND_BACK_FOR = timedelta(minutes=10)
+_FOREIGN_CANARY_FOR = timedelta(hours=12)
 # One apply reaches its clusters one by one, and the canary may be the last.
 _GATHERING = timedelta(seconds=15)
 # A change in a store shows only at a sweep, and the slowest comes every five minutes.
 _STORE_GATHERING = timedelta(minutes=6)
+
+
+def group_of(snapshot: Snapshot) -> str:
+    """Namespaces without the label are one group."""
+    if not (label := snapshot.settings.rotation_group_label):
+        return ""
+    return text(snapshot.source.get(NAMESPACE, snapshot.cluster.namespace), "metadata", "labels", label)
 
 
 class Holder(Record):
@@ -30,6 +46,10 @@ class Holder(Record):
     since: Time
     failed: Literal[True] | None = None
     """So that a failure still halts the others when its namespace can no longer be read."""
+    group: str | None = None
+    """For then, too."""
+    overstayed_at: Time | None = None
+    """When a cluster that waits first saw that nothing had judged this rotation in time."""
 
 
 class Holders(Record):
@@ -44,6 +64,8 @@ class Seen(NamedTuple):
     operator_state: str = ""
     unseen: bool = False
     """Its namespace cannot be read, or nothing drives it any more."""
+    group: str | None = None
+    """None where it is not known, which counts as every group."""
 
     @property
     def ref(self) -> str:
@@ -51,15 +73,38 @@ class Seen(NamedTuple):
 
     @property
     def halts(self) -> bool:
-        return self.rotation.halts if self.rotation else bool(self.unseen and self.holder.failed)
+        return self.rotation.halts_others if self.rotation else bool(self.unseen and self.holder.failed)
+
+    def ends_at(self, now: datetime) -> datetime | None:
+        """The latest end of this turn. None where it has ended by the holder's own record."""
+        rotation, since = self.rotation, self.holder.since
+        if since > now + CLOCK_SKEW or (rotation and not rotation.is_open):
+            return None
+        if self.unseen:
+            return since + _UNSEEN_FOR
+        if rotation is None or (rotation.yielded_at and rotation.yielded_at >= since):
+            return None
+        if rotation.written_at is None:
+            return since + (_UNUSED_FOR if rotation.phase == Phase.REQUESTED else _UNWRITTEN_FOR)
+        if rotation.written_at > now + CLOCK_SKEW:
+            return since + _UNJUDGED_FOR
+        return (self.holder.overstayed_at or max(now, since + _UNJUDGED_FOR)) + _GRACE
 
     def counts(self, now: datetime) -> bool:
-        held_for = now - self.holder.since
-        if self.halts or self.unseen:
-            return self.halts or held_for < _UNSEEN_FOR
-        if self.rotation is None or not self.rotation.is_open:
-            return False
-        return self.rotation.phase != Phase.REQUESTED or held_for < _UNUSED_FOR
+        end = self.ends_at(now)
+        return self.halts or (end is not None and now < end)
+
+    def overstays_unnoted(self, now: datetime) -> bool:
+        written = self.rotation is not None and self.rotation.phase == Phase.WRITTEN and not self.unseen
+        late = now >= self.holder.since + _UNJUDGED_FOR
+        return written and late and self.counts(now) and self.holder.overstayed_at is None
+
+    def stands_back_until(self, now: datetime) -> datetime | None:
+        """For a holder that wrote no passwords in its turn."""
+        end = self.ends_at(now)
+        if end is None or self.rotation is None or self.rotation.written_at or now >= end + _STAND_BACK_FOR:
+            return None
+        return end + _STAND_BACK_FOR
 
 
 @dataclass(frozen=True)
@@ -71,17 +116,33 @@ class Turns:
     def version(self) -> str:
         return text(self.lease, "metadata", "resourceVersion")
 
-    def own(self, snapshot: Snapshot) -> Holder | None:
-        return next((each.holder for each in self.seen if each.holder.uid == snapshot.cluster.uid), None)
+    def own(self, snapshot: Snapshot) -> Seen | None:
+        return next((seen for seen in self.seen if seen.holder.uid == snapshot.cluster.uid), None)
 
     def others(self, snapshot: Snapshot) -> list[Seen]:
-        return [each for each in self.seen if each.holder.uid != snapshot.cluster.uid and each.counts(snapshot.now)]
+        """Those that hold a turn in this cluster's group."""
+        holding = (seen for seen in self.seen if seen.holder.uid != snapshot.cluster.uid and seen.counts(snapshot.now))
+        return [seen for seen in holding if seen.group in (None, group_of(snapshot))]
+
+    def lapsed(self, now: datetime) -> set[str]:
+        """The uids of those that have lately let a turn pass."""
+        return {seen.holder.uid for seen in self.seen if seen.stands_back_until(now) and not seen.counts(now)}
+
+    def others_to_keep(self, snapshot: Snapshot) -> list[Holder]:
+        now, kept = snapshot.now, []
+        for seen in self.seen:
+            if seen.holder.uid != snapshot.cluster.uid and (seen.counts(now) or seen.stands_back_until(now)):
+                noted = {"overstayed_at": now} if seen.overstays_unnoted(now) else {}
+                kept.append(seen.holder.model_copy(update=noted))
+        return kept
 
     def is_held(self, snapshot: Snapshot, rotation: Rotation) -> bool:
         own = self.own(snapshot)
-        if own is None or own.rotation != rotation.id:
+        if own is None or own.holder.rotation != rotation.id:
             return False
-        return rotation.begun_at is not None or snapshot.now - own.since < _BEGIN_WITHIN
+        if rotation.yielded_at and rotation.yielded_at >= own.holder.since:
+            return False
+        return -CLOCK_SKEW < snapshot.now - own.holder.since < (_WRITE_WITHIN if rotation.begun_at else _BEGIN_WITHIN)
 
 
 class Peer(NamedTuple):
@@ -92,10 +153,16 @@ class Peer(NamedTuple):
     uid: str
     priority: int
     source: str
+    """Empty unless its namespace may read that path."""
     pending: bool
     halts: bool
     queued: bool
     requested_at: datetime | None
+    stuck: bool = False
+    """It is paused or refused, or its window is invalid, so only a person can make it begin."""
+    yielded: bool = False
+    group: str | None = None
+    """None where it is not known, which counts as every group."""
 
     @property
     def ref(self) -> str:
@@ -111,55 +178,105 @@ class ReadTurns(Request[Turns]):
 class ReadPeers(Request[tuple[Peer, ...]]):
     """A recent listing will do, if it is no older than this version of the Lease and this time."""
 
-    lease_version: str
-    not_before: datetime
+    lease_version: str | None = None
+    not_before: datetime | None = None
 
 
-def needs_turn(snapshot: Snapshot, rotation: Rotation) -> bool:
+def needs_turn(snapshot: Snapshot) -> bool:
     """With nothing installed, the rotate command keeps the order itself."""
-    return not snapshot.repair and (rotation.by != "store" or snapshot.settings.max_rotations is not None)
+    return not snapshot.repair
 
 
 def gathered_at(rotation: Rotation) -> datetime:
-    """The command asks in the order of priority, and Secrets Manager for one cluster."""
-    return rotation.requested_at + (timedelta(0) if rotation.by in ("command", "aws") else _GATHERING)
+    """Only annotations arrive together with the priorities that order them."""
+    return rotation.requested_at + (_GATHERING if rotation.by in ("annotation", "age") else timedelta(0))
 
 
-def queued(snapshot: Snapshot, reason: str) -> Finding:
-    return info(Code.RotationQueued, snapshot.cluster.ref, f"The rotation waits for {reason}.", "Wait.")
+def queued(snapshot: Snapshot, reason: str, advice: str = "Wait.", command: str = "") -> Finding:
+    return info(Code.RotationQueued, snapshot.cluster.ref, f"The rotation waits for {reason}.", advice, command)
 
 
-def _halted(snapshot: Snapshot, namespace: str, name: str) -> Finding:
-    message = f"No rotation begins, because that of {namespace}/{name} failed."
-    command = snapshot.command("psmdb-reconciler", "rotate", name, "--resume", "-n", namespace)
-    return warning(Code.RotationsHalted, snapshot.cluster.ref, message, "Once you know why:", command)
+def _frees(snapshot: Snapshot, seen: Seen) -> tuple[str, ...]:
+    """The words of the command that ends this holder's turn. Our own writes nothing to a cluster that is unseen."""
+    if seen.unseen:
+        return "kubectl", "delete", "lease", LEASE_NAME, "-n", snapshot.settings.lease_namespace
+    return _resumes(seen.holder.namespace, seen.holder.name)
+
+
+def _resumes(namespace: str, name: str) -> tuple[str, ...]:
+    return "psmdb-reconciler", "rotate", name, "--resume", "-n", namespace
+
+
+def _halted(snapshot: Snapshot, failed: str, command: tuple[str, ...]) -> Finding:
+    message = f"No rotation begins, because that of {failed} failed or was undone."
+    return warning(
+        Code.RotationsHalted, snapshot.cluster.ref, message, "Once you know why:", snapshot.command(*command)
+    )
 
 
 def behind_holders(snapshot: Snapshot, turns: Turns) -> Finding | None:
     others = turns.others(snapshot)
-    if failed := next((each.holder for each in others if each.halts), None):
-        return _halted(snapshot, failed.namespace, failed.name)
+    if failed := next((seen for seen in others if seen.halts), None):
+        return _halted(snapshot, failed.ref, _frees(snapshot, failed))
     if len(others) >= (snapshot.settings.max_rotations or 1):
-        return queued(snapshot, "its turn")
-    if troubled := next((each for each in others if each.operator_state == "error"), None):
-        return queued(snapshot, f"{troubled.ref}, which is rotating and in error")
+        longest = min(others, key=lambda seen: seen.holder.since)
+        return _behind(
+            snapshot, longest, f"its turn, which {longest.ref} has had since {timestamp(longest.holder.since)}"
+        )
+    if troubled := next((seen for seen in others if seen.operator_state == "error"), None):
+        return _behind(snapshot, troubled, f"{troubled.ref}, which is rotating and in error")
     return None
 
 
-def behind_peers(snapshot: Snapshot, rotation: Rotation, peers: tuple[Peer, ...]) -> Finding | None:
-    others = [each for each in peers if each.uid != snapshot.cluster.uid]
-    if failed := next((each for each in others if each.halts), None):
-        return _halted(snapshot, failed.namespace, failed.name)
-    canaries = [each for each in others if each.priority > snapshot.asked.rotation_priority]
-    if first := next((each for each in canaries if each.pending), None):
+def _behind(snapshot: Snapshot, seen: Seen, reason: str) -> Finding:
+    if seen.unseen or (seen.rotation and seen.rotation.can_be_resumed(snapshot.now)):
+        return queued(snapshot, reason, "Wait, or end that turn:", snapshot.command(*_frees(snapshot, seen)))
+    return queued(snapshot, reason)
+
+
+def in_group(snapshot: Snapshot, peers: tuple[Peer, ...]) -> list[Peer]:
+    group = group_of(snapshot)
+    return [peer for peer in peers if peer.uid != snapshot.cluster.uid and peer.group in (None, group)]
+
+
+def foreign_canaries_count_until(snapshot: Snapshot, rotation: Rotation) -> datetime:
+    window = snapshot.asked.rotation_window
+    return (window.opens_at(rotation.requested_at) if window else rotation.requested_at) + _FOREIGN_CANARY_FOR
+
+
+def behind_peers(snapshot: Snapshot, rotation: Rotation, turns: Turns, peers: tuple[Peer, ...]) -> Finding | None:
+    others, lapsed = in_group(snapshot, peers), turns.lapsed(snapshot.now)
+    if failed := next((peer for peer in others if peer.halts), None):
+        return _halted(snapshot, failed.ref, _resumes(failed.namespace, failed.name))
+    canaries = [peer for peer in others if peer.priority > snapshot.asked.rotation_priority and not peer.yielded]
+    due, limit = [peer for peer in canaries if peer.pending], foreign_canaries_count_until(snapshot, rotation)
+    if first := next((peer for peer in due if peer.namespace == snapshot.cluster.namespace), None):
         return queued(snapshot, f"{first.ref}, which has a higher priority")
+    able = [peer for peer in due if not peer.stuck and peer.uid not in lapsed]
+    if able and snapshot.now < limit:
+        return queued(snapshot, f"{able[0].ref}, which has a higher priority, until {timestamp(limit)} at the latest")
     if rotation.by == "store" and snapshot.now < rotation.requested_at + _STORE_GATHERING:
         lately = rotation.requested_at - _STORE_GATHERING
-        if first := next((each for each in canaries if each.source and (each.requested_at or lately) <= lately), None):
+        unchanged = (peer for peer in canaries if peer.source and (peer.requested_at or lately) <= lately)
+        if first := next((peer for peer in unchanged if not peer.stuck), None):
             return queued(snapshot, f"up to six minutes, in case the store has a change for {first.ref} too")
+    return _standing_back(snapshot, rotation, turns, [peer for peer in others if peer.uid not in lapsed])
+
+
+def _standing_back(snapshot: Snapshot, rotation: Rotation, turns: Turns, others: list[Peer]) -> Finding | None:
+    own = turns.own(snapshot)
+    until = own.stands_back_until(snapshot.now) if own and own.holder.rotation == rotation.id else None
+    cluster, priority = snapshot.cluster, snapshot.asked.rotation_priority
+    # Its followers in its own namespace would not take the turn.
+    could_go = (peer for peer in others if peer.namespace != cluster.namespace or peer.priority >= priority)
+    waiting = next((peer for peer in could_go if peer.queued and peer.pending), None)
+    if until and waiting:
+        return queued(
+            snapshot, f"{waiting.ref}, until {timestamp(until)} at the latest, since it let its own turn pass"
+        )
     return None
 
 
-def next_in_line(peers: tuple[Peer, ...], count: int) -> tuple[Peer, ...]:
-    waiting = (each for each in peers if each.queued and each.pending)
-    return tuple(sorted(waiting, key=lambda each: (-each.priority, str(each.requested_at)))[:count])
+def next_in_line(peers: list[Peer], count: int) -> tuple[Peer, ...]:
+    waiting = (peer for peer in peers if peer.queued and peer.pending)
+    return tuple(sorted(waiting, key=lambda peer: (-peer.priority, str(peer.requested_at)))[:count])

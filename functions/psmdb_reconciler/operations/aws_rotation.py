@@ -1,28 +1,29 @@
 """Secrets Manager's four rotation steps. They only ask and wait: the functions make the rotation, in its turn."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from psmdb_reconciler.clients.stores import aws_secrets_manager
-from psmdb_reconciler.clients.stores.aws_secrets_manager import call
+from psmdb_reconciler.clients.stores.aws_secrets_manager import CURRENT, PENDING, call
 from psmdb_reconciler.model import rotation_rules
 from psmdb_reconciler.model.actions import WakeOperator
-from psmdb_reconciler.model.errors import Failure, GiveUp, Retry, Unreachable
-from psmdb_reconciler.model.rotation import PASSWORD_KEYS, Phase, Rotation, rotations_of
-from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
+from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry
+from psmdb_reconciler.model.guards.rotation import runs_with
+from psmdb_reconciler.model.probes import StoredValue
+from psmdb_reconciler.model.rotation import PASSWORD_KEYS, Kept, Phase, Rotation, rotations_of
+from psmdb_reconciler.model.rotation_actions import KeepRotations, PromotePending, StorePending, UnlabelPending, keep
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.stores import is_allowed
+from psmdb_reconciler.model.stores import NotInStore, is_allowed
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.rotation_records import Target, change_record, look
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, mapping, text
-from psmdb_reconciler.psmdb.users import random_password
 from psmdb_reconciler.secret_wait.rotation_steps import dropped
 
-_CURRENT, _PENDING = "AWSCURRENT", "AWSPENDING"
+_REASON = "Secrets Manager rotates the secret"
+_TRIES = 5
 _POLL_SECONDS = 1
 _WAKE_EVERY_SECONDS = 15
 
@@ -40,9 +41,9 @@ def rotate_step(live: LiveContext, namespaces: Sequence[str], event: Obj, time_l
         raise GiveUp(f"the event needs a SecretId, a ClientRequestToken and a Step: {', '.join(steps)}")
     described = call("describe_secret", SecretId=secret_id)
     stages = mapping(described, "VersionIdsToStages").get(version, ())
-    if not described.get("RotationEnabled") or not {_CURRENT, _PENDING} & set(stages):
-        raise GiveUp(f"the secret is not set up for rotation, or that version is not {_PENDING}")
-    if _CURRENT not in stages:
+    if not described.get("RotationEnabled") or not {CURRENT, PENDING} & set(stages):
+        raise GiveUp(f"the secret is not set up for rotation, or that version is not {PENDING}")
+    if CURRENT not in stages:
         target = _cluster_of(live, namespaces, described["Name"], described["ARN"])
         step = _Step(live, target, described["ARN"], version, text(event, "RotationToken"), time_left)
         steps[event["Step"]](step)
@@ -79,10 +80,8 @@ class _Step:
         """Secrets Manager labels the version before it has a value."""
         try:
             return self._read(self.version)[0]
-        except Unreachable as error:
-            if str(error) != "ResourceNotFoundException":
-                raise
-        return None
+        except NotInStore:
+            return None
 
     def _own(self, snapshot: Snapshot) -> Rotation | None:
         rotation = rotations_of(snapshot).current
@@ -94,16 +93,22 @@ class _Step:
             raise GiveUp(f"{self.target} is not rotated: {reason}")
 
     def create(self) -> None:
-        self._refuse_if_unfit(look(self.live, self.target))
+        snapshot = look(self.live, self.target)
+        self._refuse_if_unfit(snapshot)
         if self._pending() is None:
-            value = self._read()[0] | {key: random_password().decode() for key in PASSWORD_KEYS}
-            version = {"ClientRequestToken": self.version, "VersionStages": [_PENDING]}
-            token = {"RotationToken": self.rotation_token} if self.rotation_token else {}
-            call("put_secret_value", SecretId=self.arn, SecretString=json.dumps(value), **version, **token)
+            url, value = snapshot.asked.users_source, self._read()[0]
+            self.live.executor.apply(snapshot, StorePending(url, _REASON, self.version, value, self.rotation_token))
+
+    def _was_promoted(self) -> bool:
+        """The five are random, so only a finishSecret that was cut off before its last write can have copied one."""
+        pending, current = self._pending(), self._read()[0]
+        return pending is not None and any(pending.get(key) == current.get(key) for key in PASSWORD_KEYS)
 
     def set(self) -> None:
         if self._pending() is None:
             raise GiveUp("the pending version has no value")
+        if self._was_promoted():
+            return
         if self._own(snapshot := look(self.live, self.target)) is None and self._is_in_use(snapshot):
             return
         change_record(self.live, self.target, self._request)
@@ -116,7 +121,7 @@ class _Step:
 
     def _request(self, snapshot: Snapshot) -> KeepRotations | None:
         record, own = rotations_of(snapshot), self._own(snapshot)
-        if own and (own.is_open or own.halts or own.proven_at):
+        if own and (own.is_open or own.halts or own.completed_at):
             return None
         if record.open or record.halts:
             raise Retry(f"{self.target} has another rotation, which is {record.phase}")
@@ -129,8 +134,10 @@ class _Step:
         return dropped(snapshot, rotations_of(snapshot), "Secrets Manager could wait no longer") if waiting else None
 
     def test(self) -> None:
+        if self._was_promoted():
+            return
         if self._own(snapshot := look(self.live, self.target)):
-            self._wait(lambda rotation: rotation.proven_at)
+            self._wait(lambda rotation: rotation.completed_at)
             snapshot = look(self.live, self.target)
         else:
             # A schedule that is saved without rotating at once calls this step alone, to try the setup.
@@ -139,20 +146,34 @@ class _Step:
             raise GiveUp(f"{self.target} does not run with that version's passwords")
 
     def _is_in_use(self, snapshot: Snapshot) -> bool:
-        value, users = self._pending() or self._read()[0], snapshot.users
-        same = users and all(text(value, key).encode(errors="replace") == users.data.get(key) for key in PASSWORD_KEYS)
-        return bool(same) and not rotation_rules.unsettled_until(snapshot)
+        return runs_with(snapshot, self._pending() or self._read()[0])
 
     def finish(self) -> None:
         if (pending := self._pending()) is None:
             raise GiveUp("the pending version has no value")
         self.test()
-        current, replaced = self._read()
-        aws_secrets_manager.make_current(self.arn, self.version, replaced)
-        # A version cannot be changed, so an edit that was made meanwhile needs one more.
-        if (merged := current | {key: pending[key] for key in PASSWORD_KEYS}) != pending:
-            aws_secrets_manager.write(self.arn, self.live.settings, merged, self.version)
-        call("update_secret_version_stage", SecretId=self.arn, VersionStage=_PENDING, RemoveFromVersionId=self.version)
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._promote(pending)
+                break
+            except Reread:
+                if not tries_left:
+                    raise
+        snapshot = look(self.live, self.target)
+        self.live.executor.apply(snapshot, UnlabelPending(snapshot.asked.users_source, _REASON, self.version))
+
+    def _promote(self, pending: Obj) -> None:
+        """A password that someone has edited meanwhile stays, and is then delivered like any other edit."""
+        if self._was_promoted():
+            return
+        current, snapshot = StoredValue(*self._read()), look(self.live, self.target)
+        old = Kept.of(snapshot).old
+        held = {key: text(current.value, key).encode(errors="replace") for key in PASSWORD_KEYS}
+        unedited = [key for key, value in held.items() if value in (old.get(key, value), b"")]
+        merged = current.value | {key: pending[key] for key in unedited}
+        if merged != current.value:
+            url = snapshot.asked.users_source
+            self.live.executor.apply(snapshot, PromotePending(url, _REASON, self.version, current, pending, merged))
 
     def _wait(self, done: Callable[[Rotation], object]) -> None:
         woken = time.monotonic()

@@ -1,8 +1,8 @@
 """A person's rotation of some clusters. Its progress is in their records, so a second run goes on from there."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from psmdb_reconciler.model import rotation_rules
@@ -10,19 +10,24 @@ from psmdb_reconciler.model.actions import Nudge, Repair
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding
-from psmdb_reconciler.model.rotation import Phase, Rotation, rotations_of
+from psmdb_reconciler.model.rotation import Kept, Phase, Rotation, returned_passwords, rotations_of
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR
+from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.rotation_records import Target, change_record, look
-from psmdb_reconciler.restore_guard.rotation_proof import rotation_unproven
-from psmdb_reconciler.secret_wait.rotation_requests import rotation_not_shown
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.restore_guard.rotation_proof import rotation_unproven, sidecars_left_behind
+from psmdb_reconciler.secret_wait.rotation_requests import rotation_misdated, rotation_not_shown, rotation_reverted
 from psmdb_reconciler.secret_wait.rotation_steps import rotation_unfinished
 
-_STEPS = Function("secret-wait", (Check(rotation_not_shown), Check(rotation_unfinished)))
+_STEPS = Function(
+    "secret-wait", tuple(map(Check, (rotation_not_shown, rotation_misdated, rotation_reverted, rotation_unfinished)))
+)
 _PROOF = Function("restore-guard", (Check(rotation_unproven),))
-SETTLED = (Phase.PROVEN, Phase.RESUMED)
+_LEFT_BEHIND = Function("restore-guard", (Check(sidecars_left_behind),))
+SETTLED = (Phase.PROVEN, Phase.UNVERIFIED, Phase.RESUMED)
 _REMEMBERED_FOR = timedelta(days=1)
 
 
@@ -45,10 +50,17 @@ def _reported(snapshot: Snapshot) -> KeepRotations | None:
     return keep(snapshot, record.with_current(unreported=None), "", "the command has ended") if done else None
 
 
-def _is_of_an_unfinished_run(rotation: Rotation, now: datetime) -> bool:
-    ended = rotation.proven_at or rotation.resumed_at
-    lately = rotation.unreported and ended and now - ended < _REMEMBERED_FOR
-    return rotation.by == "command" and bool(rotation.is_open or lately)
+def _unfinished_runs(snapshots: Iterable[Snapshot]) -> set[str | None]:
+    """Once nothing of a run is left to do, the same command asks for new passwords again."""
+    still_open = (rotations_of(snapshot).open for snapshot in snapshots)
+    return {rotation.run for rotation in still_open if rotation and rotation.by == "command"}
+
+
+def _was_done_in(runs: set[str | None], snapshot: Snapshot, rotation: Rotation) -> bool:
+    ended = rotation.completed_at or rotation.resumed_at
+    lately = rotation.unreported and ended and snapshot.now - ended < _REMEMBERED_FOR
+    stands = not rotation.undone_at and Kept.of(snapshot).have_landed(snapshot) and not returned_passwords(snapshot)
+    return rotation.run in runs and bool(lately and rotation.written_at and stands)
 
 
 @dataclass
@@ -63,36 +75,42 @@ class Rotator:
         """Raises GiveUp unless every cluster can be rotated."""
         views = {namespace: self.live.view(namespace) for namespace in {each.namespace for each in targets}}
         snapshots = {each: look(self.live, each, views[each.namespace]) for each in targets}
-        entries = [self._entry(target, snapshot) for target, snapshot in snapshots.items()]
+        runs = _unfinished_runs(snapshots.values())
+        entries = [self._entry(target, snapshot, runs) for target, snapshot in snapshots.items()]
+        clusters = [cluster for view in views.values() for cluster in view.clusters.values()]
         for target, snapshot in snapshots.items():
-            clusters = (each for view in views.values() for each in view.clusters.values())
-            url = snapshot.asked.users_source
-            if url and any(
-                each.annotation("users-source") == url and each.uid != snapshot.cluster.uid for each in clusters
-            ):
-                raise GiveUp(f"{target} is not rotated: another cluster also reads {url}")
+            if any(self._shares_store(snapshot, cluster) for cluster in clusters):
+                raise GiveUp(f"{target} is not rotated: another cluster also reads {snapshot.asked.users_source}")
         return sorted(entries, key=lambda each: (-each.priority, each.target))
 
-    def _entry(self, target: Target, snapshot: Snapshot) -> Entry:
+    def _shares_store(self, snapshot: Snapshot, other: Cluster) -> bool:
+        """Naming a path is not enough: the other's namespace must be allowed to read it."""
+        url, allowed = snapshot.asked.users_source, self.live.settings.allowed_store_paths
+        if not url or other.uid == snapshot.cluster.uid or other.annotation("users-source") != url:
+            return False
+        return other.namespace == snapshot.cluster.namespace or is_allowed(url, allowed, other.namespace)
+
+    def _entry(self, target: Target, snapshot: Snapshot, runs: set[str | None]) -> Entry:
         record, by_functions = rotations_of(snapshot), not self.alone and snapshot.recorded("secret-wait") is not None
         rotation = record.current
         if rotation and rotation.halts:
-            raise GiveUp(f"the last rotation of {target} failed: {rotation.detail}. See doctor, then rotate --resume")
+            raise GiveUp(
+                f"the rotation of {target} is {rotation.phase}: {rotation.detail}. See doctor, then rotate --resume"
+            )
         if record.open and (left_out := set(self.custom_users) - set(record.open.custom_users)):
             raise GiveUp(f"{target} has a rotation under way that leaves out {min(left_out)}; let it end first")
         if record.store_behind or (record.open and not record.open.generates):
             raise GiveUp(f"{target} is taking new passwords from its store; run this again once that has ended")
-        done = rotation and rotation.written_at and set(self.custom_users) <= set(rotation.custom_users)
-        if not (rotation and (rotation.is_open or (_is_of_an_unfinished_run(rotation, snapshot.now) and done))):
+        covers = rotation is not None and set(self.custom_users) <= set(rotation.custom_users)
+        if not (rotation and covers and (rotation.is_open or _was_done_in(runs, snapshot, rotation))):
             rotation = None
             # Only the installation knows which stores it may write. It drops a request that it must refuse.
-            anything = dict.fromkeys(("allowed_store_paths", "allowed_store_writes"), ("*",)) | {"probes": ("store",)}
-            view = replace(
-                snapshot.view, settings=snapshot.settings.model_copy(update=anything if by_functions else {})
-            )
+            why_refused = rotation_rules.why_never if by_functions else rotation_rules.why_refused
             wanted = Rotation(id="", by="command", requested_at=snapshot.now, custom_users=self.custom_users)
-            if reason := rotation_rules.why_refused(replace(snapshot, view=view), wanted):
+            if reason := why_refused(snapshot, wanted):
                 raise GiveUp(f"{target} is not rotated: {reason}")
+            # It raises where backups may not be listed, which a cluster that is not ready would show only later.
+            rotation_rules.busy_until(snapshot)
         return Entry(
             target,
             snapshot.asked.rotation_priority,
@@ -105,11 +123,16 @@ class Rotator:
         )
 
     def request(self, entries: Sequence[Entry]) -> None:
+        joined = (entry.rotation.run for entry in entries if entry.rotation and entry.rotation.by == "command")
+        run = next(joined, datetime.now(UTC).isoformat(timespec="milliseconds"))
+
         def requested(snapshot: Snapshot) -> KeepRotations | None:
             record = rotations_of(snapshot)
             if record.halts or (record.open and not record.open.generates):
                 raise GiveUp(f"{snapshot.cluster.name} changed after the plan was made; run rotate again")
-            wanted = record.with_request("command", snapshot.now, custom_users=self.custom_users, unreported=True)
+            wanted = record.with_request(
+                "command", snapshot.now, custom_users=self.custom_users, run=run, unreported=True
+            )
             return None if record.open else keep(snapshot, wanted, "RotationRequested", "a person ran rotate")
 
         for entry in entries:
@@ -132,9 +155,11 @@ class Rotator:
             if entry.by_functions:
                 findings = list(_recorded(snapshot))
                 if rotation.phase == Phase.WRITTEN:
-                    self._step(target, snapshot, restarts_only=True)
+                    self._make_restarts(target, snapshot, _PROOF)
+                elif rotation.completed_at:
+                    self._make_restarts(target, snapshot, _LEFT_BEHIND)
             elif rotation.is_open and (rotation.begun_at or self._has_turn(entry, entries, standing)):
-                while (found := self._step(target, snapshot, restarts_only=False)) is None:
+                while (found := self._step(target, snapshot)) is None:
                     snapshot = look(self.live, target)
                     standing[target] = rotation = _rotation(snapshot)
                     self._tell(target, rotation, [])
@@ -144,18 +169,26 @@ class Rotator:
 
     def _has_turn(self, entry: Entry, entries: Sequence[Entry], standing: dict[Target, Rotation]) -> bool:
         busy = sum(each.is_open and each.begun_at is not None for each in standing.values())
-        behind = any(each.priority > entry.priority and standing[each.target].phase not in SETTLED for each in entries)
-        halted = any(each.halts for each in standing.values())
+        canaries = (standing[other.target] for other in entries if other.priority > entry.priority)
+        behind = any(canary.phase not in SETTLED for canary in canaries)
+        halted = any(rotation.halts for rotation in standing.values())
         return not (behind or halted) and busy < (self.live.settings.max_rotations or 1)
 
-    def _step(self, target: Target, snapshot: Snapshot, *, restarts_only: bool) -> list[Finding] | None:
+    def _make_restarts(self, target: Target, snapshot: Snapshot, function: Function) -> None:
+        with self.live.prober(snapshot) as prober:
+            actions = prober.decide(function).actions
+        for action in actions:
+            if isinstance(action, Nudge):
+                self._restart(target, snapshot, action)
+
+    def _step(self, target: Target, snapshot: Snapshot) -> list[Finding] | None:
         """None where it wrote, or another did."""
         with self.live.prober(snapshot) as prober:
-            decisions = [prober.decide(each) for each in ((_PROOF,) if restarts_only else (_STEPS, _PROOF))]
+            decisions = [prober.decide(function) for function in (_STEPS, _PROOF)]
         for action in (action for decision in decisions for action in decision.actions):
             if isinstance(action, Nudge):
                 self._restart(target, snapshot, action)
-            elif not restarts_only:
+            else:
                 self._apply(target, snapshot, action)
                 return None
         findings = [finding for decision in reversed(decisions) for finding in decision.findings]

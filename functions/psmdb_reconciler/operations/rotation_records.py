@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from psmdb_reconciler.model.errors import GiveUp, Reread
-from psmdb_reconciler.model.rotation import PROOF_PATIENCE, may_be_in_store, rotations_of
+from psmdb_reconciler.model.rotation import Kept, may_be_in_store, returned_passwords, rotations_of
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.operations.live import LiveContext
@@ -59,14 +59,18 @@ def change_record(live: LiveContext, target: Target, change: Callable[[Snapshot]
 
 
 def resumption(snapshot: Snapshot) -> KeepRotations | None:
-    record = rotations_of(snapshot)
-    # One that nothing has judged in time would keep its turn for ever.
-    stuck = record.open and record.open.written_at and snapshot.now >= record.open.written_at + PROOF_PATIENCE
-    if not (record.halts or stuck):
-        return None
-    return keep(
-        snapshot, record.with_current(resumed_at=snapshot.now), "RotationResumed", "a person let the others go on"
-    )
+    """Ends whatever hold this cluster has on rotations, its own or the others'."""
+    record, now = rotations_of(snapshot), snapshot.now
+    resumed = record
+    if record.kept_were_completed and returned_passwords(snapshot):
+        resumed = resumed.reverted(now, "old passwords were put back")
+    resumed = resumed.but(reverted_at=None, reverts=None)
+    if (rotation := record.current) and rotation.can_be_resumed(now):
+        if rotation.halts or rotation.written_at:
+            resumed = resumed.with_current(resumed_at=now)
+        elif not (rotation.begun_at and Kept.of(snapshot).have_landed(snapshot)):
+            resumed = resumed.with_current(yielded_at=now, begun_at=None)
+    return keep(snapshot, resumed, "RotationResumed", "a person let the others go on") if resumed != record else None
 
 
 def cancellation(snapshot: Snapshot) -> KeepRotations | None:

@@ -9,6 +9,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import dig
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT
+from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_logrotate
 from psmdb_reconciler.restore_guard.sidecars import holds_old_values, question_for, reading, restart_of, sidecars_of
 
 _PATIENCE_SECONDS = 90
@@ -34,6 +35,8 @@ def expected_sidecars(snapshot: Snapshot, changed_keys: Collection[str]) -> list
     cluster = snapshot.cluster
     pods = [pod for replica_set in cluster.replica_sets for pod in cluster.pods(replica_set, arbiter=False)]
     containers = [(pod, BACKUP_AGENT) for pod in pods if cluster.enabled("backup")]
+    if has_logrotate(cluster, snapshot.versions):
+        containers += [(pod, LOGROTATE) for pod in pods]
     if cluster.enabled("pmm"):
         routers = dig(cluster.spec, "sharding", "mongos", "size") if cluster.enabled("sharding") else 0
         pods += [f"{cluster.name}-mongos-{index}" for index in range(routers or 0)]

@@ -26,7 +26,7 @@ def undo_steps(live: LiveContext, namespace: str, name: str) -> list[Step]:
     """Empty where the old values are back already. Raises GiveUp with the reason."""
     snapshot = replace(live.to_repair(namespace, name), undo=True)
     actions = list(_actions(live, snapshot))
-    for finding in filter(None, (refusal(snapshot, action) for action in actions)):
+    if finding := next(filter(None, (refusal(snapshot, action) for action in actions)), None):
         raise GiveUp(finding.message.removesuffix("."))
     apply = partial(live.executor.apply, snapshot)
     described = ((action.describe(), action) for action in actions)
@@ -41,19 +41,25 @@ def _actions(live: LiveContext, snapshot: Snapshot) -> Iterator[Repair]:
     underway = rotation and rotation.is_open and (rotation.written_at or may_be_in_store(snapshot, rotation))
     if rotation and rotation.is_open and not underway:
         raise GiveUp("another rotation is requested; withdraw that first")
-    if not (rotation and users and old and (underway or rotation.failed_at or kept.have_landed(snapshot))):
+    if not (
+        rotation
+        and users
+        and old
+        and (underway or rotation.failed_at or rotation.written_at or kept.have_landed(snapshot))
+    ):
         raise GiveUp(f"Secret {secret} keeps no rotation that was written")
     if any(users.data.get(key) not in (value, kept.new[key]) for key, value in old.items()):
         raise GiveUp(f"the passwords in Secret {users.name} have changed again since that rotation")
     changes = {key: value for key, value in old.items() if users.data[key] != value}
-    for obstacle in obstacles(snapshot) if changes else ():
+    if changes and (obstacle := next(obstacles(snapshot), None)):
         raise GiveUp(obstacle)
     if changes and (supplier := supplier_of_passwords(snapshot)):
         raise GiveUp(f"Secret {users.name} is written by {supplier}. Put back at its source what Secret {secret} keeps")
     # First, so that the functions neither go on with it nor deliver the store's values meanwhile.
-    if changes or rotation.is_open:
-        undone = record.with_current(failed_at=snapshot.now, resumed_at=None, proven_at=None, detail="it was undone")
-        yield keep(snapshot, undone.but(proven_at=None), "RotationFailed", _REASON)
+    if changes or not rotation.undone_at:
+        undone = rotation.undone(snapshot.now, "a person undid it").but(failed_at=snapshot.now, resumed_at=None)
+        unproven = record.but(current=undone, proven_at=None, earlier_completed=None, reverted_at=None)
+        yield keep(snapshot, unproven, "RotationUndone", _REASON)
     yield from _store_write(live, snapshot, old, kept)
     custom = kept.custom_changes(snapshot.cluster, record)
     for held in filter(None, map(snapshot.secret, dict.fromkeys(each.user.secret for each in custom))):

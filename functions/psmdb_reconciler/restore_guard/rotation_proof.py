@@ -1,4 +1,4 @@
-"""Ends a rotation: as proven, or as failed."""
+"""Ends a rotation: as proven, as unverified, or as failed."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -9,11 +9,12 @@ from psmdb_reconciler.model.decision import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, pending
 from psmdb_reconciler.model.probes import TryLogin
-from psmdb_reconciler.model.rotation import PROOF_PATIENCE, Kept, Rotations, drives, rotations_of
-from psmdb_reconciler.model.rotation_actions import keep
+from psmdb_reconciler.model.rotation import PROOF_PATIENCE, Kept, Rotation, Rotations, drives, rotations_of
+from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.custom_users import home_of_custom_users, is_applied
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
+from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_sidecars
 from psmdb_reconciler.psmdb.users import Login
 from psmdb_reconciler.restore_guard import sidecars
 
@@ -31,27 +32,57 @@ class Lack(NamedTuple):
     """When the wait began, if not with the write of the users Secret."""
 
 
+class Ending(NamedTuple):
+    proven: bool
+    detail: str
+
+
+_NONE_LEFT = Ending(True, "and no sidecar of the operator's holds an old one")
+
+
 def rotation_unproven(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
     rotation, kept = record.current, Kept.of(snapshot)
-    if not (rotation and rotation.written_at and drives(snapshot)) or rotation.proven_at or rotation.resumed_at:
+    if not (rotation and rotation.written_at and drives(snapshot)):
         return
-    lack = _in_secrets(snapshot, record, kept) or _in_mongodb(snapshot, record, kept) or _in_sidecars(snapshot, kept)
-    if lack is None:
-        proof = "the new logins work on every replica set, the old ones do not, and no sidecar holds an old one"
-        proof = proof if "login" in snapshot.settings.probes else "the Secrets agree; logins were not tried"
-        proven = record.with_current(proven_at=snapshot.now, detail=rotation.detail if rotation.halts else proof)
-        yield keep(snapshot, proven.but(proven_at=snapshot.now), "RotationProven", proof)
+    if rotation.completed_at or rotation.resumed_at or rotation.undone_at:
         return
-    yield from filter(None, [lack.restart])
+    late = snapshot.now >= rotation.written_at + PROOF_PATIENCE
+    found = (
+        _in_secrets(snapshot, record, kept)
+        or _in_mongodb(snapshot, record, kept)
+        or _in_sidecars(snapshot, rotation, kept, late=late)
+    )
+    if isinstance(found, Ending):
+        yield _completed(snapshot, record, kept, found)
+        return
+    if found.restart:
+        yield found.restart
     if rotation.halts:
         return
-    if lack.final or snapshot.now >= (lack.since or rotation.written_at) + PROOF_PATIENCE:
-        cause = lack.what if lack.final else f"after ten minutes, {lack.what}"
+    if found.final or snapshot.now >= (found.since or rotation.written_at) + PROOF_PATIENCE:
+        cause = found.what if found.final else f"after ten minutes, {found.what}"
         yield keep(snapshot, record.with_current(failed_at=snapshot.now, detail=cause), "RotationFailed", cause)
     else:
-        yield pending(Code.RotationInProgress, snapshot.cluster.ref, f"Not yet proven: {lack.what}.", "Wait.")
+        yield pending(Code.RotationInProgress, snapshot.cluster.ref, f"Not yet proven: {found.what}.", "Wait.")
         yield CallAt(snapshot.now + _LOOK_AGAIN)
+
+
+def _completed(snapshot: Snapshot, record: Rotations, kept: Kept, in_sidecars: Ending) -> KeepRotations:
+    untried = [user.name for user, *_ in kept.custom_changes(snapshot.cluster, record) if user.restricted]
+    if "login" not in snapshot.settings.probes:
+        ending = Ending(False, "the Secrets agree, and no login was tried")
+    elif untried:
+        ending = Ending(False, f"the login of {untried[0]}, which only certain addresses may use, was not tried")
+    else:
+        logins = "the new logins work on every replica set, the old ones do not"
+        ending = Ending(in_sidecars.proven, f"{logins}, {in_sidecars.detail}")
+    # A failure keeps its cause.
+    ended = record if record.halts else record.with_current(detail=ending.detail)
+    if ending.proven:
+        proven = ended.with_current(proven_at=snapshot.now).but(proven_at=snapshot.now)
+        return keep(snapshot, proven, "RotationProven", ending.detail)
+    return keep(snapshot, ended.with_current(unverified_at=snapshot.now), "RotationUnverified", ending.detail)
 
 
 def _in_secrets(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | None:
@@ -68,8 +99,9 @@ def _in_secrets(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | Non
         if (secret := snapshot.secret(user.secret)) is None or secret.data.get(user.key) not in (old, new):
             return Lack(f"Secret {user.secret} does not hold the new password of {user.name}")
         if secret.data[user.key] == old:
-            # That write is ours, and says so itself if it fails.
-            return Lack(f"the new password of {user.name} is yet to be written", since=snapshot.now)
+            # secret-wait can make that write only once the operator has rotated.
+            rotated_at = snapshot.internal.written_at if snapshot.internal else None
+            return Lack(f"the new password of {user.name} is yet to be written", since=rotated_at)
         if not is_applied(cluster, user, secret):
             return Lack(f"the operator has not set the new password of {user.name}", since=secret.write_of(user.key).at)
     return None
@@ -100,19 +132,50 @@ def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | Non
     return None
 
 
-def _in_sidecars(snapshot: Snapshot, kept: Kept) -> Lack | None:
-    cluster, settings = snapshot.cluster, snapshot.settings
-    may_restart, probes = snapshot.repair or settings.restart_sidecars, "login" in settings.probes
-    if not (cluster.enabled("backup") or cluster.enabled("pmm")) or not (probes or may_restart):
-        return None
+def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept, *, late: bool) -> Lack | Ending:
+    may_restart = snapshot.repair or snapshot.settings.restart_sidecars
+    probes, unseen = "login" in snapshot.settings.probes, Ending(False, "but no sidecar was seen")
+    if not has_sidecars(snapshot.cluster, snapshot.versions):
+        return _NONE_LEFT
+    if not (probes or may_restart):
+        return unseen
     try:
         stale, unknown = sidecars.with_old_passwords(snapshot, kept.changes)
     except Forbidden as error:
-        return Lack(f"the sidecars cannot be seen ({error})") if probes else None
-    if stale:
+        return Lack(f"the sidecars cannot be seen ({error})") if probes else unseen
+    if not snapshot.pods:
+        return unseen
+    doubted = unknown if probes else []
+    awaited = [sidecar for sidecar in stale + doubted if _is_awaited(snapshot, rotation, sidecar, late=late)]
+    if any(sidecar in stale for sidecar in awaited):
         written = (snapshot.internal and snapshot.internal.written_at) or snapshot.now
         waited = snapshot.now - written >= _AGENTS_RESTART_WITHIN
-        due = [each for each in stale if may_restart and (waited or each.container.name != BACKUP_AGENT)]
+        due = [sidecar for sidecar in stale if may_restart and (waited or sidecar.container.name != BACKUP_AGENT)]
         what = f"these hold an old password: {sidecars.names_of(stale)}"
         return Lack(what, restart=sidecars.restart_of(snapshot, due) if due else None)
-    return Lack(f"these may hold an old password: {sidecars.names_of(unknown)}") if unknown and probes else None
+    if awaited:
+        return Lack(f"these may hold an old password: {sidecars.names_of(awaited)}")
+    if left := stale + unknown:
+        # All that logrotate loses is the rotation of one log file.
+        harmless = all(sidecar.container.name == LOGROTATE for sidecar in left)
+        return Ending(harmless, f"but these were not restarted for their new password: {sidecars.names_of(left)}")
+    return _NONE_LEFT
+
+
+def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sidecar, *, late: bool) -> bool:
+    """A rotation fails only over a restart that someone was to make. The others are SidecarCredentialStale."""
+    container, by_us = sidecar.container, snapshot.repair or snapshot.settings.restart_sidecars
+    if container.name == LOGROTATE:
+        return by_us and not late
+    skipped = container.pod in rotation_rules.pods_that_the_operator_skips(snapshot.cluster)
+    by_operator = container.name == BACKUP_AGENT and not skipped
+    # The command restarts them, unless it has ended.
+    return by_us or by_operator or (rotation.by == "command" and not late)
+
+
+def sidecars_left_behind(snapshot: Snapshot) -> Outcomes:
+    """For the rotate command, where functions that may restart nothing have completed its rotation."""
+    if has_sidecars(snapshot.cluster, snapshot.versions) and snapshot.visible_pods:
+        stale, _ = sidecars.with_old_passwords(snapshot, Kept.of(snapshot).changes)
+        if stale:
+            yield sidecars.restart_of(snapshot, stale)

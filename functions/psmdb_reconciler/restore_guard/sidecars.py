@@ -1,4 +1,4 @@
-"""Backup agents and PMM clients that run with an old password. Each reads its own only when it starts."""
+"""Sidecars that run with an old password. Each reads its own only when it starts."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
@@ -11,14 +11,13 @@ from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
 from psmdb_reconciler.model.probes import AgentRecords, ReadVariables
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.pmm import PMM_KEYS
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT, Container, running, variables_from
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, Container, running, variables_from
 from psmdb_reconciler.psmdb.secret import UNDATED, revision
-from psmdb_reconciler.psmdb.users import BACKUP, CLUSTER_MONITOR
+from psmdb_reconciler.psmdb.sidecars import KEYS_READ, LOGROTATE
+from psmdb_reconciler.psmdb.users import BACKUP
 from psmdb_reconciler.restore_guard.history import perhaps_changed_at, surely_changed_at
 from psmdb_reconciler.restore_guard.storage_credentials import agents_request
 
-KEYS_READ = {BACKUP_AGENT: BACKUP.keys, PMM_CLIENT: (*CLUSTER_MONITOR.keys, *PMM_KEYS)}
 # Until a container that the operator has ended shows as restarted, and its agent has had time to report.
 _SETTLING = timedelta(seconds=45)
 _LOOK_AGAIN = timedelta(seconds=20)
@@ -158,10 +157,18 @@ def restart_of(snapshot: Snapshot, sidecars: Sequence[Sidecar]) -> RestartSideca
 def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {names_of(sidecars)}."
     advice = "Restart those containers alone:"
-    yield blocked(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, snapshot.our_command("fix"))
-    # Pods are not watched.
-    yield CallAt(snapshot.now + _LOOK_AGAIN)
-    if snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars):
+    ref, fix = snapshot.cluster.ref, snapshot.our_command("fix")
+    restarts = snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
+    only_logrotate = all(sidecar.container.name == LOGROTATE for sidecar in sidecars)
+    if only_logrotate:
+        yield untried("logrotate holds an old password")
+        yield warning(Code.SidecarCredentialStale, ref, f"{message} So mongod.log is not rotated.", advice, fix)
+    else:
+        yield blocked(Code.SidecarCredentialStale, ref, message, advice, fix)
+    if restarts or not only_logrotate:
+        # Pods are not watched.
+        yield CallAt(snapshot.now + _LOOK_AGAIN)
+    if restarts:
         yield restart_of(snapshot, sidecars)
 
 

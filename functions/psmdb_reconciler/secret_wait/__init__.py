@@ -3,6 +3,7 @@
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.rotation import has_rotations
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.secret_wait import (
     arrival,
     generate,
@@ -20,6 +21,11 @@ from psmdb_reconciler.secret_wait import (
     users_secret,
     values,
 )
+
+
+def _is_scheduled(snapshot: Snapshot) -> bool:
+    return bool(snapshot.asked.rotate_every) and has_rotations(snapshot)
+
 
 FUNCTION = Function(
     "secret-wait",
@@ -55,13 +61,20 @@ FUNCTION = Function(
         Check(races.named_key_absent, applies=lambda snapshot: snapshot.source.complete and not snapshot.source.live),
         Check(generate.users_not_generated, Link.USERS, lambda snapshot: "users" in snapshot.asked.generate),
         Check(generate.key_not_generated, Link.KEY, lambda snapshot: "keys" in snapshot.asked.generate),
+        # Before any check that could replace the record with a new request.
+        Check(rotation_requests.rotation_misdated, applies=has_rotations),
+        Check(rotation_requests.rotation_reverted, applies=has_rotations),
         Check(store.store_differs, Link.SUPPLIER, lambda snapshot: snapshot.asked.users_source, probe="store"),
-        Check(store.backups_unreadable, applies=store_values.reads_store),
+        Check(
+            store.backups_unreadable,
+            applies=lambda snapshot: store_values.reads_store(snapshot) or _is_scheduled(snapshot),
+        ),
         Check(rotation_requests.rotation_not_shown, applies=has_rotations),
         Check(rotation_turns.turn_not_returned, applies=has_rotations),
+        Check(rotation_requests.password_age_unknown, applies=_is_scheduled),
         Check(
-            rotation_requests.password_age_unknown,
-            applies=lambda snapshot: snapshot.asked.rotate_every and has_rotations(snapshot),
+            rotation_requests.store_path_shared,
+            applies=lambda snapshot: _is_scheduled(snapshot) and snapshot.asked.users_source,
         ),
         Check(rotation_requests.rotation_not_requested, applies=has_rotations),
         Check(rotation_steps.rotation_unfinished, applies=has_rotations),

@@ -5,13 +5,14 @@ from datetime import timedelta
 from psmdb_reconciler.model import rotation_rules
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import CallAt, Outcomes
-from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
 from psmdb_reconciler.model.probes import ReadStore, StoredValue
 from psmdb_reconciler.model.rotation import (
     PASSWORD_KEYS,
     PROOF_PATIENCE,
     Kept,
+    Phase,
     Rotation,
     Rotations,
     custom_key,
@@ -27,7 +28,9 @@ from psmdb_reconciler.model.state import EXECUTOR
 from psmdb_reconciler.model.turns import needs_turn
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.psmdb.objects import INSTANCE, POD
 from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.sidecars import has_sidecars
 from psmdb_reconciler.secret_wait.rotation_turns import turn_to_take, waits_for_turn
 from psmdb_reconciler.secret_wait.store_values import may_read, usable_values
 
@@ -37,15 +40,16 @@ _STEP_BACK_AFTER = timedelta(minutes=2)
 
 def rotation_unfinished(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if (rotation := record.current) and rotation.halts and drives(snapshot):
+    if (rotation := record.current) and rotation.phase == Phase.FAILED and drives(snapshot):
         # So that one which only came late can still be proven.
         yield from _custom_writes(snapshot, record)
     if rotation is None or not rotation.is_open:
         return
     if rotation.written_at:
-        message = "The new passwords are written, and yet to be proven."
+        message = "The new passwords are written, and restore-guard or the rotate command is yet to prove them."
         yield pending(Code.RotationInProgress, snapshot.cluster.ref, message, "Wait.")
-        yield from _custom_writes(snapshot, record) if drives(snapshot) else ()
+        if drives(snapshot):
+            yield from _custom_writes(snapshot, record)
     elif drives(snapshot):
         yield from _next_step(snapshot, record, rotation)
     else:
@@ -71,13 +75,13 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
         yield from _follow(snapshot, record, rotation, supplier)
     elif wait := rotation_rules.unsafe_until(snapshot) or rotation_rules.unsettled_until(snapshot):
         yield from _wait(snapshot, record, wait)
-    elif waits := list(waits_for_turn(snapshot, rotation)):
-        yield from waits
-    elif wait := rotation_rules.unproven_until(snapshot):
-        yield from _wait(snapshot, record, wait)
     elif failure := _lasting_failure(snapshot, rotation):
         failed = record.with_current(failed_at=snapshot.now, detail=failure)
         yield keep(snapshot, failed, "RotationFailed", failure)
+    elif waits := list(waits_for_turn(snapshot, rotation)):
+        yield from waits
+    elif wait := _unprovable_until(snapshot) or rotation_rules.unproven_until(snapshot):
+        yield from _wait(snapshot, record, wait)
     elif not (url := snapshot.asked.users_source):
         yield from _write(snapshot, record, rotation, None, {})
     elif not may_read(snapshot):
@@ -90,6 +94,16 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
             yield from _wait(snapshot, record, f"{url} is corrected ({faults[0]})")
         else:
             yield from _write(snapshot, record, rotation, stored, values)
+
+
+def _unprovable_until(snapshot: Snapshot) -> str:
+    """The proof would fail for want of that right, and halt the others."""
+    if "login" in snapshot.settings.probes and has_sidecars(snapshot.cluster, snapshot.versions):
+        try:
+            snapshot.source.labelled(POD, INSTANCE, snapshot.cluster.name)
+        except Forbidden as error:
+            return f"the sidecars can be seen ({error})"
+    return ""
 
 
 def _no_longer_wanted(snapshot: Snapshot, rotation: Rotation, record: Rotations) -> str:
@@ -109,8 +123,8 @@ def dropped(snapshot: Snapshot, record: Rotations, reason: str) -> KeepRotations
 
 def _wait(snapshot: Snapshot, record: Rotations, wait: str) -> Outcomes:
     yield _deferred(snapshot, wait)
-    if window := snapshot.asked.rotation_window:
-        yield from (CallAt(opens) for opens in [window.opens_at(snapshot.now)] if opens > snapshot.now)
+    if (window := snapshot.asked.rotation_window) and window.opens_at(snapshot.now) > snapshot.now:
+        yield CallAt(window.opens_at(snapshot.now))
     if begun := record.current and record.current.begun_at:
         if snapshot.now < begun + _STEP_BACK_AFTER:
             yield CallAt(begun + _STEP_BACK_AFTER)
@@ -162,13 +176,18 @@ def _begin(
     declared = {user.name: user for user in custom_users(snapshot.cluster)}
     secrets = ((declared[name], snapshot.secret(declared[name].secret)) for name in rotation.custom_users)
     custom = {custom_key(index): secret.data[user.key] for index, (user, secret) in enumerate(secrets) if secret}
-    takes_turn = needs_turn(snapshot, rotation) and bool(values.new)
+    takes_turn = needs_turn(snapshot) and bool(values.new)
+    delivers_again = not random and values.new == Kept.of(snapshot).new
     begun = record.with_current(begun_at=snapshot.now, kept_at=snapshot.now).but(
         turn=takes_turn or record.turn,
+        earlier_completed=None,
+        reverted_at=None,
+        reverts=record.reverts if delivers_again else None,
         custom_users=rotation.custom_users,
         changed_before=record.changed_at or passwords_written_at(snapshot),
     )
-    message = f"Secret {snapshot.cluster.rotation_secret} keeps the old values" + " and the new" * bool(values.new)
+    what = "the old and the new values" if values.new else "the old values"
+    message = f"Secret {snapshot.cluster.rotation_secret} keeps {what}"
     return keep(snapshot, begun, "RotationBegun", message, Kept(values.old | custom, values.new), (*random, *custom))
 
 
@@ -210,7 +229,7 @@ def _custom_writes(snapshot: Snapshot, record: Rotations) -> Outcomes:
     rotation, kept = record.current, Kept.of(snapshot)
     if (
         rotation is None
-        or rotation.proven_at
+        or rotation.completed_at
         or rotation_rules.unsettled_until(snapshot)
         or not kept.have_landed(snapshot)
     ):

@@ -1,7 +1,5 @@
 """Fills the users Secret from the store that `users-source` names."""
 
-import re
-
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
@@ -17,15 +15,20 @@ from psmdb_reconciler.model.rotation import (
     goes_by_steps,
     has_rotations,
     logins_in,
+    returned_passwords,
     rotations_of,
 )
 from psmdb_reconciler.model.rotation_actions import keep
+from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.secret_wait.rotation_steps import dropped
 from psmdb_reconciler.secret_wait.store_values import may_read, reads_store, usable_values
+
+_MOST_REVERTS = 3
 
 
 def store_differs(snapshot: Snapshot) -> Outcomes:
@@ -33,7 +36,7 @@ def store_differs(snapshot: Snapshot) -> Outcomes:
     # doctor does not know the allowance. It reads no store, and wants only the basis.
     if reads_store(snapshot) and not may_read(snapshot):
         message = f"{url} is not among the store paths allowed for namespace {cluster.namespace}, so it was not read."
-        yield blocked(Code.StoreNotAllowed, cluster.ref, message, "See the setting --allow-store-path.")
+        yield blocked(Code.StoreNotAllowed, cluster.ref, message, f"See {setting_name('--allow-store-path')}.")
     elif obstacle := next(ownership.refusals(snapshot, cluster.users_secret, Use.USERS, ["the store's values"]), None):
         yield obstacle
     else:
@@ -47,7 +50,7 @@ def backups_unreadable(snapshot: Snapshot) -> Outcomes:
         try:
             snapshot.source.objects(kind)
         except Forbidden as error:
-            message = f"New passwords from the store do not wait for a running {what}: {error}."
+            message = f"No new passwords can be written while a running {what} would go unseen: {error}."
             yield warning(Code.ReadFailed, snapshot.cluster.ref, message, "Grant that access; see docs/security.md.")
 
 
@@ -58,8 +61,8 @@ def _read(snapshot: Snapshot, url: str) -> Outcomes:
     elif isinstance(answer, Unreachable):
         ref = f"Secret/{snapshot.cluster.users_secret}"
         advice = "Put the ten MONGODB_* keys at that path, as a JSON object, or correct psmdb-reconciler/users-source."
-        if not re.search("absent|NotFound", str(answer)):
-            advice = "Mend the store, or our access to it. The next sweep tries again."
+        if not isinstance(answer, NotInStore):
+            advice = "Check that the store is up, and that we may read it. The next sweep tries again."
         yield unknown(Code.StoreUnavailable, ref, f"{url} could not be read: {answer}.", advice)
     else:
         yield from _fill(snapshot, url, answer)
@@ -88,7 +91,7 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
     replaces = users and snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
     if record.store_behind:
         kept = Kept.of(snapshot)
-        if not logins_in(changes) or any(values.get(key) != kept.old.get(key) for key in kept.changes):
+        if not logins_in(changes) or all(values.get(key) != kept.old.get(key) for key in kept.changes):
             yield keep(snapshot, record.but(store_behind=None), "", "the store has caught up")
         else:
             yield from _behind(snapshot, url)
@@ -97,8 +100,19 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
             yield dropped(snapshot, record, "the store has the passwords that the cluster has")
     elif goes_by_steps(snapshot):
         yield untried("its new passwords are not delivered yet")
-        if not (record.open or record.halts or record.turn):
+        if not (record.open or record.halts or record.turn or _is_fought_over(snapshot, values)):
             yield keep(snapshot, record.with_request("store", snapshot.now), "RotationRequested", f"{url} has changed")
+
+
+def _is_fought_over(snapshot: Snapshot, values: Data) -> bool:
+    """Whether something has taken back the delivery of these very values again and again."""
+    record = rotations_of(snapshot)
+    if not returned_passwords(snapshot):
+        return False
+    if not record.reverted_at:
+        # It is counted first.
+        return True
+    return (record.reverts or 0) >= _MOST_REVERTS and Kept.of(snapshot).changes.items() <= values.items()
 
 
 def _behind(snapshot: Snapshot, url: str) -> Outcomes:

@@ -6,7 +6,9 @@ from typing import Any
 
 from psmdb_reconciler.model.errors import Reread, Unreachable
 from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.stores import NotInStore
 
+CURRENT, PENDING = "AWSCURRENT", "AWSPENDING"
 _STAGED = "psmdb-reconciler-staged"
 
 
@@ -28,13 +30,14 @@ def call(operation: str, **parameters: Any) -> Any:
     try:
         return getattr(_client(), operation)(**parameters)
     except ClientError as error:
-        raise Unreachable(error.response["Error"]["Code"]) from None
+        code = error.response["Error"]["Code"]
+        raise (NotInStore if code == "ResourceNotFoundException" else Unreachable)(code) from None
     except BotoCoreError as error:
         raise Unreachable(type(error).__name__) from None
 
 
 def read(location: str, settings: Settings, version: str = "") -> tuple[Any, str]:
-    which = {"VersionId": version} if version else {"VersionStage": "AWSCURRENT"}
+    which = {"VersionId": version} if version else {"VersionStage": CURRENT}
     answer = call("get_secret_value", SecretId=location, **which)
     try:
         return json.loads(answer.get("SecretString", "")), answer["VersionId"]
@@ -48,11 +51,21 @@ def write(location: str, settings: Settings, value: Any, replaces: str) -> None:
     make_current(location, version["VersionId"], replaces)
 
 
+def write_pending(location: str, value: Any, version: str, rotation_token: str) -> None:
+    labelled = {"ClientRequestToken": version, "VersionStages": [PENDING]}
+    token = {"RotationToken": rotation_token} if rotation_token else {}
+    call("put_secret_value", SecretId=location, SecretString=json.dumps(value), **labelled, **token)
+
+
+def unlabel_pending(location: str, version: str) -> None:
+    call("update_secret_version_stage", SecretId=location, VersionStage=PENDING, RemoveFromVersionId=version)
+
+
 def make_current(location: str, version: str, replaces: str) -> None:
-    move = {"VersionStage": "AWSCURRENT", "MoveToVersionId": version, "RemoveFromVersionId": replaces}
+    move = {"VersionStage": CURRENT, "MoveToVersionId": version, "RemoveFromVersionId": replaces}
     try:
         call("update_secret_version_stage", SecretId=location, **move)
     except Unreachable:
-        if call("get_secret_value", SecretId=location, VersionStage="AWSCURRENT")["VersionId"] != replaces:
+        if call("get_secret_value", SecretId=location, VersionStage=CURRENT)["VersionId"] != replaces:
             raise Reread("the store has changed") from None
         raise

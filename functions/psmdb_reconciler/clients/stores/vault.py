@@ -13,7 +13,8 @@ from hvac.exceptions import Forbidden, InvalidPath, VaultDown, VaultError
 
 from psmdb_reconciler.clients.outside import Trust, call_json
 from psmdb_reconciler.model.errors import Reread, Unreachable
-from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.settings import Settings, setting_name
+from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.objects import dig, text
 
 _POD_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
@@ -21,7 +22,6 @@ _POD_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 _MOUNTS = "sys/internal/ui/mounts"
 _MEANINGS = {
     Forbidden: "access is denied",
-    InvalidPath: "it is absent or deleted",
     VaultDown: "Vault is sealed or down",
 }
 _Call = Callable[[Any, str, str], Any]
@@ -121,6 +121,8 @@ def _mount_of(client: Any, location: str) -> str:
 def _explained() -> Iterator[None]:
     try:
         yield
+    except InvalidPath:
+        raise NotInStore("it is absent or deleted") from None
     except VaultError as error:
         raise Unreachable(_MEANINGS.get(type(error), error.args[0])) from None
 
@@ -130,7 +132,7 @@ _vault = cache(Vault)
 
 def _vault_of(settings: Settings) -> Vault:
     if not settings.vault_address:
-        raise Unreachable("--vault-address is not set")
+        raise Unreachable(f"{setting_name('--vault-address')} is not set")
     return _vault(settings.vault_address, settings.vault_role, settings.vault_auth_mount)
 
 

@@ -7,37 +7,75 @@ from psmdb_reconciler.model.actions import RotationWrite
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.guards import ownership
-from psmdb_reconciler.model.rotation import Kept, Phase, logins_in, record_in, rotations_of
-from psmdb_reconciler.model.rotation_actions import KeepRotations, ShowRotations, WriteStore
+from psmdb_reconciler.model.rotation import (
+    PASSWORD_KEYS,
+    Kept,
+    Phase,
+    Rotations,
+    logins_in,
+    returned_passwords,
+    rotations_of,
+    stored_in,
+)
+from psmdb_reconciler.model.rotation_actions import KeepRotations, PromotePending, ShowRotations, StoreWrite, WriteStore
+from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.model.turns import ReadTurns, needs_turn
 from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import Obj, text
 from psmdb_reconciler.psmdb.secret import Data
 
 
 def refusals(snapshot: Snapshot, action: RotationWrite) -> Iterator[Finding]:
-    wait = ""
     if isinstance(action, KeepRotations):
         yield from _not_ours(snapshot, action)
-        wait = _loses_track_until(snapshot, action)
-    elif isinstance(action, ShowRotations) and action.record != rotations_of(snapshot):
-        wait = "the record has been read again"
-    elif isinstance(action, WriteStore):
-        allowed = is_allowed(action.ref, snapshot.settings.allowed_store_writes, snapshot.cluster.namespace)
-        if not allowed or action.ref != snapshot.asked.users_source:
-            message = f"{action.ref} may not be written for this cluster."
-            yield blocked(Code.StoreNotAllowed, snapshot.cluster.ref, message, "See the setting --allow-store-write.")
-        if not is_undo(snapshot, action.data):
-            wait = rotation_rules.unsafe_until(snapshot) or out_of_turn_until(snapshot, action.data)
-    if wait:
+    if isinstance(action, StoreWrite) and not _may_write(snapshot, action.ref):
+        message = f"{action.ref} may not be written for this cluster."
+        advice = f"See {setting_name('--allow-store-write')}."
+        yield blocked(Code.StoreNotAllowed, snapshot.cluster.ref, message, advice)
+    if wait := _waits_until(snapshot, action):
         yield pending(Code.WriteDeferred, action.ref, f"Not done until {wait}: {action.describe()}.", "Wait.")
+
+
+def _may_write(snapshot: Snapshot, url: str) -> bool:
+    allowed = is_allowed(url, snapshot.settings.allowed_store_writes, snapshot.cluster.namespace)
+    return allowed and url == snapshot.asked.users_source
+
+
+def _waits_until(snapshot: Snapshot, action: RotationWrite) -> str:
+    if isinstance(action, KeepRotations):
+        return _loses_track_until(snapshot, action) or _untrue_until(snapshot, action.record)
+    if isinstance(action, ShowRotations) and action.record != rotations_of(snapshot):
+        return "the record has been read again"
+    if isinstance(action, WriteStore) and not is_undo(snapshot, action.data):
+        return rotation_rules.unsafe_until(snapshot) or out_of_turn_until(snapshot, action.data)
+    if isinstance(action, PromotePending) and not runs_with(snapshot, action.pending):
+        return "the cluster runs with them"
+    return ""
+
+
+def runs_with(snapshot: Snapshot, stored: Obj) -> bool:
+    held = snapshot.users.data if snapshot.users else {}
+    same = all(text(stored, key).encode(errors="replace") == held.get(key) for key in PASSWORD_KEYS)
+    return same and not rotation_rules.unsettled_until(snapshot)
+
+
+def _untrue_until(snapshot: Snapshot, after: Rotations) -> str:
+    """The write is conditional on the record alone, and the users Secret may have changed since the decision."""
+    before = rotations_of(snapshot)
+    completes = after.current and after.current.completed_at and before.current and not before.current.completed_at
+    if completes and not Kept.of(snapshot).have_landed(snapshot):
+        return "the new passwords are in place"
+    if after.reverted_at and not before.reverted_at and not returned_passwords(snapshot):
+        return "an old password is back"
+    return ""
 
 
 def _not_ours(snapshot: Snapshot, action: KeepRotations) -> Iterator[Finding]:
     name = snapshot.cluster.rotation_secret
     yield from ownership.refusals(snapshot, name, Use.UNCLAIMED, ["nothing"])
-    if action.base and record_in(action.base.annotations, "") is None:
+    if action.base and stored_in(action.base.annotations) is None:
         message = f"Secret {name} holds no record of a rotation that can be read, so it was left alone."
         yield blocked(Code.SecretOwnedElsewhere, action.ref, message, "Save what it holds, and delete it.")
 
@@ -60,7 +98,7 @@ def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
     old_kept = internal is not None and logins_in(internal.data) == logins_in(kept.old)
     if not (old_kept and logins_in(data).items() <= kept.new.items()):
         return f"Secret {snapshot.cluster.rotation_secret} keeps the old and the new values"
-    if needs_turn(snapshot, rotation):
+    if needs_turn(snapshot):
         turns = snapshot.answers.need(ReadTurns())
         if isinstance(turns, Unreachable) or not turns.is_held(snapshot, rotation):
             return "it is this cluster's turn"
