@@ -51,6 +51,7 @@ FUNCTION = Function(
         Check(users_secret.users_secret_generated_or_deleted, Link.USERS),
         Check(setup.annotation_invalid),
         Check(setup.replica_set_name_invalid),
+        Check(spec_fields.spec_not_understood),
         Check(spec_fields.field_too_new, applies=lambda snapshot: snapshot.before_apply),
         Check(spec_fields.setting_not_inspected, applies=lambda snapshot: snapshot.before_apply),
         Check(spec_fields.vault_setting_refused, applies=lambda snapshot: snapshot.filled_from_vault),
