@@ -57,7 +57,9 @@ def test_another_controllers_message_cannot_drive_the_terminal(world):
     condition = {"type": "Ready", "status": "False", "message": "denied\x1b[2J\x07"}
     world.create(EXTERNAL_SECRET, "users", external_secret(), {"conditions": [condition]})
     world.create_cluster(OWN_USERS)
-    assert "denied?[2J?" in world.cli("doctor").output
+    output = world.cli("doctor").output
+    assert "[withheld]" in output
+    assert "[2J" not in output
 
 
 def test_a_forbidden_namespace_is_unknown_and_the_others_are_reported(new_world, operator, plane):
@@ -149,7 +151,7 @@ def test_an_error_of_the_operator_is_not_ready_live_or_in_a_dump(world, operator
     for result in (world.cli("doctor", "-o", "json"), dump):
         finding = findings_of(result)["OperatorError"]
         assert (result.exit_code, statuses(result)) == (1, [(world.name, "Blocked")])
-        assert "check cert-manager: no answer to [redacted]" in finding["message"]
+        assert "check cert-manager: [withheld]" in finding["message"]
         assert "cert-manager's webhook" in finding["fix"]
 
 

@@ -77,9 +77,9 @@ def test_the_operators_state_counts(case):
     assert [report.status, report.chain[-1].mark, own] == expected
 
 
-@pytest.mark.parametrize(("forbidden", "shown"), [([], "login as [redacted] failed"), ([SECRET], "is withheld")])
-def test_its_message_is_redacted_or_else_withheld(forbidden, shown):
-    cr = cluster(state="error", message="login as first-userAdmin failed")
+@pytest.mark.parametrize("forbidden", [[], [SECRET]])
+def test_only_the_known_part_of_its_message_is_shown(forbidden):
+    cr = cluster(state="error", message="auth error: login as first-userAdmin failed")
     report = repr(report_of(snapshot_of(cr, *SECRETS, forbidden=forbidden, diagnose=True)))
-    assert shown in report
+    assert "auth error: [withheld]" in report
     assert "first-userAdmin" not in report

@@ -101,7 +101,7 @@ def _read(given: dict[str, Any]) -> Reading:
             raise Stop(f"{directory} has no kustomization.yaml")
         paths.append(str(file))
     namespace = next(iter(given["namespaces"]), "default")
-    chart = given["chart"] and Path(given["chart"]).resolve()
+    chart = given["chart"] and Path(given["chart"])
     try:
         with progress("Reading") as step:
             return read(paths, namespace, Scan(given["recursive"], given["exclude"], step), chart)

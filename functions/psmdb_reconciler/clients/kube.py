@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
+from http.client import responses
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -23,6 +24,11 @@ _PAGE_BYTES = 8 << 20
 _WATCH_SECONDS = 300
 _AUTHORIZATION_MAX_AGE = 1
 _GROUPS_MAX_AGE = 60
+_REASONS = ("NotFound", "AlreadyExists", "Invalid", "BadRequest", "Expired", "Timeout", "InternalError")
+_OUR_DENIAL = re.compile(
+    rf"\S+ \S+ is forbidden: ValidatingAdmissionPolicy '({RECONCILER}-gate|\S+\.own-writes)'"
+    rf" with binding '\1' denied request: (?P<text>{RECONCILER} .*)"
+)
 _TIMEOUT = urllib3.Timeout(connect=5, read=20)
 # Every write is conditional, so any request may be repeated.
 _RETRIES = urllib3.Retry(
@@ -263,10 +269,11 @@ def _error(response: urllib3.BaseHTTPResponse, method: str, path: str) -> Failur
         status = json.loads(response.data)
     except (ValueError, urllib3.exceptions.HTTPError):
         status = {}
-    # The server's message is left out, unless it is our own policy's: an admission webhook's may quote the object.
-    reason = f"{method} {path.partition('?')[0]}: {response.status} {text(status, 'reason') or response.reason}"
-    if refusal := re.search(rf"(?:{RECONCILER}-gate|\.own-writes)' denied request: (.*)", text(status, "message")):
-        reason = refusal[1]
+    # An admission webhook writes both the reason and the message, and may quote the object in either.
+    typed = text(status, "reason") if text(status, "reason") in _REASONS else responses.get(response.status, "")
+    reason = f"{method} {path.partition('?')[0]}: {response.status} {typed}"
+    if refusal := _OUR_DENIAL.fullmatch(text(status, "message")):
+        reason = refusal["text"]
     causes = {text(cause, "reason") for cause in items(status, "details", "causes")}
     if response.status == 413 or "FieldValueTooLong" in causes:
         return TooLarge(reason)

@@ -65,7 +65,8 @@ def _error(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:
     if "check cert-manager" in said or "cert-manager webhook" in said:
         advice = "The operator tries cert-manager's webhook with a dry run. See that the webhook runs and answers."
     message = f"The operator reports an error: {operator_message(snapshot) or '(it gives no message)'}"
-    return blocked(Code.OperatorError, cluster.ref, message, advice)
+    command = snapshot.kubectl("get psmdb", cluster.name, "-o", "jsonpath={.status.message}")
+    return blocked(Code.OperatorError, cluster.ref, message, f"{advice} This shows the whole message:", command)
 
 
 def _explains(finding: Finding, said: str) -> bool:
