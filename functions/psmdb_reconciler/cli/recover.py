@@ -19,6 +19,7 @@ from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.recover import Step, steps_of
 from psmdb_reconciler.operations.sidecars import await_restart, expected_sidecars, needed_restart, restart_commands
 from psmdb_reconciler.operations.undo_rotation import undo_steps
+from psmdb_reconciler.psmdb.sidecars import has_sidecars
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.restore_guard.recovery import Recovery, plan_recovery
 
@@ -108,7 +109,7 @@ def _see_to_sidecars(live: LiveContext, given: dict[str, Any], recovery: Recover
     """They read their password only at start."""
     look = partial(live.to_repair, recovery.snapshot.cluster.namespace, given["cluster"])
     snapshot, changed = look(), recovery.record.keys if recovery.record else []
-    if not (snapshot.cluster.enabled("backup") or snapshot.cluster.enabled("pmm")):
+    if not has_sidecars(snapshot.cluster, snapshot.versions):
         click.echo("No sidecar needs a restart.")
     elif not snapshot.visible_pods:
         # A run that was cut off may have changed any of them.

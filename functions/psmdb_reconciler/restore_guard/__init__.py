@@ -5,6 +5,7 @@ from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.rotation import has_rotations
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
+from psmdb_reconciler.psmdb.sidecars import has_sidecars
 from psmdb_reconciler.restore_guard import (
     after_restore,
     backups,
@@ -40,7 +41,7 @@ def _backs_up(snapshot: Snapshot) -> bool:
 
 
 def _has_sidecars(snapshot: Snapshot) -> bool:
-    return _backs_up(snapshot) or snapshot.cluster.enabled("pmm")
+    return has_sidecars(snapshot.cluster, snapshot.versions)
 
 
 FUNCTION = Function(
