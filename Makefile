@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lambda test-packages conformance test-pods test-knative bench
+.PHONY: demo test simulate test-guards lint lambda test-packages conformance test-pods test-knative bench
 
 demo: $(VENV)/.sandbox
 	$(BIN)/psmdb-reconciler demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not package"
+
+simulate: $(VENV)/.dev
+	$(BIN)/python -m tests.simulation run $(if $(STEPS),--steps $(STEPS)) $(if $(SEED),--seed $(SEED))
+
+test-guards: $(VENV)/.dev
+	$(BIN)/python -m tests.mutation.refusals
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,42 @@
+"""The exceptions: no observer could know the truth, or a person has overruled it. docs/simulation.md lists them."""
+
+from datetime import datetime
+
+from tests.simulation.product.functions import RECHECK_SECONDS
+from tests.simulation.world.truth import Fault
+
+_SIDECAR_RESTART_SECONDS = 45
+
+
+def _counted(simulation, name, applies):
+    if applies:
+        simulation.reached[f"exception {name}"] += 1
+    return bool(applies)
+
+
+def changed_within_a_proofs_life(simulation, tenant, fault):
+    """A password that is changed in MongoDB or PMM directly leaves no trace in Kubernetes until it is tried again."""
+    changed_at = tenant.changed_unseen_at
+    recent = changed_at is not None and simulation.world.clock.since(changed_at) <= RECHECK_SECONDS
+    return _counted(simulation, "proof's life", recent and fault in (Fault.LOGINS, Fault.CUSTOM_LOGIN, Fault.PMM))
+
+
+def took_the_persons_word(simulation, tenant):
+    """After fix --accept-key, that very key counts as right."""
+    return _counted(simulation, "accepted key", tenant.accepted_key and tenant.accepted_key == tenant.site.key)
+
+
+def is_ignored(simulation, tenant, fault):
+    """The ignore annotation takes a finding out of the status. Its link must still not be `ok`."""
+    return _counted(
+        simulation, "ignored", fault == Fault.KEY and "EncryptionKeyReplaced" in tenant.site.asked("ignore")
+    )
+
+
+def sidecar_may_be_restarting(simulation, tenant, fault):
+    """A container's restart takes a moment to show in its pod's status. Its link must still not be `ok`."""
+    if fault != Fault.SIDECAR:
+        return False
+    entries = tenant.site.get("secrets", "internal-mdb-users")["metadata"]["managedFields"]
+    written_at = datetime.fromisoformat(max(entry["time"] for entry in entries)).timestamp()
+    return _counted(simulation, "sidecar restart", simulation.world.clock.since(written_at) < _SIDECAR_RESTART_SECONDS)

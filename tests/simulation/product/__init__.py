@@ -1,0 +1,1 @@
+"""The real product, joined to the model at its outer seams."""

@@ -1,0 +1,52 @@
+"""How a run begins: the clusters, the installation, and which kinds of step it takes."""
+
+from dataclasses import dataclass, field, fields
+
+
+def _one_of(*choices):
+    """The first is the default, and what a failure shrinks to. One that is repeated is drawn more often."""
+    return field(default=choices[0], metadata={"choices": choices})
+
+
+def _one_in(number):
+    return _one_of(*[False] * (number - 1), True)
+
+
+def _all_but_one_in(number):
+    return _one_of(*[True] * (number - 1), False)
+
+
+@dataclass(frozen=True)
+class Shape:
+    theme: str = _one_of("rotation", "rotation", "certificates", "certificates", "keys", "backups", "passwords", "all")
+    two_tenants: bool = _one_in(4)
+    tool: str = _one_of("kubectl", "flux")
+    operator_version: str = _one_of("1.22.0", "1.22.0", "1.21.2")
+    gated: bool = _one_in(4)
+    starts_running: bool = _all_but_one_in(8)
+
+    users: str = _one_of("operator", "operator", "git", "git", "generate", "store", "store", "supplier")
+    key: str = _one_of("operator", "operator", "git", "raw", "generate")
+    certificate: str = _one_of("operator", "operator", "builtin", "builtin", "git", "issuer")
+    extra_member: str | None = _one_of(None, None, None, "hidden", "nonvoting", "arbiter")
+    sharded: bool = _one_in(6)
+    backups: bool = _all_but_one_in(3)
+    pmm: str | None = _one_of(None, None, None, None, "token", "token elsewhere", "no token")
+    logrotate: bool = _one_in(3)
+    custom_user: bool = _one_in(4)
+    sha_256_only: bool = _one_in(4)
+
+    default_mode: str = _one_of("manual", "auto")
+    one_process: bool = _all_but_one_in(12)
+    stopped_function: str | None = _one_of(*[None] * 11, "restore-guard")
+    login_probe: bool = _all_but_one_in(8)
+    read_only: bool = _one_in(16)
+    restarts_sidecars: bool = _one_in(2)
+    rotation_groups: bool = _one_in(3)
+
+    def unusual(self):
+        """What differs from the defaults."""
+        return {part.name: value for part in fields(self) if (value := getattr(self, part.name)) != part.default}
+
+
+CHOICES = {part.name: part.metadata["choices"] for part in fields(Shape)}

@@ -1,0 +1,65 @@
+"""Each annotation is set, changed and removed. None stands for removal."""
+
+from tests.simulation.first_day import ISSUER, PMM_SECRET
+from tests.simulation.steps.registry import step
+from tests.simulation.world.api import CLUSTERS, PREFIX
+from tests.simulation.world.names import APP, CLUSTER
+
+_NEW_TOKEN, _OWN_STORE, _NEIGHBOURS_STORE = "a new token", "its own store", "the neighbour's store"
+_ROTATION, _CERTIFICATES, _DATA = ("rotation",), ("certificates",), ("keys", "backups")
+
+# For each annotation: its themes, its step's weight, and its values.
+ANNOTATIONS = {
+    "mode": ((), 1, ("auto", "auto", "manual", "disabled", "atuo", None)),
+    "generate": (("passwords", "keys"), 1, ("users", "keys", "both", None)),
+    "users-source": (_ROTATION, 1, (_OWN_STORE, _NEIGHBOURS_STORE, None)),
+    "pmm-secret": (("passwords", "keys"), 1, (PMM_SECRET, "absent", None)),
+    "tls-issuer": (_CERTIFICATES, 1, ("builtin", f"Issuer/{ISSUER}", "Issuer/absent", None)),
+    "tls-extra-names": (("certificates", *_DATA), 2, ("db.example.com", "db.example.org", "not a name!", None)),
+    "rotate-ca": (("certificates", "keys"), 2, (_NEW_TOKEN, _NEW_TOKEN, _NEW_TOKEN, None)),
+    "rotate-ca-hold": (_CERTIFICATES, 1, ("trust", "issue", None, None)),
+    "publish-ca": (_CERTIFICATES, 1, ("true", None)),
+    "change-issuer": (_CERTIFICATES, 1, ("true", None)),
+    "other-sites-have": (_CERTIFICATES, 1, ("trust-00000000", None)),
+    "rotate-passwords": (("rotation", "backups"), 4, (_NEW_TOKEN, _NEW_TOKEN, _NEW_TOKEN, None)),
+    "rotate-every": (_ROTATION, 2, ("12h", "12h", "90d", None)),
+    "rotate-custom-users": (_ROTATION, 1, (APP, None)),
+    "rotation-window": (_ROTATION, 1, ("0 2 * * * for 3h", "whenever", None, None)),
+    "rotation-priority": (_ROTATION, 2, ("10", "10", "-1", None)),
+    "keep-credentials": (_DATA, 1, ("true", "true", "false", None)),
+    "after-restore": (("backups",), 2, ("recover", "recover", None)),
+    "ignore": (("keys",), 1, ("EncryptionKeyReplaced=we know", "GeneratedByOperator=it is fine", None, None)),
+}
+
+
+def _meaning(simulation, tenant, value):
+    neighbour = "blog" if tenant.site.namespace == "shop" else "shop"
+    return {
+        _NEW_TOKEN: f"t{simulation.world.clock.seconds}",
+        _OWN_STORE: f"aws-secretsmanager://psmdb/{tenant.site.namespace}/{CLUSTER}",
+        _NEIGHBOURS_STORE: f"aws-secretsmanager://psmdb/{neighbour}/{CLUSTER}",
+    }.get(value, value)
+
+
+def _enter(key, themes, weight, values):
+    def annotate(simulation, tenant, value, by):
+        simulation.reached[f"annotation {key}"] += 1
+        value = _meaning(simulation, tenant, value)
+        if by == "git":
+            tenant.annotate(key, value)
+        else:
+            patch = {"metadata": {"annotations": {PREFIX + key: value}}}
+            simulation.world.api.patch(CLUSTERS, tenant.site.namespace, CLUSTER, patch, "kubectl-annotate")
+
+    annotate.__name__ = f"set_{key.replace('-', '_')}"
+    step(*themes, weight=weight, value=values, by=("git", "git", "git", "hand"))(annotate)
+
+
+for _key, _entry in ANNOTATIONS.items():
+    _enter(_key, *_entry)
+
+
+@step("certificates", weight=3, to=("builtin", "builtin", f"Issuer/{ISSUER}"))
+def ask_for_another_issuer(simulation, tenant, to):
+    tenant.annotate("tls-issuer", to)
+    tenant.annotate("change-issuer", "true")

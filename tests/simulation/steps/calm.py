@@ -1,0 +1,99 @@
+"""The faults stop, and a person does what doctor says."""
+
+import shlex
+
+from tests.simulation.first_day import install_gate
+from tests.simulation.invariants.advice import Followed
+from tests.simulation.invariants.groups import ON_ADVICE, ONCE_CALM
+from tests.simulation.invariants.liveness import Calm
+from tests.simulation.invariants.reports import ask_doctor, status_row
+from tests.simulation.product import commands
+from tests.simulation.product.kubectl import READS, KubectlFailed, kubectl
+from tests.simulation.product.process import Interference
+from tests.simulation.steps.commands import note_the_persons_word
+from tests.simulation.steps.faults import fill_annotations
+from tests.simulation.steps.registry import step
+from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, Refused, annotations_of
+from tests.simulation.world.clock import HOUR, MINUTE
+from tests.simulation.world.names import CLUSTER
+
+_ASKING = ("rotate-passwords", "rotate-every", "rotate-ca", "change-issuer")
+
+
+def _stop_faults(simulation, tenant):
+    """A right that is missing in the neighbour's namespace stays missing: that must not hold this tenant."""
+    world, was_calm = simulation.world, simulation.is_calm()
+    others = simulation.tenants.keys() - {tenant.site.namespace}
+    elsewhere = {denial for denial in simulation.interference.forbidden if denial[0] in others}
+    simulation.interference, simulation.functions.stopped = Interference(forbidden=elsewhere), set()
+    world.scale_operator(1)
+    world.operator_cut_off_after, world.store.down = None, False
+    world.external_secrets.errors.clear()
+    fill_annotations(simulation, tenant, None)
+    if not was_calm:
+        simulation.functions.sweep_soon()
+
+
+@step()
+def faults_stop(simulation, tenant):
+    _stop_faults(simulation, tenant)
+    simulation.pass_time(12 * MINUTE)
+    site = tenant.site
+    soon = late = ask_doctor(simulation, tenant, CLUSTER)
+    if simulation.shape.read_only or site.asked("mode") == "disabled" or tenant.forged_its_record:
+        return
+    if soon["status"] == "Waiting" or any(map(site.asked, _ASKING)) or "Rotation" in str(soon["findings"]):
+        simulation.pass_time(26 * HOUR)
+        simulation.pass_time(12 * MINUTE)
+        late = ask_doctor(simulation, tenant, CLUSTER)
+    else:
+        soon = {"findings": []}
+    simulation.check(ONCE_CALM, tenant, Calm(soon, late, status_row(simulation, tenant)))
+
+
+def _command_of(finding):
+    """Empty where the advice has none that changes anything."""
+    line = finding["fix"].rpartition("\n")[2]
+    words = shlex.split(line) if line.startswith(("kubectl ", "psmdb-reconciler ")) else []
+    return [] if not words or words[1] in (*READS, "doctor", "status") else words
+
+
+def _run(simulation, tenant, words):
+    """Returns what went wrong, or ""."""
+    if words[1] == "gate":
+        install_gate(simulation.world)
+        return ""
+    if words[0] == "kubectl":
+        try:
+            kubectl(simulation.world, words[1:])
+        except (KubectlFailed, Refused) as error:
+            return str(error)
+        return ""
+    note_the_persons_word(tenant, words[1], words)
+    outcome = commands.run_as_printed(simulation, *words[1:])
+    return outcome.stderr if outcome.code == 2 and outcome.stderr.strip() else ""
+
+
+@step(which=(0, 0, 1, 2))
+def follow_advice(simulation, tenant, which):
+    _stop_faults(simulation, tenant)
+    site = tenant.site
+    simulation.pass_time(3 * MINUTE if site.unfinished(BACKUPS) or site.unfinished(RESTORES) else MINUTE)
+    advised = [finding for finding in ask_doctor(simulation, tenant, CLUSTER)["findings"] if _command_of(finding)]
+    if not advised or site.asked("mode") == "disabled" or tenant.forged_its_record:
+        return
+    finding = advised[which % len(advised)]
+    if finding["severity"] == "info":
+        # The label for the gate does nothing until the gate is installed.
+        finding = next((first for first in advised if first["code"] == "GateNotInstalled"), finding)
+    words, before = _command_of(finding), annotations_of(site.cluster)
+    simulation.narrate(f"  advice for {finding['code']}: {finding['message']} {finding['fix']}")
+    failure = _run(simulation, tenant, words)
+    added = annotations_of(site.cluster).items() - before.items() if words[0] == "kubectl" else set()
+    if tenant.repository.tool == "flux" and added:
+        tenant.repository.apply(CLUSTERS, CLUSTER)
+    undone = not added <= annotations_of(site.cluster).items()
+    simulation.pass_time(2 * MINUTE)
+    simulation.reached["printed command run"] += 1
+    followed = Followed(finding, words, failure, undone, ask_doctor(simulation, tenant, CLUSTER))
+    simulation.check(ON_ADVICE, tenant, followed)

@@ -1,0 +1,114 @@
+"""Each command that acts on a live cluster, with each of its flags, and Secrets Manager's rotation."""
+
+from tests.simulation.invariants.groups import ON_COMMAND
+from tests.simulation.invariants.reports import Ran, status_row
+from tests.simulation.product import commands
+from tests.simulation.product.functions import STORE_PATHS
+from tests.simulation.steps.people import edit_the_stores_note
+from tests.simulation.steps.registry import always, has_cluster, step
+from tests.simulation.world.names import INTERNAL, passwords_in
+
+_STORE = f"--allow-store-path {STORE_PATHS} --allow-store-write {STORE_PATHS}"
+_HOST = "--host rs0=mdb-rs0-0.given.NAMESPACE:27017"
+
+# Each line is one way to run the command.
+USES = {
+    "doctor": (
+        "mdb -o json",
+        "-o json",
+        "-A -o json",
+        "mdb --login -o json",
+        "mdb --no-login -o json",
+        f"mdb --login -o json {_HOST} --mongodb-insecure-tls --pmm-insecure-tls",
+        "mdb --backup BACKUP -o json",
+        "-v --fail-on warning --operator-version 1.22.0",
+    ),
+    "status": ("-o json", "mdb", "-A -l tier"),
+    "wait": (
+        "mdb --timeout 20s",
+        "mdb --timeout 10s --no-login --grace 0s",
+        f"mdb --timeout 10s --operator-version 1.22.0 {_HOST} --mongodb-insecure-tls --pmm-insecure-tls",
+    ),
+    "fix": (
+        "mdb --yes",
+        "mdb --yes",
+        "mdb",
+        "mdb -A --dry-run --operator-version 1.22.0",
+        "mdb --yes --login",
+        f"mdb --yes --login {_HOST} --mongodb-insecure-tls",
+        "mdb --yes --accept-key",
+        "mdb --yes --mint-pmm-token --pmm-admin admin --pmm-server pmm.invalid --pmm-insecure-tls",
+    ),
+    "recover": (
+        "mdb --yes",
+        "mdb --yes --with-member-certificate",
+        f"mdb --yes --undo-rotation {_STORE}",
+        "mdb -A --dry-run --operator-version 1.22.0",
+        f"mdb --yes --from-secret mdb-users {_HOST} --mongodb-insecure-tls",
+    ),
+    "rotate": (
+        "mdb --yes --timeout 3m",
+        "mdb --yes --timeout 10s",
+        f"mdb --yes --timeout 3m --alone --max-rotations 1 {_STORE}",
+        "mdb --yes --timeout 2m --alone --probes none",
+        "mdb --yes --timeout 3m --custom-user app",
+        f"mdb --dry-run {_HOST} --mongodb-insecure-tls --operator-version 1.22.0",
+        "-A -l !tier --dry-run",
+        "mdb --resume",
+        "mdb --resume",
+        "mdb --cancel",
+    ),
+    "forget": ("mdb", "--all", "-A", "mdb --dry-run"),
+}
+
+
+def note_the_persons_word(tenant, name, arguments):
+    if "--accept-key" in arguments:
+        tenant.accepted_key = tenant.site.key
+    if name == "rotate" and not {"--cancel", "--resume"}.isdisjoint(arguments):
+        tenant.wants_passwords = False
+
+
+def _enter(name, *themes, **options):
+    def run(simulation, tenant, arguments):
+        site = tenant.site
+        words = (
+            arguments.replace("NAMESPACE", site.namespace).replace("BACKUP", max(site.backups, default="no")).split()
+        )
+        if not commands.offers(name, words):
+            return
+        passwords = passwords_in(site.data(INTERNAL))
+        phase = status_row(simulation, tenant).get("rotation", {}).get("phase") if name == "rotate" else ""
+        note_the_persons_word(tenant, name, words)
+        outcome = commands.run(simulation, site, name, *words)
+        simulation.check(ON_COMMAND, tenant, Ran(name, tuple(words), outcome, passwords, phase))
+
+    run.__name__ = name
+    step(*themes, arguments=USES[name], **options)(run)
+
+
+_enter("doctor", when=always, weight=2, disturbs=False)
+_enter("status", when=always, disturbs=False)
+_enter("wait", "passwords", "keys", "backups", when=always, disturbs=False)
+_enter("fix", weight=2)
+_enter("recover", "passwords", "backups", "rotation", weight=2)
+_enter("rotate", "rotation", "backups", weight=3)
+_enter("forget")
+
+
+def _rotates_by_schedule(simulation, tenant):
+    return has_cluster(simulation, tenant) and simulation.shape.users == "store"
+
+
+@step("rotation", when=_rotates_by_schedule, weight=4, edited_meanwhile=(False, True), tries=(2, 1))
+def secrets_manager_rotates(simulation, tenant, edited_meanwhile, tries):
+    """After a step that fails, Secrets Manager tries the whole rotation again."""
+    version = simulation.world.store.begin_rotation(tenant.store_path)
+    for attempt in range(tries):
+        for name in ("createSecret", "setSecret", "testSecret", "finishSecret"):
+            if not simulation.functions.rotation_step(tenant.store_path, version, name):
+                break
+            if edited_meanwhile and name == "createSecret" and not attempt:
+                edit_the_stores_note(simulation, tenant)
+        else:
+            return

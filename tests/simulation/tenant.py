@@ -1,0 +1,81 @@
+"""A team: its namespace, its repository, and what the invariants remember of it."""
+
+from dataclasses import dataclass, field
+
+from tests.simulation.world.api import CLUSTERS, PREFIX, annotations_of
+from tests.simulation.world.certificates import Pair
+from tests.simulation.world.gitops import Repository
+from tests.simulation.world.names import CLUSTER, USERS, passwords_in
+from tests.simulation.world.site import Site
+
+_ASKING_FOR_A_CA = ("rotate-ca", "tls-issuer", "change-issuer")
+
+
+@dataclass
+class Tenant:
+    site: Site
+    repository: Repository
+    authority: Pair
+    """The team's own CA."""
+    store_path: str | None = None
+    lost: dict = field(default_factory=dict)
+    """Each Secret from before the team first damaged it, to put back."""
+
+    faulty_since: dict = field(default_factory=dict)
+    asked_doctor_about: list = field(default_factory=list)
+    asked_status_about: tuple = ()
+    touched_at: int = 0
+    """When a person or a fault last did anything that may concern this cluster."""
+    changed_unseen_at: int | None = None
+    """When a password was last changed in MongoDB or PMM directly."""
+    accepted_key: bytes | None = None
+    store_note: str | None = None
+    """The last value that a colleague gave to another key of the store's secret."""
+
+    logins_tried: set = field(default_factory=set)
+    earlier_passwords: frozenset = frozenset()
+    """Those that the last change of the users Secret replaced."""
+    proven_gone: frozenset = frozenset()
+    """Those that the last proven rotation replaced."""
+    rotated_at: int | None = None
+    """When the product last gave the users Secret new passwords."""
+    rotated_by_functions: bool = False
+    rotation_began_healthy: bool = False
+    tokens_seen: set = field(default_factory=set)
+    wants_passwords: bool = False
+    wants_ca_other_than: object = None
+    new_cas_asked_for: int = 0
+    issuer_change_ended: bool = False
+    supplied_since_issuer_change: bytes | None = None
+    changing_issuer: bool = False
+    forged_its_record: bool = False
+
+    def annotate(self, key, value):
+        self.repository.commit(CLUSTERS, CLUSTER, {"metadata": {"annotations": {PREFIX + key: value}}})
+
+    def edit_spec(self, patch):
+        self.repository.commit(CLUSTERS, CLUSTER, {"spec": patch})
+
+    def forget_the_database(self):
+        self.rotated_at, self.rotated_by_functions, self.rotation_began_healthy = None, False, False
+        self.wants_passwords, self.proven_gone, self.lost = False, frozenset(), {}
+
+    def note_requests(self, before, after):
+        """From a person's write to the cluster."""
+        old, new = annotations_of(before), annotations_of(after)
+        asked = {key.removeprefix(PREFIX): value for key, value in new.items() if old.get(key) != value}
+        if any(key in asked for key in _ASKING_FOR_A_CA):
+            self.new_cas_asked_for += 1
+        if asked.keys() & {"tls-issuer", "change-issuer"}:
+            self.issuer_change_ended, self.supplied_since_issuer_change = False, None
+        fresh = {key for key, value in asked.items() if (key, value) not in self.tokens_seen}
+        self.tokens_seen.update(asked.items())
+        if "rotate-passwords" in fresh and self.site.users:
+            self.wants_passwords = True
+        if "rotate-ca" in fresh and self.site.running:
+            self.wants_ca_other_than = self.site.signer
+
+    def note_passwords(self, before):
+        """From anyone's write to the users Secret."""
+        if replaced := passwords_in(before) - passwords_in(self.site.data(USERS)):
+            self.earlier_passwords = replaced

@@ -1,0 +1,1 @@
+"""A model of everything around the product. It imports nothing of the product's."""

@@ -1,0 +1,130 @@
+"""One tenant's namespace, and what is true of its cluster beyond the Kubernetes objects."""
+
+import base64
+from dataclasses import dataclass, field
+
+from tests.simulation.world.api import CLUSTERS, PREFIX, annotations_of, dig
+from tests.simulation.world.certificates import Tls, signer_in
+from tests.simulation.world.names import CLUSTER, ENCRYPTION_KEY, KEY, SSL, SSL_INTERNAL
+
+
+def key_in(value):
+    """The key as mongod reads its file: the first word, which is 32 bytes or their base64. Otherwise None."""
+    word = (value.split() or [b""])[0]
+    if len(word) == 44:
+        try:
+            word = base64.b64decode(word, validate=True)
+        except ValueError:
+            return None
+    return word if len(word) == 32 else None
+
+
+@dataclass
+class Sidecar:
+    started_at: str
+    variables: dict
+    read: dict
+    """The values of the internal Secret that it started with, by key."""
+
+
+@dataclass
+class Member:
+    """A pod. A container that is not running has no entry, or None."""
+
+    pod: dict
+    replica_set: str
+    tls: Tls | None = None
+    started_at: str | None = None
+    sidecars: dict = field(default_factory=dict)
+    probe_fails_since: int | None = None
+
+    @property
+    def runs(self):
+        return self.started_at is not None
+
+
+@dataclass
+class BackupContents:
+    users: dict
+    key: bytes | None
+    """The encryption key, for a physical backup."""
+    storage: dict
+    done: bool = False
+
+
+class Site:
+    def __init__(self, api, namespace):
+        self.api, self.namespace = api, namespace
+        self.users = {}
+        """For each initialised replica set, the password that it accepts for each name."""
+        self.volume_keys = {}
+        """The key that each volume claim's data is encrypted with."""
+        self.members = {}
+        self.backups = {}
+        self.agents_storage = None
+        """The storage's settings and key, as the backup agents have them in MongoDB."""
+        self.agents_configured_at = 0
+        self.clients_trust = b""
+        """The CAs with which applications verify the servers."""
+        self.client_certificate = b""
+        """What an application shows for an x509 login."""
+
+    def get(self, plural, name):
+        return self.api.get(plural, self.namespace, name)
+
+    def list(self, plural):
+        return self.api.list(plural, self.namespace)
+
+    def data(self, name):
+        return self.api.data(self.namespace, name)
+
+    @property
+    def cluster(self):
+        return self.get(CLUSTERS, CLUSTER)
+
+    def spec(self, *path):
+        return dig(self.cluster, "spec", *path)
+
+    def asked(self, annotation):
+        return annotations_of(self.cluster).get(PREFIX + annotation, "")
+
+    @property
+    def state(self):
+        return dig(self.cluster, "status", "state")
+
+    @property
+    def running(self):
+        return [member for member in self.members.values() if member.runs]
+
+    def is_up(self, replica_set):
+        """Elections are not modelled: one running member is a primary."""
+        return any(member.replica_set == replica_set for member in self.running)
+
+    def accepts(self, replica_set, login):
+        name, password = login
+        return password is not None and self.users.get(replica_set, {}).get(name) == password
+
+    def accepts_everywhere(self, login):
+        return all(self.accepts(replica_set, login) for replica_set in self.users)
+
+    @property
+    def home(self):
+        """The replica set that keeps the custom users and the backup agents' records."""
+        return "cfg" if self.spec("sharding", "enabled") else "rs0"
+
+    @property
+    def key(self):
+        return key_in((self.data(KEY) or {}).get(ENCRYPTION_KEY, b""))
+
+    @property
+    def tls(self):
+        """What a member would start with now."""
+        return Tls.of(ssl, self.data(SSL_INTERNAL)) if (ssl := self.data(SSL)) else None
+
+    @property
+    def signer(self):
+        """The CA of the servers' certificate."""
+        return (tls := self.tls) and signer_in(tls.server_cas, tls.server)
+
+    def unfinished(self, plural):
+        return [job for job in self.list(plural) if dig(job, "status", "state") not in ("ready", "error")]
