@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from psmdb_reconciler.model import rotation_rules
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.guards.rotation import is_undo, out_of_turn_until
 from psmdb_reconciler.model.rotation import goes_by_steps
-from psmdb_reconciler.model.rotation_rules import busy_until, unsafe_until, unsettled_until
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.users import CORE_KEYS, changed_mongodb_keys, is_mongodb_key
@@ -26,25 +26,27 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
         yield pending(Code.WriteDeferred, write.ref, f"Secret {name} is not written until it exists.", "Wait.")
     if is_undo(snapshot, write.data):
         # A cluster that is not ready has no rotation by the operator to fear.
-        if snapshot.cluster.ready and (wait := unsettled_until(snapshot) or busy_until(snapshot)):
+        if snapshot.cluster.ready and (
+            wait := rotation_rules.unsettled_until(snapshot) or rotation_rules.busy_until(snapshot)
+        ):
             yield pending(Code.WriteDeferred, write.ref, f"The old passwords wait until {wait}.", "Wait.")
         return
-    for each in sharing:
-        recorded = each.internal.data if each.internal else {}
+    for sharer in sharing:
+        recorded = sharer.internal.data if sharer.internal else {}
         if any(key in recorded for key in changed_mongodb_keys(users.data if users else {}, recorded)):
             message = (
-                f"Secret {name} is not written while its MONGODB_* keys differ from {each.cluster.internal_secret}."
+                f"Secret {name} is not written while its MONGODB_* keys differ from {sharer.cluster.internal_secret}."
             )
             yield pending(Code.WriteDeferred, write.ref, message, command=snapshot.our_command("doctor", "--login"))
-    for each in sharing:
-        if wait := _rotation_waits(each, write, own=each is snapshot):
+    for sharer in sharing:
+        if wait := _rotation_waits(sharer, write, own=sharer is snapshot):
             yield pending(Code.WriteDeferred, write.ref, f"New passwords {write.reason} wait until {wait}.", "Wait.")
 
 
 def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     also = f"Secret {write.name} also serves {other.cluster.name}"
     if not write.asked:
-        advice = "Give each cluster its own users Secret, or name the source in an annotation."
+        advice = "Give sharer cluster its own users Secret, or name the source in an annotation."
         yield blocked(
             Code.SharedUsersSecret, write.ref, f"{also}, so it is written only when an annotation asks.", advice
         )
@@ -52,7 +54,7 @@ def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator
     sources = ((ours.pmm_secret, theirs.pmm_secret), (ours.users_source, theirs.users_source))
     if any(mine and yours and mine != yours for mine, yours in sources):
         message = f"{also}, whose annotations name another source for it."
-        yield blocked(Code.SharedUsersSecret, write.ref, message, "Give each cluster its own users Secret.")
+        yield blocked(Code.SharedUsersSecret, write.ref, message, "Give sharer cluster its own users Secret.")
 
 
 def _rotation_waits(snapshot: Snapshot, write: WriteSecret, *, own: bool) -> str:
@@ -64,7 +66,7 @@ def _rotation_waits(snapshot: Snapshot, write: WriteSecret, *, own: bool) -> str
         return ""
     # The operator cannot turn ready without the keys, so their return does not wait for that.
     if not replaces:
-        return busy_until(snapshot)
-    return unsafe_until(snapshot) or (
-        out_of_turn_until(snapshot, write.data) if own and goes_by_steps(snapshot) else ""
-    )
+        return rotation_rules.busy_until(snapshot)
+    if wait := rotation_rules.unsafe_until(snapshot):
+        return wait
+    return out_of_turn_until(snapshot, write.data) if own and goes_by_steps(snapshot) else ""
