@@ -26,9 +26,7 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
         yield pending(Code.WriteDeferred, write.ref, f"Secret {name} is not written until it exists.", "Wait.")
     if is_undo(snapshot, write.data):
         # A cluster that is not ready has no rotation by the operator to fear.
-        if snapshot.cluster.ready and (
-            wait := rotation_rules.unsettled_until(snapshot) or rotation_rules.busy_until(snapshot)
-        ):
+        if snapshot.cluster.ready and (wait := _undo_waits(snapshot)):
             yield pending(Code.WriteDeferred, write.ref, f"The old passwords wait until {wait}.", "Wait.")
         return
     for sharer in sharing:
@@ -43,10 +41,14 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
             yield pending(Code.WriteDeferred, write.ref, f"New passwords {write.reason} wait until {wait}.", "Wait.")
 
 
+def _undo_waits(snapshot: Snapshot) -> str:
+    return rotation_rules.unsettled_until(snapshot) or rotation_rules.busy_until(snapshot)
+
+
 def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     also = f"Secret {write.name} also serves {other.cluster.name}"
     if not write.asked:
-        advice = "Give sharer cluster its own users Secret, or name the source in an annotation."
+        advice = "Give each cluster its own users Secret, or name the source in an annotation."
         yield blocked(
             Code.SharedUsersSecret, write.ref, f"{also}, so it is written only when an annotation asks.", advice
         )
@@ -54,7 +56,7 @@ def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator
     sources = ((ours.pmm_secret, theirs.pmm_secret), (ours.users_source, theirs.users_source))
     if any(mine and yours and mine != yours for mine, yours in sources):
         message = f"{also}, whose annotations name another source for it."
-        yield blocked(Code.SharedUsersSecret, write.ref, message, "Give sharer cluster its own users Secret.")
+        yield blocked(Code.SharedUsersSecret, write.ref, message, "Give each cluster its own users Secret.")
 
 
 def _rotation_waits(snapshot: Snapshot, write: WriteSecret, *, own: bool) -> str:
