@@ -8,21 +8,24 @@ import pytest
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
 from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.our_ca import NewAuthority, NewLeaf, entries, serial
+from psmdb_reconciler.model.our_ca import NewAuthority, NewLeaf, entries, serial, tag
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, CONFIG_MAP, MANAGED_BY, RECONCILER, STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import NOW, VOLUME_LEFT, assert_refused, cluster, other, pods, secret, snapshot_of
-from tests.support.samples import external_secret, tls_data
+from tests.support.samples import BACKUPS, external_secret, tls_data
 
-OURS = {MANAGED_BY: RECONCILER}
+OURS, MAY_LEAVE = {MANAGED_BY: RECONCILER}, "psmdb-reconciler/may-leave"
 OLD, NEW = pki.new_authority("mdb", NOW), pki.new_authority("mdb", NOW)
 ON_OLD, FOREIGN = tls_data(authority=OLD), tls_data()
 BOTH = {"ca.crt": OLD.certificate_pem + NEW.certificate_pem}
 STAGE_1, STAGE_2 = ON_OLD | BOTH, tls_data(authority=NEW) | BOTH
 ONLY_NEW = {"ca.crt": NEW.certificate_pem}
-CA = secret("mdb-reconciler-ca", entries("ca", OLD), labels=OURS)
+UNASKED_CA = secret("mdb-reconciler-ca", entries("ca", OLD), labels=OURS)
+CA = secret("mdb-reconciler-ca", entries("ca", OLD), labels=OURS, annotations={MAY_LEAVE: serial(OLD.certificate)})
+CLIENTS = pki.new_authority("clients", NOW)
+FAR = {"replsets": [{"name": "rs0", "size": 3, "externalNodes": [{"host": "far.test"}]}]}
 COPY = cluster({"secrets": {"ssl": "mdb-ssl"}}, name="copy")
 OF_THE_CLUSTER = [{"kind": CLUSTER.name, "name": "mdb", "controller": True}]
 
@@ -44,7 +47,57 @@ def with_internal(data, pods_have):
     return [ssl(STAGE_1), secret("mdb-ssl-internal", data), running]
 
 
+def published(data):
+    bundle = CONFIG_MAP, {"metadata": {"name": "mdb-ca-bundle"}, "data": {"ca.crt": data["ca.crt"].decode()}}
+    return [cluster(asks={"publish-ca": "true"}), bundle, *rolled(STAGE_1)]
+
+
+def word(stage, authority=NEW):
+    return cluster(FAR, {"other-sites-have": f"{stage}-{tag(authority.certificate)}"})
+
+
+def agent(authority):
+    issued = pki.new_client(authority, "mdb", NOW, timedelta(days=1))
+    return [cluster(BACKUPS | {"crVersion": "1.24.0"}), secret("mdb-pbm", entries("tls", issued)), *rolled(STAGE_2)]
+
+
+def hold(stage):
+    return cluster(asks={"rotate-ca-hold": stage})
+
+
 CHANGES = {
+    "a swap that nobody asked for": ({}, NEW, [UNASKED_CA, *rolled(STAGE_1)], "CaRotationHeld"),
+    "a renewal meanwhile": ({}, OLD, [UNASKED_CA, *rolled(STAGE_1)], None),
+    "a swap under a hold": ({}, NEW, [hold("trust"), *rolled(STAGE_1)], "rotate-ca-hold holds it"),
+    "a swap under a later hold": ({}, NEW, [hold("issue"), *rolled(STAGE_1)], None),
+    "a swap before the CA is published": ({}, NEW, published(ON_OLD), "does not have the new CA yet"),
+    "a swap once it is": ({}, NEW, published(STAGE_1), None),
+    "a swap without the other sites' word": ({}, NEW, [cluster(FAR), *rolled(STAGE_1)], "OtherSitesUnconfirmed"),
+    "a swap on a word for another CA": ({}, NEW, [word("trust", OLD), *rolled(STAGE_1)], "OtherSitesUnconfirmed"),
+    "a swap on their word": ({}, NEW, [word("trust"), *rolled(STAGE_1)], None),
+    "a swap while the pods still run with a deleted ssl-internal": (
+        {},
+        NEW,
+        [ssl(STAGE_1), pods(STAGE_1, annotations={SSL_INTERNAL_HASH: ssl_hash(ON_OLD)})],
+        "not finished rolling",
+    ),
+    "a ready-made certificate from a CA that is not trusted": (
+        {key: FOREIGN[key] for key in ("tls.crt", "tls.key")},
+        None,
+        rolled(ON_OLD),
+        "would not trust each other",
+    ),
+    "a drop under a hold": (ONLY_NEW, None, [hold("issue"), *rolled(STAGE_2)], "rotate-ca-hold holds it"),
+    "a drop on the word for the stage before": (ONLY_NEW, None, [word("trust"), *rolled(STAGE_2)], "OtherSites"),
+    "a drop on the other sites' word": (ONLY_NEW, None, [word("issue"), *rolled(STAGE_2)], None),
+    "a drop of the backup agent's CA": (ONLY_NEW, None, agent(OLD), "the backup agent's certificate"),
+    "a drop once the agent has swapped": (ONLY_NEW, None, agent(NEW), None),
+    "a drop of a CA that was added for clients": (
+        ONLY_NEW,
+        None,
+        rolled(STAGE_2 | {"ca.crt": BOTH["ca.crt"] + CLIENTS.certificate_pem}),
+        "could no longer log in",
+    ),
     "a renewal needs no roll before it": ({}, OLD, [ssl(ON_OLD), pods({})], None),
     "nor does more trust": (BOTH, None, [ssl(ON_OLD), pods({})], None),
     "a swap, once all pods trust both": ({}, NEW, rolled(STAGE_1), None),
@@ -110,6 +163,10 @@ FIRST_ISSUES = {
         [DECLARED, pods(FOREIGN, annotations={SSL_INTERNAL_HASH: "x"})],
         "not known to trust",
     ),
+    "paused, with pods that have yet to stop": (
+        [recorded("builtin", ()), other(STATEFUL_SET, {"replicas": 0}, {"replicas": 2}, "mdb-rs0")],
+        "not known to trust",
+    ),
     "paused, and not asked": ([pods(FOREIGN, replicas=0)], "clients may trust only the old CA"),
     "paused, and asked": ([recorded("builtin", ()), pods(FOREIGN, replicas=0)], None),
     "ssl-internal exists": ([secret("mdb-ssl-internal", FOREIGN)], "mdb-ssl-internal exists"),
@@ -144,6 +201,14 @@ CA_WRITES = {
         {},
         [CA, ssl(ON_OLD), other(EXTERNAL_SECRET, external_secret("mdb-reconciler-ca"))],
         "Secret mdb-reconciler-ca is written by",
+    ),
+    "a CA at an unmanaged site": ({}, [cluster({"unmanaged": True})], "only the main site may make a CA"),
+    "a successor to a CA that may be at another site": ({}, [cluster(FAR), ssl(ON_OLD)], "is not here"),
+    "a new signer that nobody asked for": (entries("ca", NEW), [UNASKED_CA, *rolled(STAGE_1)], "CaRotationHeld"),
+    "the end of a rotation, before the last roll": (
+        {"retired.crt": b""},
+        [CA, ssl(STAGE_2 | ONLY_NEW), pods(STAGE_2)],
+        "not finished rolling",
     ),
     "a new signer, once the pods trust it": (entries("ca", NEW), [CA, *rolled(STAGE_1)], None),
     "a new signer before that": (entries("ca", NEW), [CA, *rolled(STAGE_1, readyReplicas=2)], "not finished rolling"),

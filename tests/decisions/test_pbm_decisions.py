@@ -7,7 +7,7 @@ import pytest
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
 from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.our_ca import NewClientLeaf, entries
+from psmdb_reconciler.model.our_ca import NewClientLeaf, entries, serial
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ca_hashes, operator_names
@@ -260,6 +260,11 @@ def test_a_hash_of_ca_crt_alone_counts_as_a_roll_from_1_24(form, version, stands
 
 
 def test_the_swap_of_the_leaf_changes_ca_crt_so_that_such_a_hash_shows_its_roll():
-    ca = secret("mdb-reconciler-ca", entries("ca", NEW) | {"retired.crt": OLD.certificate_pem}, labels=OURS)
+    ca = secret(
+        "mdb-reconciler-ca",
+        entries("ca", NEW) | {"retired.crt": OLD.certificate_pem},
+        labels=OURS,
+        annotations={"psmdb-reconciler/may-leave": serial(OLD.certificate)},
+    )
     (swap,) = decision_of("tls", snapshot_of(at(1.22, asks=BUILTIN), ca, *staged(STAGE_1))).actions
     assert swap.data["ca.crt"] == STAGE_2["ca.crt"]

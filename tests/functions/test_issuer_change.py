@@ -1,5 +1,6 @@
 """Changes of issuer, holds and the published bundle. The operator, cert-manager and the pods are stand-ins here."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,84 +8,21 @@ import pytest
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.issuer_change import STAGE_KEY
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, CONFIG_MAP, ISSUER, SECRET, name_of
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_named_by, issuer_of
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, CONFIG_MAP, RESTORE, SECRET, name_of
+from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
+from tests.support.issuers import (
+    AUTHORITIES,
+    ask,
+    assert_issued_by,
+    cert_manager,
+    mounted,
+    settle,
+    start_from,
+    trusted,
+)
 from tests.support.samples import external_secret, leaf_of, tls_data
-
-TLS = ("mdb-ssl", "mdb-ssl-internal")
-AUTHORITIES = {f"Issuer/{name}": pki.new_authority(name, datetime.now(UTC)) for name in ("one", "two", "operators")}
-
-
-def cert_manager(world):
-    """Issues where a Certificate's Secret is absent or names another issuer, and marks it."""
-    for request in world.kube.each(CERTIFICATE, world.name):
-        issuer, name = issuer_named_by(request), request["spec"]["secretName"]
-        secret, (kind, _, issuer_name) = world.secret(name), issuer.partition("/")
-        marks = {CERT_MANAGER_NAME: name_of(request), "cert-manager.io/issuer-kind": kind}
-        marks["cert-manager.io/issuer-name"] = issuer_name
-        stands = secret and issuer_of(secret) == issuer
-        data = {} if stands else tls_data(request["spec"]["dnsNames"], authority=AUTHORITIES[issuer])
-        world.put_secret(name, data, labels={CERT_MANAGER_LABEL: "true"}, annotations=marks)
-
-
-def start_from(world, operator, source):
-    for name in ("one", "two"):
-        world.create(ISSUER, name, {"ca": {"secretName": name}})
-    cluster = world.create_cluster(asks={"tls-issuer": source} if source in ("builtin", *AUTHORITIES) else {})
-    if source == "the operator's cert-manager":
-        owner = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.name, "name": "mdb", "uid": cluster.uid}
-        owned = {"ownerReferences": [owner | {"controller": True}]}
-        world.create(ISSUER, "operators", {"ca": {"secretName": "mdb-ca-cert"}}, **owned)
-        for name in TLS:
-            spec = {"secretName": name, "dnsNames": ["localhost"], "issuerRef": {"kind": "Issuer", "name": "operators"}}
-            world.create(CERTIFICATE, name, spec, **owned)
-    elif source == "the user's":
-        world.put_secret("mdb-ssl", tls_data())
-    world.reconcile()
-    cert_manager(world)
-    operator.reconcile(world.cluster())
-    world.roll()
-    world.reconcile()
-
-
-def ask(world, issuer, **more):
-    world.annotate({"tls-issuer": issuer, "change-issuer": "true"} | more)
-
-
-def trusted(world, name="mdb-ssl"):
-    return pki.load_certificates(world.data(name)["ca.crt"])
-
-
-def mounted(world):
-    return [secret for name in TLS if (secret := world.secret(name))]
-
-
-def settle(world, by=None, rounds=9):
-    """Rolls the pods after each look, and sees that those before and those after accept each other in every role."""
-    for _ in range(rounds):
-        before = mounted(world)
-        for _ in range(2):
-            (by or world.reconcile)()
-            cert_manager(world)
-        after = mounted(world)
-        for one, other in ((before, after), (after, before)):
-            for role in (0, -1):
-                assert pki.chain_to([leaf_of(one[role])], pki.load_certificates(other[role].data["ca.crt"]))
-        world.roll()
-
-
-def assert_issued_by(world, issuer):
-    (ssl,) = mounted(world)
-    ours = issuer == "builtin"
-    authority = trusted(world, "mdb-reconciler-ca")[0] if ours else AUTHORITIES[issuer].certificate
-    assert (trusted(world), pki.signed_by(leaf_of(ssl), authority)) == ([authority], True)
-    requests = [each for each in world.kube.each(CERTIFICATE, world.name) if each["spec"]["secretName"] in TLS]
-    assert [issuer_named_by(each) for each in requests] == ([] if ours else [issuer])
-    assert (STAGE_KEY in ssl.annotations, ssl.controller, ssl.made_by_us) == (False, {}, ours)
-    world.reconcile()
-    assert world.status("tls") == "Ready"
 
 
 @pytest.mark.parametrize(
@@ -236,6 +174,89 @@ def test_a_ca_that_the_user_added_for_clients_stays_beside_ours(world, operator)
     ask(world, "builtin")
     settle(world, rounds=4)
     assert trusted(world) == [*trusted(world, "mdb-reconciler-ca"), clients.certificate]
+
+
+def test_cert_manager_does_not_get_a_cluster_whose_ssl_internal_alone_trusts_a_clients_ca(world, operator):
+    start_from(world, operator, "the operator's")
+    clients = AUTHORITIES["Issuer/two"].certificate_pem
+    world.put_secret("mdb-ssl-internal", {"ca.crt": world.data("mdb-ssl-internal")["ca.crt"] + clients})
+    before = [secret.version for secret in mounted(world)]
+    ask(world, "Issuer/one")
+    settle(world, rounds=2)
+    assert [secret.version for secret in mounted(world)] == before
+    assert "CertificateNotIssued" in world.found()
+
+
+def kubectl(world, verb, obj):
+    result = world.shell(f"kubectl {verb} -n {world.name} -f -", input=json.dumps(obj))
+    assert result.returncode == 0, result.stderr
+
+
+def supply(world, verb):
+    own = tls_data()
+    manifest = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mdb-ssl"}, "data": encode(own)}
+    kubectl(world, verb, manifest | {"type": world.secret("mdb-ssl").raw["type"]})
+    return own
+
+
+def follow_next(world, code):
+    assert world.shell(world.doctor()[code]["fix"].splitlines()[-1]).returncode == 0
+
+
+@pytest.mark.parametrize(("issuer", "verb"), [("builtin", "apply"), ("builtin", "replace"), ("Issuer/one", "apply")])
+def test_left_set_it_keeps_a_certificate_that_is_applied_later_until_asked_again(world, operator, issuer, verb):
+    start_from(world, operator, "the operator's")
+    ask(world, issuer)
+    settle(world, rounds=4)
+    world.delete(CERTIFICATE, *map(name_of, world.kube.each(CERTIFICATE, world.name)))
+    own = supply(world, verb)
+    cluster = world.cluster().obj
+    asks = {"psmdb-reconciler/tls-issuer": issuer, "psmdb-reconciler/change-issuer": "true"}
+    kubectl(world, "replace", cluster | {"metadata": {"name": "mdb", "annotations": asks}})
+    settle(world, rounds=1)
+    world.cli("forget", "mdb", "--yes")
+    settle(world, rounds=1)
+    assert world.data("mdb-ssl") == own
+    assert list(world.kube.each(CERTIFICATE, world.name)) == []
+    follow_next(world, "CertificateNotIssued")
+    settle(world, rounds=5)
+    assert_issued_by(world, issuer)
+
+
+def test_a_cluster_that_was_born_with_it_keeps_a_later_certificate_too(world, operator):
+    start_from(world, operator, "builtin")
+    ask(world, "builtin")
+    world.reconcile()
+    own = supply(world, "apply")
+    settle(world, rounds=1)
+    assert world.data("mdb-ssl") == own
+
+
+@pytest.mark.parametrize("verb", ["apply", "replace"])
+def test_a_certificate_that_is_applied_in_the_middle_is_kept(world, operator, verb):
+    start_from(world, operator, "the user's")
+    ask(world, "builtin")
+    settle(world, rounds=2)
+    own = supply(world, verb)
+    settle(world, rounds=1)
+    if verb == "apply":
+        follow_next(world, "CertificateNotIssued")
+        settle(world, rounds=1)
+    assert world.data("mdb-ssl") == own
+    assert STAGE_KEY not in world.secret("mdb-ssl").annotations
+
+
+def test_a_stage_waits_for_a_restore_and_then_goes_on(world, operator):
+    start_from(world, operator, "the operator's")
+    before = world.data("mdb-ssl")
+    world.add_restore("running")
+    ask(world, "builtin")
+    world.reconcile()
+    assert world.data("mdb-ssl") == before
+    assert "WriteDeferred" in world.found()
+    world.delete(RESTORE, "restore")
+    settle(world, rounds=4)
+    assert_issued_by(world, "builtin")
 
 
 @pytest.mark.parametrize("may_delete", [False, True])

@@ -121,7 +121,10 @@ def test_with_a_copy_of_our_ca_it_issues_its_own_and_follows_the_main_sites_rota
     (old,) = pki.load_certificates(main.data("mdb-ssl")["ca.crt"])
     for each in (main, site):
         each.annotate({"rotate-ca": "first"})
-    assert (stage(site, old), site.state("tls")["findings"]) == ((1, True, True), [])
+    assert stage(site, old) == (1, True, True)
+    assert [(found["code"], found["severity"]) for found in site.state("tls")["findings"]] == [
+        ("SettingIgnored", "info")
+    ]
 
     main.reconcile()
     copy(main, site, CA)

@@ -7,6 +7,7 @@ import pytest
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, PREFIX, SECRET
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.issuers import tls_pass
 from tests.support.samples import external_secret, leaf_of, tls_data
 
 CA = "mdb-reconciler-ca"
@@ -108,6 +109,8 @@ def test_restoring_an_older_ca_secret_ends_with_one_trusted_ca_and_keeps_the_use
     if moment == "with no note on the ssl Secret":
         issued.put_secret("mdb-ssl", {}, annotations={PREFIX + "authorities": None})
     restore(issued, saved)
+    if moment != "in its first stage":
+        issued.annotate({"rotate-ca": "back"})
     settle(issued)
     assert set(trusted(issued)) == set(pki.load_certificates(issued.data(CA)["ca.crt"] + clients_ca))
 
@@ -163,9 +166,12 @@ def test_restoring_an_older_ca_secret_does_not_make_an_answered_request_new(issu
     saved, before = issued.secret(CA), trusted(issued)
     issued.annotate({"rotate-ca": "once"})
     settle(issued)
+    rotated_to, leaf = trusted(issued), leaf_of(issued.secret("mdb-ssl"))
     restore(issued, saved)
     settle(issued)
-    assert trusted(issued) == before
+    assert trusted(issued) == rotated_to + before
+    assert leaf_of(issued.secret("mdb-ssl")) == leaf
+    assert "CaRotationHeld" in issued.found()
 
 
 def test_a_ca_of_ours_that_nothing_accounts_for_is_named_and_left(issued):
@@ -173,3 +179,68 @@ def test_a_ca_of_ours_that_nothing_accounts_for_is_named_and_left(issued):
     issued.put_secret("mdb-ssl", {"ca.crt": issued.data("mdb-ssl")["ca.crt"] + unknown.certificate_pem})
     settle(issued)
     assert (unknown.certificate in trusted(issued), "LeftoverCa" in issued.found()) == (True, True)
+
+
+def pass_time(world, days, rounds=3):
+    """Returns the severity of CaRotationHeld."""
+    for _ in range(rounds):
+        tls_pass(world, later=timedelta(days=days))
+        world.roll()
+    return next((f["severity"] for f in world.state("tls")["findings"] if f["code"] == "CaRotationHeld"), None)
+
+
+def ask_as_printed(world):
+    assert world.shell(world.doctor()["CaRotationHeld"]["fix"].splitlines()[-1]).returncode == 0
+
+
+def test_the_rotation_of_an_ageing_ca_is_held_until_a_person_asks_and_renewals_go_on(issued):
+    (old,) = trusted(issued)
+    for days, severity in ((2500, "warning"), (3000, "warning"), (3600, "error")):
+        assert pass_time(issued, days) == severity
+        leaf = leaf_of(issued.secret("mdb-ssl"))
+        assert pki.signed_by(leaf, old)
+        assert leaf.not_valid_after_utc > datetime.now(UTC) + timedelta(days=days + 300)
+    _, new = trusted(issued)
+    ask_as_printed(issued)
+    assert pass_time(issued, 3600, rounds=4) is None
+    assert trusted(issued) == [new]
+
+
+def test_the_rotation_after_a_lost_ca_is_held_and_is_an_error_well_before_the_certificate_expires(issued):
+    leaf = leaf_of(issued.secret("mdb-ssl"))
+    issued.delete(SECRET, CA)
+    assert pass_time(issued, 250) == "warning"
+    assert pass_time(issued, 310) == "error"
+    assert leaf_of(issued.secret("mdb-ssl")) == leaf
+    _, new = trusted(issued)
+    ask_as_printed(issued)
+    pass_time(issued, 310)
+    assert trusted(issued) == [new]
+
+
+def test_a_value_that_git_puts_back_starts_no_second_rotation(issued):
+    for value in ("in-git", "by-hand"):
+        issued.annotate({"rotate-ca": value})
+        pass_time(issued, 0, rounds=4)
+    before = issued.secrets()
+    issued.annotate({"rotate-ca": "in-git"})
+    issued.reconcile()
+    assert issued.secrets() == before
+
+
+def test_the_swap_waits_for_pods_that_still_run_with_a_deleted_ssl_internal(issued):
+    issued.put_secret("mdb-ssl-internal", issued.data("mdb-ssl"))
+    issued.annotate({"rotate-ca": "once"})
+    pass_time(issued, 0, rounds=1)
+    before = issued.data("mdb-ssl")
+    issued.delete(SECRET, "mdb-ssl-internal")
+    issued.reconcile()
+    assert issued.data("mdb-ssl") == before
+
+
+def test_rotate_ca_on_the_operators_certificates_is_answered(world, operator):
+    operator.reconcile(world.create_cluster(asks={"rotate-ca": "now"}))
+    world.reconcile()
+    assert "SettingIgnored" in world.found()
+    assert world.shell(world.doctor()["SettingIgnored"]["fix"].splitlines()[-1]).returncode == 0
+    assert "SettingIgnored" not in world.doctor()

@@ -11,16 +11,19 @@ from datetime import datetime, timedelta
 from cryptography import x509
 
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.actions import Recipe
+from psmdb_reconciler.model.actions import Recipe, WriteSecret
 from psmdb_reconciler.model.pki import KeyPair
 from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import PodsTrust
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj, dig, name_of, text
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, dig, name_of, text
+from psmdb_reconciler.psmdb.pods import is_rolling
 from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
+from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers import marked_owner
+
+AUTHORITIES = PREFIX + "authorities"
 
 
 def pair(secret: Secret | None, stem: str) -> KeyPair | None:
@@ -41,6 +44,29 @@ def certificates(secret: Secret | None, *keys: str) -> list[x509.Certificate]:
 
 def serial(certificate: x509.Certificate) -> str:
     return f"{certificate.serial_number:x}"
+
+
+def tag(certificate: x509.Certificate) -> str:
+    """Short enough for a person to put in an annotation."""
+    return serial(certificate).zfill(8)[:8]
+
+
+def authority_in_use(secret: Secret) -> x509.Certificate | None:
+    """The CA in its ca.crt that its own certificate chains to."""
+    chain = certificates(secret, "tls.crt")
+    issuers = pki.chain_to(chain, certificates(secret, "ca.crt")) if chain else []
+    return issuers[-1] if issuers else None
+
+
+def bundle_after(write: WriteSecret) -> list[x509.Certificate]:
+    return pki.load_certificates(write.data["ca.crt"]) if "ca.crt" in write.data else certificates(write.base, "ca.crt")
+
+
+def put_by_us(ssl: Secret) -> list[x509.Certificate]:
+    """The trusted CAs that are ours. Any other is the user's, and stays."""
+    serials, leaf = text(ssl.annotations, AUTHORITIES).split(), pair(ssl, "tls")
+    trusted = certificates(ssl, "ca.crt")
+    return [ca for ca in trusted if serial(ca) in serials or (leaf and pki.signed_by(leaf.certificate, ca))]
 
 
 @dataclass(frozen=True)
@@ -119,20 +145,42 @@ def pod_hashes(snapshot: Snapshot, ssl: Secret) -> list[str]:
 
 
 def running_sets(snapshot: Snapshot) -> list[Obj]:
-    return [obj for obj in snapshot.stateful_sets if dig(obj, "spec", "replicas") != 0]
+    """The pods of a cluster that was just paused run on for a while."""
+    return [
+        obj for obj in snapshot.stateful_sets if dig(obj, "spec", "replicas") != 0 or dig(obj, "status", "replicas")
+    ]
 
 
 def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:
-    """The StatefulSets that do not run, ready, with the Secrets as they are. An absent one may have left its pods."""
-    cluster, expected = snapshot.cluster, pod_hashes(snapshot, ssl)
-    internal = snapshot.secret(cluster.ssl_internal_secret)
-    also = pod_hashes(snapshot, internal) if internal else None
-    rolled = {
-        name_of(obj): has_rolled(obj, expected) and (also is None or pod_annotation(obj, SSL_INTERNAL_HASH) in also)
+    """The StatefulSets that do not run, ready, with the Secrets as they are."""
+    expected, internal = pod_hashes(snapshot, ssl), snapshot.secret(snapshot.cluster.ssl_internal_secret)
+    # Pods go on using an ssl-internal that was deleted, until they restart.
+    expected_internal = pod_hashes(snapshot, internal) if internal else [""]
+    rolled = [
+        obj
         for obj in snapshot.stateful_sets
-    }
-    wanted = [f"{cluster.name}-{each.name}" for each in cluster.replica_sets] if snapshot.data_evidence else []
-    return [name for name in dict.fromkeys([*rolled, *wanted]) if not rolled.get(name)]
+        if has_rolled(obj, expected) and pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal
+    ]
+    return _other_than(snapshot, rolled)
+
+
+def not_given(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
+    """The StatefulSets that lack this ssl-internal. A roll to the ssl Secret as it is does not count."""
+    expected, expected_internal = pod_hashes(snapshot, ssl), pod_hashes(snapshot, internal)
+    given = [
+        obj
+        for obj in snapshot.stateful_sets
+        if pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal
+        and (not is_rolling(obj) or pod_annotation(obj, SSL_HASH) in expected)
+    ]
+    return _other_than(snapshot, given)
+
+
+def _other_than(snapshot: Snapshot, done: list[Obj]) -> list[str]:
+    """An absent StatefulSet counts, since it may have left its pods."""
+    cluster, done_names = snapshot.cluster, set(map(name_of, done))
+    wanted = [f"{cluster.name}-{members.name}" for members in cluster.replica_sets] if snapshot.data_evidence else []
+    return [name for name in dict.fromkeys([*map(name_of, snapshot.stateful_sets), *wanted]) if name not in done_names]
 
 
 def recorded_trust(snapshot: Snapshot) -> PodsTrust | None:

@@ -9,6 +9,8 @@ from psmdb_reconciler.tls import (
     bundle,
     cert_manager,
     checks,
+    idle_requests,
+    issuer_answer,
     issuer_change,
     issuing,
     names,
@@ -43,6 +45,10 @@ def _live(snapshot: Snapshot) -> bool:
 
 def _changing(snapshot: Snapshot) -> bool:
     return _live(snapshot) and is_changing(snapshot)
+
+
+def _asks_to_change(snapshot: Snapshot) -> bool:
+    return _live(snapshot) and snapshot.asked.change_issuer and bool(snapshot.asked.tls_issuer)
 
 
 def _by_our_ca(snapshot: Snapshot) -> bool:
@@ -82,6 +88,9 @@ FUNCTION = Function(
         Check(names.operators_names_missing, Link.TLS, _strict_in_manifests),
         Check(pbm_checks.pbm_certificate_missing, Link.TLS, _backs_up),
         Check(bundle.bundle_not_published, applies=lambda snapshot: snapshot.asked.publish_ca and _live(snapshot)),
+        Check(idle_requests.request_has_no_effect),
+        Check(issuer_answer.change_of_issuer_unrecorded, applies=_asks_to_change),
+        Check(names.hosts_deferred, applies=_live),
         Check(issuer_change.issuer_not_changed, Link.TLS, _changing),
         Check(
             issuer_change.former_issuer_left,

@@ -12,7 +12,15 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, Obj, mapping, name_of, text
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
-from psmdb_reconciler.tls.leaf import names_can_wait, our_labels, restarts, wanted_names
+from psmdb_reconciler.tls.leaf import (
+    HAS_MEMBER_HOSTS,
+    hosts_can_wait,
+    names_asked_of,
+    names_can_wait,
+    our_labels,
+    restarts,
+    wanted_names,
+)
 from psmdb_reconciler.tls.pbm_issuing import is_due
 
 _KEY_USAGES = ("digital signature", "key encipherment")
@@ -28,10 +36,19 @@ def certificate_request_outdated(snapshot: Snapshot) -> Outcomes:
 
 
 def members_request(snapshot: Snapshot, new_name: str, ours: Obj | None, secret_name: str) -> WriteCertificate | None:
-    cluster = snapshot.cluster
-    current = [name for key in ("dnsNames", "ipAddresses") for name in mapping(ours, "spec").get(key, ())]
+    current = names_asked_of(ours)
     later = names_can_wait(snapshot, current) if ours else []
     names = [name for name in wanted_names(snapshot, current) if name not in later]
+    deferred = hosts_can_wait(snapshot)
+    if not _members_request(snapshot, new_name, ours, secret_name, [name for name in names if name not in deferred]):
+        return None
+    return _members_request(snapshot, new_name, ours, secret_name, names)
+
+
+def _members_request(
+    snapshot: Snapshot, new_name: str, ours: Obj | None, secret_name: str, names: list[str]
+) -> WriteCertificate | None:
+    cluster = snapshot.cluster
     spec: Obj = {
         "secretName": secret_name,
         "commonName": cluster.name,
@@ -74,8 +91,9 @@ def _request(snapshot: Snapshot, use: Use, new_name: str, ours: Obj | None, spec
     current = mapping(ours, "spec")
     if changes := {key: value or None for key, value in spec.items() if (value or None) != (current.get(key) or None)}:
         name = name_of(ours) if ours else new_name
+        marks = {"annotations": {HAS_MEMBER_HOSTS: "true"}} if use == Use.TLS else {}
         yield WriteCertificate(
-            {"metadata": {"name": name, "labels": our_labels(snapshot)}, "spec": changes},
+            {"metadata": {"name": name, "labels": our_labels(snapshot), **marks}, "spec": changes},
             ours,
             f"{kind} {issuer} issues and renews Secret {spec['secretName']}",
             restarts(snapshot, use),

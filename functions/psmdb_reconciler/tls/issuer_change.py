@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from cryptography import x509
 
-from psmdb_reconciler.model import our_ca, pki
+from psmdb_reconciler.model import ca_waits, our_ca, pki
 from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.ca_consent import answered_request
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, info, pending
+from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.guards.issuer_change import not_changed, obstacles
 from psmdb_reconciler.model.issuer_change import (
-    INVOLVED_KEY,
-    STAGE_KEY,
+    ISSUED_BY_KEY,
+    NOTE_KEYS,
+    added_for_clients,
     fingerprint,
     involved_in,
     involved_note,
+    issuers_of,
     retired_secret,
     stage_note,
     stage_of,
@@ -25,10 +30,20 @@ from psmdb_reconciler.model.our_ca import NewAuthority, certificates, pair
 from psmdb_reconciler.model.pki import KeyPair
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, Obj, failed_condition, name_of, text
+from psmdb_reconciler.psmdb.objects import (
+    CERTIFICATE,
+    MANAGED_BY,
+    Obj,
+    created_at,
+    failed_condition,
+    items,
+    latest_time,
+    name_of,
+    text,
+)
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, cert_manager_annotations, issuer_of
-from psmdb_reconciler.tls.builtin import answered_request, put_by_us, ssl_annotations, write_ca
+from psmdb_reconciler.tls.builtin import ssl_annotations, write_ca
 from psmdb_reconciler.tls.cert_manager import issuer_obstacle, members_request
 from psmdb_reconciler.tls.checks import faults_of, membership
 from psmdb_reconciler.tls.leaf import ROLLING_RESTART, new_leaf, our_labels, wanted_names, why_reissue
@@ -88,15 +103,22 @@ def _staged(snapshot: Snapshot) -> _NewIssuer | list[Finding | WriteCertificate]
     expired = not chain or chain[0].not_valid_after_utc <= snapshot.now
     asked = [*map(str, (request or {}).get("spec", {}).get("dnsNames", ()))]
     if staged is None or expired or issuer_of(staged) != issuer or pki.uncovered(asked, pki.names_of(chain[0])):
-        failure = " It is not Ready." * bool(request and failed_condition(request, "Ready"))
+        failure = " It is not Ready." if request and failed_condition(request, "Ready") else ""
         message = f"The change of issuer waits for {issuer} to issue Certificate {name}.{failure}"
         command = snapshot.kubectl("describe certificate", name)
-        return [pending(Code.CaRotationInProgress, f"Certificate/{name}", message, "If this stays:", command)]
+        wait = pending(Code.CaRotationInProgress, f"Certificate/{name}", message, "If this stays:", command)
+        return [ca_waits.for_a_program(snapshot, wait, _asked_at(request or {}))]
     trusted = certificates(staged, "ca.crt")
     in_place = replace(staged, name=snapshot.cluster.ssl_secret, data={"tls.key": b"", **staged.data})
     if faults := list(faults_of(snapshot, in_place, chain, trusted, pki.chain_to(chain, trusted))):
         return [not_changed(snapshot, f"in the certificate from {issuer}, {'; '.join(faults)}")]
     return _NewIssuer(trusted, staged=staged)
+
+
+def _asked_at(request: Obj) -> datetime | None:
+    """A Certificate stops being Ready whenever it is to be issued again."""
+    ready = [condition for condition in items(request, "status", "conditions") if condition.get("type") == "Ready"]
+    return latest_time(ready, "lastTransitionTime") or created_at(request)
 
 
 def _misfits(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> Iterator[Finding]:
@@ -116,21 +138,15 @@ def _misfits(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> Iterator[Findi
     if lost and not (ours or involved_in(ssl) or is_the_operators(snapshot, ssl)):
         advice = "Add them to psmdb-reconciler/tls-extra-names."
         yield not_changed(snapshot, f"the new certificate would lack {', '.join(lost[:5])}", advice)
-    known = involved_in(ssl).union(map(fingerprint, (*_issuers(ssl), *new.authorities)))
-    if new.staged and (added := [each for each in certificates(ssl, "ca.crt") if fingerprint(each) not in known]):
-        name = added[0].subject.rfc4514_string()
-        yield not_changed(
-            snapshot, f"cert-manager would drop {name} from ca.crt", "Remove it first, if nobody needs it."
-        )
+    for secret in filter(None, map(snapshot.secret, cluster.tls_secrets)) if new.staged else ():
+        if added := [ca for ca in added_for_clients(snapshot, secret) if ca not in new.authorities]:
+            yield _cert_manager_would_drop(snapshot, secret, added[0])
 
 
-def _issuers(secret: Secret) -> list[x509.Certificate]:
-    """Its own CAs, up to the root. Any other is one that the user added for clients."""
-    trusted = certificates(secret, "ca.crt")
-    found = [*pki.chain_to(certificates(secret, "tls.crt"), trusted), *put_by_us(secret)]
-    for certificate in found:
-        found += [each for each in trusted if each not in found and pki.signed_by(certificate, each)]
-    return found
+def _cert_manager_would_drop(snapshot: Snapshot, secret: Secret, authority: x509.Certificate) -> Finding:
+    reason = f"cert-manager would drop {authority.subject.rfc4514_string()}, which Secret {secret.name} trusts"
+    advice = "Remove it from that ca.crt if no client's certificate is from it, or change to builtin, which keeps it."
+    return not_changed(snapshot, reason, advice)
 
 
 def _next_stage(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> WriteSecret:
@@ -167,10 +183,10 @@ def _trust(snapshot: Snapshot, secret: Secret, new: _NewIssuer) -> WriteSecret:
     """Each Secret keeps to its own old CA: the operator's two have one name, and a verifier would confuse them."""
     bundle = pki.to_pem([*certificates(secret, "ca.crt"), *new.authorities])
     annotations = dict.fromkeys(cert_manager_annotations(secret)) | involved_note(
-        secret, [*_issuers(secret), *new.authorities]
+        secret, [*issuers_of(secret), *new.authorities]
     )
     if secret.name == snapshot.cluster.ssl_secret:
-        annotations |= stage_note(snapshot, "trust")
+        annotations |= stage_note(snapshot, "trust") | {ISSUED_BY_KEY: None}
     return replace(
         _write(
             secret, "trust", {"ca.crt": bundle}, f"take it over, and trust the new CA ({snapshot.asked.tls_issuer}) too"
@@ -186,7 +202,7 @@ def _issue(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> WriteSecret:
     # The new CA goes first, as in a rotation of ours, for an operator that watches ca.crt alone.
     data = {"ca.crt": pki.to_pem([*new.authorities, *certificates(ssl, "ca.crt")])}
     write = _write(ssl, "issue", data, f"swap to a certificate from {snapshot.asked.tls_issuer}")
-    note = stage_note(snapshot, "issue")
+    note = stage_note(snapshot, "issue") | {ISSUED_BY_KEY: " ".join(map(fingerprint, new.authorities))}
     if new.staged:
         # With these, cert-manager later takes the Secret as it is, and issues no other.
         annotations = cert_manager_annotations(new.staged) | note
@@ -204,18 +220,36 @@ def _finish(snapshot: Snapshot, ssl: Secret) -> Outcomes:
     cluster = snapshot.cluster
     internal = snapshot.secret(cluster.ssl_internal_secret) if cluster.ssl_internal_secret != ssl.name else None
     if internal:
-        message = f"The change of issuer ends by deleting Secret {internal.name}, which nobody would renew."
-        advice = "If we may not delete it, do so yourself:"
-        yield pending(
-            Code.CaRotationInProgress, internal.ref, message, advice, snapshot.kubectl("delete secret", internal.name)
-        )
-        yield DeleteSecret(internal, f"the members use {ssl.name} alone from now on", ROLLING_RESTART)
+        yield from _retire_internal(snapshot, ssl, internal)
     elif snapshot.asked.tls_issuer != "builtin" and not snapshot.certificate_for(ssl.name):
         if write := members_request(snapshot, cluster.staged_ssl_secret, _staging_request(snapshot), ssl.name):
             yield replace(write, stage="finish", restarts="none")
     else:
         done = _write(ssl, "finish", {}, "the change of issuer is complete")
-        yield replace(done, annotations=dict.fromkeys((STAGE_KEY, INVOLVED_KEY)), restarts="none")
+        yield replace(done, annotations=dict.fromkeys(NOTE_KEYS), restarts="none")
+
+
+def _retire_internal(snapshot: Snapshot, ssl: Secret, internal: Secret) -> Outcomes:
+    """mongod verifies clients against ssl-internal's CAs while it exists, and then against those of ssl."""
+    trusted = certificates(ssl, "ca.crt")
+    only_there = [ca for ca in added_for_clients(snapshot, internal) if ca not in trusted]
+    deletion = DeleteSecret(internal, f"the members use {ssl.name} alone from now on", ROLLING_RESTART)
+    if only_there and snapshot.asked.tls_issuer == "builtin":
+        data = {"ca.crt": pki.to_pem([*trusted, *only_there])}
+        yield _write(ssl, "finish", data, f"keep trusting the clients' CAs of {internal.name}")
+    elif only_there:
+        yield _cert_manager_would_drop(snapshot, internal, only_there[0])
+    else:
+        # A person is not told to do what a guard would refuse us.
+        if refusal(snapshot, deletion) is None:
+            message = f"The change of issuer ends by deleting Secret {internal.name}, which nobody would renew."
+            advice, command = (
+                "If we may not delete it, do so yourself:",
+                snapshot.kubectl("delete secret", internal.name),
+            )
+            wait = pending(Code.CaRotationInProgress, internal.ref, message, advice, command)
+            yield ca_waits.for_a_person(snapshot, wait)
+        yield deletion
 
 
 def former_issuer_left(snapshot: Snapshot) -> Outcomes:

@@ -3,6 +3,7 @@
 from psmdb_reconciler.model import our_ca, pki
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.annotations import Annotations
+from psmdb_reconciler.model.ca_consent import answered_request
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.guards.certificates import not_issued, not_ours
 from psmdb_reconciler.model.guards.ownership import shared_tls_secret
@@ -12,7 +13,7 @@ from psmdb_reconciler.model.state import Notes, PodsTrust
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.tls import has_rolled
-from psmdb_reconciler.tls.builtin import answered_request, ssl_annotations, write_ca
+from psmdb_reconciler.tls.builtin import ssl_annotations, write_ca
 from psmdb_reconciler.tls.leaf import new_leaf, our_labels, restarts
 from psmdb_reconciler.tls.operator_faults import owner_conflict
 
@@ -51,7 +52,7 @@ def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
     if ssl:
-        # One that another controller took over is left to it without a word, as is a copy from the main site.
+        # One that another controller took over is left to it, as is a copy from the main site. Neither is a fault.
         ours = our_ca.is_our_certificate(snapshot, ssl) or (ssl.made_by_us and our_ca.taken_over(snapshot, ssl))
         if not ours and not cluster.unmanaged and _wanted(snapshot):
             yield shared_tls_secret(snapshot) or not_ours(snapshot, ssl.name)

@@ -6,16 +6,25 @@ from datetime import timedelta
 import durationpy
 
 from psmdb_reconciler.model.annotations import is_host
-from psmdb_reconciler.model.our_ca import NewClientLeaf, NewLeaf, serial
+from psmdb_reconciler.model.our_ca import (
+    AUTHORITIES,
+    NewClientLeaf,
+    NewLeaf,
+    certificates,
+    has_our_label,
+    is_our_certificate,
+    serial,
+)
 from psmdb_reconciler.model.pki import CA_LIFE, KeyPair, names_of, renewal_time, uncovered
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.hosts import entry_hosts, member_hosts, other_hosts, reported_hosts
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, text
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, text
 from psmdb_reconciler.psmdb.tls import operator_names
 from psmdb_reconciler.psmdb.versions import Feature
 
 ROLLING_RESTART = "every mongod and mongos pod, one at a time"
+HAS_MEMBER_HOSTS = PREFIX + "has-member-hosts"
 _DEFAULT_LIFE = timedelta(days=365)
 
 
@@ -54,6 +63,41 @@ def names_can_wait(snapshot: Snapshot, current: Collection[str]) -> list[str]:
     return [] if snapshot.repair else uncovered(optional, current)
 
 
+def names_asked_of(request: Obj | None) -> list[str]:
+    return [name for key in ("dnsNames", "ipAddresses") for name in mapping(request, "spec").get(key, ())]
+
+
+def deferred_hosts(snapshot: Snapshot) -> list[str] | None:
+    """Members' hosts that the first release left out. The cluster works without them, so an upgrade adds none.
+
+    They are the ones that were missing when we first looked. None where the certificate cannot be of that release.
+    """
+    cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
+    ssl = snapshot.secret(cluster.ssl_secret)
+    if ssl is None:
+        return None
+    if issuer in ("", "builtin"):
+        if AUTHORITIES in ssl.annotations or not is_our_certificate(snapshot, ssl):
+            return None
+        current = [name for leaf in certificates(ssl, "tls.crt")[:1] for name in names_of(leaf)]
+    else:
+        request = snapshot.certificate_for(ssl.name)
+        if not (request and has_our_label(request)) or text(request, "metadata", "annotations", HAS_MEMBER_HOSTS):
+            return None
+        current = names_asked_of(request)
+    missing, state = uncovered(member_hosts(cluster), current), snapshot.recorded("tls")
+    if state is None or state.hosts_deferred is None:
+        return missing
+    return [host for host in missing if host in state.hosts_deferred.split()]
+
+
+def hosts_can_wait(snapshot: Snapshot) -> set[str]:
+    """Until the certificate is issued again for another reason, or a person runs fix."""
+    if snapshot.repair or snapshot.cluster.verifies_hosts:
+        return set()
+    return set(deferred_hosts(snapshot) or ()) - set(snapshot.asked.tls_extra_names)
+
+
 def _life(snapshot: Snapshot) -> timedelta:
     try:
         life: timedelta = durationpy.from_str(text(snapshot.cluster.spec, "tls", "certValidityDuration") or "0")
@@ -89,4 +133,5 @@ def why_renew(snapshot: Snapshot, leaf: KeyPair | None) -> str:
 def why_reissue(snapshot: Snapshot, leaf: KeyPair | None) -> str:
     names = names_of(leaf.certificate) if leaf else []
     lacks_names = set(uncovered(wanted_names(snapshot), names)) - set(names_can_wait(snapshot, names))
+    lacks_names -= hosts_can_wait(snapshot)
     return why_renew(snapshot, leaf) or ("the cluster has names that the certificate lacks" if lacks_names else "")

@@ -10,14 +10,18 @@ from psmdb_reconciler.model.guards.certificates import issuer_at_this_site
 from psmdb_reconciler.model.our_ca import is_our_certificate
 from psmdb_reconciler.model.proofs import untried
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.hosts import has_unknown_hosts, other_hosts, reported_hosts
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import operator_names
-from psmdb_reconciler.tls.leaf import needed_names, wanted_names
+from psmdb_reconciler.tls.leaf import deferred_hosts, needed_names, wanted_names
 from psmdb_reconciler.tls.operator_faults import is_the_operators
 from psmdb_reconciler.tls.remedy import remedy
 
-_NOT_THE_OPERATORS = "The operator cannot add names. Supply the certificate, or have it issued with tls-issuer."
+_NOT_THE_OPERATORS = (
+    "The operator cannot add names. Supply the certificate, or have it issued with tls-issuer,"
+    " and with change-issuer if the cluster runs."
+)
 
 
 def known_names(snapshot: Snapshot) -> list[str]:
@@ -33,6 +37,12 @@ def missing_names(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> Ou
         yield _finding(snapshot, ssl, warning, others)
     if cluster.verifies_hosts and has_unknown_hosts(cluster):
         yield untried("the status does not give the members' addresses")
+
+
+def hosts_deferred(snapshot: Snapshot) -> Outcomes:
+    """Notes what was missing before the upgrade, so that a host which the spec gains later is still added."""
+    if (hosts := deferred_hosts(snapshot)) is not None:
+        yield Notes(hosts_deferred=" ".join(hosts))
 
 
 def operators_names_missing(snapshot: Snapshot) -> Outcomes:

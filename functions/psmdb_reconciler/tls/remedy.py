@@ -1,19 +1,30 @@
 """Who can mend a faulty certificate."""
 
-from psmdb_reconciler.model.our_ca import ca_may_be_elsewhere, is_our_certificate
+from contextlib import suppress
+
+from psmdb_reconciler.model import ca_consent
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.issuer_change import STAGE_KEY
+from psmdb_reconciler.model.our_ca import ca_may_be_elsewhere, certificates, is_our_certificate, pair
 from psmdb_reconciler.model.sites import CA_IS_ELSEWHERE, REPLACE_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import marked_owner
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from psmdb_reconciler.tls.leaf import new_leaf, why_reissue
 
 
 def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
     """The advice and the command."""
     cluster, ssl = snapshot.cluster, snapshot.secret(snapshot.cluster.ssl_secret)
+    if ssl and text(ssl.annotations, STAGE_KEY) and secret.name in cluster.tls_secrets:
+        return "Let the change of issuer go on: nobody renews the former issuer's certificate.", ""
     if ssl and is_our_certificate(snapshot, ssl) and is_our_certificate(snapshot, secret):
-        return (CA_IS_ELSEWHERE, "") if ca_may_be_elsewhere(snapshot, ssl) else ("", snapshot.our_command("fix"))
+        return (CA_IS_ELSEWHERE, "") if ca_may_be_elsewhere(snapshot, ssl) else _renewal(snapshot, ssl, secret)
     if cluster.unmanaged and not snapshot.certificate_for(secret.name):
         return REPLACE_FROM_MAIN_SITE, ""
     others = (
@@ -28,3 +39,22 @@ def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
     if owner := marked_owner(secret):
         return f"Reissue it under a CA that the members trust, at the source from which {owner} fills the Secret.", ""
     return f"Reissue the certificate in Secret {secret.name} under a CA that the members trust.", ""
+
+
+def _renewal(snapshot: Snapshot, ssl: Secret, secret: Secret) -> tuple[str, str]:
+    """fix renews a certificate of ours, unless something holds that back."""
+    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    signer, successor, leaf = pair(ca, "ca"), pair(ca, "next"), pair(ssl, "tls")
+    if signer is None or secret.name != ssl.name:
+        return "", snapshot.our_command("fix")
+    if why_reissue(snapshot, leaf):
+        renewal = WriteSecret(Use.TLS, ssl.name, ssl, {}, "", recipe=new_leaf(snapshot, signer, leaf))
+        # A read that fails must not cost the finding that this advice is for.
+        with suppress(GiveUp):
+            trusted = signer.certificate in certificates(ssl, "ca.crt")
+            if trusted and (obstacle := refusal(snapshot, renewal)):
+                return f"Its renewal waits. {obstacle.message} {obstacle.advice}", obstacle.command
+    elif successor and ca_consent.lacks_consent(snapshot, ssl, successor.certificate):
+        held = ca_consent.held(snapshot, ssl, successor.certificate)
+        return held.advice, held.command
+    return "", snapshot.our_command("fix")

@@ -42,9 +42,6 @@ def tls_turned_off(snapshot: Snapshot) -> Outcomes:
             "Replace it with the unsafeFlags that you need. On a running cluster, that turns TLS on: pause it first."
         )
         yield warning(Code.SettingIgnored, cluster.ref, message, advice)
-    elif snapshot.asked.tls_issuer:
-        message = "psmdb-reconciler/tls-issuer issues nothing while TLS is disabled."
-        yield info(Code.SettingIgnored, cluster.ref, message, "Remove it, or turn TLS on.")
 
 
 def issuer_setting_overridden(snapshot: Snapshot) -> Outcomes:

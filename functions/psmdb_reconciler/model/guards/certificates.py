@@ -1,19 +1,18 @@
 """Never change what the pods trust in one step, and never replace a certificate that is not ours."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cryptography import x509
 
-from psmdb_reconciler.model import our_ca, pki
+from psmdb_reconciler.model import ca_consent, ca_waits, our_ca, pki
 from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, warning
+from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
 from psmdb_reconciler.model.guards import other_sites, ownership
+from psmdb_reconciler.model.issuer_change import is_answered, is_applied_over
 from psmdb_reconciler.model.sites import CA_IS_ELSEWHERE, COPY_FROM_MAIN_SITE, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CONFIG_MAP, PREFIX, Obj, dig, name_of, text
-from psmdb_reconciler.psmdb.references import needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by, issuer_of
@@ -33,6 +32,12 @@ def not_ours(snapshot: Snapshot, name: str) -> Finding:
         reason = f"its certificate is ours, from {former}, and another issuer would swap the CA in one step"
         advice = f"{_TO_CHANGE_ISSUER} To keep this one, and have it renewed:"
         return not_issued(snapshot, reason, advice, snapshot.annotate("tls-issuer", former))
+    if secret and is_answered(snapshot):
+        reason = f"Secret {name} is not ours, and came after change-issuer was acted on"
+        advice = "To keep it, remove psmdb-reconciler/tls-issuer and change-issuer. To replace it too, in stages:"
+        return not_issued(
+            snapshot, reason, advice, snapshot.kubectl("delete secret", snapshot.cluster.issuer_answer_secret)
+        )
     advice = f"Remove psmdb-reconciler/tls-issuer to keep it. {_TO_CHANGE_ISSUER}"
     return not_issued(snapshot, f"Secret {name} exists and is not ours", advice)
 
@@ -47,11 +52,6 @@ def _our_issuer(snapshot: Snapshot, ssl: Secret) -> str:
 
 def no_ca_of_its_own(snapshot: Snapshot) -> Finding:
     return not_issued(snapshot, "this site is unmanaged, and only the main site may make a CA", COPY_FROM_MAIN_SITE)
-
-
-def rotation_waits(ssl: Secret, reason: str) -> Finding:
-    advice = f"Give clients the current ca.crt of {ssl.name}."
-    return pending(Code.CaRotationInProgress, ssl.ref, f"The CA is being rotated: {reason}.", advice)
 
 
 def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iter
         yield not_ours(snapshot, ssl.name)
     else:
         yield from ownership.refusals(snapshot, ssl.name, Use.TLS, ["the certificate"])
-        yield from (_ssl_change if action.use == Use.TLS else _ca_change)(snapshot, action, ssl)
+        yield from (new_certificate if action.use == Use.TLS else _ca_change)(snapshot, action, ssl)
     yield from ownership.refusals(snapshot, action.name, action.use, action.keys)
 
 
@@ -113,46 +113,29 @@ def _pods_trust(snapshot: Snapshot, signer: x509.Certificate) -> bool:
     return our_ca.serial(signer) in record.serials and all(map(unchanged, running))
 
 
-def _ssl_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
-    signer, leaf, before = signer_of(write), our_ca.pair(ssl, "tls"), our_ca.certificates(ssl, "ca.crt")
-    after = pki.load_certificates(write.data["ca.crt"]) if "ca.crt" in write.data else before
-    swaps = signer and leaf and not pki.signed_by(leaf.certificate, signer)
-    drops = any(each not in after for each in before)
-    if (signer and (signer not in before or signer not in after)) or (
-        drops and not (leaf and pki.chain_to([leaf.certificate], after))
-    ):
+def new_certificate(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
+    """For every write to a TLS Secret that exists, whatever its stage. trust.py says when a CA may leave."""
+    signer = signer_of(write)
+    if signer is None and "tls.crt" not in write.data:
+        return
+    chain = [signer] if signer else pki.load_certificates(write.data["tls.crt"])
+    before = pki.chain_to(chain, our_ca.certificates(write.base, "ca.crt")) if chain else []
+    if not (before and pki.chain_to(chain, our_ca.bundle_after(write))):
         yield not_issued(snapshot, "the pods would not trust each other's certificates", "Please report this.")
-    if signer and swaps:
-        yield from until_trusted(snapshot, ssl, signer)
-    if drops:
-        yield from until_issued(snapshot, ssl, after)
-    if leaf and drops and (issuers := pki.chain_to([leaf.certificate], after)):
-        yield from other_sites.until_confirmed(snapshot, "issue", issuers[-1])
+        return
+    # Where the Secret has no certificate that works, no pod can roll until it gets one.
+    shown = our_ca.certificates(ssl, "tls.crt") if our_ca.pair(ssl, "tls") else []
+    if shown and not pki.chain_to(shown, before[-1:]):
+        yield from _until_members_may_move(snapshot, ssl, before[-1])
 
 
-def until_issued(snapshot: Snapshot, ssl: Secret, after: list[x509.Certificate]) -> Iterator[Finding]:
-    """Until nothing here shows a certificate from a CA that is about to be dropped."""
-    yield from _until_rolled(snapshot, ssl)
-    if snapshot.asked.rotate_ca_hold:
-        yield _held(snapshot, ssl, "the old CA is still trusted")
-    yield from _pbm_cut_off(snapshot, ssl, our_ca.certificates(ssl, "ca.crt"), after)
-
-
-def _held(snapshot: Snapshot, ssl: Secret, stage: str) -> Finding:
-    waits = rotation_waits(ssl, f"rotate-ca-hold holds it, and {stage}")
-    command = snapshot.kubectl("annotate psmdb", snapshot.cluster.name, f"{PREFIX}rotate-ca-hold-")
-    return replace(waits, advice=f"Once every client has the current ca.crt of {ssl.name}:", command=command)
-
-
-def _pbm_cut_off(
-    snapshot: Snapshot, ssl: Secret, before: list[x509.Certificate], after: list[x509.Certificate]
-) -> Iterator[Finding]:
-    name = snapshot.cluster.pbm_secret
-    in_use = needs_pbm_certificate(snapshot.cluster, snapshot.versions)
-    chain = our_ca.certificates(snapshot.secret(name), "tls.crt") if in_use else []
-    if chain and pki.chain_to(chain, before) and not pki.chain_to(chain, after):
-        waits = rotation_waits(ssl, f"the backup agent's certificate in Secret {name} is still from the old CA")
-        yield replace(waits, advice=f"Reissue it under the new CA, or delete Secret {name} to have ours.")
+def on_hold(snapshot: Snapshot, stage: str) -> Finding:
+    cluster = snapshot.cluster
+    advice = f"Once every client has the current ca.crt of {cluster.ssl_secret}:"
+    command = snapshot.kubectl("annotate psmdb", cluster.name, f"{PREFIX}rotate-ca-hold-")
+    return ca_waits.until_expiry(
+        snapshot, ca_waits.waits(snapshot, f"rotate-ca-hold holds it, and {stage}", advice, command)
+    )
 
 
 def _ca_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:
@@ -161,36 +144,52 @@ def _ca_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[
     # A successor may appear at any time. Each later stage rests on the pods having the one before.
     if write.base and write.data:
         for signer in pki.load_certificates(write.data.get("ca.crt", b"")):
-            yield from until_trusted(snapshot, ssl, signer)
-        yield from _until_rolled(snapshot, ssl)
+            yield from _until_members_may_move(snapshot, ssl, signer)
+        yield from until_rolled(snapshot, our_ca.not_rolled(snapshot, ssl))
+
+
+def _until_members_may_move(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> Iterator[Finding]:
+    if ca_consent.lacks_consent(snapshot, ssl, new_ca):
+        yield ca_consent.held(snapshot, ssl, new_ca)
+    yield from until_trusted(snapshot, ssl, new_ca)
 
 
 def until_trusted(snapshot: Snapshot, ssl: Secret, signer: x509.Certificate) -> Iterator[Finding]:
     """Until every member, here and elsewhere, accepts a certificate from this CA."""
-    internal = snapshot.secret(snapshot.cluster.ssl_internal_secret)
-    if internal and signer not in our_ca.certificates(internal, "ca.crt"):
-        waits = rotation_waits(ssl, f"Secret {internal.name}, which is not ours to write, does not trust the new CA")
-        yield replace(waits, advice=f"Add the CAs in {ssl.name} to the ca.crt of {internal.name}.")
-    yield from _until_rolled(snapshot, ssl)
-    leaf = our_ca.certificates(ssl, "tls.crt")
-    # Once the members have it, a renewal from that CA is no new stage.
+    cluster, leaf = snapshot.cluster, our_ca.certificates(ssl, "tls.crt")
+    # The hold comes first, so that no other wait runs out meanwhile. A renewal from the members' CA is no new stage.
     if snapshot.asked.rotate_ca_hold == "trust" and not (leaf and pki.chain_to(leaf, [signer])):
-        yield _held(snapshot, ssl, "both CAs are trusted")
+        yield on_hold(snapshot, "both CAs are trusted")
+    internal = snapshot.secret(cluster.ssl_internal_secret)
+    if internal and signer not in our_ca.certificates(internal, "ca.crt"):
+        reason = f"Secret {internal.name}, which is not ours to write, does not trust the new CA"
+        advice = f"Add the CAs in {ssl.name} to the ca.crt of {internal.name}."
+        yield ca_waits.for_a_person(snapshot, ca_waits.waits(snapshot, reason, advice))
+    yield from until_rolled(snapshot, our_ca.not_rolled(snapshot, ssl))
     if snapshot.asked.publish_ca:
-        name = snapshot.cluster.bundle_config_map
+        name = cluster.bundle_config_map
         if signer not in pki.load_certificates(text(snapshot.source.get(CONFIG_MAP, name), "data", "ca.crt").encode()):
-            yield rotation_waits(ssl, f"ConfigMap {name} does not have the new CA yet")
+            advice = f"See why it was not written, or remove {PREFIX}publish-ca."
+            wait = ca_waits.waits(snapshot, f"ConfigMap {name} does not have the new CA yet", advice)
+            yield ca_waits.for_a_program(snapshot, wait, ca_waits.last_step(snapshot))
     yield from other_sites.until_confirmed(snapshot, "trust", signer)
 
 
-def _until_rolled(snapshot: Snapshot, ssl: Secret) -> Iterator[Finding]:
-    if behind := our_ca.not_rolled(snapshot, ssl):
-        yield rotation_waits(ssl, f"StatefulSet {', '.join(behind)} has not finished rolling to {ssl.name}")
+def until_rolled(snapshot: Snapshot, behind: list[str]) -> Iterator[Finding]:
+    if behind:
+        name = snapshot.cluster.ssl_secret
+        reason = f"StatefulSet {', '.join(behind)} has not finished rolling to {name}"
+        advice = (
+            f"Give clients the current ca.crt of {name}. If this stays, look at the operator and the pods;"
+            " with updateStrategy OnDelete, restart them yourself, one at a time."
+        )
+        yield ca_waits.for_the_pods(snapshot, ca_waits.waits(snapshot, reason, advice))
 
 
 def issuer_at_this_site(snapshot: Snapshot, secret: Secret) -> str:
     """A copy names an issuer at another site, and the one of that name here may have another CA."""
-    return issuer_of(secret) if written_here(secret) or not snapshot.cluster.spans_sites else ""
+    is_local = written_here(secret) or not snapshot.cluster.spans_sites
+    return issuer_of(secret) if is_local and not is_applied_over(secret) else ""
 
 
 def _certificate(snapshot: Snapshot, write: WriteCertificate, ssl: Secret | None) -> Iterator[Finding]:

@@ -2,26 +2,37 @@
 
 from collections.abc import Iterator
 
-from cryptography import x509
-
-from psmdb_reconciler.model import our_ca, pki
+from psmdb_reconciler.model import our_ca
 from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.guards import certificates, other_sites, ownership
-from psmdb_reconciler.model.issuer_change import is_changing, retired_secret, stage_of
-from psmdb_reconciler.model.our_ca import certificates as certificates_in
+from psmdb_reconciler.model.guards import certificates, ownership
+from psmdb_reconciler.model.issuer_change import (
+    NOTE_KEYS,
+    is_changing,
+    retired_secret,
+    stage_of,
+    was_replaced_meanwhile,
+)
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import PREFIX, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import custom_owner, marked_owner
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of
 from psmdb_reconciler.suppliers.deployers import deployer_of
 
+_REPORT = "Please report this."
+_ANY_STAGE = ("", "trust", "issue", "drop")
+# For each stage of a write, the stages that the ssl Secret may have reached before it.
+_SSL_FOLLOWS = {"trust": _ANY_STAGE, "issue": ("trust", "issue"), "drop": ("issue",), "finish": ("drop",)}
+_INTERNAL_FOLLOWS = {"trust": _ANY_STAGE, "issue": ("issue",), "finish": ("drop",)}
 
-def not_changed(snapshot: Snapshot, reason: str, advice: str = "See docs/certificates.md.") -> Finding:
+
+def not_changed(
+    snapshot: Snapshot, reason: str, advice: str = "See docs/certificates.md.", command: str = ""
+) -> Finding:
     message = f"The issuer is not changed: {reason}."
-    return blocked(Code.CertificateNotIssued, f"Secret/{snapshot.cluster.ssl_secret}", message, advice)
+    return blocked(Code.CertificateNotIssued, f"Secret/{snapshot.cluster.ssl_secret}", message, advice, command)
 
 
 def obstacles(snapshot: Snapshot) -> Iterator[Finding]:
@@ -40,6 +51,10 @@ def obstacles(snapshot: Snapshot) -> Iterator[Finding]:
         if owner := _writer(snapshot, secret):
             advice = f"Have {owner} let go of it, and keep the Secret."
             yield not_changed(snapshot, f"Secret {secret.name} is written by {owner}", advice)
+    if (ssl := snapshot.secret(cluster.ssl_secret)) and was_replaced_meanwhile(snapshot, ssl):
+        reason = f"another certificate was put in Secret {ssl.name} after the change began, and is left alone"
+        command = snapshot.kubectl("annotate secret", ssl.name, *(f"{key}-" for key in NOTE_KEYS))
+        yield not_changed(snapshot, reason, "Put the former one back, or end the change:", command)
 
 
 def _writer(snapshot: Snapshot, secret: Secret) -> str:
@@ -53,38 +68,47 @@ def _writer(snapshot: Snapshot, secret: Secret) -> str:
 
 
 def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate | DeleteSecret) -> Iterator[Finding]:
+    """A stage may write a Secret that is not ours. In all else it meets the same rules as any write, and these."""
     ssl = snapshot.secret(snapshot.cluster.ssl_secret)
     if ssl is None or not is_changing(snapshot):
         yield not_changed(snapshot, "no change is under way")
         return
     yield from obstacles(snapshot)
-    if action.stage == "prepare":
-        yield from _preparation(snapshot, action)
-    elif action.stage == "finish":
-        if stage_of(snapshot, ssl) != "drop":
-            yield not_changed(snapshot, "the old CA has not been dropped")
-    elif isinstance(action, WriteSecret) and action.base:
-        before = certificates_in(action.base, "ca.crt")
-        after = pki.load_certificates(action.data["ca.crt"]) if "ca.crt" in action.data else before
-        if action.stage != "drop" and any(each not in after for each in before):
-            yield not_changed(snapshot, "a CA would be dropped too early", "Please report this.")
-        if action.stage == "trust":
-            for request in action.released:
-                yield from _free_for(snapshot, retired_secret(request), name_of(request))
-        else:
-            yield from _taken_back(snapshot)
-            yield from (_issue if action.stage == "issue" else _drop)(snapshot, action, ssl, after)
-
-
-def _preparation(snapshot: Snapshot, action: WriteSecret | WriteCertificate | DeleteSecret) -> Iterator[Finding]:
     if isinstance(action, WriteCertificate):
-        if action.base and not our_ca.has_our_label(action.base):
-            yield not_changed(snapshot, f"Certificate {action.name} is not ours")
-        yield from _free_for(snapshot, snapshot.cluster.staged_ssl_secret, action.name)
-    elif isinstance(action, WriteSecret) and action.base is None:
+        yield from _request(snapshot, action, ssl)
+    elif isinstance(action, WriteSecret) and action.use == Use.OUR_CA and action.base is None:
         yield from ownership.refusals(snapshot, action.name, Use.OUR_CA, action.keys)
+    elif action.base is None or action.base.name not in snapshot.cluster.tls_secrets:
+        yield not_changed(snapshot, f"{action.ref} is no TLS Secret that exists", _REPORT)
     else:
-        yield not_changed(snapshot, f"{action.ref} exists already")
+        yield from _order(snapshot, action, ssl)
+        if isinstance(action, WriteSecret):
+            yield from certificates.new_certificate(snapshot, action, ssl)
+
+
+def _request(snapshot: Snapshot, write: WriteCertificate, ssl: Secret) -> Iterator[Finding]:
+    if write.base and not our_ca.has_our_label(write.base):
+        yield not_changed(snapshot, f"Certificate {write.name} is not ours")
+    target = text(write.obj, "spec", "secretName") or text(write.base, "spec", "secretName")
+    if target != ssl.name:
+        yield from _free_for(snapshot, target, write.name)
+    elif stage_of(snapshot, ssl) != "drop" or issuer_of(ssl) != snapshot.asked.tls_issuer:
+        yield not_changed(snapshot, "cert-manager would swap the CA in one step", _REPORT)
+
+
+def _order(snapshot: Snapshot, action: WriteSecret | DeleteSecret, ssl: Secret) -> Iterator[Finding]:
+    reached = stage_of(snapshot, ssl)
+    is_internal = action.ref != ssl.ref
+    follows = _INTERNAL_FOLLOWS if is_internal else _SSL_FOLLOWS
+    if reached not in follows.get(action.stage, ()):
+        yield not_changed(snapshot, f"stage {action.stage} of {action.ref} would come out of turn", _REPORT)
+    for request in action.released if isinstance(action, WriteSecret) else ():
+        yield from _free_for(snapshot, retired_secret(request), name_of(request))
+    if action.stage in ("issue", "drop"):
+        yield from _taken_back(snapshot)
+    internal = snapshot.secret(snapshot.cluster.ssl_internal_secret)
+    if action.stage == "drop" and internal and internal.data.get("tls.crt") != ssl.data.get("tls.crt"):
+        yield not_changed(snapshot, f"Secret {internal.name} does not have the new certificate yet", _REPORT)
 
 
 def _free_for(snapshot: Snapshot, name: str, certificate: str) -> Iterator[Finding]:
@@ -98,24 +122,3 @@ def _taken_back(snapshot: Snapshot) -> Iterator[Finding]:
     for name in snapshot.cluster.tls_secrets:
         if (secret := snapshot.secret(name)) and (secret.controller or snapshot.certificate_for(name)):
             yield not_changed(snapshot, f"Secret {name} has another writer again", "It is taken over once more.")
-
-
-def _issue(snapshot: Snapshot, write: WriteSecret, ssl: Secret, trusted: list[x509.Certificate]) -> Iterator[Finding]:
-    signer = certificates.signer_of(write)
-    chain = [signer] if signer else pki.load_certificates(write.data.get("tls.crt", b""))
-    bundles = (certificates_in(each, "ca.crt") for each in map(snapshot.secret, snapshot.cluster.tls_secrets) if each)
-    if not chain or not all(pki.chain_to(chain, bundle) for bundle in bundles):
-        yield not_changed(snapshot, "the pods would not trust each other's certificates", "Please report this.")
-    elif write.name == ssl.name:
-        yield from certificates.until_trusted(snapshot, ssl, pki.chain_to(chain, trusted)[-1])
-    elif stage_of(snapshot, ssl) != "issue":
-        yield not_changed(snapshot, f"Secret {ssl.name} comes first", "Please report this.")
-
-
-def _drop(snapshot: Snapshot, write: WriteSecret, ssl: Secret, after: list[x509.Certificate]) -> Iterator[Finding]:
-    chains = [certificates_in(each, "tls.crt") for each in map(snapshot.secret, snapshot.cluster.tls_secrets) if each]
-    if stage_of(snapshot, ssl) != "issue" or not all(chain and pki.chain_to(chain, after) for chain in chains):
-        yield not_changed(snapshot, "a certificate is still from the old CA", "Please report this.")
-        return
-    yield from certificates.until_issued(snapshot, ssl, after)
-    yield from other_sites.until_confirmed(snapshot, "issue", pki.chain_to(chains[0], after)[-1])

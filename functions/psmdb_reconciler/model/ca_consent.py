@@ -1,0 +1,100 @@
+"""Whether a person asked for our CA's rotation. Only a person knows when the clients trust the new CA."""
+
+from datetime import timedelta
+from itertools import count
+
+from cryptography import x509
+
+from psmdb_reconciler.model import ca_waits, our_ca, pki
+from psmdb_reconciler.model.findings import Code, Finding, warning
+from psmdb_reconciler.model.issuer_change import is_changing
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, text
+from psmdb_reconciler.psmdb.secret import Secret
+
+ROTATED_FOR = PREFIX + "rotated-for"
+_ANSWERED = PREFIX + "answered"
+_MAY_LEAVE = PREFIX + "may-leave"
+_REMEMBERED = 20
+# More than a new CA's validity is dated back.
+_MARGIN = timedelta(hours=1)
+
+
+def answered_request(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> str:
+    """The last rotate-ca value that led to a rotation. Any one record will do, since a restore sets others back."""
+    token, known = snapshot.asked.rotate_ca, _known_answers(snapshot, ssl, ca)
+    # With no record at all, the value may be years old. Only a person who runs fix may take it for new.
+    # At an unmanaged site it was the main site's to answer, and must start nothing after a failover.
+    if token and (token in known or snapshot.cluster.unmanaged or not (known or snapshot.repair)):
+        return token
+    return next(filter(None, known), "")
+
+
+def _known_answers(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> list[str]:
+    state = snapshot.recorded("tls")
+    records = (
+        ca and text(ca.annotations, ROTATED_FOR),
+        state and state.rotated_for,
+        ssl and ssl.annotations.get(ROTATED_FOR),
+    )
+    return [record for record in records if isinstance(record, str)] + answers_in(ca)
+
+
+def answers_in(ca: Secret | None) -> list[str]:
+    """The rotate-ca values that were acted on, oldest first. A GitOps tool may put any of them back."""
+    if ca is None:
+        return []
+    return list(dict.fromkeys(f"{text(ca.annotations, _ANSWERED)} {text(ca.annotations, ROTATED_FOR)}".split()))
+
+
+def answer_note(snapshot: Snapshot) -> Obj:
+    """For the CA Secret: the present rotate-ca value has been acted on."""
+    cluster, token = snapshot.cluster, snapshot.asked.rotate_ca
+    if not token:
+        return {}
+    ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
+    earlier = dict.fromkeys([*answers_in(ca), *filter(None, _known_answers(snapshot, ssl, ca)), token])
+    return {ROTATED_FOR: token, _ANSWERED: " ".join(list(earlier)[-_REMEMBERED:])}
+
+
+def consent_note(ssl: Secret) -> Obj:
+    """For the CA Secret. It names the CA that may be left, so that a restored one consents to nothing."""
+    in_use = our_ca.authority_in_use(ssl)
+    return {_MAY_LEAVE: our_ca.serial(in_use)} if in_use else {}
+
+
+def lacks_consent(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> bool:
+    """Whether a certificate from this CA would take the members to a CA that nobody asked for."""
+    in_use, ca = our_ca.authority_in_use(ssl), snapshot.secret(snapshot.cluster.our_ca_secret)
+    # An unmanaged site follows the main one, and waits for a person's word at each stage.
+    if in_use in (None, new_ca) or snapshot.cluster.unmanaged or is_changing(snapshot):
+        return False
+    return not (ca and in_use and _may_leave(ca, in_use))
+
+
+def _may_leave(ca: Secret, in_use: x509.Certificate) -> bool:
+    if text(ca.annotations, _MAY_LEAVE) == our_ca.serial(in_use):
+        return True
+    # Earlier releases noted no consent. They made a successor before the CA's time only when they were asked.
+    successors = our_ca.certificates(ca, "next.crt") if in_use in our_ca.certificates(ca, "ca.crt") else []
+    early = any(successor.not_valid_before_utc + _MARGIN < pki.renewal_time(in_use) for successor in successors)
+    return early and ROTATED_FOR in ca.annotations
+
+
+def held(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> Finding:
+    message = (
+        f"The members are to move to the CA {new_ca.subject.rfc4514_string()}, which nobody asked for."
+        " They keep their present CA until you say that the clients trust the new one."
+    )
+    advice = (
+        f"Give every client the ca.crt of {ssl.name}, once it holds both CAs."
+        " Then set a new rotate-ca value, and run fix if no functions are installed:"
+    )
+    command = snapshot.annotate("rotate-ca", _unused_value(snapshot, ssl, new_ca))
+    return ca_waits.until_expiry(snapshot, warning(Code.CaRotationHeld, ssl.ref, message, advice, command))
+
+
+def _unused_value(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> str:
+    used = _known_answers(snapshot, ssl, snapshot.secret(snapshot.cluster.our_ca_secret))
+    values = (f"to-{our_ca.tag(new_ca)}.{number}" for number in count(1))
+    return next(value for value in values if value not in used)
