@@ -3,8 +3,8 @@
 import pytest
 
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.our_ca import entries
+from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.objects import ISSUER, MANAGED_BY, OPERATOR, RECONCILER
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
@@ -112,7 +112,7 @@ def test_an_absent_path_in_the_store_is_not_cured_by_creating_the_secret():
     url = "vault://kv/db/mdb"
     settings = {"probes": ("store",), "allowed_store_paths": (url,)}
     snapshot = snapshot_of(cluster(asks={"users-source": url}), settings=settings)
-    decision = decision_of("secret-wait", snapshot, lambda request: Unreachable("it is absent or deleted"))
+    decision = decision_of("secret-wait", snapshot, lambda request: NotInStore("it is absent or deleted"))
     assert only(decision, "SecretMissing").fix.startswith(f"See that {url} exists")
     assert only(decision, "StoreUnavailable").fix.startswith("Put the ten MONGODB_* keys at that path")
 

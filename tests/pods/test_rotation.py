@@ -3,13 +3,14 @@
 import time
 
 import pytest
+from pymongo.errors import ConnectionFailure
 
 from psmdb_reconciler.psmdb.objects import BACKUP, text
 from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, Login
 from tests.support.node import s3
 from tests.support.node.user import UserNamespace, replica_set
 from tests.support.node.writer import writing
-from tests.support.samples import OWN_USERS, users
+from tests.support.samples import INTERNAL, OWN_USERS, users
 
 MEMBERS = [f"mdb-rs0-{index}" for index in range(3)]
 ROLES = [{"name": "readWrite", "db": "shop"}]
@@ -26,6 +27,14 @@ SPEC = OWN_USERS | {
 
 def login_of(name, apps):
     return DATABASE_ADMIN.entries(Login(name.encode(), apps[name]))
+
+
+def accepted_once_reachable(db, logins, candidates):
+    """A pod is not ready while its agent restarts, and the Service's name may then lead nowhere."""
+    try:
+        return db.accepted(logins, candidates)
+    except ConnectionFailure:
+        return ()
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +98,13 @@ def test_the_command_with_nothing_installed_and_then_its_undo(db):
     tried = [login_of("report", db.data("apps")), login_of("report", apps), login_of("shop", apps)]
     assert [bool(db.accepted(login, [DATABASE_ADMIN])) for login in tried] == [True, False, True]
 
+    agents = db.restarts("backup-agent")
     result = db.command("recover", "mdb", "--undo-rotation", "--yes")
     assert result.returncode == 0, result.stdout + result.stderr
-    db.wait(lambda: db.accepted(old) == SYSTEM_USERS and db.accepted(tried[1], [DATABASE_ADMIN]))
+    assert db.rotation().phase == "undone"
+    # The operator writes the internal Secret last, after it has ended the agents.
+    db.wait(lambda: old.items() <= db.data(INTERNAL).items())
+    db.wait(lambda: all(count > agents[pod] for pod, count in db.restarts("backup-agent").items()))
+    db.wait(lambda: accepted_once_reachable(db, old, SYSTEM_USERS) == SYSTEM_USERS)
+    db.wait(lambda: accepted_once_reachable(db, tried[1], [DATABASE_ADMIN]))
+    assert db.restarts("mongod") == servers

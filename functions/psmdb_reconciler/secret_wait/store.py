@@ -5,7 +5,7 @@ from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, blocked, pending, unknown, warning
 from psmdb_reconciler.model.guards import ownership
-from psmdb_reconciler.model.probes import ReadStore, StoredValue
+from psmdb_reconciler.model.probes import ReadStore, StoredValue, TryLogin
 from psmdb_reconciler.model.proofs import basis_of, untried
 from psmdb_reconciler.model.rotation import (
     PROOF_PATIENCE,
@@ -25,6 +25,7 @@ from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
 from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.users import USER_ADMIN
 from psmdb_reconciler.secret_wait.rotation_steps import dropped
 from psmdb_reconciler.secret_wait.store_values import may_read, reads_store, usable_values
 
@@ -80,16 +81,29 @@ def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
         yield from steps
     elif changes:
         labels = {} if users else {MANAGED_BY: RECONCILER}
+        changes |= _deleted_logins(snapshot, changes)
         yield WriteSecret(
             Use.USERS, name, users, changes, f"from {url}", labels=labels, asked=True, source_version=answer.version
         )
+
+
+def _deleted_logins(snapshot: Snapshot, changes: Data) -> Data:
+    """They first return as MongoDB has them, so that a change in the store is then delivered like any other."""
+    recorded = logins_in(snapshot.internal.data) if snapshot.internal else {}
+    differing = {key: recorded[key] for key, value in changes.items() if recorded.get(key, value) != value}
+    if not (differing and goes_by_steps(snapshot) and snapshot.data_evidence):
+        return {}
+    # Where the internal Secret is the wrong one, the store's values are the way back in.
+    login = USER_ADMIN.login(recorded) if "login" in snapshot.settings.probes else None
+    answers = (snapshot.answers.need(TryLogin(rs.name, login)) for rs in snapshot.cluster.replica_sets if login)
+    return {} if any(answer is False for answer in answers) else differing
 
 
 def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> Outcomes:
     """Yields nothing where the changes can simply be written."""
     record, users = rotations_of(snapshot), snapshot.users
     replaces = users and snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
-    if record.store_behind:
+    if record.store_behind and users:
         kept = Kept.of(snapshot)
         if not logins_in(changes) or all(values.get(key) != kept.old.get(key) for key in kept.changes):
             yield keep(snapshot, record.but(store_behind=None), "", "the store has caught up")
