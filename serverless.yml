@@ -24,6 +24,8 @@ params:
     maxRotations: ""
     # The namespace of the chart's release, where rotations take turns.
     rotationNamespace: psmdb-reconciler
+    # A label of namespaces. Those with different values of it neither wait for nor halt each other's rotations.
+    rotationGroupLabel: ""
     groupPrefix: psmdb-reconciler
     webhookSecret: ""
     webhookConcurrency: "5"
@@ -67,6 +69,7 @@ provider:
     PSMDB_RECONCILER_ALLOW_STORE_WRITE: ${self:custom.storeWrites.${param:storeWrites}.paths}
     PSMDB_RECONCILER_MAX_ROTATIONS: ${param:maxRotations}
     PSMDB_RECONCILER_ROTATION_NAMESPACE: ${param:rotationNamespace}
+    PSMDB_RECONCILER_ROTATION_GROUP_LABEL: ${param:rotationGroupLabel}
     PSMDB_RECONCILER_RESTART_SIDECARS: ${param:restartSidecars}
     PSMDB_RECONCILER_SINK: eventbridge://${self:custom.name}
 

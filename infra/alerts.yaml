@@ -23,11 +23,11 @@ groups:
           summary: "{{ $labels.code }}: the Secrets and MongoDB disagree"
           description: *doctor
       - alert: PsmdbRotationsHalted
-        expr: max by (cr_namespace, cr_name) (psmdb_reconciler_rotation_phase{phase="failed"})
+        expr: max by (cr_namespace, cr_name) (psmdb_reconciler_rotation_phase{phase="failed"} or psmdb_reconciler_finding{code="RotationFailed"})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: A password rotation failed, and no other begins until a person resumes
+          summary: A password rotation failed or was undone, and no other begins until a person resumes
           description: *doctor
       - alert: PsmdbRotationOverdue
         expr: time() - max by (cr_namespace, cr_name) (psmdb_reconciler_rotation_due_timestamp_seconds) > 86400

@@ -40,6 +40,7 @@ def test_each_alert_fires_for_its_trouble_and_none_for_a_healthy_cluster(tmp_pat
         ("PsmdbBlocked", alive | {'status_since_timestamp_seconds{status="Blocked"}': "0x60"}),
         ("PsmdbRotationStalled", alive | {'finding{code="RotationStalled"}': "1x60"}),
         ("PsmdbRotationsHalted", alive | {'rotation_phase{phase="failed"}': "1x60"}),
+        ("PsmdbRotationsHalted", alive | {'finding{code="RotationFailed"}': "1x60"}),
         ("PsmdbRotationOverdue", alive | {"rotation_due_timestamp_seconds": "-90000x60"}),
         (None, alive | {'rotation_phase{phase="proven"}': "1x60", "rotation_due_timestamp_seconds": "0x60"}),
         ("PsmdbCertificateExpiring", alive | {'finding{code="CertificateExpiring"}': "1x60"}),
