@@ -6,6 +6,7 @@ from psmdb_reconciler.model.findings import Code
 from tests.support.chart import CHART, helm
 from tests.support.paths import ROOT
 from tests.support.samples import PMM2, helm_users
+from tests.support.world import cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -43,12 +44,8 @@ def test_the_readme_shows_what_doctor_prints(new_world, operator):
     operator.reconcile(world.create_cluster(PMM2))
     shown = PAGES[0].read_text().partition("$ psmdb-reconciler doctor -n db --no-login\n")[2].partition("  ...\n")[0]
     assert "BROKEN" in shown
-    assert (
-        world.cli("doctor")
-        .output.replace(f"sandbox: {world.name}", "prod: db")
-        .replace(world.name, "db")
-        .startswith(shown)
-    )
+    printed = cli("doctor", "-n", world.name, "--no-login", env={"KUBECONFIG": str(world.plane.kubeconfig)}).output
+    assert printed.replace("sandbox: ", "prod: ").replace(world.name, "db")[: len(shown)] == shown
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,9 @@ def test_it_stops_with_a_finding_and_stays_stopped(stopped, proxy):
     assert stopped.status("pmm-enable") == "Blocked"
     assert "3 times in a row" in stopped.doctor()["WriteNotConverging"]["message"]
     stopped.reconcile(later=timedelta(days=1), poll=True, kubeconfig=proxy.kubeconfig)
-    assert proxy.writes == []
+    assert stopped.status("pmm-enable") == "Blocked"
+    # The one write renews the states.
+    assert [path.rpartition("/")[2] for _, path in proxy.writes] == ["mdb"]
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,8 @@ def test_a_sweep_decides_only_what_changed_and_reads_no_value_that_it_has(deaf, 
 
 def test_a_decision_is_kept_no_longer_than_a_proof_and_not_beside_a_fault(deaf):
     deaf.reconciler.clock = lambda: datetime.now(UTC) + timedelta(seconds=901)
-    assert (deaf.sweep(), deaf.sweep()) == (["mdb", "other"], [])
+    # The first sweep renews the states, and the second keeps its decisions about those.
+    assert [deaf.sweep() for _ in range(3)] == [["mdb", "other"], ["mdb", "other"], []]
     deaf.world.set_state("initializing")
     assert [deaf.sweep() for _ in range(3)][-1] == ["mdb"]
 

@@ -87,7 +87,9 @@ def doctor(**given: Any) -> None:
         print_text(reports, brief=(given["all_namespaces"] or given["recursive"]) and not given["verbose"])
     if reading and given["output"] != "json":
         print_left_out(reading, verbose=given["verbose"])
-    if all(report.is_leftovers for report in reports):
+    # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
+    needs_a_cluster = given["cluster"] or not reading
+    if not reports or (needs_a_cluster and all(report.is_leftovers for report in reports)):
         raise Stop(f"there is no {CLUSTER.name} {given['cluster'] + ' ' if given['cluster'] else ''}in {where}")
     sys.exit(_exit_code(reports, given["fail_on"]))
 
