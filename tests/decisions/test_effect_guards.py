@@ -19,8 +19,9 @@ from psmdb_reconciler.psmdb.objects import (
     STATEFUL_SET,
     VOLUME_CLAIM,
 )
+from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.memory import ago, assert_refused, cluster, internal, other, secret, snapshot_of, written
+from tests.support.memory import ago, assert_refused, cluster, internal, other, pods, secret, snapshot_of, written
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, PMM2, external_secret, tls_data, users
 
 KEPT = "mdb-reconciler-key"
@@ -157,7 +158,8 @@ def test_the_end_of_a_change_of_issuer_deletes_no_other_secret(name):
     ],
 )
 def test_nor_an_ssl_internal_that_holds_more(data, objects, words):
-    snapshot = snapshot_of(*RUNNING, secret("mdb-ssl-internal", data), *objects)
+    rolled = pods(SSL, annotations={SSL_INTERNAL_HASH: ssl_hash(data)})
+    snapshot = snapshot_of(*RUNNING, rolled, secret("mdb-ssl-internal", data), *objects)
     deletion = DeleteSecret(snapshot.secret("mdb-ssl-internal"), "", "")
     assert_refused(next(_of_claims(snapshot, deletion), None) or next(_of_effects(snapshot, deletion), None), words)
 
