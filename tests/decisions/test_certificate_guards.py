@@ -238,6 +238,7 @@ CERTIFICATES = {
     "for a new cluster": ([], None),
     "under running pods": ([RUNNING], "not known to trust"),
     "over another certificate": ([signed_by("other")], "is not ours"),
+    "over a certificate from our CA": ([ssl(ON_OLD)], "its certificate is ours, from builtin"),
     "for a Secret that only lost its Certificate": ([signed_by("team"), RUNNING], None),
     "the same issuer": ([request("team"), signed_by("team"), RUNNING], None),
     "another issuer before any was issued": ([request("other")], None),
