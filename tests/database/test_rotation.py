@@ -39,6 +39,21 @@ def test_it_waits_for_logins_that_work_now_whatever_was_proven_before(fleet, wor
     assert "the old ones do not" in fleet.record().current.detail
 
 
+def test_a_delivery_from_a_store_waits_for_logins_that_work(fleet, world, vault):
+    store = InVault(fleet, vault)
+    old = store.add()
+    fleet.set_in_mongodb("mdb", BACKUP, b"known to nobody")
+    store.edit({DATABASE_ADMIN.password_key: "by hand"})
+    fleet.start()
+    assert fleet.users() == old
+    fleet.set_in_mongodb("mdb", BACKUP, old[BACKUP.password_key])
+    fleet.reconcile()
+    fleet.finish()
+    world.put_secret("mdb-users", old)
+    fleet.reconcile()
+    assert fleet.record().proven_at is None
+
+
 def test_secrets_that_agree_are_no_proof(fleet, world):
     old = fleet.add(asks=ASK)
     fleet.start()
@@ -50,7 +65,7 @@ def test_secrets_that_agree_are_no_proof(fleet, world):
 
 def test_a_renamed_user_whose_old_login_still_works_is_no_proof(fleet, world, rs0, vault):
     store = InVault(fleet, vault)
-    store.add(asks={"rotation-priority": "0"})
+    store.add()
     store.edit({BACKUP.user_key: f"renamed-{world.name}"})
     fleet.start()
     with rs0.as_member() as client:

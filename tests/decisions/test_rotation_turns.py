@@ -70,6 +70,7 @@ PEERS = {
     "one that failed": ("rotate peer --resume -n other", peer(priority=0, halts=True), rotation(), ()),
     "one that failed in another group": ("", peer(halts=True, group="b"), rotation(), ()),
     "a canary": ("at the latest", peer(), rotation(719), ()),
+    "that has a request": ("rotate peer --resume -n other", peer(can_be_resumed=True), rotation(), ()),
     "for twelve hours": ("", peer(), rotation(720), ()),
     "a stuck canary": ("", peer(stuck=True), rotation(), ()),
     "a canary that let its turn pass": ("", peer(), rotation(), (holder(3, rotation()),)),

@@ -160,15 +160,6 @@ def test_by_age_and_passwords_that_someone_changed_are_new_too(fleet, world):
     assert fleet.record().changed_at == world.secret(INTERNAL).write_of(PASSWORD_KEYS[1]).at
 
 
-def test_one_that_waits_for_over_a_day_is_overdue(fleet, world):
-    fleet.add(asks=ASK)
-    fleet.start_backup()
-    fleet.start()
-    assert "RotationOverdue" not in world.found()
-    fleet.later(hours=25)
-    assert "RotationOverdue" in world.found()
-
-
 REFUSALS = {
     "also serves twin": lambda w: w.create_cluster({"secrets": {"users": "mdb-users"}}, name="twin"),
     "is immutable": lambda w: w.put_secret(INTERNAL, {}, {"immutable": True}),

@@ -28,8 +28,8 @@ class Fleet:
         self.ahead = timedelta(0)
         self.in_mongodb = {}
 
-    def add(self, name="mdb", asks=None, spec=None, **metadata):
-        data = {key: value + f"-{self.world.name}-{name}".encode() for key, value in users().items()}
+    def add(self, name="mdb", asks=None, spec=None, data=None, **metadata):
+        data = data or {key: value + f"-{self.world.name}-{name}".encode() for key, value in users().items()}
         self.world.put_secret(f"{name}-users", data)
         self.world.put_secret(f"{name}-ssl", self._ssl)
         spec = {"secrets": {"users": f"{name}-users"}} | (spec or {})

@@ -7,8 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from psmdb_reconciler.clients.stores import aws_secrets_manager
 from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.model.errors import GiveUp, Retry
+from psmdb_reconciler.model.rotation import PASSWORD_KEYS
 from psmdb_reconciler.operations import aws_rotation
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
@@ -65,6 +67,13 @@ class SecretsManager:
                         self.fleet.operator_rotates()
                 called.result()
 
+    def edit(self, changes):
+        pending = self.store.get(stage="AWSPENDING")
+        self.store.edit(changes)
+        # moto drops the label at that edit; Secrets Manager does not.
+        labels = {"ClientRequestToken": self.token, "VersionStages": ["AWSPENDING"]}
+        self.store.client.put_secret_value(SecretId=self.arn, SecretString=json.dumps(pending), **labels)
+
     def current(self):
         return {key: value.encode() for key, value in self.store.get().items()}
 
@@ -93,11 +102,7 @@ def test_the_four_steps_rotate_through_the_operator_and_each_may_be_repeated(man
 
 def test_an_edit_of_another_key_meanwhile_is_kept(manager):
     manager.run(*STEPS[:3])
-    pending = manager.store.get(stage="AWSPENDING")
-    manager.store.edit({"note": "mine"})
-    # moto drops the label at that edit; Secrets Manager does not.
-    labels = {"ClientRequestToken": manager.token, "VersionStages": ["AWSPENDING"]}
-    manager.store.client.put_secret_value(SecretId=manager.arn, SecretString=json.dumps(pending), **labels)
+    manager.edit({"note": "mine"})
     manager.fleet.start()
     manager.run("finishSecret")
     assert manager.current() == manager.fleet.users() | {"note": b"mine"} != manager.old | {"note": b"mine"}
@@ -142,3 +147,48 @@ def test_what_cannot_be_rotated_gets_no_pending_value(manager, world):
     manager.fleet.add("twin", {"users-source": manager.store.url("mdb")})
     refused("2 clusters")
     assert manager.token not in manager.store.client.describe_secret(SecretId=manager.arn)["VersionIdsToStages"]
+
+
+def test_with_read_only_no_version_is_stored(manager, monkeypatch):
+    cold_start(monkeypatch, read_only=True)
+    with pytest.raises(GiveUp):
+        manager.call("createSecret")
+    assert manager.token not in manager.store.client.describe_secret(SecretId=manager.arn)["VersionIdsToStages"]
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.mark.parametrize("writes", [1, 2])
+def test_an_edit_is_kept_though_the_last_step_is_cut_off(manager, monkeypatch, writes):
+    manager.run(*STEPS[:3])
+    manager.edit({"note": "mine"})
+    call, made = aws_secrets_manager.call, []
+
+    def cut_off(operation, **parameters):
+        answer = call(operation, **parameters)
+        if operation in ("put_secret_value", "update_secret_version_stage"):
+            made.append(operation)
+        if len(made) == writes:
+            raise Killed
+        return answer
+
+    with monkeypatch.context() as patched:
+        patched.setattr(aws_secrets_manager, "call", cut_off)
+        with pytest.raises(Killed):
+            manager.call("finishSecret")
+    assert manager.store.get().get("note") == "mine"
+    manager.run(*STEPS)
+    assert manager.current() == manager.fleet.users() | {"note": b"mine"}
+
+
+def test_an_edit_of_one_password_meanwhile_is_kept_and_takes_no_other_back(manager):
+    manager.run(*STEPS[:3])
+    new = manager.fleet.users()
+    manager.edit({PASSWORD_KEYS[0]: "by hand"})
+    manager.fleet.start()
+    assert manager.fleet.users() == new
+    manager.call("finishSecret")
+    manager.fleet.start()
+    assert manager.fleet.users() == new | {PASSWORD_KEYS[0]: b"by hand"}

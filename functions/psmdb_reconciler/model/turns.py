@@ -3,7 +3,7 @@
 A tenant can write its own record, so every turn also ends by the time that the Lease has for it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.proofs import Record, Time
 from psmdb_reconciler.model.rotation import CLOCK_SKEW, Phase, Rotation
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import NAMESPACE, Obj, text, timestamp
+from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, Obj, is_name, text, timestamp
 
 LEASE_NAME = "psmdb-reconciler-rotations"
 # A holder may use its turn only within the first of each pair, well before the others take it for lapsed.
@@ -161,12 +161,17 @@ class Peer(NamedTuple):
     stuck: bool = False
     """It is paused or refused, or its window is invalid, so only a person can make it begin."""
     yielded: bool = False
+    can_be_resumed: bool = False
     group: str | None = None
     """None where it is not known, which counts as every group."""
 
     @property
     def ref(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def obstacle(self) -> str:
+        return f"{CLUSTER.name}/{self.ref}" if self.can_be_resumed else ""
 
 
 @dataclass(frozen=True)
@@ -192,46 +197,49 @@ def gathered_at(rotation: Rotation) -> datetime:
     return rotation.requested_at + (_GATHERING if rotation.by in ("annotation", "age") else timedelta(0))
 
 
-def queued(snapshot: Snapshot, reason: str, advice: str = "Wait.", command: str = "") -> Finding:
-    return info(Code.RotationQueued, snapshot.cluster.ref, f"The rotation waits for {reason}.", advice, command)
+def queued(snapshot: Snapshot, reason: str, obstacle: str = "") -> Finding:
+    finding = info(Code.RotationQueued, obstacle or snapshot.cluster.ref, f"The rotation waits for {reason}.", "Wait.")
+    return with_way_out(snapshot, finding)
 
 
-def _frees(snapshot: Snapshot, seen: Seen) -> tuple[str, ...]:
-    """The words of the command that ends this holder's turn. Our own writes nothing to a cluster that is unseen."""
-    if seen.unseen:
-        return "kubectl", "delete", "lease", LEASE_NAME, "-n", snapshot.settings.lease_namespace
-    return _resumes(seen.holder.namespace, seen.holder.name)
-
-
-def _resumes(namespace: str, name: str) -> tuple[str, ...]:
-    return "psmdb-reconciler", "rotate", name, "--resume", "-n", namespace
-
-
-def _halted(snapshot: Snapshot, failed: str, command: tuple[str, ...]) -> Finding:
+def _halted(snapshot: Snapshot, failed: str, obstacle: str) -> Finding:
     message = f"No rotation begins, because that of {failed} failed or was undone."
-    return warning(
-        Code.RotationsHalted, snapshot.cluster.ref, message, "Once you know why:", snapshot.command(*command)
-    )
+    return with_way_out(snapshot, warning(Code.RotationsHalted, obstacle, message))
+
+
+def with_way_out(snapshot: Snapshot, finding: Finding) -> Finding:
+    """A state keeps no commands. So where one ends a wait, the finding's object is its target: KIND/NAMESPACE/NAME."""
+    advice = "Once you know why:" if finding.code == Code.RotationsHalted else "Wait, or go ahead of it:"
+    match finding.object.split("/"):
+        case [CLUSTER.name, namespace, name] if is_name(namespace) and is_name(name):
+            command = snapshot.command("psmdb-reconciler", "rotate", name, "--resume", "-n", namespace)
+        case [LEASE.name, namespace, _] if is_name(namespace):
+            command = snapshot.command("kubectl", "delete", "lease", LEASE_NAME, "-n", namespace)
+        case _:
+            return finding
+    return replace(finding, advice=advice, command=command)
+
+
+def _obstacle(snapshot: Snapshot, seen: Seen) -> str:
+    """Our own command writes nothing to a cluster that is unseen."""
+    if seen.unseen:
+        return f"{LEASE.name}/{snapshot.settings.lease_namespace}/{LEASE_NAME}"
+    if seen.rotation and seen.rotation.can_be_resumed(snapshot.now):
+        return f"{CLUSTER.name}/{seen.ref}"
+    return ""
 
 
 def behind_holders(snapshot: Snapshot, turns: Turns) -> Finding | None:
     others = turns.others(snapshot)
     if failed := next((seen for seen in others if seen.halts), None):
-        return _halted(snapshot, failed.ref, _frees(snapshot, failed))
+        return _halted(snapshot, failed.ref, _obstacle(snapshot, failed))
     if len(others) >= (snapshot.settings.max_rotations or 1):
         longest = min(others, key=lambda seen: seen.holder.since)
-        return _behind(
-            snapshot, longest, f"its turn, which {longest.ref} has had since {timestamp(longest.holder.since)}"
-        )
+        reason = f"its turn, which {longest.ref} has had since {timestamp(longest.holder.since)}"
+        return queued(snapshot, reason, _obstacle(snapshot, longest))
     if troubled := next((seen for seen in others if seen.operator_state == "error"), None):
-        return _behind(snapshot, troubled, f"{troubled.ref}, which is rotating and in error")
+        return queued(snapshot, f"{troubled.ref}, which is rotating and in error", _obstacle(snapshot, troubled))
     return None
-
-
-def _behind(snapshot: Snapshot, seen: Seen, reason: str) -> Finding:
-    if seen.unseen or (seen.rotation and seen.rotation.can_be_resumed(snapshot.now)):
-        return queued(snapshot, reason, "Wait, or end that turn:", snapshot.command(*_frees(snapshot, seen)))
-    return queued(snapshot, reason)
 
 
 def in_group(snapshot: Snapshot, peers: tuple[Peer, ...]) -> list[Peer]:
@@ -239,7 +247,7 @@ def in_group(snapshot: Snapshot, peers: tuple[Peer, ...]) -> list[Peer]:
     return [peer for peer in peers if peer.uid != snapshot.cluster.uid and peer.group in (None, group)]
 
 
-def foreign_canaries_count_until(snapshot: Snapshot, rotation: Rotation) -> datetime:
+def _foreign_canaries_count_until(snapshot: Snapshot, rotation: Rotation) -> datetime:
     window = snapshot.asked.rotation_window
     return (window.opens_at(rotation.requested_at) if window else rotation.requested_at) + _FOREIGN_CANARY_FOR
 
@@ -247,14 +255,15 @@ def foreign_canaries_count_until(snapshot: Snapshot, rotation: Rotation) -> date
 def behind_peers(snapshot: Snapshot, rotation: Rotation, turns: Turns, peers: tuple[Peer, ...]) -> Finding | None:
     others, lapsed = in_group(snapshot, peers), turns.lapsed(snapshot.now)
     if failed := next((peer for peer in others if peer.halts), None):
-        return _halted(snapshot, failed.ref, _resumes(failed.namespace, failed.name))
+        return _halted(snapshot, failed.ref, f"{CLUSTER.name}/{failed.ref}")
     canaries = [peer for peer in others if peer.priority > snapshot.asked.rotation_priority and not peer.yielded]
-    due, limit = [peer for peer in canaries if peer.pending], foreign_canaries_count_until(snapshot, rotation)
+    due, limit = [peer for peer in canaries if peer.pending], _foreign_canaries_count_until(snapshot, rotation)
     if first := next((peer for peer in due if peer.namespace == snapshot.cluster.namespace), None):
-        return queued(snapshot, f"{first.ref}, which has a higher priority")
+        return queued(snapshot, f"{first.ref}, which has a higher priority", first.obstacle)
     able = [peer for peer in due if not peer.stuck and peer.uid not in lapsed]
     if able and snapshot.now < limit:
-        return queued(snapshot, f"{able[0].ref}, which has a higher priority, until {timestamp(limit)} at the latest")
+        reason = f"{able[0].ref}, which has a higher priority, until {timestamp(limit)} at the latest"
+        return queued(snapshot, reason, able[0].obstacle)
     if rotation.by == "store" and snapshot.now < rotation.requested_at + _STORE_GATHERING:
         lately = rotation.requested_at - _STORE_GATHERING
         unchanged = (peer for peer in canaries if peer.source and (peer.requested_at or lately) <= lately)

@@ -1,5 +1,6 @@
 """Notes that a rotation is wanted, and keeps the record true between rotations."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from psmdb_reconciler.model import rotation_rules
@@ -23,7 +24,7 @@ from psmdb_reconciler.model.rotation import (
 from psmdb_reconciler.model.rotation_actions import ShowRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR
-from psmdb_reconciler.model.turns import ReadPeers
+from psmdb_reconciler.model.turns import ReadPeers, with_way_out
 from psmdb_reconciler.psmdb.objects import PREFIX, timestamp
 from psmdb_reconciler.psmdb.secret import revision
 from psmdb_reconciler.secret_wait.rotation_steps import rotation_unfinished
@@ -144,7 +145,8 @@ def _recorded(snapshot: Snapshot, check: str) -> list[Finding]:
 
 
 def _recorded_refusals(snapshot: Snapshot, check: str) -> list[Finding]:
-    return [finding for finding in _recorded(snapshot, check) if finding.code == Code.RotationRefused]
+    refusals = (finding for finding in _recorded(snapshot, check) if finding.code == Code.RotationRefused)
+    return [replace(finding, advice="Mend that, or remove the annotation that asks.") for finding in refusals]
 
 
 def store_path_shared(snapshot: Snapshot) -> Outcomes:
@@ -167,9 +169,12 @@ def rotation_failed(snapshot: Snapshot) -> Outcomes:
     message = f"The rotation failed, and {halted}: {rotation.detail}."
     if rotation.undone_at and Kept.of(snapshot).have_landed(snapshot):
         message = "The undo of the rotation has not put the old passwords back yet, and no other rotation begins."
-        yield blocked(
-            Code.RotationFailed, ref, message, "Finish it:", snapshot.our_command("recover", "--undo-rotation")
-        )
+        if snapshot.asked.users_source:
+            advice = "Run recover --undo-rotation again, with the flags that let it write the store."
+            yield blocked(Code.RotationFailed, ref, message, advice)
+        else:
+            undo = snapshot.our_command("recover", "--undo-rotation")
+            yield blocked(Code.RotationFailed, ref, message, "Finish it:", undo)
     elif rotation.undone_at:
         message = "The rotation was undone, and no other begins."
         yield blocked(Code.RotationFailed, ref, message, "Let the others go on:", resume)
@@ -205,7 +210,9 @@ def rotation_overdue(snapshot: Snapshot) -> Outcomes:
 def _last_cause(snapshot: Snapshot) -> Finding | None:
     checks = (EXECUTOR, rotation_unfinished.__name__, rotation_not_requested.__name__, rotation_reverted.__name__)
     causes = (finding for check in checks for finding in _recorded(snapshot, check))
-    return next((finding for finding in causes if finding.code != Code.RotationInProgress), None)
+    return next(
+        (with_way_out(snapshot, finding) for finding in causes if finding.code != Code.RotationInProgress), None
+    )
 
 
 def _advice(cause: Finding) -> str:

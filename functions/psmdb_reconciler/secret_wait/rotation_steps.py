@@ -25,7 +25,7 @@ from psmdb_reconciler.model.rotation import (
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep, write_store
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR
-from psmdb_reconciler.model.turns import needs_turn
+from psmdb_reconciler.model.turns import needs_turn, with_way_out
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import INSTANCE, POD
@@ -55,7 +55,10 @@ def rotation_unfinished(snapshot: Snapshot) -> Outcomes:
     else:
         state, wait = snapshot.recorded("secret-wait"), rotation_rules.unsafe_until(snapshot)
         recorded = state.findings_of(rotation_unfinished.__name__) if state else []
-        yield from recorded or [_deferred(snapshot, wait or "the functions or the rotate command take it up")]
+        for finding in recorded:
+            yield with_way_out(snapshot, finding)
+        if not recorded:
+            yield _deferred(snapshot, wait or "the functions or the rotate command take it up")
 
 
 def _deferred(snapshot: Snapshot, wait: str) -> Finding:
