@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import HOSTS, confirm, connect, namespaces_of, seconds
+from psmdb_reconciler.cli.live import HOSTS, confirm, connect, in_context, namespaces_of, seconds
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import printable
 from psmdb_reconciler.entrypoints import options
@@ -64,7 +64,7 @@ def rotate(**given: Any) -> None:
         return
     rotator = Rotator(live, tuple(dict.fromkeys(given["custom_users"])), given["alone"], _say)
     plan = rotator.plan(targets)
-    _show(plan, rotator.custom_users)
+    _show(plan, rotator.custom_users, in_context(given))
     if confirm(given):
         click.echo()
         rotator.request(plan)
@@ -90,8 +90,10 @@ def _say(target: Target, line: str) -> None:
     click.echo(printable(f"{target}: {line}"))
 
 
-def _show(plan: list[Entry], custom_users: tuple[str, ...]) -> None:
-    click.echo(printable(f"Plan: new passwords for {', '.join(('the five system users', *custom_users))}") + "\n")
+def _show(plan: list[Entry], custom_users: tuple[str, ...], where: str) -> None:
+    click.echo(
+        printable(f"Plan{where}: new passwords for {', '.join(('the five system users', *custom_users))}") + "\n"
+    )
     for number, entry in enumerate(plan, 1):
         paragraph(f"{number}.", " ".join(filter(None, _sentences(entry))), indent=2, label_width=5)
     click.echo()
