@@ -22,6 +22,7 @@ from psmdb_reconciler.restore_guard import sidecars
 _LOOK_AGAIN = timedelta(seconds=5)
 # The operator ends the agents itself, and their restart takes a moment to show.
 _AGENTS_RESTART_WITHIN = timedelta(seconds=20)
+_ANSWERS_WITHIN = timedelta(seconds=45)
 
 
 class Lack(NamedTuple):
@@ -47,11 +48,10 @@ def rotation_unproven(snapshot: Snapshot) -> Outcomes:
         return
     if rotation.completed_at or rotation.resumed_at or rotation.undone_at:
         return
-    late = snapshot.now >= rotation.written_at + PROOF_PATIENCE
     found = (
         _in_secrets(snapshot, record, kept)
         or _in_mongodb(snapshot, record, kept)
-        or _in_sidecars(snapshot, rotation, kept, late=late)
+        or _in_sidecars(snapshot, rotation, kept)
     )
     if isinstance(found, Ending):
         yield _completed(snapshot, record, kept, found)
@@ -132,7 +132,7 @@ def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | Non
     return None
 
 
-def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept, *, late: bool) -> Lack | Ending:
+def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | Ending:
     may_restart = snapshot.repair or snapshot.settings.restart_sidecars
     probes, unseen = "login" in snapshot.settings.probes, Ending(False, "but no sidecar was seen")
     if not has_sidecars(snapshot.cluster, snapshot.versions):
@@ -146,31 +146,37 @@ def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept, *, late: bo
     if not snapshot.pods:
         return unseen
     doubted = unknown if probes else []
-    awaited = [sidecar for sidecar in stale + doubted if _is_awaited(snapshot, rotation, sidecar, late=late)]
-    if any(sidecar in stale for sidecar in awaited):
-        written = (snapshot.internal and snapshot.internal.written_at) or snapshot.now
-        waited = snapshot.now - written >= _AGENTS_RESTART_WITHIN
+    if any(_is_awaited(snapshot, rotation, sidecar, is_stale=True) for sidecar in stale):
+        waited = _since_the_operator_rotated(snapshot) >= _AGENTS_RESTART_WITHIN
         due = [sidecar for sidecar in stale if may_restart and (waited or sidecar.container.name != BACKUP_AGENT)]
         what = f"these hold an old password: {sidecars.names_of(stale)}"
         return Lack(what, restart=sidecars.restart_of(snapshot, due) if due else None)
-    if awaited:
+    if awaited := [sidecar for sidecar in doubted if _is_awaited(snapshot, rotation, sidecar, is_stale=False)]:
         return Lack(f"these may hold an old password: {sidecars.names_of(awaited)}")
     if left := stale + unknown:
         # All that logrotate loses is the rotation of one log file.
         harmless = all(sidecar.container.name == LOGROTATE for sidecar in left)
-        return Ending(harmless, f"but these were not restarted for their new password: {sidecars.names_of(left)}")
+        return Ending(harmless, f"but these may still hold an old password: {sidecars.names_of(left)}")
     return _NONE_LEFT
 
 
-def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sidecar, *, late: bool) -> bool:
-    """A rotation fails only over a restart that someone was to make. The others are SidecarCredentialStale."""
-    container, by_us = sidecar.container, snapshot.repair or snapshot.settings.restart_sidecars
+def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sidecar, *, is_stale: bool) -> bool:
+    """A rotation fails only over a restart that someone was bound to make. The others are SidecarCredentialStale."""
+    container, by_functions = sidecar.container, snapshot.settings.restart_sidecars
+    in_time = rotation.written_at is not None and snapshot.now < rotation.written_at + PROOF_PATIENCE
     if container.name == LOGROTATE:
-        return by_us and not late
+        # One that cannot be asked cannot be restarted either, unless it is restarting just now.
+        worth_waiting = is_stale or _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN
+        return (by_functions or snapshot.repair) and in_time and worth_waiting
     skipped = container.pod in rotation_rules.pods_that_the_operator_skips(snapshot.cluster)
     by_operator = container.name == BACKUP_AGENT and not skipped
-    # The command restarts them, unless it has ended.
-    return by_us or by_operator or (rotation.by == "command" and not late)
+    # The command may have ended, or its user may lack the right.
+    by_command = snapshot.repair or rotation.by == "command"
+    return by_functions or by_operator or (by_command and in_time)
+
+
+def _since_the_operator_rotated(snapshot: Snapshot) -> timedelta:
+    return snapshot.now - ((snapshot.internal and snapshot.internal.written_at) or snapshot.now)
 
 
 def sidecars_left_behind(snapshot: Snapshot) -> Outcomes:
