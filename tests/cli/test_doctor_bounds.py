@@ -179,3 +179,9 @@ def test_any_file_of_the_repository_can_be_named(repository, way):
     write(repository, {"db/kustomization.yaml": kustomization("../shared/db.yaml", **WITHIN[way])})
     os.symlink("../shared/pmm.yaml", "db/link")
     assert Scan(paths=("-k", "db")).verdicts == [("default/mdb", NO_PMM_KEY)]
+
+
+def test_the_chart_on_the_command_line_may_have_become_a_link(repository, outside):
+    write(repository, {"release.yaml": release()})
+    os.symlink(outside / "chart", "given")
+    assert_no_canary("-f", "release.yaml", "--chart=given")

@@ -6,7 +6,9 @@ import logging
 from urllib.parse import quote
 
 import pytest
+from urllib3 import HTTPResponse
 
+from psmdb_reconciler.clients.kube import _error
 from psmdb_reconciler.engine.logs import JsonFormatter
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import Failure
@@ -105,3 +107,14 @@ def test_a_commands_crash(world, monkeypatch):
     monkeypatch.setattr("psmdb_reconciler.cli.doctor.print_text", crash)
     result = world.cli("doctor")
     assert (result.exit_code, "ValueError" in result.stderr, "canary" in result.output) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"reason": "no canary"},
+        {"message": 'admission webhook "a" denied the request: a.own-writes\' denied request: canary'},
+    ],
+)
+def test_what_an_admission_webhook_answers(status):
+    assert "canary" not in str(_error(HTTPResponse(json.dumps(status).encode(), status=403), "PATCH", "/a"))

@@ -63,6 +63,7 @@ def _public_names(snapshot: Snapshot, supplier: Supplier | None) -> Iterator[str
     for name in (cluster.name, *secrets):
         yield from (name, f"{cluster.namespace}/{name}", f'secrets "{name}"', f'Secret "{name}"')
     yield from (cluster.namespace, *CORE_KEYS)
-    yield from (part.name for part in (*cluster.shards, *storages(cluster)))
+    yield from (shard.name for shard in cluster.shards)
+    yield from (storage.name for storage in storages(cluster))
     if supplier:
         yield from (supplier.name, supplier.target, *(supplier.declared_keys or ()))
