@@ -58,6 +58,16 @@ def test_doctor_names_each_gap_in_the_gate(own):
     assert "gate | kubectl apply" in world.doctor()["GateNotInstalled"]["fix"]
 
 
+def test_the_label_that_doctor_advises_has_the_manager_that_flux_keeps(own):
+    world = World(own, "unlabelled")
+    world.create_cluster(OWN_USERS)
+    own.install_gate(Gate())
+    fix = world.doctor()["NamespaceNotGated"]["fix"]
+    assert world.shell(fix[fix.index("kubectl label") :]).returncode == 0
+    managers = world.shell("kubectl get namespace unlabelled -o jsonpath={.metadata.managedFields[*].manager}")
+    assert "flux-client-side-apply" in managers.stdout
+
+
 def test_an_audit_only_gate_holds_nothing_and_is_not_taken_for_a_gate(own):
     labels = {label_for("users"): "true"}
     world, operator = World(own, "audited", labels), OperatorStandIn(own)

@@ -22,6 +22,7 @@ TUNED = {
     "allowedStorePaths": ["vault://secret/{namespace}/*"],
     "allowedStoreWrites": ["vault://secret/{namespace}/*"],
     "maxRotations": 2,
+    "rotationGroupLabel": "team",
     "pmm": {"caConfigMap": "pmm-ca"},
     "serviceAccount": {"annotations": {"example.test/role": "a: b"}},
     "imagePullSecrets": [{"name": "pull"}],

@@ -19,7 +19,7 @@ _MADE_BY_THE_OPERATOR = ("ca-cert", "ssl", "ssl-internal", "pbm")
 _Phrase = tuple[str, ...]
 
 
-def quote(snapshot: Snapshot, message: str, supplier: Supplier | None = None, *, outdated: bool = False) -> str:
+def quote(snapshot: Snapshot, message: str, supplier: Supplier | None = None) -> str:
     """The finding that shows this should carry a command that prints the whole message."""
     return redact(message, _public_names(snapshot, supplier))
 
