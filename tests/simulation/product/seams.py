@@ -101,6 +101,7 @@ def _libraries(simulation):
     return {
         "kubernetes.client.rest.RESTClientObject": lambda configuration: pool,
         "kubernetes.stream.ws_client.create_websocket": lambda _, url, headers: kubernetes.Exec(simulation, url),
+        "kubernetes.config.kube_config.list_kube_config_contexts": lambda _: ([], {"name": CONTEXT, "context": {}}),
         "boto3.Session": lambda: aws,
         "cryptography.hazmat.primitives.asymmetric.rsa.generate_private_key": lambda *_, **__: mint.key(),
         "cryptography.hazmat.primitives.serialization.load_pem_private_key": lambda pem, *_, **__: private_key(pem),

@@ -68,7 +68,7 @@ class MongoClient:
 
     def command(self, name, value=None, **fields):
         self._connect()
-        if name == "ping":
+        if name in ("ping", "grantRolesToUser"):
             return {}
         if name == "hello":
             return self._hello(fields.get("saslSupportedMechs", ""))

@@ -9,9 +9,9 @@ def admit(api, write, before, after):
         return
     labels = labels_of(api.get("namespaces", "", write.namespace))
     if labels.get(PREFIX + "protect-keys") == "true" and _drops_a_key(before, after):
-        _refuse(f"protects the encryption key in Secret {write.name}")
+        _refuse(write, "protects the encryption key in Secret")
     if write.manager == OPERATOR and after and labels.get(f"{PREFIX}wait-for-{_part(write, before, after)}") == "true":
-        _refuse(f"is waiting for Secret {write.name}")
+        _refuse(write, "is waiting for Secret")
 
 
 def _drops_a_key(before, after):
@@ -29,6 +29,7 @@ def _part(write, before, after):
     return "keys" if before is None and added == {ENCRYPTION_KEY} else "nothing"
 
 
-def _refuse(words):
-    message = f"with binding 'psmdb-reconciler-gate' denied request: psmdb-reconciler {words}"
+def _refuse(write, words):
+    policy = "ValidatingAdmissionPolicy 'psmdb-reconciler-gate' with binding 'psmdb-reconciler-gate'"
+    message = f'secrets "{write.name}" is forbidden: {policy} denied request: psmdb-reconciler {words} {write.name}'
     raise Refused(403, "Forbidden", message)

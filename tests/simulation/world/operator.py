@@ -81,13 +81,13 @@ class OperatorPass:
             secret = {"metadata": metadata, "type": type_, "data": encoded(data)}
             self._api.create("secrets", self._site.namespace, secret, OPERATOR)
         except Refused as refusal:
-            raise PassFailed(f'secrets "{name}" is forbidden: {refusal.status["message"]}') from None
+            raise PassFailed(refusal.status["message"]) from None
 
     def _update(self, name, patch):
         try:
             self._api.patch("secrets", self._site.namespace, name, patch, OPERATOR)
         except Refused as refusal:
-            raise PassFailed(f'secrets "{name}" is forbidden: {refusal.status["message"]}') from None
+            raise PassFailed(refusal.status["message"]) from None
 
     def _fill_users_secret(self):
         users = self._site.data(USERS)
