@@ -1,5 +1,6 @@
 """python -m tests.simulation run | replay. docs/simulation.md explains both."""
 
+import gc
 import json
 import os
 import random
@@ -12,6 +13,7 @@ import click
 
 from tests.simulation import traces
 from tests.simulation.machine import STEPS_IN_A_RUN
+from tests.simulation.product.lookup import modules
 from tests.simulation.survey import Survey, survey
 
 _RUNS_IN_A_BATCH = 4
@@ -34,6 +36,10 @@ def run(steps, seed, jobs, shrink, directory):
     first = seed = random.randrange(10**9) if seed is None else seed
     click.echo(f"From seed {first}", err=True)
     total = Survey()
+    modules()
+    # The collector would otherwise go through all that was imported, again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
     with ProcessPoolExecutor(jobs) as pool:
         while total.steps < steps:
             seeds = range(seed, seed := seed + -(-(steps - total.steps) // STEPS_IN_A_RUN))

@@ -12,6 +12,7 @@ from tests.simulation.simulation import Simulation
 from tests.simulation.steps import STEPS
 
 STEPS_IN_A_RUN = 80
+_THEME_WEIGHT = 2
 # The seconds that pass after a step. Most steps follow each other before any controller has reacted.
 _THEN = st.sampled_from((*[0] * 12, 5, 5, 30, 90))
 
@@ -28,7 +29,7 @@ class Machine(RuleBasedStateMachine):
 
     @initialize(shape=st.builds(Shape, **{name: st.sampled_from(choices) for name, choices in CHOICES.items()}))
     def begin(self, shape):
-        self.simulation = Simulation(shape)
+        self.simulation = Simulation(shape.suited_to_its_theme())
 
     def offers(self, step):
         simulation = self.simulation
@@ -57,7 +58,7 @@ def _add_rule(rule_name, name, step):
 
 
 for _name, _step in STEPS.items():
-    for _copy in range(_step.weight):
+    for _copy in range(_step.weight * (_THEME_WEIGHT if _step.themes else 1)):
         _add_rule(_name + "_" * _copy, _name, _step)
 
 

@@ -1,6 +1,8 @@
 """How a run begins: the clusters, the installation, and which kinds of step it takes."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+
+_NEEDED_BY = {"tenants": {"two_tenants": True}, "store": {"users": "store"}, "backups": {"backups": True}}
 
 
 def _one_of(*choices):
@@ -18,20 +20,22 @@ def _all_but_one_in(number):
 
 @dataclass(frozen=True)
 class Shape:
-    theme: str = _one_of("rotation", "rotation", "certificates", "certificates", "keys", "backups", "passwords", "all")
-    two_tenants: bool = _one_in(4)
+    theme: str = _one_of(
+        "all", "rotation", "tenants", "store", "certificates", "issuers", "keys", "backups", "passwords"
+    )
+    two_tenants: bool = _one_in(12)
     tool: str = _one_of("kubectl", "flux")
     operator_version: str = _one_of("1.22.0", "1.22.0", "1.21.2")
     gated: bool = _one_in(4)
     starts_running: bool = _all_but_one_in(8)
 
-    users: str = _one_of("operator", "operator", "git", "git", "generate", "store", "store", "supplier")
+    users: str = _one_of("operator", "operator", "git", "git", "generate", "store", "supplier")
     key: str = _one_of("operator", "operator", "git", "raw", "generate")
     certificate: str = _one_of("operator", "operator", "builtin", "builtin", "git", "issuer")
     extra_member: str | None = _one_of(None, None, None, "hidden", "nonvoting", "arbiter")
     sharded: bool = _one_in(6)
     backups: bool = _all_but_one_in(3)
-    pmm: str | None = _one_of(None, None, None, None, "token", "token elsewhere", "no token")
+    pmm: str | None = _one_of(*[None] * 8, "token", "token", "token elsewhere", "no token")
     logrotate: bool = _one_in(3)
     custom_user: bool = _one_in(4)
     sha_256_only: bool = _one_in(4)
@@ -40,9 +44,12 @@ class Shape:
     one_process: bool = _all_but_one_in(12)
     stopped_function: str | None = _one_of(*[None] * 11, "restore-guard")
     login_probe: bool = _all_but_one_in(8)
-    read_only: bool = _one_in(16)
+    read_only: bool = _one_in(14)
     restarts_sidecars: bool = _one_in(2)
     rotation_groups: bool = _one_in(3)
+
+    def suited_to_its_theme(self):
+        return replace(self, **_NEEDED_BY.get(self.theme, {}))
 
     def unusual(self):
         """What differs from the defaults."""

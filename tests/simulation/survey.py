@@ -1,13 +1,11 @@
 """Many runs that go on after a violation, and what they found."""
 
-import gc
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tests.simulation import machine
-from tests.simulation.product.lookup import modules
 from tests.simulation.traces import trace_of
 
 
@@ -42,10 +40,6 @@ class Survey:
 
 
 def survey(seeds):
-    modules()
-    # The collector would otherwise go through all that was imported, again and again.
-    gc.freeze()
-    gc.set_threshold(20_000)
     total, started = Survey(), time.process_time()
 
     class Surveying(machine.Machine):

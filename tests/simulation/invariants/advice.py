@@ -9,6 +9,7 @@ from tests.simulation.product.seams import CONTEXT, KUBECONFIG
 class Followed(NamedTuple):
     finding: dict
     words: list
+    code: int
     failure: str
     """What the command said, if it could not do its job."""
     undone_by_gitops: bool
@@ -26,8 +27,13 @@ def a_printed_command_reaches_the_same_cluster(simulation, tenant, followed):
 @ON_ADVICE
 def a_printed_command_works(simulation, tenant, followed):
     finding, command = followed.finding, " ".join(followed.words[:2])
+    others = [other for other in followed.afterwards["findings"] if other["code"] != finding["code"]]
+    # The command says that it has not succeeded, and doctor names an error that must be mended first.
+    held_up = followed.code and any(other["severity"] == "error" for other in others)
     if followed.undone_by_gitops:
         yield "undone by Flux", f"{finding['code']} prints: {' '.join(followed.words)}"
+    elif held_up:
+        simulation.reached["printed command held up by another error"] += 1
     elif followed.failure:
         yield f"{finding['code']} {command} fails", f"{finding['message']} Then: {followed.failure}"
     elif any(_is_the_same(finding, later) for later in followed.afterwards["findings"]):

@@ -38,9 +38,12 @@ def _against_ready(simulation, tenant, faults):
     return [fault for fault in faults if not any(excuse(simulation, tenant, fault) for excuse in excuses)]
 
 
-def _false_ready(tenant, who, faults):
+def _false_ready(simulation, tenant, who, faults, report=None):
+    """`report` is doctor's, where that is what the verdict rests on."""
+    excuses, namespace = (unknowable.is_shown_as_not_tried, unknowable.sidecar_is_named), tenant.site.namespace
     for fault in faults:
-        yield f"{who} {_case(tenant, fault)}", f"{who} says that {tenant.site.namespace} is Ready, but {fault.value[1]}"
+        if not any(excuse(simulation, tenant, fault, report) for excuse in excuses):
+            yield f"{who} {_case(tenant, fault)}", f"{who} says that {namespace} is Ready, but {fault.value[1]}"
 
 
 def status_row(simulation, tenant):
@@ -54,7 +57,7 @@ def ask_doctor(simulation, tenant, *arguments):
     outcome = commands.run(simulation, tenant.site, "doctor", *arguments)
     simulation.check(ON_COMMAND, tenant, Ran("doctor", arguments, outcome))
     named = [report for report in outcome.clusters(tenant.site.namespace) if report["name"] == CLUSTER]
-    return named[0] if named else {"status": "", "findings": []}
+    return named[0] if named else {"status": "", "findings": [], "chain": []}
 
 
 @ON_COMMAND
@@ -67,7 +70,7 @@ def doctor_tells_the_truth(simulation, tenant, ran):
         simulation.reached[f"doctor said {report['status']}"] += 1
         faults = _knowable(simulation, tenant, tries_logins="--login" in ran.arguments)
         if report["status"] == "Ready":
-            yield from _false_ready(tenant, "doctor", _against_ready(simulation, tenant, faults))
+            yield from _false_ready(simulation, tenant, "doctor", _against_ready(simulation, tenant, faults), report)
         sound = {link["name"] for link in report["chain"] if link["mark"] == "ok"}
         for fault in faults:
             if fault.link in sound:
@@ -84,8 +87,8 @@ def doctor_finds_no_cluster_where_there_is_none(simulation, tenant, ran):
 def wait_tells_the_truth(simulation, tenant, ran):
     if ran.command == "wait" and ran.outcome.code == 0:
         faults = _against_ready(simulation, tenant, _knowable(simulation, tenant))
-        if "Unverified" not in ran.outcome.stdout.splitlines()[-1] and not ran.outcome.disturbed:
-            yield from _false_ready(tenant, "wait", faults)
+        if faults and "is Ready" in ran.outcome.stdout.splitlines()[-1] and not ran.outcome.disturbed:
+            yield from _false_ready(simulation, tenant, "wait", faults, ask_doctor(simulation, tenant, CLUSTER))
 
 
 @AFTER_STEP
@@ -102,7 +105,7 @@ def _status_beside(simulation, tenant, faults, who):
     if faults and occasion != tenant.asked_status_about:
         tenant.asked_status_about = occasion
         if status_row(simulation, tenant).get("status") == "Ready":
-            yield from _false_ready(tenant, who, faults)
+            yield from _false_ready(simulation, tenant, who, faults)
 
 
 @AFTER_PASS

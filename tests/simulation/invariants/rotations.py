@@ -2,6 +2,7 @@
 
 import json
 
+from tests.simulation.invariants import unknowable
 from tests.simulation.invariants.groups import AFTER_PASS, ON_API_WRITE, ON_CHANGE, ON_COMMAND
 from tests.simulation.invariants.reports import status_row
 from tests.simulation.product.process import FUNCTIONS
@@ -61,7 +62,8 @@ def proven_is_true(simulation, tenant, write, before, after):
         yield "no login tried", "a rotation is proven, and its logins were not all tried"
     elif not logins_work(site, users) and not simulation.caller().disturbed:
         yield "logins fail", "a rotation is proven, and MongoDB rejects a new login"
-    if stale := stale_sidecars(site, tenant.earlier_passwords):
+    stale = stale_sidecars(site, tenant.earlier_passwords)
+    if stale and not unknowable.logrotate_is_named(simulation, stale, after["message"]):
         yield f"stale {'+'.join(stale)}", "a rotation is proven, and a sidecar holds an old password"
 
 

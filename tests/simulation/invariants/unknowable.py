@@ -3,6 +3,8 @@
 from datetime import datetime
 
 from tests.simulation.product.functions import RECHECK_SECONDS
+from tests.simulation.world.api import annotations_of
+from tests.simulation.world.names import INTERNAL
 from tests.simulation.world.truth import Fault
 
 _SIDECAR_RESTART_SECONDS = 45
@@ -33,10 +35,30 @@ def is_ignored(simulation, tenant, fault):
     )
 
 
+def is_shown_as_not_tried(simulation, tenant, fault, report):
+    """Ready does not promise PMM's token and the agents' storage key, where no probe asks and their link shows `?`."""
+    if fault not in (Fault.PMM, Fault.STORAGE):
+        return False
+    marks = {link["name"]: link["mark"] for link in report["chain"]} if report else {}
+    untried = marks.get(fault.link) == "?" if report else not simulation.shape.login_probe
+    return _counted(simulation, "not tried", untried)
+
+
+def sidecar_is_named(simulation, tenant, fault, report):
+    """Ready allows warnings, and a report that warns of the sidecar hides nothing. Its link must still not be `ok`."""
+    said = report["findings"] if report else annotations_of(tenant.site.cluster)
+    return _counted(simulation, "sidecar named", fault == Fault.SIDECAR and "SidecarCredentialStale" in str(said))
+
+
 def sidecar_may_be_restarting(simulation, tenant, fault):
     """A container's restart takes a moment to show in its pod's status. Its link must still not be `ok`."""
     if fault != Fault.SIDECAR:
         return False
-    entries = tenant.site.get("secrets", "internal-mdb-users")["metadata"]["managedFields"]
+    entries = tenant.site.get("secrets", INTERNAL)["metadata"]["managedFields"]
     written_at = datetime.fromisoformat(max(entry["time"] for entry in entries)).timestamp()
     return _counted(simulation, "sidecar restart", simulation.world.clock.since(written_at) < _SIDECAR_RESTART_SECONDS)
+
+
+def logrotate_is_named(simulation, stale, proof):
+    """Without the right to restart it, a rotation is proven beside a stale logrotate, and the proof says so."""
+    return _counted(simulation, "logrotate named", stale == ["logrotate"] and "/logrotate" in proof)

@@ -6,29 +6,28 @@ from tests.simulation.world.api import CLUSTERS, PREFIX
 from tests.simulation.world.names import APP, CLUSTER
 
 _NEW_TOKEN, _OWN_STORE, _NEIGHBOURS_STORE = "a new token", "its own store", "the neighbour's store"
-_ROTATION, _CERTIFICATES, _DATA = ("rotation",), ("certificates",), ("keys", "backups")
 
 # For each annotation: its themes, its step's weight, and its values.
 ANNOTATIONS = {
-    "mode": ((), 1, ("auto", "auto", "manual", "disabled", "atuo", None)),
-    "generate": (("passwords", "keys"), 1, ("users", "keys", "both", None)),
-    "users-source": (_ROTATION, 1, (_OWN_STORE, _NEIGHBOURS_STORE, None)),
-    "pmm-secret": (("passwords", "keys"), 1, (PMM_SECRET, "absent", None)),
-    "tls-issuer": (_CERTIFICATES, 1, ("builtin", f"Issuer/{ISSUER}", "Issuer/absent", None)),
-    "tls-extra-names": (("certificates", *_DATA), 2, ("db.example.com", "db.example.org", "not a name!", None)),
-    "rotate-ca": (("certificates", "keys"), 2, (_NEW_TOKEN, _NEW_TOKEN, _NEW_TOKEN, None)),
-    "rotate-ca-hold": (_CERTIFICATES, 1, ("trust", "issue", None, None)),
-    "publish-ca": (_CERTIFICATES, 1, ("true", None)),
-    "change-issuer": (_CERTIFICATES, 1, ("true", None)),
-    "other-sites-have": (_CERTIFICATES, 1, ("trust-00000000", None)),
-    "rotate-passwords": (("rotation", "backups"), 4, (_NEW_TOKEN, _NEW_TOKEN, _NEW_TOKEN, None)),
-    "rotate-every": (_ROTATION, 2, ("12h", "12h", "90d", None)),
-    "rotate-custom-users": (_ROTATION, 1, (APP, None)),
-    "rotation-window": (_ROTATION, 1, ("0 2 * * * for 3h", "whenever", None, None)),
-    "rotation-priority": (_ROTATION, 2, ("10", "10", "-1", None)),
-    "keep-credentials": (_DATA, 1, ("true", "true", "false", None)),
-    "after-restore": (("backups",), 2, ("recover", "recover", None)),
-    "ignore": (("keys",), 1, ("EncryptionKeyReplaced=we know", "GeneratedByOperator=it is fine", None, None)),
+    "mode": ("", 1, ("auto", "auto", "auto", "manual", "manual", "disabled", "atuo", None)),
+    "generate": ("passwords keys", 1, ("users", "keys", "both", None)),
+    "users-source": ("store tenants", 1, (_OWN_STORE, _OWN_STORE, _OWN_STORE, _NEIGHBOURS_STORE, None)),
+    "pmm-secret": ("passwords keys", 1, (PMM_SECRET, PMM_SECRET, "absent", None)),
+    "tls-issuer": ("certificates issuers", 1, ("builtin", "builtin", f"Issuer/{ISSUER}", "Issuer/absent", None)),
+    "tls-extra-names": ("certificates keys backups", 2, (*[f"db{n}.example.com" for n in range(5)], "no name!", None)),
+    "rotate-ca": ("certificates keys", 2, (_NEW_TOKEN, _NEW_TOKEN, _NEW_TOKEN, None)),
+    "rotate-ca-hold": ("certificates issuers", 1, ("trust", "issue", None, None)),
+    "publish-ca": ("certificates", 1, ("true", None)),
+    "change-issuer": ("issuers", 1, ("true", None)),
+    "other-sites-have": ("issuers", 1, ("trust-00000000", None)),
+    "rotate-passwords": ("rotation tenants store backups", 4, (*[_NEW_TOKEN] * 5, None)),
+    "rotate-every": ("rotation tenants", 2, ("12h", "12h", "90d", None)),
+    "rotate-custom-users": ("rotation", 1, (APP, None, None)),
+    "rotation-window": ("rotation tenants", 1, ("0 2 * * * for 3h", "whenever", None, None)),
+    "rotation-priority": ("tenants", 2, ("10", "10", "-1", None)),
+    "keep-credentials": ("keys backups", 1, ("true", "true", "false", None)),
+    "after-restore": ("backups", 2, ("recover", "recover", None)),
+    "ignore": ("keys", 1, ("EncryptionKeyReplaced=we know", "GeneratedByOperator=it is fine", None, None)),
 }
 
 
@@ -52,14 +51,14 @@ def _enter(key, themes, weight, values):
             simulation.world.api.patch(CLUSTERS, tenant.site.namespace, CLUSTER, patch, "kubectl-annotate")
 
     annotate.__name__ = f"set_{key.replace('-', '_')}"
-    step(*themes, weight=weight, value=values, by=("git", "git", "git", "hand"))(annotate)
+    step(*themes.split(), weight=weight, value=values, by=("git", "git", "git", "hand"))(annotate)
 
 
 for _key, _entry in ANNOTATIONS.items():
     _enter(_key, *_entry)
 
 
-@step("certificates", weight=3, to=("builtin", "builtin", f"Issuer/{ISSUER}"))
+@step("issuers", weight=2, to=("builtin", "builtin", f"Issuer/{ISSUER}"))
 def ask_for_another_issuer(simulation, tenant, to):
     tenant.annotate("tls-issuer", to)
     tenant.annotate("change-issuer", "true")

@@ -59,19 +59,21 @@ def _command_of(finding):
 
 
 def _run(simulation, tenant, words):
-    """Returns what went wrong, or ""."""
+    """Returns the exit code, and the error where it could not do its job."""
     if words[1] == "gate":
         install_gate(simulation.world)
-        return ""
+        return 0, ""
     if words[0] == "kubectl":
         try:
             kubectl(simulation.world, words[1:])
         except (KubectlFailed, Refused) as error:
-            return str(error)
-        return ""
+            return 2, str(error)
+        return 0, ""
     note_the_persons_word(tenant, words[1], words)
     outcome = commands.run_as_printed(simulation, *words[1:])
-    return outcome.stderr if outcome.code == 2 and outcome.stderr.strip() else ""
+    if "--dry-run" in words and outcome.code == 0:
+        return _run(simulation, tenant, [word for word in words if word != "--dry-run"])
+    return outcome.code, outcome.stderr.strip() if outcome.code == 2 else ""
 
 
 @step(which=(0, 0, 1, 2))
@@ -80,20 +82,20 @@ def follow_advice(simulation, tenant, which):
     site = tenant.site
     simulation.pass_time(3 * MINUTE if site.unfinished(BACKUPS) or site.unfinished(RESTORES) else MINUTE)
     advised = [finding for finding in ask_doctor(simulation, tenant, CLUSTER)["findings"] if _command_of(finding)]
-    if not advised or site.asked("mode") == "disabled" or tenant.forged_its_record:
+    if not advised or site.asked("mode") == "disabled" or tenant.forged_its_record or site.spec("pause"):
         return
     finding = advised[which % len(advised)]
-    if finding["severity"] == "info":
+    if finding["code"] in ("NamespaceNotGated", "EncryptionKeyUnprotected"):
         # The label for the gate does nothing until the gate is installed.
         finding = next((first for first in advised if first["code"] == "GateNotInstalled"), finding)
     words, before = _command_of(finding), annotations_of(site.cluster)
     simulation.narrate(f"  advice for {finding['code']}: {finding['message']} {finding['fix']}")
-    failure = _run(simulation, tenant, words)
+    code, failure = _run(simulation, tenant, words)
     added = annotations_of(site.cluster).items() - before.items() if words[0] == "kubectl" else set()
     if tenant.repository.tool == "flux" and added:
         tenant.repository.apply(CLUSTERS, CLUSTER)
     undone = not added <= annotations_of(site.cluster).items()
     simulation.pass_time(2 * MINUTE)
     simulation.reached["printed command run"] += 1
-    followed = Followed(finding, words, failure, undone, ask_doctor(simulation, tenant, CLUSTER))
+    followed = Followed(finding, words, code, failure, undone, ask_doctor(simulation, tenant, CLUSTER))
     simulation.check(ON_ADVICE, tenant, followed)

@@ -27,7 +27,7 @@ USES = {
     "wait": (
         "mdb --timeout 20s",
         "mdb --timeout 10s --no-login --grace 0s",
-        f"mdb --timeout 10s --operator-version 1.22.0 {_HOST} --mongodb-insecure-tls --pmm-insecure-tls",
+        f"mdb --timeout 10s --operator-version 1.22.0 {_HOST} --mongodb-insecure-tls",
     ),
     "fix": (
         "mdb --yes",
@@ -91,8 +91,8 @@ _enter("doctor", when=always, weight=2, disturbs=False)
 _enter("status", when=always, disturbs=False)
 _enter("wait", "passwords", "keys", "backups", when=always, disturbs=False)
 _enter("fix", weight=2)
-_enter("recover", "passwords", "backups", "rotation", weight=2)
-_enter("rotate", "rotation", "backups", weight=3)
+_enter("recover", "passwords", "backups", "rotation", "store", weight=2)
+_enter("rotate", "rotation", "tenants", "backups", weight=2)
 _enter("forget")
 
 
@@ -100,7 +100,7 @@ def _rotates_by_schedule(simulation, tenant):
     return has_cluster(simulation, tenant) and simulation.shape.users == "store"
 
 
-@step("rotation", when=_rotates_by_schedule, weight=4, edited_meanwhile=(False, True), tries=(2, 1))
+@step("store", when=_rotates_by_schedule, weight=3, edited_meanwhile=(False, True), tries=(2, 1))
 def secrets_manager_rotates(simulation, tenant, edited_meanwhile, tries):
     """After a step that fails, Secrets Manager tries the whole rotation again."""
     version = simulation.world.store.begin_rotation(tenant.store_path)

@@ -6,11 +6,20 @@ from functools import partial
 from tests.simulation.product.functions import NAMES
 from tests.simulation.steps.people import edit_the_stores_note
 from tests.simulation.steps.registry import always, has_cluster, step
-from tests.simulation.world.api import ANNOTATION_BYTES, BACKUPS, CLUSTERS, KINDS, Refused, annotation_bytes
+from tests.simulation.world.api import (
+    ANNOTATION_BYTES,
+    BACKUPS,
+    CLAIMS,
+    CLUSTERS,
+    KINDS,
+    RESTORES,
+    Refused,
+    annotation_bytes,
+)
 from tests.simulation.world.names import CLUSTER
 
 _FILLER = "example.com/filler"
-_KINDS = (BACKUPS, "secrets", *(plural for plural in KINDS if plural != "clusterissuers"))
+_KINDS = (*[BACKUPS, RESTORES, CLAIMS, "secrets"] * 2, *(plural for plural in KINDS if plural != "clusterissuers"))
 
 
 @step(when=always, weight=2, writes=(1, 1, 2, 3, 4, 6), records_count=(False, False, True))
@@ -61,13 +70,13 @@ def scale_operator(simulation, tenant, replicas):
     simulation.world.scale_operator(replicas)
 
 
-@step("rotation", "passwords", when=always, after_users=(1, 2, 4, 5))
+@step("rotation", "tenants", "passwords", when=always, after_users=(1, 2, 4, 5))
 def cut_off_the_operator(simulation, tenant, after_users):
     """In the middle of its next rotation."""
     simulation.world.operator_cut_off_after = after_users
 
 
-@step("rotation", "passwords", when=lambda simulation, tenant: tenant.store_path, down=(False, True))
+@step("store", when=lambda simulation, tenant: tenant.store_path, down=(False, False, True))
 def stop_the_store(simulation, tenant, down):
     simulation.world.store.down = down
 

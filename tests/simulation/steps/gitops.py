@@ -76,7 +76,7 @@ def change_storage_key(simulation, tenant):
     commit_secret(tenant, STORAGE, storage_key(simulation.world))
 
 
-@step("certificates", weight=2)
+@step("certificates", "issuers")
 def supply_certificate(simulation, tenant):
     """The team's own certificate, in both Secrets if there are two. Its clients have that CA."""
     site, data = tenant.site, own_certificate(simulation.world, tenant)

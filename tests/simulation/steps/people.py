@@ -55,7 +55,7 @@ def months_pass(simulation, tenant, days):
     simulation.pass_time(days * DAY)
 
 
-@step("passwords", "rotation", "backups", weight=2, whose=tuple(_WHOSE), notify=(False, True))
+@step("passwords", "rotation", "store", "tenants", "backups", weight=2, whose=tuple(_WHOSE), notify=(False, True))
 def change_passwords(simulation, tenant, whose, notify):
     """At their source."""
     world = simulation.world
@@ -113,7 +113,7 @@ def protect_keys(simulation, tenant, protected):
     simulation.world.api.patch("namespaces", "", tenant.site.namespace, patch, "kubectl-label")
 
 
-@step("certificates", secret=(SSL, SSL_INTERNAL, _OUR_CA))
+@step("certificates", "issuers", secret=(SSL, SSL_INTERNAL, _OUR_CA))
 def lose_certificate(simulation, tenant, secret):
     _delete(simulation, tenant, secret)
 
@@ -131,7 +131,7 @@ def put_back(simulation, tenant):
         api.create("secrets", namespace, old | {"metadata": kept}, "kubectl-create")
 
 
-@step("certificates", when=lambda simulation, tenant: tenant.site.tls, weight=2)
+@step("certificates", "issuers", when=lambda simulation, tenant: tenant.site.tls)
 def add_client_ca(simulation, tenant):
     """For x509 logins. mongod takes the CAs of its clients from ssl-internal, if there is one."""
     site, mint = tenant.site, simulation.world.mint
@@ -141,7 +141,7 @@ def add_client_ca(simulation, tenant):
     simulation.world.api.patch("secrets", site.namespace, name, patch, "kubectl-edit")
 
 
-@step("passwords", "rotation", "backups", when=has_database, what=("all", "one", "drop one", "custom", "PMM"))
+@step("passwords", "store", "backups", when=has_database, what=("all", "one", "drop one", "custom", "PMM"))
 def change_on_the_server(simulation, tenant, what):
     """An administrator works in MongoDB or PMM directly."""
     world, users = simulation.world, next(iter(tenant.site.users.values()))
@@ -184,7 +184,7 @@ def _complete_backups(site):
     return [name for name, contents in site.backups.items() if contents.done]
 
 
-@step("backups", "rotation", "certificates", "keys", when=_may_start_a_job, weight=2, kind=("logical", "physical"))
+@step("backups", "rotation", "certificates", when=_may_start_a_job, weight=2, kind=("logical", "physical"))
 def back_up(simulation, tenant, kind):
     name, spec = (
         f"backup-{simulation.world.api.version}",
@@ -209,7 +209,7 @@ def restore(simulation, tenant, which):
     simulation.reached["restore begun"] += 1
 
 
-@step("rotation", when=lambda simulation, tenant: len(simulation.tenants) > 1 and tenant.site.asked("rotation"))
+@step("tenants", when=lambda simulation, tenant: len(simulation.tenants) > 1 and tenant.site.asked("rotation"))
 def postdate_rotation_record(simulation, tenant):
     """A tenant can write whatever is in its own namespace."""
     key = PREFIX + "rotation"

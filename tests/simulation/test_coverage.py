@@ -1,0 +1,88 @@
+"""Whatever the product gains, the simulation must learn too."""
+
+import inspect
+import sys
+from collections import Counter
+from typing import get_args
+
+import pytest
+
+from tests.simulation import traces
+from tests.simulation.product import commands
+from tests.simulation.product.lookup import find
+from tests.simulation.steps import STEPS
+from tests.simulation.steps.annotations import ANNOTATIONS
+from tests.simulation.steps.commands import USES
+
+NOT_FOR_A_LIVE_CLUSTER = {"gate", "run", "serve", "forward", "demo", "sandbox"}
+FOR_MANIFESTS = {"--filename", "--recursive", "--kustomize", "--chart", "--exclude", "--complete"}
+# These only set up a client that the model stands in for.
+FOR_A_CLIENT = {"--pmm-ca-file", "--vault-address", "--vault-role", "--vault-auth-mount"}
+
+
+def step(name, then=90, **choices):
+    return {"name": name, "then": then, **choices}
+
+
+# Ways to the rarer actions, by the same steps that random runs take.
+SCENARIOS = [
+    (
+        {"users": "store", "gated": True},
+        [step("set_rotate_passwords"), step("secrets_manager_rotates"), step("replace")],
+    ),
+    ({"users": "supplier"}, [step("change_passwords", notify=True), step("forget")]),
+    ({"pmm": "no token"}, [step("fix", arguments=next(use for use in USES["fix"] if "--mint" in use))]),
+    ({}, [step("set_publish_ca"), step("ask_for_another_issuer", 300, to="Issuer/team")]),
+    ({"custom_user": True}, [step("change_on_the_server", what="custom"), step("recover")]),
+    ({"operator_version": "1.21.2"}, [step("back_up"), step("change_storage_key"), step("fix")]),
+    (
+        {"logrotate": True},
+        [step("back_up"), step("set_after_restore"), step("rotate"), step("restore", 180), step("faults_stop")],
+    ),
+    ({}, [step(name, 0, arguments=use) for name, uses in USES.items() for use in dict.fromkeys(uses)]),
+]
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return [traces.replay({"shape": shape, "steps": steps}) for shape, steps in SCENARIOS]
+
+
+@pytest.fixture(scope="module")
+def reached(runs):
+    return sum((run.reached for run in runs), Counter())
+
+
+def kinds_of(action):
+    own = [] if inspect.isabstract(action) else [action.__name__]
+    return own + [kind for subclass in action.__subclasses__() for kind in kinds_of(subclass)]
+
+
+def test_the_scenarios_break_no_invariant(runs):
+    assert [violation for run in runs for violation in run.violations] == []
+
+
+def test_each_annotation_has_a_step():
+    known = sys.modules[find("Annotations").__module__]._GRAMMAR
+
+    assert set(ANNOTATIONS) == set(known)
+    assert {f"set_{key.replace('-', '_')}" for key in known} <= STEPS.keys()
+
+
+def test_each_command_is_run(reached):
+    live = set(commands.main().list_commands(None)) - NOT_FOR_A_LIVE_CLUSTER
+
+    assert {name for name in live if not reached[f"command {name}"]} == set()
+
+
+@pytest.mark.parametrize("name", USES)
+def test_each_flag_is_given(reached, name):
+    flags = set(commands.options_of(name).values()) - FOR_MANIFESTS - FOR_A_CLIENT
+
+    assert {flag for flag in flags if not reached[f"flag {name} {flag}"]} == set()
+
+
+def test_each_type_of_action_is_made(reached):
+    actions = get_args(sys.modules[find("WriteSecret").__module__].Action)
+
+    assert {kind for action in actions for kind in kinds_of(action) if not reached[f"action {kind}"]} == set()
