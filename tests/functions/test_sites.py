@@ -137,6 +137,7 @@ def test_with_a_copy_of_our_ca_it_issues_its_own_and_follows_the_main_sites_rota
             give_word(each)
     assert site.data("mdb-ssl")["ca.crt"] == main.data("mdb-ssl")["ca.crt"]
     site.patch_spec({"unmanaged": False})
+    site.annotate({"other-sites-have": None})
     site.reconcile()
     assert site.state("tls")["findings"] == []
 
