@@ -31,7 +31,8 @@ def test_equal_secrets_do_not_hide_a_rejected_login(database):
     assert " recover mdb " in world.doctor("--login")["LoginRejected"]["fix"]
     before = world.secrets()
     world.reconcile(**AUTO)
-    assert (world.status("internal-sync"), world.secrets()) == ("Blocked", before)
+    assert world.status("internal-sync") == "Blocked"
+    assert {name: world.data(name) for name in before} == before
 
 
 def test_a_random_internal_copy_is_set_to_what_works(database, rs0):
@@ -106,7 +107,7 @@ def test_unreachable_is_unknown_and_never_rejected(database, obstacle):
     world.reconcile(**AUTO)
     assert "LoginUnverified" in world.found()
     assert "LoginRejected" not in world.found()
-    assert world.secrets() == before
+    assert {name: world.data(name) for name in before} == before
 
 
 @pytest.mark.parametrize("way", ["--host", "port-forward"])

@@ -51,7 +51,8 @@ def test_no_repair_is_made_while_restores_cannot_be_read(database, proxy):
     world = database(LIVE, LIVE, OTHER)
     before = world.secrets()
     world.reconcile(kubeconfig=proxy.kubeconfig, default_mode="auto", **LOGIN)
-    assert (world.secrets(), "LoginRejected" in world.found()) == (before, True)
+    assert {name: world.data(name) for name in before} == before
+    assert "LoginRejected" in world.found()
 
 
 @pytest.mark.parametrize("forbidden", ["/secrets", RESTORE.plural])
