@@ -209,6 +209,13 @@ def test_a_logrotate_that_keeps_its_password_is_named_and_blocks_nothing():
     assert [found.severity for found in decision.findings if found.code.name == "SidecarCredentialStale"] == ["warning"]
 
 
+def test_a_sidecar_that_an_earlier_change_left_behind_is_named_too():
+    only_one_changed = Kept(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)
+    decision = after_the_write(LOGROTATE, [sidecar("logrotate")], kept=only_one_changed)
+    (ended,) = (action for action in decision.actions if isinstance(action, KeepRotations))
+    assert "mdb-rs0-0/logrotate" in ended.record.current.detail
+
+
 CUSTOM = Kept(OLD | {"CUSTOM_0": b"before"}, NEW | {"CUSTOM_0": b"after"})
 
 
