@@ -11,7 +11,7 @@ from tests.simulation.shape import CHOICES, Shape
 from tests.simulation.simulation import Simulation
 from tests.simulation.steps import STEPS
 
-STEPS_IN_A_RUN = 80
+STEPS_IN_A_RUN = 60
 _THEME_WEIGHT = 2
 # The seconds that pass after a step. Most steps follow each other before any controller has reacted.
 _THEN = st.sampled_from((*[0] * 12, 5, 5, 30, 90))

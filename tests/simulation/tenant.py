@@ -1,11 +1,12 @@
 """A team: its namespace, its repository, and what the invariants remember of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tests.simulation.world.api import CLUSTERS, PREFIX, annotations_of
+from tests.simulation.world.api import CLUSTERS, PREFIX, Refused, annotations_of
 from tests.simulation.world.certificates import Pair
 from tests.simulation.world.gitops import Repository
-from tests.simulation.world.names import CLUSTER, USERS, passwords_in
+from tests.simulation.world.names import CLUSTER, PASSWORD_KEYS, USERS, passwords_in
 from tests.simulation.world.site import Site
 
 _ASKING_FOR_A_CA = ("rotate-ca", "tls-issuer", "change-issuer")
@@ -22,7 +23,7 @@ class Tenant:
     """Each Secret from before the team first damaged it, to put back."""
 
     faulty_since: dict = field(default_factory=dict)
-    asked_doctor_about: list = field(default_factory=list)
+    asked_doctor_about: set = field(default_factory=set)
     asked_status_about: tuple = ()
     touched_at: int = 0
     """When a person or a fault last did anything that may concern this cluster."""
@@ -53,6 +54,11 @@ class Tenant:
     def annotate(self, key, value):
         self.repository.commit(CLUSTERS, CLUSTER, {"metadata": {"annotations": {PREFIX + key: value}}})
 
+    def annotate_by_hand(self, key, value):
+        patch = {"metadata": {"annotations": {PREFIX + key: value}}}
+        with suppress(Refused):
+            self.site.api.patch(CLUSTERS, self.site.namespace, CLUSTER, patch, "kubectl-annotate")
+
     def edit_spec(self, patch):
         self.repository.commit(CLUSTERS, CLUSTER, {"spec": patch})
 
@@ -79,3 +85,4 @@ class Tenant:
         """From anyone's write to the users Secret."""
         if replaced := passwords_in(before) - passwords_in(self.site.data(USERS)):
             self.earlier_passwords = replaced
+            self.wants_passwords &= len(replaced) < len(PASSWORD_KEYS)

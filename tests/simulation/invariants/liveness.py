@@ -28,16 +28,15 @@ def _finding(report, code):
 def _says_something(report, function, prefix):
     """Whether there is a finding that could be the answer."""
     findings = report["findings"]
-    return "AnnotationInvalid" in codes(report) or any(
-        finding["function"] == function or finding["code"].startswith(prefix) for finding in findings
-    )
+    named = any(code.startswith((prefix, "WriteDeferred")) for code in codes(report))
+    return named or any(finding["function"] == function and finding["severity"] == "error" for finding in findings)
 
 
 @ONCE_CALM
 def a_request_for_passwords_is_answered(simulation, tenant, calm):
     asked = tenant.wants_passwords and tenant.site.asked("rotate-passwords")
-    ended = calm.row.get("rotation", {}).get("phase") in ("dropped", "proven", "unverified", "undone", "resumed")
-    if asked and not ended and not _says_something(calm.late, "", "Rotation"):
+    dropped = calm.row.get("rotation", {}).get("phase") == "dropped"
+    if asked and not dropped and not _says_something(calm.late, "secret-wait", "Rotation"):
         yield "silent", "rotate-passwords has had no rotation, and nothing says why"
 
 
@@ -45,7 +44,7 @@ def a_request_for_passwords_is_answered(simulation, tenant, calm):
 def a_request_for_a_ca_is_answered(simulation, tenant, calm):
     site = tenant.site
     unchanged = site.asked("rotate-ca") and site.signer and tenant.wants_ca_other_than == site.signer
-    if unchanged and not _says_something(calm.late, "tls", "Ca"):
+    if unchanged and not (_says_something(calm.late, "tls", "Ca") or "rotate-ca" in str(calm.late["findings"])):
         owner = "the operator's" if site.signer.subject.rfc4514_string() == "O=Root CA" else "another"
         yield f"{owner} CA", "rotate-ca has had no rotation, and nothing says why"
 

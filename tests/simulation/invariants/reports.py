@@ -95,9 +95,11 @@ def wait_tells_the_truth(simulation, tenant, ran):
 def doctor_sees_each_new_fault(simulation, tenant):
     """A report can be wrong only beside a fault, so there is no need to ask for one after every step."""
     faults = _against_ready(simulation, tenant, _knowable(simulation, tenant))
-    if not set(faults) <= set(tenant.asked_doctor_about):
+    # Without the functions' states, as after a replace or a forget, doctor has less to go by.
+    occasions = {(fault, bool(tenant.site.asked("state.restore-guard"))) for fault in faults}
+    if not occasions <= tenant.asked_doctor_about:
         ask_doctor(simulation, tenant, CLUSTER)
-    tenant.asked_doctor_about = faults
+    tenant.asked_doctor_about = occasions
 
 
 def _status_beside(simulation, tenant, faults, who):

@@ -2,10 +2,10 @@
 
 from tests.simulation.first_day import ISSUER, PMM_SECRET
 from tests.simulation.steps.registry import step
-from tests.simulation.world.api import CLUSTERS, PREFIX
 from tests.simulation.world.names import APP, CLUSTER
 
 _NEW_TOKEN, _OWN_STORE, _NEIGHBOURS_STORE = "a new token", "its own store", "the neighbour's store"
+_MISTAKES = ("atuo", "disabled", "absent", "Issuer/absent", "no name!", "whenever")
 
 # For each annotation: its themes, its step's weight, and its values.
 ANNOTATIONS = {
@@ -40,6 +40,11 @@ def _meaning(simulation, tenant, value):
     }.get(value, value)
 
 
+def _mistakes(simulation, tenant):
+    wrong = (*_MISTAKES, _meaning(simulation, tenant, _NEIGHBOURS_STORE))
+    return [key for key in ANNOTATIONS if tenant.site.asked(key) in wrong]
+
+
 def _enter(key, themes, weight, values):
     def annotate(simulation, tenant, value, by):
         simulation.reached[f"annotation {key}"] += 1
@@ -47,8 +52,7 @@ def _enter(key, themes, weight, values):
         if by == "git":
             tenant.annotate(key, value)
         else:
-            patch = {"metadata": {"annotations": {PREFIX + key: value}}}
-            simulation.world.api.patch(CLUSTERS, tenant.site.namespace, CLUSTER, patch, "kubectl-annotate")
+            tenant.annotate_by_hand(key, value)
 
     annotate.__name__ = f"set_{key.replace('-', '_')}"
     step(*themes.split(), weight=weight, value=values, by=("git", "git", "git", "hand"))(annotate)
@@ -56,6 +60,14 @@ def _enter(key, themes, weight, values):
 
 for _key, _entry in ANNOTATIONS.items():
     _enter(_key, *_entry)
+
+
+@step(when=_mistakes, weight=3)
+def correct_annotations(simulation, tenant):
+    """Beside an error nothing is Ready, so a run that kept its mistakes would test little."""
+    for key in _mistakes(simulation, tenant):
+        tenant.annotate(key, None)
+        tenant.annotate_by_hand(key, None)
 
 
 @step("issuers", weight=2, to=("builtin", "builtin", f"Issuer/{ISSUER}"))

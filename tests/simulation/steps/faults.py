@@ -50,6 +50,12 @@ def forbid(simulation, tenant, plural, access):
     simulation.interference.forbidden = {(namespace, plural, access)}
 
 
+@step(when=lambda simulation, tenant: simulation.functions.stopped or not simulation.world.operator_runs, weight=2)
+def start_what_was_stopped(simulation, tenant):
+    simulation.functions.stopped = set()
+    simulation.world.scale_operator(1)
+
+
 @step(when=lambda simulation, tenant: simulation.interference.forbidden, weight=2)
 def allow(simulation, tenant):
     simulation.interference.forbidden = set()
@@ -60,14 +66,14 @@ def serve_stale_reads(simulation, tenant, stale):
     simulation.interference.stale_reads = stale
 
 
-@step(when=always, which=("none", "none", "none", "none", "all", "all", "all", *NAMES))
+@step(when=always, which=(*["all"] * 5, *NAMES))
 def stop_functions(simulation, tenant, which):
-    simulation.functions.stopped = {"none": set(), "all": set(NAMES)}.get(which, {which})
+    simulation.functions.stopped = set(NAMES) if which == "all" else {which}
 
 
-@step(when=always, replicas=(1, 1, 0))
-def scale_operator(simulation, tenant, replicas):
-    simulation.world.scale_operator(replicas)
+@step(when=always)
+def stop_operator(simulation, tenant):
+    simulation.world.scale_operator(0)
 
 
 @step("rotation", "tenants", "passwords", when=always, after_users=(1, 2, 4, 5))

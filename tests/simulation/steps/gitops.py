@@ -37,13 +37,22 @@ def prune(simulation, tenant, which):
     tenant.repository.prune("secrets", name)
 
 
-@step(paused=(False, False, True))
-def pause(simulation, tenant, paused):
-    tenant.edit_spec({"pause": paused or None})
+@step()
+def pause(simulation, tenant):
+    tenant.edit_spec({"pause": True})
+
+
+@step(when=lambda simulation, tenant: tenant.site.spec("pause"), weight=4)
+def resume(simulation, tenant):
+    tenant.edit_spec({"pause": None})
 
 
 @step(
-    "keys", "rotation", "passwords", with_it=("nothing", "nothing", "volumes", "finalizer"), again=(True, True, False)
+    "keys",
+    "rotation",
+    "passwords",
+    with_it=("nothing", "nothing", "volumes", "finalizer"),
+    again=(True, True, True, False),
 )
 def delete_cluster(simulation, tenant, with_it, again):
     """The finalizer delete-psmdb-pvc deletes the volumes, the passwords and the key."""

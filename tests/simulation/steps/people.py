@@ -218,5 +218,6 @@ def postdate_rotation_record(simulation, tenant):
         if current := record.get("current"):
             current |= {field: "2099-01-01T00:00:00Z" for field in current if field.endswith("At")}
             patch = {"metadata": {"annotations": {key: json.dumps(record)}}}
-            simulation.world.api.patch(plural, tenant.site.namespace, name, patch, "kubectl-annotate")
+            with suppress(Refused):
+                simulation.world.api.patch(plural, tenant.site.namespace, name, patch, "kubectl-annotate")
             tenant.forged_its_record = True

@@ -32,7 +32,7 @@ def storage_in_secret(site):
 
 def configure_agents(world, site, status):
     """Before 1.22 the hash leaves the storage's key out, so a new key reaches the agents only once it is cleared."""
-    if not (site.spec("backup", "enabled") and site.is_up(site.home)):
+    if not (site.spec("backup", "storages") and site.is_up(site.home)):
         return
     if not site.accepts(site.home, login_in(site.data(INTERNAL), BACKUP)) or site.unfinished(RESTORES):
         return

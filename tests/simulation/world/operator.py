@@ -214,7 +214,7 @@ class OperatorPass:
         rolling = any(is_outdated(site, member) for member in site.members.values())
         if rolling or not self._all_run() or backups.is_restoring_files(site):
             return "initializing"
-        if self._world.operator_version >= (1, 22) and site.spec("backup", "enabled"):
+        if self._world.operator_version >= (1, 22) and site.spec("backup", "storages"):
             if not site.accepts(site.home, login_in(site.data(INTERNAL), BACKUP)):
                 raise PassFailed(f"new pbm connection: {_AUTH_ERROR}")
             if not self._status.get("backupConfigHash"):
