@@ -1,9 +1,7 @@
 """A change of issuer or a CA's rotation that the last release left at any stage is carried on."""
 
-import os
 import subprocess
 import sys
-import tarfile
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,10 +10,9 @@ from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.issuer_change import STAGE_KEY
 from psmdb_reconciler.psmdb.objects import SECRET
 from tests.support.issuers import ask, assert_issued_by, cert_manager, settle, start_from, tls_pass, trusted
-from tests.support.paths import ROOT
+from tests.support.releases import environment_of
 from tests.support.samples import leaf_of, tls_data
 
-LAST_RELEASE = "3322cf9"
 # Each line asks for a pass. Without the right to delete, a change of issuer stays at its last stage.
 PASSES = """
 import sys
@@ -40,17 +37,11 @@ for namespace, days in map(str.split, sys.stdin):
 
 
 @pytest.fixture(scope="module")
-def last_release(plane, tmp_path_factory):
+def last_release(plane, last_source):
     """Makes one pass of that release's tls function."""
-    directory = tmp_path_factory.mktemp("last-release")
-    archive = ["git", "-C", ROOT, "archive", "-o", directory / "release.tar", LAST_RELEASE, "functions"]
-    if subprocess.run(archive, capture_output=True, check=False).returncode:
-        pytest.skip(f"this copy of the repository lacks commit {LAST_RELEASE}")
-    with tarfile.open(directory / "release.tar") as tar:
-        tar.extractall(directory, filter="data")
-    command, env = [sys.executable, "-c", PASSES, plane.kubeconfig], {"PYTHONPATH": str(directory / "functions")}
+    command = [sys.executable, "-c", PASSES, plane.kubeconfig]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=os.environ | env, **pipes) as process:
+    with subprocess.Popen(command, env=environment_of(last_source), **pipes) as process:
 
         def one_pass(world, days=0):
             print(world.name, days, file=process.stdin, flush=True)

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
@@ -13,7 +12,7 @@ from psmdb_reconciler.gate.policy import NAME, SETTINGS_ANNOTATION
 from psmdb_reconciler.psmdb.objects import DEPLOYMENT, POLICY, POLICY_BINDING
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from tests.support.chart import CHART, helm
-from tests.support.paths import ROOT
+from tests.support.releases import checked_out
 from tests.support.world import World
 
 FIRST_RELEASE, SECOND_RELEASE = "a08523b", "3322cf9"
@@ -23,15 +22,6 @@ FIRST_RELEASE, SECOND_RELEASE = "a08523b", "3322cf9"
 def own():
     with control_plane() as plane:
         yield plane
-
-
-def checked_out(commit, directory):
-    archive = ["git", "-C", ROOT, "archive", "-o", directory / "release.tar", commit, "functions", "infra"]
-    if subprocess.run(archive, capture_output=True, check=False).returncode:
-        pytest.skip(f"this copy of the repository lacks commit {commit}")
-    with tarfile.open(directory / "release.tar") as tar:
-        tar.extractall(directory, filter="data")
-    return directory
 
 
 def settings(plane):
