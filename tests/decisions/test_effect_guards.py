@@ -6,6 +6,7 @@ import pytest
 
 from psmdb_reconciler.model.actions import DeleteSecret, Effect, WriteBundle, WriteCertificate, WriteSecret
 from psmdb_reconciler.model.effects import effects_of
+from psmdb_reconciler.model.encryption_key import KeyState, standing_of
 from psmdb_reconciler.model.guards import _of_claims, _of_effects, refusal
 from psmdb_reconciler.model.guards.recovery import obstacles
 from psmdb_reconciler.model.kept_keys import RECORD_KEY, KeyRecord, fingerprint
@@ -20,8 +21,9 @@ from psmdb_reconciler.psmdb.objects import (
     VOLUME_CLAIM,
 )
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
+from psmdb_reconciler.restore_guard.key_keeping import keeping_write
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.memory import ago, assert_refused, cluster, internal, other, pods, secret, snapshot_of, written
+from tests.support.memory import ago, assert_refused, cluster, internal, other, pod, pods, secret, snapshot_of, written
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, PMM2, external_secret, tls_data, users
 
 KEPT = "mdb-reconciler-key"
@@ -42,9 +44,9 @@ def key(data, minutes=30, manager="kubectl", **options):
     return secret(KEY_SECRET, data, **written(data, minutes, manager), **options)
 
 
-def kept(*keys, **options):
+def kept(*keys, accepted=None, **options):
     """The first key is on record for the first volume."""
-    record = KeyRecord(salt="salt", volumes={"db-rs0-0": fingerprint("salt", KEY["encryption-key"])})
+    record = KeyRecord(salt="salt", volumes={"db-rs0-0": fingerprint("salt", KEY["encryption-key"])}, accepted=accepted)
     data = {f"encryption-key-{number}": each["encryption-key"] for number, each in enumerate(keys, 1)}
     return secret(KEPT, data, **{"labels": OURS, "annotations": {RECORD_KEY: record.to_text()}, **options})
 
@@ -211,6 +213,41 @@ def test_a_key_is_kept_only_in_a_secret_of_ours(objects, words):
     snapshot = snapshot_of(*RUNNING, *objects)
     write = writing(snapshot, KEPT, {"encryption-key-1": KEY["encryption-key"]}, Use.KEPT_KEYS)
     assert_refused(refusal(snapshot, write), words)
+
+
+def member(name, minutes, **status):
+    kind, obj = pod(name, {"mongod": minutes}, created=minutes, mounts=KEY_SECRET)
+    obj["status"]["containerStatuses"][0].update(status)
+    return kind, obj
+
+
+CRASHING = member("mdb-rs0-0", 5, ready=False, state={"waiting": {"reason": "CrashLoopBackOff"}})
+
+
+@pytest.mark.parametrize(
+    ("objects", "words"),
+    [([], None), ([key(OTHER_KEY, manager=OPERATOR)], "the operator made it"), ([CRASHING], "does not start in pod")],
+)
+def test_a_key_is_not_accepted_against_the_evidence(objects, words):
+    snapshot = snapshot_of(*RUNNING, *REPLACED, *objects, repair=True, accept_key=True)
+    assert_refused(refusal(snapshot, writing(snapshot, KEPT, {}, Use.KEPT_KEYS)), words)
+
+
+@pytest.mark.parametrize(("pods", "state"), [([], KeyState.ACCEPTED), ([CRASHING], KeyState.REPLACED)])
+def test_an_accepted_key_counts_until_a_mongod_fails(pods, state):
+    accepted = kept(KEY, OTHER_KEY, accepted=fingerprint("salt", OTHER_KEY["encryption-key"]))
+    assert standing_of(snapshot_of(*RUNNING, accepted, key(OTHER_KEY), *pods)).state == state
+
+
+@pytest.mark.parametrize(("size", "state"), [(1, KeyState.REPLACED), (0, KeyState.PROVEN)])
+def test_a_removed_members_volume_keeps_its_own_key_on_record(size, state):
+    """The volume mdb-rs0-0 has a member only while the spec has one."""
+    sizes = [{"name": "rs0", "size": size}, {"name": "rs1", "size": 1}]
+    resynced = [claim("mdb-rs1-0", 10), member("mdb-rs1-0", 10)]
+    standing = standing_of(snapshot_of(*RUNNING, *REPLACED, cluster({"replsets": sizes}), *resynced))
+    assert standing.state == state
+    record = KeyRecord.model_validate_json(keeping_write(standing).annotations[RECORD_KEY])
+    assert record.volumes["db-rs0-0"] == fingerprint("salt", KEY["encryption-key"])
 
 
 def test_the_cas_are_published_only_in_a_config_map_of_ours():

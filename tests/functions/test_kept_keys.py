@@ -98,6 +98,19 @@ def test_a_key_that_no_mongod_has_started_with_never_overwrites_the_original(wor
     assert world.data(KEY_SECRET) == KEY
 
 
+@pytest.mark.parametrize("asks", [{"mode": "auto"}, {"mode": "auto", "keep-credentials": "false"}], ids=str)
+def test_a_key_that_was_accepted_by_mistake_never_displaces_the_original(world, operator, asks):
+    start(world, operator)
+    world.put_secret(KEY_SECRET, OTHER_KEY)
+    assert world.cli("fix", "mdb", "--accept-key", "--yes").exit_code == 0
+    world.annotate(asks)
+    world.reconcile()
+    assert KEY["encryption-key"] in world.data(KEPT).values()
+    world.put_secret(KEY_SECRET, KEY)
+    assert key_faults(world) == set()
+    assert world.data(KEY_SECRET) == KEY
+
+
 def test_an_accepted_key_is_the_right_one_and_the_former_stays_kept(world, operator):
     start(world, operator)
     world.put_secret(KEY_SECRET, OTHER_KEY)

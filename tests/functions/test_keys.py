@@ -103,7 +103,7 @@ def test_with_nothing_installed_doctor_tells_the_operators_key_from_one_put_back
     assert world.report().marks["encryption key"] == "?"
     world.shell(world.doctor()["EncryptionKeyUnproven"]["fix"].splitlines()[-1] + " --yes", check=True)
     assert verdict(world) == ("Ready", [])
-    assert world.report().marks["encryption key"] == "ok"
+    assert world.report().marks["encryption key"] == "?"
 
 
 def test_the_state_holds_no_plain_hash_of_the_key(new_world, operator):

@@ -14,7 +14,7 @@ from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.actions import Repair, WriteCertificate
-from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Severity, Status, most_severe_first
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.repair import Minting, Plan, Repairer
@@ -46,6 +46,7 @@ def fix(**given: Any) -> None:
             return
         repairer.apply(plan)
         click.echo(f"\nApplied {len(plan.actions)} step{'s' * (len(plan.actions) > 1)}.")
+        _wake(repairer)
         repairer.follow(plan, _say)
         _say_who_renews(repairer.look(), plan.actions)
         plan = replace(repairer, minting=None, accept_key=False).plan()
@@ -63,6 +64,14 @@ def fix(**given: Any) -> None:
 
 def _say(message: str) -> None:
     paragraph("", message, indent=0, label_width=0)
+
+
+def _wake(repairer: Repairer) -> None:
+    """The repairs stand even where this fails, as it does when the cluster's annotations are full."""
+    try:
+        repairer.wake_operator()
+    except GiveUp as error:
+        _say(f"The operator was not woken, and acts at its next try: {error}.")
 
 
 def _offer_to_wake(repairer: Repairer, yes: bool) -> None:

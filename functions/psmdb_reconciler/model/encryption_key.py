@@ -10,7 +10,7 @@ from psmdb_reconciler.model.state import KnownKey
 from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
 from psmdb_reconciler.psmdb.objects import Obj, created_at, name_of, text
-from psmdb_reconciler.psmdb.pods import has_read, mounts, running_mongod
+from psmdb_reconciler.psmdb.pods import has_failing_mongod, has_read, mounts, running_mongod
 from psmdb_reconciler.psmdb.secret import Secret, Write
 
 _CLAIM_PREFIX = "mongod-data-"
@@ -23,8 +23,11 @@ class Fit(Enum):
     """It is on record for that volume, or the volume's mongod has started with it."""
     OLDER = auto()
     """It was there before the claim, and no mongod was seen to start. The claim may be for a disk with older data."""
+    ACCEPTED = auto()
     UNKNOWN = auto()
     WRONG = auto()
+    UNUSED = auto()
+    """The volume needs another key, and its member has left the spec."""
 
 
 class KeyState(Enum):
@@ -33,6 +36,8 @@ class KeyState(Enum):
     PROVEN = auto()
     UNTRIED = auto()
     """Nothing speaks against it, and the members have yet to start."""
+    ACCEPTED = auto()
+    """A person says that it is right, and some mongod has yet to start with it."""
     UNPROVEN = auto()
     REPLACED = auto()
     LOST = auto()
@@ -65,6 +70,8 @@ class KeyStanding:
             return KeyState.REPLACED
         if Fit.UNKNOWN in self.fits.values():
             return KeyState.UNPROVEN
+        if Fit.ACCEPTED in self.fits.values():
+            return KeyState.ACCEPTED
         # A volume that joins proven ones gets their key.
         return KeyState.PROVEN if Fit.OPENS in self.fits.values() else KeyState.UNTRIED
 
@@ -73,6 +80,15 @@ class KeyStanding:
         if self.secret:
             return ENCRYPTION_KEY not in self.secret.data
         return self.snapshot.is_absent(self.snapshot.cluster.encryption_key_secret)
+
+    @property
+    def contradiction(self) -> str:
+        """What shows that a key which is in doubt is not the right one, whoever says that it is. Or ""."""
+        written = self.secret.write_of(ENCRYPTION_KEY) if self.secret else None
+        if written and written.by_operator and any(written.is_after(created_at(volume)) for volume in self.volumes):
+            return "the operator made it at random, after the volumes"
+        failing = (name for name, pod in _members(self.snapshot).items() if has_failing_mongod(pod))
+        return next((f"mongod does not start in pod {name}" for name in failing), "")
 
     def volumes_with(self, *fits: Fit) -> list[Obj]:
         return [volume for volume in self.volumes if self.fits.get(name_of(volume)) in fits]
@@ -148,10 +164,16 @@ def _fit(standing: KeyStanding, volume: Obj, written: Write, members: dict[str, 
     name, member = standing.snapshot.cluster.encryption_key_secret, name_of(volume).removeprefix(_CLAIM_PREFIX)
     # All the members speak for a host's disk, and for the claim of a member that was removed.
     pods = [members[member]] if member in members else list(members.values())
+    recorded = standing.on_record(volume, standing.value)
     if pods and all(_has_started_with(pod, name, written) for pod in pods):
+        is_left_over = member != name_of(volume) and member not in members
+        return Fit.UNUSED if is_left_over and recorded is False else Fit.OPENS
+    if recorded:
         return Fit.OPENS
-    if (recorded := standing.on_record(volume, standing.value)) is not None:
-        return Fit.OPENS if recorded else Fit.WRONG
+    if standing.kept.record.accepted == standing.kept.fingerprint(standing.value) and not standing.contradiction:
+        return Fit.ACCEPTED
+    if recorded is False:
+        return Fit.WRONG
     if written.is_after(created_at(volume)):
         # The operator's keys are random, so one that it made later cannot be the volume's.
         return Fit.WRONG if written.by_operator else Fit.UNKNOWN

@@ -29,6 +29,8 @@ class KeyRecord(Record):
     """The fingerprint of each volume's key, by the start of the volume's uid."""
     unproven: str | None = None
     """The fingerprint of the last key that was seen beside volumes whose key is not known."""
+    accepted: str | None = None
+    """The fingerprint of a key that a person took as the right one. It proves nothing of any volume."""
     since: Time | None = None
     """When the volumes' key was first in the cluster's key Secret."""
 

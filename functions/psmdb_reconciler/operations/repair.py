@@ -108,7 +108,6 @@ class Repairer:
                 raise GiveUp(_STALE.format(progress)) from None
             except Failure as error:
                 raise GiveUp(f"{error}; {progress} applied") from None
-        self.wake_operator()
 
     def follow(self, applied: Plan, say: Callable[[str], None]) -> None:
         """Waits for the steps whose effect is another program's to bring about."""

@@ -40,6 +40,19 @@ def running_mongod(pod: Obj) -> Container | None:
     return next(filter(None, (running(pod, name) for name in _MONGOD_CONTAINERS)), None)
 
 
+def has_failing_mongod(pod: Obj) -> bool:
+    """Whether mongod has ended before, and is not serving now."""
+    statuses = (
+        status for status in items(pod, "status", "containerStatuses") if status.get("name") in _MONGOD_CONTAINERS
+    )
+    return any(status.get("ready") is not True and _has_ended(status) for status in statuses)
+
+
+def _has_ended(status: Obj) -> bool:
+    backs_off = text(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+    return backs_off or any(dig(status, state, "terminated") is not None for state in ("state", "lastState"))
+
+
 def has_read(pod: Obj, container: Container, written_at: datetime) -> bool:
     """Whether the container surely started with what was written to a mounted Secret at that time."""
     pod_is_newer = (created_at(pod) or written_at) > written_at

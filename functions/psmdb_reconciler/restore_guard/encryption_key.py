@@ -33,6 +33,8 @@ def encryption_key_changed(snapshot: Snapshot) -> Outcomes:
         yield passed(standing.secret)
     elif standing.state == KeyState.UNTRIED:
         yield untried("no mongod was seen to start with it")
+    elif standing.state == KeyState.ACCEPTED:
+        yield untried("accepted by a person; not every mongod has started with it")
     elif standing.state == KeyState.UNPROVEN:
         yield from _unproven(standing)
     elif standing.state == KeyState.LOST:
@@ -43,11 +45,12 @@ def encryption_key_changed(snapshot: Snapshot) -> Outcomes:
 
 def _to_remember(standing: KeyStanding) -> KnownKey | None:
     snapshot, earlier = standing.snapshot, standing.remembered
-    volumes = tuple(sorted(map(volume_id, standing.volumes)))
+    left_over = standing.volumes_with(Fit.UNUSED)
+    volumes = tuple(sorted(volume_id(volume) for volume in standing.volumes if volume not in left_over))
     if earlier and set(earlier.volumes).isdisjoint(volumes):
         earlier = None
     current = fingerprint(snapshot.cluster.uid, standing.value)
-    if not current or standing.state not in (KeyState.PROVEN, KeyState.UNTRIED, KeyState.UNPROVEN):
+    if not current or standing.state in (KeyState.UNNEEDED, KeyState.LOST, KeyState.REPLACED):
         return earlier
     proven = standing.state == KeyState.PROVEN
     if earlier and earlier.proven and not proven:
@@ -62,14 +65,16 @@ def _unproven(standing: KeyStanding) -> Outcomes:
         yield untried("written after the volumes, and no mongod has started with it" if dated else UNDATED)
         return
     volumes = _named(standing.volumes_with(Fit.UNKNOWN))
+    message = f"The key in Secret {name} may be newer than {volumes}, and was not seen to open that data."
+    advice = "Restart nothing until you have compared it with your copy of the original."
+    command = ""
+    if contradiction := standing.contradiction:
+        advice += f" It is probably another, since {contradiction}."
+    else:
+        advice += " If it is the same:"
+        command = snapshot.our_command("fix", "--accept-key")
     yield untried()
-    yield unknown(
-        Code.EncryptionKeyUnproven,
-        f"Secret/{name}",
-        f"The key in Secret {name} may be newer than {volumes}, and was not seen to open that data.",
-        "Restart nothing until you have compared it with your copy of the original. If it is the same:",
-        snapshot.our_command("fix", "--accept-key"),
-    )
+    yield unknown(Code.EncryptionKeyUnproven, f"Secret/{name}", message, advice, command)
 
 
 def _lost(standing: KeyStanding) -> Finding:

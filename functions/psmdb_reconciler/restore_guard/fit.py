@@ -83,7 +83,7 @@ def key_misfit(snapshot: Snapshot, backup: Backup | None, destination: str = "")
         if standing.state in (KeyState.LOST, KeyState.REPLACED):
             message = f"Backup {backup.name} needs the key of {backup.cluster}'s volumes, which is not in {key.ref}."
             return Misfit(message, advice="Restore the original key first; see docs/keys.md.")
-        if standing.state == KeyState.UNPROVEN:
+        if standing.state in (KeyState.UNPROVEN, KeyState.ACCEPTED):
             message = f"The key in Secret {key.name} is not known to be the one that {backup.cluster} runs with."
             return Misfit(message, False, advice="Compare it with your own copy of the original; see docs/keys.md.")
         if since and since > backup.taken_at:

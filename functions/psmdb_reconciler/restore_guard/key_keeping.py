@@ -13,6 +13,7 @@ from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, VOLUME_CLAIM,
 
 # A supplier that makes a new key at each refresh must not fill the Secret.
 _MOST_UNPROVEN_COPIES = 20
+_IN_DOUBT = (KeyState.UNPROVEN, KeyState.REPLACED)
 
 
 def key_not_kept(snapshot: Snapshot) -> Outcomes:
@@ -20,10 +21,10 @@ def key_not_kept(snapshot: Snapshot) -> Outcomes:
     if not standing.volumes or key_bytes(standing.value) is None:
         return
     # A person's fix writes only what cures a fault, or what that person asks for.
-    if snapshot.repair and not (snapshot.accept_key and standing.state != KeyState.PROVEN):
+    if snapshot.repair and not (snapshot.accept_key and standing.state in _IN_DOUBT):
         return
     write = keeping_write(standing)
-    if _is_news(standing, write):
+    if snapshot.accept_key or _is_news(standing, write):
         yield write
 
 
@@ -32,8 +33,8 @@ def keeping_write(standing: KeyStanding, *, also_keep: bool = False) -> WriteSec
     snapshot, kept, record = standing.snapshot, standing.kept, _record(standing)
     data = {}
     if snapshot.asked.keep_no_credentials:
-        if standing.state == KeyState.PROVEN:
-            data = dict.fromkeys(kept.copies, b"")
+        # Of any other key, ours may be the last copy.
+        data = {entry: b"" for entry, copy in kept.copies.items() if key_bytes(copy) == key_bytes(standing.value)}
     elif not kept.holds(standing.value) and (also_keep or _is_worth_keeping(standing, record)):
         data = {kept.free_entry: standing.value}
     owners = _owners(standing)
@@ -45,7 +46,7 @@ def keeping_write(standing: KeyStanding, *, also_keep: bool = False) -> WriteSec
         kept.secret,
         data,
         _reason(snapshot, also_keep=also_keep),
-        undo="none needed: no earlier key is removed" if all(data.values()) else "none",
+        undo="none needed: no earlier key is removed",
         labels={MANAGED_BY: RECONCILER},
         annotations={RECORD_KEY: record.to_text()},
         owners=owners,
@@ -66,24 +67,26 @@ def _reason(snapshot: Snapshot, *, also_keep: bool) -> str:
 def _record(standing: KeyStanding) -> KeyRecord:
     snapshot, earlier = standing.snapshot, standing.kept.record
     current = standing.kept.fingerprint(standing.value)
-    proven = snapshot.accept_key or standing.state == KeyState.PROVEN
+    proven = standing.state == KeyState.PROVEN
     # Beside a fault, a new volume may yet get the original: its mongod has not been seen to start.
-    opened = standing.volumes if proven else standing.volumes_with(Fit.OPENS)
+    opened = standing.volumes_with(Fit.OPENS, Fit.OLDER) if proven else standing.volumes_with(Fit.OPENS)
     present = set(map(volume_id, standing.volumes))
     volumes = {volume: key for volume, key in earlier.volumes.items() if volume in present}
     volumes |= {volume_id(volume): current for volume in opened}
     unproven = current if standing.state in (KeyState.UNTRIED, KeyState.UNPROVEN) else earlier.unproven
+    accepted = current if snapshot.accept_key else earlier.accepted
     return KeyRecord(
         salt=earlier.salt,
         volumes=dict(sorted(volumes.items())),
         unproven=None if proven else unproven,
+        accepted=None if proven else accepted,
         since=standing.since if proven else earlier.since,
     )
 
 
 def _is_worth_keeping(standing: KeyStanding, record: KeyRecord) -> bool:
     current = standing.kept.fingerprint(standing.value)
-    if current in record.volumes.values():
+    if current in (*record.volumes.values(), record.accepted):
         return True
     return current == record.unproven and len(standing.kept.copies) < _MOST_UNPROVEN_COPIES
 

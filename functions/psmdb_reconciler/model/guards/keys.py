@@ -24,7 +24,7 @@ def against_dropping_a_key(snapshot: Snapshot, action: WriteSecret | DeleteSecre
         if entry == KEYFILE_KEY:
             has_to_stay = bool(value)
         elif in_our_secret:
-            has_to_stay = not (snapshot.asked.keep_no_credentials and standing.state == KeyState.PROVEN)
+            has_to_stay = not (snapshot.asked.keep_no_credentials and key_bytes(value) == key_bytes(standing.value))
         else:
             has_to_stay = key_bytes(value) is not None and not standing.kept.holds(value)
         if value and has_to_stay:
@@ -36,6 +36,9 @@ def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]
     if write.base and not write.base.made_by_us:
         message = f"Secret {write.name} exists and is not ours, so the encryption key was not kept."
         yield blocked(Code.SecretOwnedElsewhere, write.ref, message, "Give that Secret another name.")
+    if snapshot.accept_key and (contradiction := standing_of(snapshot).contradiction):
+        message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
+        yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
 
 
 def against_putting_back(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
@@ -57,7 +60,7 @@ def against_putting_back(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fin
     if write.base and (deployer := deployer_of(write.base)) in _RESTLESS_DEPLOYERS:
         yield refused(f"{deployer} would undo that", "Put it back at its source.")
     for other in snapshot.with_others_using(write.name, Use.KEY)[1:]:
-        if standing_of(other).volumes_with(Fit.OPENS, Fit.OLDER, Fit.UNKNOWN):
+        if standing_of(other).volumes_with(Fit.OPENS, Fit.OLDER, Fit.ACCEPTED, Fit.UNKNOWN):
             reason = f"the volumes of {other.cluster.name} may need the present one"
             yield refused(reason, "Give each cluster a key Secret of its own.")
     if standing.volumes_with(Fit.OPENS, Fit.OLDER) and not snapshot.repair:
