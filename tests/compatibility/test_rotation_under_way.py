@@ -1,18 +1,15 @@
 """A rotation that release 0.1.0 left in any phase carries on. That release itself writes the record and the Lease."""
 
-import os
 import subprocess
 import sys
-import tarfile
 from datetime import timedelta
 
 import pytest
 
 from psmdb_reconciler.psmdb.objects import LEASE
-from tests.support.paths import ROOT
+from tests.support.releases import environment_of
 from tests.support.rotation import Fleet, passwords
 
-RELEASE = "3322cf9"
 ASK = {"rotate-passwords": "first"}
 # One process serves all tests, and answers each line. A pass may be killed after some of its writes.
 OLD_FUNCTIONS = """
@@ -43,14 +40,8 @@ for line in sys.stdin:
 
 
 @pytest.fixture(scope="module")
-def old_process(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("rotating-release")
-    archive = ["git", "-C", ROOT, "archive", "-o", directory / "release.tar", RELEASE, "functions"]
-    if subprocess.run(archive, capture_output=True, check=False).returncode:
-        pytest.skip(f"this copy of the repository lacks commit {RELEASE}")
-    with tarfile.open(directory / "release.tar") as tar:
-        tar.extractall(directory, filter="data")
-    env, pipe = os.environ | {"PYTHONPATH": str(directory / "functions")}, subprocess.PIPE
+def old_process(last_source):
+    env, pipe = environment_of(last_source), subprocess.PIPE
     with subprocess.Popen(
         [sys.executable, "-c", OLD_FUNCTIONS], env=env, stdin=pipe, stdout=pipe, text=True
     ) as process:
