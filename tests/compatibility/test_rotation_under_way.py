@@ -48,7 +48,7 @@ def old_process(last_source):
 
         def run(*words):
             print(*words, file=process.stdin, flush=True)
-            assert str(directory) in process.stdout.readline()
+            assert str(last_source) in process.stdout.readline()
 
         yield run
 
