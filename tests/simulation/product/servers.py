@@ -13,6 +13,7 @@ from tests.simulation.world.store import StoreError
 
 PMM_ADMIN_PASSWORD = "pmm-admin-password"
 _MAY_SET_USERS = {SYSTEM_USERS[user].encode() for user in (USER_ADMIN, BACKUP, DATABASE_ADMIN)}
+_ROLES_THAT_SET_USERS = ("userAdminAnyDatabase", "restore")
 
 
 def _failure(code, name):
@@ -68,14 +69,25 @@ class MongoClient:
 
     def command(self, name, value=None, **fields):
         self._connect()
-        if name in ("ping", "grantRolesToUser"):
+        if name == "ping":
             return {}
         if name == "hello":
             return self._hello(fields.get("saslSupportedMechs", ""))
         if name == "usersInfo":
             return {"users": [value] if value["user"].encode() in self._users else []}
-        self._set_user(name, value.encode(), fields["pwd"].encode())
+        if not self._may_set_users():
+            raise _failure(13, "Unauthorized")
+        if name != "grantRolesToUser":
+            self._set_user(name, value.encode(), fields["pwd"].encode())
+        self._site.granted |= {(self._member.replica_set, value.encode(), role) for role in fields.get("roles", ())}
         return {}
+
+    def _may_set_users(self):
+        if "username" not in self._options:
+            return True
+        name = self._options["username"].encode()
+        gained = {(self._member.replica_set, name, role) for role in _ROLES_THAT_SET_USERS} & self._site.granted
+        return name in _MAY_SET_USERS or bool(gained)
 
     def _hello(self, user):
         now, replica_set = self._simulation.world.clock.now.replace(tzinfo=None), self._member.replica_set
@@ -85,8 +97,6 @@ class MongoClient:
         return {"isWritablePrimary": True, "setName": replica_set, "localTime": now, **known}
 
     def _set_user(self, command, name, password):
-        if "username" in self._options and self._options["username"].encode() not in _MAY_SET_USERS:
-            raise _failure(13, "Unauthorized")
         if (name in self._users) != {"updateUser": True, "createUser": False}[command]:
             raise _failure(11, "UserNotFound") if command == "updateUser" else _failure(51003, "Location51003")
         with self._simulation.writing(self._site.namespace, "MongoDB", name.decode()):

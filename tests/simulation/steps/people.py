@@ -12,6 +12,7 @@ from tests.simulation.world.names import (
     APP,
     BACKUP,
     CLUSTER,
+    CLUSTER_ADMIN,
     CLUSTER_MONITOR,
     DATABASE_ADMIN,
     ENCRYPTION_KEY,
@@ -22,6 +23,7 @@ from tests.simulation.world.names import (
     SSL_INTERNAL,
     STORAGE,
     SYSTEM_USERS,
+    USER_ADMIN,
     USERS,
 )
 from tests.simulation.world.operator import with_escaped
@@ -79,10 +81,10 @@ def edit_the_stores_note(simulation, tenant):
         store.put(tenant.store_path, store.current(tenant.store_path) | {"note": tenant.store_note})
 
 
-@step("passwords", when=has_database)
-def swap_user_names(simulation, tenant):
+@step("passwords", when=has_database, pair=((DATABASE_ADMIN, BACKUP), (USER_ADMIN, CLUSTER_ADMIN)))
+def swap_user_names(simulation, tenant, pair):
     if users := tenant.site.data(USERS):
-        one, other = f"{DATABASE_ADMIN}_USER", f"{BACKUP}_USER"
+        one, other = (f"{user}_USER" for user in pair)
         _edit(simulation, tenant, USERS, {one: users.get(other), other: users.get(one)})
 
 

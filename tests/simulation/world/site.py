@@ -57,6 +57,8 @@ class Site:
         self.api, self.namespace = api, namespace
         self.users = {}
         """For each initialised replica set, the password that it accepts for each name."""
+        self.granted = set()
+        """The roles that users have gained since they were made: each is a replica set, a name and a role."""
         self.volume_keys = {}
         """The key that each volume claim's data is encrypted with."""
         self.members = {}
