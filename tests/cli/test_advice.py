@@ -1,4 +1,4 @@
-"""A printed command reaches the same Kubernetes cluster, and what it sets outlasts Flux."""
+"""A printed command works: it reaches the same Kubernetes cluster, can act now, and what it sets outlasts Flux."""
 
 import json
 import shlex
@@ -44,3 +44,31 @@ def test_a_printed_command_works_with_no_kubeconfig_but_the_one_that_was_given(w
     plan = world.shell(f"KUBECONFIG=/dev/null {command} --dry-run", check=True).stdout
     context = world.shell("kubectl config current-context").stdout.strip()
     assert plan.startswith(f"Plan for {world.name}/mdb in context {context}\n")
+
+
+def test_while_a_guard_holds_a_repair_back_the_advice_names_that_and_not_fix(world, operator):
+    world.put_secret("mdb-secrets", helm_users())
+    operator.reconcile(world.create_cluster(PMM2))
+    world.put_secret(world.cluster().users_secret, {"MONGODB_BACKUP_PASSWORD": b"yet-to-be-set-in-mongodb"})
+
+    advice = world.doctor()["PmmCredentialInOtherSecret"]["fix"]
+
+    assert advice.startswith("fix cannot repair this yet.")
+    assert "psmdb-reconciler fix" not in advice
+    assert "fix cannot repair this yet." in world.cli("fix", "mdb", "--dry-run").stdout
+
+
+def test_in_mode_disabled_the_printed_commands_lead_to_the_repair(world, operator):
+    world.put_secret("mdb-secrets", helm_users())
+    operator.reconcile(world.create_cluster(PMM2, {"mode": "disabled"}))
+
+    world.shell(command_of(world.doctor()["PmmCredentialInOtherSecret"]), check=True)
+    world.shell(command_of(world.doctor()["PmmCredentialInOtherSecret"]) + " --yes")
+
+    assert "PmmCredentialInOtherSecret" not in world.doctor()
+
+
+def test_no_command_is_printed_that_a_person_must_complete(world, operator):
+    operator.reconcile(world.create_cluster(PMM2))
+
+    assert "kubectl" not in world.doctor()["PmmCredentialMissing"]["fix"]

@@ -18,6 +18,7 @@ from psmdb_reconciler.model.health import logins_proven
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
 from psmdb_reconciler.operations.default_logins import try_unproven_logins
 from psmdb_reconciler.operations.leftovers import leftovers
@@ -108,7 +109,7 @@ def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) ->
         decisions = {function.name: prober.decide(function) for function in load_functions()}
         logins_tried = try_logins and try_unproven_logins(snapshot, prober, decisions["internal-sync"])
     tagged = [
-        (function, _dated(snapshot, function, finding))
+        (function, with_working_command(snapshot, _dated(snapshot, function, finding)))
         for function, decision in decisions.items()
         for finding in snapshot.asked.graded((*decision.findings, *_only_recorded(snapshot, function, decision)))
     ]

@@ -23,6 +23,7 @@ from psmdb_reconciler.model.findings import Finding, distinct
 from psmdb_reconciler.model.issuer_change import retired_secret
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations import storage_cure
+from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.mint import minting_host, token_write
 from psmdb_reconciler.operations.sidecars import await_restart
@@ -79,7 +80,7 @@ class Repairer:
                     break
         basis = (snapshot.request, snapshot.cluster.ready, read, [action.describe() for action in actions])
         findings = snapshot.asked.graded(finding for decision in decisions for finding in decision.findings)
-        return Plan(actions, distinct(findings), basis)
+        return Plan(actions, [with_working_command(snapshot, finding) for finding in distinct(findings)], basis)
 
     def plan_when_due(self, say: Callable[[str], None]) -> Plan:
         """Operator 1.22 gives the agents a new storage key itself, and the rest of the cure waits until they try it."""

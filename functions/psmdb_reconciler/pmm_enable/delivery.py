@@ -63,13 +63,13 @@ def _missing(snapshot: Snapshot) -> Delivery:
             yield from never_generated(snapshot)
             return
     if owner := snapshot.owner(name):
-        advice, command = f"Have {owner} deliver {key}.", ""
+        advice = f"Have {owner} deliver {key}."
     elif store := snapshot.asked.users_source:
-        advice, command = f"Put {key} in {store}.", ""
+        advice = f"Put {key} in {store}."
     else:
-        advice, command = f"Add {key} to it, or name a Secret that has it:", snapshot.annotate("pmm-secret", "NAME")
+        advice = f"Add {key} to it, or name a Secret that has it in the annotation psmdb-reconciler/pmm-secret."
     message = f"PMM is enabled, but Secret {name} has no PMM credential."
-    yield blocked(Code.PmmCredentialMissing, ref, message, advice, command, supplier_patch(supplier, [key]))
+    yield blocked(Code.PmmCredentialMissing, ref, message, advice, patch=supplier_patch(supplier, [key]))
 
 
 def _copy(snapshot: Snapshot, source: Secret, *, asked: bool) -> Delivery:

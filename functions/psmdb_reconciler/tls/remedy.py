@@ -45,6 +45,10 @@ def _renewal(snapshot: Snapshot, ssl: Secret, secret: Secret) -> tuple[str, str]
     """fix renews a certificate of ours, unless something holds that back."""
     ca = snapshot.secret(snapshot.cluster.our_ca_secret)
     signer, successor, leaf = pair(ca, "ca"), pair(ca, "next"), pair(ssl, "tls")
+    # fix makes a successor to a lost CA only once there is something to sign.
+    makes_a_successor = ca is None and (secret.name != ssl.name or why_reissue(snapshot, leaf))
+    if signer is None and not makes_a_successor:
+        return f"Nothing can renew it without Secret {snapshot.cluster.our_ca_secret}; see CertificateNotIssued.", ""
     if signer is None or secret.name != ssl.name:
         return "", snapshot.our_command("fix")
     if why_reissue(snapshot, leaf):

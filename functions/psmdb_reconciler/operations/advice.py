@@ -1,0 +1,45 @@
+"""Keeps a finding from naming a command of ours that would refuse, or do nothing."""
+
+from dataclasses import replace
+
+from psmdb_reconciler.engine.catalog import load_functions
+from psmdb_reconciler.engine.decide import decide
+from psmdb_reconciler.model.decision import Decision, Function
+from psmdb_reconciler.model.findings import Finding, Link
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import PREFIX
+
+_COMMANDS_THAT_WRITE = ("fix", "recover", "rotate")
+
+
+def with_working_command(snapshot: Snapshot, finding: Finding) -> Finding:
+    """Where something holds the finding's command back, the advice names that instead."""
+    if not (snapshot.source.live and finding.command):
+        return finding
+    if snapshot.mode == "disabled" and _names_a_write(snapshot, finding):
+        advice = f"Nothing is repaired while {PREFIX}mode is disabled. To allow repairs:"
+        return replace(finding, advice=advice, command=snapshot.annotate("mode", "manual"))
+    if finding.link is None or finding.command != snapshot.our_command("fix"):
+        return finding
+    obstacle = _obstacle_to_fix(snapshot, finding.link)
+    if obstacle is None:
+        return finding
+    advice = f"fix cannot repair this yet. {obstacle.message} {obstacle.advice}".strip()
+    return replace(finding, advice=advice, command=obstacle.command)
+
+
+def _names_a_write(snapshot: Snapshot, finding: Finding) -> bool:
+    starts = tuple(f"psmdb-reconciler {verb} {snapshot.cluster.name} " for verb in _COMMANDS_THAT_WRITE)
+    return finding.command.startswith(starts)
+
+
+def _obstacle_to_fix(snapshot: Snapshot, link: Link) -> Finding | None:
+    """A guard's refusal, where fix would make no write for this link. Nothing is probed to find out."""
+    as_fix_sees_it = replace(snapshot, repair=True, diagnose=False)
+    decision = Decision()
+    for function in load_functions():
+        checks = tuple(check for check in function.checks if check.link == link)
+        decision.add(decide(Function(function.name, checks), as_fix_sees_it))
+    if decision.actions or decision.requests:
+        return None
+    return next((finding for finding in decision.findings if finding.refusal), None)
