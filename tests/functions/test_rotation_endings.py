@@ -1,5 +1,6 @@
 """What is said of a rotation after its write stays true, whatever happens to the passwords or the cluster."""
 
+import hashlib
 from datetime import timedelta
 
 import pytest
@@ -9,8 +10,9 @@ from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.undo_rotation import undo_steps
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET
-from tests.support.rotation import Fleet, passwords
-from tests.support.samples import INTERNAL
+from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.support.rotation import APP, Fleet, passwords
+from tests.support.samples import INTERNAL, external_secret, users
 
 ASK = {"rotate-passwords": "first"}
 
@@ -125,3 +127,29 @@ def test_a_wait_of_over_a_day_is_a_fault_that_names_its_cause(fleet, world):
     fleet.later(hours=25)
     assert world.status("secret-wait") == "Blocked"
     assert "Backup/nightly" in world.found()["RotationOverdue"]
+
+
+def test_a_suppliers_earlier_passwords_do_not_answer_a_request(fleet, world):
+    first = fleet.add()
+    world.create(EXTERNAL_SECRET, "supply", external_secret("mdb-users"))
+    second = first | {key: value for key, value in users("second").items() if key.endswith("_PASSWORD")}
+    for token, delivered in (("one", second), ("two", first)):
+        world.annotate({"rotate-passwords": token})
+        fleet.start()
+        apply(fleet, delivered)
+    assert fleet.phase() == "begun"
+    assert "RotationNeedsSupplier" in world.found()
+
+
+def test_a_custom_users_password_from_two_rotations_ago_is_a_revert(fleet, world):
+    world.put_secret("app", {"password": b"the-first-password"})
+    fleet.add(spec={"users": [APP]})
+    for token in ("one", "two"):
+        world.annotate({"rotate-passwords": token, "rotate-custom-users": "app"})
+        rotate(fleet)
+        digest = hashlib.sha256(world.data("app")["password"]).hexdigest()
+        world.put_secret("app", {}, annotations={"percona.com/mdb-app-hash": digest})
+        fleet.reconcile()
+    assert fleet.phase() == fleet.completed
+    world.put_secret("app", {"password": b"the-first-password"})
+    assert "--custom-user=app" in world.doctor()["RotationReverted"]["fix"]

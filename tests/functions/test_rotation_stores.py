@@ -197,3 +197,18 @@ def test_an_undo_puts_the_old_passwords_back_in_the_store_first(fleet, world, st
     fleet.operator_rotates()
     fleet.start()
     assert (fleet.users(), json.dumps(store.get()), fleet.phase()) == (old, json.dumps(before), "undone")
+
+
+def test_passwords_that_a_rollback_of_the_store_brings_back_are_no_younger(fleet, in_vault):
+    old = in_vault.add(asks={"rotate-every": "90d"})
+    fleet.reconcile()
+    first_written = fleet.record().changed_at
+    fleet.ahead = timedelta(days=80)
+    fleet.world.annotate(ASK)
+    fleet.start()
+    fleet.finish()
+    in_vault.edit({key: value.decode() for key, value in old.items()})
+    fleet.start()
+    fleet.finish()
+    assert fleet.users() == old
+    assert fleet.record().changed_at == first_written

@@ -140,3 +140,16 @@ def test_the_charts_role_may_read_the_group(world, operator):
         fleet.ahead = timedelta(seconds=seconds)
         fleet.reconciler("secret-wait").reconcile(world.name, "mdb")
     assert fleet.phase() == "written"
+
+
+def test_disabling_a_cluster_whose_rotation_was_undone_does_not_let_the_others_go_on(tenants):
+    theirs, ours = tenants
+    theirs.add(asks=ASK)
+    theirs.start()
+    theirs.finish()
+    assert theirs.world.cli("recover", "mdb", "--yes", "--undo-rotation").exit_code == 0
+    theirs.world.annotate({"mode": "disabled"})
+    ours.add(asks=ASK)
+    ours.start()
+    assert ours.phase() == "requested"
+    assert "mode disabled" in ours.world.found()["RotationsHalted"]

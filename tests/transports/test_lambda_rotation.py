@@ -192,3 +192,33 @@ def test_an_edit_of_one_password_meanwhile_is_kept_and_takes_no_other_back(manag
     manager.call("finishSecret")
     manager.fleet.start()
     assert manager.fleet.users() == new | {PASSWORD_KEYS[0]: b"by hand"}
+
+
+def test_a_second_rotation_after_one_that_was_never_finished_brings_no_old_password_back(manager):
+    manager.run(*STEPS[:3])
+    manager.store.client.update_secret_version_stage(
+        SecretId=manager.arn, VersionStage="AWSPENDING", RemoveFromVersionId=manager.token
+    )
+    manager.token = str(uuid.uuid4())
+    manager.run(*STEPS[:3])
+    manager.fleet.start()
+    assert passwords(manager.fleet.users()).isdisjoint(passwords(manager.old))
+    manager.run("finishSecret")
+    assert manager.current() == manager.fleet.users()
+
+
+def test_one_password_that_a_person_copied_does_not_count_as_the_last_step(manager):
+    manager.run(*STEPS[:3])
+    manager.edit({PASSWORD_KEYS[0]: manager.fleet.users()[PASSWORD_KEYS[0]].decode()})
+    manager.run(*STEPS)
+    assert manager.current() == manager.fleet.users()
+
+
+def test_a_pending_version_takes_back_no_later_edit_of_another_key(manager):
+    manager.call("createSecret")
+    manager.edit({"MONGODB_DATABASE_ADMIN_USER": "dba"})
+    manager.fleet.start()
+    manager.fleet.finish()
+    manager.run(*STEPS)
+    assert manager.fleet.users()["MONGODB_DATABASE_ADMIN_USER"] == b"dba"
+    assert manager.current() == manager.fleet.users()

@@ -131,12 +131,30 @@ def _paused_in(kube: Kube, namespace: str) -> set[str]:
         return set()
 
 
+def _disabled_peer(cluster: Cluster) -> Peer:
+    """Whoever looks into a failure may well disable that cluster, and does not mean the others to go on."""
+    return Peer(
+        cluster.namespace,
+        cluster.name,
+        cluster.uid,
+        priority=0,
+        source="",
+        pending=False,
+        halts=True,
+        queued=False,
+        requested_at=None,
+        disabled=True,
+    )
+
+
 def _peer(cluster: Cluster, settings: Settings, now: datetime) -> Peer | None:
     if not (cluster.asks_about_rotation or RECORD_KEY in cluster.annotations or cluster.annotation("users-source")):
         return None
     asked, record = Annotations.of(cluster), shown_on(cluster)
-    if cluster.terminating or (asked.mode or settings.default_mode) == "disabled":
+    if cluster.terminating:
         return None
+    if (asked.mode or settings.default_mode) == "disabled":
+        return _disabled_peer(cluster) if record.halts_others else None
     # Its own pass may not have come yet, so the annotations count as much as the record.
     pending = record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at)
     state = read_state(cluster, "secret-wait") if pending else None

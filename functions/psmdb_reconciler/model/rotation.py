@@ -346,7 +346,8 @@ class Kept(NamedTuple):
         return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
 
     def replaced_by(self, values: "Kept") -> "Kept":
-        leaving = (self.old[key] for key in PASSWORD_KEYS if key in self.old and self.old[key] != values.old.get(key))
+        keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
+        leaving = (self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key))
         digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
         # The first passwords are the likeliest to be in a manifest.
         first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
@@ -355,11 +356,15 @@ class Kept(NamedTuple):
     def is_retired(self, password: bytes) -> bool:
         return _digest(password) in self.retired
 
+    def was_replaced(self, key: str, value: bytes) -> bool:
+        """By the rotation that began last, or by an earlier one."""
+        return value == self.old.get(key) or self.is_retired(value)
+
     def old_keys_in(self, secret: Secret | None) -> list[str]:
         """The keys that hold a value which this rotation, or an earlier one, replaced."""
         held, latest = logins_in(secret.data) if secret else {}, self.old | self.new
         differing = (key for key, value in held.items() if value != latest.get(key))
-        return sorted(key for key in differing if held[key] == self.old.get(key) or self.is_retired(held[key]))
+        return sorted(key for key in differing if self.was_replaced(key, held[key]))
 
     @property
     def changes(self) -> dict[str, bytes]:
@@ -387,7 +392,9 @@ def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:
         return {}
     returned = {snapshot.cluster.users_secret: kept.old_keys_in(snapshot.users)}
     # Until the rotation is complete, a custom user's new password may be yet to be written.
-    for user, old, _ in kept.custom_changes(snapshot.cluster, record) if settled else ():
-        if (secret := snapshot.secret(user.secret)) and secret.data.get(user.key) == old:
+    for user, old, new in kept.custom_changes(snapshot.cluster, record) if settled else ():
+        secret = snapshot.secret(user.secret)
+        held = secret.data.get(user.key, new) if secret else new
+        if held != new and (held == old or kept.is_retired(held)):
             returned.setdefault(user.secret, []).append(user.key)
     return {name: keys for name, keys in returned.items() if keys}

@@ -162,6 +162,7 @@ class Peer(NamedTuple):
     """It is paused or refused, or its window is invalid, so only a person can make it begin."""
     yielded: bool = False
     can_be_resumed: bool = False
+    disabled: bool = False
     group: str | None = None
     """None where it is not known, which counts as every group."""
 
@@ -205,6 +206,13 @@ def queued(snapshot: Snapshot, reason: str, obstacle: str = "") -> Finding:
 def _halted(snapshot: Snapshot, failed: str, obstacle: str) -> Finding:
     message = f"No rotation begins, because that of {failed} failed or was undone."
     return with_way_out(snapshot, warning(Code.RotationsHalted, obstacle, message))
+
+
+def _halted_by(snapshot: Snapshot, peer: Peer) -> Finding:
+    if not peer.disabled:
+        return _halted(snapshot, peer.ref, f"{CLUSTER.name}/{peer.ref}")
+    finding = _halted(snapshot, peer.ref, snapshot.cluster.ref)
+    return replace(finding, message=f"{finding.message} Take it out of mode disabled, and run rotate --resume on it.")
 
 
 def with_way_out(snapshot: Snapshot, finding: Finding) -> Finding:
@@ -255,7 +263,7 @@ def _foreign_canaries_count_until(snapshot: Snapshot, rotation: Rotation) -> dat
 def behind_peers(snapshot: Snapshot, rotation: Rotation, turns: Turns, peers: tuple[Peer, ...]) -> Finding | None:
     others, lapsed = in_group(snapshot, peers), turns.lapsed(snapshot.now)
     if failed := next((peer for peer in others if peer.halts), None):
-        return _halted(snapshot, failed.ref, f"{CLUSTER.name}/{failed.ref}")
+        return _halted_by(snapshot, failed)
     canaries = [peer for peer in others if peer.priority > snapshot.asked.rotation_priority and not peer.yielded]
     due, limit = [peer for peer in canaries if peer.pending], _foreign_canaries_count_until(snapshot, rotation)
     if first := next((peer for peer in due if peer.namespace == snapshot.cluster.namespace), None):

@@ -61,6 +61,13 @@ def _cluster_of(live: LiveContext, namespaces: Sequence[str], *names: str) -> Ta
     return found[0]
 
 
+def _outdated_keys(snapshot: Snapshot, stored: Obj) -> list[str]:
+    """The passwords that a rotation has replaced. With none kept, no edit can be told from them."""
+    kept = Kept.of(snapshot)
+    held = {key: text(stored, key).encode(errors="replace") for key in PASSWORD_KEYS}
+    return [key for key, value in held.items() if not (value and key in kept.old) or kept.was_replaced(key, value)]
+
+
 @dataclass
 class _Step:
     live: LiveContext
@@ -100,9 +107,10 @@ class _Step:
             self.live.executor.apply(snapshot, StorePending(url, _REASON, self.version, value, self.rotation_token))
 
     def _was_promoted(self) -> bool:
-        """The five are random, so only a finishSecret that was cut off before its last write can have copied one."""
+        """As by a finishSecret that was cut off before its last write. A person may have copied only some."""
         pending, current = self._pending(), self._read()[0]
-        return pending is not None and any(pending.get(key) == current.get(key) for key in PASSWORD_KEYS)
+        copied = {key for key in PASSWORD_KEYS if pending and pending.get(key) == current.get(key)}
+        return bool(copied) and copied.issuperset(_outdated_keys(look(self.live, self.target), current))
 
     def set(self) -> None:
         if self._pending() is None:
@@ -167,10 +175,7 @@ class _Step:
         if self._was_promoted():
             return
         current, snapshot = StoredValue(*self._read()), look(self.live, self.target)
-        old = Kept.of(snapshot).old
-        held = {key: text(current.value, key).encode(errors="replace") for key in PASSWORD_KEYS}
-        unedited = [key for key, value in held.items() if value in (old.get(key, value), b"")]
-        merged = current.value | {key: pending[key] for key in unedited}
+        merged = current.value | {key: pending[key] for key in _outdated_keys(snapshot, current.value)}
         if merged != current.value:
             url = snapshot.asked.users_source
             self.live.executor.apply(snapshot, PromotePending(url, _REASON, self.version, current, pending, merged))

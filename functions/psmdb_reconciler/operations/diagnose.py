@@ -151,5 +151,8 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
         return replace(
             finding, message=message, advice="Try it now:", command=snapshot.our_command("doctor", "--login")
         )
+    state = snapshot.recorded(function)
+    if state and state.valid_until and snapshot.now < state.valid_until:
+        return replace(finding, message=message, advice="See this code in docs/findings.md.", command="")
     advice = f"See this code in docs/findings.md. If {function} no longer runs, remove what it recorded:"
     return replace(finding, message=message, advice=advice, command=snapshot.our_command("forget"))

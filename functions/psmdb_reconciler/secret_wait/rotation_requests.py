@@ -62,7 +62,10 @@ def rotation_reverted(snapshot: Snapshot) -> Outcomes:
         return
     name, keys = next(iter(returned.items()))
     detail = f"Secret {name} has its old values again in {', '.join(keys)}"
-    advice, command = "Take the passwords out of whatever applies that Secret. Then:", snapshot.our_command("rotate")
+    custom = (change.user for change in Kept.of(snapshot).custom_changes(snapshot.cluster, record))
+    flags = [f"--custom-user={user.name}" for user in custom if user.key in returned.get(user.secret, ())]
+    advice = "Take the passwords out of whatever applies that Secret. Then:"
+    command = snapshot.our_command("rotate", *flags)
     if snapshot.asked.users_source or snapshot.asked.rotate_every:
         advice = "Take the passwords out of whatever applies that Secret. Then let the rotations go on:"
         command = snapshot.our_command("rotate", "--resume")
@@ -89,7 +92,7 @@ def password_age_unknown(snapshot: Snapshot) -> Outcomes:
         return
     in_use = {key: internal.data.get(key, b"") for key in PASSWORD_KEYS}
     known = kept.new or kept.old
-    old_in_use = any(value == kept.old.get(key) or kept.is_retired(value) for key, value in in_use.items())
+    old_in_use = any(kept.was_replaced(key, value) for key, value in in_use.items())
     all_changed = not old_in_use and all(known.get(key) not in (None, value) for key, value in in_use.items())
     if record.changed_before and old_in_use:
         back = record.but(changed_at=record.changed_before, changed_before=None)

@@ -89,7 +89,7 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
         yield from _write(snapshot, record, rotation, None, {})
     elif not may_read(snapshot):
         yield dropped(snapshot, record, f"{url} may not be read")
-    elif isinstance(stored := snapshot.answers.need(ReadStore(url, rotation.version or "")), Unreachable):
+    elif isinstance(stored := _wanted_in_store(snapshot, url, rotation), Unreachable):
         yield from _wait(snapshot, record, f"{url} can be read ({stored})")
     else:
         values, faults = usable_values(snapshot, stored)
@@ -97,6 +97,17 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
             yield from _wait(snapshot, record, f"{url} is corrected ({faults[0]})")
         else:
             yield from _write(snapshot, record, rotation, stored, values)
+
+
+def _wanted_in_store(snapshot: Snapshot, url: str, rotation: Rotation) -> StoredValue | Unreachable:
+    """Only the passwords of a pending version count. Its other keys are a copy, which a later edit has outdated."""
+    current = snapshot.answers.need(ReadStore(url))
+    if not rotation.version or isinstance(current, Unreachable):
+        return current
+    version = snapshot.answers.need(ReadStore(url, rotation.version))
+    if isinstance(version, Unreachable):
+        return version
+    return StoredValue(current.value | {key: version.value.get(key) for key in PASSWORD_KEYS}, current.version)
 
 
 def _unprovable_until(snapshot: Snapshot) -> str:
@@ -180,14 +191,18 @@ def _begin(
     secrets = ((declared[name], snapshot.secret(declared[name].secret)) for name in rotation.custom_users)
     custom = {custom_key(index): secret.data[user.key] for index, (user, secret) in enumerate(secrets) if secret}
     takes_turn = needs_turn(snapshot) and bool(values.new)
-    delivers_again = not random and values.new == Kept.of(snapshot).new
+    kept = Kept.of(snapshot)
+    delivers_again = not random and values.new == kept.new
+    # As after a rollback of the store. Such passwords keep the age that they had.
+    go_back = any(kept.was_replaced(key, value) for key, value in values.changes.items())
+    age = record.changed_before if go_back else None
     begun = record.with_current(begun_at=snapshot.now, kept_at=snapshot.now).but(
         turn=takes_turn or record.turn,
         earlier_completed=None,
         reverted_at=None,
         reverts=record.reverts if delivers_again else None,
         custom_users=rotation.custom_users,
-        changed_before=record.changed_at or passwords_written_at(snapshot),
+        changed_before=age or record.changed_at or passwords_written_at(snapshot),
     )
     what = "the old and the new values" if values.new else "the old values"
     message = f"Secret {snapshot.cluster.rotation_secret} keeps {what}"
@@ -214,7 +229,7 @@ def _follow(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier:
             yield _deferred(snapshot, wait)
         elif internal:
             yield _begin(snapshot, record, rotation, Kept(logins_in(internal.data), {}), ())
-    elif not (unchanged := [key for key in PASSWORD_KEYS if users.data.get(key) == kept.old.get(key)]):
+    elif not (unchanged := [key for key in PASSWORD_KEYS if kept.was_replaced(key, users.data.get(key, b""))]):
         yield _written(snapshot, record, Kept(kept.old, kept.new | logins_in(users.data)))
     elif wait := rotation_rules.unsafe_until(snapshot) or rotation_rules.unsettled_until(snapshot):
         yield from _wait(snapshot, record.with_current(begun_at=None), wait)

@@ -105,7 +105,8 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
     replaces = users and snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
     if record.store_behind and users:
         kept = Kept.of(snapshot)
-        if not logins_in(changes) or all(values.get(key) != kept.old.get(key) for key in kept.changes):
+        lags = any(kept.was_replaced(key, values[key]) for key in kept.changes if key in changes)
+        if not lags:
             yield keep(snapshot, record.but(store_behind=None), "", "the store has caught up")
         else:
             yield from _behind(snapshot, url)
