@@ -83,9 +83,16 @@ def test_a_request_that_can_have_no_effect_is_answered(case):
 
 def rotating(minutes, asked=True, **status):
     """Both CAs have been in the ssl Secret for that long."""
-    notes = {PREFIX + "may-leave": serial(OLD.certificate)} if asked else {}
+    notes = {PREFIX + "rotated-for": "1", PREFIX + "may-leave": serial(OLD.certificate)} if asked else {}
     ca = secret("mdb-reconciler-ca", entries("ca", OLD) | entries("next", NEW), labels=OURS, annotations=notes)
     return [ca, secret("mdb-ssl", STAGE_1, labels=OURS, **written(STAGE_1, minutes)), pods(STAGE_1, **status)]
+
+
+def swapped(minutes):
+    """The members have had a certificate from the new CA for that long, and the old CA is yet to be dropped."""
+    data = tls_data(NAMES, authority=NEW) | {"ca.crt": STAGE_1["ca.crt"]}
+    ca = secret("mdb-reconciler-ca", entries("ca", NEW) | {"retired.crt": OLD.certificate_pem}, labels=OURS)
+    return [ca, secret("mdb-ssl", data, labels=OURS, **written(data, minutes)), pods(data)]
 
 
 def staged(minutes):
@@ -98,9 +105,9 @@ def made(minutes):
     return {"creationTimestamp": ago(minutes)}
 
 
-ASKS, HOLD = cluster(asks=BUILTIN), cluster(asks=BUILTIN | {"rotate-ca-hold": "trust"})
+ASKS, HOLD = cluster(asks=BUILTIN | ROTATE), cluster(asks=BUILTIN | ROTATE | {"rotate-ca-hold": "trust"})
 OLD_INTERNAL, IN_PROGRESS = secret("mdb-ssl-internal", ON_OLD), "CaRotationInProgress"
-UNPUBLISHED = cluster(asks=BUILTIN | {"publish-ca": "true"})
+UNPUBLISHED = cluster(asks=BUILTIN | ROTATE | {"publish-ca": "true"})
 # How many days from now it is judged, and the finding's code and status.
 WAITS = {
     "a roll": ([ASKS, *rotating(50, readyReplicas=2)], 0, IN_PROGRESS, "Waiting"),
@@ -111,15 +118,20 @@ WAITS = {
     "the bundle, for long": ([UNPUBLISHED, *rotating(70)], 0, IN_PROGRESS, "Blocked"),
     "ssl-internal": ([ASKS, *rotating(6 * DAY), OLD_INTERNAL], 0, IN_PROGRESS, "Waiting"),
     "ssl-internal, for long": ([ASKS, *rotating(8 * DAY), OLD_INTERNAL], 0, IN_PROGRESS, "Blocked"),
-    "a word": ([cluster(FAR, BUILTIN), *rotating(6 * DAY)], 0, "OtherSitesUnconfirmed", "Waiting"),
-    "a word, for long": ([cluster(FAR, BUILTIN), *rotating(8 * DAY)], 0, "OtherSitesUnconfirmed", "Blocked"),
-    "fix": ([cluster(), *rotating(6 * DAY)], 0, IN_PROGRESS, "Waiting"),
-    "fix, for long": ([cluster(), *rotating(8 * DAY)], 0, IN_PROGRESS, "Blocked"),
+    "a word": ([cluster(FAR, ROTATE), *rotating(6 * DAY)], 0, "OtherSitesUnconfirmed", "Waiting"),
+    "a word, for long": ([cluster(FAR, ROTATE), *rotating(8 * DAY)], 0, "OtherSitesUnconfirmed", "Blocked"),
+    "fix": ([cluster(), *swapped(6 * DAY)], 0, IN_PROGRESS, "Waiting"),
+    "fix, for long": ([cluster(), *swapped(8 * DAY)], 0, IN_PROGRESS, "Blocked"),
     "cert-manager": (staged(50), 0, IN_PROGRESS, "Waiting"),
     "cert-manager, for long": (staged(70), 0, IN_PROGRESS, "Blocked"),
     "a hold, while a pod restarts": ([HOLD, *rotating(0, readyReplicas=2)], 200, IN_PROGRESS, "Waiting"),
-    "a request": ([ASKS, *rotating(0, asked=False)], 3550, "CaRotationHeld", "Ready"),
-    "a request, near the CA's end": ([ASKS, *rotating(0, asked=False)], 3570, "CaRotationHeld", "Blocked"),
+    "a request": ([cluster(asks=BUILTIN), *rotating(0, asked=False)], 3550, "CaRotationHeld", "Ready"),
+    "a request, near the CA's end": (
+        [cluster(asks=BUILTIN), *rotating(0, asked=False)],
+        3570,
+        "CaRotationHeld",
+        "Blocked",
+    ),
     "a request, in manual mode": ([cluster(), *rotating(0, asked=False)], 0, "CaRotationHeld", "Ready"),
 }
 
@@ -188,3 +200,12 @@ class TestACertificateOfTheFirstRelease:
 def test_a_later_certificate_gets_a_new_override_with_no_state_to_go_by():
     ssl = secret("mdb-ssl", ON_OLD, labels=OURS, annotations={PREFIX + "authorities": serial(OLD.certificate)})
     assert decision_of("tls", snapshot_of(overriding(BUILTIN, "a.test"), ssl, CA)).actions
+
+
+def test_an_expiry_that_fix_could_not_mend_without_the_ca_does_not_name_fix():
+    late = NOW + timedelta(days=3600)
+    leaf = pki.new_leaf(OLD, "mdb", NAMES, late, timedelta(days=365))
+    ssl = secret("mdb-ssl", ON_OLD | entries("tls", leaf), labels=OURS)
+    unusable = secret("mdb-reconciler-ca", {"ca.crt": OLD.certificate_pem}, labels=OURS)
+    decision = decision_of("tls", snapshot_of(ASKS, ssl, unusable, now=late))
+    assert {finding.command for finding in found(decision, "CertificateExpiring")} == {""}

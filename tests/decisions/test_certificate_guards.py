@@ -13,8 +13,15 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, CONFIG_MAP, MANAGED_BY, RECONCILER, STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.memory import NOW, VOLUME_LEFT, assert_refused, cluster, other, pods, secret, snapshot_of
+from tests.support import memory
+from tests.support.memory import NOW, VOLUME_LEFT, assert_refused, other, pods, secret, snapshot_of
 from tests.support.samples import BACKUPS, external_secret, tls_data
+
+
+def cluster(spec=None, asks=None, **options):
+    """A person's consent to leave a CA holds only while rotate-ca is set."""
+    return memory.cluster(spec, {"rotate-ca": "now"} | (asks or {}), **options)
+
 
 OURS, MAY_LEAVE = {MANAGED_BY: RECONCILER}, "psmdb-reconciler/may-leave"
 OLD, NEW = pki.new_authority("mdb", NOW), pki.new_authority("mdb", NOW)
@@ -67,6 +74,7 @@ def hold(stage):
 
 CHANGES = {
     "a swap that nobody asked for": ({}, NEW, [UNASKED_CA, *rolled(STAGE_1)], "CaRotationHeld"),
+    "a swap whose request was removed": ({}, NEW, [memory.cluster(), *rolled(STAGE_1)], "CaRotationHeld"),
     "a renewal meanwhile": ({}, OLD, [UNASKED_CA, *rolled(STAGE_1)], None),
     "a swap under a hold": ({}, NEW, [hold("trust"), *rolled(STAGE_1)], "rotate-ca-hold holds it"),
     "a swap under a later hold": ({}, NEW, [hold("issue"), *rolled(STAGE_1)], None),
@@ -181,6 +189,36 @@ def test_creating_the_ssl_secret(case):
     objects, words = FIRST_ISSUES[case]
     write = WriteSecret(Use.TLS, "mdb-ssl", None, {"ca.crt": OLD.certificate_pem}, "", recipe=leaf(OLD))
     assert_refused(refusal(snapshot_of(cluster(), CA, *objects), write), words)
+
+
+def served_by_old(**asks):
+    state = {"v": 1, "status": "Ready", "since": "2026-01-01T00:00:00Z", "uid": "uid-mdb", "rotatedFor": "now"}
+    state["servedBy"] = serial(OLD.certificate)
+    return cluster(asks={"tls-issuer": "builtin", "state.tls": json.dumps(state), **asks})
+
+
+RETURNS = {
+    "nobody asked": (BOTH, [served_by_old(), UNASKED_CA], "clients may trust only that one"),
+    "a person asks now": (BOTH, [served_by_old(**{"rotate-ca": "new"}), UNASKED_CA], None),
+    "a person had asked": (BOTH, [served_by_old()], None),
+    "under a hold": (BOTH, [served_by_old(**{"rotate-ca-hold": "trust"})], "clients may trust only that one"),
+    "the pods' CA is not kept": (ONLY_NEW, [served_by_old(), RUNNING], "a CA that is not kept"),
+    "the same, with no pods": (ONLY_NEW, [served_by_old()], None),
+}
+
+
+@pytest.mark.parametrize("case", RETURNS)
+def test_a_deleted_ssl_secret_returns_under_another_ca_behind_the_gate(case):
+    data, objects, words = RETURNS[case]
+    snapshot = snapshot_of(CA, *objects)
+    snapshot.parts_gated = {"tls"}
+    assert_refused(refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, data, "", recipe=leaf(NEW))), words)
+
+
+def test_without_the_gate_it_returns_unasked_before_the_operator_makes_one_that_nobody_trusts():
+    snapshot = snapshot_of(served_by_old(), UNASKED_CA)
+    snapshot.parts_gated = set()
+    assert refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, BOTH, "", recipe=leaf(NEW))) is None
 
 
 CA_WRITES = {

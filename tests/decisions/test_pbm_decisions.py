@@ -264,7 +264,7 @@ def test_the_swap_of_the_leaf_changes_ca_crt_so_that_such_a_hash_shows_its_roll(
         "mdb-reconciler-ca",
         entries("ca", NEW) | {"retired.crt": OLD.certificate_pem},
         labels=OURS,
-        annotations={"psmdb-reconciler/may-leave": serial(OLD.certificate)},
+        annotations={"psmdb-reconciler/may-leave": serial(OLD.certificate), "psmdb-reconciler/rotated-for": "now"},
     )
-    (swap,) = decision_of("tls", snapshot_of(at(1.22, asks=BUILTIN), ca, *staged(STAGE_1))).actions
+    (swap,) = decision_of("tls", snapshot_of(at(1.22, asks={"rotate-ca": "now"}), ca, *staged(STAGE_1))).actions
     assert swap.data["ca.crt"] == STAGE_2["ca.crt"]

@@ -316,3 +316,30 @@ def test_only_certificates_are_published_and_only_when_asked(world):
     world.annotate({"publish-ca": "true"})
     world.reconcile()
     assert published(world) == data["ca.crt"]
+
+
+def test_a_ca_that_is_lost_in_a_change_is_replaced_only_by_a_person(world, operator):
+    start_from(world, operator, "the operator's")
+    ask(world, "builtin", **{"rotate-ca-hold": "issue"})
+    settle(world, rounds=3)
+    world.delete(SECRET, "mdb-reconciler-ca")
+    world.reconcile()
+    assert world.secret("mdb-reconciler-ca") is None
+    world.shell(world.doctor()["CertificateNotIssued"]["fix"].splitlines()[-1] + " --yes")
+    assert world.secret("mdb-reconciler-ca") is not None
+
+
+@pytest.mark.parametrize("left", ["a rotation", "a request"])
+def test_a_return_to_our_ca_ends_on_a_ca_that_the_clients_were_given(world, operator, left):
+    start_from(world, operator, "builtin")
+    if left == "a rotation":
+        world.annotate({"rotate-ca": "now", "rotate-ca-hold": "trust"})
+        settle(world, rounds=2)
+    ask(world, "Issuer/one", **{"rotate-ca-hold": None})
+    settle(world, rounds=5)
+    ask(world, "builtin", **{"rotate-ca": "now", "rotate-ca-hold": "trust"})
+    settle(world, rounds=3)
+    given = trusted(world)
+    world.annotate({"rotate-ca-hold": None})
+    settle(world, rounds=7)
+    assert pki.chain_to([leaf_of(world.secret("mdb-ssl"))], given)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from psmdb_reconciler.model import pki
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, PREFIX, SECRET
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, PREFIX, SECRET
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.issuers import tls_pass
 from tests.support.samples import external_secret, leaf_of, tls_data
@@ -244,3 +244,55 @@ def test_rotate_ca_on_the_operators_certificates_is_answered(world, operator):
     assert "SettingIgnored" in world.found()
     assert world.shell(world.doctor()["SettingIgnored"]["fix"].splitlines()[-1]).returncode == 0
     assert "SettingIgnored" not in world.doctor()
+
+
+@pytest.mark.parametrize("reverted_to", [None, "earlier"])
+def test_a_revert_of_the_request_and_its_hold_does_not_let_the_rotation_go_on(issued, reverted_to):
+    issued.annotate({"rotate-ca": "earlier"})
+    pass_time(issued, 0, rounds=4)
+    leaf = leaf_of(issued.secret("mdb-ssl"))
+    issued.annotate({"rotate-ca": "now", "rotate-ca-hold": "trust"})
+    pass_time(issued, 0, rounds=2)
+    issued.annotate({"rotate-ca": reverted_to, "rotate-ca-hold": None})
+    assert pass_time(issued, 0) == "warning"
+    assert leaf_of(issued.secret("mdb-ssl")) == leaf
+
+
+def test_a_value_that_git_puts_back_starts_nothing_after_the_ca_is_lost(issued):
+    for value in ("in-git", "by-hand"):
+        issued.annotate({"rotate-ca": value})
+        pass_time(issued, 0, rounds=4)
+    issued.delete(SECRET, CA)
+    issued.annotate({"rotate-ca": "in-git"})
+    issued.reconcile()
+    assert issued.secret(CA) is None
+
+
+@pytest.mark.parametrize("removed_again", [False, True])
+def test_a_clients_ca_returns_with_a_deleted_certificate_unless_it_was_removed(issued, removed_again):
+    ours, clients_ca = issued.data("mdb-ssl")["ca.crt"], tls_data()["ca.crt"]
+    for bundle in (ours + clients_ca, ours) if removed_again else (ours + clients_ca,):
+        issued.put_secret("mdb-ssl", {"ca.crt": bundle})
+        pass_time(issued, 0, rounds=2)
+    issued.delete(SECRET, "mdb-ssl")
+    issued.reconcile()
+    assert trusted(issued) == pki.load_certificates(bundle)
+
+
+def test_behind_the_gate_a_deleted_certificate_skips_no_consent_to_another_ca(gated, operator):
+    gated.kube.patch(NAMESPACE, None, gated.name, {"metadata": {"labels": {PREFIX + "wait-for-tls": "true"}}})
+    gated.create_cluster(asks={"tls-issuer": "builtin", "generate": "users,keys"})
+    gated.reconcile()
+    operator.reconcile(gated.cluster())
+    pass_time(gated, 0, rounds=2)
+    gated.delete(SECRET, CA)
+    assert pass_time(gated, 250) == "warning"
+    _, new = trusted(gated)
+
+    gated.delete(SECRET, "mdb-ssl")
+    tls_pass(gated, later=timedelta(days=250))
+    assert gated.secret("mdb-ssl") is None
+
+    gated.shell(gated.doctor()["CertificateNotIssued"]["fix"].splitlines()[-1], check=True)
+    pass_time(gated, 250, rounds=4)
+    assert trusted(gated) == [new]

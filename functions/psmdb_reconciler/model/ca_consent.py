@@ -37,24 +37,32 @@ def _known_answers(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) ->
         state and state.rotated_for,
         ssl and ssl.annotations.get(ROTATED_FOR),
     )
-    return [record for record in records if isinstance(record, str)] + answers_in(ca)
+    return [record for record in records if isinstance(record, str)] + answers_in(ca) + answers_in(ssl)
 
 
-def answers_in(ca: Secret | None) -> list[str]:
+def answers_in(secret: Secret | None) -> list[str]:
     """The rotate-ca values that were acted on, oldest first. A GitOps tool may put any of them back."""
-    if ca is None:
-        return []
-    return list(dict.fromkeys(f"{text(ca.annotations, _ANSWERED)} {text(ca.annotations, ROTATED_FOR)}".split()))
+    notes = secret.annotations if secret else {}
+    return list(dict.fromkeys(f"{text(notes, _ANSWERED)} {text(notes, ROTATED_FOR)}".split()))
 
 
 def answer_note(snapshot: Snapshot) -> Obj:
     """For the CA Secret: the present rotate-ca value has been acted on."""
-    cluster, token = snapshot.cluster, snapshot.asked.rotate_ca
-    if not token:
-        return {}
+    token = snapshot.asked.rotate_ca
+    return answers_note(snapshot, token) if token else {}
+
+
+def answers_note(snapshot: Snapshot, last: str) -> Obj:
+    """For either Secret, so that the values outlast the loss or the restore of the other."""
+    cluster = snapshot.cluster
     ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
-    earlier = dict.fromkeys([*answers_in(ca), *filter(None, _known_answers(snapshot, ssl, ca)), token])
-    return {ROTATED_FOR: token, _ANSWERED: " ".join(list(earlier)[-_REMEMBERED:])}
+    answers = dict.fromkeys(filter(None, [*answers_in(ssl), *answers_in(ca), *_known_answers(snapshot, ssl, ca), last]))
+    history = {_ANSWERED: " ".join(list(answers)[-_REMEMBERED:])} if answers else {}
+    return {ROTATED_FOR: last} | history
+
+
+def asks_anew(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> bool:
+    return snapshot.asked.rotate_ca not in ("", answered_request(snapshot, ssl, ca))
 
 
 def consent_note(ssl: Secret) -> Obj:
@@ -69,7 +77,21 @@ def lacks_consent(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> 
     # An unmanaged site follows the main one, and waits for a person's word at each stage.
     if in_use in (None, new_ca) or snapshot.cluster.unmanaged or is_changing(snapshot):
         return False
-    return not (ca and in_use and _may_leave(ca, in_use))
+    return not (ca and in_use and _is_still_asked(snapshot, ca) and _may_leave(ca, in_use))
+
+
+def lacks_consent_without_ssl(snapshot: Snapshot, served_by: str) -> bool:
+    """The same where the ssl Secret is gone, and only the serial number of the members' CA is known."""
+    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    if snapshot.cluster.unmanaged or asks_anew(snapshot, None, ca):
+        return False
+    return not (ca and _is_still_asked(snapshot, ca) and text(ca.annotations, _MAY_LEAVE) == served_by)
+
+
+def _is_still_asked(snapshot: Snapshot, ca: Secret) -> bool:
+    """A revert in Git takes the request away together with its hold, and must not let the rotation go on."""
+    token = snapshot.asked.rotate_ca
+    return bool(token) and (token == text(ca.annotations, ROTATED_FOR) or token not in answers_in(ca))
 
 
 def _may_leave(ca: Secret, in_use: x509.Certificate) -> bool:
@@ -83,18 +105,18 @@ def _may_leave(ca: Secret, in_use: x509.Certificate) -> bool:
 
 def held(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> Finding:
     message = (
-        f"The members are to move to the CA {new_ca.subject.rfc4514_string()}, which nobody asked for."
+        f"The members are to move to the CA {new_ca.subject.rfc4514_string()}, which nobody asks for."
         " They keep their present CA until you say that the clients trust the new one."
     )
     advice = (
         f"Give every client the ca.crt of {ssl.name}, once it holds both CAs."
         " Then set a new rotate-ca value, and run fix if no functions are installed:"
     )
-    command = snapshot.annotate("rotate-ca", _unused_value(snapshot, ssl, new_ca))
+    command = consent_command(snapshot, ssl, new_ca)
     return ca_waits.until_expiry(snapshot, warning(Code.CaRotationHeld, ssl.ref, message, advice, command))
 
 
-def _unused_value(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> str:
+def consent_command(snapshot: Snapshot, ssl: Secret | None, new_ca: x509.Certificate) -> str:
     used = _known_answers(snapshot, ssl, snapshot.secret(snapshot.cluster.our_ca_secret))
     values = (f"to-{our_ca.tag(new_ca)}.{number}" for number in count(1))
-    return next(value for value in values if value not in used)
+    return snapshot.annotate("rotate-ca", next(value for value in values if value not in used))

@@ -2,7 +2,8 @@
 
 A rotation's stage is read from the two Secrets alone, so no crash or lost annotation can confuse it.
 The CA Secret holds the signer (ca.*), its successor while trust in that spreads (next.*), and
-the certificates to be distrusted at the end (retired.crt). A key that is not in use is empty.
+the certificates to be distrusted at the end (retired.crt). It also keeps a copy of the CAs that a person
+added to the ssl Secret (clients.crt). A key that is not in use is empty.
 """
 
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers import marked_owner
 
 AUTHORITIES = PREFIX + "authorities"
+CLIENTS_CAS = "clients.crt"
 
 
 def pair(secret: Secret | None, stem: str) -> KeyPair | None:
@@ -181,6 +183,11 @@ def _other_than(snapshot: Snapshot, done: list[Obj]) -> list[str]:
     cluster, done_names = snapshot.cluster, set(map(name_of, done))
     wanted = [f"{cluster.name}-{members.name}" for members in cluster.replica_sets] if snapshot.data_evidence else []
     return [name for name in dict.fromkeys([*map(name_of, snapshot.stateful_sets), *wanted]) if name not in done_names]
+
+
+def recorded_authority(snapshot: Snapshot) -> str | None:
+    state = snapshot.recorded("tls")
+    return state.served_by if state else None
 
 
 def recorded_trust(snapshot: Snapshot) -> PodsTrust | None:

@@ -110,6 +110,8 @@ class Notes(Record):
     arrived: dict[str, str] | None = None
     expires: AwareDatetime | None = None
     pods_trust: PodsTrust | None = None
+    served_by: str | None = None
+    """The serial number of the CA that our certificate was last seen to be from."""
     rotated_for: str | None = None
     hosts_deferred: str | None = None
     """Members' hosts that an earlier release left out of the certificate, with spaces between them."""

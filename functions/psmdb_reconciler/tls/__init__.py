@@ -98,6 +98,8 @@ FUNCTION = Function(
         ),
         Check(issuing.tls_secret_shared, Link.TLS, _enabled),
         Check(issuing.pods_trust_unrecorded, Link.TLS, lambda snapshot: _by_our_ca(snapshot) and not snapshot.diagnose),
+        Check(issuing.authority_unrecorded, applies=lambda snapshot: _by_our_ca(snapshot) and not snapshot.diagnose),
+        Check(issuing.clients_cas_not_kept, applies=_by_our_ca),
         Check(issuing.certificate_not_issued, Link.TLS, _by_our_ca),
         # Before the ssl Secret's swap, so that pods which have rolled to that have this too.
         Check(

@@ -20,9 +20,10 @@ from psmdb_reconciler.tls.leaf import ROLLING_RESTART, may_maintain, new_leaf, o
 from psmdb_reconciler.tls.pbm_issuing import why_issue
 
 
-def ssl_annotations(rotated_for: str, ours: Iterable[x509.Certificate]) -> dict[str, str]:
+def ssl_annotations(snapshot: Snapshot, rotated_for: str, ours: Iterable[x509.Certificate]) -> dict[str, str]:
     """What must still be known if the CA Secret is lost or replaced."""
-    return {ca_consent.ROTATED_FOR: rotated_for, our_ca.AUTHORITIES: " ".join(sorted(set(map(serial, ours))))}
+    authorities = " ".join(sorted(set(map(serial, ours))))
+    return ca_consent.answers_note(snapshot, rotated_for) | {our_ca.AUTHORITIES: authorities}
 
 
 def write_ca(snapshot: Snapshot, data: Data, reason: str, authority: NewAuthority | None = None) -> WriteSecret:
@@ -89,7 +90,8 @@ def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, answ
     ) -> WriteSecret:
         data = {"ca.crt": pki.to_pem(bundle)} if bundle else {}
         undo = "none needed: the pods trust the certificate before and after"
-        annotations = ssl_annotations(answered, (each for each in bundle or trusted if each in (*current, *to_drop)))
+        ours = (each for each in bundle or trusted if each in (*current, *to_drop))
+        annotations = ssl_annotations(snapshot, answered, ours)
         return WriteSecret(Use.TLS, ssl.name, ssl, data, reason, ROLLING_RESTART, undo, recipe, annotations=annotations)
 
     yield from _unaccounted_for(snapshot, ssl, [each for each in trusted if each not in (*current, *to_drop)])

@@ -69,7 +69,7 @@ def issuer_not_changed(snapshot: Snapshot) -> Outcomes:
         yield obstacle
     elif stage_of(snapshot, ssl) == "drop":
         yield from _finish(snapshot, ssl)
-    elif isinstance(new := _our_ca(snapshot) if snapshot.asked.tls_issuer == "builtin" else _staged(snapshot), list):
+    elif isinstance(new := _new_issuer(snapshot, ssl), list):
         yield from new
     elif misfit := next(_misfits(snapshot, ssl, new), None):
         yield misfit
@@ -77,14 +77,27 @@ def issuer_not_changed(snapshot: Snapshot) -> Outcomes:
         yield _next_stage(snapshot, ssl, new)
 
 
-def _our_ca(snapshot: Snapshot) -> _NewIssuer | list[Finding | WriteSecret]:
-    if (ca := snapshot.secret(snapshot.cluster.our_ca_secret)) is None:
+def _new_issuer(
+    snapshot: Snapshot, ssl: Secret
+) -> _NewIssuer | list[Finding | WriteSecret] | list[Finding | WriteCertificate]:
+    return _our_ca(snapshot, ssl) if snapshot.asked.tls_issuer == "builtin" else _staged(snapshot)
+
+
+def _our_ca(snapshot: Snapshot, ssl: Secret) -> _NewIssuer | list[Finding | WriteSecret]:
+    name = snapshot.cluster.our_ca_secret
+    ca = snapshot.secret(name)
+    if ca is None and stage_of(snapshot, ssl) and not snapshot.repair:
+        reason = f"Secret {name}, whose CA the clients may have been given, is gone"
+        advice = "Restore it. If it is lost, set rotate-ca-hold to trust, so that they can be given another. Then:"
+        return [not_changed(snapshot, reason, advice, snapshot.our_command("fix"))]
+    if ca is None:
         write = write_ca(snapshot, {}, "a CA for this cluster", NewAuthority("ca", snapshot.cluster.name))
         return [replace(write, stage="prepare")]
     signer = pair(ca, "ca")
     if signer is None or not ca.made_by_us or signer.certificate.not_valid_after_utc <= snapshot.now:
         return [not_changed(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")]
-    return _NewIssuer([signer.certificate], signer)
+    # A rotation that was left halfway goes on afterwards, so the clients need its successor too.
+    return _NewIssuer([signer.certificate, *certificates(ca, "next.crt")], signer)
 
 
 def _staging_request(snapshot: Snapshot) -> Obj | None:
@@ -207,12 +220,14 @@ def _issue(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> WriteSecret:
         # With these, cert-manager later takes the Secret as it is, and issues no other.
         annotations = cert_manager_annotations(new.staged) | note
         return replace(write, data={**data, **_leaf_of(new.staged)}, labels={MANAGED_BY: None}, annotations=annotations)
-    answered = answered_request(snapshot, ssl, snapshot.secret(snapshot.cluster.our_ca_secret))
+    # The move to our CA answers a rotate-ca that had no effect until now.
+    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    answered = snapshot.asked.rotate_ca or answered_request(snapshot, ssl, ca)
     return replace(
         write,
         recipe=new_leaf(snapshot, new.signer, pair(ssl, "tls")) if new.signer else None,
         labels=our_labels(snapshot),
-        annotations=ssl_annotations(answered, new.authorities) | note,
+        annotations=ssl_annotations(snapshot, answered, new.authorities) | note,
     )
 
 

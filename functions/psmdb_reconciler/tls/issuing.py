@@ -1,10 +1,13 @@
 """The first certificate from our CA, and bringing it back after a deletion."""
 
+from dataclasses import replace
+
 from psmdb_reconciler.model import our_ca, pki
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.ca_consent import answered_request
 from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.guards.certificates import not_issued, not_ours
 from psmdb_reconciler.model.guards.ownership import shared_tls_secret
 from psmdb_reconciler.model.our_ca import NewAuthority, certificates, serial
@@ -12,9 +15,10 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Notes, PodsTrust
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import name_of
+from psmdb_reconciler.psmdb.secret import revision
 from psmdb_reconciler.psmdb.tls import has_rolled
 from psmdb_reconciler.tls.builtin import ssl_annotations, write_ca
-from psmdb_reconciler.tls.leaf import new_leaf, our_labels, restarts
+from psmdb_reconciler.tls.leaf import may_maintain, new_leaf, our_labels, restarts
 from psmdb_reconciler.tls.operator_faults import owner_conflict
 
 
@@ -48,6 +52,30 @@ def pods_trust_unrecorded(snapshot: Snapshot) -> Outcomes:
         yield Notes(pods_trust=PodsTrust(serials=tuple(serials), generations=generations))
 
 
+def authority_unrecorded(snapshot: Snapshot) -> Outcomes:
+    """Once the ssl Secret is gone, nothing else tells which CA the clients have."""
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    if ssl and not our_ca.is_our_certificate(snapshot, ssl):
+        return
+    in_use = our_ca.authority_in_use(ssl) if ssl else None
+    yield Notes(served_by=serial(in_use) if in_use else our_ca.recorded_authority(snapshot))
+
+
+def clients_cas_not_kept(snapshot: Snapshot) -> Outcomes:
+    """A certificate that is issued after a deletion must trust them again, or x509 logins fail."""
+    ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
+    if not (ssl and ca and may_maintain(snapshot) and our_ca.is_our_certificate(snapshot, ssl)):
+        return
+    ours = [*our_ca.put_by_us(ssl), *certificates(ca, "ca.crt", "next.crt", "retired.crt")]
+    added = list(dict.fromkeys(authority for authority in certificates(ssl, "ca.crt") if authority not in ours))
+    if added == certificates(ca, our_ca.CLIENTS_CAS):
+        return
+    write = write_ca(snapshot, {our_ca.CLIENTS_CAS: pki.to_pem(added)}, f"a copy of the CAs that {ssl.name} was given")
+    # A CA Secret that someone else writes is no fault of a cluster that works.
+    if refusal(snapshot, write) is None:
+        yield replace(write, undo="none needed: no pod reads it", source_version=revision(ssl))
+
+
 def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
@@ -67,19 +95,25 @@ def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
         yield not_issued(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")
     else:
         # In the middle of a rotation the pods may hold any of the three.
-        bundle = [signer.certificate, *certificates(ca, "retired.crt", "next.crt")]
+        authorities = [signer.certificate, *certificates(ca, "retired.crt", "next.crt")]
+        bundle = [*authorities, *certificates(ca, our_ca.CLIENTS_CAS)]
+        reason, answered = "a certificate that the operator counts as user-made", answered_request(snapshot, None, ca)
+        if our_ca.recorded_authority(snapshot) not in (None, serial(signer.certificate)):
+            reason = "a certificate from another CA than the last one; every client needs its ca.crt"
+            # The rotate-ca value that allowed this starts no rotation beside it.
+            answered = snapshot.asked.rotate_ca or answered
         yield WriteSecret(
             Use.TLS,
             cluster.ssl_secret,
             None,
             {"ca.crt": pki.to_pem(bundle)},
-            "a certificate that the operator counts as user-made",
+            reason,
             restarts(snapshot, Use.TLS),
             snapshot.kubectl("delete secret", cluster.ssl_secret),
             new_leaf(snapshot, signer, None),
             "kubernetes.io/tls",
             our_labels(snapshot),
-            ssl_annotations(answered_request(snapshot, None, ca), bundle),
+            ssl_annotations(snapshot, answered, authorities),
         )
 
 

@@ -93,7 +93,8 @@ def _remedy(snapshot: Snapshot) -> tuple[str, str]:
     if cluster.pbm_secret in cluster.tls_secrets:
         return "Name a Secret of its own in secrets.sslPBM.", ""
     if ssl and our_ca.is_our_certificate(snapshot, ssl):
-        return remedy(snapshot, ssl)
+        ca_is_lost = not (snapshot.secret(cluster.our_ca_secret) or our_ca.ca_may_be_elsewhere(snapshot, ssl))
+        return ("", snapshot.our_command("fix")) if ca_is_lost else remedy(snapshot, ssl)
     if issuer and (ssl is None or issuer == issuer_at_this_site(snapshot, ssl)):
         return "", snapshot.our_command("fix")
     if not cluster.signs_no_certificates and _gate_holds(snapshot):

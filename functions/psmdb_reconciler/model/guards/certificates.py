@@ -65,6 +65,7 @@ def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iter
         yield no_ca_of_its_own(snapshot)
     if ssl is None:
         yield from first_issue(snapshot, signer_of(action))
+        yield from _return_under_another_ca(snapshot, action)
     elif not our_ca.is_our_certificate(snapshot, ssl):
         yield not_ours(snapshot, ssl.name)
     else:
@@ -93,6 +94,26 @@ def first_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> Iterator
     if not snapshot.asked.tls_issuer and (evidence := snapshot.data_evidence):
         reason = f"{evidence}, and its clients may trust only the old CA"
         yield not_issued(snapshot, reason, "If a new CA is fine:", snapshot.annotate("tls-issuer", "builtin"))
+
+
+def _return_under_another_ca(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+    """A deleted ssl Secret must not skip the stages, the hold and the consent that its reissue would have met."""
+    signer, served_by = signer_of(write), our_ca.recorded_authority(snapshot)
+    if signer is None or not served_by or served_by == our_ca.serial(signer):
+        return
+    if our_ca.running_sets(snapshot) and served_by not in map(our_ca.serial, our_ca.bundle_after(write)):
+        reason = "the pods run with a certificate from a CA that is not kept, and restarted ones would refuse them"
+        yield not_issued(snapshot, reason, "Put the original Secret back, or pause the cluster first.")
+    cluster = snapshot.cluster
+    # Unless it is held, the operator fills the gap with a CA that not even the members trust.
+    if not cluster.signs_no_certificates and snapshot.gate_holds("tls", cluster.ssl_secret) is False:
+        return
+    reason = "the members' last certificate was from another CA, and their clients may trust only that one"
+    advice = f"Put the original Secret back, or give every client the ca.crt of {cluster.our_ca_secret}. Then:"
+    if ca_consent.lacks_consent_without_ssl(snapshot, served_by):
+        yield not_issued(snapshot, reason, advice, ca_consent.consent_command(snapshot, None, signer))
+    if snapshot.asked.rotate_ca_hold == "trust":
+        yield not_issued(snapshot, reason, advice, snapshot.annotate("rotate-ca-hold", "issue"))
 
 
 def _pods_trust(snapshot: Snapshot, signer: x509.Certificate) -> bool:
@@ -142,7 +163,7 @@ def _ca_change(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[
     if not write.asked and our_ca.ca_may_be_elsewhere(snapshot, ssl):
         yield warning(Code.CertificateNotIssued, write.ref, f"The CA of {ssl.name} is not here.", CA_IS_ELSEWHERE)
     # A successor may appear at any time. Each later stage rests on the pods having the one before.
-    if write.base and write.data:
+    if write.base and write.data.keys() - {our_ca.CLIENTS_CAS}:
         for signer in pki.load_certificates(write.data.get("ca.crt", b"")):
             yield from _until_members_may_move(snapshot, ssl, signer)
         yield from until_rolled(snapshot, our_ca.not_rolled(snapshot, ssl))
