@@ -148,6 +148,9 @@ def _fits(standing: KeyStanding, written: Write) -> dict[str, Fit]:
     have_started = standing.snapshot.cluster.ready or not standing.snapshot.source.live
     if have_started and set(fits.values()) == {Fit.OLDER}:
         return dict.fromkeys(fits, Fit.OPENS)
+    # Where the pods cannot be seen, nothing else tells that a member which joined has started.
+    if have_started and not standing.snapshot.visible_pods and set(fits.values()) == {Fit.OPENS, Fit.OLDER}:
+        return dict.fromkeys(fits, Fit.OPENS)
     return fits
 
 

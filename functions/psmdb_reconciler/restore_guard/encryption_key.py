@@ -55,6 +55,8 @@ def _to_remember(standing: KeyStanding) -> KnownKey | None:
     proven = standing.state == KeyState.PROVEN
     if earlier and earlier.proven and not proven:
         return earlier
+    if proven:
+        volumes = tuple(sorted(map(volume_id, standing.volumes_with(Fit.OPENS))))
     return KnownKey(fingerprint=current, since=standing.since or snapshot.now, volumes=volumes, proven=proven)
 
 

@@ -68,8 +68,8 @@ def _record(standing: KeyStanding) -> KeyRecord:
     snapshot, earlier = standing.snapshot, standing.kept.record
     current = standing.kept.fingerprint(standing.value)
     proven = standing.state == KeyState.PROVEN
-    # Beside a fault, a new volume may yet get the original: its mongod has not been seen to start.
-    opened = standing.volumes_with(Fit.OPENS, Fit.OLDER) if proven else standing.volumes_with(Fit.OPENS)
+    # A new volume gets whichever key is there when its mongod first starts, so it is not on record until then.
+    opened = standing.volumes_with(Fit.OPENS)
     present = set(map(volume_id, standing.volumes))
     volumes = {volume: key for volume, key in earlier.volumes.items() if volume in present}
     volumes |= {volume_id(volume): current for volume in opened}

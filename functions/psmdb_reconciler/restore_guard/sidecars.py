@@ -178,5 +178,6 @@ def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Find
     if older := [each for each in sidecars if each.container.started_at != written[each.container.name]]:
         name = snapshot.cluster.internal_secret
         message = f"These started before {name} was last written, and may hold an old password: {names_of(older)}."
-        advice = "This compares each container's own values, and offers to restart those that differ:"
-        yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, snapshot.our_command("fix"))
+        advice = "This compares each container's own values, given the right to use pods/exec:"
+        command = snapshot.our_command("doctor", "--login")
+        yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, command)
