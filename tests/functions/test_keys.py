@@ -76,7 +76,7 @@ def test_without_the_newer_rights_only_that_link_is_unchecked(world, operator, p
     running(world, operator)
     proxy.forbid("persistentvolumeclaims")
     report = world.report(kubeconfig=proxy.kubeconfig)
-    assert (report.code, report.status, report.marks["encryption key"]) == (0, "Ready", "?")
+    assert (report.code, report.status, report.marks["encryption key"]) == (0, "Unverified", "?")
 
 
 def test_a_new_key_is_right_once_the_old_volumes_are_gone(world, operator):

@@ -290,6 +290,11 @@ def drives(snapshot: Snapshot) -> bool:
     return snapshot.rotate or not (snapshot.diagnose or snapshot.repair)
 
 
+def waits_for_store(snapshot: Snapshot) -> bool:
+    """Nothing can catch up once users-source is removed. The record remembers, in case that comes back."""
+    return bool(snapshot.asked.users_source and rotations_of(snapshot).store_behind)
+
+
 def may_be_in_store(snapshot: Snapshot, rotation: Rotation) -> bool:
     """Dropping such a rotation would leave the store with passwords that nothing has delivered."""
     return bool(rotation.generates and rotation.kept_at and snapshot.asked.users_source)

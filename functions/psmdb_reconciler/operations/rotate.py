@@ -10,7 +10,7 @@ from psmdb_reconciler.model.actions import Nudge, Repair
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding
-from psmdb_reconciler.model.rotation import Kept, Phase, Rotation, returned_passwords, rotations_of
+from psmdb_reconciler.model.rotation import Kept, Phase, Rotation, returned_passwords, rotations_of, waits_for_store
 from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR
@@ -99,7 +99,7 @@ class Rotator:
             )
         if record.open and (left_out := set(self.custom_users) - set(record.open.custom_users)):
             raise GiveUp(f"{target} has a rotation under way that leaves out {min(left_out)}; let it end first")
-        if record.store_behind or (record.open and not record.open.generates):
+        if waits_for_store(snapshot) or (record.open and not record.open.generates):
             raise GiveUp(f"{target} is taking new passwords from its store; run this again once that has ended")
         covers = rotation is not None and set(self.custom_users) <= set(rotation.custom_users)
         if not (rotation and covers and (rotation.is_open or _was_done_in(runs, snapshot, rotation))):

@@ -20,6 +20,7 @@ from psmdb_reconciler.model.rotation import (
     returned_passwords,
     rotations_of,
     stored_in,
+    waits_for_store,
 )
 from psmdb_reconciler.model.rotation_actions import ShowRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -86,7 +87,7 @@ def _unsound_until(snapshot: Snapshot) -> str:
 def password_age_unknown(snapshot: Snapshot) -> Outcomes:
     """Passwords that someone else has changed are new too. The kept values tell."""
     record, kept, internal = rotations_of(snapshot), Kept.of(snapshot), snapshot.internal
-    if internal is None or record.open or record.halts or record.store_behind or not drives(snapshot):
+    if internal is None or record.open or record.halts or waits_for_store(snapshot) or not drives(snapshot):
         return
     if rotation_rules.unsettled_until(snapshot):
         return
@@ -121,7 +122,7 @@ def rotation_not_requested(snapshot: Snapshot) -> Outcomes:
     annotation = PREFIX + ("rotate-every" if wanted.by == "age" else "rotate-passwords")
     if refusals := _refusals(snapshot, wanted, annotation):
         yield from refusals
-    elif by and drives(snapshot) and not (record.turn or record.store_behind):
+    elif by and drives(snapshot) and not (record.turn or waits_for_store(snapshot)):
         requested = record.with_request(by, snapshot.now, custom_users=custom_users)
         # A revert that is yet to be noted stops rotate-every as well.
         if by == "annotation" or not returned_passwords(snapshot):

@@ -18,6 +18,8 @@ from tests.simulation.world.clock import HOUR, MINUTE
 from tests.simulation.world.names import CLUSTER
 
 _ASKING = ("rotate-passwords", "rotate-every", "rotate-ca", "change-issuer")
+# Where no password is left, recover names this flag, and a person adds it.
+_LAST_RESORT = "--with-member-certificate"
 
 
 def _stop_faults(simulation, tenant):
@@ -71,6 +73,8 @@ def _run(simulation, tenant, words):
         return 0, ""
     note_the_persons_word(tenant, words[1], words)
     outcome = commands.run_as_printed(simulation, *words[1:])
+    if _LAST_RESORT in outcome.stderr and _LAST_RESORT not in words:
+        return _run(simulation, tenant, [*words, _LAST_RESORT])
     if "--dry-run" in words and outcome.code == 0:
         return _run(simulation, tenant, [word for word in words if word != "--dry-run"])
     return outcome.code, outcome.stderr.strip() if outcome.code == 2 else ""
