@@ -5,6 +5,7 @@ import pytest
 
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.gate.policy import Gate, label_for
+from psmdb_reconciler.psmdb.objects import CLUSTER
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from tests.support.paths import UPSTREAM
@@ -21,6 +22,9 @@ os.environ |= {
     "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
     "KUBECONFIG": os.devnull,
     "COLUMNS": "80",
+    # The API server and etcd would spend much of the suite's time collecting garbage.
+    "GOGC": "400",
+    "GOMEMLIMIT": "2GiB",
     # A test that wants a probe turns it on, with loopback hosts.
     "PSMDB_RECONCILER_PROBES": "none",
     # Likewise for the logins that doctor and wait try by default; see TRYING_LOGINS.
@@ -45,13 +49,19 @@ def operator(plane):
 
 @pytest.fixture
 def new_world(plane, operator):
+    worlds = []
+
     def make(*gated):
         world = World(plane, f"t{uuid.uuid4().hex[:8]}", {label_for(part): "true" for part in gated})
+        worlds.append(world)
         if "users" in gated:
             operator.await_gate(world.name)
         return world
 
-    return make
+    yield make
+    # Whatever looks at all namespaces would otherwise go through the clusters of every earlier test.
+    for world in worlds:
+        plane.kube.request("DELETE", plane.kube.path(CLUSTER, world.name))
 
 
 @pytest.fixture

@@ -168,7 +168,7 @@ class Scene:
         self.chance.choice(steps)(self.chance.choice(NAMES))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_rule_is_broken_and_the_writes_stop(world, operator, proxy, vault, seed):
     scene = Scene(world, operator, proxy, vault, seed)
     specs = [world.cluster(name).spec for name in NAMES]

@@ -34,7 +34,7 @@ def _knowable(simulation, tenant, tries_logins=False):
 
 
 def _against_ready(simulation, tenant, faults):
-    excuses = (unknowable.is_ignored, unknowable.sidecar_may_be_restarting)
+    excuses = (unknowable.is_ignored, unknowable.sidecar_may_be_restarting, unknowable.operator_may_not_be_seen)
     return [fault for fault in faults if not any(excuse(simulation, tenant, fault) for excuse in excuses)]
 
 

@@ -44,6 +44,12 @@ def is_shown_as_not_tried(simulation, tenant, fault, report):
     return _counted(simulation, "not tried", untried)
 
 
+def operator_may_not_be_seen(simulation, tenant, fault):
+    """Only its Deployment shows that the operator has stopped. Its link must still not be `ok`."""
+    hidden = any(denial[1:] == ("deployments", "read") for denial in simulation.interference.forbidden)
+    return _counted(simulation, "operator unseen", fault == Fault.OPERATOR and hidden)
+
+
 def sidecar_is_named(simulation, tenant, fault, report):
     """Ready allows warnings, and a report that warns of the sidecar hides nothing. Its link must still not be `ok`."""
     said = report["findings"] if report else annotations_of(tenant.site.cluster)
