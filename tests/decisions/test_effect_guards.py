@@ -23,7 +23,19 @@ from psmdb_reconciler.psmdb.objects import (
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.restore_guard.key_keeping import keeping_write
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.memory import ago, assert_refused, cluster, internal, other, pod, pods, secret, snapshot_of, written
+from tests.support.memory import (
+    ago,
+    assert_refused,
+    cluster,
+    decision_of,
+    internal,
+    other,
+    pod,
+    pods,
+    secret,
+    snapshot_of,
+    written,
+)
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, PMM2, external_secret, tls_data, users
 
 KEPT = "mdb-reconciler-key"
@@ -201,6 +213,12 @@ def test_putting_a_key_back(objects, words):
     snapshot = snapshot_of(*RUNNING, *objects)
     write = writing(snapshot, snapshot.cluster.encryption_key_secret, KEY, Use.KEY)
     assert_refused(refusal(snapshot, write), words)
+
+
+def test_where_a_supplier_would_undo_that_the_finding_does_not_name_fix():
+    snapshot = snapshot_of(*RUNNING, *REPLACED, other(EXTERNAL_SECRET, external_secret(KEY_SECRET)))
+    findings = decision_of("restore-guard", snapshot).findings
+    assert [finding.command for finding in findings if finding.code.name == "EncryptionKeyReplaced"] == [""]
 
 
 def test_a_person_may_put_it_back_beside_a_newer_volume():

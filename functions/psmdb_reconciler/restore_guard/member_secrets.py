@@ -1,7 +1,7 @@
 """The keyfile and a supplied certificate, by which members know each other."""
 
 from psmdb_reconciler.model.decision import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, warning
+from psmdb_reconciler.model.findings import Code, awaited, blocked, warning
 from psmdb_reconciler.model.keyfile import KeyfileState, keyfile_state
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -55,12 +55,21 @@ def _maker(ssl: Secret) -> str:
     return "issuer" if ssl.made_by_us or CERT_MANAGER_NAME in ssl.annotations else "user"
 
 
+def _awaits_its_issuer(snapshot: Snapshot) -> bool:
+    """With tls-issuer, the finding is secret-wait's."""
+    return snapshot.source.live and not snapshot.asked.tls_issuer and bool(snapshot.running_workloads)
+
+
 def certificate_lost(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     name, ssl = cluster.ssl_secret, snapshot.secret(cluster.ssl_secret)
     maker, earlier = _maker(ssl) if ssl else "", notes_of(snapshot).certificate_by
     was_supplied = earlier == "user" or (earlier is None and name != f"{cluster.name}-ssl")
     workloads = snapshot.running_workloads if was_supplied and maker in ("", "operator") else []
+    if ssl is None and not was_supplied and _awaits_its_issuer(snapshot):
+        message = f"No member can start again while Secret {name} is gone."
+        advice = "Restore it, or let its issuer make it again. Clients may then need the new ca.crt."
+        yield awaited(Code.CertificateLost, f"Secret/{name}", message, advice)
     if not workloads or snapshot.asked.tls_issuer:
         yield Notes(certificate_by=maker or "issuer" if ssl or cluster.paused else earlier)
         return
