@@ -97,6 +97,8 @@ class Mutations:
 
 def main(chosen):
     paths = [path for path in GUARDS if not chosen or any(part in path.name for part in chosen)]
+    if not paths:
+        return f"No guard's file has {' or '.join(chosen)} in its name."
     nodes = {place_of(path, node): node for path in paths for node in refusals_in(ast.parse(path.read_text()))}
     mutations = Mutations(list(nodes))
     sys.meta_path.insert(0, mutations)
