@@ -11,7 +11,7 @@ from psmdb_reconciler.model.guards import refusal, trust
 from psmdb_reconciler.model.issuer_change import INVOLVED_KEY, STAGE_KEY, fingerprint
 from psmdb_reconciler.model.our_ca import NewAuthority, NewLeaf
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, INSTANCE, MANAGED_BY, POD, RECONCILER
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import NOW, assert_refused, cluster, other, pods, secret, snapshot_of
@@ -42,6 +42,11 @@ def at(stage, internal=None, pods_have=None, **status):
     hashes = {SSL_INTERNAL_HASH: ssl_hash(running_internal)} if running_internal else {}
     second = [secret(INTERNAL, internal, annotations=INVOLVED)] if internal else []
     return [ssl(stage), *second, pods(running, annotations=hashes, **status)]
+
+
+def member_with(internal):
+    notes = {SSL_INTERNAL_HASH: ssl_hash(internal)}
+    return other(POD, {}, name="mdb-rs0-0", labels={INSTANCE: "mdb"}, annotations=notes)
 
 
 def write(stage, data, name=SSL, use=Use.TLS, **more):
@@ -105,6 +110,11 @@ ROWS = {
     "issue after the operator took it back": (ISSUE, [OPERATORS_REQUEST, *at("trust")], "another writer again"),
     "issue to ssl-internal first": (write("issue", NEW_LEAF, INTERNAL), at("trust", TRUSTING), "out of turn"),
     "issue to ssl-internal second": (write("issue", NEW_LEAF, INTERNAL), at("issue", TRUSTING), None),
+    "issue to an ssl-internal that a pod has yet to start with": (
+        write("issue", NEW_LEAF, INTERNAL),
+        [*at("issue", TRUSTING), member_with(BEFORE)],
+        "not finished rolling",
+    ),
     "drop": (DROP, at("issue", ISSUED), None),
     "drop before issue": (DROP, at("trust"), "out of turn"),
     "drop before ssl-internal's swap": (DROP, at("issue", TRUSTING), "does not have the new certificate"),

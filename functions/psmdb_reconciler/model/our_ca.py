@@ -178,6 +178,17 @@ def not_given(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
     return _other_than(snapshot, given)
 
 
+def not_started_with(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
+    """The same, and those with a pod that still runs with another, as after a person has replaced it."""
+    expected, names = pod_hashes(snapshot, internal), set(map(name_of, snapshot.stateful_sets))
+    outdated = {
+        name_of(pod).rpartition("-")[0]
+        for pod in snapshot.visible_pods
+        if text(pod, "metadata", "annotations", SSL_INTERNAL_HASH) not in expected
+    }
+    return sorted({*not_given(snapshot, ssl, internal), *(outdated & names)})
+
+
 def _other_than(snapshot: Snapshot, done: list[Obj]) -> list[str]:
     """An absent StatefulSet counts, since it may have left its pods."""
     cluster, done_names = snapshot.cluster, set(map(name_of, done))

@@ -74,20 +74,31 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
     elif stale:
         yield from _stale(snapshot, stale)
     elif in_doubt:
-        state = snapshot.recorded("restore-guard")
         asked = "login" in snapshot.settings.probes or snapshot.repair
-        if not asked and not (snapshot.diagnose and state and state.proof_of("sidecar_holds_old_password")):
+        if not asked and not (snapshot.diagnose and _were_compared(snapshot, in_doubt)):
             yield from _perhaps_stale(snapshot, in_doubt)
     elif any(sidecars_of(snapshot)) and snapshot.internal:
         dated = perhaps_changed_at(snapshot, BACKUP.keys)
         yield Result(Verdict.PASSED, "each started after its password was written") if dated else untried(UNDATED)
 
 
+def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
+    """By the installed function. What it found wrong is passed on, and a pass counts only for the same values."""
+    state = snapshot.recorded("restore-guard")
+    proof = state.proof_of("sidecar_holds_old_password") if state else None
+    if proof is None or proof.verdict == Verdict.PASSED:
+        return proof is not None and proof.basis == _basis(snapshot, in_doubt)
+    return bool(state and state.findings_of("sidecar_holds_old_password"))
+
+
+def _basis(snapshot: Snapshot, in_doubt: list[Sidecar]) -> str:
+    newest = max(sidecar.container.started_at for sidecar in in_doubt)
+    return f"{basis_of(snapshot.internal)} {len(in_doubt)} {newest.timestamp():.0f}"
+
+
 def sidecar_holds_old_password(snapshot: Snapshot) -> Outcomes:
     in_doubt = _sorted_by_age(snapshot)[1]
-    newest = max(each.container.started_at for each in in_doubt)
-    basis = f"{basis_of(snapshot.internal)} {len(in_doubt)} {newest.timestamp():.0f}"
-    yield Probe(basis, lambda: _ask(snapshot, in_doubt), "each holds the current password")
+    yield Probe(_basis(snapshot, in_doubt), lambda: _ask(snapshot, in_doubt), "each holds the current password")
 
 
 def question_for(sidecar: Sidecar) -> ReadVariables | None:

@@ -148,6 +148,9 @@ def new_certificate(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iter
     shown = our_ca.certificates(ssl, "tls.crt") if our_ca.pair(ssl, "tls") else []
     if shown and not pki.chain_to(shown, before[-1:]):
         yield from _until_members_may_move(snapshot, ssl, before[-1])
+    # Members judge each other by the CAs of the ssl-internal that they started with.
+    if write.base and write.name != ssl.name:
+        yield from until_rolled(snapshot, our_ca.not_started_with(snapshot, ssl, write.base))
 
 
 def on_hold(snapshot: Snapshot, stage: str) -> Finding:
