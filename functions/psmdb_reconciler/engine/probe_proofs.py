@@ -40,7 +40,8 @@ def without_probe(run: CheckRun) -> Decision:
     if earlier.verdict == Verdict.PASSED and earlier.expires and _is_past(run, earlier):
         with suppress(GiveUp):
             probe = next(iter(run.check.run(run.snapshot)), None)
-            if isinstance(probe, Probe) and probe.basis == earlier.basis and run.snapshot.now < earlier.expires:
+            stands = isinstance(probe, Probe) and probe.basis == earlier.basis and not probe.always
+            if isinstance(probe, Probe) and stands and run.snapshot.now < earlier.expires:
                 return Decision(untried.findings, [earlier.model_copy(update={"detail": probe.proves})])
     if earlier.verdict == Verdict.PASSED and earlier.expires and run.snapshot.now > earlier.expires + OVERDUE:
         finding = unknown(Code.ProofExpired, run.snapshot.cluster.ref, f"The proof of {earlier.link} was not renewed.")

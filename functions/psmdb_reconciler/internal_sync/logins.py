@@ -14,7 +14,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.users import SEARCH, Login, SystemUser, all_logins, internal_data
+from psmdb_reconciler.psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb_keys, internal_data
 
 _FIRST_START = timedelta(minutes=10)
 _SEARCH_USER_MADE_WITHIN = timedelta(minutes=1)
@@ -50,7 +50,15 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
         if SEARCH in _users_to_try(snapshot, internal):
             basis.append("search?" if _search_user_due(snapshot, internal) else "search")
         proves = f"{all_logins(_users_to_try(snapshot, internal))} work on every replica set"
-        yield Probe(" ".join(basis)[:1000], lambda: _try_all(snapshot, internal), proves, poll=not cluster.ready)
+        # While the Secrets differ, the operator or recover may set a password at any moment, and leave no trace.
+        changing = bool(snapshot.users and changed_mongodb_keys(snapshot.users.readable, internal.data))
+        yield Probe(
+            " ".join(basis)[:1000],
+            lambda: _try_all(snapshot, internal),
+            proves,
+            poll=not cluster.ready,
+            always=changing and snapshot.diagnose,
+        )
 
 
 def _still_starting(snapshot: Snapshot) -> list[str]:
