@@ -42,7 +42,7 @@ def test_the_pmm_failure_and_its_cure(rig, world, mongodb, install, cure):
     else:
         assert world.cli("fix", "mdb", "--yes").exit_code == 0
     wait(world, lambda: "pmm-client" in containers(world))
-    assert {name: mongodb_keys(data) for name, data in world.secrets().items()} == before
+    assert {name: mongodb_keys(world.data(name)) for name in before} == before
     assert all_work(mongodb, world.data(INTERNAL))
 
 

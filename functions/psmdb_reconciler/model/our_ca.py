@@ -17,7 +17,7 @@ from psmdb_reconciler.model.pki import KeyPair
 from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import PodsTrust
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, dig, name_of, text
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, name_of, text
 from psmdb_reconciler.psmdb.pods import is_rolling
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
@@ -144,13 +144,6 @@ def pod_hashes(snapshot: Snapshot, ssl: Secret) -> list[str]:
     # We put the signer first, so a swap changes ca.crt as well.
     by_ca = snapshot.versions.has(Feature.CA_ONLY_HASH) and leaf and trusted and pki.signed_by(leaf[0], trusted[0])
     return [ssl_hash(ssl.data), *(ca_hashes(ssl.data) if by_ca else ())]
-
-
-def running_sets(snapshot: Snapshot) -> list[Obj]:
-    """The pods of a cluster that was just paused run on for a while."""
-    return [
-        obj for obj in snapshot.stateful_sets if dig(obj, "spec", "replicas") != 0 or dig(obj, "status", "replicas")
-    ]
 
 
 def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:

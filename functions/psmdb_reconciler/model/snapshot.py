@@ -237,6 +237,13 @@ class Snapshot:
             return []
         return [obj for obj in self.stateful_sets if dig(obj, "spec", "replicas") != 0]
 
+    @property
+    def workloads_with_pods(self) -> list[Obj]:
+        """Those of a paused cluster count too, until the operator has scaled them down and their pods have ended."""
+        return [
+            obj for obj in self.stateful_sets if dig(obj, "spec", "replicas") != 0 or dig(obj, "status", "replicas")
+        ]
+
     @cached_property
     def data_evidence(self) -> str:
         """Why a database may exist, or "" where it provably does not."""

@@ -43,7 +43,7 @@ def pods_trust_unrecorded(snapshot: Snapshot) -> Outcomes:
         trusted = certificates(ssl, "ca.crt")
         serials = [serial(each) for each in certificates(ca, "ca.crt", "next.crt") if each in trusted]
         expected = our_ca.pod_hashes(snapshot, ssl)
-        if not all(has_rolled(obj, expected) for obj in our_ca.running_sets(snapshot)):
+        if not all(has_rolled(obj, expected) for obj in snapshot.workloads_with_pods):
             if earlier is None:
                 return
             # Each pod runs with what it had, or with this.

@@ -88,7 +88,7 @@ def first_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> Iterator
     yield from ownership.refusals(snapshot, cluster.ssl_secret, Use.TLS, ["the certificate"])
     if signer and _pods_trust(snapshot, signer):
         return
-    if our_ca.running_sets(snapshot):
+    if snapshot.workloads_with_pods:
         reason = "pods may be running, and a CA that they are not known to trust would cut them off"
         yield not_issued(snapshot, reason, "Put the original Secret back, or pause the cluster first.")
     if not snapshot.asked.tls_issuer and (evidence := snapshot.data_evidence):
@@ -101,7 +101,7 @@ def _return_under_another_ca(snapshot: Snapshot, write: WriteSecret) -> Iterator
     signer, served_by = signer_of(write), our_ca.recorded_authority(snapshot)
     if signer is None or not served_by or served_by == our_ca.serial(signer):
         return
-    if our_ca.running_sets(snapshot) and served_by not in map(our_ca.serial, our_ca.bundle_after(write)):
+    if snapshot.workloads_with_pods and served_by not in map(our_ca.serial, our_ca.bundle_after(write)):
         reason = "the pods run with a certificate from a CA that is not kept, and restarted ones would refuse them"
         yield not_issued(snapshot, reason, "Put the original Secret back, or pause the cluster first.")
     cluster = snapshot.cluster
@@ -118,7 +118,7 @@ def _return_under_another_ca(snapshot: Snapshot, write: WriteSecret) -> Iterator
 
 def _pods_trust(snapshot: Snapshot, signer: x509.Certificate) -> bool:
     """With the Secret gone, only the record of what the pods last ran with can tell; that our CA exists cannot."""
-    record, running = our_ca.recorded_trust(snapshot), our_ca.running_sets(snapshot)
+    record, running = our_ca.recorded_trust(snapshot), snapshot.workloads_with_pods
     # We never issue an ssl-internal.
     if any(pod_annotation(obj, SSL_INTERNAL_HASH) for obj in running):
         return False
@@ -229,6 +229,6 @@ def _certificate(snapshot: Snapshot, write: WriteCertificate, ssl: Secret | None
         return
     if not our_ca.has_our_label(write.base):
         yield not_issued(snapshot, f"Certificate {write.name} is not ours", "Mend or delete that Certificate.")
-    if issuer and issuer != issuer_named_by(write.base) and (ssl or our_ca.running_sets(snapshot)):
+    if issuer and issuer != issuer_named_by(write.base) and (ssl or snapshot.workloads_with_pods):
         reason = "another issuer would swap the CA in one step, under pods that trust only the old one"
         yield not_issued(snapshot, reason, f"Restore the annotation. {_TO_CHANGE_ISSUER}")

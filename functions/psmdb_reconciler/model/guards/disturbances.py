@@ -12,7 +12,7 @@ from psmdb_reconciler.psmdb.references import references
 
 
 def against_restarting_members(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
-    if not snapshot.running_workloads:
+    if not snapshot.workloads_with_pods:
         return
     if restore := snapshot.running_restore:
         yield _deferred(snapshot, action, f"it would restart mongod, and {restore} has not finished")
