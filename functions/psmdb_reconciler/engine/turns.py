@@ -172,6 +172,6 @@ def _peer(cluster: Cluster, settings: Settings, now: datetime) -> Peer | None:
         queued=not codes.isdisjoint(_QUEUED),
         requested_at=record.current.requested_at if record.current else None,
         stuck=Code.RotationRefused.name in codes or window_is_invalid or record.halts,
-        yielded=bool(record.open and record.open.yielded_at and not record.open.begun_at),
+        yielded=bool(record.open and record.open.yielded_at and not record.open.written_at),
         can_be_resumed=bool(record.open and record.open.can_be_resumed(now)),
     )

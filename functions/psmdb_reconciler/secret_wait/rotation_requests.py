@@ -26,6 +26,7 @@ from psmdb_reconciler.model.rotation_actions import ShowRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR
 from psmdb_reconciler.model.turns import ReadPeers, with_way_out
+from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, timestamp
 from psmdb_reconciler.psmdb.secret import revision
 from psmdb_reconciler.secret_wait.rotation_steps import rotation_unfinished
@@ -116,17 +117,22 @@ def rotation_not_requested(snapshot: Snapshot) -> Outcomes:
         return
     if by is None and (due := record.aged_at(asked)):
         yield CallAt(due)
-    # The operator makes a custom user's Secret only once the cluster is ready.
-    custom_users = asked.rotate_custom_users if by or snapshot.cluster.ready else ()
-    wanted = Rotation(id="", by=by or "age", requested_at=snapshot.now, custom_users=custom_users)
+    named = asked.rotate_custom_users if by or snapshot.cluster.ready else _undeclared_users(snapshot)
+    wanted = Rotation(id="", by=by or "age", requested_at=snapshot.now, custom_users=named)
     annotation = PREFIX + ("rotate-every" if wanted.by == "age" else "rotate-passwords")
     if refusals := _refusals(snapshot, wanted, annotation):
         yield from refusals
     elif by and drives(snapshot) and not (record.turn or waits_for_store(snapshot)):
-        requested = record.with_request(by, snapshot.now, custom_users=custom_users)
+        requested = record.with_request(by, snapshot.now, custom_users=named)
         # A revert that is yet to be noted stops rotate-every as well.
         if by == "annotation" or not returned_passwords(snapshot):
             yield keep(snapshot, requested, "RotationRequested", f"{annotation} asks for new passwords")
+
+
+def _undeclared_users(snapshot: Snapshot) -> tuple[str, ...]:
+    """The others cannot be judged yet: the operator makes a custom user's Secret only once the cluster is ready."""
+    declared = {user.name for user in custom_users(snapshot.cluster)}
+    return tuple(name for name in snapshot.asked.rotate_custom_users if name not in declared)
 
 
 def _refusals(snapshot: Snapshot, wanted: Rotation, annotation: str) -> list[Finding]:

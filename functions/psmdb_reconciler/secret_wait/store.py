@@ -111,7 +111,7 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
         else:
             yield from _behind(snapshot, url)
     elif not replaces:
-        if record.current and record.current.by == "store" and record.phase == Phase.REQUESTED:
+        if users and record.current and record.current.by == "store" and record.phase == Phase.REQUESTED:
             yield dropped(snapshot, record, "the store has the passwords that the cluster has")
     elif goes_by_steps(snapshot):
         yield untried("its new passwords are not delivered yet")

@@ -64,7 +64,9 @@ def _rotation_waits(snapshot: Snapshot, write: WriteSecret, *, own: bool) -> str
     # A Secret or a key that was deleted comes back, but with other values than MongoDB has.
     recorded = snapshot.internal.data if snapshot.internal else {}
     returns_changed = any(key in recorded for key in changed_mongodb_keys(write.data, recorded))
-    if not (replaces or returns_changed) or not snapshot.data_evidence:
+    # With no record left they may be others. Waiting is safe only where the operator cannot generate its own.
+    may_be_changed = snapshot.internal is None and write.base is None and snapshot.gate_holds("users", write.name)
+    if not (replaces or returns_changed or may_be_changed) or not snapshot.data_evidence:
         return ""
     # The operator cannot turn ready without the keys, so their return does not wait for that.
     if not replaces:
