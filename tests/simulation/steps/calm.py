@@ -99,7 +99,10 @@ def follow_advice(simulation, tenant, which):
     if tenant.repository.tool == "flux" and added:
         tenant.repository.apply(CLUSTERS, CLUSTER)
     undone = not added <= annotations_of(site.cluster).items()
-    simulation.pass_time(2 * MINUTE)
+    simulation.pass_time(MINUTE)
+    # A command for another cluster sends this one no event, and the functions sweep each minute.
+    simulation.functions.sweep_soon()
+    simulation.pass_time(MINUTE)
     simulation.reached["printed command run"] += 1
     followed = Followed(finding, words, code, failure, undone, ask_doctor(simulation, tenant, CLUSTER))
     simulation.check(ON_ADVICE, tenant, followed)
