@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from psmdb_reconciler.psmdb.objects import NAMESPACE, PREFIX, items, mapping
 from tests.support.samples import KEY, KEY_SECRET, PMM2, helm_users
 
@@ -72,3 +74,21 @@ def test_no_command_is_printed_that_a_person_must_complete(world, operator):
     operator.reconcile(world.create_cluster(PMM2))
 
     assert "kubectl" not in world.doctor()["PmmCredentialMissing"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("asks", "code", "patched"),
+    [({"mode": "disabled"}, "PmmCredentialInOtherSecret", True), ({"rotate-ca": "now"}, "SettingIgnored", False)],
+    ids=["a change", "a removal"],
+)
+def test_an_annotation_that_flux_sets_is_changed_in_git(world, operator, asks, code, patched):
+    world.put_secret("mdb-secrets", helm_users())
+    operator.reconcile(world.create_cluster(PMM2, labels=BY_FLUX))
+    ((key, value),) = asks.items()
+    annotate = f"kubectl annotate psmdb mdb {PREFIX}{key}={value} -n {world.name}"
+    world.shell(f"{annotate} --field-manager=kustomize-controller", check=True)
+
+    finding = world.doctor()[code]
+
+    assert finding["fix"].endswith("in Git.")
+    assert (f"{PREFIX}mode: manual" in finding.get("patch", "")) == patched

@@ -144,7 +144,7 @@ def test_a_supplied_certificate_is_missed_and_the_operators_is_no_substitute(wor
 def test_the_operator_may_renew_its_own_certificate_under_any_name(world, operator):
     verdict(running(world, operator, {"secrets": {"users": "users", "ssl": "any-name"}}))
     world.delete(SECRET, "any-name")
-    assert verdict(world) == ("Ready", [])
+    assert verdict(world) == ("Waiting", ["CertificateLost"])
     next_second()
     operator.reconcile(world.cluster())
     verdict(world)
@@ -158,7 +158,7 @@ def test_the_operators_certificate_is_still_its_own_when_put_back(world, operato
     world.put_secret("mdb-ssl", saved.data, labels={MANAGED_BY: OPERATOR})
     verdict(world)
     world.delete(SECRET, "mdb-ssl")
-    assert verdict(world) == ("Ready", [])
+    assert verdict(world) == ("Waiting", ["CertificateLost"])
 
 
 def test_doctor_lists_what_a_deleted_cluster_left(world, operator):

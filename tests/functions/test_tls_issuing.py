@@ -110,7 +110,7 @@ def test_new_names_are_added_under_the_same_ca(issued):
     assert trusted(issued) == authority
 
 
-@pytest.mark.parametrize("trouble", ["none", "crash", "lost annotations"])
+@pytest.mark.parametrize("trouble", ["none", "crash", "a lost state"])
 def test_the_ca_rotates_in_three_stages_and_each_waits_for_the_pods(issued, proxy, trouble):
     (old,) = trusted(issued)
     issued.annotate({"rotate-ca": "2026-12"})
@@ -121,8 +121,8 @@ def test_the_ca_rotates_in_three_stages_and_each_waits_for_the_pods(issued, prox
             with suppress(Failure):
                 issued.reconcile(kubeconfig=proxy.kubeconfig)
         issued.reconcile()
-        if trouble == "lost annotations":
-            issued.annotate({"state.tls": None, "rotate-ca": None})
+        if trouble == "a lost state":
+            issued.annotate({"state.tls": None})
         return len(trusted(issued)), old in trusted(issued), pki.signed_by(leaf_of(issued.secret("mdb-ssl")), old)
 
     for expected in ((2, True, True), (2, True, False), (1, False, False)):

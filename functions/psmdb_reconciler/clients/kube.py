@@ -16,7 +16,18 @@ from psmdb_reconciler import __version__
 from psmdb_reconciler.clients.kubeconfig import load_configuration
 from psmdb_reconciler.clients.trust import tls_context
 from psmdb_reconciler.model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry, TooLarge
-from psmdb_reconciler.psmdb.objects import CLUSTER, RECONCILER, SECRET, Kind, Obj, is_name, items, mapping, text
+from psmdb_reconciler.psmdb.objects import (
+    CLUSTER,
+    FLUX_MANAGER,
+    RECONCILER,
+    SECRET,
+    Kind,
+    Obj,
+    is_name,
+    items,
+    mapping,
+    text,
+)
 
 JSON = "application/json"
 _PAGE_SIZE = 250
@@ -61,7 +72,10 @@ def _received(kind: Kind, obj: Obj) -> Obj:
     mapping(metadata, "annotations").pop("kubectl.kubernetes.io/last-applied-configuration", None)
     if kind == CLUSTER:
         for entry in metadata.get("managedFields") or ():
-            entry.pop("fieldsV1", None)
+            fields = entry.pop("fieldsV1", {})
+            # Of these large lists, only the annotations that Flux sets are ever read.
+            if entry.get("manager") == FLUX_MANAGER:
+                entry["fieldsV1"] = {"f:metadata": mapping(fields, "f:metadata")}
     elif kind != SECRET:
         metadata.pop("managedFields", None)
     return obj

@@ -1,6 +1,6 @@
 """Our CA's Secret, the certificates that came from it, and what the pods are known to trust.
 
-A rotation's stage is read from the two Secrets alone, so no crash or lost annotation can confuse it.
+A rotation's stage is read from the two Secrets alone, so no crash or lost state can confuse it.
 The CA Secret holds the signer (ca.*), its successor while trust in that spreads (next.*), and
 the certificates to be distrusted at the end (retired.crt). It also keeps a copy of the CAs that a person
 added to the ssl Secret (clients.crt). A key that is not in use is empty.

@@ -1,13 +1,16 @@
-"""Keeps a finding from naming a command of ours that would refuse, or do nothing."""
+"""Keeps a finding from naming a command that would refuse, do nothing, or be undone."""
 
+import shlex
 from dataclasses import replace
 
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.decision import Decision, Function
 from psmdb_reconciler.model.findings import Finding, Link
+from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX
+from psmdb_reconciler.suppliers.deployers import is_set_by_flux
 
 _COMMANDS_THAT_WRITE = ("fix", "recover", "rotate")
 
@@ -16,6 +19,10 @@ def with_working_command(snapshot: Snapshot, finding: Finding) -> Finding:
     """Where something holds the finding's command back, the advice names that instead."""
     if not (snapshot.source.live and finding.command):
         return finding
+    return _kept_by_flux(snapshot, _able_to_act(snapshot, finding))
+
+
+def _able_to_act(snapshot: Snapshot, finding: Finding) -> Finding:
     if snapshot.mode == "disabled" and _names_a_write(snapshot, finding):
         advice = f"Nothing is repaired while {PREFIX}mode is disabled. To allow repairs:"
         return replace(finding, advice=advice, command=snapshot.annotate("mode", "manual"))
@@ -26,6 +33,24 @@ def with_working_command(snapshot: Snapshot, finding: Finding) -> Finding:
         return finding
     advice = f"fix cannot repair this yet. {obstacle.message} {obstacle.advice}".strip()
     return replace(finding, advice=advice, command=obstacle.command)
+
+
+def _kept_by_flux(snapshot: Snapshot, finding: Finding) -> Finding:
+    """No field manager helps with an annotation that Git has too: Flux sets it again."""
+    cluster = snapshot.cluster
+    match shlex.split(finding.command):
+        case ["kubectl", "annotate", "--overwrite", "psmdb", _, change, *_]:
+            key, _, value = change.partition("=")
+            advice = f"{finding.advice} Flux sets that annotation, so change it in Git."
+            patch = annotation_patch(cluster.ref, key.removeprefix(PREFIX), value)
+        case ["kubectl", "annotate", "psmdb", _, removal, *_]:
+            key = removal.removesuffix("-")
+            advice, patch = f"{finding.advice} Flux sets {key}, so remove it in Git.", ""
+        case _:
+            return finding
+    if not is_set_by_flux(cluster.obj, key):
+        return finding
+    return replace(finding, advice=advice.strip(), command="", patch=patch)
 
 
 def _names_a_write(snapshot: Snapshot, finding: Finding) -> bool:

@@ -10,6 +10,7 @@ PREFIX = "psmdb-reconciler/"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 INSTANCE = "app.kubernetes.io/instance"
 OPERATOR = "percona-server-mongodb-operator"
+FLUX_MANAGER = "kustomize-controller"
 RECONCILER = "psmdb-reconciler"
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

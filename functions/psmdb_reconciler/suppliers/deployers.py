@@ -1,6 +1,6 @@
 """Tools that apply a Secret from a repository. They keep a key that we add, but put back a value that we change."""
 
-from psmdb_reconciler.psmdb.objects import MANAGED_BY
+from psmdb_reconciler.psmdb.objects import FLUX_MANAGER, MANAGED_BY, Obj, items, mapping
 from psmdb_reconciler.psmdb.secret import Secret
 
 _MARKS = {
@@ -12,7 +12,7 @@ _MARKS = {
 _MANAGERS = {
     "argocd-controller": "Argo CD",
     "argocd-application-controller": "Argo CD",
-    "kustomize-controller": "Flux",
+    FLUX_MANAGER: "Flux",
     "helm": "Helm",
     "helm-controller": "Helm",
     "HashiCorp": "Terraform",
@@ -26,3 +26,8 @@ def deployer_of(secret: Secret) -> str:
         *(_MANAGERS[each] for each in secret.data_managers if each in _MANAGERS),
     )
     return next(iter(found), "Helm" if secret.labels.get(MANAGED_BY) == "Helm" else "")
+
+
+def is_set_by_flux(obj: Obj, annotation: str) -> bool:
+    entries = (entry for entry in items(obj, "metadata", "managedFields") if entry.get("manager") == FLUX_MANAGER)
+    return any(f"f:{annotation}" in mapping(entry, "fieldsV1", "f:metadata", "f:annotations") for entry in entries)
