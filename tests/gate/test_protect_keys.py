@@ -87,3 +87,18 @@ def test_doctor_says_what_holds_a_teardown(protected):
     protected.delete(CLUSTER, "mdb")
     assert protected.shell(protected.doctor()["TeardownHeld"]["fix"].splitlines()[-1]).returncode == 0
     assert "TeardownHeld" not in protected.doctor()
+
+
+def test_a_wrong_key_that_is_protected_is_cured_by_the_printed_commands(world, operator):
+    world.put_secret(KEY_SECRET, KEY)
+    operator.reconcile(world.create_cluster())
+    world.add_volume_claim()
+    world.reconcile()
+    world.put_secret(KEY_SECRET, OTHER_KEY)
+    world.kube.patch(NAMESPACE, None, world.name, {"metadata": {"labels": {PROTECT_KEYS: "true"}}})
+    eventually(lambda: kubectl(world, f"delete secret {KEY_SECRET} --dry-run=server").returncode)
+
+    world.shell(world.doctor()["EncryptionKeyReplaced"]["fix"].splitlines()[-1], check=True)
+    world.shell(world.doctor()["EncryptionKeyReplaced"]["fix"].splitlines()[-1] + " --yes", check=True)
+
+    assert world.data(KEY_SECRET) == KEY

@@ -1,5 +1,6 @@
 """The steps as the rules of a Hypothesis state machine, and runs of it from seeds."""
 
+from itertools import chain, count
 from random import Random
 
 from hypothesis import HealthCheck, Phase, Verbosity, settings
@@ -13,6 +14,7 @@ from tests.simulation.steps import STEPS
 
 STEPS_IN_A_RUN = 60
 _THEME_WEIGHT = 2
+_SPARE_SEEDS = 10**10
 # The seconds that pass after a step. Most steps follow each other before any controller has reacted.
 _THEN = st.sampled_from((*[0] * 12, 5, 5, 30, 90))
 
@@ -94,7 +96,8 @@ AVAILABLE_PROVIDERS["seeded"] = SeededChoices
 
 def run(machine, seeds, *, shrink=False):
     """One run for each seed."""
-    SeededChoices.seeds = iter(seeds)
+    # Hypothesis asks for another run in place of one that it had to end early.
+    SeededChoices.seeds = chain(seeds, count(seeds[0] + _SPARE_SEEDS))
     limits = settings(
         backend="seeded",
         max_examples=len(seeds),

@@ -66,6 +66,10 @@ class Tenant:
         self.rotated_at, self.rotated_by_functions, self.rotation_began_healthy = None, False, False
         self.wants_passwords, self.proven_gone, self.lost = False, frozenset(), {}
 
+    def ask_for_another_issuer(self):
+        self.new_cas_asked_for += 1
+        self.issuer_change_ended, self.supplied_since_issuer_change = False, None
+
     def note_requests(self, before, after):
         """From a person's write to the cluster."""
         old, new = annotations_of(before), annotations_of(after)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.findings import Status, cluster_status, worst
+from psmdb_reconciler.model.findings import Severity, Status, cluster_status, worst
 from psmdb_reconciler.model.state import Notes, RecordedFinding, State
 
 
@@ -14,8 +14,12 @@ def forms_of(state: State, previous: State | None) -> Iterator[State]:
     yield short
 
     weight = cluster_status(state.all_findings())
-    causes = [finding for finding in unworded if weight != Status.READY and _weight(state, finding) == weight]
-    short = short.model_copy(update={"findings": tuple(causes[:1])})
+    if weight == Status.READY:
+        # Ready allows a warning only because the warning is shown.
+        needed = [finding for finding in unworded if finding.severity != Severity.INFO]
+    else:
+        needed = [finding for finding in unworded if _weight(state, finding) == weight][:1]
+    short = short.model_copy(update={"findings": tuple(needed)})
     yield short
     short = short.model_copy(update={"proofs": ()})
     yield short

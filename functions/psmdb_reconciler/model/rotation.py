@@ -67,6 +67,8 @@ class Rotation(_Changeable):
     version: str | None = None
     """For Secrets Manager's own rotation: the pending version."""
     requested_at: Time
+    answers: str | None = None
+    """The rotate-passwords value that was last seen beside the old passwords. A later one asks for more."""
     kept_at: Time | None = None
     """Unlike `begun_at` it outlasts a step back. From then on, the store may have the new passwords."""
     begun_at: Time | None = None

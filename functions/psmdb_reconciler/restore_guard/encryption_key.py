@@ -16,6 +16,7 @@ from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, key_bytes
 from psmdb_reconciler.psmdb.objects import Obj, name_of
 from psmdb_reconciler.psmdb.secret import UNDATED
 from psmdb_reconciler.restore_guard.key_keeping import keeping_write
+from psmdb_reconciler.restore_guard.protection import allowing_removal, is_protected
 
 
 def encryption_key_invalid(snapshot: Snapshot) -> Outcomes:
@@ -116,6 +117,10 @@ def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
     write = _putting_back(standing, entry)
     if obstacle := _obstacle(snapshot, write):
         yield replace(fault, advice=f"{hold} The key from before is {copy}. {obstacle.message} {obstacle.advice}")
+        return
+    if standing.secret and is_protected(snapshot, standing.secret):
+        advice = f"{hold} The key from before is {copy}. protect-keys refuses any change, so allow it before fix:"
+        yield replace(fault, advice=advice, command=allowing_removal(snapshot, standing.secret))
         return
     advice = f"{hold} The key from before is {copy}. Put it back:"
     yield replace(fault, advice=advice, command=snapshot.our_command("fix"))

@@ -2,6 +2,7 @@
 
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, PROTECT_KEYS
 from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, blocked, info, warning
 from psmdb_reconciler.model.patches import annotation_patch, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -9,12 +10,28 @@ from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.backups import is_physical
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, NAMESPACE, OPERATOR, items, mapping, text
+from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.restore_guard.kept import PASSWORDS, all_kept, parts_kept
 
 
 def _labelled(snapshot: Snapshot) -> bool:
     namespace = snapshot.source.get(NAMESPACE, snapshot.cluster.namespace)
     return mapping(namespace, "metadata", "labels").get(PROTECT_KEYS) == "true"
+
+
+def is_protected(snapshot: Snapshot, secret: Secret) -> bool:
+    """Whether the gate is known to refuse a change to the key in this Secret."""
+    if ENCRYPTION_KEY not in secret.data or secret.annotations.get(ALLOW_REMOVAL) == "true":
+        return False
+    try:
+        return _labelled(snapshot) and snapshot.view.installation.gate().protects_keys
+    except GiveUp:
+        # A gate that cannot be read must not keep a key from being put back.
+        return False
+
+
+def allowing_removal(snapshot: Snapshot, secret: Secret) -> str:
+    return snapshot.kubectl("annotate --overwrite secret", secret.name, f"{ALLOW_REMOVAL}=true")
 
 
 def encryption_key_unprotected(snapshot: Snapshot) -> Outcomes:
@@ -50,7 +67,7 @@ def teardown_held(snapshot: Snapshot) -> Outcomes:
             continue
         if _labelled(snapshot) and snapshot.view.installation.gate().protects_keys:
             message = f"protect-keys stops the delete-psmdb-pvc finalizer from deleting Secret {name}."
-            command = snapshot.kubectl("annotate --overwrite secret", name, f"{ALLOW_REMOVAL}=true")
+            command = allowing_removal(snapshot, secret)
             yield blocked(
                 Code.TeardownHeld, secret.ref, message, "Save it if a physical backup needs it. Then:", command
             )

@@ -196,7 +196,8 @@ def _begin(
     # As after a rollback of the store. Such passwords keep the age that they had.
     go_back = any(kept.was_replaced(key, value) for key, value in values.changes.items())
     age = record.changed_before if go_back else None
-    begun = record.with_current(begun_at=snapshot.now, kept_at=snapshot.now).but(
+    begun = record.with_current(begun_at=snapshot.now, kept_at=snapshot.now, answers=snapshot.asked.rotate_passwords)
+    begun = begun.but(
         turn=takes_turn or record.turn,
         earlier_completed=None,
         reverted_at=None,
@@ -214,7 +215,7 @@ def _written(snapshot: Snapshot, record: Rotations, kept: Kept) -> KeepRotations
     if kept.changes.keys() >= set(PASSWORD_KEYS):
         written = written.but(changed_at=snapshot.now)
     if rotation and rotation.generates and set(snapshot.asked.rotate_custom_users) <= set(rotation.custom_users):
-        written = written.answering(snapshot.asked.rotate_passwords)
+        written = written.answering(snapshot.asked.rotate_passwords if rotation.answers is None else rotation.answers)
     elif rotation and rotation.by == "aws":
         written = written.but(store_behind=True)
     message = f"Secret {snapshot.cluster.users_secret} has new values for {', '.join(sorted(kept.changes))}"
@@ -231,6 +232,8 @@ def _follow(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier:
             yield _begin(snapshot, record, rotation, Kept(logins_in(internal.data), {}), ())
     elif not (unchanged := [key for key in PASSWORD_KEYS if kept.was_replaced(key, users.data.get(key, b""))]):
         yield _written(snapshot, record, Kept(kept.old, kept.new | logins_in(users.data)))
+    elif (token := snapshot.asked.rotate_passwords) != rotation.answers and len(unchanged) == len(PASSWORD_KEYS):
+        yield keep(snapshot, record.with_current(answers=token), "", "it answers the present rotate-passwords")
     elif wait := rotation_rules.unsafe_until(snapshot) or rotation_rules.unsettled_until(snapshot):
         yield from _wait(snapshot, record.with_current(begun_at=None), wait)
     else:

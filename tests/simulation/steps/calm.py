@@ -17,6 +17,7 @@ from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, Refused, ann
 from tests.simulation.world.clock import HOUR, MINUTE
 from tests.simulation.world.names import CLUSTER
 
+_ISSUER_NOTE = f"{CLUSTER}-reconciler-issuer"
 _ASKING = ("rotate-passwords", "rotate-every", "rotate-ca", "change-issuer")
 # Where no password is left, recover names this flag, and a person adds it.
 _LAST_RESORT = "--with-member-certificate"
@@ -65,6 +66,9 @@ def _run(simulation, tenant, words):
     if words[1] == "gate":
         install_gate(simulation.world)
         return 0, ""
+    if words[:4] == ["kubectl", "delete", "secret", _ISSUER_NOTE]:
+        # That is how a person asks for a change of issuer a second time.
+        tenant.ask_for_another_issuer()
     if words[0] == "kubectl":
         try:
             kubectl(simulation.world, words[1:])

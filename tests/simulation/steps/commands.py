@@ -1,14 +1,18 @@
 """Each command that acts on a live cluster, with each of its flags, and Secrets Manager's rotation."""
 
+import json
+
 from tests.simulation.invariants.groups import ON_COMMAND
 from tests.simulation.invariants.reports import Ran, status_row
 from tests.simulation.product import commands
 from tests.simulation.product.functions import STORE_PATHS
 from tests.simulation.steps.people import edit_the_stores_note
 from tests.simulation.steps.registry import always, has_cluster, step
-from tests.simulation.world.names import INTERNAL, passwords_in
+from tests.simulation.world.api import PREFIX, annotations_of
+from tests.simulation.world.names import CLUSTER, INTERNAL, passwords_in
 
 _STORE = f"--allow-store-path {STORE_PATHS} --allow-store-write {STORE_PATHS}"
+_ENDINGS = frozenset(("provenAt", "unverifiedAt", "failedAt", "undoneAt", "resumedAt", "droppedAt"))
 _HOST = "--host rs0=mdb-rs0-0.given.NAMESPACE:27017"
 
 # Each line is one way to run the command.
@@ -69,6 +73,16 @@ def note_the_persons_word(tenant, name, arguments):
         tenant.wants_passwords = False
 
 
+def _phase_of_rotation(simulation, tenant):
+    """status reads a copy on the cluster, which kubectl replace erases. The record itself is in a Secret."""
+    if shown := status_row(simulation, tenant).get("rotation"):
+        return shown["phase"]
+    stored = annotations_of(tenant.site.get("secrets", f"{CLUSTER}-reconciler-rotation")).get(PREFIX + "rotation")
+    current = json.loads(stored or "{}").get("current", {})
+    is_open = current and _ENDINGS.isdisjoint(current)
+    return "requested" if is_open else ""
+
+
 def _enter(name, *themes, **options):
     def run(simulation, tenant, arguments):
         site = tenant.site
@@ -78,7 +92,7 @@ def _enter(name, *themes, **options):
         if not commands.offers(name, words):
             return
         passwords = passwords_in(site.data(INTERNAL))
-        phase = status_row(simulation, tenant).get("rotation", {}).get("phase") if name == "rotate" else ""
+        phase = _phase_of_rotation(simulation, tenant) if name == "rotate" else ""
         note_the_persons_word(tenant, name, words)
         outcome = commands.run(simulation, site, name, *words)
         simulation.check(ON_COMMAND, tenant, Ran(name, tuple(words), outcome, passwords, phase))

@@ -7,6 +7,7 @@ from psmdb_reconciler.model.effects import changed_keys, holds_a_key
 from psmdb_reconciler.model.encryption_key import Fit, KeyState, standing_of
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.guards import ownership
+from psmdb_reconciler.model.kept_keys import RECORD_KEY, KeyRecord
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, key_bytes
@@ -36,9 +37,20 @@ def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]
     if write.base and not write.base.made_by_us:
         message = f"Secret {write.name} exists and is not ours, so the encryption key was not kept."
         yield blocked(Code.SecretOwnedElsewhere, write.ref, message, "Give that Secret another name.")
+    if _records_another_key(snapshot, write):
+        message = f"The key in Secret {snapshot.cluster.encryption_key_secret} has changed since it was judged."
+        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
     if snapshot.accept_key and (contradiction := standing_of(snapshot).contradiction):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
         yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
+
+
+def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
+    """That a mongod has started says nothing of a key that was replaced between the two reads."""
+    standing = standing_of(snapshot)
+    record = KeyRecord.model_validate_json(write.annotations[RECORD_KEY])
+    added = record.volumes.items() - standing.kept.record.volumes.items()
+    return any(key != standing.kept.fingerprint(standing.value) for _, key in added)
 
 
 def against_putting_back(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
