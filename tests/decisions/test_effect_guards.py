@@ -251,6 +251,14 @@ def test_a_key_is_not_accepted_against_the_evidence(objects, words):
     assert_refused(refusal(snapshot, writing(snapshot, KEPT, {}, Use.KEPT_KEYS)), words)
 
 
+@pytest.mark.parametrize(("judged", "words"), [(KEY, None), (OTHER_KEY, "has changed since it was judged")])
+def test_a_volume_goes_on_record_only_with_the_key_that_is_there(judged, words):
+    snapshot = snapshot_of(*RUNNING, kept(KEY), key(KEY))
+    record = KeyRecord(salt="salt", volumes={"new": fingerprint("salt", judged["encryption-key"])})
+    write = replace(writing(snapshot, KEPT, {}, Use.KEPT_KEYS), annotations={RECORD_KEY: record.to_text()})
+    assert_refused(refusal(snapshot, write), words)
+
+
 @pytest.mark.parametrize(("pods", "state"), [([], KeyState.ACCEPTED), ([CRASHING], KeyState.REPLACED)])
 def test_an_accepted_key_counts_until_a_mongod_fails(pods, state):
     accepted = kept(KEY, OTHER_KEY, accepted=fingerprint("salt", OTHER_KEY["encryption-key"]))

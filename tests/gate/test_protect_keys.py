@@ -93,6 +93,7 @@ def test_a_wrong_key_that_is_protected_is_cured_by_the_printed_commands(world, o
     world.put_secret(KEY_SECRET, KEY)
     operator.reconcile(world.create_cluster())
     world.add_volume_claim()
+    world.set_state("ready")
     world.reconcile()
     world.put_secret(KEY_SECRET, OTHER_KEY)
     world.kube.patch(NAMESPACE, None, world.name, {"metadata": {"labels": {PROTECT_KEYS: "true"}}})

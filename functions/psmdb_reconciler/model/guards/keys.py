@@ -47,6 +47,8 @@ def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]
 
 def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
     """That a mongod has started says nothing of a key that was replaced between the two reads."""
+    if RECORD_KEY not in write.annotations:
+        return False
     standing = standing_of(snapshot)
     record = KeyRecord.model_validate_json(write.annotations[RECORD_KEY])
     added = record.volumes.items() - standing.kept.record.volumes.items()
