@@ -84,7 +84,8 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
 
 def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
     """By the installed function. What it found wrong is passed on, and a pass counts only for the same values."""
-    state = snapshot.recorded("restore-guard")
+    # Nothing is passed on while the functions leave the cluster alone.
+    state = snapshot.recorded("restore-guard") if snapshot.mode != "disabled" else None
     proof = state.proof_of("sidecar_holds_old_password") if state else None
     if proof is None or proof.verdict == Verdict.PASSED:
         return proof is not None and proof.basis == _basis(snapshot, in_doubt)
