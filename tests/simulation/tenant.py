@@ -40,6 +40,8 @@ class Tenant:
     """Those that the last proven rotation replaced."""
     rotated_at: int | None = None
     """When the product last gave the users Secret new passwords."""
+    all_rotated_at: int | None = None
+    """When it last replaced every one of them."""
     rotated_by_functions: bool = False
     rotation_began_healthy: bool = False
     tokens_seen: set = field(default_factory=set)
@@ -64,6 +66,7 @@ class Tenant:
 
     def forget_the_database(self):
         self.rotated_at, self.rotated_by_functions, self.rotation_began_healthy = None, False, False
+        self.all_rotated_at = None
         self.wants_passwords, self.proven_gone, self.lost = False, frozenset(), {}
 
     def ask_for_another_issuer(self):

@@ -43,6 +43,8 @@ def pbm_certificate_missing(snapshot: Snapshot) -> Outcomes:
     if not needed:
         if promised:
             advice = "The tls function issues it as crVersion is raised. Without the functions, first run:"
+        elif command == snapshot.our_command("fix") and not versions.nears(Feature.PBM_CERTIFICATE):
+            advice, command = "Once the operator is 1.23 or later, run fix before you raise crVersion.", ""
         if not promised or versions.nears(Feature.PBM_CERTIFICATE):
             grade = info if promised else before_upgrade
             yield grade(Code.UpgradeNeedsSecret, ref, f"{message} It is needed from crVersion 1.24.", advice, command)

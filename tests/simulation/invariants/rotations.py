@@ -34,11 +34,14 @@ def a_rotation_begins_safely(simulation, change):
         yield "Secrets differ", f"{change.process.name} wrote new passwords before the last had been set"
     if by_functions and not simulation.shape.rotation_groups and _another_is_rotating(simulation, tenant):
         yield "out of turn", "the functions rotate two clusters at once"
-    young = tenant.rotated_at and clock.since(tenant.rotated_at) < _SHORTEST_INTERVAL - HOUR
+    young = tenant.all_rotated_at and clock.since(tenant.all_rotated_at) < _SHORTEST_INTERVAL - HOUR
     if young and _record(change.site).get("by") == "age":
         yield "too often", "rotate-every made a second rotation long before its interval was over"
     simulation.reached["rotation written"] += 1
     tenant.rotated_at, tenant.rotated_by_functions, tenant.wants_passwords = clock.seconds, by_functions, False
+    # A store may deliver one password, which makes the others no younger.
+    if passwords_in(change.before.secrets.get(USERS)).isdisjoint(passwords_in(change.after.secrets.get(USERS))):
+        tenant.all_rotated_at = clock.seconds
     tenant.rotation_began_healthy = not change.before.faults and simulation.is_calm()
 
 
