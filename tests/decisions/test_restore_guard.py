@@ -93,8 +93,12 @@ CASES = {
         ["error SecretValueInvalid"],
     ),
     "or it started before": (
-        [cluster(rs0()), CLAIM, LATE_KEY, pod("mdb-rs0-0", {"mongod": 29}, created=60, mounts=KEY_SECRET)],
+        [cluster(rs0()), CLAIM, LATE_KEY, pod("mdb-rs0-0", {"mongod": 31}, created=60, mounts=KEY_SECRET)],
         ["error EncryptionKeyReplaced"],
+    ),
+    "or just after, with either key": (
+        [cluster(rs0()), CLAIM, LATE_KEY, pod("mdb-rs0-0", {"mongod": 29}, created=60, mounts=KEY_SECRET)],
+        ["warning EncryptionKeyUnproven"],
     ),
     "or with another Secret": (
         [cluster(rs0()), CLAIM, LATE_KEY, pod("mdb-rs0-0", {"mongod": 20}, created=20, mounts="former")],

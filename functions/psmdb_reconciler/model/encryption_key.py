@@ -178,11 +178,19 @@ def _fit(standing: KeyStanding, volume: Obj, written: Write, members: dict[str, 
     if recorded is False:
         return Fit.WRONG
     if written.is_after(created_at(volume)):
-        # The operator's keys are random, so one that it made later cannot be the volume's.
-        return Fit.WRONG if written.by_operator else Fit.UNKNOWN
+        # The operator's keys are random, so one that it made later fits only a volume that was still empty.
+        may_be_its_first = any(_may_have_started_with(pod, name, written) for pod in pods)
+        return Fit.WRONG if written.by_operator and not may_be_its_first else Fit.UNKNOWN
     if written.at is None or any(running_mongod(pod) and not mounts(pod, name) for pod in pods):
         return Fit.UNKNOWN
     return Fit.OLDER
+
+
+def _may_have_started_with(pod: Obj, secret_name: str, written: Write) -> bool:
+    mongod = running_mongod(pod)
+    if not (written.at and mongod and mounts(pod, secret_name)) or has_failing_mongod(pod):
+        return False
+    return mongod.started_at >= written.at
 
 
 def _has_started_with(pod: Obj, secret_name: str, written: Write) -> bool:

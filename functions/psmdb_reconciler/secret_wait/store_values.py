@@ -5,7 +5,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
-from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, text_fault, unusable_because
+from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.users import CORE_KEYS, SEARCH, backup_faults, blocked_rename, text_fault, unusable_because
 
 
 def reads_store(snapshot: Snapshot) -> bool:
@@ -33,4 +34,13 @@ def usable_values(snapshot: Snapshot, answer: StoredValue) -> tuple[dict[str, by
             fault = credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key])
             if fault and f"{key} {fault}" not in faults:
                 faults.append(f"{key} {fault}")
-    return values, faults
+    return values, faults or _taken_names(snapshot, values)
+
+
+def _taken_names(snapshot: Snapshot, values: Data) -> list[str]:
+    """The operator would fail at each try to set such a name."""
+    users, internal = snapshot.users, snapshot.internal
+    user = blocked_rename(values, internal.data) if internal else None
+    if not (user and users) or users.data.get(user.user_key) == values[user.user_key] or not snapshot.data_evidence:
+        return []
+    return [f"{user.user_key} is the name that another system user has in MongoDB"]
