@@ -52,14 +52,15 @@ def fix(**given: Any) -> None:
         plan = replace(repairer, minting=None, accept_key=False).plan()
     elif not given["dry_run"] and not repairer.look().cluster.ready:
         _offer_to_wake(repairer, given["yes"])
-    left = [
+    faults = [
         finding for finding in plan.remaining if finding.severity == Severity.ERROR or finding.status == Status.UNKNOWN
     ]
-    if left:
+    if left := [finding for finding in plan.remaining if finding.refusal or finding in faults]:
         click.echo("\nLeft to you, or to time:")
         for finding in most_severe_first(left):
             print_finding(finding)
-        sys.exit(1 if any(finding.severity == Severity.ERROR for finding in left) else 2)
+    if faults:
+        sys.exit(1 if any(finding.severity == Severity.ERROR for finding in faults) else 2)
 
 
 def _say(message: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.decision import Decision, Function
-from psmdb_reconciler.model.findings import Finding, Link
+from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX
@@ -28,7 +28,7 @@ def _able_to_act(snapshot: Snapshot, finding: Finding) -> Finding:
         return replace(finding, advice=advice, command=snapshot.annotate("mode", "manual"))
     if finding.link is None or finding.command != snapshot.our_command("fix"):
         return finding
-    obstacle = _obstacle_to_fix(snapshot, finding.link)
+    obstacle = _obstacle_to_fix(snapshot, finding)
     if obstacle is None:
         return finding
     advice = f"fix cannot repair this yet. {obstacle.message} {obstacle.advice}".strip()
@@ -58,13 +58,17 @@ def _names_a_write(snapshot: Snapshot, finding: Finding) -> bool:
     return finding.command.startswith(starts)
 
 
-def _obstacle_to_fix(snapshot: Snapshot, link: Link) -> Finding | None:
-    """A guard's refusal, where fix would make no write for this link. Nothing is probed to find out."""
+def _obstacle_to_fix(snapshot: Snapshot, fault: Finding) -> Finding | None:
+    """A guard's refusal, where fix would make no write for this fault. Nothing is probed to find out."""
     as_fix_sees_it = replace(snapshot, repair=True, diagnose=False)
     decision = Decision()
     for function in load_functions():
-        checks = tuple(check for check in function.checks if check.link == link)
+        checks = tuple(check for check in function.checks if check.link == fault.link)
         decision.add(decide(Function(function.name, checks), as_fix_sees_it))
-    if decision.actions or decision.requests:
+    refusals = [finding for finding in decision.findings if finding.refusal]
+    if decision.actions:
         return None
-    return next((finding for finding in decision.findings if finding.refusal), None)
+    if decision.requests:
+        # Another check of the link may yet ask for a write, so only the fault's own refusal settles it.
+        refusals = [refusal for refusal in refusals if refusal.check == fault.check]
+    return next(iter(refusals), None)
