@@ -99,9 +99,11 @@ def _of_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Effect
 
 def _changes_pmm_sidecar(snapshot: Snapshot, write: WriteSecret) -> bool:
     """The kind of credential in the internal Secret decides whether pods have the sidecar, and its variables."""
-    if not snapshot.cluster.enabled("pmm") or snapshot.internal is None:
+    # The operator makes an absent internal Secret anew, from the users Secret.
+    source = snapshot.internal or snapshot.users
+    if not snapshot.cluster.enabled("pmm") or source is None:
         return False
-    recorded, pmm3 = snapshot.internal.data, snapshot.versions.has(Feature.PMM3)
+    recorded, pmm3 = source.data, snapshot.versions.has(Feature.PMM3)
     after = selected_keys({**recorded, **write.data}, pmm3_supported=pmm3)
     return after != selected_keys(recorded, pmm3_supported=pmm3)
 
