@@ -12,7 +12,7 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser
 from psmdb_reconciler.psmdb.objects import BACKUP, INSTANCE, MANAGED_BY, OPERATOR, RESTORE, STATEFUL_SET
 from psmdb_reconciler.psmdb.users import BACKUP as BACKUP_USER
-from psmdb_reconciler.psmdb.users import CORE_KEYS, Login, internal_data
+from psmdb_reconciler.psmdb.users import CORE_KEYS, USER_ADMIN, Login, internal_data
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.secret_wait.generate import RandomKey, RandomUsers
@@ -166,6 +166,14 @@ def answers(old=(False, False), new=(True, True)):
     return {TryLogin(f"rs{n}", login): answer for login, each in pairs for n, answer in enumerate(each)}
 
 
+def beside_a_failing_user(*, opened):
+    """`opened` is whether the backup user's old password is that user's."""
+    failing = USER_ADMIN.login(OLD)
+    crossed = Login(failing.username, OLD_LOGIN.password)
+    pairs = ((failing, False), (crossed, opened))
+    return answers() | {TryLogin(name, login): answer for login, answer in pairs for name in ("rs0", "rs1")}
+
+
 INTERNAL_WRITES = {
     "proven everywhere": (NEW_BACKUP_LOGIN, [], answers(), None),
     "never tried": (NEW_BACKUP_LOGIN, [], {}, "not proven on every replica set"),
@@ -175,6 +183,8 @@ INTERNAL_WRITES = {
     "the old login may work on one": (NEW_BACKUP_LOGIN, [], answers(old=(False, SILENT)), "only copy"),
     "the old login works, and is kept": (NEW_BACKUP_LOGIN, [KEPT], answers(old=(True, True)), None),
     "what is kept is another login": (NEW_BACKUP_LOGIN, [secret("kept", NEW)], answers(old=(True, True)), "only copy"),
+    "another user fails too": (NEW_BACKUP_LOGIN, [], beside_a_failing_user(opened=False), None),
+    "the old password opens that user": (NEW_BACKUP_LOGIN, [], beside_a_failing_user(opened=True), "another user's"),
     "the cluster is ready": (NEW_BACKUP_LOGIN, [cluster(SHARDED, state="ready")], answers(), "the cluster is ready"),
     "a restore runs": (NEW_BACKUP_LOGIN, [RESTORING], answers(), "has not finished"),
     "a supplier writes it": (NEW_BACKUP_LOGIN, [internal(OLD, labels=MARKED)], answers(), "External Secrets"),

@@ -8,6 +8,7 @@ from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, pending, unknown
 from psmdb_reconciler.model.guards import refusal
+from psmdb_reconciler.model.guards.internal_secret import crossed_logins
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -133,6 +134,11 @@ def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
         yield from requests
         return
     working = {user: login for user, login in supplied.items() if login and places(login, accepted=True) == names}
+    after = {**internal.data, **_entries(working)}
+    replaced = filter(None, (recorded[user] for user in working))
+    if requests := unasked([login for old in replaced for login in crossed_logins(snapshot, old, after)]):
+        yield from requests
+        return
     # Where the users Secret opens what the internal one does not, the users were made long ago.
     starting = [] if working else _still_starting(snapshot)
     for name in names:
@@ -146,17 +152,20 @@ def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
         yield from _rejection(snapshot, internal, rejected, working)
 
 
+def _entries(logins: dict[SystemUser, Login]) -> dict[str, bytes]:
+    return {key: value for user, login in logins.items() for key, value in user.entries(login).items()}
+
+
 def _rejection(
     snapshot: Snapshot, internal: Secret, rejected: dict[SystemUser, list[str]], working: dict[SystemUser, Login]
 ) -> Outcomes:
     places = ", ".join(sorted({name for names in rejected.values() for name in names}))
     message = f"MongoDB ({places}) rejects what {internal.name} holds for {', '.join(u.prefix for u in rejected)}."
-    entries = {key: value for user, login in working.items() for key, value in user.entries(login).items()}
     write = WriteSecret(
         Use.INTERNAL,
         internal.name,
         internal,
-        internal_data(entries, snapshot.versions),
+        internal_data(_entries(working), snapshot.versions),
         "every replica set accepts these, and none accepts the ones they replace",
         "none by itself; restart backup-agent and pmm-client, which read passwords only at start",
         "none needed: the replaced values open nothing",

@@ -8,6 +8,7 @@ from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import (
     ESCAPED_SUFFIX,
     Login,
@@ -52,8 +53,20 @@ def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
             continue
         if not _everywhere(snapshot, new, accepted=True):
             yield f"the new login of {user.prefix} is not proven on every replica set"
-        if old and not _everywhere(snapshot, old, accepted=False) and not (kept and user.login(kept.data) == old):
+        if old is None or (kept and user.login(kept.data) == old):
+            continue
+        if not _everywhere(snapshot, old, accepted=False):
             yield f"it may hold the only copy of a login of {user.prefix} that still works"
+        if not all(_everywhere(snapshot, login, accepted=False) for login in crossed_logins(snapshot, old, after)):
+            yield f"the password of {user.prefix} may be the only copy of another user's"
+
+
+def crossed_logins(snapshot: Snapshot, replaced: Login, after: Data) -> list[Login]:
+    """Where names were swapped, a password that is replaced may open a user whose own login will still fail."""
+    logins = filter(None, (user.login(after) for user in snapshot.system_users))
+    names = [each.name for each in snapshot.cluster.replica_sets]
+    failing = (login for login in logins if any(snapshot.answers.get(TryLogin(name, login)) is False for name in names))
+    return [Login(login.username, replaced.password) for login in failing]
 
 
 def _everywhere(snapshot: Snapshot, login: Login | None, *, accepted: bool) -> bool:
