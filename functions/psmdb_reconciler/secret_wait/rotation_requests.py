@@ -58,6 +58,9 @@ def rotation_misdated(snapshot: Snapshot) -> Outcomes:
 
 def rotation_reverted(snapshot: Snapshot) -> Outcomes:
     record, returned = rotations_of(snapshot), returned_passwords(snapshot)
+    if record.reverted_at and not Kept.of(snapshot).old:
+        yield _revert_cannot_be_judged(snapshot)
+        return
     if not returned:
         if record.reverted_at and snapshot.users and drives(snapshot):
             yield keep(snapshot, record.but(reverted_at=None), "", "the old passwords are gone again")
@@ -79,6 +82,14 @@ def rotation_reverted(snapshot: Snapshot) -> Outcomes:
     if record.phase == Phase.WRITTEN and _unsound_until(snapshot):
         return
     yield keep(snapshot, record.reverted(snapshot.now, detail), "RotationReverted", detail)
+
+
+def _revert_cannot_be_judged(snapshot: Snapshot) -> Finding:
+    name = snapshot.cluster.rotation_secret
+    message = f"The rotation did not last, and Secret {name} has lost the old passwords, which may still be in use."
+    advice = "Take the passwords out of whatever applies them. Then let the rotations go on:"
+    command = snapshot.our_command("rotate", "--resume")
+    return blocked(Code.RotationReverted, f"Secret/{name}", message, advice, command)
 
 
 def _unsound_until(snapshot: Snapshot) -> str:
