@@ -42,6 +42,7 @@ class Tenant:
     """When the product last gave the users Secret new passwords."""
     all_rotated_at: int | None = None
     """When it last replaced every one of them."""
+    all_replaced: frozenset = frozenset()
     rotated_by_functions: bool = False
     rotation_began_healthy: bool = False
     tokens_seen: set = field(default_factory=set)

@@ -40,8 +40,9 @@ def a_rotation_begins_safely(simulation, change):
     simulation.reached["rotation written"] += 1
     tenant.rotated_at, tenant.rotated_by_functions, tenant.wants_passwords = clock.seconds, by_functions, False
     # A store may deliver one password, which makes the others no younger.
-    if passwords_in(change.before.secrets.get(USERS)).isdisjoint(passwords_in(change.after.secrets.get(USERS))):
-        tenant.all_rotated_at = clock.seconds
+    replaced = passwords_in(change.before.secrets.get(USERS))
+    if replaced.isdisjoint(passwords_in(change.after.secrets.get(USERS))):
+        tenant.all_rotated_at, tenant.all_replaced = clock.seconds, replaced
     tenant.rotation_began_healthy = not change.before.faults and simulation.is_calm()
 
 

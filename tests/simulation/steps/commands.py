@@ -9,7 +9,7 @@ from tests.simulation.product.functions import STORE_PATHS
 from tests.simulation.steps.people import edit_the_stores_note
 from tests.simulation.steps.registry import always, has_cluster, step
 from tests.simulation.world.api import PREFIX, annotations_of
-from tests.simulation.world.names import CLUSTER, INTERNAL, passwords_in
+from tests.simulation.world.names import CLUSTER, INTERNAL, USERS, passwords_in
 
 _STORE = f"--allow-store-path {STORE_PATHS} --allow-store-write {STORE_PATHS}"
 _ENDINGS = frozenset(("provenAt", "unverifiedAt", "failedAt", "undoneAt", "resumedAt", "droppedAt"))
@@ -71,6 +71,9 @@ def note_the_persons_word(tenant, name, arguments):
         tenant.accepted_key = tenant.site.key
     if name == "rotate" and not {"--cancel", "--resume"}.isdisjoint(arguments):
         tenant.wants_passwords = False
+    if "--resume" in arguments and tenant.all_replaced & passwords_in(tenant.site.data(USERS)):
+        # The old passwords are back and as old as they were, and a person lets rotate-every see to that.
+        tenant.all_rotated_at = None
 
 
 def _phase_of_rotation(simulation, tenant):
