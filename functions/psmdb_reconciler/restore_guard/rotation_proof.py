@@ -153,11 +153,11 @@ def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | E
         return Lack(what, restart=sidecars.restart_of(snapshot, due) if due else None)
     if awaited := [sidecar for sidecar in doubted if _is_awaited(snapshot, rotation, sidecar, is_stale=False)]:
         return Lack(f"these may hold an old password: {sidecars.names_of(awaited)}")
-    # All that logrotate loses is the rotation of one log file.
-    harmless = all(sidecar.container.name == LOGROTATE for sidecar in stale + unknown)
-    # One that an earlier change left behind does not count against this rotation, and is named all the same.
+    # One that another change left behind does not fail this rotation, but keeps it from being proven.
     stale, unknown = sidecars.with_old_passwords(snapshot, CORE_KEYS)
     if left := stale + unknown:
+        # All that logrotate loses is the rotation of one log file.
+        harmless = all(sidecar.container.name == LOGROTATE for sidecar in left)
         return Ending(harmless, f"but these may still hold an old password: {sidecars.names_of(left)}")
     return _NONE_LEFT
 
