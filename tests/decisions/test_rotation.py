@@ -187,7 +187,7 @@ def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
         (60, NEW, {"restart_sidecars": True}, "proven"),
         (4, None, {"forbidden": [POD]}, "cannot be seen"),
         (60, None, {"probes": ()}, "unverified"),
-        (60, None, {"kept": Kept(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)}, "proven"),
+        (60, None, {"kept": Kept(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)}, "unverified"),
     ],
 )
 def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(started, holds, case, expected):
