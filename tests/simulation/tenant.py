@@ -47,6 +47,8 @@ class Tenant:
     rotation_began_healthy: bool = False
     tokens_seen: set = field(default_factory=set)
     wants_passwords: bool = False
+    open_tokens: set = field(default_factory=set)
+    """The rotate-passwords values that ask for them. Going back to any other value withdraws the request."""
     wants_ca_other_than: object = None
     new_cas_asked_for: int = 0
     issuer_change_ended: bool = False
@@ -85,6 +87,7 @@ class Tenant:
         fresh = {key for key, value in asked.items() if (key, value) not in self.tokens_seen}
         self.tokens_seen.update(asked.items())
         if "rotate-passwords" in fresh and self.site.users:
+            self.open_tokens = (self.open_tokens if self.wants_passwords else set()) | {asked["rotate-passwords"]}
             self.wants_passwords = True
         if "rotate-ca" in fresh and self.site.running:
             self.wants_ca_other_than = self.site.signer

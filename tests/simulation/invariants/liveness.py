@@ -34,7 +34,7 @@ def _says_something(report, function, prefix):
 
 @ONCE_CALM
 def a_request_for_passwords_is_answered(simulation, tenant, calm):
-    asked = tenant.wants_passwords and tenant.site.asked("rotate-passwords")
+    asked = tenant.wants_passwords and tenant.site.asked("rotate-passwords") in tenant.open_tokens
     dropped = calm.row.get("rotation", {}).get("phase") == "dropped"
     if asked and not dropped and not _says_something(calm.late, "secret-wait", "Rotation"):
         yield "silent", "rotate-passwords has had no rotation, and nothing says why"
