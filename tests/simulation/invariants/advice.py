@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tests.simulation.invariants import unknowable
 from tests.simulation.invariants.groups import ON_ADVICE
 from tests.simulation.product.seams import CONTEXT, KUBECONFIG
 
@@ -13,6 +14,9 @@ class Followed(NamedTuple):
     failure: str
     """What the command said, if it could not do its job."""
     undone_by_gitops: bool
+    sidecars_were_sound: bool
+    """Whether, in truth, none was stale when the command ended."""
+    rotated_since: bool
     afterwards: dict
     """doctor's report once the command has had time to take effect."""
 
@@ -37,7 +41,8 @@ def a_printed_command_works(simulation, tenant, followed):
     elif followed.failure:
         yield f"{finding['code']} {command} fails", f"{finding['message']} Then: {followed.failure}"
     elif any(_is_the_same(finding, later) for later in followed.afterwards["findings"]):
-        yield f"{finding['code']} {command} cures nothing", finding["message"]
+        if not unknowable.stale_again(simulation, followed):
+            yield f"{finding['code']} {command} cures nothing", finding["message"]
     else:
         simulation.reached["cured by the printed command"] += 1
 

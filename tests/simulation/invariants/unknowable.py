@@ -68,3 +68,9 @@ def sidecar_may_be_restarting(simulation, tenant, fault):
 def logrotate_is_named(simulation, stale, proof):
     """Without the right to restart it, a rotation is proven beside a stale logrotate, and the proof says so."""
     return _counted(simulation, "logrotate named", stale == ["logrotate"] and "/logrotate" in proof)
+
+
+def stale_again(simulation, followed):
+    """The command cured the sidecars, and a later rotation left them behind anew."""
+    again = followed.sidecars_were_sound and followed.rotated_since
+    return _counted(simulation, "stale again", followed.finding["code"] == "SidecarCredentialStale" and again)

@@ -16,6 +16,7 @@ from tests.simulation.steps.registry import step
 from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, Refused, annotations_of
 from tests.simulation.world.clock import HOUR, MINUTE
 from tests.simulation.world.names import CLUSTER
+from tests.simulation.world.truth import stale_sidecars
 
 _ISSUER_NOTE = f"{CLUSTER}-reconciler-issuer"
 _ASKING = ("rotate-passwords", "rotate-every", "rotate-ca", "change-issuer")
@@ -99,6 +100,7 @@ def follow_advice(simulation, tenant, which):
     words, before = _command_of(finding), annotations_of(site.cluster)
     simulation.narrate(f"  advice for {finding['code']}: {finding['message']} {finding['fix']}")
     code, failure = _run(simulation, tenant, words)
+    sound, rotated_at = not stale_sidecars(site), tenant.rotated_at
     added = annotations_of(site.cluster).items() - before.items() if words[0] == "kubectl" else set()
     if tenant.repository.tool == "flux" and added:
         tenant.repository.apply(CLUSTERS, CLUSTER)
@@ -108,5 +110,6 @@ def follow_advice(simulation, tenant, which):
     simulation.functions.sweep_soon()
     simulation.pass_time(MINUTE)
     simulation.reached["printed command run"] += 1
-    followed = Followed(finding, words, code, failure, undone, ask_doctor(simulation, tenant, CLUSTER))
+    afterwards = ask_doctor(simulation, tenant, CLUSTER)
+    followed = Followed(finding, words, code, failure, undone, sound, tenant.rotated_at != rotated_at, afterwards)
     simulation.check(ON_ADVICE, tenant, followed)
