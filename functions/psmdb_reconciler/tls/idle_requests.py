@@ -74,7 +74,7 @@ def _about_our_ca(snapshot: Snapshot, ssl: Secret | None) -> Iterator[Finding]:
     if cluster.unmanaged and _asks_to_rotate(snapshot):
         yield _idle(snapshot, "rotate-ca", "this site is unmanaged", "Set it at the main site.", info)
     elif issuer and _asks_to_rotate(snapshot):
-        reason = f"it rotates only our CA, and the members' certificate is from {issuer}"
+        reason = f"it rotates only our CA, and the members' certificate is left to {issuer}"
         yield _idle(snapshot, "rotate-ca", reason, _TO_OUR_CA)
     if issuer and asked.rotate_ca_hold:
         reason = f"it holds only our CA's rotation and a change of issuer, and nothing that {issuer} does"

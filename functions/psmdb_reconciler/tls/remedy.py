@@ -43,6 +43,8 @@ def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
 
 def _renewal(snapshot: Snapshot, ssl: Secret, secret: Secret) -> tuple[str, str]:
     """fix renews a certificate of ours, unless something holds that back."""
+    if snapshot.asked.tls_issuer not in ("", "builtin"):
+        return "Nothing renews it while tls-issuer names another issuer; see CertificateNotIssued.", ""
     ca = snapshot.secret(snapshot.cluster.our_ca_secret)
     signer, successor, leaf = pair(ca, "ca"), pair(ca, "next"), pair(ssl, "tls")
     # fix makes a successor to a lost CA only once there is something to sign.
