@@ -25,6 +25,7 @@ from psmdb_reconciler.model.turns import (
     next_in_line,
     queued,
 )
+from psmdb_reconciler.secret_wait.store_values import may_read
 
 # More than there are turns, since the first in line may by now be taking a backup.
 _SPARE_WAKES = 2
@@ -67,7 +68,8 @@ def _until_a_turn_lapses(snapshot: Snapshot, turns: Turns) -> Iterator[CallAt | 
 
 
 def store_path_refusal(snapshot: Snapshot, peers: tuple[Peer, ...]) -> Finding | None:
-    url = snapshot.asked.users_source
+    # A namespace that may not read a path must not learn who does.
+    url = snapshot.asked.users_source if may_read(snapshot) else ""
     sharer = next((peer for peer in peers if url and peer.source == url and peer.uid != snapshot.cluster.uid), None)
     if sharer is None:
         return None
