@@ -5,6 +5,7 @@ from dataclasses import replace
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import Outcomes
 from psmdb_reconciler.model.encryption_key import Fit, KeyStanding, KeyState, standing_of, volume_id
+from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
 from psmdb_reconciler.model.guards.keys import against_putting_back
 from psmdb_reconciler.model.kept_keys import fingerprint
@@ -135,7 +136,11 @@ def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
 def _obstacle(snapshot: Snapshot, write: WriteSecret) -> Finding | None:
     """What would stop fix too, even once the present key has been kept."""
     as_fix = replace(snapshot, repair=True)
-    return next(against_putting_back(as_fix, write), None)
+    try:
+        return next(against_putting_back(as_fix, write), None)
+    except GiveUp as error:
+        # A read that only the cure needs must not hide the fault.
+        return unknown(Code.ReadFailed, write.ref, f"It is not put back: {error}.", "Grant that access, and run fix.")
 
 
 def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
