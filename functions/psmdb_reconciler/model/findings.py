@@ -223,8 +223,14 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
     first: dict[tuple[Code, str, str], Finding] = {}
     for finding in findings:
         key = finding.code, finding.object, finding.message
-        first[key] = max(first.get(key, finding), finding, key=lambda each: list(Status).index(each.status))
+        first[key] = max(first.get(key, finding), finding, key=_weight)
     return list(first.values())
+
+
+def _weight(finding: Finding) -> tuple[int, int]:
+    """Of two failed reads, the one that leaves a link unchecked must stand, or the cluster would be Ready."""
+    order = list(Status)
+    return order.index(_status_of_the_whole(finding)), order.index(finding.status)
 
 
 def worst(statuses: Iterable[Status]) -> Status:
