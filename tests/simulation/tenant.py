@@ -50,6 +50,8 @@ class Tenant:
     open_tokens: set = field(default_factory=set)
     """The rotate-passwords values that ask for them. Going back to any other value withdraws the request."""
     wants_ca_other_than: object = None
+    open_ca_tokens: set = field(default_factory=set)
+    """The rotate-ca values that ask for another. Going back to any other value withdraws the request."""
     new_cas_asked_for: int = 0
     issuer_change_ended: bool = False
     supplied_since_issuer_change: bytes | None = None
@@ -90,6 +92,8 @@ class Tenant:
             self.open_tokens = (self.open_tokens if self.wants_passwords else set()) | {asked["rotate-passwords"]}
             self.wants_passwords = True
         if "rotate-ca" in fresh and self.site.running:
+            still_open = self.open_ca_tokens if self.wants_ca_other_than == self.site.signer else set()
+            self.open_ca_tokens = still_open | {asked["rotate-ca"]}
             self.wants_ca_other_than = self.site.signer
 
     def note_passwords(self, before):

@@ -43,7 +43,8 @@ def a_request_for_passwords_is_answered(simulation, tenant, calm):
 @ONCE_CALM
 def a_request_for_a_ca_is_answered(simulation, tenant, calm):
     site = tenant.site
-    unchanged = site.asked("rotate-ca") and site.signer and tenant.wants_ca_other_than == site.signer
+    asked = site.asked("rotate-ca") in tenant.open_ca_tokens
+    unchanged = asked and site.signer and tenant.wants_ca_other_than == site.signer
     if unchanged and not (_says_something(calm.late, "tls", "Ca") or "rotate-ca" in str(calm.late["findings"])):
         owner = "the operator's" if site.signer.subject.rfc4514_string() == "O=Root CA" else "another"
         yield f"{owner} CA", "rotate-ca has had no rotation, and nothing says why"
