@@ -7,10 +7,12 @@ import pytest
 from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.errors import Retry
-from psmdb_reconciler.model.findings import Code, warning
+from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.our_ca import entries
+from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, STATEFUL_SET, timestamp
 from psmdb_reconciler.psmdb.tls import operator_names
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
@@ -176,7 +178,7 @@ def test_a_decision_says_when_time_alone_will_change_it():
 
 
 def crashes(snapshot):
-    yield warning(Code.SecretMissing, "Secret/a", "Half a result.")
+    yield warning(Code.SecretMissing, "Secret/a", "Found before the crash.")
     raise ValueError(snapshot.users.data)
 
 
@@ -186,9 +188,37 @@ def works(snapshot):
 
 def test_a_check_fails_alone_and_its_crash_is_not_quoted(caplog):
     decision = decide(Function("tls", (Check(crashes), Check(works))), snapshot_of(cluster(), USERS))
-    assert (decision.status, codes(decision)) == ("Unknown", ["DuplicateUsername", "InternalError"])
+    assert (decision.status, codes(decision)) == ("Unknown", ["DuplicateUsername", "InternalError", "SecretMissing"])
     assert "ValueError at test_checks.py" in decision.findings[0].message
     assert "first-backup" not in repr(decision)
+
+
+FAULT = blocked(Code.SecretValueInvalid, "Secret/users", "It is wrong.")
+
+
+def reads_for_its_cure(snapshot):
+    yield FAULT
+    snapshot.source.objects(EXTERNAL_SECRET)
+
+
+def offers_its_cure_first(snapshot):
+    yield WriteSecret(Use.USERS, "users", snapshot.users, {"PMM_SERVER_TOKEN": b"token"}, "a cure")
+    yield FAULT
+
+
+@pytest.mark.parametrize("optional", [False, True])
+@pytest.mark.parametrize("check", [reads_for_its_cure, offers_its_cure_first])
+def test_a_read_that_is_refused_to_a_cure_hides_no_fault_and_allows_no_write(check, optional):
+    function = Function("tls", (Check(check, optional=optional),))
+    objects = [USERS, other(EXTERNAL_SECRET, external_secret())]
+    snapshot = snapshot_of(cluster(), *objects, forbidden=[EXTERNAL_SECRET])
+    first = decide(function, snapshot)
+    second = decide(function, snapshot_of(*objects, with_state("tls", snapshot, first), forbidden=[EXTERNAL_SECRET]))
+
+    assert first.status == "Blocked"
+    assert first.actions == []
+    assert codes(first) == ["ReadFailed", "SecretValueInvalid"]
+    assert len(second.findings) == len(first.findings)
 
 
 def test_a_passing_fault_of_the_api_server_ends_the_pass_and_records_nothing():

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from psmdb_reconciler.model.actions import Action
 from psmdb_reconciler.model.decision import CallAt, Check, Decision, Outcomes, Probe
 from psmdb_reconciler.model.findings import Code, Finding, Status
 from psmdb_reconciler.model.guards import refusal
@@ -17,6 +18,7 @@ FAILURES = (Code.ReadFailed, Code.InternalError)
 class CheckRun:
     def __init__(self, snapshot: Snapshot, check: Check, previous: State | None) -> None:
         self.snapshot, self.check, self._previous = snapshot, check, previous
+        self._found: list[Finding] = []
 
     @property
     def earlier_proof(self) -> Proof | None:
@@ -47,6 +49,8 @@ class CheckRun:
 
     def _sorted(self, outcomes: Outcomes) -> Decision:
         decision, check = Decision(), self.check
+        self._found = decision.findings
+        wanted: list[Action] = []
         for outcome in outcomes:
             if isinstance(outcome, Finding):
                 decision.findings.append(replace(outcome, link=check.link, check=check.name))
@@ -60,14 +64,23 @@ class CheckRun:
                 decision.requests.append(outcome)
             elif isinstance(outcome, Probe):
                 raise TypeError("a check that probes names its kind of probe, and yields the Probe alone")
-            elif finding := refusal(self.snapshot, outcome):
+            else:
+                wanted.append(outcome)
+        # The guards come last, so that a read which is refused to one of them costs the check none of its findings.
+        for action in wanted:
+            if finding := refusal(self.snapshot, action):
                 decision.findings.append(replace(finding, link=check.link, check=check.name, refusal=True))
             else:
-                decision.actions.append(outcome)
+                decision.actions.append(action)
         return decision
 
     def carried_over(self, failure: Finding) -> Decision:
+        """A fault that the check had found before it failed stands, since a later read may serve only its cure."""
+        found = self._found
+        found_again = {(finding.code, finding.object) for finding in found}
+        earlier = self.earlier_findings(dated=True)
         decision = self.collect([failure])
-        decision.findings += self.earlier_findings(dated=True)
+        decision.findings += found
+        decision.findings += [finding for finding in earlier if (finding.code, finding.object) not in found_again]
         decision.proofs += filter(None, [self.earlier_proof])
         return decision
