@@ -38,6 +38,20 @@ def test_so_has_an_annotation_for_a_cluster_of_fluxs(gated):
     assert managers_of(gated, "psmdb/mdb", "f:annotations", PREFIX + "generate") == ["flux-client-side-apply"]
 
 
+def test_and_after_kubectl_replace_has_taken_fluxs_label_off(gated):
+    manifest = {
+        key: value for key, value in gated.create_cluster().obj.items() if key in ("apiVersion", "kind", "spec")
+    }
+    plain = json.dumps(manifest | {"metadata": {"name": "mdb"}})
+    labelled = json.dumps(manifest | {"metadata": {"name": "mdb", "labels": BY_FLUX}})
+    as_flux = "apply --server-side --field-manager=kustomize-controller"
+    gated.shell(f"echo {shlex.quote(labelled)} | kubectl {as_flux} -n {gated.name} -f -", check=True)
+    gated.shell(f"echo {shlex.quote(plain)} | kubectl replace -n {gated.name} -f -", check=True)
+
+    assert "labels" not in gated.cluster().obj["metadata"]
+    assert "--field-manager=flux-client-side-apply" in command_of(gated.doctor()["SecretMissing"])
+
+
 def test_a_printed_command_works_with_no_kubeconfig_but_the_one_that_was_given(world, operator):
     world.put_secret("mdb-secrets", helm_users())
     operator.reconcile(world.create_cluster(PMM2))

@@ -42,6 +42,7 @@ from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import SEARCH, SYSTEM_USERS, SystemUser
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.suppliers import custom_owner, marked_owner
+from psmdb_reconciler.suppliers.deployers import is_applied_by_flux
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 
@@ -320,5 +321,4 @@ class Snapshot:
 
 def _surviving_flux(obj: Obj) -> tuple[str, ...]:
     """Flux removes whatever kubectl set on an object that it applies, unless this field manager is named."""
-    applied_by_flux = "kustomize.toolkit.fluxcd.io/name" in mapping(obj, "metadata", "labels")
-    return ("--field-manager=flux-client-side-apply",) if applied_by_flux else ()
+    return ("--field-manager=flux-client-side-apply",) if is_applied_by_flux(obj) else ()

@@ -3,10 +3,11 @@
 from psmdb_reconciler.psmdb.objects import FLUX_MANAGER, MANAGED_BY, Obj, items, mapping
 from psmdb_reconciler.psmdb.secret import Secret
 
+_FLUX_LABEL = "kustomize.toolkit.fluxcd.io/name"
 _MARKS = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
     "argocd.argoproj.io/instance": "Argo CD",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    _FLUX_LABEL: "Flux",
     "meta.helm.sh/release-name": "Helm",
 }
 _MANAGERS = {
@@ -28,6 +29,15 @@ def deployer_of(secret: Secret) -> str:
     return next(iter(found), "Helm" if secret.labels.get(MANAGED_BY) == "Helm" else "")
 
 
+def is_applied_by_flux(obj: Obj) -> bool:
+    """`kubectl replace` removes Flux's label until its next run, but leaves Flux as the manager of unchanged fields."""
+    return _FLUX_LABEL in mapping(obj, "metadata", "labels") or bool(_fields_of_flux(obj))
+
+
 def is_set_by_flux(obj: Obj, annotation: str) -> bool:
-    entries = (entry for entry in items(obj, "metadata", "managedFields") if entry.get("manager") == FLUX_MANAGER)
-    return any(f"f:{annotation}" in mapping(entry, "fieldsV1", "f:metadata", "f:annotations") for entry in entries)
+    annotations = (mapping(entry, "fieldsV1", "f:metadata", "f:annotations") for entry in _fields_of_flux(obj))
+    return any(f"f:{annotation}" in managed for managed in annotations)
+
+
+def _fields_of_flux(obj: Obj) -> list[Obj]:
+    return [entry for entry in items(obj, "metadata", "managedFields") if entry.get("manager") == FLUX_MANAGER]
