@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from psmdb_reconciler.model.actions import Action
+from psmdb_reconciler.model.actions import Repair
 from psmdb_reconciler.model.decision import CallAt, Check, Decision, Outcomes, Probe
 from psmdb_reconciler.model.findings import Code, Finding, Status
 from psmdb_reconciler.model.guards import refusal
@@ -50,7 +50,7 @@ class CheckRun:
     def _sorted(self, outcomes: Outcomes) -> Decision:
         decision, check = Decision(), self.check
         self._found = decision.findings
-        wanted: list[Action] = []
+        wanted: list[Repair] = []
         for outcome in outcomes:
             if isinstance(outcome, Finding):
                 decision.findings.append(replace(outcome, link=check.link, check=check.name))
