@@ -41,13 +41,12 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
                 Code.LoginUnverified, cluster.ref, message, command=snapshot.our_command("recover", "--dry-run")
             )
     else:
-        # While the cluster is unmanaged or not ready, the users Secret and the mode settle whether there is a repair.
-        basis = [basis_of(internal), last_restore(snapshot), *(each.name for each in cluster.replica_sets)]
-        basis += (
-            []
-            if cluster.ready and not cluster.unmanaged
-            else [basis_of(snapshot.users), snapshot.mode, *_still_starting(snapshot)]
-        )
+        # The users Secret counts, because a password from it may have been set before it was reverted or deleted.
+        basis = [basis_of(internal, snapshot.users), last_restore(snapshot)]
+        basis += [replica_set.name for replica_set in cluster.replica_sets]
+        if cluster.unmanaged or not cluster.ready:
+            # These settle whether there is a repair.
+            basis += [snapshot.mode, *_still_starting(snapshot)]
         if SEARCH in _users_to_try(snapshot, internal):
             basis.append("search?" if _search_user_due(snapshot, internal) else "search")
         proves = f"{all_logins(_users_to_try(snapshot, internal))} work on every replica set"
