@@ -124,6 +124,9 @@ class KeyStanding:
             return best
         if any(self.on_record(volume, self.value) is not None for volume in self.volumes):
             return None
+        if self.volumes_with(Fit.UNKNOWN):
+            # Such a volume may have been encrypted with the present key.
+            return None
         # No volume's key is known. The one that was there last is better than none, and than a new random one.
         last_seen = self.kept.record.unproven
         return next((entry for entry in opened if self.kept.fingerprint(self.kept.copies[entry]) == last_seen), None)
@@ -179,11 +182,18 @@ def _fit(standing: KeyStanding, volume: Obj, written: Write, members: dict[str, 
         return Fit.WRONG
     if written.is_after(created_at(volume)):
         # The operator's keys are random, so one that it made later fits only a volume that was still empty.
+        if not any(map(_has_tried_to_start, pods)):
+            # Its neighbours then tell whether the cluster is only now starting on empty volumes.
+            pods = list(members.values())
         may_be_its_first = any(_may_have_started_with(pod, name, written) for pod in pods)
         return Fit.WRONG if written.by_operator and not may_be_its_first else Fit.UNKNOWN
     if written.at is None or any(running_mongod(pod) and not mounts(pod, name) for pod in pods):
         return Fit.UNKNOWN
     return Fit.OLDER
+
+
+def _has_tried_to_start(pod: Obj) -> bool:
+    return running_mongod(pod) is not None or has_failing_mongod(pod)
 
 
 def _may_have_started_with(pod: Obj, secret_name: str, written: Write) -> bool:
