@@ -265,6 +265,26 @@ def test_an_accepted_key_counts_until_a_mongod_fails(pods, state):
     assert standing_of(snapshot_of(*RUNNING, accepted, key(OTHER_KEY), *pods)).state == state
 
 
+@pytest.mark.parametrize(
+    ("pods", "state", "entry"),
+    [
+        ([], KeyState.REPLACED, "encryption-key-1"),
+        ([CRASHING], KeyState.REPLACED, "encryption-key-1"),
+        ([member("mdb-rs0-1", 5)], KeyState.UNPROVEN, None),
+        ([member("mdb-rs0-1", 5), member("mdb-rs0-0", 50)], KeyState.REPLACED, None),
+    ],
+    ids=["no pod", "one fails", "one may have started with the new key", "and another with the old one"],
+)
+def test_the_last_key_seen_is_no_guess_where_a_volume_may_have_the_operators_next(pods, state, entry):
+    record = KeyRecord(salt="salt", volumes={}, unproven=fingerprint("salt", KEY["encryption-key"]))
+    seen = kept(KEY, annotations={RECORD_KEY: record.to_text()})
+    two = cluster({"replsets": [{"name": "rs0", "size": 2}]})
+    regenerated = key(OTHER_KEY, minutes=5, manager=OPERATOR)
+    standing = standing_of(snapshot_of(*RUNNING, two, claim("mdb-rs0-1"), seen, regenerated, *pods))
+    assert standing.state == state
+    assert standing.original_entry == entry
+
+
 @pytest.mark.parametrize(("size", "state"), [(1, KeyState.REPLACED), (0, KeyState.PROVEN)])
 def test_a_removed_members_volume_keeps_its_own_key_on_record(size, state):
     """The volume mdb-rs0-0 has a member only while the spec has one."""
