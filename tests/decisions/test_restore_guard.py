@@ -68,6 +68,7 @@ SECOND_CLAIM = other(VOLUME_CLAIM, {}, name="mongod-data-mdb-rs0-1", uid="second
 WITH_HIDDEN = rs0(hidden={"enabled": True, "size": 1})
 HIDDEN_CLAIM = other(VOLUME_CLAIM, {}, name="mongod-data-mdb-rs0-hidden-0", uid="hidden", creationTimestamp=ago(60))
 HIDDEN_STARTED = pod("mdb-rs0-hidden-0", {"mongod-hidden": 20}, created=20, mounts=KEY_SECRET)
+STARTED_BEFORE = pod("mdb-rs0-1", {"mongod": 55}, created=55, mounts=KEY_SECRET)
 CASES = {
     "a key that is yet to be made": ([cluster(NO_KEY)], []),
     "a lost key": ([cluster(NO_KEY), CLAIM], ["error EncryptionKeyLost"]),
@@ -79,8 +80,12 @@ CASES = {
     "the operator's key is newer": ([CLAIM, LATE_KEY], ["error EncryptionKeyReplaced"]),
     "but every mongod started with it": ([cluster(rs0()), CLAIM, LATE_KEY, STARTED], []),
     "or only one did": (
-        [cluster(rs0(size=2)), CLAIM, SECOND_CLAIM, LATE_KEY, STARTED],
+        [cluster(rs0(size=2)), CLAIM, SECOND_CLAIM, LATE_KEY, STARTED, STARTED_BEFORE],
         ["error EncryptionKeyReplaced"],
+    ),
+    "or the other has yet to try": (
+        [cluster(rs0(size=2)), CLAIM, SECOND_CLAIM, LATE_KEY, STARTED],
+        ["warning EncryptionKeyUnproven"],
     ),
     "a hidden member's container has another name": (
         [cluster(WITH_HIDDEN), HIDDEN_CLAIM, LATE_KEY, HIDDEN_STARTED],

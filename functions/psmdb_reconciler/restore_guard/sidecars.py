@@ -7,7 +7,7 @@ from typing import NamedTuple
 from psmdb_reconciler.model.actions import RestartSidecars
 from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
+from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, warning
 from psmdb_reconciler.model.probes import AgentRecords, ReadVariables
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -70,7 +70,11 @@ def any_in_doubt(snapshot: Snapshot) -> bool:
 def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
     stale, in_doubt = _sorted_by_age(snapshot)
     if (stale or in_doubt) and (settles := _settles_at(snapshot)):
-        yield from (untried("the internal Secret has only just been written"), settles)
+        yield settles
+        if left_behind := _left_behind(snapshot, stale):
+            yield from _reported(snapshot, left_behind)
+        else:
+            yield untried("the internal Secret has only just been written")
     elif stale:
         yield from _stale(snapshot, stale)
     elif in_doubt:
@@ -80,6 +84,15 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
     elif any(sidecars_of(snapshot)) and snapshot.internal:
         dated = perhaps_changed_at(snapshot, BACKUP.keys)
         yield Result(Verdict.PASSED, "each started after its password was written") if dated else untried(UNDATED)
+
+
+def _left_behind(snapshot: Snapshot, stale: list[Sidecar]) -> list[Sidecar]:
+    """The stale sidecars that are reported even just after a write, since no restart of them is to be expected."""
+    state = snapshot.recorded("restore-guard")
+    recorded = state.findings_of("sidecar_older_than_password") if state else []
+    if any(finding.severity == Severity.ERROR for finding in recorded):
+        return stale
+    return [sidecar for sidecar in stale if sidecar.container.name == LOGROTATE]
 
 
 def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
@@ -166,18 +179,25 @@ def restart_of(snapshot: Snapshot, sidecars: Sequence[Sidecar]) -> RestartSideca
     return RestartSidecars(rests_on, "they run with an old password", tuple(each.container for each in sidecars))
 
 
-def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
+def _are_all_logrotate(sidecars: list[Sidecar]) -> bool:
+    return all(sidecar.container.name == LOGROTATE for sidecar in sidecars)
+
+
+def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {names_of(sidecars)}."
     advice = "Restart those containers alone:"
     ref, fix = snapshot.cluster.ref, snapshot.our_command("fix")
-    restarts = snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
-    only_logrotate = all(sidecar.container.name == LOGROTATE for sidecar in sidecars)
-    if only_logrotate:
+    if _are_all_logrotate(sidecars):
         yield untried("logrotate holds an old password")
         yield warning(Code.SidecarCredentialStale, ref, f"{message} So mongod.log is not rotated.", advice, fix)
     else:
         yield blocked(Code.SidecarCredentialStale, ref, message, advice, fix)
-    if restarts or not only_logrotate:
+
+
+def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
+    yield from _reported(snapshot, sidecars)
+    restarts = snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
+    if restarts or not _are_all_logrotate(sidecars):
         # Pods are not watched.
         yield CallAt(snapshot.now + _LOOK_AGAIN)
     if restarts:
