@@ -10,7 +10,7 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import Agent, AgentRecords, ReadAgents
 from psmdb_reconciler.operations.storage_cure import is_too_early
-from psmdb_reconciler.psmdb.objects import BACKUP, POD, RESTORE
+from psmdb_reconciler.psmdb.objects import BACKUP, CLUSTER, POD, RESTORE
 from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
 from tests.support.memory import (
@@ -178,6 +178,27 @@ def test_a_change_that_was_seen_names_exactly_the_older_containers(key, expected
 def test_a_change_that_was_missed_is_only_a_warning_and_restarts_nothing():
     snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings={"restart_sidecars": True})
     assert said_and_done(decision_of("restore-guard", snapshot), "Sidecar") == (["warning SidecarCredentialStale"], [])
+
+
+@pytest.mark.parametrize(
+    ("key", "container", "reported_before", "expected"),
+    [
+        ("MONGODB_BACKUP_PASSWORD", "backup-agent", False, []),
+        ("MONGODB_BACKUP_PASSWORD", "backup-agent", True, ["error SidecarCredentialStale"]),
+        ("MONGODB_CLUSTER_ADMIN_PASSWORD", "logrotate", False, ["warning SidecarCredentialStale"]),
+    ],
+)
+def test_a_fresh_write_excuses_only_a_sidecar_that_may_be_restarting(key, container, reported_before, expected):
+    pods = [pod("mdb-rs0-0", {container: 50})]
+    snapshot = after_a_change(key, pods=pods, settings={"restart_sidecars": True})
+    if reported_before:
+        obj = with_state("restore-guard", snapshot, decision_of("restore-guard", snapshot))
+    else:
+        obj = (CLUSTER, snapshot.cluster.obj)
+    new = users(**{key: b"new"})
+    just_written = internal(new, version="3", **written(new, 0))
+    later = snapshot_of(obj, *SECRETS, secret("users", new), just_written, *pods, settings={"restart_sidecars": True})
+    assert said_and_done(decision_of("restore-guard", later), "Sidecar") == (expected, [])
 
 
 def test_the_containers_own_values_settle_it():
