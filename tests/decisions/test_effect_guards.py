@@ -272,8 +272,15 @@ def test_an_accepted_key_counts_until_a_mongod_fails(pods, state):
         ([CRASHING], KeyState.REPLACED, "encryption-key-1"),
         ([member("mdb-rs0-1", 5)], KeyState.UNPROVEN, None),
         ([member("mdb-rs0-1", 5), member("mdb-rs0-0", 50)], KeyState.REPLACED, None),
+        ([member("mdb-rs0-1", 5), CRASHING], KeyState.REPLACED, None),
     ],
-    ids=["no pod", "one fails", "one may have started with the new key", "and another with the old one"],
+    ids=[
+        "no pod",
+        "one fails",
+        "one may have started with the new key",
+        "and another with the old one",
+        "and another fails",
+    ],
 )
 def test_the_last_key_seen_is_no_guess_where_a_volume_may_have_the_operators_next(pods, state, entry):
     record = KeyRecord(salt="salt", volumes={}, unproven=fingerprint("salt", KEY["encryption-key"]))

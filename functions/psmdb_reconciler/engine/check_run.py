@@ -19,6 +19,7 @@ class CheckRun:
     def __init__(self, snapshot: Snapshot, check: Check, previous: State | None) -> None:
         self.snapshot, self.check, self._previous = snapshot, check, previous
         self._found: list[Finding] = []
+        """The findings of the latest `collect`, as far as it came. They are all that is left of one that raised."""
 
     @property
     def earlier_proof(self) -> Proof | None:

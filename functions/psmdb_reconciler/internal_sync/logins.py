@@ -45,7 +45,7 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
         basis = [basis_of(internal, snapshot.users), last_restore(snapshot)]
         basis += [replica_set.name for replica_set in cluster.replica_sets]
         if cluster.unmanaged or not cluster.ready:
-            # These settle whether there is a repair.
+            # The mode, and which replica sets are still starting, then settle whether there is a repair.
             basis += [snapshot.mode, *_still_starting(snapshot)]
         if SEARCH in _users_to_try(snapshot, internal):
             basis.append("search?" if _search_user_due(snapshot, internal) else "search")

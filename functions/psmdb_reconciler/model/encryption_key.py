@@ -125,7 +125,7 @@ class KeyStanding:
         if any(self.on_record(volume, self.value) is not None for volume in self.volumes):
             return None
         if self.volumes_with(Fit.UNKNOWN):
-            # Such a volume may have been encrypted with the present key.
+            # A volume of unknown fit may have been encrypted with the present key, so no other key is a safe guess.
             return None
         # No volume's key is known. The one that was there last is better than none, and than a new random one.
         last_seen = self.kept.record.unproven
@@ -181,10 +181,10 @@ def _fit(standing: KeyStanding, volume: Obj, written: Write, members: dict[str, 
     if recorded is False:
         return Fit.WRONG
     if written.is_after(created_at(volume)):
-        # The operator's keys are random, so one that it made later fits only a volume that was still empty.
         if not any(map(_has_tried_to_start, pods)):
-            # Its neighbours then tell whether the cluster is only now starting on empty volumes.
+            # This volume's member shows nothing, so the other members tell whether the cluster is only now starting.
             pods = list(members.values())
+        # The operator's keys are random, so one that it made later fits only a volume that was still empty.
         may_be_its_first = any(_may_have_started_with(pod, name, written) for pod in pods)
         return Fit.WRONG if written.by_operator and not may_be_its_first else Fit.UNKNOWN
     if written.at is None or any(running_mongod(pod) and not mounts(pod, name) for pod in pods):

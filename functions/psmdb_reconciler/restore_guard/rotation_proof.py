@@ -157,7 +157,7 @@ def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | E
     stale, unknown = sidecars.with_old_passwords(snapshot, CORE_KEYS)
     if left := stale + unknown:
         # All that logrotate loses is the rotation of one log file.
-        harmless = all(sidecar.container.name == LOGROTATE for sidecar in left)
+        harmless = sidecars.are_all_logrotate(left)
         return Ending(harmless, f"but these may still hold an old password: {sidecars.names_of(left)}")
     return _NONE_LEFT
 

@@ -179,7 +179,7 @@ def restart_of(snapshot: Snapshot, sidecars: Sequence[Sidecar]) -> RestartSideca
     return RestartSidecars(rests_on, "they run with an old password", tuple(each.container for each in sidecars))
 
 
-def _are_all_logrotate(sidecars: list[Sidecar]) -> bool:
+def are_all_logrotate(sidecars: list[Sidecar]) -> bool:
     return all(sidecar.container.name == LOGROTATE for sidecar in sidecars)
 
 
@@ -187,7 +187,7 @@ def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {names_of(sidecars)}."
     advice = "Restart those containers alone:"
     ref, fix = snapshot.cluster.ref, snapshot.our_command("fix")
-    if _are_all_logrotate(sidecars):
+    if are_all_logrotate(sidecars):
         yield untried("logrotate holds an old password")
         yield warning(Code.SidecarCredentialStale, ref, f"{message} So mongod.log is not rotated.", advice, fix)
     else:
@@ -197,7 +197,7 @@ def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
 def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     yield from _reported(snapshot, sidecars)
     restarts = snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
-    if restarts or not _are_all_logrotate(sidecars):
+    if restarts or not are_all_logrotate(sidecars):
         # Pods are not watched.
         yield CallAt(snapshot.now + _LOOK_AGAIN)
     if restarts:
