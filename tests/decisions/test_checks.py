@@ -187,7 +187,9 @@ def works(snapshot):
 
 
 def test_a_check_fails_alone_and_its_crash_is_not_quoted(caplog):
-    decision = decide(Function("tls", (Check(crashes), Check(works))), snapshot_of(cluster(), USERS))
+    decision = decide(
+        Function("tls", (Check("crashes", crashes), Check("works", works))), snapshot_of(cluster(), USERS)
+    )
     assert (decision.status, codes(decision)) == ("Unknown", ["DuplicateUsername", "InternalError", "SecretMissing"])
     assert "ValueError at test_checks.py" in decision.findings[0].message
     assert "first-backup" not in repr(decision)
@@ -209,7 +211,7 @@ def offers_its_cure_first(snapshot):
 @pytest.mark.parametrize("optional", [False, True])
 @pytest.mark.parametrize("check", [reads_for_its_cure, offers_its_cure_first])
 def test_a_read_that_is_refused_to_a_cure_hides_no_fault_and_allows_no_write(check, optional):
-    function = Function("tls", (Check(check, optional=optional),))
+    function = Function("tls", (Check("check", check, optional=optional),))
     objects = [USERS, other(EXTERNAL_SECRET, external_secret())]
     snapshot = snapshot_of(cluster(), *objects, forbidden=[EXTERNAL_SECRET])
     first = decide(function, snapshot)
@@ -226,7 +228,7 @@ def test_a_passing_fault_of_the_api_server_ends_the_pass_and_records_nothing():
         raise Retry("429")
 
     with pytest.raises(Retry):
-        decide(Function("tls", (Check(throttled),)), snapshot_of(cluster()))
+        decide(Function("tls", (Check("throttled", throttled),)), snapshot_of(cluster()))
 
 
 @pytest.mark.parametrize(

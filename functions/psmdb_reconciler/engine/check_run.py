@@ -23,13 +23,13 @@ class CheckRun:
 
     @property
     def earlier_proof(self) -> Proof | None:
-        return self._previous.proof_of(self.check.name) if self._previous else None
+        return self._previous.proof_of(self.check.id) if self._previous else None
 
     def earlier_findings(self, *, dated: bool) -> list[Finding]:
         """With `dated`, each says when it was last seen."""
         if (previous := self._previous) is None:
             return []
-        findings = previous.findings_of(self.check.name, self.check.link)
+        findings = previous.findings_of(self.check.id, self.check.link)
         return [
             replace(finding, recorded_at=previous.seen_at(finding)) if dated else finding
             for finding in findings
@@ -38,7 +38,7 @@ class CheckRun:
 
     def proof(self, verdict: Verdict, **fields: Any) -> Proof:
         return Proof(
-            **{"check": self.check.name, "link": self.check.link, "at": self.snapshot.now, **fields}, verdict=verdict
+            **{"check": self.check.id, "link": self.check.link, "at": self.snapshot.now, **fields}, verdict=verdict
         )
 
     def collect(self, outcomes: Outcomes) -> Decision:
@@ -54,7 +54,7 @@ class CheckRun:
         wanted: list[Repair] = []
         for outcome in outcomes:
             if isinstance(outcome, Finding):
-                decision.findings.append(replace(outcome, link=check.link, check=check.name))
+                decision.findings.append(replace(outcome, link=check.link, check=check.id))
             elif isinstance(outcome, Result):
                 decision.proofs.append(self.proof(outcome.verdict, basis=outcome.basis, detail=outcome.detail))
             elif isinstance(outcome, Notes):
@@ -70,7 +70,7 @@ class CheckRun:
         # The guards come last, so that a read which is refused to one of them costs the check none of its findings.
         for action in wanted:
             if finding := refusal(self.snapshot, action):
-                decision.findings.append(replace(finding, link=check.link, check=check.name, refusal=True))
+                decision.findings.append(replace(finding, link=check.link, check=check.id, refusal=True))
             else:
                 decision.actions.append(action)
         return decision

@@ -62,7 +62,7 @@ def _failure(function: Function, run: CheckRun, error: Exception) -> Finding:
     cluster = run.snapshot.cluster
     if isinstance(error, GiveUp):
         return unknown(Code.ReadFailed, cluster.ref, f"{error}.", "Grant that access; see docs/security.md.")
-    log("a check crashed", logging.ERROR, error, function=function.name, check=run.check.name, cluster=cluster.name)
+    log("a check crashed", logging.ERROR, error, function=function.name, check=run.check.id, cluster=cluster.name)
     kind, *frames = crash_site(error)
     return unknown(Code.InternalError, cluster.ref, f"{kind} at {frames[-1]}.", "Please report this.")
 
@@ -73,5 +73,5 @@ def _keep_unattributed(decision: Decision, previous: State, failed: Check) -> No
     found = {(finding.code, finding.object) for finding in decision.findings}
     for finding in (*previous.findings_of(None), *previous.findings_of(EXECUTOR)):
         if (finding.code, finding.object) not in found and finding.status != Status.UNKNOWN:
-            check = finding.check or failed.name
+            check = finding.check or failed.id
             decision.findings.append(replace(finding, check=check, recorded_at=previous.seen_at(finding)))

@@ -37,8 +37,9 @@ Outcomes = Iterable[Outcome]
 
 
 class Check(NamedTuple):
+    id: str
+    """Findings and proofs are stored under it, so it must never change."""
     run: Callable[[Snapshot], Outcomes]
-    """Named for the fault that it finds. The name is stored in the state, so it must not change."""
     link: Link | None = None
     applies: Callable[[Snapshot], object] = bool
     probe: ProbeKind | None = None
@@ -46,10 +47,6 @@ class Check(NamedTuple):
     """Whether it runs unasked and reads what older Roles lack. A refusal then leaves only its link unchecked."""
     probes_in_fix: bool = False
     """Whether fix runs its probe even without --login."""
-
-    @property
-    def name(self) -> str:
-        return self.run.__name__
 
 
 class Function(NamedTuple):

@@ -32,7 +32,7 @@ def try_unproven_logins(snapshot: Snapshot, prober: Prober, decision: Decision) 
 
 
 def _has_verdict(decision: Decision, check: Check, *verdicts: Verdict) -> bool:
-    return any(proof.check == check.name and proof.verdict in verdicts for proof in decision.proofs)
+    return any(proof.check == check.id and proof.verdict in verdicts for proof in decision.proofs)
 
 
 def _merge(decision: Decision, check: Check, tried: Decision) -> None:
@@ -40,15 +40,15 @@ def _merge(decision: Decision, check: Check, tried: Decision) -> None:
         # A failed check repeats its recorded proof, which is the one that would not do.
         tried.proofs.clear()
     if _has_verdict(tried, check, Verdict.PASSED, Verdict.FAILED):
-        recorded = [finding for finding in decision.findings if finding.check == check.name]
-        decision.findings = [finding for finding in decision.findings if finding.check != check.name]
+        recorded = [finding for finding in decision.findings if finding.check == check.id]
+        decision.findings = [finding for finding in decision.findings if finding.check != check.id]
         # The logins are known now, but it still matters that nothing watches them.
         decision.findings += [
             replace(finding, status=Status.READY) for finding in recorded if finding.code == Code.ProofExpired
         ]
     decision.findings += [_without_blame(finding) for finding in tried.findings if finding.recorded_at is None]
     if tried.proofs:
-        decision.proofs = [proof for proof in decision.proofs if proof.check != check.name] + tried.proofs
+        decision.proofs = [proof for proof in decision.proofs if proof.check != check.id] + tried.proofs
 
 
 def _without_blame(finding: Finding) -> Finding:

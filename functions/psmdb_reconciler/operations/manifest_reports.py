@@ -82,7 +82,7 @@ def _unread(reading: Reading) -> Iterator[Report]:
 def _restores_alone(view: NamespaceView, asked: Question) -> Iterator[Report]:
     """A Restore is often applied by itself, without its cluster's manifest."""
     namespace, restores = view.source.namespace, map(Restore, view.source.objects(RESTORE))
-    check = Function("restore-guard", (Check(restore_will_not_fit, Link.RESTORE),))
+    check = Function("restore-guard", (Check("restore_will_not_fit", restore_will_not_fit, Link.RESTORE),))
     for name in sorted({each.cluster for each in restores if not each.ended} - view.clusters.keys()):
         if is_name(name) and asked.cluster in (None, name):
             snapshot = Snapshot(view, Cluster({"metadata": {"name": name, "namespace": namespace}}), diagnose=True)

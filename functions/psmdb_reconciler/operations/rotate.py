@@ -23,10 +23,16 @@ from psmdb_reconciler.secret_wait.rotation_requests import rotation_misdated, ro
 from psmdb_reconciler.secret_wait.rotation_steps import rotation_unfinished
 
 _STEPS = Function(
-    "secret-wait", tuple(map(Check, (rotation_not_shown, rotation_misdated, rotation_reverted, rotation_unfinished)))
+    "secret-wait",
+    (
+        Check("rotation_not_shown", rotation_not_shown),
+        Check("rotation_misdated", rotation_misdated),
+        Check("rotation_reverted", rotation_reverted),
+        Check("rotation_unfinished", rotation_unfinished),
+    ),
 )
-_PROOF = Function("restore-guard", (Check(rotation_unproven),))
-_LEFT_BEHIND = Function("restore-guard", (Check(sidecars_left_behind),))
+_PROOF = Function("restore-guard", (Check("rotation_unproven", rotation_unproven),))
+_LEFT_BEHIND = Function("restore-guard", (Check("sidecars_left_behind", sidecars_left_behind),))
 SETTLED = (Phase.PROVEN, Phase.UNVERIFIED, Phase.RESUMED)
 _REMEMBERED_FOR = timedelta(days=1)
 
@@ -234,5 +240,5 @@ def _rotation(snapshot: Snapshot) -> Rotation:
 def _recorded(snapshot: Snapshot) -> Iterator[Finding]:
     for function in (_PROOF, _STEPS):
         if state := snapshot.recorded(function.name):
-            checks = (EXECUTOR, *(check.name for check in function.checks))
+            checks = (EXECUTOR, *(check.id for check in function.checks))
             yield from (finding for check in checks for finding in state.findings_of(check))

@@ -17,7 +17,7 @@ from psmdb_reconciler.restore_guard import FUNCTION
 _PATIENCE_SECONDS = 420
 # A resync empties the list of backups for a moment, in which none is stale.
 _LOOKS_THAT_MUST_PASS = 2
-_STORAGE = Function(FUNCTION.name, tuple(each for each in FUNCTION.checks if each.name == "storage_credential_stale"))
+_STORAGE = Function(FUNCTION.name, tuple(each for each in FUNCTION.checks if each.id == "storage_credential_stale"))
 
 
 def is_too_early(findings: Iterable[Finding]) -> bool:

@@ -46,6 +46,6 @@ def look(live: LiveContext, namespace: str, name: str, *, try_logins: bool = Fal
 
 def _only_logins_remain(report: Report) -> bool:
     """While a cluster starts or its passwords rotate, a rejection would end the wait for no good reason."""
-    login_checks = {check.name for check in LOGIN_CHECKS}
+    login_checks = {check.id for check in LOGIN_CHECKS}
     others = (finding for _, finding in report.findings if finding.check not in login_checks)
     return cluster_status(others) in (Status.READY, Status.UNVERIFIED)

@@ -13,9 +13,14 @@ def _enabled(snapshot: Snapshot) -> bool:
 FUNCTION = Function(
     "pmm-enable",
     (
-        Check(delivery.credential_not_delivered, Link.PMM, _enabled),
-        Check(in_use.credential_unusable, Link.PMM, _enabled),
-        Check(mechanism.login_mechanism_disabled, Link.PMM, lambda s: _enabled(s) and s.cluster.tls_enabled),
-        Check(in_use.credential_rejected, Link.PMM, _enabled, probe="pmm"),
+        Check("credential_not_delivered", delivery.credential_not_delivered, Link.PMM, _enabled),
+        Check("credential_unusable", in_use.credential_unusable, Link.PMM, _enabled),
+        Check(
+            "login_mechanism_disabled",
+            mechanism.login_mechanism_disabled,
+            Link.PMM,
+            lambda s: _enabled(s) and s.cluster.tls_enabled,
+        ),
+        Check("credential_rejected", in_use.credential_rejected, Link.PMM, _enabled, probe="pmm"),
     ),
 )

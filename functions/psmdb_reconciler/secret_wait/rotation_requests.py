@@ -29,7 +29,6 @@ from psmdb_reconciler.model.turns import ReadPeers, with_way_out
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, timestamp
 from psmdb_reconciler.psmdb.secret import revision
-from psmdb_reconciler.secret_wait.rotation_steps import rotation_unfinished
 from psmdb_reconciler.secret_wait.rotation_turns import store_path_refusal
 
 _OVERDUE_AFTER = timedelta(days=1)
@@ -153,7 +152,7 @@ def _refusals(snapshot: Snapshot, wanted: Rotation, annotation: str) -> list[Fin
     elif snapshot.recorded("secret-wait") is None:
         reason = rotation_rules.why_never(snapshot, wanted) or rotation_rules.sidecar_refusal(snapshot, wanted)
     elif not (reason := rotation_rules.why_never(snapshot, wanted)):
-        return _recorded_refusals(snapshot, rotation_not_requested.__name__)
+        return _recorded_refusals(snapshot, "rotation_not_requested")
     if not reason:
         return []
     message = f"The passwords are not rotated: {reason}."
@@ -177,7 +176,7 @@ def store_path_shared(snapshot: Snapshot) -> Outcomes:
     looks = drives(snapshot) and snapshot.probing == Probing.POLL
     peers = snapshot.answers.need(ReadPeers()) if looks else None
     if peers is None or isinstance(peers, Unreachable):
-        yield from _recorded_refusals(snapshot, store_path_shared.__name__)
+        yield from _recorded_refusals(snapshot, "store_path_shared")
     elif refusal := store_path_refusal(snapshot, peers):
         yield refusal
 
@@ -229,7 +228,7 @@ def rotation_overdue(snapshot: Snapshot) -> Outcomes:
 
 
 def _last_cause(snapshot: Snapshot) -> Finding | None:
-    checks = (EXECUTOR, rotation_unfinished.__name__, rotation_not_requested.__name__, rotation_reverted.__name__)
+    checks = (EXECUTOR, "rotation_unfinished", "rotation_not_requested", "rotation_reverted")
     causes = (finding for check in checks for finding in _recorded(snapshot, check))
     return next(
         (with_way_out(snapshot, finding) for finding in causes if finding.code != Code.RotationInProgress), None

@@ -54,7 +54,7 @@ def rotation_unfinished(snapshot: Snapshot) -> Outcomes:
         yield from _next_step(snapshot, record, rotation)
     else:
         state, wait = snapshot.recorded("secret-wait"), rotation_rules.unsafe_until(snapshot)
-        recorded = state.findings_of(rotation_unfinished.__name__) if state else []
+        recorded = state.findings_of("rotation_unfinished") if state else []
         for finding in recorded:
             yield with_way_out(snapshot, finding)
         if not recorded:
