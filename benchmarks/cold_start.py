@@ -9,8 +9,8 @@ import urllib3
 
 from benchmarks.rig import PRODUCT, Rig, Row, compared
 from psmdb_reconciler.bus.events import to_structured
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.model.hints import ObjectChanged
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.objects import CLUSTER
 from psmdb_reconciler.sandbox.processes import free_port, listens
 

@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.gate.policy import Gate, label_for
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.state import read_state
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER

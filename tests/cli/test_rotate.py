@@ -99,7 +99,7 @@ def test_a_second_run_goes_on_and_rotates_none_twice(fleet, world):
 def test_a_failure_stops_it_until_resume_and_the_rest_can_be_cancelled(fleet, world, monkeypatch):
     fleet.add("a")
     old = fleet.add("b")
-    monkeypatch.setattr("psmdb_reconciler.restore_guard.rotation_proof.PROOF_PATIENCE", fleet.ahead)
+    monkeypatch.setattr("psmdb_reconciler.rotation.proof.PROOF_PATIENCE", fleet.ahead)
     result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
     assert (result.exit_code, fleet.phases()) == (1, ["failed", "requested"]), result.output
     again = world.cli("rotate", "a", "b", "--yes")
@@ -141,7 +141,7 @@ def test_after_a_canary_is_resumed_its_followers_go_on(fleet, world, monkeypatch
     fleet.add("a", {"rotation-priority": "1"})
     fleet.add("b")
     with monkeypatch.context() as patched:
-        patched.setattr("psmdb_reconciler.restore_guard.rotation_proof.PROOF_PATIENCE", fleet.ahead)
+        patched.setattr("psmdb_reconciler.rotation.proof.PROOF_PATIENCE", fleet.ahead)
         world.cli("rotate", "a", "b", "--yes")
     world.cli("rotate", "a", "--resume")
     with operator_at_work(fleet):

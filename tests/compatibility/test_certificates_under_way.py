@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.issuer_change import STAGE_KEY
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
 from psmdb_reconciler.psmdb.objects import SECRET
 from tests.support.issuers import ask, assert_issued_by, cert_manager, settle, start_from, tls_pass, trusted
 from tests.support.releases import environment_of
@@ -18,7 +18,7 @@ PASSES = """
 import sys
 from datetime import UTC, datetime, timedelta
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.catalog import load_functions
+from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.settings import Settings

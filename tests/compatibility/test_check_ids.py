@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.engine.catalog import load_functions
+from psmdb_reconciler.catalog import load_functions
 
 STORED_IDS = {
     "secret-wait": """

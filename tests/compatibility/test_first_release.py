@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.objects import SECRET
 from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet

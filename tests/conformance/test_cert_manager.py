@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, text
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.sandbox.operator import owner_conflict_message

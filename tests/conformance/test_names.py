@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.psmdb.objects import STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.versions import Versions, parse_version

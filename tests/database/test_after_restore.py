@@ -8,7 +8,7 @@ import pytest
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import RESTORE, timestamp
 from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN
-from psmdb_reconciler.restore_guard.kept import KEPT_FOR
+from psmdb_reconciler.recovery.kept import KEPT_FOR
 from tests.support.mongodb import AWKWARD, all_work, awkward_users, working
 
 OLD, NEW = awkward_users("old"), awkward_users("new")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet, tls_flags
 from tests.support.issuers import ask, settle, start_from
 

@@ -9,11 +9,11 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.model.rotation import RECORD_KEY, record_in, shown_on
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN
+from psmdb_reconciler.rotation.record import RECORD_KEY, record_in, shown_on
 from tests.support.mongodb import all_work, working
 from tests.support.proxy import ApiProxy
 from tests.support.rotation import Fleet, InVault, passwords

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from tests.support.mongodb import all_work, awkward_users
 from tests.support.paths import ROOT
 from tests.support.samples import INTERNAL

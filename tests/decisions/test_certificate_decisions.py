@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.our_ca import entries, serial
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import entries, serial
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, PREFIX, RECONCILER, RESTORE
 from psmdb_reconciler.psmdb.tls import operator_names
 from tests.support.memory import (

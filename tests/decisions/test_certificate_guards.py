@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import NewAuthority, NewLeaf, entries, serial, tag
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
-from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.our_ca import NewAuthority, NewLeaf, entries, serial, tag
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, CONFIG_MAP, MANAGED_BY, RECONCILER, STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash

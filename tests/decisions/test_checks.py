@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.errors import Retry
 from psmdb_reconciler.model.findings import Code, blocked, warning
-from psmdb_reconciler.model.our_ca import entries
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, STATEFUL_SET, timestamp
 from psmdb_reconciler.psmdb.tls import operator_names

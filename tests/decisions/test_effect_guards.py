@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from psmdb_reconciler.engine.guards import _of_claims, _of_effects, refusal
+from psmdb_reconciler.keys.keeping import keeping_write
+from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord, fingerprint
+from psmdb_reconciler.keys.standing import KeyState, standing_of
 from psmdb_reconciler.model.actions import DeleteSecret, Effect, WriteBundle, WriteCertificate, WriteSecret
 from psmdb_reconciler.model.effects import effects_of
-from psmdb_reconciler.model.encryption_key import KeyState, standing_of
-from psmdb_reconciler.model.guards import _of_claims, _of_effects, refusal
-from psmdb_reconciler.model.guards.recovery import obstacles
-from psmdb_reconciler.model.kept_keys import RECORD_KEY, KeyRecord, fingerprint
+from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import (
     BACKUP,
@@ -21,7 +22,6 @@ from psmdb_reconciler.psmdb.objects import (
     VOLUME_CLAIM,
 )
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
-from psmdb_reconciler.restore_guard.key_keeping import keeping_write
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (
     ago,
@@ -311,5 +311,5 @@ def test_the_cas_are_published_only_in_a_config_map_of_ours():
 
 
 def test_a_recovery_is_not_even_planned_during_a_restore():
-    assert list(obstacles(snapshot_of(*RUNNING))) == []
-    assert len(list(obstacles(snapshot_of(*RUNNING, RESTORING)))) == 1
+    assert list(obstacles_to_setting_logins(snapshot_of(*RUNNING))) == []
+    assert len(list(obstacles_to_setting_logins(snapshot_of(*RUNNING, RESTORING)))) == 1

@@ -7,9 +7,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.model.findings import Code
-from psmdb_reconciler.model.our_ca import entries
 from psmdb_reconciler.operations.sidecars import expected_sidecars
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, RECONCILER
 from tests.support.memory import NOW, cluster, decision_of, secret, snapshot_of

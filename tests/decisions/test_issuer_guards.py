@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import ladder_guards, pki
+from psmdb_reconciler.certificates.issuer_stages import INVOLVED_KEY, STAGE_KEY, fingerprint
+from psmdb_reconciler.certificates.our_ca import NewAuthority, NewLeaf
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
-from psmdb_reconciler.model.guards import refusal, trust
-from psmdb_reconciler.model.issuer_change import INVOLVED_KEY, STAGE_KEY, fingerprint
-from psmdb_reconciler.model.our_ca import NewAuthority, NewLeaf
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, INSTANCE, MANAGED_BY, POD, RECONCILER
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
@@ -155,4 +155,4 @@ def test_a_write_of_a_change_of_issuer(case):
 
 def test_the_guard_of_trust_by_itself_lets_nobody_delete_the_ssl_secret():
     snapshot = snapshot_of(cluster(asks=ASKS), *at("drop"))
-    assert_refused(next(trust.refusals(snapshot, delete(SSL)(snapshot)), None), "left without a certificate")
+    assert_refused(next(ladder_guards.refusals(snapshot, delete(SSL)(snapshot)), None), "left without a certificate")

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import NewClientLeaf, entries, serial
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
-from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.our_ca import NewClientLeaf, entries, serial
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ca_hashes, operator_names

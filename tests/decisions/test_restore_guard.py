@@ -3,7 +3,7 @@
 import pytest
 
 from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, OPERATOR, PREFIX, RESTORE, VOLUME_CLAIM
-from psmdb_reconciler.restore_guard.kept import DESTINATION, HOLDS, KEPT_FOR
+from psmdb_reconciler.recovery.kept import DESTINATION, HOLDS, KEPT_FOR
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (
     ago,

@@ -4,17 +4,18 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import RestartSidecars, WriteSecret
+from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.probes import ReadAgents, ReadVariables, StoredValue, TryLogin
-from psmdb_reconciler.model.rotation import RECORD_KEY, Kept, Rotations
-from psmdb_reconciler.model.rotation_actions import KeepRotations, keep, write_store
-from psmdb_reconciler.model.turns import Holder, ReadTurns, Seen, Turns
+from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.window import parse_window
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import POD
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
+from psmdb_reconciler.rotation.actions import KeepRotations, keep, write_store
+from psmdb_reconciler.rotation.record import RECORD_KEY, Kept, Rotations
+from psmdb_reconciler.rotation.turns import Holder, ReadTurns, Seen, Turns
 from tests.support.memory import (
     NOW,
     VOLUME_LEFT,

@@ -5,15 +5,16 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.model import rotation_actions, rotation_rules
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import RestartSidecars, WriteSecret
+from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
-from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.probes import ReadAgents, ReadVariables, StoredValue, TryLogin
-from psmdb_reconciler.model.rotation import Kept, Rotation
-from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
+from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, POD, RESTORE
+from psmdb_reconciler.rotation import actions, rules
+from psmdb_reconciler.rotation.actions import KeepRotations, keep
+from psmdb_reconciler.rotation.record import Kept, Rotation
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.decisions.test_rotation import NEW, OLD, URL, record, rotating, turn
@@ -67,17 +68,17 @@ WAITS = {
 
 @pytest.mark.parametrize("words", WAITS)
 def test_new_passwords_wait_until(words):
-    assert_says(rotation_rules.unsafe_until(snapshot_of(*SETTLED, *WAITS[words])), words)
+    assert_says(rules.unsafe_until(snapshot_of(*SETTLED, *WAITS[words])), words)
 
 
 @pytest.mark.parametrize("kind", [BACKUP, RESTORE])
 def test_a_missing_right_is_not_taken_for_no_backup(kind):
     with pytest.raises(Forbidden):
-        rotation_rules.unsafe_until(snapshot_of(*SETTLED, forbidden=[kind]))
+        rules.unsafe_until(snapshot_of(*SETTLED, forbidden=[kind]))
 
 
 def test_secrets_that_agree_are_not_settled_until_the_cluster_is_ready():
-    assert_says(rotation_rules.unsettled_until(snapshot_of(*SETTLED, cluster(state="error"))), "is ready")
+    assert_says(rules.unsettled_until(snapshot_of(*SETTLED, cluster(state="error"))), "is ready")
 
 
 FROM_STORE = ready(asks={"users-source": URL})
@@ -128,7 +129,7 @@ def test_why_a_rotation_is_refused(case):
     words, objects, given = REFUSALS[case]
     asked = {"by": "annotation"} | {key: value for key, value in given.items() if key in Rotation.model_fields}
     snapshot = snapshot_of(*SETTLED, *objects, settings={key: given[key] for key in given.keys() - asked.keys()})
-    assert_says(rotation_rules.why_refused(snapshot, Rotation(id="", requested_at=NOW, **asked)), words)
+    assert_says(rules.why_refused(snapshot, Rotation(id="", requested_at=NOW, **asked)), words)
 
 
 @pytest.mark.parametrize("asks", [{"rotate-every": "90d"}, {"rotate-passwords": "first"}])
@@ -280,7 +281,7 @@ def test_the_record_goes_only_to_a_secret_of_ours(objects, words):
 
 @pytest.mark.parametrize(("shown", "words"), [(WRITTEN, ""), (record(), "read again")])
 def test_the_cluster_is_shown_only_the_present_record(shown, words):
-    assert_refused(refusal(rotating(WRITTEN), rotation_actions.ShowRotations("", "", "", shown)), words)
+    assert_refused(refusal(rotating(WRITTEN), actions.ShowRotations("", "", "", shown)), words)
 
 
 @pytest.mark.parametrize(
@@ -290,7 +291,7 @@ def test_the_cluster_is_shown_only_the_present_record(shown, words):
 def test_a_pending_version_becomes_current_only_once_it_is_in_use(held, allowed, words):
     snapshot = rotating(PROVEN, now=held, asks={"users-source": URL}, settings={"allowed_store_writes": allowed})
     pending = {key: value.decode() for key, value in NEW.items()}
-    action = rotation_actions.PromotePending(URL, "", "version", StoredValue({}, "1"), pending, pending)
+    action = actions.PromotePending(URL, "", "version", StoredValue({}, "1"), pending, pending)
     assert_refused(refusal(snapshot, action), words)
 
 

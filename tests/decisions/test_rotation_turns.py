@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.model.rotation import Rotation
-from psmdb_reconciler.model.turns import Holder, Peer, Seen, Turns, behind_holders, behind_peers
 from psmdb_reconciler.psmdb.objects import NAMESPACE
+from psmdb_reconciler.rotation.record import Rotation
+from psmdb_reconciler.rotation.turns import Holder, Peer, Seen, Turns, behind_holders, behind_peers
 from tests.support.memory import NOW, cluster, other, snapshot_of
 
 GROUPED = {"rotation_group_label": "team"}

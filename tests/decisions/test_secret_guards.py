@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from psmdb_reconciler.arrival.generate import RandomKey, RandomUsers
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import SetCustomPassword, SetLogin, SetLogins, WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser
@@ -15,7 +16,6 @@ from psmdb_reconciler.psmdb.users import BACKUP as BACKUP_USER
 from psmdb_reconciler.psmdb.users import CORE_KEYS, USER_ADMIN, Login, internal_data
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.tenant import VOLUME
-from psmdb_reconciler.secret_wait.generate import RandomKey, RandomUsers
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import VOLUME_LEFT, assert_refused, cluster, internal, other, secret, snapshot_of
 from tests.support.samples import INTERNAL, external_secret, users

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.engine.brake import Brake
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import ReloadStorage, RestartSidecars, ResyncBackups
+from psmdb_reconciler.model.backup_agents import Agent, AgentRecords, ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.probes import Agent, AgentRecords, ReadAgents
 from psmdb_reconciler.operations.storage_cure import is_too_early
 from psmdb_reconciler.psmdb.objects import BACKUP, CLUSTER, POD, RESTORE
 from psmdb_reconciler.psmdb.pods import running

@@ -2,8 +2,8 @@
 
 import pytest
 
-from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.our_ca import entries
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.objects import ISSUER, MANAGED_BY, OPERATOR, RECONCILER
 from psmdb_reconciler.psmdb.users import CORE_KEYS

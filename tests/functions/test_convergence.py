@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.engine.router import handle
-from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.hints import ObjectChanged, Sweep
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.objects import CLUSTER
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, leaf_of, users
 

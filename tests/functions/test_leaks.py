@@ -8,9 +8,9 @@ from urllib.parse import quote
 import pytest
 from urllib3 import HTTPResponse
 
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.clients.kube import _error
 from psmdb_reconciler.engine.logs import JsonFormatter
-from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, SECRET
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from cryptography import x509
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, SECRET, name_of, text
 from tests.support.samples import BACKUPS, leaf_of, tls_data

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.model.rotation import PASSWORD_KEYS, RECORD_KEY
 from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, SECRET
+from psmdb_reconciler.rotation.record import PASSWORD_KEYS, RECORD_KEY
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.rotation import APP, Fleet, passwords
 from tests.support.samples import INTERNAL, PMM2, external_secret, users

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.model.turns import LEASE_NAME
 from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE
+from psmdb_reconciler.rotation.turns import LEASE_NAME
 from tests.support.chart import install_roles
 from tests.support.rotation import Fleet
 

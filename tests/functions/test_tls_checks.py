@@ -6,7 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from tests.support.samples import tls_data
 
 NOW = datetime.now(UTC)

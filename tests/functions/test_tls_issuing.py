@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, ISSUER, SECRET
 from psmdb_reconciler.sandbox.tenant import VOLUME

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, PREFIX, SECRET
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.issuers import tls_pass

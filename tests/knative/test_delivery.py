@@ -4,7 +4,7 @@ import base64
 import json
 import signal
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.objects import Kind
 from tests.support.failures import see_all_three_cured
 from tests.support.samples import OWN_USERS

@@ -18,7 +18,10 @@ from _pytest.runner import runtestprotocol
 
 SOURCE = Path(importlib.util.find_spec("psmdb_reconciler").origin).parent
 TABLES = Path(__file__).parents[1] / "decisions"
-GUARDS = [*sorted(SOURCE.glob("model/guards/*.py")), SOURCE / "model/rotation_rules.py", SOURCE / "model/turns.py"]
+GUARDS = [
+    *sorted(SOURCE.glob("*/*guards.py")),
+    *(SOURCE / name for name in ("model/ownership.py", "rotation/rules.py", "rotation/turns.py")),
+]
 REASON_TYPES = ("str", "Finding | None")
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from pymongo.errors import ServerSelectionTimeoutError
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, USER_ADMIN
 from tests.support.node import s3
 from tests.support.node.user import UserNamespace, replica_set

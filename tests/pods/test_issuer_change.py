@@ -1,6 +1,6 @@
 """From the certificates that the operator has cert-manager issue, to ours, and on to an Issuer of the user's."""
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from tests.support.node.issuers import assert_no_write_was_lost, change_issuer, new_issuer
 from tests.support.node.user import replica_set
 from tests.support.node.writer import writing

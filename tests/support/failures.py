@@ -1,7 +1,7 @@
 """The three failures, side by side in one gated namespace, and what their cure looks like."""
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from tests.support.samples import DEFAULT_USERS, PMM2, helm_users, leaf_of, mongodb_keys, users
 from tests.support.waiting import eventually
 

@@ -5,8 +5,8 @@ from functools import cache
 
 import yaml
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.entrypoints import aws_lambda
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from tests.support.paths import ROOT
 
 

@@ -2,10 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
-from psmdb_reconciler.engine.catalog import load_functions
+from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.engine.next_state import next_state
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.engine.record import next_state
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.installation import GateState
@@ -118,7 +119,7 @@ class Objects(Source):
 
 def snapshot_of(*objects, forbidden=(), now=NOW, settings=None, answers=None, **options):
     source = Objects(objects, forbidden)
-    view = NamespaceView(source, source, Settings(**{"probes": (), **(settings or {})}), now)
+    view = NamespaceView(source, source, Settings(**{"probes": (), **(settings or {})}), now, refusal)
     snapshot = Snapshot(view, view.clusters["mdb"], **options)
     for request, answer in (answers or {}).items():
         snapshot.answers.put(request, answer)

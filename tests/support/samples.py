@@ -3,7 +3,7 @@
 import base64
 from datetime import UTC, datetime, timedelta
 
-from psmdb_reconciler.model import pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login
 
 OWN_USERS = {"secrets": {"users": "users"}}

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 
 from click.testing import CliRunner
 
+from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES, load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.model.state import read_state, state_key
 from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.secret import Secret

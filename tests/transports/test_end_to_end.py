@@ -8,8 +8,8 @@ import uuid
 import pytest
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.objects import NAMESPACE, SECRET
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET

@@ -10,8 +10,8 @@ import pytest
 from psmdb_reconciler.clients.stores import aws_secrets_manager
 from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.model.errors import GiveUp, Retry
-from psmdb_reconciler.model.rotation import PASSWORD_KEYS
 from psmdb_reconciler.operations import aws_rotation
+from psmdb_reconciler.rotation.record import PASSWORD_KEYS
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
 from tests.support.lambdas import cold_start

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, in_context, namespace_of_cluster
 from psmdb_reconciler.cli.render import paragraph, print_finding
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
-from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.actions import Repair, WriteCertificate
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Severity, Status, most_severe_first

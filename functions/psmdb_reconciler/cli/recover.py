@@ -13,7 +13,6 @@ from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.actions import RestartSidecars, WakeOperator
 from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
-from psmdb_reconciler.model.rotation_rules import unsettled_until
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.recover import Step, steps_of
@@ -21,7 +20,8 @@ from psmdb_reconciler.operations.sidecars import await_restart, expected_sidecar
 from psmdb_reconciler.operations.undo_rotation import undo_steps
 from psmdb_reconciler.psmdb.sidecars import has_sidecars
 from psmdb_reconciler.psmdb.users import CORE_KEYS
-from psmdb_reconciler.restore_guard.recovery import Recovery, plan_recovery
+from psmdb_reconciler.recovery.plan import Recovery, plan_recovery
+from psmdb_reconciler.rotation.rules import unsettled_until
 
 
 @click.command()

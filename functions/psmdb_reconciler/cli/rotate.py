@@ -13,11 +13,11 @@ from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import printable
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure, Retry
-from psmdb_reconciler.model.rotation import Phase
 from psmdb_reconciler.operations.chain import age
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.rotate import SETTLED, Entry, Rotator
 from psmdb_reconciler.operations.rotation_records import Target, cancellation, change_record, look, resumption, select
+from psmdb_reconciler.rotation.record import Phase
 
 _POLL_SECONDS = 1
 

@@ -9,9 +9,9 @@ import click
 from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.service import SERVICE, new_reconciler
 from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 
 
 @click.command()

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from psmdb_reconciler import __version__
+from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 

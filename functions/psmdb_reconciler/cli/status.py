@@ -15,9 +15,9 @@ from psmdb_reconciler.cli.stop import Stop, printable
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.model.rotation import Phase, Rotation, Rotations
 from psmdb_reconciler.operations.chain import age
 from psmdb_reconciler.operations.status import Row, rows_of
+from psmdb_reconciler.rotation.record import Phase, Rotation, Rotations
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 from bson import Timestamp
 
 from psmdb_reconciler.clients.mongodb import Primary
-from psmdb_reconciler.model.probes import Agent, AgentRecords
+from psmdb_reconciler.model.backup_agents import Agent, AgentRecords
 from psmdb_reconciler.psmdb.objects import mapping, text
 from psmdb_reconciler.psmdb.users import Login
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import Repair
 from psmdb_reconciler.model.decision import CallAt, Check, Decision, Outcomes, Probe
 from psmdb_reconciler.model.findings import Code, Finding, Status
-from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import Request, Unanswered
 from psmdb_reconciler.model.proofs import Proof, Result, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot

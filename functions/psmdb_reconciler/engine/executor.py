@@ -9,10 +9,10 @@ from functools import partial
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.brake import Brake
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.engine.rotation_writes import write_for_rotation
-from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.engine.state_brake import StateBrake
 from psmdb_reconciler.engine.state_patch import forget_patch, state_patch
 from psmdb_reconciler.model.actions import (
@@ -40,7 +40,6 @@ from psmdb_reconciler.model.actions import (
 from psmdb_reconciler.model.annotations import WOKEN_AT
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread
 from psmdb_reconciler.model.findings import Finding, one_line
-from psmdb_reconciler.model.guards import refusal
 from psmdb_reconciler.model.probes import Unanswered
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -60,6 +59,7 @@ from psmdb_reconciler.psmdb.objects import (
 from psmdb_reconciler.psmdb.pmm import TOKEN
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.psmdb.storage import RESYNC
+from psmdb_reconciler.reads.live import LiveSource
 
 
 class Stopped(GiveUp):
@@ -151,7 +151,7 @@ class Executor:
         self._record_event(cluster, "Normal", "Repaired", f"{action.describe()}: {action.reason}")
 
     def _release(self, cluster: Cluster, certificate: Obj) -> None:
-        from psmdb_reconciler.model.issuer_change import retired_secret
+        from psmdb_reconciler.certificates.issuer_stages import retired_secret
 
         body = {"metadata": {}, "spec": {"secretName": retired_secret(certificate)}}
         self._kube.write(CERTIFICATE, cluster.namespace, name_of(certificate), certificate, body)

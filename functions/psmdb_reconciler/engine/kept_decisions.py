@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from psmdb_reconciler.engine.cached_source import CachedSource, Reads
 from psmdb_reconciler.engine.results import ClusterResult
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.snapshot import NamespaceView
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import PREFIX, mapping
+from psmdb_reconciler.reads.cached import CachedSource, Reads
 
 # What checks read of a cluster. Should one read more, a sweep still sees the change.
 _METADATA = ("uid", "generation", "labels", "finalizers", "deletionTimestamp")

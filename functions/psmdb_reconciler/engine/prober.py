@@ -8,22 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.engine.turns import read_peers, read_turns
+from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.decision import Decision, Function
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.probes import (
-    AskPmm,
-    FindUser,
-    ReadAgents,
-    ReadStore,
-    ReadVariables,
-    Request,
-    StoredValue,
-    TryLogin,
-)
+from psmdb_reconciler.model.probes import AskPmm, FindUser, ReadStore, ReadVariables, Request, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.turns import ReadPeers, ReadTurns
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
+from psmdb_reconciler.reads.fleet import read_peers, read_turns
+from psmdb_reconciler.rotation.turns import ReadPeers, ReadTurns
 
 if TYPE_CHECKING:
     from psmdb_reconciler.clients.mongodb import Primary

@@ -9,20 +9,15 @@ from functools import partial
 from operator import methodcaller
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.cached_source import CachedSource
-from psmdb_reconciler.engine.cluster_source import ClusterSource
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.executor import Executor, Stopped
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.kept_decisions import KeptDecisions, gist
-from psmdb_reconciler.engine.live_installation import LiveInstallation
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.engine.next_state import announcement, next_state, renewal_of
-from psmdb_reconciler.engine.object_cache import ObjectCache
 from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
+from psmdb_reconciler.engine.record import announcement, forms_of, next_state, renewal_of
 from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
 from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters, selected_namespaces
-from psmdb_reconciler.engine.state_forms import forms_of
 from psmdb_reconciler.model.actions import WriteStates
 from psmdb_reconciler.model.decision import Decision, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, TooLarge, Unreachable
@@ -35,6 +30,10 @@ from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import EXECUTOR, State
 from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, SECRET
 from psmdb_reconciler.psmdb.references import watched_secrets
+from psmdb_reconciler.reads.cache import ObjectCache
+from psmdb_reconciler.reads.cached import CachedSource
+from psmdb_reconciler.reads.installation import LiveInstallation
+from psmdb_reconciler.reads.live import ClusterSource, LiveSource, namespaces_with_clusters, selected_namespaces
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
 _MAX_PASSES = 24
@@ -73,7 +72,7 @@ class Reconciler:
 
     def view_of(self, source: Source, max_age: float, now: datetime | None = None) -> NamespaceView:
         self._installation = installation = self._installation.newer_than(max_age)
-        return NamespaceView(source, installation, self.settings, now or self.clock())
+        return NamespaceView(source, installation, self.settings, now or self.clock(), refusal)
 
     def namespaces(self) -> list[str]:
         if self.settings.namespace_selector:

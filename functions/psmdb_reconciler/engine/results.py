@@ -5,16 +5,16 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.engine.state_doubts import doubts
 from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, worst
 from psmdb_reconciler.model.health import Mark, health_of, live_status
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
-from psmdb_reconciler.model.rotation import Rotations, record_in
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State
 from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.rotation.record import Rotations, record_in
 
 
 @dataclass(frozen=True)

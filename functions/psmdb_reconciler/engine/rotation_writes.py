@@ -6,12 +6,16 @@ from datetime import UTC, datetime
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.state_patch import annotations_patch
-from psmdb_reconciler.engine.turns import HOLDERS_KEY
 from psmdb_reconciler.model.actions import RotationWrite
 from psmdb_reconciler.model.annotations import WOKEN_AT
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.model.rotation import BACKUP_OF, PASSWORD_KEYS, RECORD_KEY, Rotations
-from psmdb_reconciler.model.rotation_actions import (
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords.saved import BACKUP_OF
+from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, MANAGED_BY, PREFIX, RECONCILER, SECRET, Obj
+from psmdb_reconciler.psmdb.secret import encode
+from psmdb_reconciler.psmdb.users import random_password
+from psmdb_reconciler.reads.fleet import HOLDERS_KEY
+from psmdb_reconciler.rotation.actions import (
     KeepRotations,
     PendingWrite,
     PromotePending,
@@ -20,11 +24,8 @@ from psmdb_reconciler.model.rotation_actions import (
     WriteStore,
     WriteTurns,
 )
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.turns import LEASE_NAME, Holders
-from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, MANAGED_BY, PREFIX, RECONCILER, SECRET, Obj
-from psmdb_reconciler.psmdb.secret import encode
-from psmdb_reconciler.psmdb.users import random_password
+from psmdb_reconciler.rotation.record import PASSWORD_KEYS, RECORD_KEY, Rotations
+from psmdb_reconciler.rotation.turns import LEASE_NAME, Holders
 
 RecordEvent = Callable[[str, str, str], None]
 _WARNINGS = ("RotationFailed", "RotationUndone", "RotationReverted")

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.cluster_source import ClusterSource
-from psmdb_reconciler.engine.concerns import concerned
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.engine.quick_look import unsettled
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.results import LastResults
+from psmdb_reconciler.engine.sweep import unsettled
 from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
 from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.reads.concerns import concerned
+from psmdb_reconciler.reads.live import ClusterSource
 
 _QUICK_LOOK_FROM = 3
 _PARALLEL_PASSES = 8

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.engine.probe_proofs import OVERDUE
 from psmdb_reconciler.model.findings import Code, Finding, Grade, Severity, pending, unknown, worst
 from psmdb_reconciler.model.proofs import Verdict
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State
 

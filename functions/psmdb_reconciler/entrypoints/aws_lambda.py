@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 from psmdb_reconciler.bus.aws_events import from_envelope
 from psmdb_reconciler.bus.events import BadEvent, parse_json
 from psmdb_reconciler.bus.sinks import Sink, open_sink, send_now
+from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import handle
-from psmdb_reconciler.engine.source import selected_namespaces
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure, Retry, Unreachable
 from psmdb_reconciler.model.hints import Hint, sweeps_of
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, items, mapping, name_of, text
+from psmdb_reconciler.reads.live import selected_namespaces
 
 if TYPE_CHECKING:
     from psmdb_reconciler.bus.webhooks import Receiver

@@ -6,13 +6,13 @@ from functools import partial
 from operator import itemgetter
 
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.engine.object_cache import ObjectCache
 from psmdb_reconciler.engine.prober import Postponed
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import Job, Refresh, do, route
 from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.watch.forwarder import Forwarder
 from psmdb_reconciler.watch.timers import Timers
 from psmdb_reconciler.watch.work_queue import WorkQueue

@@ -8,11 +8,11 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from psmdb_reconciler.bus.events import MAX_BODY, BadEvent, from_http
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.errors import Failure, GiveUp
 from psmdb_reconciler.model.hints import Hint
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 
 
 def _text(status: int, message: str = "") -> Response:

@@ -1,7 +1,6 @@
 """The questions that a check may have for the world outside Kubernetes. The engine asks them."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -30,31 +29,6 @@ class FindUser(Request[bool]):
     acting: Login | None
     name: str
     database: str
-
-
-class Agent(NamedTuple):
-    host: str
-    storage_error: str
-
-
-@dataclass(frozen=True)
-class AgentRecords:
-    """What the backup agents keep in MongoDB."""
-
-    now: datetime
-    configured_at: datetime | None
-    storages: dict[str, Obj] = field(repr=False)
-    """By name. The main storage has none."""
-    backup_stores: list[Obj] = field(repr=False)
-    """Each backup has its own copy of its storage. These are the ones that differ."""
-    agents: list[Agent] = field(repr=False)
-    """Those that have reported lately."""
-
-
-@dataclass(frozen=True)
-class ReadAgents(Request[AgentRecords]):
-    replica_set: str
-    login: Login
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ PROBES: tuple[ProbeKind, ...] = get_args(ProbeKind)
 RECHECK_SECONDS = 900
 LONGEST_RECHECK_SECONDS = 30 * 86400
 MOST_ROTATIONS = 50
+FUNCTION_NAMES = ("secret-wait", "internal-sync", "pmm-enable", "tls", "restore-guard")
 
 
 class Settings(BaseModel):

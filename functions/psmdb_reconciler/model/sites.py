@@ -6,7 +6,6 @@ from psmdb_reconciler.psmdb.secret import Secret
 
 COPY_FROM_MAIN_SITE = "Copy it from the main site, as in docs/sites.md."
 REPLACE_FROM_MAIN_SITE = "Replace it with the main site's, as in docs/sites.md, or delete it if that site has none."
-CA_IS_ELSEWHERE = "Copy the CA Secret here from the site that has it. If it is lost, set a new rotate-ca value."
 
 
 def written_here(secret: Secret) -> bool:

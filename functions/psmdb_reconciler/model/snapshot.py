@@ -1,13 +1,15 @@
 """One cluster and the objects around it, as a check sees them. Reads are lazy, and a failed one raises."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
+from psmdb_reconciler.model.actions import Repair, SetPassword
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
+from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.installation import Installation, Operator
 from psmdb_reconciler.model.probes import Answers, Probing
 from psmdb_reconciler.model.settings import Settings
@@ -54,6 +56,8 @@ class NamespaceView:
     installation: Installation
     settings: Settings
     now: datetime
+    guards: "Callable[[Snapshot, Repair | SetPassword], Finding | None]"
+    """They come from every room, and so from above."""
     context: str | None = None
     """The kubeconfig context, for the commands that findings suggest."""
     kubeconfig: str | None = None
@@ -130,6 +134,10 @@ class Snapshot:
         if function not in self._recorded:
             self._recorded[function] = read_state(self.cluster, function)
         return self._recorded[function]
+
+    def refusal(self, action: Repair | SetPassword) -> Finding | None:
+        """The first reason not to make this write. The guards after it do not run, and read nothing."""
+        return self.view.guards(self, action)
 
     @property
     def before_apply(self) -> bool:

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from psmdb_reconciler.engine.catalog import load_functions
+from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.decision import Decision, Function
 from psmdb_reconciler.model.findings import Finding

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 
 from psmdb_reconciler.clients.stores import aws_secrets_manager
 from psmdb_reconciler.clients.stores.aws_secrets_manager import CURRENT, PENDING, call
-from psmdb_reconciler.model import rotation_rules
 from psmdb_reconciler.model.actions import WakeOperator
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry
-from psmdb_reconciler.model.guards.rotation import runs_with
 from psmdb_reconciler.model.probes import StoredValue
-from psmdb_reconciler.model.rotation import PASSWORD_KEYS, Kept, Phase, Rotation, rotations_of
-from psmdb_reconciler.model.rotation_actions import KeepRotations, PromotePending, StorePending, UnlabelPending, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import NotInStore, is_allowed
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.rotation_records import Target, change_record, look
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, mapping, text
-from psmdb_reconciler.secret_wait.rotation_steps import dropped
+from psmdb_reconciler.rotation import rules
+from psmdb_reconciler.rotation.actions import KeepRotations, PromotePending, StorePending, UnlabelPending, keep
+from psmdb_reconciler.rotation.guards import runs_with
+from psmdb_reconciler.rotation.record import PASSWORD_KEYS, Kept, Phase, Rotation, rotations_of
+from psmdb_reconciler.rotation.steps import dropped
 
 _REASON = "Secrets Manager rotates the secret"
 _TRIES = 5
@@ -96,7 +96,7 @@ class _Step:
 
     def _refuse_if_unfit(self, snapshot: Snapshot) -> None:
         wanted = Rotation(id="", by="aws", requested_at=snapshot.now)
-        if reason := rotation_rules.why_refused(snapshot, wanted):
+        if reason := rules.why_refused(snapshot, wanted):
             raise GiveUp(f"{self.target} is not rotated: {reason}")
 
     def create(self) -> None:

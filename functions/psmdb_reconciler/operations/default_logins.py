@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from psmdb_reconciler.catalog.internal_sync import FUNCTION
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.internal_sync import FUNCTION
 from psmdb_reconciler.model.decision import Check, Decision
 from psmdb_reconciler.model.findings import Code, Finding, Severity, Status
 from psmdb_reconciler.model.proofs import Verdict

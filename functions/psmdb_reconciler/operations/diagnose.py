@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.catalog import load_functions
+from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.check_run import FAILURES
 from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.engine.source import LiveSource
 from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.model.decision import Decision
 from psmdb_reconciler.model.errors import Failure, Forbidden
@@ -23,6 +22,7 @@ from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
 from psmdb_reconciler.operations.default_logins import try_unproven_logins
 from psmdb_reconciler.operations.leftovers import leftovers
 from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.reads.live import LiveSource
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
 _PARALLEL_LOGINS = 8

@@ -5,14 +5,15 @@ from datetime import UTC, datetime
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.engine.live_installation import LiveInstallation
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
-from psmdb_reconciler.engine.source import LiveSource, namespaces_with_clusters
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, name_of
+from psmdb_reconciler.reads.installation import LiveInstallation
+from psmdb_reconciler.reads.live import LiveSource, namespaces_with_clusters
 
 
 class LiveContext:
@@ -30,7 +31,7 @@ class LiveContext:
         if self.settings.mongodb_insecure_tls:
             flags += ("--mongodb-insecure-tls",)
         return NamespaceView(
-            source, self._installation, self.settings, datetime.now(UTC), self.name, self.kubeconfig, flags
+            source, self._installation, self.settings, datetime.now(UTC), refusal, self.name, self.kubeconfig, flags
         )
 
     def prober(self, snapshot: Snapshot) -> Prober:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from psmdb_reconciler.engine.decide import decide
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.inputs.lines import Lines
@@ -19,7 +20,7 @@ from psmdb_reconciler.operations.diagnose import Question, Report, reports_of
 from psmdb_reconciler.psmdb.backups import Restore
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import RESTORE, is_name
-from psmdb_reconciler.restore_guard.restores import restore_will_not_fit
+from psmdb_reconciler.recovery.restores import restore_will_not_fit
 
 # In place of a function's name.
 _INPUT = "input"
@@ -31,7 +32,7 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
         lines = Lines(environment)
         for namespace in environment.namespaces:
             source = ManifestSource(environment.manifests, namespace, complete=complete)
-            view = NamespaceView(source, environment.manifests, settings, datetime.now(UTC))
+            view = NamespaceView(source, environment.manifests, settings, datetime.now(UTC), refusal)
             found = reports_of(view, asked, lambda snapshot: Prober(snapshot, WayToMongoDb()))
             for report in (*found, *_restores_alone(view, asked)):
                 cluster = lines.cluster(namespace, report.name)

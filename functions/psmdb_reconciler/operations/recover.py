@@ -11,7 +11,7 @@ from psmdb_reconciler.model.probes import Answers, TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.users import all_logins
-from psmdb_reconciler.restore_guard.recovery import Recovery
+from psmdb_reconciler.recovery.plan import Recovery
 
 
 class Step(NamedTuple):

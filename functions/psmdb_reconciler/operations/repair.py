@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.catalog import load_functions
-from psmdb_reconciler.engine.source import LiveSource
+from psmdb_reconciler.catalog import load_functions
+from psmdb_reconciler.certificates.issuer_stages import retired_secret
 from psmdb_reconciler.model.actions import (
     DeleteSecret,
     MintPmmToken,
@@ -20,16 +20,16 @@ from psmdb_reconciler.model.actions import (
 )
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
 from psmdb_reconciler.model.findings import Finding, distinct
-from psmdb_reconciler.model.issuer_change import retired_secret
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations import storage_cure
 from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.mint import minting_host, token_write
 from psmdb_reconciler.operations.sidecars import await_restart
+from psmdb_reconciler.pmm.mint import minting_host, token_write
 from psmdb_reconciler.psmdb.objects import CONFIG_MAP, mapping
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret, encode, revision
+from psmdb_reconciler.reads.live import LiveSource
 
 _MAX_STEPS = 20
 _STORAGE_PATIENCE_SECONDS = 120

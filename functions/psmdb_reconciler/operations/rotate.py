@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from psmdb_reconciler.model import rotation_rules
 from psmdb_reconciler.model.actions import Nudge, Repair
 from psmdb_reconciler.model.decision import Check, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding
-from psmdb_reconciler.model.rotation import Kept, Phase, Rotation, returned_passwords, rotations_of, waits_for_store
-from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import EXECUTOR
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.rotation_records import Target, change_record, look
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.restore_guard.rotation_proof import rotation_unproven, sidecars_left_behind
-from psmdb_reconciler.secret_wait.rotation_requests import rotation_misdated, rotation_not_shown, rotation_reverted
-from psmdb_reconciler.secret_wait.rotation_steps import rotation_unfinished
+from psmdb_reconciler.rotation import rules
+from psmdb_reconciler.rotation.actions import KeepRotations, keep
+from psmdb_reconciler.rotation.proof import rotation_unproven, sidecars_left_behind
+from psmdb_reconciler.rotation.record import Kept, Phase, Rotation, returned_passwords, rotations_of, waits_for_store
+from psmdb_reconciler.rotation.requests import rotation_misdated, rotation_not_shown, rotation_reverted
+from psmdb_reconciler.rotation.steps import rotation_unfinished
 
 _STEPS = Function(
     "secret-wait",
@@ -111,20 +111,20 @@ class Rotator:
         if not (rotation and covers and (rotation.is_open or _was_done_in(runs, snapshot, rotation))):
             rotation = None
             # Only the installation knows which stores it may write. It drops a request that it must refuse.
-            why_refused = rotation_rules.why_never if by_functions else rotation_rules.why_refused
+            why_refused = rules.why_never if by_functions else rules.why_refused
             wanted = Rotation(id="", by="command", requested_at=snapshot.now, custom_users=self.custom_users)
             if reason := why_refused(snapshot, wanted):
                 raise GiveUp(f"{target} is not rotated: {reason}")
             # It raises where backups may not be listed, which a cluster that is not ready would show only later.
-            rotation_rules.busy_until(snapshot)
+            rules.busy_until(snapshot)
         return Entry(
             target,
             snapshot.asked.rotation_priority,
             snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}",
             by_functions,
             rotation,
-            "" if rotation and rotation.written_at else rotation_rules.unsafe_until(snapshot),
-            rotation_rules.supplier_of_passwords(snapshot),
+            "" if rotation and rotation.written_at else rules.unsafe_until(snapshot),
+            rules.supplier_of_passwords(snapshot),
             record.proven_at,
         )
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from psmdb_reconciler.model.errors import GiveUp, Reread
-from psmdb_reconciler.model.rotation import Kept, may_be_in_store, returned_passwords, rotations_of
-from psmdb_reconciler.model.rotation_actions import KeepRotations, keep
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
-from psmdb_reconciler.secret_wait.rotation_steps import dropped
+from psmdb_reconciler.rotation.actions import KeepRotations, keep
+from psmdb_reconciler.rotation.record import Kept, may_be_in_store, returned_passwords, rotations_of
+from psmdb_reconciler.rotation.steps import dropped
 
 _TRIES = 5
 

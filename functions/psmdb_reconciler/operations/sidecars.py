@@ -7,10 +7,10 @@ from psmdb_reconciler.model.actions import RestartSidecars
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.passwords.sidecars import holds_old_values, question_for, reading, restart_of, sidecars_of
 from psmdb_reconciler.psmdb.objects import dig
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT
 from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_logrotate
-from psmdb_reconciler.restore_guard.sidecars import holds_old_values, question_for, reading, restart_of, sidecars_of
 
 _PATIENCE_SECONDS = 90
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES
 from psmdb_reconciler.engine.state_doubts import doubts
 from psmdb_reconciler.model.errors import Failure, Forbidden
 from psmdb_reconciler.model.findings import Finding, Severity, Status, cluster_status
@@ -13,13 +12,14 @@ from psmdb_reconciler.model.health import live_status
 from psmdb_reconciler.model.installation import Installation
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
 from psmdb_reconciler.model.proofs import Verdict
-from psmdb_reconciler.model.rotation import Rotations, shown_on
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj
 from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.rotation.record import Rotations, shown_on
 
 
 class Row(NamedTuple):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from psmdb_reconciler.catalog.restore_guard import FUNCTION
 from psmdb_reconciler.model.actions import ReloadStorage, ResyncBackups
 from psmdb_reconciler.model.decision import Function
 from psmdb_reconciler.model.errors import GiveUp, Reread
@@ -12,7 +13,6 @@ from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING
-from psmdb_reconciler.restore_guard import FUNCTION
 
 _PATIENCE_SECONDS = 420
 # A resync empties the list of backups for a moment, in which none is stale.

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import Repair, WakeOperator, WriteSecret
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.guards import refusal
-from psmdb_reconciler.model.guards.recovery import obstacles
 from psmdb_reconciler.model.probes import ReadStore
-from psmdb_reconciler.model.rotation import Kept, may_be_in_store, rotations_of
-from psmdb_reconciler.model.rotation_actions import keep, write_store
-from psmdb_reconciler.model.rotation_rules import supplier_of_passwords
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.recover import Step
+from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.rotation.actions import keep, write_store
+from psmdb_reconciler.rotation.record import Kept, may_be_in_store, rotations_of
+from psmdb_reconciler.rotation.rules import supplier_of_passwords
 
 _REASON = "a person undoes the rotation"
 
@@ -51,7 +51,7 @@ def _actions(live: LiveContext, snapshot: Snapshot) -> Iterator[Repair]:
     if any(users.data.get(key) not in (value, kept.new[key]) for key, value in old.items()):
         raise GiveUp(f"the passwords in Secret {users.name} have changed again since that rotation")
     changes = {key: value for key, value in old.items() if users.data[key] != value}
-    if changes and (obstacle := next(obstacles(snapshot), None)):
+    if changes and (obstacle := next(obstacles_to_setting_logins(snapshot), None)):
         raise GiveUp(obstacle)
     if changes and (supplier := supplier_of_passwords(snapshot)):
         raise GiveUp(f"Secret {users.name} is written by {supplier}. Put back at its source what Secret {secret} keeps")

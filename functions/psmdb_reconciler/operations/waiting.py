@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.live_installation import LiveInstallation
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status
 from psmdb_reconciler.model.probes import Probing
@@ -12,6 +11,7 @@ from psmdb_reconciler.operations.default_logins import LOGIN_CHECKS
 from psmdb_reconciler.operations.diagnose import Report, diagnose
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.status import first_cause, rows_of
+from psmdb_reconciler.reads.installation import LiveInstallation
 
 
 class Standing(NamedTuple):

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.gate.policy import Gate, label_for
-from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.state import State, read_state

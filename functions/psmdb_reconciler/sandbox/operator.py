@@ -7,10 +7,10 @@ import base64
 import secrets
 from datetime import UTC, datetime, timedelta
 
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import entries, pair
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.model import pki
 from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.our_ca import entries, pair
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.objects import (

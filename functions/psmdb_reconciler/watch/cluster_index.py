@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from sys import intern
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.concerns import concerned
 from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import Kind, Obj, name_of, text
 from psmdb_reconciler.psmdb.references import named_secrets
+from psmdb_reconciler.reads.concerns import concerned
 
 
 class SecretNames(NamedTuple):

@@ -8,13 +8,13 @@ from itertools import chain, product
 
 from psmdb_reconciler.clients.kube import Expired, Kube, NoAnswer, NotFound
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.engine.object_cache import ObjectCache
-from psmdb_reconciler.engine.source import METADATA_ONLY, selected_namespaces
 from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
 from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind, Obj, name_of, text
+from psmdb_reconciler.reads.cache import ObjectCache
+from psmdb_reconciler.reads.live import METADATA_ONLY, selected_namespaces
 from psmdb_reconciler.watch.cluster_index import ClusterIndex
 
 _ESSENTIAL = (CLUSTER, SECRET)

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from psmdb_reconciler.model import pki
-from psmdb_reconciler.model.issuer_change import STAGE_KEY
-from psmdb_reconciler.model.our_ca import entries
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
+from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.psmdb.objects import CONFIG_MAP, ISSUER, STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, has_rolled, pod_annotation, ssl_hash
 

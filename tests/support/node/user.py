@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
-from psmdb_reconciler.engine.catalog import FUNCTION_NAMES as FUNCTIONS
-from psmdb_reconciler.model.rotation import shown_on
+from psmdb_reconciler.model.settings import FUNCTION_NAMES as FUNCTIONS
 from psmdb_reconciler.psmdb.objects import BACKUP, OPERATOR, PREFIX, RESTORE, mapping, name_of, text
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, random_users
+from psmdb_reconciler.rotation.record import shown_on
 from psmdb_reconciler.sandbox.processes import running
 from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.tenant import VOLUME, Tenant

@@ -1,0 +1,1 @@
+"""Whether backups succeed, and whether the backup agents hold the storage's keys."""

@@ -1,0 +1,215 @@
+"""Whether the backup agents, which keep their own copy in MongoDB, hold the storage keys that the Secrets do."""
+
+from datetime import datetime, timedelta
+
+from psmdb_reconciler.backups.storage_values import value_faults
+from psmdb_reconciler.model.actions import Nudge, ReloadStorage, ResyncBackups
+from psmdb_reconciler.model.backup_agents import AgentRecords, ReadAgents, agents_request
+from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code, awaited, blocked, pending
+from psmdb_reconciler.model.proofs import Proof, Result, Verdict, basis_of, untried
+from psmdb_reconciler.model.redaction import quote
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import Obj, mapping, text
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
+from psmdb_reconciler.psmdb.secret import Secret, revision
+from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
+from psmdb_reconciler.psmdb.versions import Feature
+
+# Some operators do pass a changed key on, in their next pass.
+_OPERATORS_TURN = timedelta(seconds=30)
+# An agent tries its storage once a minute, and until then repeats its last result.
+_AGENTS_TURN = timedelta(seconds=75)
+_LOOK_AGAIN = timedelta(seconds=10)
+
+
+def agents_keep_a_copy(snapshot: Snapshot) -> bool:
+    """Before crVersion 1.20 the operator writes the key anew for each backup."""
+    cluster = snapshot.cluster
+    configured = cluster.enabled("backup") and snapshot.versions.has(Feature.STANDING_BACKUP_CONFIG)
+    return configured and not cluster.unmanaged and any(storage.secret for storage in storages(cluster))
+
+
+def _secrets(snapshot: Snapshot) -> list[tuple[Storage, Secret | None]]:
+    return [(storage, snapshot.secret(storage.secret)) for storage in storages(snapshot.cluster) if storage.secret]
+
+
+def _basis(snapshot: Snapshot) -> str:
+    cluster, secrets = snapshot.cluster, (secret for _, secret in _secrets(snapshot))
+    sse = snapshot.secret(text(cluster.spec, "secrets", "sse"))
+    return f"{cluster.generation} {cluster.state} {basis_of(snapshot.internal, *secrets, sse)}"[:1000]
+
+
+def _recorded_proof(snapshot: Snapshot) -> Proof | None:
+    return state.proof_of("storage_credential_stale") if (state := snapshot.recorded("restore-guard")) else None
+
+
+def proven_at(snapshot: Snapshot) -> datetime | None:
+    """When the function last saw that the agents and their backups hold the keys that the Secrets have now."""
+    proof = _recorded_proof(snapshot)
+    return proof.at if proof and proof.verdict == Verdict.PASSED and proof.basis == _basis(snapshot) else None
+
+
+def copies_are_current(snapshot: Snapshot, storage: Storage, secret: Secret) -> bool | None:
+    """None where nobody has looked."""
+    records = snapshot.answers.get(request) if (request := agents_request(snapshot)) else None
+    if records is None or isinstance(records, Unreachable):
+        # The agents are not asked during a restore.
+        proof = _recorded_proof(snapshot)
+        before = proof.last_passed if proof and proof.verdict == Verdict.UNTRIED else None
+        return True if proven_at(snapshot) or (before and secret.written_at and before > secret.written_at) else None
+    copies = _copies(records, storage)
+    return not any(_differs(each, secret) for each in copies) if copies else None
+
+
+def _copies(records: AgentRecords, storage: Storage) -> list[Obj]:
+    """The agents' own first, then their backups'."""
+    held = records.storages.get("" if storage.main else storage.name, {})
+    if place_of(mapping(held, text(held, "type"))) != storage.place:
+        return []
+    return [held, *(each for each in records.backup_stores if _address(each) == _address(held))]
+
+
+def _address(store: Obj) -> tuple[str, ...]:
+    """Two servers, or two accounts, may each have a bucket of one name."""
+    settings = mapping(store, provider := text(store, "type"))
+    return provider, *place_of(settings), *(text(settings, key) for key in ("endpointUrl", "endpoint", "account"))
+
+
+def storage_credential_stale(snapshot: Snapshot) -> Outcomes:
+    secrets = _secrets(snapshot)
+    present = [(storage, secret) for storage, secret in secrets if secret]
+    if len(present) < len(secrets) or (request := agents_request(snapshot)) is None:
+        yield untried("the agents' storage keys were not compared")
+        return
+    # A fault is looked at again in each pass, since its cure shows only in MongoDB.
+    earlier = _recorded_proof(snapshot)
+    unsettled = bool(earlier and earlier.verdict != Verdict.PASSED)
+    yield Probe(
+        _basis(snapshot),
+        lambda: _compare(snapshot, request, present),
+        "the agents hold the storage keys",
+        poll=not snapshot.cluster.ready,
+        always=unsettled,
+    )
+
+
+def _differs(store: Obj, secret: Secret) -> bool:
+    provider = text(store, "type")
+    copied = copied_keys(provider, secret.data).items()
+    return any(
+        text(store, provider, *path).encode(errors="replace") != secret.data.get(key, b"") for key, path in copied
+    )
+
+
+def _compare(snapshot: Snapshot, request: ReadAgents, secrets: list[tuple[Storage, Secret]]) -> Outcomes:
+    records = snapshot.answers.get(request)
+    if records is None:
+        yield request
+        return
+    if isinstance(records, Unreachable):
+        # internal-sync reports a replica set that does not answer, and a login that fails.
+        yield Result(Verdict.UNREACHED, f"the agents' storage keys were not compared: {records}")
+        return
+    stale, in_backups = [], []
+    for storage, secret in secrets:
+        held, *older = _copies(records, storage) or [{}]
+        if not copied_keys(text(held, "type"), secret.data):
+            yield untried(f"the agents' key for storage {storage.name} was not compared")
+        elif _differs(held, secret):
+            stale.append((storage, secret))
+        elif _has_another_customer_key(snapshot, storage, [held]):
+            message = f"The backup agents encrypt with another {SSE_CUSTOMER_KEY} than {storage.field} has now."
+            advice = (
+                "Put the old one back: the backups need it, and MongoDB may have its last copy. See docs/backups.md."
+            )
+            yield blocked(Code.StorageCredentialStale, snapshot.cluster.ref, message, advice)
+        elif any(_differs(store, secret) for store in older):
+            in_backups.append((storage, secret))
+    failing = next((agent for agent in records.agents if agent.storage_error), None)
+    if stale:
+        yield from _stale_in_agents(snapshot, records, stale, secrets)
+    elif failing and "" in records.storages:
+        error = quote(snapshot, failing.storage_error)
+        message = f"A backup agent cannot use the main storage: {error}"
+        advice = "Correct the key or the storage's settings. The agents' logs have the whole error:"
+        members = f"-lapp.kubernetes.io/instance={snapshot.cluster.name},app.kubernetes.io/component=mongod"
+        logs = snapshot.command("kubectl", "logs", members, "-c", BACKUP_AGENT, "-n", snapshot.cluster.namespace)
+        yield awaited(Code.StorageUnusable, snapshot.cluster.ref, message, advice, logs)
+    elif in_backups:
+        yield from _stale_in_backups(snapshot, records, in_backups, secrets)
+
+
+Pairs = list[tuple[Storage, Secret]]
+
+
+def _stale_in_agents(snapshot: Snapshot, records: AgentRecords, stale: Pairs, secrets: Pairs) -> Outcomes:
+    storage, secret = stale[0]
+    message = f"The backup agents hold another key for storage {storage.name} than Secret {secret.name} does."
+    due = (secret.written_at or snapshot.now) + _OPERATORS_TURN
+    if secret.written_at and snapshot.now < due <= snapshot.now + _OPERATORS_TURN and not snapshot.repair:
+        yield from (
+            pending(Code.StorageCredentialStale, secret.ref, message, "Wait."),
+            CallAt(snapshot.now + _LOOK_AGAIN),
+        )
+    elif not text(snapshot.cluster.obj, "status", "backupConfigHash"):
+        advice = "The operator is about to write it. If this stays, read its log."
+        yield from (
+            awaited(Code.StorageCredentialStale, secret.ref, message, advice),
+            CallAt(snapshot.now + _LOOK_AGAIN),
+        )
+    else:
+        cure = ReloadStorage(_rests_on(secrets), "the agents hold an old storage key; older backups are then resynced")
+        yield from _with_cure(snapshot, records, secret, message, cure, secrets)
+
+
+def _stale_in_backups(snapshot: Snapshot, records: AgentRecords, stale: Pairs, secrets: Pairs) -> Outcomes:
+    (storage, secret), annotations = stale[0], snapshot.cluster.annotations
+    message = (
+        f"Older backups on storage {storage.name} would be restored with another key than Secret {secret.name} holds."
+    )
+    # A resync that fails leaves an annotation behind, which holds every restore.
+    if annotations.get(RESYNC) or annotations.get(RESYNCING) or not _agents_have_tried(records):
+        advice = "The agents are trying the new key, or a resync is under way. Then:"
+        yield awaited(Code.StorageCredentialStale, secret.ref, message, advice, snapshot.our_command("fix"))
+        yield CallAt(snapshot.now + _LOOK_AGAIN)
+    else:
+        cure = ResyncBackups(_rests_on(secrets), "older backups name an old storage key")
+        yield from _with_cure(snapshot, records, secret, message, cure, secrets)
+
+
+def _agents_have_tried(records: AgentRecords) -> bool:
+    return bool(records.agents and records.configured_at and records.now - records.configured_at > _AGENTS_TURN)
+
+
+def _rests_on(secrets: Pairs) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted({(secret.name, revision(secret)) for _, secret in secrets}))
+
+
+def _with_cure(
+    snapshot: Snapshot, records: AgentRecords, secret: Secret, message: str, cure: Nudge, secrets: Pairs
+) -> Outcomes:
+    """The operator writes all storages at once, so a fault in any stops the cure."""
+    # MongoDB may have the last copy of an SSE key, which the cure would overwrite.
+    changed = next(
+        (each for each, _ in secrets if _has_another_customer_key(snapshot, each, _copies(records, each))), None
+    )
+    if any(any(value_faults(snapshot, storage)) for storage, _ in secrets):
+        yield blocked(Code.StorageCredentialStale, secret.ref, message, "Correct the invalid value first.")
+    elif changed:
+        advice = (
+            f"The {SSE_CUSTOMER_KEY} of {changed.name} differs too, and older backups need the old. Put it back first."
+        )
+        yield blocked(Code.StorageCredentialStale, secret.ref, message, advice)
+    else:
+        yield blocked(Code.StorageCredentialStale, secret.ref, message, command=snapshot.our_command("fix"))
+        if snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.refresh_storage_credentials):
+            yield from (cure, CallAt(snapshot.now + _LOOK_AGAIN))
+
+
+def _has_another_customer_key(snapshot: Snapshot, storage: Storage, stores: list[Obj]) -> bool:
+    sse = snapshot.secret(text(snapshot.cluster.spec, "secrets", "sse"))
+    supplied = sse.data.get(SSE_CUSTOMER_KEY, b"").decode(errors="replace") if sse else ""
+    held = {text(store, "s3", "serverSideEncryption", "sseCustomerKey") for store in stores}
+    return bool(held - {"", text(storage.encryption, "sseCustomerKey") or supplied})

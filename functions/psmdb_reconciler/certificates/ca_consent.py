@@ -1,0 +1,122 @@
+"""Whether a person asked for our CA's rotation. Only a person knows when the clients trust the new CA."""
+
+from datetime import timedelta
+from itertools import count
+
+from cryptography import x509
+
+from psmdb_reconciler.certificates import ca_waits, our_ca, pki
+from psmdb_reconciler.certificates.issuer_stages import is_changing
+from psmdb_reconciler.model.findings import Code, Finding, warning
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, text
+from psmdb_reconciler.psmdb.secret import Secret
+
+ROTATED_FOR = PREFIX + "rotated-for"
+_ANSWERED = PREFIX + "answered"
+_MAY_LEAVE = PREFIX + "may-leave"
+_REMEMBERED = 20
+# More than a new CA's validity is dated back.
+_MARGIN = timedelta(hours=1)
+
+
+def answered_request(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> str:
+    """The last rotate-ca value that led to a rotation. Any one record will do, since a restore sets others back."""
+    token, known = snapshot.asked.rotate_ca, _known_answers(snapshot, ssl, ca)
+    # With no record at all, the value may be years old. Only a person who runs fix may take it for new.
+    # At an unmanaged site it was the main site's to answer, and must start nothing after a failover.
+    if token and (token in known or snapshot.cluster.unmanaged or not (known or snapshot.repair)):
+        return token
+    return next(filter(None, known), "")
+
+
+def _known_answers(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> list[str]:
+    state = snapshot.recorded("tls")
+    records = (
+        ca and text(ca.annotations, ROTATED_FOR),
+        state and state.rotated_for,
+        ssl and ssl.annotations.get(ROTATED_FOR),
+    )
+    return [record for record in records if isinstance(record, str)] + answers_in(ca) + answers_in(ssl)
+
+
+def answers_in(secret: Secret | None) -> list[str]:
+    """The rotate-ca values that were acted on, oldest first. A GitOps tool may put any of them back."""
+    notes = secret.annotations if secret else {}
+    return list(dict.fromkeys(f"{text(notes, _ANSWERED)} {text(notes, ROTATED_FOR)}".split()))
+
+
+def answer_note(snapshot: Snapshot) -> Obj:
+    """For the CA Secret: the present rotate-ca value has been acted on."""
+    token = snapshot.asked.rotate_ca
+    return answers_note(snapshot, token) if token else {}
+
+
+def answers_note(snapshot: Snapshot, last: str) -> Obj:
+    """For either Secret, so that the values outlast the loss or the restore of the other."""
+    cluster = snapshot.cluster
+    ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
+    answers = dict.fromkeys(filter(None, [*answers_in(ssl), *answers_in(ca), *_known_answers(snapshot, ssl, ca), last]))
+    history = {_ANSWERED: " ".join(list(answers)[-_REMEMBERED:])} if answers else {}
+    return {ROTATED_FOR: last} | history
+
+
+def asks_anew(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> bool:
+    return snapshot.asked.rotate_ca not in ("", answered_request(snapshot, ssl, ca))
+
+
+def consent_note(ssl: Secret) -> Obj:
+    """For the CA Secret. It names the CA that may be left, so that a restored one consents to nothing."""
+    in_use = our_ca.authority_in_use(ssl)
+    return {_MAY_LEAVE: our_ca.serial(in_use)} if in_use else {}
+
+
+def lacks_consent(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> bool:
+    """Whether a certificate from this CA would take the members to a CA that nobody asked for."""
+    in_use, ca = our_ca.authority_in_use(ssl), snapshot.secret(snapshot.cluster.our_ca_secret)
+    # An unmanaged site follows the main one, and waits for a person's word at each stage.
+    if in_use in (None, new_ca) or snapshot.cluster.unmanaged or is_changing(snapshot):
+        return False
+    return not (ca and in_use and _is_still_asked(snapshot, ca) and _may_leave(ca, in_use))
+
+
+def lacks_consent_without_ssl(snapshot: Snapshot, served_by: str) -> bool:
+    """The same where the ssl Secret is gone, and only the serial number of the members' CA is known."""
+    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    if snapshot.cluster.unmanaged or asks_anew(snapshot, None, ca):
+        return False
+    return not (ca and _is_still_asked(snapshot, ca) and text(ca.annotations, _MAY_LEAVE) == served_by)
+
+
+def _is_still_asked(snapshot: Snapshot, ca: Secret) -> bool:
+    """A revert in Git takes the request away together with its hold, and must not let the rotation go on."""
+    token = snapshot.asked.rotate_ca
+    return bool(token) and (token == text(ca.annotations, ROTATED_FOR) or token not in answers_in(ca))
+
+
+def _may_leave(ca: Secret, in_use: x509.Certificate) -> bool:
+    if text(ca.annotations, _MAY_LEAVE) == our_ca.serial(in_use):
+        return True
+    # Earlier releases noted no consent. They made a successor before the CA's time only when they were asked.
+    successors = our_ca.certificates(ca, "next.crt") if in_use in our_ca.certificates(ca, "ca.crt") else []
+    early = any(successor.not_valid_before_utc + _MARGIN < pki.renewal_time(in_use) for successor in successors)
+    return early and ROTATED_FOR in ca.annotations
+
+
+def held(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> Finding:
+    message = (
+        f"The members are to move to the CA {new_ca.subject.rfc4514_string()}, which nobody asks for."
+        " They keep their present CA until you say that the clients trust the new one."
+    )
+    advice = (
+        f"Give every client the ca.crt of {ssl.name}, once it holds both CAs."
+        " Then set a new rotate-ca value, and run fix if no functions are installed:"
+    )
+    command = consent_command(snapshot, ssl, new_ca)
+    return ca_waits.until_expiry(snapshot, warning(Code.CaRotationHeld, ssl.ref, message, advice, command))
+
+
+def consent_command(snapshot: Snapshot, ssl: Secret | None, new_ca: x509.Certificate) -> str:
+    used = _known_answers(snapshot, ssl, snapshot.secret(snapshot.cluster.our_ca_secret))
+    values = (f"to-{our_ca.tag(new_ca)}.{number}" for number in count(1))
+    return snapshot.annotate("rotate-ca", next(value for value in values if value not in used))

@@ -1,0 +1,122 @@
+"""A change of issuer takes over only what nobody will take back, and each stage waits for the one before."""
+
+from collections.abc import Iterator
+
+from psmdb_reconciler.certificates import guards, our_ca
+from psmdb_reconciler.certificates.issuer_stages import (
+    NOTE_KEYS,
+    is_changing,
+    retired_secret,
+    stage_of,
+    was_replaced_meanwhile,
+)
+from psmdb_reconciler.model import ownership
+from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import PREFIX, name_of, text
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.suppliers import custom_owner, marked_owner
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of
+from psmdb_reconciler.suppliers.deployers import deployer_of
+
+_REPORT = "Please report this."
+_ANY_STAGE = ("", "trust", "issue", "drop")
+# For each stage of a write, the stages that the ssl Secret may have reached before it.
+_SSL_FOLLOWS = {"trust": _ANY_STAGE, "issue": ("trust", "issue"), "drop": ("issue",), "finish": ("drop",)}
+_INTERNAL_FOLLOWS = {"trust": _ANY_STAGE, "issue": ("issue",), "finish": ("drop",)}
+
+
+def not_changed(snapshot: Snapshot, reason: str, advice: str = "See docs/guards.md.", command: str = "") -> Finding:
+    message = f"The issuer is not changed: {reason}."
+    return blocked(Code.CertificateNotIssued, f"Secret/{snapshot.cluster.ssl_secret}", message, advice, command)
+
+
+def obstacles(snapshot: Snapshot) -> Iterator[Finding]:
+    cluster = snapshot.cluster
+    if not (snapshot.asked.change_issuer and snapshot.asked.tls_issuer):
+        advice = f'Set {PREFIX}change-issuer to "true" and {PREFIX}tls-issuer again. Any issuer will do.'
+        yield not_changed(snapshot, "a change was begun and is no longer asked for, so nobody renews it", advice)
+    if cluster.unmanaged:
+        yield guards.no_ca_of_its_own(snapshot)
+    for secret in filter(None, map(snapshot.secret, cluster.tls_secrets)):
+        users = (each.name for each, _ in snapshot.view.claims_on(secret.name) if each.name != cluster.name)
+        if other := next(users, ""):
+            yield not_changed(snapshot, f"Secret {secret.name} also serves {other}")
+        if secret.immutable:
+            yield not_changed(snapshot, f"Secret {secret.name} is immutable")
+        if owner := _writer(snapshot, secret):
+            advice = f"Have {owner} let go of it, and keep the Secret."
+            yield not_changed(snapshot, f"Secret {secret.name} is written by {owner}", advice)
+    if (ssl := snapshot.secret(cluster.ssl_secret)) and was_replaced_meanwhile(snapshot, ssl):
+        reason = f"another certificate was put in Secret {ssl.name} after the change began, and is left alone"
+        command = snapshot.kubectl("annotate secret", ssl.name, *(f"{key}-" for key in NOTE_KEYS))
+        yield not_changed(snapshot, reason, "Put the former one back, or end the change:", command)
+
+
+def _writer(snapshot: Snapshot, secret: Secret) -> str:
+    """Other than the operator, and a Certificate of the operator's or ours."""
+    request, supplier = snapshot.certificate_for(secret.name), snapshot.supplier(secret.name)
+    if request and not (snapshot.cluster.controls(request) or our_ca.has_our_label(request)):
+        return f"Certificate {name_of(request)}"
+    marks = (marked_owner(secret), custom_owner(secret), deployer_of(secret))
+    foreign = (each for each in marks if each and each != "cert-manager" and not each.startswith("Certificate/"))
+    return supplier.ref if supplier else next(foreign, "")
+
+
+def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate | DeleteSecret) -> Iterator[Finding]:
+    """A stage may write a Secret that is not ours. In all else it meets the same rules as any write, and these."""
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    if ssl is None or not is_changing(snapshot):
+        yield not_changed(snapshot, "no change is under way")
+        return
+    yield from obstacles(snapshot)
+    if isinstance(action, WriteCertificate):
+        yield from _request(snapshot, action, ssl)
+    elif isinstance(action, WriteSecret) and action.use == Use.OUR_CA and action.base is None:
+        yield from ownership.refusals(snapshot, action.name, Use.OUR_CA, action.keys)
+    elif action.base is None or action.base.name not in snapshot.cluster.tls_secrets:
+        yield not_changed(snapshot, f"{action.ref} is no TLS Secret that exists", _REPORT)
+    else:
+        yield from _order(snapshot, action, ssl)
+        if isinstance(action, WriteSecret):
+            yield from guards.new_certificate(snapshot, action, ssl)
+
+
+def _request(snapshot: Snapshot, write: WriteCertificate, ssl: Secret) -> Iterator[Finding]:
+    if write.base and not our_ca.has_our_label(write.base):
+        yield not_changed(snapshot, f"Certificate {write.name} is not ours")
+    target = text(write.obj, "spec", "secretName") or text(write.base, "spec", "secretName")
+    if target != ssl.name:
+        yield from _free_for(snapshot, target, write.name)
+    elif stage_of(snapshot, ssl) != "drop" or issuer_of(ssl) != snapshot.asked.tls_issuer:
+        yield not_changed(snapshot, "cert-manager would swap the CA in one step", _REPORT)
+
+
+def _order(snapshot: Snapshot, action: WriteSecret | DeleteSecret, ssl: Secret) -> Iterator[Finding]:
+    reached = stage_of(snapshot, ssl)
+    is_internal = action.ref != ssl.ref
+    follows = _INTERNAL_FOLLOWS if is_internal else _SSL_FOLLOWS
+    if reached not in follows.get(action.stage, ()):
+        yield not_changed(snapshot, f"stage {action.stage} of {action.ref} would come out of turn", _REPORT)
+    for request in action.released if isinstance(action, WriteSecret) else ():
+        yield from _free_for(snapshot, retired_secret(request), name_of(request))
+    if action.stage in ("issue", "drop"):
+        yield from _taken_back(snapshot)
+    internal = snapshot.secret(snapshot.cluster.ssl_internal_secret)
+    if action.stage == "drop" and internal and internal.data.get("tls.crt") != ssl.data.get("tls.crt"):
+        yield not_changed(snapshot, f"Secret {internal.name} does not have the new certificate yet", _REPORT)
+
+
+def _free_for(snapshot: Snapshot, name: str, certificate: str) -> Iterator[Finding]:
+    """cert-manager overwrites whatever it is pointed at."""
+    secret = snapshot.secret(name)
+    if snapshot.view.claims_on(name) or (secret and text(secret.annotations, CERT_MANAGER_NAME) != certificate):
+        yield not_changed(snapshot, f"Secret {name} is in the way")
+
+
+def _taken_back(snapshot: Snapshot) -> Iterator[Finding]:
+    for name in snapshot.cluster.tls_secrets:
+        if (secret := snapshot.secret(name)) and (secret.controller or snapshot.certificate_for(name)):
+            yield not_changed(snapshot, f"Secret {name} has another writer again", "It is taken over once more.")

@@ -1,0 +1,114 @@
+"""Where a change of issuer stands. Each stage is noted on the ssl Secret, in the same write that makes it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+
+from psmdb_reconciler.certificates import our_ca, pki
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, name_of, text
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.suppliers.cert_manager import issuer_of
+
+STAGE_KEY = PREFIX + "issuer-change"
+INVOLVED_KEY = PREFIX + "issuer-change-cas"
+ISSUED_BY_KEY = PREFIX + "issuer-change-to"
+NOTE_KEYS = (STAGE_KEY, INVOLVED_KEY, ISSUED_BY_KEY)
+ANSWER_KEY = PREFIX + "changed-to"
+Stage = Literal["trust", "issue", "drop"]
+
+
+def stage_of(snapshot: Snapshot, ssl: Secret) -> str:
+    """Empty also where the stage was reached on the way to another issuer."""
+    stage, _, issuer = text(ssl.annotations, STAGE_KEY).partition(" ")
+    return stage if issuer == snapshot.asked.tls_issuer else ""
+
+
+def stage_note(snapshot: Snapshot, stage: Stage) -> Obj:
+    return {STAGE_KEY: f"{stage} {snapshot.asked.tls_issuer}"}
+
+
+def is_changing(snapshot: Snapshot) -> bool:
+    """Whether a change was begun, or is asked for, needed and not yet answered."""
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    if ssl is None or not snapshot.source.live:
+        return False
+    if text(ssl.annotations, STAGE_KEY):
+        return True
+    if not (snapshot.asked.change_issuer and snapshot.asked.tls_issuer):
+        return False
+    return not (has_the_asked_issuer(snapshot, ssl) or is_answered(snapshot))
+
+
+def has_the_asked_issuer(snapshot: Snapshot, ssl: Secret) -> bool:
+    issuer = snapshot.asked.tls_issuer
+    if issuer == "builtin":
+        return our_ca.is_our_certificate(snapshot, ssl)
+    request = snapshot.certificate_for(ssl.name)
+    return issuer_of(ssl) == issuer and not is_applied_over(ssl) and (request is None or our_ca.has_our_label(request))
+
+
+def is_applied_over(secret: Secret) -> bool:
+    """Whether its certificate was put there without cert-manager's marks, which then describe an earlier one."""
+    entries = items(secret.raw, "metadata", "managedFields")
+
+    def managers(*path: str) -> set[str]:
+        return {text(entry, "manager") for entry in entries if dig(entry, "fieldsV1", *path) is not None}
+
+    of_marks = managers("f:metadata", "f:annotations", "f:cert-manager.io/issuer-name")
+    of_leaf = managers("f:data", "f:tls.crt") | managers("f:stringData", "f:tls.crt")
+    by_cert_manager = any(manager.startswith("cert-manager") for manager in of_leaf)
+    return bool(of_marks and of_leaf) and of_marks.isdisjoint(of_leaf) and not by_cert_manager
+
+
+def is_answered(snapshot: Snapshot) -> bool:
+    """Whether change-issuer is still set after we acted on it, for the issuer that is named now."""
+    note = snapshot.secret(snapshot.cluster.issuer_answer_secret) if snapshot.asked.change_issuer else None
+    return note is not None and note.annotations.get(ANSWER_KEY) == snapshot.asked.tls_issuer
+
+
+def was_replaced_meanwhile(snapshot: Snapshot, ssl: Secret) -> bool:
+    """Whether a person has applied, in the middle of a change, a certificate that the change did not expect."""
+    expected = set(text(ssl.annotations, ISSUED_BY_KEY).split()) or involved_in(ssl)
+    taken_back = snapshot.cluster.controls(ssl.raw) or snapshot.certificate_for(ssl.name)
+    in_use = our_ca.authority_in_use(ssl)
+    if not (expected and text(ssl.annotations, STAGE_KEY)) or taken_back:
+        return False
+    return in_use is None or fingerprint(in_use) not in expected
+
+
+def issuers_of(secret: Secret) -> list[x509.Certificate]:
+    """Its own CAs, up to the root."""
+    trusted, chain = our_ca.certificates(secret, "ca.crt"), our_ca.certificates(secret, "tls.crt")
+    found = [*(pki.chain_to(chain, trusted) if chain else ()), *our_ca.put_by_us(secret)]
+    for certificate in found:
+        found += [issuer for issuer in trusted if issuer not in found and pki.signed_by(certificate, issuer)]
+    return found
+
+
+def added_for_clients(snapshot: Snapshot, secret: Secret) -> list[x509.Certificate]:
+    """The CAs in its ca.crt that issue neither TLS Secret's certificate, and did not before this change."""
+    of_members: set[str] = set()
+    for members in filter(None, map(snapshot.secret, snapshot.cluster.tls_secrets)):
+        of_members |= involved_in(members).union(map(fingerprint, issuers_of(members)))
+    return [ca for ca in our_ca.certificates(secret, "ca.crt") if fingerprint(ca) not in of_members]
+
+
+def fingerprint(certificate: x509.Certificate) -> str:
+    return certificate.fingerprint(hashes.SHA256()).hex()[:16]
+
+
+def involved_in(secret: Secret) -> set[str]:
+    """The CAs that this change has met. At its end, all but the new issuer's are dropped."""
+    return set(text(secret.annotations, INVOLVED_KEY).split())
+
+
+def involved_note(secret: Secret, more: Iterable[x509.Certificate]) -> Obj:
+    return {INVOLVED_KEY: " ".join(sorted(involved_in(secret).union(map(fingerprint, more))))}
+
+
+def retired_secret(certificate: Obj) -> str:
+    """Where a Certificate writes once it has let go. Deleting it instead could take its Secret along."""
+    return f"{name_of(certificate)}-retired"

@@ -1,0 +1,128 @@
+"""The first certificate from our CA, and bringing it back after a deletion."""
+
+from dataclasses import replace
+
+from psmdb_reconciler.certificates import our_ca, pki
+from psmdb_reconciler.certificates.builtin import ssl_annotations, write_ca
+from psmdb_reconciler.certificates.ca_consent import answered_request
+from psmdb_reconciler.certificates.guards import not_issued, not_ours
+from psmdb_reconciler.certificates.leaf import may_maintain, new_leaf, our_labels, restarts
+from psmdb_reconciler.certificates.operator_faults import owner_conflict
+from psmdb_reconciler.certificates.our_ca import NewAuthority, certificates, serial
+from psmdb_reconciler.model.actions import WriteBundle, WriteSecret
+from psmdb_reconciler.model.annotations import Annotations
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.ownership import shared_tls_secret
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import Notes, PodsTrust
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import CONFIG_MAP, name_of, text
+from psmdb_reconciler.psmdb.secret import revision
+from psmdb_reconciler.psmdb.tls import has_rolled
+
+
+def tls_secret_shared(snapshot: Snapshot) -> Outcomes:
+    """Clusters may well share a certificate that someone else supplies."""
+    name = snapshot.cluster.ssl_secret
+    if finding := shared_tls_secret(snapshot):
+        asked = any(Annotations.of(each).tls_issuer for each in snapshot.view.using(name, Use.TLS))
+        if asked or ((ssl := snapshot.secret(name)) and ssl.made_by_us and not our_ca.taken_over(snapshot, ssl)):
+            yield finding
+
+
+def pods_trust_unrecorded(snapshot: Snapshot) -> Outcomes:
+    """While the ssl Secret can be compared with the pods, notes which of our CAs they trust."""
+    ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
+    earlier = our_ca.recorded_trust(snapshot)
+    if ssl is None or ca is None:
+        yield Notes(pods_trust=earlier)
+    elif not our_ca.is_our_certificate(snapshot, ssl):
+        yield Notes(pods_trust=PodsTrust(serials=(), generations={}))
+    else:
+        trusted = certificates(ssl, "ca.crt")
+        serials = [serial(each) for each in certificates(ca, "ca.crt", "next.crt") if each in trusted]
+        expected = our_ca.pod_hashes(snapshot, ssl)
+        if not all(has_rolled(obj, expected) for obj in snapshot.workloads_with_pods):
+            if earlier is None:
+                return
+            # Each pod runs with what it had, or with this.
+            serials = [each for each in serials if each in earlier.serials]
+        generations = {name_of(obj): obj["metadata"]["generation"] for obj in snapshot.stateful_sets}
+        yield Notes(pods_trust=PodsTrust(serials=tuple(serials), generations=generations))
+
+
+def authority_unrecorded(snapshot: Snapshot) -> Outcomes:
+    """Once the ssl Secret is gone, nothing else tells which CA the clients have."""
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    if ssl and not our_ca.is_our_certificate(snapshot, ssl):
+        return
+    in_use = our_ca.authority_in_use(ssl) if ssl else None
+    yield Notes(served_by=serial(in_use) if in_use else our_ca.recorded_authority(snapshot))
+
+
+def clients_cas_not_kept(snapshot: Snapshot) -> Outcomes:
+    """A certificate that is issued after a deletion must trust them again, or x509 logins fail."""
+    ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
+    if not (ssl and ca and may_maintain(snapshot) and our_ca.is_our_certificate(snapshot, ssl)):
+        return
+    ours = [*our_ca.put_by_us(ssl), *certificates(ca, "ca.crt", "next.crt", "retired.crt")]
+    added = list(dict.fromkeys(authority for authority in certificates(ssl, "ca.crt") if authority not in ours))
+    if added == certificates(ca, our_ca.CLIENTS_CAS):
+        return
+    write = write_ca(snapshot, {our_ca.CLIENTS_CAS: pki.to_pem(added)}, f"a copy of the CAs that {ssl.name} was given")
+    # A CA Secret that someone else writes is no fault of a cluster that works.
+    if snapshot.refusal(write) is None:
+        yield replace(write, undo="none needed: no pod reads it", source_version=revision(ssl))
+
+
+def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
+    if ssl:
+        # One that another controller took over is left to it, as is a copy from the main site. Neither is a fault.
+        ours = our_ca.is_our_certificate(snapshot, ssl) or (ssl.made_by_us and our_ca.taken_over(snapshot, ssl))
+        if not ours and not cluster.unmanaged and _wanted(snapshot):
+            yield shared_tls_secret(snapshot) or not_ours(snapshot, ssl.name)
+        return
+    trust = our_ca.recorded_trust(snapshot)
+    was_ours = ca and (trust is None or trust.serials)
+    if not (_wanted(snapshot) or (was_ours and snapshot.repairs_unasked)):
+        return
+    if ca is None:
+        yield write_ca(snapshot, {}, "a CA for this cluster", NewAuthority("ca", cluster.name))
+    elif (signer := our_ca.pair(ca, "ca")) is None or not ca.made_by_us:
+        yield not_issued(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")
+    else:
+        # In the middle of a rotation the pods may hold any of the three.
+        authorities = [signer.certificate, *certificates(ca, "retired.crt", "next.crt")]
+        bundle = [*authorities, *certificates(ca, our_ca.CLIENTS_CAS)]
+        reason, answered = "a certificate that the operator counts as user-made", answered_request(snapshot, None, ca)
+        if our_ca.recorded_authority(snapshot) not in (None, serial(signer.certificate)):
+            reason = "a certificate from another CA than the last one; every client needs its ca.crt"
+            # The rotate-ca value that allowed this starts no rotation beside it.
+            answered = snapshot.asked.rotate_ca or answered
+        yield WriteSecret(
+            Use.TLS,
+            cluster.ssl_secret,
+            None,
+            {"ca.crt": pki.to_pem(bundle)},
+            reason,
+            restarts(snapshot, Use.TLS),
+            snapshot.kubectl("delete secret", cluster.ssl_secret),
+            new_leaf(snapshot, signer, None),
+            "kubernetes.io/tls",
+            our_labels(snapshot),
+            ssl_annotations(snapshot, answered, authorities),
+        )
+
+
+def _wanted(snapshot: Snapshot) -> bool:
+    return bool(snapshot.asked.tls_issuer) or (snapshot.repairs_unasked and any(owner_conflict(snapshot)))
+
+
+def bundle_not_published(snapshot: Snapshot) -> Outcomes:
+    name, ssl = snapshot.cluster.bundle_config_map, snapshot.secret(snapshot.cluster.ssl_secret)
+    # Parsed and written again, so that a key which was pasted into ca.crt stays behind.
+    bundle, published = pki.to_pem(certificates(ssl, "ca.crt")).decode(), snapshot.source.get(CONFIG_MAP, name)
+    if bundle and text(published, "data", "ca.crt") != bundle:
+        yield WriteBundle(name, published, bundle, our_labels(snapshot), revision(ssl))

@@ -1,0 +1,137 @@
+"""What a certificate of ours should say, and when it no longer does."""
+
+from collections.abc import Collection, Iterable
+from datetime import timedelta
+
+import durationpy
+
+from psmdb_reconciler.certificates.our_ca import (
+    AUTHORITIES,
+    NewClientLeaf,
+    NewLeaf,
+    certificates,
+    has_our_label,
+    is_our_certificate,
+    serial,
+)
+from psmdb_reconciler.certificates.pki import CA_LIFE, KeyPair, names_of, renewal_time, uncovered
+from psmdb_reconciler.model.annotations import is_host
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.hosts import entry_hosts, member_hosts, other_hosts, reported_hosts
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, text
+from psmdb_reconciler.psmdb.tls import operator_names
+from psmdb_reconciler.psmdb.versions import Feature
+
+ROLLING_RESTART = "every mongod and mongos pod, one at a time"
+HAS_MEMBER_HOSTS = PREFIX + "has-member-hosts"
+_DEFAULT_LIFE = timedelta(days=365)
+
+
+def our_labels(snapshot: Snapshot) -> Obj:
+    return {MANAGED_BY: RECONCILER, PREFIX + "cluster": snapshot.cluster.name[:63]}
+
+
+def restarts(snapshot: Snapshot, use: Use) -> str:
+    if use == Use.PBM and not snapshot.versions.has(Feature.PBM_CERTIFICATE):
+        return "none: nothing reads it before crVersion 1.24"
+    return ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time"
+
+
+def needed_names(snapshot: Snapshot) -> list[str]:
+    return [*member_hosts(snapshot.cluster), *entry_hosts(snapshot.cluster), *snapshot.asked.tls_extra_names]
+
+
+def wanted_names(snapshot: Snapshot, current: Iterable[str] = ()) -> list[str]:
+    names = list(dict.fromkeys(operator_names(snapshot.cluster, snapshot.versions)))
+    # A slip in the annotation must not cost clients the names that they use.
+    garbled = snapshot.cluster.annotation("tls-extra-names") and not snapshot.asked.tls_extra_names
+    # A reported host is kept but never added: a node's address changes with the very restart that this would cause.
+    dialled = reported_hosts(snapshot.cluster)
+    kept = [name for name in current if garbled or name in dialled]
+    more = [*needed_names(snapshot), *other_hosts(snapshot.cluster), *kept]
+    return [name for name in names + uncovered(more, names) if is_host(name)]
+
+
+def names_can_wait(snapshot: Snapshot, current: Collection[str]) -> list[str]:
+    """Missing names that come with scaling and that nothing in the cluster verifies. They are worth no restart."""
+    cluster = snapshot.cluster
+    in_mesh = text(cluster.spec, "clusterServiceDNSMode") == "ServiceMesh" and not cluster.verifies_hosts
+    optional = {*other_hosts(cluster), *(member_hosts(cluster) if in_mesh else ())} - set(
+        snapshot.asked.tls_extra_names
+    )
+    return [] if snapshot.repair else uncovered(optional, current)
+
+
+def names_asked_of(request: Obj | None) -> list[str]:
+    return [name for key in ("dnsNames", "ipAddresses") for name in mapping(request, "spec").get(key, ())]
+
+
+def deferred_hosts(snapshot: Snapshot) -> list[str] | None:
+    """Members' hosts that the first release left out. The cluster works without them, so an upgrade adds none.
+
+    They are the ones that were missing when we first looked. None where the certificate cannot be of that release.
+    """
+    cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
+    ssl = snapshot.secret(cluster.ssl_secret)
+    if ssl is None:
+        return None
+    if issuer in ("", "builtin"):
+        if AUTHORITIES in ssl.annotations or not is_our_certificate(snapshot, ssl):
+            return None
+        current = [name for leaf in certificates(ssl, "tls.crt")[:1] for name in names_of(leaf)]
+    else:
+        request = snapshot.certificate_for(ssl.name)
+        if not (request and has_our_label(request)) or text(request, "metadata", "annotations", HAS_MEMBER_HOSTS):
+            return None
+        current = names_asked_of(request)
+    missing, state = uncovered(member_hosts(cluster), current), snapshot.recorded("tls")
+    if state is None or state.hosts_deferred is None:
+        return missing
+    return [host for host in missing if host in state.hosts_deferred.split()]
+
+
+def hosts_can_wait(snapshot: Snapshot) -> set[str]:
+    """Until the certificate is issued again for another reason, or a person runs fix."""
+    if snapshot.repair or snapshot.cluster.verifies_hosts:
+        return set()
+    return set(deferred_hosts(snapshot) or ()) - set(snapshot.asked.tls_extra_names)
+
+
+def _life(snapshot: Snapshot) -> timedelta:
+    try:
+        life: timedelta = durationpy.from_str(text(snapshot.cluster.spec, "tls", "certValidityDuration") or "0")
+    except (ValueError, OverflowError):
+        return _DEFAULT_LIFE
+    return min(max(life, timedelta(hours=1)), CA_LIFE / 3) if life else _DEFAULT_LIFE
+
+
+def new_leaf(snapshot: Snapshot, signer: KeyPair, replaced: KeyPair | None) -> NewLeaf:
+    names = wanted_names(snapshot, names_of(replaced.certificate) if replaced else ())
+    return NewLeaf(signer, snapshot.cluster.name, tuple(names), _life(snapshot))
+
+
+def new_client_leaf(snapshot: Snapshot, signer: KeyPair) -> NewLeaf:
+    return NewClientLeaf(signer, snapshot.cluster.name, (), _life(snapshot))
+
+
+def may_maintain(snapshot: Snapshot) -> bool:
+    return snapshot.repairs_unasked or bool(snapshot.asked.tls_issuer or snapshot.asked.rotate_ca)
+
+
+def renewal_key(snapshot: Snapshot, leaf: KeyPair | None) -> str:
+    """A short-lived certificate is renewed often. This keeps the brake from taking that for a fight."""
+    return serial(leaf.certificate) if leaf and snapshot.now >= renewal_time(leaf.certificate) else ""
+
+
+def why_renew(snapshot: Snapshot, leaf: KeyPair | None) -> str:
+    if leaf is None:
+        return "the certificate or its key is unusable"
+    return "two thirds of the certificate's life have passed" if renewal_key(snapshot, leaf) else ""
+
+
+def why_reissue(snapshot: Snapshot, leaf: KeyPair | None) -> str:
+    names = names_of(leaf.certificate) if leaf else []
+    lacks_names = set(uncovered(wanted_names(snapshot), names)) - set(names_can_wait(snapshot, names))
+    lacks_names -= hosts_can_wait(snapshot)
+    return why_renew(snapshot, leaf) or ("the cluster has names that the certificate lacks" if lacks_names else "")

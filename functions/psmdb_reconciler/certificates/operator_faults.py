@@ -1,0 +1,133 @@
+"""Where the operator's own cert-manager path goes wrong."""
+
+from collections.abc import Iterator
+
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
+from psmdb_reconciler.model.patches import annotation_patch
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, DEPLOYMENT, ISSUER, name_of, text
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.versions import Feature
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_of, owns_its_secrets
+
+
+def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
+    if snapshot.cluster.controls(secret.raw):
+        return True
+    if secret.labels.get(CERT_MANAGER_LABEL) != "true":
+        return False
+    kind, _, name = issuer_of(secret).partition("/")
+    if kind == ISSUER.name and (issuer := snapshot.source.get(ISSUER, name)) and snapshot.cluster.controls(issuer):
+        return True
+    certificate = snapshot.certificate_for(secret.name) if snapshot.versions.has(Feature.OWN_CERTIFICATES) else None
+    return certificate is not None and snapshot.cluster.controls(certificate)
+
+
+def _supplies(snapshot: Snapshot, name: str) -> bool:
+    if secret := snapshot.secret(name):
+        return not is_the_operators(snapshot, secret)
+    certificate = snapshot.certificate_for(name)
+    return bool(snapshot.supplier(name) or (certificate and not snapshot.cluster.controls(certificate)))
+
+
+def is_supplied(snapshot: Snapshot) -> bool:
+    """Whether the members' certificate comes, or is to come, from someone other than the operator."""
+    cluster = snapshot.cluster
+    names = [cluster.ssl_secret] if snapshot.secret(cluster.ssl_secret) else cluster.tls_secrets
+    return bool(snapshot.asked.tls_issuer) or any(_supplies(snapshot, name) for name in names)
+
+
+def owner_conflict_ahead(snapshot: Snapshot) -> Iterator[Finding]:
+    """For manifests, from cert-manager's flags."""
+    cluster = snapshot.cluster
+    if snapshot.versions.has(Feature.CERT_OWNER_FIX) or not snapshot.before_apply or is_supplied(snapshot):
+        return
+    deployment = next(filter(owns_its_secrets, snapshot.source.objects(DEPLOYMENT)), None)
+    if deployment is None or snapshot.secret(cluster.operator_ca_secret) or snapshot.unresolved(cluster.ssl_secret):
+        return
+    message = (
+        f"Deployment {name_of(deployment)} runs with --enable-certificate-owner-ref, so"
+        f" {snapshot.versions.describe_binary()} will fail on Secret {cluster.operator_ca_secret}."
+    )
+    advice = (
+        f"Have the tls function issue {cluster.ssl_secret} as below, upgrade the operator to 1.22, or drop that flag."
+    )
+    patch = annotation_patch(cluster.ref, "tls-issuer", "builtin")
+    grade = info if snapshot.mode == "auto" else blocked
+    yield grade(Code.CertManagerOwnerConflict, cluster.ref, message, advice, patch=patch)
+
+
+def supplied_certificate_replaced(snapshot: Snapshot) -> Iterator[Finding]:
+    """1.16.0 takes a certificate for the user's only while it stands alone."""
+    cluster, operator = snapshot.cluster, snapshot.operator
+    release = operator.tag if operator and operator.version else text(cluster.spec, "crVersion")
+    if snapshot.versions.binary != (1, 16) or release.lstrip("v").partition("-")[0] != "1.16.0":
+        return
+    ssl, internal = cluster.ssl_secret, cluster.ssl_internal_secret
+    alone = snapshot.secret(ssl) and not (snapshot.secret(internal) or _supplies(snapshot, internal))
+    if not alone and _supplies(snapshot, ssl):
+        message = (
+            f"Where cert-manager runs, operator 1.16.0 replaces your certificate in Secret {ssl} once Secret {internal}"
+            f" exists. It makes that one itself if it starts before {ssl} has arrived."
+        )
+        yield warning(Code.CertificateReplaced, f"Secret/{ssl}", message, "Upgrade the operator to 1.16.1 or later.")
+
+
+def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:
+    """Judged from the objects: a failed webhook check ends in the same advice from the operator."""
+    cluster = snapshot.cluster
+    ssl = snapshot.secret(cluster.ssl_secret)
+    if ssl and not is_the_operators(snapshot, ssl):
+        return
+    ca = snapshot.secret(cluster.operator_ca_secret)
+    if ca is None or ca.controller.get("kind") != CERTIFICATE.name:
+        return
+    reported = "is already owned by another Certificate controller" in text(cluster.obj, "status", "message")
+    # crVersion may lag the binary, so without sight of the binary a cluster with its certificate is given the benefit.
+    affected = not snapshot.versions.has(Feature.CERT_OWNER_FIX) and ssl is None
+    if not (reported or (affected and ca.annotations.get(CERT_MANAGER_NAME, ca.name) == ca.name)):
+        return
+    upgrade = "upgrade the operator to 1.22, or run cert-manager without --enable-certificate-owner-ref"
+    yield blocked(
+        Code.CertManagerOwnerConflict,
+        ca.ref,
+        f"cert-manager's Certificate controls Secret {ca.name}, and {snapshot.versions.describe_binary()} insists on"
+        " controlling it too.",
+        f"Either {upgrade}." if ssl else f"Issue {cluster.ssl_secret} as below, or {upgrade}.",
+        "" if ssl else snapshot.our_command("fix"),
+        "" if ssl else annotation_patch(cluster.ref, "tls-issuer", "builtin"),
+    )
+
+
+def _leftover(snapshot: Snapshot, old: Secret) -> Finding:
+    message = f"Secret {old.name} is left from a certificate change by the operator."
+    delete = snapshot.kubectl("delete secret", old.name)
+    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    # The operator also makes such a copy of a supplied Secret that arrives in the middle of its pass.
+    if ssl and not is_the_operators(snapshot, ssl):
+        message += f" It is not read while {ssl.name} is supplied by someone else."
+        return info(Code.LeftoverOldSecret, old.ref, message, command=delete)
+    fix = "If it outlasts a rotation of a few minutes, save a copy of it, then:"
+    return warning(Code.LeftoverOldSecret, old.ref, message, fix, delete)
+
+
+def old_secret_left(snapshot: Snapshot) -> Iterator[Finding]:
+    for name in snapshot.cluster.tls_secrets:
+        if old := snapshot.secret(name + "-old"):
+            yield _leftover(snapshot, old)
+
+
+def ca_formatting_differs(snapshot: Snapshot) -> Iterator[Finding]:
+    cluster = snapshot.cluster
+    for name in cluster.tls_secrets:
+        leaf = snapshot.secret(name)
+        ca = snapshot.secret(cluster.operator_ca_secret) if leaf and not leaf.made_by_us else None
+        if leaf is None or ca is None:
+            continue
+        ours, theirs = leaf.data.get("ca.crt", b""), ca.data.get("ca.crt", b"")
+        same_certificates = ours != theirs and pki.load_certificates(ours) == pki.load_certificates(theirs) != []
+        if same_certificates and is_the_operators(snapshot, leaf):
+            message = f"ca.crt holds the same certificate in {ca.name} and {name}, in different bytes."
+            fix = f"Store ca.crt in Secret {ca.name} exactly as it is in {name}, final newline included."
+            yield blocked(Code.CaFormattingDiffers, ca.ref, message, fix)

@@ -1,0 +1,200 @@
+"""Our CA's Secret, the certificates that came from it, and what the pods are known to trust.
+
+A rotation's stage is read from the two Secrets alone, so no crash or lost state can confuse it.
+The CA Secret holds the signer (ca.*), its successor while trust in that spreads (next.*), and
+the certificates to be distrusted at the end (retired.crt). It also keeps a copy of the CAs that a person
+added to the ssl Secret (clients.crt). A key that is not in use is empty.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from cryptography import x509
+
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.pki import KeyPair
+from psmdb_reconciler.model.actions import Recipe, WriteSecret
+from psmdb_reconciler.model.sites import written_here
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import PodsTrust
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, name_of, text
+from psmdb_reconciler.psmdb.pods import is_rolling
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
+from psmdb_reconciler.psmdb.versions import Feature
+from psmdb_reconciler.suppliers import marked_owner
+
+AUTHORITIES = PREFIX + "authorities"
+CLIENTS_CAS = "clients.crt"
+CA_IS_ELSEWHERE = "Copy the CA Secret here from the site that has it. If it is lost, set a new rotate-ca value."
+
+
+def pair(secret: Secret | None, stem: str) -> KeyPair | None:
+    data = secret.data if secret else {}
+    return KeyPair.load(data.get(f"{stem}.crt", b""), data.get(f"{stem}.key", b""))
+
+
+def entries(stem: str, key_pair: KeyPair | None) -> dict[str, bytes]:
+    return {
+        f"{stem}.crt": key_pair.certificate_pem if key_pair else b"",
+        f"{stem}.key": key_pair.key_pem if key_pair else b"",
+    }
+
+
+def certificates(secret: Secret | None, *keys: str) -> list[x509.Certificate]:
+    return [each for key in keys if secret for each in pki.load_certificates(secret.data.get(key, b""))]
+
+
+def serial(certificate: x509.Certificate) -> str:
+    return f"{certificate.serial_number:x}"
+
+
+def tag(certificate: x509.Certificate) -> str:
+    """Short enough for a person to put in an annotation."""
+    return serial(certificate).zfill(8)[:8]
+
+
+def authority_in_use(secret: Secret) -> x509.Certificate | None:
+    """The CA in its ca.crt that its own certificate chains to."""
+    chain = certificates(secret, "tls.crt")
+    issuers = pki.chain_to(chain, certificates(secret, "ca.crt")) if chain else []
+    return issuers[-1] if issuers else None
+
+
+def bundle_after(write: WriteSecret) -> list[x509.Certificate]:
+    return pki.load_certificates(write.data["ca.crt"]) if "ca.crt" in write.data else certificates(write.base, "ca.crt")
+
+
+def put_by_us(ssl: Secret) -> list[x509.Certificate]:
+    """The trusted CAs that are ours. Any other is the user's, and stays."""
+    serials, leaf = text(ssl.annotations, AUTHORITIES).split(), pair(ssl, "tls")
+    trusted = certificates(ssl, "ca.crt")
+    return [ca for ca in trusted if serial(ca) in serials or (leaf and pki.signed_by(leaf.certificate, ca))]
+
+
+@dataclass(frozen=True)
+class NewAuthority(Recipe):
+    stem: str
+    cluster_name: str
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(entries(self.stem, None))
+
+    def make(self, now: datetime) -> Data:
+        return entries(self.stem, pki.new_authority(self.cluster_name, now))
+
+
+@dataclass(frozen=True)
+class NewLeaf(Recipe):
+    signer: KeyPair
+    cluster_name: str
+    names: tuple[str, ...]
+    life: timedelta
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(entries("tls", None))
+
+    def make(self, now: datetime) -> Data:
+        return entries("tls", pki.new_leaf(self.signer, self.cluster_name, self.names, now, self.life))
+
+
+class NewClientLeaf(NewLeaf):
+    def make(self, now: datetime) -> Data:
+        return entries("tls", pki.new_client(self.signer, self.cluster_name, now, self.life))
+
+
+def has_our_label(obj: Obj) -> bool:
+    return text(obj, "metadata", "labels", MANAGED_BY) == RECONCILER
+
+
+def taken_over(snapshot: Snapshot, ssl: Secret) -> bool:
+    return bool(marked_owner(ssl)) or snapshot.cluster.controls(ssl.raw)
+
+
+def is_our_certificate(snapshot: Snapshot, ssl: Secret) -> bool:
+    """The label alone does not tell: it outlasts another certificate that is applied over ours."""
+    if not ssl.made_by_us or taken_over(snapshot, ssl):
+        return False
+    cluster, chain = snapshot.cluster, certificates(ssl, "tls.crt")
+    ca = snapshot.secret(cluster.our_ca_secret)
+    # At an unmanaged site, one from a CA that is not here is a copy of the main site's.
+    copied = cluster.unmanaged and not (ca and written_here(ssl))
+    if not copied and (not chain or pki.names_our_authority(chain[0], cluster.name)):
+        return True
+    held = certificates(ca, "ca.crt", "next.crt", "retired.crt")
+    return bool(chain) and any(pki.signed_by(chain[0], authority) for authority in held)
+
+
+def ca_may_be_elsewhere(snapshot: Snapshot, ssl: Secret) -> bool:
+    """After a failover, a copy of the other site's certificate looks like one whose CA was lost."""
+    copied = bool(ssl.data_managers) and RECONCILER not in ssl.data_managers
+    return snapshot.secret(snapshot.cluster.our_ca_secret) is None and (copied or snapshot.cluster.spans_sites)
+
+
+def members_trust(snapshot: Snapshot) -> list[x509.Certificate]:
+    """The CAs against which mongod verifies a client's certificate."""
+    cluster = snapshot.cluster
+    return certificates(snapshot.secret(cluster.ssl_internal_secret) or snapshot.secret(cluster.ssl_secret), "ca.crt")
+
+
+def pod_hashes(snapshot: Snapshot, ssl: Secret) -> list[str]:
+    """Any of these on a pod shows that it has this ca.crt, and a leaf from the same CA as this one."""
+    leaf, trusted = certificates(ssl, "tls.crt"), certificates(ssl, "ca.crt")
+    # We put the signer first, so a swap changes ca.crt as well.
+    by_ca = snapshot.versions.has(Feature.CA_ONLY_HASH) and leaf and trusted and pki.signed_by(leaf[0], trusted[0])
+    return [ssl_hash(ssl.data), *(ca_hashes(ssl.data) if by_ca else ())]
+
+
+def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:
+    """The StatefulSets that do not run, ready, with the Secrets as they are."""
+    expected, internal = pod_hashes(snapshot, ssl), snapshot.secret(snapshot.cluster.ssl_internal_secret)
+    # Pods go on using an ssl-internal that was deleted, until they restart.
+    expected_internal = pod_hashes(snapshot, internal) if internal else [""]
+    rolled = [
+        obj
+        for obj in snapshot.stateful_sets
+        if has_rolled(obj, expected) and pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal
+    ]
+    return _other_than(snapshot, rolled)
+
+
+def not_given(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
+    """The StatefulSets that lack this ssl-internal. A roll to the ssl Secret as it is does not count."""
+    expected, expected_internal = pod_hashes(snapshot, ssl), pod_hashes(snapshot, internal)
+    given = [
+        obj
+        for obj in snapshot.stateful_sets
+        if pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal
+        and (not is_rolling(obj) or pod_annotation(obj, SSL_HASH) in expected)
+    ]
+    return _other_than(snapshot, given)
+
+
+def not_started_with(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
+    """The same, and those with a pod that still runs with another, as after a person has replaced it."""
+    expected, names = pod_hashes(snapshot, internal), set(map(name_of, snapshot.stateful_sets))
+    outdated = {
+        name_of(pod).rpartition("-")[0]
+        for pod in snapshot.visible_pods
+        if text(pod, "metadata", "annotations", SSL_INTERNAL_HASH) not in expected
+    }
+    return sorted({*not_given(snapshot, ssl, internal), *(outdated & names)})
+
+
+def _other_than(snapshot: Snapshot, done: list[Obj]) -> list[str]:
+    """An absent StatefulSet counts, since it may have left its pods."""
+    cluster, done_names = snapshot.cluster, set(map(name_of, done))
+    wanted = [f"{cluster.name}-{members.name}" for members in cluster.replica_sets] if snapshot.data_evidence else []
+    return [name for name in dict.fromkeys([*map(name_of, snapshot.stateful_sets), *wanted]) if name not in done_names]
+
+
+def recorded_authority(snapshot: Snapshot) -> str | None:
+    state = snapshot.recorded("tls")
+    return state.served_by if state else None
+
+
+def recorded_trust(snapshot: Snapshot) -> PodsTrust | None:
+    state = snapshot.recorded("tls")
+    return state.pods_trust if state else None

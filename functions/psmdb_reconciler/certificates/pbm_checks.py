@@ -1,0 +1,104 @@
+"""Whether the backup agent's certificate will be there when the operator needs it."""
+
+from psmdb_reconciler.certificates import our_ca, pki
+from psmdb_reconciler.certificates.guards import issuer_at_this_site
+from psmdb_reconciler.certificates.leaf import may_maintain
+from psmdb_reconciler.certificates.operator_faults import is_the_operators
+from psmdb_reconciler.certificates.remedy import remedy
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.findings import Code, awaited, blocked, info, warning
+from psmdb_reconciler.model.patches import yaml_patch
+from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.references import PBM_KEYS
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.versions import Feature
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+
+_SUPPLY_IT = "Supply it: tls.crt and tls.key for client authentication, with O=PBM, from a CA that the members trust."
+
+
+def pbm_certificate_missing(snapshot: Snapshot) -> Outcomes:
+    cluster, versions = snapshot.cluster, snapshot.versions
+    name, needed = cluster.pbm_secret, versions.has(Feature.PBM_CERTIFICATE)
+    ref, before_upgrade = f"Secret/{name}", warning if versions.nears(Feature.PBM_CERTIFICATE) else info
+    if secret := snapshot.secret(name):
+        # Once it is needed, a missing key is secret-wait's finding.
+        if not needed and not set(PBM_KEYS) <= set(secret.data):
+            message = f"From crVersion 1.24 the operator takes Secret {name} for a certificate, and it holds none."
+            patch = yaml_patch(cluster.ref, {"spec": {"secrets": {"sslPBM": f"{cluster.name}-pbm-tls"}}})
+            yield before_upgrade(
+                Code.UpgradeNeedsSecret, ref, message, "Name another as you raise crVersion.", patch=patch
+            )
+        elif not needed and _is_untrusted(snapshot, secret):
+            message = f"Do not raise crVersion to 1.24 yet: Secret {name} holds no certificate that the members trust."
+            yield before_upgrade(Code.UpgradeNeedsSecret, ref, message, *remedy(snapshot, secret))
+        return
+    if not (why := _why_not_made(snapshot)) or _has_supplier(snapshot, name):
+        return
+    message = f"Secret {name} (secrets.sslPBM) {'does not exist' if snapshot.source.live else 'is not in the input'}"
+    message += f", and the operator will not make it, because {why}."
+    advice, command = _remedy(snapshot)
+    promised = bool(command) and may_maintain(snapshot) and snapshot.mode != "disabled"
+    if not needed:
+        if promised:
+            advice = "The tls function issues it as crVersion is raised. Without the functions, first run:"
+        elif command == snapshot.our_command("fix") and not versions.nears(Feature.PBM_CERTIFICATE):
+            advice, command = "Once the operator is 1.23 or later, run fix before you raise crVersion.", ""
+        if not promised or versions.nears(Feature.PBM_CERTIFICATE):
+            grade = info if promised else before_upgrade
+            yield grade(Code.UpgradeNeedsSecret, ref, f"{message} It is needed from crVersion 1.24.", advice, command)
+    elif snapshot.source.live:
+        yield (awaited if promised else blocked)(Code.SecretMissing, ref, message, advice, command)
+    elif not promised:
+        yield (blocked if snapshot.source.complete else warning)(Code.SecretMissing, ref, message, advice)
+
+
+def _is_untrusted(snapshot: Snapshot, secret: Secret) -> bool:
+    trusted, leaf = our_ca.members_trust(snapshot), our_ca.pair(secret, "tls")
+    if not trusted or secret.uninspected:
+        return False
+    valid = leaf and snapshot.now < leaf.certificate.not_valid_after_utc
+    return not (valid and pki.chain_to(our_ca.certificates(secret, "tls.crt"), trusted))
+
+
+def _has_supplier(snapshot: Snapshot, name: str) -> bool:
+    certificate = snapshot.certificate_for(name)
+    return bool(snapshot.supplier(name) or (certificate and not snapshot.cluster.controls(certificate)))
+
+
+def _why_not_made(snapshot: Snapshot) -> str:
+    cluster = snapshot.cluster
+    ssl = snapshot.secret(cluster.ssl_secret)
+    if cluster.signs_no_certificates:
+        return "certManagementPolicy is userProvidedOnly"
+    # The operator copies a user's ssl-internal to an absent ssl, which then counts as the user's.
+    seen = ssl or snapshot.secret(cluster.ssl_internal_secret)
+    if (seen and not is_the_operators(snapshot, seen)) or (not ssl and _has_supplier(snapshot, cluster.ssl_secret)):
+        return f"it did not make {cluster.ssl_secret}"
+    return "the gate holds it" if ssl and _gate_holds(snapshot) else ""
+
+
+def _gate_holds(snapshot: Snapshot) -> bool:
+    """The gate knows it only by its default name, or by its cert-manager Certificate."""
+    cluster = snapshot.cluster
+    ssl = snapshot.secret(cluster.ssl_secret)
+    self_signed = ssl and cluster.controls(ssl.raw) and CERT_MANAGER_NAME not in ssl.annotations
+    renamed = cluster.pbm_secret != f"{cluster.name}-pbm"
+    return bool(self_signed and renamed and snapshot.gate_holds("tls", cluster.pbm_secret))
+
+
+def _remedy(snapshot: Snapshot) -> tuple[str, str]:
+    """The advice, and a command where it is ours to issue."""
+    cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
+    ssl = snapshot.secret(cluster.ssl_secret)
+    if cluster.pbm_secret in cluster.tls_secrets:
+        return "Name a Secret of its own in secrets.sslPBM.", ""
+    if ssl and our_ca.is_our_certificate(snapshot, ssl):
+        ca_is_lost = not (snapshot.secret(cluster.our_ca_secret) or our_ca.ca_may_be_elsewhere(snapshot, ssl))
+        return ("", snapshot.our_command("fix")) if ca_is_lost else remedy(snapshot, ssl)
+    if issuer and (ssl is None or issuer == issuer_at_this_site(snapshot, ssl)):
+        return "", snapshot.our_command("fix")
+    if not cluster.signs_no_certificates and _gate_holds(snapshot):
+        return f"Add to the gate's flags: --except {cluster.namespace}/{cluster.pbm_secret}", ""
+    return COPY_FROM_MAIN_SITE if cluster.unmanaged else _SUPPLY_IT, ""

@@ -1,0 +1,61 @@
+"""The backup agent's certificate comes only from a CA that the members trust, and replaces none but our own."""
+
+from collections.abc import Iterator
+
+from psmdb_reconciler.certificates import guards, our_ca, pki
+from psmdb_reconciler.model import ownership
+from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
+from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import name_of
+from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by
+
+_SUPPLY_IT = "Supply it yourself, or name another Secret in secrets.sslPBM."
+
+
+def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
+    if shared := ownership.shared_tls_secret(snapshot):
+        yield shared
+    targeting = snapshot.certificate_for(snapshot.cluster.pbm_secret)
+    if targeting and not (isinstance(action, WriteCertificate) and name_of(targeting) == action.name):
+        yield _not_issued(snapshot, f"Certificate {name_of(targeting)} targets it")
+    yield from _request(snapshot, action) if isinstance(action, WriteCertificate) else _secret(snapshot, action)
+
+
+def _not_issued(snapshot: Snapshot, reason: str) -> Finding:
+    name = snapshot.cluster.pbm_secret
+    return blocked(Code.CertificateNotIssued, f"Secret/{name}", f"Secret {name} was not issued: {reason}.", _SUPPLY_IT)
+
+
+def _secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+    existing, ssl = snapshot.secret(write.name), snapshot.secret(snapshot.cluster.ssl_secret)
+    signer, trusted = guards.signer_of(write), our_ca.members_trust(snapshot)
+    if existing and not our_ca.is_our_certificate(snapshot, existing):
+        yield _not_issued(snapshot, "it exists and is not ours")
+    yield from ownership.refusals(snapshot, write.name, Use.UNCLAIMED, write.keys)
+    if ssl is None or signer is None or signer not in trusted:
+        yield _not_issued(snapshot, "the members do not trust our CA")
+        return
+    # Without a certificate that works there is nothing to lose, and the operator may roll no pod until it has one.
+    leaf = our_ca.pair(existing, "tls")
+    if leaf and pki.chain_to([leaf.certificate], trusted) and not pki.signed_by(leaf.certificate, signer):
+        yield from guards.until_trusted(snapshot, ssl, signer)
+
+
+def _request(snapshot: Snapshot, write: WriteCertificate) -> Iterator[Finding]:
+    cluster = snapshot.cluster
+    existing, ssl = snapshot.secret(cluster.pbm_secret), snapshot.secret(cluster.ssl_secret)
+    if write.base and not our_ca.has_our_label(write.base):
+        yield _not_issued(snapshot, f"Certificate {write.name} is not ours")
+    if existing is None:
+        yield from ownership.refusals(snapshot, cluster.pbm_secret, Use.UNCLAIMED, ["the certificate"])
+    elif existing.annotations.get(CERT_MANAGER_NAME) != write.name:
+        yield _not_issued(snapshot, "it exists and is not ours")
+    issuer, members_request = issuer_named_by(write.obj), snapshot.certificate_for(cluster.ssl_secret)
+    if ssl is None and members_request is None:
+        yield from guards.first_issue(snapshot, None)
+    elif issuer and issuer != (
+        guards.issuer_at_this_site(snapshot, ssl) if ssl else issuer_named_by(members_request or {})
+    ):
+        yield _not_issued(snapshot, f"Secret {cluster.ssl_secret} is not from {issuer}")

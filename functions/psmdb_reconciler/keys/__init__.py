@@ -1,0 +1,1 @@
+"""The encryption key and the keyfile, without which a member does not start again."""

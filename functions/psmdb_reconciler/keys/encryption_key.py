@@ -1,0 +1,161 @@
+"""Reports an encryption key that is lost, replaced or unproven, and puts the original back."""
+
+from dataclasses import replace
+
+from psmdb_reconciler.keys.guards import against_putting_back
+from psmdb_reconciler.keys.keeping import keeping_write
+from psmdb_reconciler.keys.kept_keys import fingerprint
+from psmdb_reconciler.keys.protection import allowing_removal, is_protected
+from psmdb_reconciler.keys.standing import Fit, KeyStanding, KeyState, standing_of, volume_id
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
+from psmdb_reconciler.model.proofs import passed, untried
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import KnownKey, Notes
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, key_bytes
+from psmdb_reconciler.psmdb.objects import Obj, name_of
+from psmdb_reconciler.psmdb.secret import UNDATED
+
+
+def encryption_key_invalid(snapshot: Snapshot) -> Outcomes:
+    secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
+    if secret and ENCRYPTION_KEY in secret.readable and key_bytes(secret.data[ENCRYPTION_KEY]) is None:
+        message = f"{ENCRYPTION_KEY} is neither 32 bytes nor 32 bytes in base64."
+        advice = "Beside data, restore the original. For a new cluster, use the output of: openssl rand -base64 32"
+        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice)
+
+
+def encryption_key_changed(snapshot: Snapshot) -> Outcomes:
+    standing = standing_of(snapshot)
+    yield Notes(encryption_key=_to_remember(standing))
+    if standing.state == KeyState.PROVEN and key_bytes(standing.value):
+        yield passed(standing.secret)
+    elif standing.state == KeyState.UNTRIED:
+        yield untried("no mongod was seen to start with it")
+    elif standing.state == KeyState.ACCEPTED:
+        yield untried("accepted by a person; not every mongod has started with it")
+    elif standing.state == KeyState.UNPROVEN:
+        yield from _unproven(standing)
+    elif standing.state == KeyState.LOST:
+        yield from _with_cure(standing, _lost(standing))
+    elif standing.state == KeyState.REPLACED:
+        yield from _with_cure(standing, _replaced(standing))
+
+
+def _to_remember(standing: KeyStanding) -> KnownKey | None:
+    snapshot, earlier = standing.snapshot, standing.remembered
+    left_over = standing.volumes_with(Fit.UNUSED)
+    volumes = tuple(sorted(volume_id(volume) for volume in standing.volumes if volume not in left_over))
+    if earlier and set(earlier.volumes).isdisjoint(volumes):
+        earlier = None
+    current = fingerprint(snapshot.cluster.uid, standing.value)
+    if not current or standing.state in (KeyState.UNNEEDED, KeyState.LOST, KeyState.REPLACED):
+        return earlier
+    proven = standing.state == KeyState.PROVEN
+    if earlier and earlier.proven and not proven:
+        return earlier
+    if proven:
+        volumes = tuple(sorted(map(volume_id, standing.volumes_with(Fit.OPENS))))
+    return KnownKey(fingerprint=current, since=standing.since or snapshot.now, volumes=volumes, proven=proven)
+
+
+def _unproven(standing: KeyStanding) -> Outcomes:
+    snapshot, name = standing.snapshot, standing.snapshot.cluster.encryption_key_secret
+    if not snapshot.source.live or key_bytes(standing.value) is None:
+        dated = standing.secret and standing.secret.written_at
+        yield untried("written after the volumes, and no mongod has started with it" if dated else UNDATED)
+        return
+    volumes = _named(standing.volumes_with(Fit.UNKNOWN))
+    message = f"The key in Secret {name} may be newer than {volumes}, and was not seen to open that data."
+    advice = "Restart nothing until you have compared it with your copy of the original."
+    command = ""
+    if contradiction := standing.contradiction:
+        advice += f" It is probably another, since {contradiction}."
+    else:
+        advice += " If it is the same:"
+        command = snapshot.our_command("fix", "--accept-key")
+    yield untried()
+    yield unknown(Code.EncryptionKeyUnproven, f"Secret/{name}", message, advice, command)
+
+
+def _lost(standing: KeyStanding) -> Finding:
+    name = standing.snapshot.cluster.encryption_key_secret
+    if standing.secret:
+        what = f"lacks {ENCRYPTION_KEY}"
+    else:
+        what = "does not exist" if standing.snapshot.source.live else "is not in the input"
+    message = f"Secret {name} {what}, and only that key opens {_named(standing.volumes)}."
+    return blocked(Code.EncryptionKeyLost, f"Secret/{name}", message)
+
+
+def _replaced(standing: KeyStanding) -> Finding:
+    name, volumes = standing.snapshot.cluster.encryption_key_secret, standing.volumes_with(Fit.WRONG)
+    if any(standing.on_record(volume, standing.value) is False for volume in volumes):
+        message = f"The key in Secret {name} is not the one that was there with {_named(volumes)}."
+    else:
+        message = f"The operator made the key in Secret {name} after {_named(volumes)}, which it cannot open."
+        if not (standing.secret and standing.secret.written_at):
+            message += " Only its label says so: kubectl get --show-managed-fields tells it from a copy put back."
+    return blocked(Code.EncryptionKeyReplaced, f"Secret/{name}", message)
+
+
+def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
+    snapshot, entry = standing.snapshot, standing.original_entry
+    if snapshot.cluster.paused:
+        hold = "Do not resume the cluster."
+    else:
+        hold = "Restart nothing: a running mongod still has the key."
+    if entry is None:
+        step = "Restore the original Secret"
+        if standing.volumes_with(Fit.OPENS):
+            step = "The members need different keys"
+        yield replace(fault, advice=f"{hold} {step}; see docs/keys.md.")
+        return
+    copy = f"{entry} of Secret {snapshot.cluster.kept_keys_secret}"
+    write = _putting_back(standing, entry)
+    if obstacle := _obstacle(snapshot, write):
+        yield replace(fault, advice=f"{hold} The key from before is {copy}. {obstacle.message} {obstacle.advice}")
+        return
+    if standing.secret and is_protected(snapshot, standing.secret):
+        advice = f"{hold} The key from before is {copy}. protect-keys refuses any change, so allow it before fix:"
+        yield replace(fault, advice=advice, command=allowing_removal(snapshot, standing.secret))
+        return
+    advice = f"{hold} The key from before is {copy}. Put it back:"
+    yield replace(fault, advice=advice, command=snapshot.our_command("fix"))
+    if not snapshot.repairs_unasked or snapshot.accept_key:
+        return
+    if key_bytes(standing.value) and not standing.kept.holds(standing.value):
+        yield keeping_write(standing, also_keep=True)
+    else:
+        yield write
+
+
+def _obstacle(snapshot: Snapshot, write: WriteSecret) -> Finding | None:
+    """What would stop fix too, even once the present key has been kept."""
+    as_fix = replace(snapshot, repair=True)
+    try:
+        return next(against_putting_back(as_fix, write), None)
+    except GiveUp as error:
+        # A read that only the cure needs must not hide the fault.
+        return unknown(Code.ReadFailed, write.ref, f"It is not put back: {error}.", "Grant that access, and run fix.")
+
+
+def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
+    cluster = standing.snapshot.cluster
+    return WriteSecret(
+        Use.KEY,
+        cluster.encryption_key_secret,
+        standing.secret,
+        {ENCRYPTION_KEY: standing.kept.copies[entry]},
+        f"the volumes need the key that Secret {cluster.kept_keys_secret} keeps as {entry}",
+        undo=f"none needed: a key that this replaces is in Secret {cluster.kept_keys_secret} too",
+    )
+
+
+def _named(volumes: list[Obj]) -> str:
+    first = min(map(name_of, volumes))
+    what = f"volume {first}" if first.startswith("mongod-data-") else f"the volumes of {first}"
+    return f"{what} and {len(volumes) - 1} more" if len(volumes) > 1 else what

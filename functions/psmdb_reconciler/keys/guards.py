@@ -1,0 +1,88 @@
+"""No last copy of a key is dropped, and a key is put back only where that can harm no volume."""
+
+from collections.abc import Iterator
+
+from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord
+from psmdb_reconciler.keys.standing import Fit, KeyState, standing_of
+from psmdb_reconciler.model import ownership
+from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
+from psmdb_reconciler.model.effects import changed_keys, holds_a_key
+from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, key_bytes
+from psmdb_reconciler.suppliers.deployers import deployer_of
+
+# These apply their repository again within minutes. Helm and Terraform do so only when a person runs them.
+_RESTLESS_DEPLOYERS = ("Argo CD", "Flux")
+
+
+def against_dropping_a_key(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterator[Finding]:
+    before, standing = action.base.data if action.base else {}, standing_of(snapshot)
+    in_our_secret = action.ref == f"Secret/{snapshot.cluster.kept_keys_secret}"
+    for entry in filter(holds_a_key, changed_keys(action) if isinstance(action, WriteSecret) else before):
+        value = before.get(entry, b"")
+        if entry == KEYFILE_KEY:
+            has_to_stay = bool(value)
+        elif in_our_secret:
+            has_to_stay = not (snapshot.asked.keep_no_credentials and key_bytes(value) == key_bytes(standing.value))
+        else:
+            has_to_stay = key_bytes(value) is not None and not standing.kept.holds(value)
+        if value and has_to_stay:
+            message = f"Not done, since {entry} may be the last copy of a key: {action.describe()}."
+            yield blocked(Code.WriteDeferred, action.ref, message, "Save that key, and remove it yourself.")
+
+
+def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+    if write.base and not write.base.made_by_us:
+        message = f"Secret {write.name} exists and is not ours, so the encryption key was not kept."
+        yield blocked(Code.SecretOwnedElsewhere, write.ref, message, "Give that Secret another name.")
+    if _records_another_key(snapshot, write):
+        message = f"The key in Secret {snapshot.cluster.encryption_key_secret} has changed since it was judged."
+        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
+    if snapshot.accept_key and (contradiction := standing_of(snapshot).contradiction):
+        message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
+        yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
+
+
+def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
+    """That a mongod has started says nothing of a key that was replaced between the two reads."""
+    if RECORD_KEY not in write.annotations:
+        return False
+    standing = standing_of(snapshot)
+    record = KeyRecord.model_validate_json(write.annotations[RECORD_KEY])
+    added = record.volumes.items() - standing.kept.record.volumes.items()
+    return any(key != standing.kept.fingerprint(standing.value) for _, key in added)
+
+
+def against_putting_back(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+    """For any key that is written to a cluster's key Secret and is not random."""
+
+    def refused(reason: str, advice: str) -> Finding:
+        return blocked(Code.WriteDeferred, write.ref, f"The key is not put back, since {reason}.", advice)
+
+    standing = standing_of(snapshot)
+    original = standing.kept.copies.get(standing.original_entry or "")
+    if standing.state not in (KeyState.LOST, KeyState.REPLACED) or write.data != {ENCRYPTION_KEY: original}:
+        yield refused("the volumes are not known to need it", "Please report this.")
+    yield from ownership.refusals(snapshot, write.name, Use.KEY, [ENCRYPTION_KEY])
+    if write.base is None and snapshot.view.using(write.name, Use.USERS):
+        # The operator would fill such a Secret with random passwords.
+        yield refused(f"Secret {write.name} holds the passwords too", "Put the whole Secret back.")
+    if write.base and write.base.immutable:
+        yield refused(f"Secret {write.name} is immutable", "Make it again, with that key.")
+    if write.base and (deployer := deployer_of(write.base)) in _RESTLESS_DEPLOYERS:
+        yield refused(f"{deployer} would undo that", "Put it back at its source.")
+    for other in snapshot.with_others_using(write.name, Use.KEY)[1:]:
+        if standing_of(other).volumes_with(Fit.OPENS, Fit.OLDER, Fit.ACCEPTED, Fit.UNKNOWN):
+            reason = f"the volumes of {other.cluster.name} may need the present one"
+            yield refused(reason, "Give each cluster a key Secret of its own.")
+    if standing.volumes_with(Fit.OPENS, Fit.OLDER) and not snapshot.repair:
+        yield refused("a newer volume needs the present one", "See docs/keys.md, and then run fix.")
+    is_a_key = key_bytes(standing.value) is not None
+    if is_a_key and snapshot.asked.keep_no_credentials and not standing.kept.holds(standing.value):
+        yield refused("the present one may not be kept first", "Remove psmdb-reconciler/keep-credentials.")
+    supplied = is_a_key and write.base and not write.base.write_of(ENCRYPTION_KEY).by_operator
+    if supplied and (restore := snapshot.running_restore):
+        message = f"The key is not put back until {restore} has finished, which may need the present one."
+        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")

@@ -1,0 +1,211 @@
+"""Whether the key Secret holds the key that the volumes were written with."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+
+from psmdb_reconciler.keys.kept_keys import KeptKeys, fingerprint
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import KnownKey
+from psmdb_reconciler.model.volumes import encrypted_volumes
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
+from psmdb_reconciler.psmdb.objects import Obj, created_at, name_of, text
+from psmdb_reconciler.psmdb.pods import has_failing_mongod, has_read, mounts, running_mongod
+from psmdb_reconciler.psmdb.secret import Secret, Write
+
+_CLAIM_PREFIX = "mongod-data-"
+
+
+class Fit(Enum):
+    """How the present key fits one volume."""
+
+    OPENS = auto()
+    """It is on record for that volume, or the volume's mongod has started with it."""
+    OLDER = auto()
+    """It was there before the claim, and no mongod was seen to start. The claim may be for a disk with older data."""
+    ACCEPTED = auto()
+    UNKNOWN = auto()
+    WRONG = auto()
+    UNUSED = auto()
+    """The volume needs another key, and its member has left the spec."""
+
+
+class KeyState(Enum):
+    UNNEEDED = auto()
+    """No volume is encrypted yet, or the input does not show the key."""
+    PROVEN = auto()
+    UNTRIED = auto()
+    """Nothing speaks against it, and the members have yet to start."""
+    ACCEPTED = auto()
+    """A person says that it is right, and some mongod has yet to start with it."""
+    UNPROVEN = auto()
+    REPLACED = auto()
+    LOST = auto()
+
+
+def volume_id(volume: Obj) -> str:
+    return text(volume, "metadata", "uid")[:8]
+
+
+@dataclass(frozen=True)
+class KeyStanding:
+    snapshot: Snapshot
+    secret: Secret | None
+    volumes: list[Obj]
+    kept: KeptKeys
+    remembered: KnownKey | None
+    """From the function's state. It serves where our Secret is gone, or may not be written."""
+    fits: dict[str, Fit] = field(default_factory=dict)
+    """By the volume's name. Empty where there is no key to judge."""
+
+    @property
+    def value(self) -> bytes:
+        return self.secret.readable.get(ENCRYPTION_KEY, b"") if self.secret else b""
+
+    @property
+    def state(self) -> KeyState:
+        if not self.fits:
+            return KeyState.LOST if self.volumes and self._is_absent else KeyState.UNNEEDED
+        if Fit.WRONG in self.fits.values():
+            return KeyState.REPLACED
+        if Fit.UNKNOWN in self.fits.values():
+            return KeyState.UNPROVEN
+        if Fit.ACCEPTED in self.fits.values():
+            return KeyState.ACCEPTED
+        # A volume that joins proven ones gets their key.
+        return KeyState.PROVEN if Fit.OPENS in self.fits.values() else KeyState.UNTRIED
+
+    @property
+    def _is_absent(self) -> bool:
+        if self.secret:
+            return ENCRYPTION_KEY not in self.secret.data
+        return self.snapshot.is_absent(self.snapshot.cluster.encryption_key_secret)
+
+    @property
+    def contradiction(self) -> str:
+        """What shows that a key which is in doubt is not the right one, whoever says that it is. Or ""."""
+        written = self.secret.write_of(ENCRYPTION_KEY) if self.secret else None
+        if written and written.by_operator and any(written.is_after(created_at(volume)) for volume in self.volumes):
+            return "the operator made it at random, after the volumes"
+        failing = (name for name, pod in _members(self.snapshot).items() if has_failing_mongod(pod))
+        return next((f"mongod does not start in pod {name}" for name in failing), "")
+
+    def volumes_with(self, *fits: Fit) -> list[Obj]:
+        return [volume for volume in self.volumes if self.fits.get(name_of(volume)) in fits]
+
+    def on_record(self, volume: Obj, value: bytes) -> bool | None:
+        """Whether this is the key that the volume was seen with. None where it was seen with none."""
+        verdicts = []
+        if recorded := self.kept.record.volumes.get(volume_id(volume)):
+            verdicts.append(recorded == self.kept.fingerprint(value))
+        if self.remembered and self.remembered.proven and volume_id(volume) in self.remembered.volumes:
+            verdicts.append(self.remembered.fingerprint == fingerprint(self.snapshot.cluster.uid, value))
+        return any(verdicts) if verdicts else None
+
+    @property
+    def since(self) -> datetime | None:
+        """Since when the present key has been the cluster's. A key that was put back keeps its first date."""
+        if self.kept.record.since and self.kept.fingerprint(self.value) in self.kept.record.volumes.values():
+            return self.kept.record.since
+        if self.remembered and self.remembered.fingerprint == fingerprint(self.snapshot.cluster.uid, self.value):
+            return self.remembered.since
+        return self.secret.write_of(ENCRYPTION_KEY).at if self.secret else None
+
+    @property
+    def original_entry(self) -> str | None:
+        """The entry of our Secret that opens more volumes than the present key does."""
+        opened = {
+            entry: sum(bool(self.on_record(volume, value)) for volume in self.volumes)
+            for entry, value in self.kept.copies.items()
+            if key_bytes(value) != key_bytes(self.value)
+        }
+        best = max(opened, key=lambda entry: opened[entry], default=None)
+        if best and opened[best] > len(self.volumes_with(Fit.OPENS)):
+            return best
+        if any(self.on_record(volume, self.value) is not None for volume in self.volumes):
+            return None
+        if self.volumes_with(Fit.UNKNOWN):
+            # A volume of unknown fit may have been encrypted with the present key, so no other key is a safe guess.
+            return None
+        # No volume's key is known. The one that was there last is better than none, and than a new random one.
+        last_seen = self.kept.record.unproven
+        return next((entry for entry in opened if self.kept.fingerprint(self.kept.copies[entry]) == last_seen), None)
+
+
+def standing_of(snapshot: Snapshot) -> KeyStanding:
+    state = snapshot.recorded("restore-guard")
+    secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
+    remembered = state.encryption_key if state else None
+    standing = KeyStanding(snapshot, secret, encrypted_volumes(snapshot), KeptKeys.of(snapshot), remembered)
+    if secret and standing.volumes and ENCRYPTION_KEY in secret.readable:
+        standing.fits.update(_fits(standing, secret.write_of(ENCRYPTION_KEY)))
+    return standing
+
+
+def _fits(standing: KeyStanding, written: Write) -> dict[str, Fit]:
+    if all(standing.on_record(volume, standing.value) for volume in standing.volumes):
+        return {name_of(volume): Fit.OPENS for volume in standing.volumes}
+    members = _members(standing.snapshot)
+    fits = {name_of(volume): _fit(standing, volume, written, members) for volume in standing.volumes}
+    # Every member of a ready cluster has started, and so with a key that is older than all the volumes.
+    have_started = standing.snapshot.cluster.ready or not standing.snapshot.source.live
+    if have_started and set(fits.values()) == {Fit.OLDER}:
+        return dict.fromkeys(fits, Fit.OPENS)
+    # Where the pods cannot be seen, nothing else tells that a member which joined has started.
+    if have_started and not standing.snapshot.visible_pods and set(fits.values()) == {Fit.OPENS, Fit.OLDER}:
+        return dict.fromkeys(fits, Fit.OPENS)
+    return fits
+
+
+def _members(snapshot: Snapshot) -> dict[str, Obj]:
+    """The pod of each member that holds encrypted data. It is empty for one that is absent."""
+    cluster, pods = snapshot.cluster, {name_of(pod): pod for pod in snapshot.visible_pods}
+    names = (
+        name for replica_set in encrypted_replica_sets(cluster) for name in cluster.pods(replica_set, arbiter=False)
+    )
+    return {name: pods.get(name, {}) for name in names}
+
+
+def _fit(standing: KeyStanding, volume: Obj, written: Write, members: dict[str, Obj]) -> Fit:
+    name, member = standing.snapshot.cluster.encryption_key_secret, name_of(volume).removeprefix(_CLAIM_PREFIX)
+    # All the members speak for a host's disk, and for the claim of a member that was removed.
+    pods = [members[member]] if member in members else list(members.values())
+    recorded = standing.on_record(volume, standing.value)
+    if pods and all(_has_started_with(pod, name, written) for pod in pods):
+        is_left_over = member != name_of(volume) and member not in members
+        return Fit.UNUSED if is_left_over and recorded is False else Fit.OPENS
+    if recorded:
+        return Fit.OPENS
+    if standing.kept.record.accepted == standing.kept.fingerprint(standing.value) and not standing.contradiction:
+        return Fit.ACCEPTED
+    if recorded is False:
+        return Fit.WRONG
+    if written.is_after(created_at(volume)):
+        if not any(map(_has_tried_to_start, pods)):
+            # This volume's member shows nothing, so the other members tell whether the cluster is only now starting.
+            pods = list(members.values())
+        # The operator's keys are random, so one that it made later fits only a volume that was still empty.
+        may_be_its_first = any(_may_have_started_with(pod, name, written) for pod in pods)
+        return Fit.WRONG if written.by_operator and not may_be_its_first else Fit.UNKNOWN
+    if written.at is None or any(running_mongod(pod) and not mounts(pod, name) for pod in pods):
+        return Fit.UNKNOWN
+    return Fit.OLDER
+
+
+def _has_tried_to_start(pod: Obj) -> bool:
+    return running_mongod(pod) is not None or has_failing_mongod(pod)
+
+
+def _may_have_started_with(pod: Obj, secret_name: str, written: Write) -> bool:
+    mongod = running_mongod(pod)
+    if not (written.at and mongod and mounts(pod, secret_name)) or has_failing_mongod(pod):
+        return False
+    return mongod.started_at >= written.at
+
+
+def _has_started_with(pod: Obj, secret_name: str, written: Write) -> bool:
+    """mongod does not start with a key that cannot open its data."""
+    mongod = running_mongod(pod)
+    if not (written.at and mongod and mongod.ready and mounts(pod, secret_name)):
+        return False
+    return has_read(pod, mongod, written.at)

@@ -1,0 +1,90 @@
+"""Fields of the spec that the operator refuses, that it or we do not know, or that a tool is yet to fill in."""
+
+from collections.abc import Iterator
+
+from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.findings import Code, blocked, info, unknown, warning
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb.objects import PREFIX, dig, is_name, text
+from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
+from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
+
+_LATER_FIELDS = {
+    "users": Feature.CUSTOM_USERS,
+    "roles": Feature.CUSTOM_ROLES,
+    "secrets.keyFile": Feature.NAMED_KEYFILE,
+    "vault": Feature.VAULT_USERS,
+    "tls.certManagementPolicy": Feature.KEPT_CA,
+    "pmm.authenticationMechanism": Feature.PMM_MECHANISM,
+}
+# Secret names are left out: the checks that look for each Secret speak of them.
+_JUDGED = (
+    "crVersion", "allowUnsafeConfigurations", "unmanaged", "unsafeFlags.tls", "backup.enabled", "sharding.enabled",
+    "tls.mode", "tls.allowInvalidCertificates", "tls.certValidityDuration", "tls.certManagementPolicy",
+    "pmm.enabled", "pmm.image", "pmm.authenticationMechanism", "clusterServiceDNSSuffix", "vault.endpointURL",
+)  # fmt: skip
+_MOST_UNKNOWN = 5
+
+
+def field_too_new(snapshot: Snapshot) -> Outcomes:
+    """A field that is stored is one that the operator's CRD knows, so this is for manifests."""
+    cluster, versions = snapshot.cluster, snapshot.versions
+    for field, feature in _LATER_FIELDS.items():
+        if dig(cluster.spec, *field.split(".")) not in (None, "", [], {}, "auto") and not versions.has(feature):
+            switch, first, _ = feature.value
+            what = versions.describe_binary() if switch == "binary" else f"crVersion {show_version(versions.cr)}"
+            message = f"spec.{field} has no effect with {what}; it came with {show_version(first)}."
+            yield warning(Code.SettingIgnored, cluster.ref, message, "Upgrade, or remove the field.")
+
+
+def spec_not_understood(snapshot: Snapshot) -> Outcomes:
+    for field in unknown_fields(snapshot.cluster)[:_MOST_UNKNOWN]:
+        what = "may add members" if field.adds_members else "may name a Secret"
+        message = f"This release does not know {field.name}, which {what}."
+        advice = "Correct the field's name, or upgrade psmdb-reconciler. To accept the gap, ignore this finding."
+        yield unknown(Code.SpecNotUnderstood, snapshot.cluster.ref, message, advice)
+
+
+def vault_setting_refused(snapshot: Snapshot) -> Outcomes:
+    spec = snapshot.cluster.spec
+    if text(spec, "vault", "endpointURL").startswith("https://") and not text(spec, "vault", "tlsSecret"):
+        message = "The operator refuses an https vault.endpointURL without vault.tlsSecret."
+        yield blocked(Code.SettingRefused, snapshot.cluster.ref, message, "Name a Secret with Vault's ca.crt there.")
+
+
+def setting_not_inspected(snapshot: Snapshot) -> Outcomes:
+    if fields := [field for field, value in _judged(snapshot) if snapshot.unresolved(value)]:
+        message = f"A variable or a placeholder keeps {', '.join(fields)} from being inspected."
+        yield info(Code.SecretNotInspected, snapshot.cluster.ref, message, "Pipe the final manifests to doctor -f -.")
+
+
+def _judged(snapshot: Snapshot) -> Iterator[tuple[str, object]]:
+    cluster = snapshot.cluster
+    yield from ((field, dig(cluster.spec, *field.split("."))) for field in _JUDGED)
+    yield from ((f"replsets[{index}].name", shard.name) for index, shard in enumerate(cluster.shards))
+    yield from ((key, value) for key, value in cluster.annotations.items() if key.startswith(PREFIX))
+
+
+def annotation_invalid(snapshot: Snapshot) -> Outcomes:
+    annotations = snapshot.cluster.annotations
+    unresolved = tuple(f"{key} must be" for key, value in annotations.items() if snapshot.unresolved(value))
+    for fault in (each for each in snapshot.asked.faults if not each.startswith(unresolved)):
+        yield blocked(Code.AnnotationInvalid, snapshot.cluster.ref, f"{fault}.", "Correct or remove the annotation.")
+
+
+def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    for index, shard in enumerate(cluster.shards):
+        if not is_name(name := f"{cluster.name}-{shard.name}") and not snapshot.unresolved(name):
+            message = f"Kubernetes would not accept replsets[{index}].name as part of a StatefulSet's name."
+            yield blocked(Code.NameInvalid, cluster.ref, message, "Use lower-case letters, digits and - only.")
+
+
+def operator_version_untested(snapshot: Snapshot) -> Outcomes:
+    binary = snapshot.versions.binary
+    if not OLDEST <= binary <= NEWEST:
+        nearest = show_version(NEWEST if binary > NEWEST else OLDEST)
+        message = f"This is {snapshot.versions.describe_binary()}, which is treated as {nearest}, the nearest known."
+        yield info(
+            Code.OperatorVersionUntested, snapshot.cluster.ref, message, "Upgrade the older of the two programs."
+        )

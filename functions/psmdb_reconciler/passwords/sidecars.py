@@ -1,0 +1,215 @@
+"""Sidecars that run with an old password. Each reads its own only when it starts."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from psmdb_reconciler.model.actions import RestartSidecars
+from psmdb_reconciler.model.backup_agents import AgentRecords, agents_request
+from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, warning
+from psmdb_reconciler.model.probes import ReadVariables
+from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords.history import perhaps_changed_at, surely_changed_at
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, Container, running, variables_from
+from psmdb_reconciler.psmdb.secret import UNDATED, revision
+from psmdb_reconciler.psmdb.sidecars import KEYS_READ, LOGROTATE
+from psmdb_reconciler.psmdb.users import BACKUP
+
+# Until a container that the operator has ended shows as restarted, and its agent has had time to report.
+_SETTLING = timedelta(seconds=45)
+_LOOK_AGAIN = timedelta(seconds=20)
+_NAMED = 6
+
+
+class Sidecar(NamedTuple):
+    container: Container
+    variables: dict[str, str]
+    """The internal Secret's key for each."""
+
+
+def reading(keys: Collection[str]) -> set[str]:
+    return {name for name, read in KEYS_READ.items() if not set(read).isdisjoint(keys)}
+
+
+def sidecars_of(snapshot: Snapshot) -> Iterator[Sidecar]:
+    for pod in snapshot.pods:
+        for name in KEYS_READ:
+            if container := running(pod, name):
+                yield Sidecar(container, variables_from(pod, name, snapshot.cluster.internal_secret))
+
+
+def _sorted_by_age(snapshot: Snapshot) -> tuple[list[Sidecar], list[Sidecar]]:
+    """Those that started before a change that was seen, and those that a write may have left behind."""
+    stale, in_doubt = [], []
+    times = {
+        name: (surely_changed_at(snapshot, keys), perhaps_changed_at(snapshot, keys))
+        for name, keys in KEYS_READ.items()
+    }
+    for sidecar in sidecars_of(snapshot):
+        started, (surely, perhaps) = sidecar.container.started_at, times[sidecar.container.name]
+        if surely and started < surely:
+            stale.append(sidecar)
+        elif perhaps and started <= perhaps:
+            in_doubt.append(sidecar)
+    return stale, in_doubt
+
+
+def _settles_at(snapshot: Snapshot) -> CallAt | None:
+    written = snapshot.internal and snapshot.internal.written_at
+    recent = written and timedelta(0) <= snapshot.now - written < _SETTLING and not snapshot.repair
+    return CallAt(written + _SETTLING) if written and recent else None
+
+
+def any_in_doubt(snapshot: Snapshot) -> bool:
+    return bool(_sorted_by_age(snapshot)[1]) and not _settles_at(snapshot)
+
+
+def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
+    stale, in_doubt = _sorted_by_age(snapshot)
+    if (stale or in_doubt) and (settles := _settles_at(snapshot)):
+        yield settles
+        if left_behind := _left_behind(snapshot, stale):
+            yield from _reported(snapshot, left_behind)
+        else:
+            yield untried("the internal Secret has only just been written")
+    elif stale:
+        yield from _stale(snapshot, stale)
+    elif in_doubt:
+        asked = "login" in snapshot.settings.probes or snapshot.repair
+        if not asked and not (snapshot.diagnose and _were_compared(snapshot, in_doubt)):
+            yield from _perhaps_stale(snapshot, in_doubt)
+    elif any(sidecars_of(snapshot)) and snapshot.internal:
+        dated = perhaps_changed_at(snapshot, BACKUP.keys)
+        yield Result(Verdict.PASSED, "each started after its password was written") if dated else untried(UNDATED)
+
+
+def _left_behind(snapshot: Snapshot, stale: list[Sidecar]) -> list[Sidecar]:
+    """The stale sidecars that are reported even just after a write, since no restart of them is to be expected."""
+    state = snapshot.recorded("restore-guard")
+    recorded = state.findings_of("sidecar_older_than_password") if state else []
+    if any(finding.severity == Severity.ERROR for finding in recorded):
+        return stale
+    return [sidecar for sidecar in stale if sidecar.container.name == LOGROTATE]
+
+
+def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
+    """By the installed function. What it found wrong is passed on, and a pass counts only for the same values."""
+    # Nothing is passed on while the functions leave the cluster alone.
+    state = snapshot.recorded("restore-guard") if snapshot.mode != "disabled" else None
+    proof = state.proof_of("sidecar_holds_old_password") if state else None
+    if proof is None or proof.verdict == Verdict.PASSED:
+        return proof is not None and proof.basis == _basis(snapshot, in_doubt)
+    return bool(state and state.findings_of("sidecar_holds_old_password"))
+
+
+def _basis(snapshot: Snapshot, in_doubt: list[Sidecar]) -> str:
+    newest = max(sidecar.container.started_at for sidecar in in_doubt)
+    return f"{basis_of(snapshot.internal)} {len(in_doubt)} {newest.timestamp():.0f}"
+
+
+def sidecar_holds_old_password(snapshot: Snapshot) -> Outcomes:
+    in_doubt = _sorted_by_age(snapshot)[1]
+    yield Probe(_basis(snapshot, in_doubt), lambda: _ask(snapshot, in_doubt), "each holds the current password")
+
+
+def question_for(sidecar: Sidecar) -> ReadVariables | None:
+    return ReadVariables(sidecar.container, tuple(sidecar.variables)) if sidecar.variables else None
+
+
+def holds_old_values(snapshot: Snapshot, sidecar: Sidecar, values: Sequence[bytes]) -> bool:
+    held = snapshot.internal.data if snapshot.internal else {}
+    return list(values) != [held.get(key, b"") for key in sidecar.variables.values()]
+
+
+def _ask(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Outcomes:
+    stale, unknown = _settle_doubts(snapshot, in_doubt)
+    if stale:
+        yield from _stale(snapshot, stale)
+    elif unknown:
+        yield from _perhaps_stale(snapshot, unknown)
+
+
+def with_old_passwords(snapshot: Snapshot, changed_keys: Collection[str]) -> tuple[list[Sidecar], list[Sidecar]]:
+    """Of those that read these keys: the ones that have one, and the ones that may."""
+    names = reading(changed_keys)
+    stale, in_doubt = ([each for each in group if each.container.name in names] for group in _sorted_by_age(snapshot))
+    found, unknown = _settle_doubts(snapshot, in_doubt)
+    return stale + found, unknown
+
+
+def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> tuple[list[Sidecar], list[Sidecar]]:
+    """A container's own variables settle it. Without the right to read those, an agent's heartbeat may."""
+    may_exec = snapshot.repair or snapshot.diagnose or snapshot.settings.restart_sidecars
+    stale, unknown = [], []
+    for sidecar in in_doubt:
+        question = question_for(sidecar) if may_exec else None
+        values = snapshot.answers.need(question) if question else Unreachable()
+        if isinstance(values, Unreachable):
+            unknown.append(sidecar)
+        elif holds_old_values(snapshot, sidecar, values):
+            stale.append(sidecar)
+    agents = [each for each in unknown if each.container.name == BACKUP_AGENT]
+    may_log_in = snapshot.repair or "login" in snapshot.settings.probes
+    request = agents_request(snapshot) if agents and may_log_in else None
+    if request and not isinstance(records := snapshot.answers.need(request), Unreachable):
+        silent, just_in_time = _by_heartbeat(snapshot, records, agents)
+        return stale + silent, [each for each in unknown if each not in silent + just_in_time]
+    return stale, unknown
+
+
+def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sidecar]) -> tuple[list[Sidecar], ...]:
+    """One that started before the change keeps reporting over its old connections, so that proves nothing."""
+    reporting = {agent.host.partition(".")[0] for agent in records.agents}
+    known_by_pod = reporting <= {each.container.pod for each in sidecars_of(snapshot)}
+    changed = perhaps_changed_at(snapshot, BACKUP.keys)
+    silent = [each for each in agents if known_by_pod and each.container.pod not in reporting and records.storages]
+    return silent, [each for each in agents if each.container.pod in reporting and each.container.started_at == changed]
+
+
+def names_of(sidecars: Sequence[Sidecar]) -> str:
+    refs = sorted(each.container.ref for each in sidecars)
+    return ", ".join(refs[:_NAMED]) + (f" and {len(refs) - _NAMED} more" if refs[_NAMED:] else "")
+
+
+def restart_of(snapshot: Snapshot, sidecars: Sequence[Sidecar]) -> RestartSidecars:
+    rests_on = ((snapshot.cluster.internal_secret, revision(snapshot.internal)),)
+    return RestartSidecars(rests_on, "they run with an old password", tuple(each.container for each in sidecars))
+
+
+def are_all_logrotate(sidecars: list[Sidecar]) -> bool:
+    return all(sidecar.container.name == LOGROTATE for sidecar in sidecars)
+
+
+def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
+    message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {names_of(sidecars)}."
+    advice = "Restart those containers alone:"
+    ref, fix = snapshot.cluster.ref, snapshot.our_command("fix")
+    if are_all_logrotate(sidecars):
+        yield untried("logrotate holds an old password")
+        yield warning(Code.SidecarCredentialStale, ref, f"{message} So mongod.log is not rotated.", advice, fix)
+    else:
+        yield blocked(Code.SidecarCredentialStale, ref, message, advice, fix)
+
+
+def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
+    yield from _reported(snapshot, sidecars)
+    restarts = snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
+    if restarts or not are_all_logrotate(sidecars):
+        # Pods are not watched.
+        yield CallAt(snapshot.now + _LOOK_AGAIN)
+    if restarts:
+        yield restart_of(snapshot, sidecars)
+
+
+def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Finding | Result]:
+    yield untried("some started before the internal Secret was last written")
+    written = {name: perhaps_changed_at(snapshot, keys) for name, keys in KEYS_READ.items()}
+    if older := [each for each in sidecars if each.container.started_at != written[each.container.name]]:
+        name = snapshot.cluster.internal_secret
+        message = f"These started before {name} was last written, and may hold an old password: {names_of(older)}."
+        advice = "This compares each container's own values, given the right to use pods/exec:"
+        command = snapshot.our_command("doctor", "--login")
+        yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, command)

@@ -1,0 +1,115 @@
+"""Gets a credential into the users Secret, from `pmm-secret` or from Helm's unused Secret."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, info, pending
+from psmdb_reconciler.model.patches import annotation_patch, supplier_patch
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.pmm.credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
+from psmdb_reconciler.pmm.declared import declared_in_named, declared_mismatch, may_deliver, never_generated
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.pmm import pmm_entries
+from psmdb_reconciler.psmdb.secret import Data, Secret, revision
+
+Delivery = Iterator[Finding | WriteSecret]
+
+
+def credential_not_delivered(snapshot: Snapshot) -> Delivery:
+    cluster, users, named = snapshot.cluster, snapshot.users, snapshot.asked.pmm_secret
+    if finding := mismatch(snapshot, "", {}):
+        yield finding
+    elif snapshot.unresolved(cluster.users_secret) or snapshot.unresolved(cluster.annotation("pmm-secret")):
+        return
+    elif named and named != cluster.users_secret:
+        yield from _from_named(snapshot, named)
+    elif not (users and chosen_keys(snapshot, users.data)):
+        in_use = snapshot.view.using(cluster.helm_secret, Use.USERS)
+        helm = None if in_use else snapshot.secret(cluster.helm_secret)
+        if helm and pmm_entries(helm.data):
+            yield from _copy(snapshot, helm, asked=False)
+        elif not (users and pmm_entries(users.data)):
+            yield from _missing(snapshot)
+
+
+def _from_named(snapshot: Snapshot, name: str) -> Delivery:
+    source = snapshot.secret(name)
+    if source and pmm_entries(source.data):
+        yield from _copy(snapshot, source, asked=True)
+    elif not (source or snapshot.source.live) and (supplier := snapshot.supplier(name)):
+        yield from declared_in_named(snapshot, supplier)
+    else:
+        state = "has no PMM_SERVER_* key" if source else "does not exist"
+        message = f"Secret {name}, which psmdb-reconciler/pmm-secret names, {state}."
+        grade = blocked if source else awaited if snapshot.source.complete else info
+        yield grade(Code.PmmCredentialMissing, f"Secret/{name}", message, f"Put {expected_key(snapshot)} there.")
+
+
+def _missing(snapshot: Snapshot) -> Delivery:
+    name, key = snapshot.cluster.users_secret, expected_key(snapshot)
+    ref, supplier = f"Secret/{name}", snapshot.supplier(name)
+    if snapshot.users is None and snapshot.source.live:
+        yield pending(Code.PmmCredentialPending, ref, f"Secret {name} does not exist yet.", "Wait.")
+        return
+    if snapshot.users is None or snapshot.before_apply:
+        if snapshot.filled_from_vault or snapshot.asked.users_source:
+            return
+        if supplier and may_deliver(snapshot, supplier):
+            yield from declared_mismatch(snapshot, supplier)
+            return
+        if snapshot.users is None and supplier is None:
+            yield from never_generated(snapshot)
+            return
+    if owner := snapshot.owner(name):
+        advice = f"Have {owner} deliver {key}."
+    elif store := snapshot.asked.users_source:
+        advice = f"Put {key} in {store}."
+    else:
+        advice = f"Add {key} to it, or name a Secret that has it in the annotation psmdb-reconciler/pmm-secret."
+    message = f"PMM is enabled, but Secret {name} has no PMM credential."
+    yield blocked(Code.PmmCredentialMissing, ref, message, advice, patch=supplier_patch(supplier, [key]))
+
+
+def _copy(snapshot: Snapshot, source: Secret, *, asked: bool) -> Delivery:
+    cluster, users = snapshot.cluster, snapshot.users
+    entries = suitable_entries(snapshot, source.data)
+    fault = malformed(source, entries) if entries else mismatch(snapshot, source.name, source.data)
+    if fault := fault or (None if entries else malformed(source, pmm_entries(source.data))):
+        yield fault
+        return
+    changes = {key: value for key, value in entries.items() if users is None or users.data.get(key) != value}
+    if not changes or (asked and not snapshot.source.live and not snapshot.owner(cluster.users_secret)):
+        return
+    finding = blocked(
+        Code.PmmCredentialInOtherSecret,
+        source.ref,
+        f"Secret {source.name} holds {', '.join(sorted(changes))}, but the operator reads {cluster.users_secret}.",
+        "Copy the PMM keys alone; no password changes:",
+        snapshot.our_command("fix"),
+        "" if asked else annotation_patch(cluster.ref, "pmm-secret", source.name),
+    )
+    write = _write(snapshot, source, changes, asked=asked)
+    # The advice must not be a fix that would refuse.
+    obstacle = snapshot.refusal(write)
+    if obstacle and obstacle.status == Status.BLOCKED:
+        own_patch = finding.patch if obstacle.code == Code.SharedUsersSecret else ""
+        yield from (replace(finding, advice=obstacle.advice, command=obstacle.command, patch=own_patch), obstacle)
+    elif asked or snapshot.repairs_unasked:
+        yield from (replace(finding, status=Status.WAITING), write)
+    else:
+        yield from filter(None, (finding, obstacle))
+
+
+def _write(snapshot: Snapshot, source: Secret, changes: Data, *, asked: bool) -> WriteSecret:
+    name, users = snapshot.cluster.users_secret, snapshot.users
+    held = users.data if users else {}
+    added = ",".join(f'"{key}":null' for key in sorted(changes))
+    undo = snapshot.kubectl("patch secret", name, "--type=merge", "-p", f'{{"data":{{{added}}}}}')
+    if replaced := [key for key in sorted(changes) if key in held]:
+        undo = f"put the old {', '.join(replaced)} in Secret {source.name}; no copy is kept"
+    restarts = "pmm-client" if chosen_keys(snapshot, held) else "every mongod and mongos pod, to gain the sidecar"
+    reason = f"from Secret {source.name}"
+    return WriteSecret(
+        Use.USERS, name, users, changes, reason, restarts, undo, asked=asked, source_version=revision(source)
+    )

@@ -1,0 +1,35 @@
+"""Minting a PMM3 token, which only a person with an admin login can ask for."""
+
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.pmm.credential import expected_key
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.pmm import TOKEN, server_host
+
+
+def minting_host(snapshot: Snapshot, given: str | None) -> str:
+    if not (host := given or server_host(snapshot.cluster)):
+        raise GiveUp("spec.pmm.serverHost is not a host; give --pmm-server")
+    return host
+
+
+def token_write(snapshot: Snapshot, host: str) -> WriteSecret:
+    """Refuses before anything is minted, where the token could not be stored."""
+    cluster = snapshot.cluster
+    if not cluster.enabled("pmm") or expected_key(snapshot) != TOKEN:
+        raise GiveUp("a token needs spec.pmm.enabled, a PMM3 client image and operator 1.21 or later")
+    name = snapshot.asked.pmm_secret or cluster.users_secret
+    write = WriteSecret(
+        Use.USERS if name == cluster.users_secret else Use.UNCLAIMED,
+        name,
+        snapshot.secret(name),
+        {TOKEN: b"to-be-minted"},
+        f"a new Admin token, minted at {host}",
+        "pmm-client; or every mongod and mongos pod, if they have yet to gain the sidecar",
+        "delete the new service account in PMM; a token that this replaces is not kept",
+        asked=True,
+    )
+    if obstacle := snapshot.refusal(write):
+        raise GiveUp(f"no token was minted. {obstacle.message}")
+    return write

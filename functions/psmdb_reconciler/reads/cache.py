@@ -1,0 +1,182 @@
+"""What `run` has read and its watches keep current. A kind is served from here only while its watch is up."""
+
+import json
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from sys import intern
+from typing import NamedTuple
+
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj, name_of, text
+from psmdb_reconciler.psmdb.references import named_secrets
+from psmdb_reconciler.reads.live import listing
+
+
+def version_of(obj: Obj | None) -> int:
+    """The versions of one kind grow. 0 stands for an object that is absent."""
+    return int(text(obj, "metadata", "resourceVersion") or 0)
+
+
+class Entry(NamedTuple):
+    version: int
+    packed: bytes = b""
+    """A tenth of the size of its dicts. Empty for an object that is absent."""
+
+    @classmethod
+    def of(cls, obj: Obj | None) -> "Entry":
+        return cls(version_of(obj), zlib.compress(json.dumps(obj).encode(), 1)) if obj else cls(0)
+
+    def unpacked(self) -> Obj | None:
+        return json.loads(zlib.decompress(self.packed)) if self.packed else None
+
+
+@dataclass
+class Shelf:
+    """All objects of one kind in one namespace."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    filled: bool = False
+    filling: threading.Lock = field(default_factory=threading.Lock)
+    stamp: object = field(default_factory=object)
+    """Replaced at each change."""
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For clusters: the Secrets that each names."""
+    naming: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """And the other way round."""
+
+    def put(self, name: str, entry: Entry, secrets: Collection[str] = ()) -> None:
+        """Listings, watches and our own writes overtake each other, so the later version stands."""
+        if name in self.entries and self.entries[name].version >= entry.version:
+            return
+        self.entries[name], self.stamp = entry, object()
+        if self.filled and not entry.packed:
+            del self.entries[name]
+        for secret in set(self.names.pop(name, ())).symmetric_difference(secrets):
+            if clusters := set(self.naming.pop(secret, ())) ^ {name}:
+                self.naming[secret] = tuple(sorted(clusters))
+        if secrets:
+            self.names[name] = tuple(secrets)
+
+
+class ObjectCache:
+    def __init__(self, kube: Kube) -> None:
+        self.kube = kube
+        self._lock = threading.Lock()
+        self._watched: set[tuple[Kind, str | None]] = set()
+        self._shelves: dict[str, dict[Kind, Shelf]] = {}
+        self._secrets: dict[str, dict[str, Entry | object]] = {}
+        """Only those that a cluster names. Any other object stands for a read that is under way."""
+
+    def watching(self, kind: Kind, scope: str | None, *, up: bool) -> None:
+        with self._lock:
+            (self._watched.add if up else self._watched.discard)((kind, scope))
+
+    def serves(self, kind: Kind, namespace: str) -> bool:
+        return (kind, namespace) in self._watched or (kind, None) in self._watched
+
+    def forget(self, kind: Kind, scope: str | None) -> None:
+        """For a watch that begins afresh, and so has missed changes."""
+        with self._lock:
+            for namespace in [scope] if scope else [*self._shelves, *self._secrets]:
+                self._shelves.get(namespace, {}).pop(kind, None)
+                if kind == SECRET:
+                    self._secrets.pop(namespace, None)
+
+    def keep_namespaces(self, namespaces: Collection[str]) -> None:
+        with self._lock:
+            for gone in {*self._shelves, *self._secrets}.difference(namespaces):
+                self._shelves.pop(gone, None)
+                self._secrets.pop(gone, None)
+
+    def changed(self, kind: Kind, obj: Obj, *, deleted: bool = False) -> None:
+        namespace, name = text(obj, "metadata", "namespace"), name_of(obj)
+        if kind == SECRET:
+            with self._lock:
+                held = self._secrets.get(namespace, {})
+                if not (isinstance(entry := held.get(name), Entry) and entry.version >= version_of(obj)):
+                    held.pop(name, None)
+        elif shelf := self._shelves.get(namespace, {}).get(kind):
+            self._put(shelf, kind, obj, deleted=deleted)
+
+    def _put(self, shelf: Shelf, kind: Kind, obj: Obj, *, deleted: bool = False) -> None:
+        entry = Entry(version_of(obj)) if deleted else Entry.of(obj)
+        secrets = [*map(intern, named_secrets(Cluster(obj)))] if kind == CLUSTER and not deleted else ()
+        with self._lock:
+            shelf.put(name_of(obj), entry, secrets)
+
+    def shelf(self, kind: Kind, namespace: str) -> Shelf:
+        """Filled when it is first needed, so that a namespace with no cluster costs nothing."""
+        with self._lock:
+            shelf = self._shelves.setdefault(namespace, {}).setdefault(kind, Shelf())
+        with shelf.filling:
+            if not shelf.filled:
+                for obj in listing(self.kube, kind, namespace):
+                    self._put(shelf, kind, obj)
+                with self._lock:
+                    shelf.entries = {name: entry for name, entry in shelf.entries.items() if entry.packed}
+                    shelf.filled = True
+        return shelf
+
+    def held_secret(self, namespace: str, name: str) -> Entry | None:
+        entry = self._secrets.get(namespace, {}).get(name)
+        return entry if isinstance(entry, Entry) else None
+
+    def read_secrets(self, namespace: str, names: Iterable[str], read: Callable[[], Iterable[Obj]]) -> dict[str, Entry]:
+        """Keeps what `read` finds of them, unless a change came while it ran."""
+        found, under_way = dict.fromkeys(names, Entry(0)), object()
+        with self._lock:
+            held = self._secrets.setdefault(namespace, {})
+            held.update(dict.fromkeys(found, under_way))
+        found |= {name_of(obj): Entry.of(obj) for obj in read() if name_of(obj) in found}
+        with self._lock:
+            held.update({name: entry for name, entry in found.items() if held.get(name) is under_way})
+        return found
+
+    def verify_everywhere(self) -> dict[Kind, list[str]]:
+        """Verifies each kind that is watched everywhere by one listing. Returns the namespaces that have it."""
+        verified = {}
+        # Most Secrets are in namespaces that have no cluster.
+        for kind in [kind for kind, scope in self._watched.copy() if scope is None and kind != SECRET]:
+            if kind == CLUSTER or any(kind in held for held in list(self._shelves.values())):
+                with suppress(GiveUp):
+                    verified[kind] = self._verify_shelves(kind, None)
+        return verified
+
+    def _verify_shelves(self, kind: Kind, scope: str | None) -> list[str]:
+        namespaces = [scope] if scope else list(self._shelves)
+        held = ((namespace, self._shelves.get(namespace, {}).get(kind)) for namespace in namespaces)
+        shelves = [(namespace, shelf, dict(shelf.entries)) for namespace, shelf in held if shelf and shelf.filled]
+        found: dict[str, dict[str, int]] = defaultdict(dict)
+        for obj in self.kube.each(kind, scope, metadata_only=True):
+            found[text(obj, "metadata", "namespace")][name_of(obj)] = version_of(obj)
+        with self._lock:
+            for namespace, shelf, before in shelves:
+                listed = found.get(namespace, {})
+                # What the watch has changed meanwhile may be newer than the listing.
+                untouched = (name for name in {*listed, *before} if shelf.entries.get(name) is before.get(name))
+                if any(listed.get(name, 0) != before.get(name, Entry(0)).version for name in untouched):
+                    self._shelves.get(namespace, {}).pop(kind, None)
+        return sorted(found)
+
+    def verify(self, namespace: str, verified: Container[Kind] = ()) -> None:
+        """Drops whatever differs from the server's metadata, so that a sweep covers events that were lost."""
+        for kind, shelf in list(self._shelves.get(namespace, {}).items()):
+            if self.serves(kind, namespace) and shelf.filled and kind not in verified:
+                self._verify_shelves(kind, namespace)
+        if before_secrets := dict(held := self._secrets.get(namespace, {})):
+            listed, named = self._secret_versions(namespace, before_secrets), self.shelf(CLUSTER, namespace).naming
+            with self._lock:
+                for name, entry in before_secrets.items():
+                    stale = isinstance(entry, Entry) and entry.version != listed.get(name, 0)
+                    if (stale or name not in named) and held.get(name) is entry:
+                        del held[name]
+
+    def _secret_versions(self, namespace: str, only: Collection[str]) -> dict[str, int]:
+        listed = self.kube.each(SECRET, namespace, metadata_only=True)
+        return {name_of(obj): version_of(obj) for obj in listed if name_of(obj) in only}

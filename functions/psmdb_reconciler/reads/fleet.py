@@ -1,0 +1,176 @@
+"""Reads the Lease by which rotations take turns, and the clusters that compete for them."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import cache, partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from pydantic import ValidationError
+
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.model.annotations import Annotations
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.findings import Code
+from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.state import read_state
+from psmdb_reconciler.model.stores import is_allowed
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, PREFIX, text
+from psmdb_reconciler.reads.live import ClusterSource, selected_namespaces
+from psmdb_reconciler.rotation.record import RECORD_KEY, record_of, shown_on
+from psmdb_reconciler.rotation.turns import LEASE_NAME, Holder, Holders, Peer, ReadPeers, Seen, Turns
+
+HOLDERS_KEY = PREFIX + "holders"
+_PEERS_MAX_AGE = 5
+_QUEUED = (Code.RotationQueued.name, Code.RotationsHalted.name)
+
+
+def read_turns(kube: Kube, settings: Settings) -> Turns:
+    try:
+        lease = kube.get(LEASE, settings.lease_namespace, LEASE_NAME)
+        holders = Holders.model_validate_json(text(lease, "metadata", "annotations", HOLDERS_KEY) or "{}").holders
+    except GiveUp as error:
+        raise Unreachable(str(error)) from None
+    except ValidationError:
+        raise Unreachable(f"Lease {LEASE_NAME} in {settings.lease_namespace} is garbled; delete it") from None
+    return Turns(lease, tuple(_with_group(kube, settings, _look_at(kube, settings, holder)) for holder in holders))
+
+
+def _with_group(kube: Kube, settings: Settings, seen: Seen) -> Seen:
+    group = _group_in(kube, settings, seen.holder.namespace)
+    return seen._replace(group=seen.holder.group if group is None else group)
+
+
+def _look_at(kube: Kube, settings: Settings, holder: Holder) -> Seen:
+    source = ClusterSource(kube, holder.namespace)
+    try:
+        if (cluster := source.cluster(holder.name)) is None or cluster.uid != holder.uid or cluster.terminating:
+            return Seen(holder)
+        secret = source.secret(cluster.rotation_secret)
+    except GiveUp:
+        return Seen(holder, unseen=True)
+    rotation = record_of(cluster, secret).current
+    if rotation is None or rotation.id != holder.rotation:
+        return Seen(holder)
+    driven = (
+        settings.covers(cluster.namespace) and (Annotations.of(cluster).mode or settings.default_mode) != "disabled"
+    )
+    return Seen(holder, rotation, cluster.state, unseen=not driven)
+
+
+class _Listing(NamedTuple):
+    lease_version: str | None
+    at: datetime
+    ended: float
+    peers: tuple[Peer, ...]
+
+    def answers(self, request: ReadPeers) -> bool:
+        recent = time.monotonic() - self.ended < _PEERS_MAX_AGE and self.at >= (request.not_before or self.at)
+        return recent and request.lease_version in (None, self.lease_version)
+
+
+# A sweep asks for each cluster that waits, and one listing of the fleet must serve them all.
+_listings: WeakKeyDictionary[Kube, _Listing] = WeakKeyDictionary()
+_listing_lock = threading.Lock()
+
+
+def read_peers(kube: Kube, settings: Settings, request: ReadPeers, now: datetime) -> tuple[Peer, ...]:
+    with _listing_lock:
+        last = _listings.get(kube)
+        if last is None or not last.answers(request):
+            try:
+                peers = _peers(kube, settings, now)
+            except GiveUp as error:
+                raise Unreachable(str(error)) from None
+            last = _listings[kube] = _Listing(request.lease_version, now, time.monotonic(), peers)
+        return last.peers
+
+
+def _fleet(kube: Kube, settings: Settings) -> Iterator[Cluster]:
+    if not (settings.namespaces or settings.namespace_selector):
+        yield from map(Cluster, kube.each(CLUSTER, None, metadata_only=True))
+        return
+    for namespace in settings.namespaces or selected_namespaces(kube, settings.namespace_selector):
+        # A namespace that has lost its Roles rotates nothing, and must not stop the others.
+        with suppress(GiveUp):
+            yield from map(Cluster, kube.each(CLUSTER, namespace, metadata_only=True))
+
+
+def _peers(kube: Kube, settings: Settings, now: datetime) -> tuple[Peer, ...]:
+    """Groups and pauses cost a read for each namespace, so they are read only for those who can hold up another."""
+    peers = list(filter(None, (_peer(cluster, settings, now) for cluster in _fleet(kube, settings))))
+    lowest = min((peer.priority for peer in peers), default=0)
+    group_in, paused_in = cache(partial(_group_in, kube, settings)), cache(partial(_paused_in, kube))
+    completed = []
+    for peer in peers:
+        is_canary = peer.priority > lowest
+        group = group_in(peer.namespace) if is_canary or peer.pending or peer.halts else None
+        paused = is_canary and peer.pending and peer.name in paused_in(peer.namespace)
+        completed.append(peer._replace(group=group, stuck=peer.stuck or paused))
+    return tuple(completed)
+
+
+def _group_in(kube: Kube, settings: Settings, namespace: str) -> str | None:
+    if not settings.rotation_group_label:
+        return ""
+    try:
+        return text(kube.get(NAMESPACE, None, namespace), "metadata", "labels", settings.rotation_group_label)
+    except GiveUp:
+        return None
+
+
+def _paused_in(kube: Kube, namespace: str) -> set[str]:
+    try:
+        return {cluster.name for cluster in map(Cluster, kube.each(CLUSTER, namespace)) if cluster.paused}
+    except GiveUp:
+        return set()
+
+
+def _disabled_peer(cluster: Cluster) -> Peer:
+    """Whoever looks into a failure may well disable that cluster, and does not mean the others to go on."""
+    return Peer(
+        cluster.namespace,
+        cluster.name,
+        cluster.uid,
+        priority=0,
+        source="",
+        pending=False,
+        halts=True,
+        queued=False,
+        requested_at=None,
+        disabled=True,
+    )
+
+
+def _peer(cluster: Cluster, settings: Settings, now: datetime) -> Peer | None:
+    if not (cluster.asks_about_rotation or RECORD_KEY in cluster.annotations or cluster.annotation("users-source")):
+        return None
+    asked, record = Annotations.of(cluster), shown_on(cluster)
+    if cluster.terminating:
+        return None
+    if (asked.mode or settings.default_mode) == "disabled":
+        return _disabled_peer(cluster) if record.halts_others else None
+    # Its own pass may not have come yet, so the annotations count as much as the record.
+    pending = record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at)
+    state = read_state(cluster, "secret-wait") if pending else None
+    codes = {finding.code for finding in state.findings} if state else set()
+    window_is_invalid = asked.rotation_window is None and bool(cluster.annotation("rotation-window"))
+    may_read = is_allowed(asked.users_source, settings.allowed_store_paths, cluster.namespace)
+    return Peer(
+        namespace=cluster.namespace,
+        name=cluster.name,
+        uid=cluster.uid,
+        priority=asked.rotation_priority,
+        source=asked.users_source if may_read else "",
+        pending=bool(pending),
+        halts=record.halts_others,
+        queued=not codes.isdisjoint(_QUEUED),
+        requested_at=record.current.requested_at if record.current else None,
+        stuck=Code.RotationRefused.name in codes or window_is_invalid or record.halts,
+        yielded=bool(record.open and record.open.yielded_at and not record.open.written_at),
+        can_be_resumed=bool(record.open and record.open.can_be_resumed(now)),
+    )

@@ -1,0 +1,105 @@
+"""after-restore: the recovery that a person would run, made unasked once for each restore."""
+
+from datetime import datetime, timedelta
+
+from psmdb_reconciler.model.actions import SetLogins
+from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.findings import Code, Link, awaited, blocked, pending, warning
+from psmdb_reconciler.model.probes import Request, Unanswered
+from psmdb_reconciler.model.proofs import Proof, Verdict
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.state import Notes, Recovered
+from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
+from psmdb_reconciler.passwords.history import notes_of
+from psmdb_reconciler.psmdb.backups import Restore
+from psmdb_reconciler.recovery.plan import plan_recovery
+
+# A login that fails later than this was not broken by the restore.
+_WINDOW = timedelta(hours=24)
+_SOONEST, _LATEST = timedelta(seconds=3), timedelta(minutes=5)
+_SWEEP = timedelta(minutes=5)
+# The operator also fails a Restore whose progress it cannot read, while the agents go on.
+_AFTER_A_FAILURE, _WATCH_EVERY = timedelta(hours=1), timedelta(seconds=30)
+_CHECK = "logins_not_recovered"
+
+
+def _is_function(snapshot: Snapshot) -> bool:
+    return not (snapshot.diagnose or snapshot.repair)
+
+
+def _may_act(snapshot: Snapshot) -> bool:
+    return "login" in snapshot.settings.probes and not snapshot.settings.read_only
+
+
+def will_recover(snapshot: Snapshot) -> bool:
+    """Live, the function must have taken up the annotation, and MongoDB must have answered it of late."""
+    if not snapshot.asked.after_restore or snapshot.mode == "disabled":
+        return False
+    if not snapshot.source.live:
+        return True
+    own, sync = snapshot.recorded("restore-guard"), snapshot.recorded("internal-sync")
+    able = (
+        _may_act(snapshot)
+        if _is_function(snapshot)
+        else bool(own and own.recovered_after and not own.findings_of(_CHECK))
+    )
+    logins = [each for each in (sync.proofs if sync else ()) if each.link == Link.MONGODB and each.expires]
+    return able and any(_reached(proof, snapshot.now) for proof in logins)
+
+
+def _reached(proof: Proof, now: datetime) -> bool:
+    """Logins are not tried while a restore runs."""
+    passed = proof.verdict == Verdict.PASSED or (proof.verdict == Verdict.UNTRIED and proof.last_passed)
+    return bool(passed and proof.expires and now < proof.expires + _SWEEP)
+
+
+def logins_not_recovered(snapshot: Snapshot) -> Outcomes:
+    done = notes_of(snapshot).recovered_after or Recovered()
+    yield Notes(recovered_after=done)
+    if not _is_function(snapshot):
+        state = snapshot.recorded("restore-guard")
+        yield from state.findings_of(_CHECK) if state and snapshot.diagnose else ()
+    elif not _may_act(snapshot):
+        message = "after-restore cannot act: the functions are read-only, or run without the login probe."
+        yield warning(Code.RecoveryFailed, snapshot.cluster.ref, message, "Run recover yourself after a restore.")
+    elif (restore := _last_restore(snapshot, done)) and restore.uid != done.uid and not snapshot.running_restore:
+        yield from _recover(snapshot, restore)
+
+
+def _last_restore(snapshot: Snapshot, done: Recovered) -> Restore | None:
+    since = max(filter(None, (snapshot.now - _WINDOW, snapshot.cluster.created_at, done.ended_at)))
+    recent = [each for each in snapshot.restores if each.has_run and each.replaces_users and each.ended_at >= since]
+    return max(recent, key=lambda each: (each.ended_at, each.name), default=None)
+
+
+def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
+    def ask(request: Request[bool]) -> bool:
+        if isinstance(answer := snapshot.answers.need(request), Unreachable):
+            raise answer
+        return answer
+
+    again = CallAt(snapshot.now + min(max((snapshot.now - restore.ended_at) / 10, _SOONEST), _LATEST))
+    subject, command = f"The logins are not yet recovered after {restore.ref}", snapshot.our_command("recover")
+    if obstacle := next(obstacles_to_setting_logins(snapshot), ""):
+        yield from (pending(Code.RecoveryFailed, restore.ref, f"{subject}: {obstacle}.", "Wait."), again)
+        return
+    try:
+        recovery = plan_recovery(snapshot, ask)
+    except Unanswered as missing:
+        yield missing.request
+    except Unreachable as error:
+        yield from (awaited(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
+    except GiveUp as error:
+        yield from (blocked(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
+    else:
+        if recovery.backup and snapshot.secret(recovery.backup.name) is None:
+            yield from (recovery.backup, again)
+        elif recovery.changes:
+            yield from (SetLogins(restore.ref, restore.uid, tuple(recovery.changes)), again)
+        elif recovery.record:
+            yield recovery.record
+        elif restore.state == "error" and snapshot.now < restore.ended_at + _AFTER_A_FAILURE:
+            yield CallAt(snapshot.now + _WATCH_EVERY)
+        else:
+            yield Notes(recovered_after=Recovered(uid=restore.uid, ended_at=restore.ended_at))

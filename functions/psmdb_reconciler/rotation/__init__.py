@@ -1,0 +1,1 @@
+"""Password rotations, from request to proof."""

@@ -1,0 +1,141 @@
+"""Fills the users Secret from the store that `users-source` names."""
+
+from psmdb_reconciler.model import ownership
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.errors import Forbidden, Unreachable
+from psmdb_reconciler.model.findings import Code, blocked, pending, unknown, warning
+from psmdb_reconciler.model.probes import ReadStore, StoredValue, TryLogin
+from psmdb_reconciler.model.proofs import basis_of, untried
+from psmdb_reconciler.model.settings import setting_name
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.stores import NotInStore
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
+from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.users import USER_ADMIN
+from psmdb_reconciler.rotation.actions import keep
+from psmdb_reconciler.rotation.record import (
+    PROOF_PATIENCE,
+    RECORD_KEY,
+    Kept,
+    Phase,
+    goes_by_steps,
+    has_rotations,
+    logins_in,
+    returned_passwords,
+    rotations_of,
+)
+from psmdb_reconciler.rotation.steps import dropped
+from psmdb_reconciler.rotation.store_values import may_read, reads_store, usable_values
+
+_MOST_REVERTS = 3
+
+
+def store_differs(snapshot: Snapshot) -> Outcomes:
+    cluster, url = snapshot.cluster, snapshot.asked.users_source
+    # doctor does not know the allowance. It reads no store, and wants only the basis.
+    if reads_store(snapshot) and not may_read(snapshot):
+        message = f"{url} is not among the store paths allowed for namespace {cluster.namespace}, so it was not read."
+        yield blocked(Code.StoreNotAllowed, cluster.ref, message, f"See {setting_name('--allow-store-path')}.")
+    elif obstacle := next(ownership.refusals(snapshot, cluster.users_secret, Use.USERS, ["the store's values"]), None):
+        yield obstacle
+    else:
+        kept = [snapshot.secret(cluster.rotation_secret)] if RECORD_KEY in cluster.annotations else []
+        basis = f"{url} {basis_of(snapshot.users, *kept)}"
+        yield Probe(basis, lambda: _read(snapshot, url), "the Secret has its values", poll=True)
+
+
+def backups_unreadable(snapshot: Snapshot) -> Outcomes:
+    for kind, what in ((BACKUP, "backup"), (RESTORE, "restore")):
+        try:
+            snapshot.source.objects(kind)
+        except Forbidden as error:
+            message = f"No new passwords can be written while a running {what} would go unseen: {error}."
+            yield warning(Code.ReadFailed, snapshot.cluster.ref, message, "Grant that access; see docs/security.md.")
+
+
+def _read(snapshot: Snapshot, url: str) -> Outcomes:
+    answer = snapshot.answers.get(request := ReadStore(url))
+    if answer is None:
+        yield request
+    elif isinstance(answer, Unreachable):
+        ref = f"Secret/{snapshot.cluster.users_secret}"
+        advice = "Put the ten MONGODB_* keys at that path, as a JSON object, or correct psmdb-reconciler/users-source."
+        if not isinstance(answer, NotInStore):
+            advice = "Check that the store is up, and that we may read it. The next sweep tries again."
+        yield unknown(Code.StoreUnavailable, ref, f"{url} could not be read: {answer}.", advice)
+    else:
+        yield from _fill(snapshot, url, answer)
+
+
+def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
+    name, users = snapshot.cluster.users_secret, snapshot.users
+    values, faults = usable_values(snapshot, answer)
+    current = users.data if users else {}
+    changes = {key: value for key, value in values.items() if current.get(key) != value}
+    if faults:
+        message = f"In {url}, {'; '.join(faults)}."
+        yield blocked(Code.StoreValueInvalid, f"Secret/{name}", message, "Correct it in the store.")
+    elif steps := has_rotations(snapshot) and list(_by_rotation(snapshot, url, values, changes)):
+        yield from steps
+    elif changes:
+        labels = {} if users else {MANAGED_BY: RECONCILER}
+        changes |= _deleted_logins(snapshot, changes)
+        yield WriteSecret(
+            Use.USERS, name, users, changes, f"from {url}", labels=labels, asked=True, source_version=answer.version
+        )
+
+
+def _deleted_logins(snapshot: Snapshot, changes: Data) -> Data:
+    """They first return as MongoDB has them, so that a change in the store is then delivered like any other."""
+    recorded = logins_in(snapshot.internal.data) if snapshot.internal else {}
+    differing = {key: recorded[key] for key, value in changes.items() if recorded.get(key, value) != value}
+    if not (differing and goes_by_steps(snapshot) and snapshot.data_evidence):
+        return {}
+    # Where the internal Secret is the wrong one, the store's values are the way back in.
+    login = USER_ADMIN.login(recorded) if "login" in snapshot.settings.probes else None
+    answers = (snapshot.answers.need(TryLogin(rs.name, login)) for rs in snapshot.cluster.replica_sets if login)
+    return {} if any(answer is False for answer in answers) else differing
+
+
+def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> Outcomes:
+    """Yields nothing where the changes can simply be written."""
+    record, users = rotations_of(snapshot), snapshot.users
+    replaces = users and snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
+    if record.store_behind and users:
+        kept = Kept.of(snapshot)
+        lags = any(kept.was_replaced(key, values[key]) for key in kept.changes if key in changes)
+        if not lags:
+            yield keep(snapshot, record.but(store_behind=None), "", "the store has caught up")
+        else:
+            yield from _behind(snapshot, url)
+    elif not replaces:
+        if users and record.current and record.current.by == "store" and record.phase == Phase.REQUESTED:
+            yield dropped(snapshot, record, "the store has the passwords that the cluster has")
+    elif goes_by_steps(snapshot):
+        yield untried("its new passwords are not delivered yet")
+        if not (record.open or record.halts or record.turn or _is_fought_over(snapshot, values)):
+            yield keep(snapshot, record.with_request("store", snapshot.now), "RotationRequested", f"{url} has changed")
+
+
+def _is_fought_over(snapshot: Snapshot, values: Data) -> bool:
+    """Whether something has taken back the delivery of these very values again and again."""
+    record = rotations_of(snapshot)
+    if not returned_passwords(snapshot):
+        return False
+    if not record.reverted_at:
+        # It is counted first.
+        return True
+    return (record.reverts or 0) >= _MOST_REVERTS and Kept.of(snapshot).changes.items() <= values.items()
+
+
+def _behind(snapshot: Snapshot, url: str) -> Outcomes:
+    """Delivering the current version would take back the rotation that Secrets Manager is about to finish."""
+    rotation, ref = rotations_of(snapshot).current, snapshot.cluster.ref
+    message = f"The cluster has the pending version of {url}, and the current one has the old passwords."
+    if rotation and rotation.written_at and snapshot.now < rotation.written_at + PROOF_PATIENCE:
+        yield from (pending(Code.StoreBehind, ref, message, "Wait."), CallAt(rotation.written_at + PROOF_PATIENCE))
+    else:
+        advice = "Move AWSCURRENT to the version that is labelled AWSPENDING; see docs/rotation.md."
+        yield blocked(Code.StoreBehind, ref, message, advice)

@@ -1,0 +1,111 @@
+"""Takes the cluster's turn to rotate, and gives it back."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.rotation.actions import WriteTurns, keep, write_turns
+from psmdb_reconciler.rotation.record import Rotation, drives, rotations_of
+from psmdb_reconciler.rotation.store_values import may_read
+from psmdb_reconciler.rotation.turns import (
+    LEASE_NAME,
+    Holder,
+    Peer,
+    ReadPeers,
+    ReadTurns,
+    Turns,
+    behind_holders,
+    behind_peers,
+    gathered_at,
+    group_of,
+    in_group,
+    needs_turn,
+    next_in_line,
+    queued,
+)
+
+# More than there are turns, since the first in line may by now be taking a backup.
+_SPARE_WAKES = 2
+# Nobody wakes those who wait when a turn lapses, or a canary stops counting.
+_LOOK_AGAIN = timedelta(minutes=5)
+
+
+def _unreadable(snapshot: Snapshot, error: Unreachable) -> Finding:
+    message = f"Whose turn it is to rotate is not known: {error}."
+    advice = f"Grant access to that Lease in namespace {snapshot.settings.lease_namespace}; see docs/security.md."
+    return unknown(Code.ReadFailed, f"Lease/{LEASE_NAME}", message, advice)
+
+
+def waits_for_turn(snapshot: Snapshot, rotation: Rotation) -> Iterator[Finding | CallAt | WriteTurns]:
+    """Yields nothing where the cluster has the turn, or may take it."""
+    if not needs_turn(snapshot):
+        return
+    if snapshot.now < (gathered := gathered_at(rotation)) and gathered > rotation.requested_at:
+        yield from (queued(snapshot, "a few seconds, in case a higher priority asks too"), CallAt(gathered))
+    elif isinstance(turns := snapshot.answers.need(ReadTurns()), Unreachable):
+        yield _unreadable(snapshot, turns)
+    elif turns.is_held(snapshot, rotation):
+        return
+    elif behind := behind_holders(snapshot, turns):
+        yield behind
+        yield from _until_a_turn_lapses(snapshot, turns)
+    elif isinstance(peers := snapshot.answers.need(ReadPeers(turns.version, gathered)), Unreachable):
+        yield _unreadable(snapshot, peers)
+    elif rotation.by != "store" and (refusal := store_path_refusal(snapshot, peers)):
+        yield refusal
+    elif behind := behind_peers(snapshot, rotation, turns, peers):
+        yield from (behind, CallAt(snapshot.now + _LOOK_AGAIN))
+
+
+def _until_a_turn_lapses(snapshot: Snapshot, turns: Turns) -> Iterator[CallAt | WriteTurns]:
+    others, own = turns.others(snapshot), turns.own(snapshot)
+    yield CallAt(snapshot.now + _LOOK_AGAIN)
+    if any(seen.overstays_unnoted(snapshot.now) for seen in others):
+        yield write_turns(snapshot, turns, own.holder if own else None, "a holder has overstayed")
+
+
+def store_path_refusal(snapshot: Snapshot, peers: tuple[Peer, ...]) -> Finding | None:
+    # A namespace that may not read a path must not learn who does.
+    url = snapshot.asked.users_source if may_read(snapshot) else ""
+    sharer = next((peer for peer in peers if url and peer.source == url and peer.uid != snapshot.cluster.uid), None)
+    if sharer is None:
+        return None
+    message = f"The passwords are not rotated: {sharer.ref} also reads {url}, and would get them unasked."
+    return blocked(Code.RotationRefused, snapshot.cluster.ref, message, "Give each cluster a path of its own.")
+
+
+def turn_to_take(snapshot: Snapshot, rotation: Rotation) -> WriteTurns | None:
+    if not needs_turn(snapshot):
+        return None
+    turns, cluster = snapshot.answers.need(ReadTurns()), snapshot.cluster
+    if isinstance(turns, Unreachable) or turns.is_held(snapshot, rotation):
+        return None
+    own = Holder(
+        namespace=cluster.namespace,
+        name=cluster.name,
+        uid=cluster.uid,
+        rotation=rotation.id,
+        since=snapshot.now,
+        group=group_of(snapshot) if snapshot.settings.rotation_group_label else None,
+    )
+    return write_turns(snapshot, turns, own, "it is this cluster's turn")
+
+
+def turn_not_returned(snapshot: Snapshot) -> Outcomes:
+    record = rotations_of(snapshot)
+    if not record.turn or record.open or snapshot.repair or not drives(snapshot):
+        return
+    if isinstance(turns := snapshot.answers.need(ReadTurns()), Unreachable):
+        yield _unreadable(snapshot, turns)
+    elif (own := turns.own(snapshot)) is None:
+        yield keep(snapshot, record.but(turn=None), "", "the turn was given back")
+    elif not record.halts_others:
+        peers = snapshot.answers.need(ReadPeers(turns.version, snapshot.now))
+        count = (snapshot.settings.max_rotations or 1) + _SPARE_WAKES
+        wake = () if isinstance(peers, Unreachable) else next_in_line(in_group(snapshot, peers), count)
+        yield write_turns(snapshot, turns, None, "the rotation has ended", wake)
+    elif not own.holder.failed:
+        yield write_turns(snapshot, turns, own.holder.model_copy(update={"failed": True}), "the rotation has failed")

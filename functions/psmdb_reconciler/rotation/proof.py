@@ -1,0 +1,189 @@
+"""Ends a rotation: as proven, as unverified, or as failed."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from psmdb_reconciler.model.actions import RestartSidecars
+from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.errors import Forbidden, Unreachable
+from psmdb_reconciler.model.findings import Code, pending
+from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords import sidecars
+from psmdb_reconciler.psmdb.custom_users import home_of_custom_users, is_applied
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
+from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_sidecars
+from psmdb_reconciler.psmdb.users import CORE_KEYS, Login
+from psmdb_reconciler.rotation import rules
+from psmdb_reconciler.rotation.actions import KeepRotations, keep
+from psmdb_reconciler.rotation.record import PROOF_PATIENCE, Kept, Rotation, Rotations, drives, rotations_of
+
+# Pods are not watched.
+_LOOK_AGAIN = timedelta(seconds=5)
+# The operator ends the agents itself, and their restart takes a moment to show.
+_AGENTS_RESTART_WITHIN = timedelta(seconds=20)
+_ANSWERS_WITHIN = timedelta(seconds=45)
+
+
+class Lack(NamedTuple):
+    what: str
+    final: bool = False
+    restart: RestartSidecars | None = None
+    since: datetime | None = None
+    """When the wait began, if not with the write of the users Secret."""
+
+
+class Ending(NamedTuple):
+    proven: bool
+    detail: str
+
+
+_NONE_LEFT = Ending(True, "and no sidecar of the operator's holds an old one")
+
+
+def rotation_unproven(snapshot: Snapshot) -> Outcomes:
+    record = rotations_of(snapshot)
+    rotation, kept = record.current, Kept.of(snapshot)
+    if not (rotation and rotation.written_at and drives(snapshot)):
+        return
+    if rotation.completed_at or rotation.resumed_at or rotation.undone_at:
+        return
+    found = (
+        _in_secrets(snapshot, record, kept)
+        or _in_mongodb(snapshot, record, kept)
+        or _in_sidecars(snapshot, rotation, kept)
+    )
+    if isinstance(found, Ending):
+        yield _completed(snapshot, record, kept, found)
+        return
+    if found.restart:
+        yield found.restart
+    if rotation.halts:
+        return
+    if found.final or snapshot.now >= (found.since or rotation.written_at) + PROOF_PATIENCE:
+        cause = found.what if found.final else f"after ten minutes, {found.what}"
+        yield keep(snapshot, record.with_current(failed_at=snapshot.now, detail=cause), "RotationFailed", cause)
+    else:
+        yield pending(Code.RotationInProgress, snapshot.cluster.ref, f"Not yet proven: {found.what}.", "Wait.")
+        yield CallAt(snapshot.now + _LOOK_AGAIN)
+
+
+def _completed(snapshot: Snapshot, record: Rotations, kept: Kept, in_sidecars: Ending) -> KeepRotations:
+    untried = [user.name for user, *_ in kept.custom_changes(snapshot.cluster, record) if user.restricted]
+    if "login" not in snapshot.settings.probes:
+        ending = Ending(False, "the Secrets agree, and no login was tried")
+    elif untried:
+        ending = Ending(False, f"the login of {untried[0]}, which only certain addresses may use, was not tried")
+    else:
+        logins = "the new logins work on every replica set, the old ones do not"
+        ending = Ending(in_sidecars.proven, f"{logins}, {in_sidecars.detail}")
+    # A failure keeps its cause.
+    ended = record if record.halts else record.with_current(detail=ending.detail)
+    if ending.proven:
+        proven = ended.with_current(proven_at=snapshot.now).but(proven_at=snapshot.now)
+        return keep(snapshot, proven, "RotationProven", ending.detail)
+    return keep(snapshot, ended.with_current(unverified_at=snapshot.now), "RotationUnverified", ending.detail)
+
+
+def _in_secrets(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | None:
+    cluster = snapshot.cluster
+    if not kept.changes:
+        return Lack(f"Secret {cluster.rotation_secret} no longer holds the values", final=True)
+    if not kept.have_landed(snapshot):
+        return Lack(f"Secret {cluster.users_secret} no longer holds the new passwords")
+    if not cluster.ready:
+        return Lack("the cluster is not ready")
+    if rules.unsettled_until(snapshot):
+        return Lack("the operator has not rotated")
+    for user, old, new in kept.custom_changes(cluster, record):
+        if (secret := snapshot.secret(user.secret)) is None or secret.data.get(user.key) not in (old, new):
+            return Lack(f"Secret {user.secret} does not hold the new password of {user.name}")
+        if secret.data[user.key] == old:
+            # secret-wait can make that write only once the operator has rotated.
+            rotated_at = snapshot.internal.written_at if snapshot.internal else None
+            return Lack(f"the new password of {user.name} is yet to be written", since=rotated_at)
+        if not is_applied(cluster, user, secret):
+            return Lack(f"the operator has not set the new password of {user.name}", since=secret.write_of(user.key).at)
+    return None
+
+
+def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | None:
+    if "login" not in snapshot.settings.probes:
+        return None
+    cluster = snapshot.cluster
+    pairs = [
+        (replica_set.name, user.prefix, user.login(kept.old), user.login(kept.new))
+        for replica_set in cluster.replica_sets
+        for user in snapshot.system_users
+    ]
+    for user, *passwords in kept.custom_changes(cluster, record):
+        if (home := home_of_custom_users(cluster)) and not user.restricted:
+            before, after = (Login(user.name.encode(errors="replace"), each, user.database) for each in passwords)
+            pairs.append((home.name, user.name, before, after))
+    for name, who, old, new in pairs:
+        for login, expected in ((new, True), (old if old != new else None, False)):
+            answer = snapshot.answers.need(TryLogin(name, login)) if login else expected
+            if isinstance(answer, Unreachable):
+                return Lack(f"logins on replica set {name} cannot be tried ({answer})")
+            if answer != expected:
+                # The operator has finished, so waiting would change nothing.
+                verb = "rejects the new" if expected else "still accepts the old"
+                return Lack(f"replica set {name} {verb} login of {who}", final=True)
+    return None
+
+
+def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | Ending:
+    may_restart = snapshot.repair or snapshot.settings.restart_sidecars
+    probes, unseen = "login" in snapshot.settings.probes, Ending(False, "but no sidecar was seen")
+    if not has_sidecars(snapshot.cluster, snapshot.versions):
+        return _NONE_LEFT
+    if not (probes or may_restart):
+        return unseen
+    try:
+        stale, unknown = sidecars.with_old_passwords(snapshot, kept.changes)
+    except Forbidden as error:
+        return Lack(f"the sidecars cannot be seen ({error})") if probes else unseen
+    if not snapshot.pods:
+        return unseen
+    doubted = unknown if probes else []
+    if any(_is_awaited(snapshot, rotation, sidecar, is_stale=True) for sidecar in stale):
+        waited = _since_the_operator_rotated(snapshot) >= _AGENTS_RESTART_WITHIN
+        due = [sidecar for sidecar in stale if may_restart and (waited or sidecar.container.name != BACKUP_AGENT)]
+        what = f"these hold an old password: {sidecars.names_of(stale)}"
+        return Lack(what, restart=sidecars.restart_of(snapshot, due) if due else None)
+    if awaited := [sidecar for sidecar in doubted if _is_awaited(snapshot, rotation, sidecar, is_stale=False)]:
+        return Lack(f"these may hold an old password: {sidecars.names_of(awaited)}")
+    # One that another change left behind does not fail this rotation, but keeps it from being proven.
+    stale, unknown = sidecars.with_old_passwords(snapshot, CORE_KEYS)
+    if left := stale + unknown:
+        # All that logrotate loses is the rotation of one log file.
+        harmless = sidecars.are_all_logrotate(left)
+        return Ending(harmless, f"but these may still hold an old password: {sidecars.names_of(left)}")
+    return _NONE_LEFT
+
+
+def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sidecar, *, is_stale: bool) -> bool:
+    """A rotation fails only over a restart that someone was bound to make. The others are SidecarCredentialStale."""
+    container, by_functions = sidecar.container, snapshot.settings.restart_sidecars
+    in_time = rotation.written_at is not None and snapshot.now < rotation.written_at + PROOF_PATIENCE
+    if container.name == LOGROTATE:
+        # One that cannot be asked cannot be restarted either, unless it is restarting just now.
+        worth_waiting = is_stale or _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN
+        return (by_functions or snapshot.repair) and in_time and worth_waiting
+    skipped = container.pod in rules.pods_that_the_operator_skips(snapshot.cluster)
+    by_operator = container.name == BACKUP_AGENT and not skipped
+    # The command may have ended, or its user may lack the right.
+    by_command = snapshot.repair or rotation.by == "command"
+    return by_functions or by_operator or (by_command and in_time)
+
+
+def _since_the_operator_rotated(snapshot: Snapshot) -> timedelta:
+    return snapshot.now - ((snapshot.internal and snapshot.internal.written_at) or snapshot.now)
+
+
+def sidecars_left_behind(snapshot: Snapshot) -> Outcomes:
+    """For the rotate command, where functions that may restart nothing have completed its rotation."""
+    if has_sidecars(snapshot.cluster, snapshot.versions) and snapshot.visible_pods:
+        stale, _ = sidecars.with_old_passwords(snapshot, Kept.of(snapshot).changes)
+        if stale:
+            yield sidecars.restart_of(snapshot, stale)

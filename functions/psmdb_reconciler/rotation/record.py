@@ -1,0 +1,400 @@
+"""The record of a cluster's password rotations. docs/rotation.md describes the fields.
+
+It is an annotation of the Secret that keeps the old and the new values, so that one conditional write changes both.
+The cluster has a copy, for whoever reads only clusters.
+"""
+
+import hashlib
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import ValidationError
+
+from psmdb_reconciler.model.annotations import ROTATION, Annotations
+from psmdb_reconciler.model.proofs import Record, Time
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords.saved import TARGET_PREFIX, targets_in
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, text
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS, is_mongodb_key
+
+RECORD_KEY = PREFIX + ROTATION
+PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
+PROOF_PATIENCE = timedelta(minutes=10)
+CLOCK_SKEW = timedelta(minutes=5)
+_REMEMBERED_TOKENS = 20
+_RETIRED_KEY = "RETIRED_DIGESTS"
+_REMEMBERED_DIGESTS = 100
+
+Asker = Literal["command", "annotation", "age", "store", "aws"]
+
+
+class Phase(StrEnum):
+    REQUESTED = "requested"
+    BEGUN = "begun"
+    """The values are kept, and the users Secret is yet to get the new ones."""
+    WRITTEN = "written"
+    PROVEN = "proven"
+    UNVERIFIED = "unverified"
+    """The operator has made it, but a login was not tried, or a sidecar is not known to have its new password."""
+    FAILED = "failed"
+    UNDONE = "undone"
+    """A person took it back, or something put the old passwords back."""
+    RESUMED = "resumed"
+    """A person let the others go on, though this one was never proven."""
+    DROPPED = "dropped"
+
+
+class _Changeable(Record):
+    def but(self, **changes: Any) -> Self:
+        """Unlike model_copy it validates, which rounds times as they are stored."""
+        return type(self)(**dict(self) | changes)
+
+    def dated_no_later_than(self, now: datetime) -> Self:
+        """Deadlines count from these times, so one in the future would never come."""
+        ahead = [name for name, value in self if isinstance(value, datetime) and value > now + CLOCK_SKEW]
+        return self.but(**dict.fromkeys(ahead, now))
+
+
+class Rotation(_Changeable):
+    id: str
+    by: Asker
+    custom_users: tuple[str, ...] = ()
+    version: str | None = None
+    """For Secrets Manager's own rotation: the pending version."""
+    requested_at: Time
+    answers: str | None = None
+    """The rotate-passwords value that was last seen beside the old passwords. A later one asks for more."""
+    kept_at: Time | None = None
+    """Unlike `begun_at` it outlasts a step back. From then on, the store may have the new passwords."""
+    begun_at: Time | None = None
+    written_at: Time | None = None
+    proven_at: Time | None = None
+    unverified_at: Time | None = None
+    failed_at: Time | None = None
+    undone_at: Time | None = None
+    resumed_at: Time | None = None
+    dropped_at: Time | None = None
+    yielded_at: Time | None = None
+    """A person let the others go first. It stays requested, and is nobody's canary."""
+    detail: str | None = None
+    """Why it failed, was undone or was dropped, or what was proven and what was not."""
+    run: str | None = None
+    """The same for all that one rotate command asked for."""
+    unreported: Literal[True] | None = None
+    """The rotate command that asked for it has not yet seen its whole run end."""
+
+    @property
+    def phase(self) -> Phase:
+        reached = (
+            (self.undone_at, Phase.UNDONE),
+            (self.halts, Phase.FAILED),
+            (self.dropped_at, Phase.DROPPED),
+            (self.proven_at, Phase.PROVEN),
+            (self.unverified_at, Phase.UNVERIFIED),
+            (self.resumed_at, Phase.RESUMED),
+            (self.written_at, Phase.WRITTEN),
+            (self.begun_at, Phase.BEGUN),
+        )
+        return next((phase for passed, phase in reached if passed), Phase.REQUESTED)
+
+    @property
+    def halts(self) -> bool:
+        """A proof that comes late does not end this; only a person does."""
+        return self.failed_at is not None and self.resumed_at is None
+
+    @property
+    def halts_others(self) -> bool:
+        """One that could not even write its passwords says nothing of what a rotation would do to the others."""
+        return self.halts and bool(self.written_at or self.undone_at)
+
+    @property
+    def completed_at(self) -> datetime | None:
+        return self.proven_at or self.unverified_at
+
+    def can_be_resumed(self, now: datetime) -> bool:
+        """Once its passwords are written, the others wait until it has had the time for its proof."""
+        if self.is_open and self.written_at:
+            return not -CLOCK_SKEW < now - self.written_at < PROOF_PATIENCE
+        return self.halts or self.is_open
+
+    def undone(self, now: datetime, detail: str) -> "Rotation":
+        return self.but(undone_at=now, proven_at=None, unverified_at=None, detail=detail)
+
+    @property
+    def is_open(self) -> bool:
+        return self.phase in (Phase.REQUESTED, Phase.BEGUN, Phase.WRITTEN)
+
+    @property
+    def generates(self) -> bool:
+        return self.by in ("command", "annotation", "age")
+
+
+class Rotations(_Changeable):
+    v: Literal[1] = 1
+    uid: str
+    current: Rotation | None = None
+    answered: tuple[str, ...] = ()
+    """The rotate-passwords values that have had their rotation."""
+    proven_at: Time | None = None
+    changed_at: Time | None = None
+    """What rotate-every counts from."""
+    changed_before: Time | None = None
+    """What it would count from if the kept passwords came back."""
+    custom_users: tuple[str, ...] = ()
+    """Whose the kept CUSTOM_n values are."""
+    turn: Literal[True] | None = None
+    """The Lease may still name this cluster."""
+    store_behind: Literal[True] | None = None
+    """Secrets Manager's current version has the passwords that its pending one replaced."""
+    earlier_completed: Literal[True] | None = None
+    """The kept values are still those of a completed rotation before the current one."""
+    reverted_at: Time | None = None
+    """Something put old passwords back. It would do so again, so rotate-every waits for a person."""
+    reverts: int | None = None
+    """How often that has happened to the same new values."""
+
+    @property
+    def phase(self) -> Phase | None:
+        return self.current.phase if self.current else None
+
+    @property
+    def open(self) -> Rotation | None:
+        return self.current if self.current and self.current.is_open else None
+
+    @property
+    def halts(self) -> bool:
+        return bool(self.current and self.current.halts)
+
+    @property
+    def halts_others(self) -> bool:
+        return bool(self.current and self.current.halts_others)
+
+    @property
+    def kept_were_completed(self) -> bool:
+        return bool(self.earlier_completed or (self.current and self.current.completed_at))
+
+    def dated_no_later_than(self, now: datetime) -> Self:
+        return super().dated_no_later_than(now).but(current=self.current and self.current.dated_no_later_than(now))
+
+    def with_current(self, **changes: Any) -> "Rotations":
+        return self.but(current=self.current and self.current.but(**changes))
+
+    def with_request(self, by: Asker, now: datetime, **fields: Any) -> "Rotations":
+        name = hashlib.sha256(f"{self.uid} {now.isoformat()}".encode()).hexdigest()[:8]
+        request = Rotation(id=name, by=by, requested_at=now, **fields)
+        return self.but(current=request, earlier_completed=self.kept_were_completed or None)
+
+    def reverted(self, now: datetime, detail: str) -> "Rotations":
+        rotation = self.current
+        return self.but(
+            current=rotation.undone(now, detail) if rotation and rotation.written_at else rotation,
+            proven_at=None,
+            earlier_completed=None,
+            reverted_at=now,
+            reverts=(self.reverts or 0) + 1,
+        )
+
+    def answering(self, token: str) -> "Rotations":
+        tokens = dict.fromkeys((*self.answered, *filter(None, [token])))
+        return self.but(answered=tuple(tokens)[-_REMEMBERED_TOKENS:])
+
+    def wanted_by(self, asked: Annotations, now: datetime) -> Asker | None:
+        if asked.rotate_passwords and asked.rotate_passwords not in self.answered:
+            return "annotation"
+        due = self.aged_at(asked)
+        return "age" if due and due <= now and not self.reverted_at else None
+
+    def aged_at(self, asked: Annotations) -> datetime | None:
+        return self.changed_at + asked.rotate_every if self.changed_at and asked.rotate_every else None
+
+    def due_at(self, asked: Annotations) -> datetime | None:
+        """When the next rotation could first begin, as far as age and window go."""
+        waiting = self.open if self.open and not self.open.written_at else None
+        moment = waiting.requested_at if waiting else None if self.open else self.aged_at(asked)
+        return asked.rotation_window.opens_at(moment) if moment and asked.rotation_window else moment
+
+    def to_text(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True)
+
+
+def stored_in(annotations: Obj) -> Rotations | None:
+    """Whichever cluster's it is."""
+    if not (stored := text(annotations, RECORD_KEY)):
+        return None
+    try:
+        return _migrated(Rotations.model_validate_json(stored))
+    except ValidationError:
+        return None
+
+
+def _migrated(record: Rotations) -> Rotations:
+    """Release 0.1.0 had no phase for these two endings, and told them apart by these exact words."""
+    rotation = record.current
+    if rotation and rotation.failed_at and not rotation.undone_at and rotation.detail == "it was undone":
+        return record.but(current=rotation.undone(rotation.failed_at, rotation.detail), proven_at=None)
+    if rotation and rotation.proven_at and rotation.detail == "the Secrets agree; logins were not tried":
+        return record.with_current(proven_at=None, unverified_at=rotation.proven_at).but(proven_at=None)
+    return record
+
+
+def record_in(annotations: Obj, uid: str) -> Rotations | None:
+    """One that is another cluster's, such as an earlier one of this name, says nothing of this cluster."""
+    record = stored_in(annotations)
+    return record if record is None or record.uid == uid else Rotations(uid=uid)
+
+
+def shown_on(cluster: Cluster) -> Rotations:
+    return record_in(cluster.annotations, cluster.uid) or Rotations(uid=cluster.uid)
+
+
+def record_of(cluster: Cluster, secret: Secret | None) -> Rotations:
+    """The copy on the cluster counts only where the Secret is gone."""
+    return (secret and record_in(secret.annotations, cluster.uid)) or shown_on(cluster)
+
+
+def rotations_of(snapshot: Snapshot) -> Rotations:
+    cluster, secret = snapshot.cluster, snapshot.secret(snapshot.cluster.rotation_secret)
+    stored = stored_in(secret.annotations) if secret else None
+    if stored and stored.uid != cluster.uid:
+        return _inherited(snapshot, stored)
+    return stored or shown_on(cluster)
+
+
+def _inherited(snapshot: Snapshot, earlier: Rotations) -> Rotations:
+    """A recreated or restored cluster has had the earlier one's rotations only if it has their passwords."""
+    kept, uid = Kept.of(snapshot), snapshot.cluster.uid
+    if earlier.kept_were_completed and kept.have_landed(snapshot):
+        return earlier.but(uid=uid, current=None, turn=None, earlier_completed=True)
+    if kept.old_keys_in(snapshot.users):
+        return Rotations(uid=uid, changed_at=earlier.changed_before or earlier.changed_at)
+    return Rotations(uid=uid)
+
+
+def has_rotations(snapshot: Snapshot) -> bool:
+    """Whether there may be a record. Any other cluster costs no read."""
+    cluster = snapshot.cluster
+    may_have_one = RECORD_KEY in cluster.annotations or cluster.asks_about_rotation or bool(snapshot.asked.users_source)
+    return snapshot.source.live and may_have_one
+
+
+def goes_by_steps(snapshot: Snapshot) -> bool:
+    """An unmanaged site only follows the main one's rotation, and its operator makes none."""
+    return has_rotations(snapshot) and not snapshot.cluster.unmanaged
+
+
+def drives(snapshot: Snapshot) -> bool:
+    """doctor and fix only report a rotation."""
+    return snapshot.rotate or not (snapshot.diagnose or snapshot.repair)
+
+
+def waits_for_store(snapshot: Snapshot) -> bool:
+    """Nothing can catch up once users-source is removed. The record remembers, in case that comes back."""
+    return bool(snapshot.asked.users_source and rotations_of(snapshot).store_behind)
+
+
+def may_be_in_store(snapshot: Snapshot, rotation: Rotation) -> bool:
+    """Dropping such a rotation would leave the store with passwords that nothing has delivered."""
+    return bool(rotation.generates and rotation.kept_at and snapshot.asked.users_source)
+
+
+def passwords_written_at(snapshot: Snapshot) -> datetime:
+    writes = (snapshot.internal.write_of(key).at for key in PASSWORD_KEYS if snapshot.internal)
+    return min(filter(None, writes), default=snapshot.now)
+
+
+def custom_key(index: int) -> str:
+    return f"CUSTOM_{index}"
+
+
+def logins_in(data: Data) -> dict[str, bytes]:
+    return {key: value for key, value in data.items() if is_mongodb_key(key)}
+
+
+def _digest(password: bytes) -> bytes:
+    return hashlib.sha256(RECORD_KEY.encode() + password).hexdigest()[:16].encode()
+
+
+class CustomChange(NamedTuple):
+    user: CustomUser
+    old: bytes
+    new: bytes
+
+
+class Kept(NamedTuple):
+    """The values before and after the rotation that began last."""
+
+    old: dict[str, bytes]
+    new: dict[str, bytes]
+    retired: tuple[bytes, ...] = ()
+    """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Kept":
+        if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
+            return cls({}, {})
+        old = {key: value for key, value in secret.data.items() if not key.startswith(TARGET_PREFIX)}
+        retired = old.pop(_RETIRED_KEY, b"")
+        return cls(old, targets_in(secret), tuple(retired.split()))
+
+    @property
+    def data(self) -> dict[str, bytes]:
+        retired = {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else {}
+        return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
+
+    def replaced_by(self, values: "Kept") -> "Kept":
+        keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
+        leaving = (self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key))
+        digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
+        # The first passwords are the likeliest to be in a manifest.
+        first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
+        return values._replace(retired=first + later[-_REMEMBERED_DIGESTS:])
+
+    def is_retired(self, password: bytes) -> bool:
+        return _digest(password) in self.retired
+
+    def was_replaced(self, key: str, value: bytes) -> bool:
+        """By the rotation that began last, or by an earlier one."""
+        return value == self.old.get(key) or self.is_retired(value)
+
+    def old_keys_in(self, secret: Secret | None) -> list[str]:
+        """The keys that hold a value which this rotation, or an earlier one, replaced."""
+        held, latest = logins_in(secret.data) if secret else {}, self.old | self.new
+        differing = (key for key, value in held.items() if value != latest.get(key))
+        return sorted(key for key in differing if self.was_replaced(key, held[key]))
+
+    @property
+    def changes(self) -> dict[str, bytes]:
+        return {key: value for key, value in logins_in(self.new).items() if self.old.get(key) != value}
+
+    def have_landed(self, snapshot: Snapshot) -> bool:
+        return bool(self.changes and snapshot.users and self.changes.items() <= snapshot.users.data.items())
+
+    def custom_changes(self, cluster: Cluster, record: Rotations) -> list[CustomChange]:
+        """A user that has left the spec since is left out."""
+        declared = {user.name: user for user in custom_users(cluster)}
+        keys = ((name, custom_key(index)) for index, name in enumerate(record.custom_users))
+        return [
+            CustomChange(declared[name], self.old[key], self.new[key])
+            for name, key in keys
+            if name in declared and key in self.old and key in self.new
+        ]
+
+
+def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:
+    """By the name of each Secret, the keys that hold an old password again."""
+    record, kept = rotations_of(snapshot), Kept.of(snapshot)
+    settled = record.kept_were_completed or record.reverted_at
+    if not (settled or record.phase == Phase.WRITTEN):
+        return {}
+    returned = {snapshot.cluster.users_secret: kept.old_keys_in(snapshot.users)}
+    # Until the rotation is complete, a custom user's new password may be yet to be written.
+    for user, old, new in kept.custom_changes(snapshot.cluster, record) if settled else ():
+        secret = snapshot.secret(user.secret)
+        held = secret.data.get(user.key, new) if secret else new
+        if held != new and (held == old or kept.is_retired(held)):
+            returned.setdefault(user.secret, []).append(user.key)
+    return {name: keys for name, keys in returned.items() if keys}

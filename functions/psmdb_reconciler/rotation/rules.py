@@ -1,0 +1,166 @@
+"""When a cluster may take new passwords, and whose they are to change. Checks, guards and the command all ask here."""
+
+from datetime import timedelta
+
+from psmdb_reconciler.model import ownership
+from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.settings import setting_name
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.stores import is_allowed
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.psmdb.objects import PREFIX, created_at, name_of, timestamp
+from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations
+from psmdb_reconciler.psmdb.pods import is_rolling
+from psmdb_reconciler.psmdb.users import changed_mongodb_keys, unusable_because
+from psmdb_reconciler.rotation.record import Rotation
+from psmdb_reconciler.suppliers.deployers import deployer_of
+
+# One that has been waiting for longer may never start.
+_BACKUP_STARTS_WITHIN = timedelta(minutes=10)
+_MAX_CUSTOM_USERS = 50
+
+
+def busy_until(snapshot: Snapshot) -> str:
+    """A rotation kills the backup agent. Raises Forbidden where backups or restores may not be listed."""
+    job = snapshot.running_restore or snapshot.running_backup or _starting_backup(snapshot)
+    return f"{job} has finished" if job else ""
+
+
+def _starting_backup(snapshot: Snapshot) -> str:
+    waiting = (backup for backup in snapshot.backups if backup.state in ("", "waiting") and not backup.terminating)
+    since = snapshot.now - _BACKUP_STARTS_WITHIN
+    return next((backup.ref for backup in waiting if (created_at(backup.obj) or since) > since), "")
+
+
+def unsafe_until(snapshot: Snapshot) -> str:
+    """What must happen before the users Secret's passwords are replaced, or ""."""
+    cluster, window = snapshot.cluster, snapshot.asked.rotation_window
+    if cluster.paused:
+        return f"{cluster.name} is no longer paused"
+    if not cluster.ready:
+        return f"{cluster.name} is ready"
+    if busy := busy_until(snapshot):
+        return busy
+    if rolling := next(filter(is_rolling, snapshot.stateful_sets), None):
+        return f"StatefulSet {name_of(rolling)} has finished rolling"
+    if window is None:
+        # A slip in the annotation must not open the window.
+        return f"{PREFIX}rotation-window is corrected" if cluster.annotation("rotation-window") else ""
+    opens = window.opens_at(snapshot.now)
+    return f"the window opens, at {timestamp(opens)}" if opens > snapshot.now else ""
+
+
+def unsettled_until(snapshot: Snapshot) -> str:
+    cluster, users, internal = snapshot.cluster, snapshot.users, snapshot.internal
+    if not cluster.ready or users is None or internal is None:
+        return f"{cluster.name} is ready"
+    return f"{users.name} and {internal.name} agree" if changed_mongodb_keys(users.data, internal.data) else ""
+
+
+def unproven_until(snapshot: Snapshot) -> str:
+    """It asks MongoDB now: a recorded proof may be a quarter of an hour old."""
+    internal = snapshot.internal
+    if "login" not in snapshot.settings.probes or internal is None:
+        return ""
+    logins = {user: user.login(internal.data) for user in snapshot.system_users_in(internal)}
+    for name in (each.name for each in snapshot.cluster.replica_sets):
+        for user, login in logins.items():
+            answer = snapshot.answers.need(TryLogin(name, login)) if login else False
+            if isinstance(answer, Unreachable):
+                return f"the logins on replica set {name} can be tried ({answer})"
+            if not answer:
+                return f"replica set {name} accepts the current login of {user.prefix}"
+    return ""
+
+
+def supplier_of_passwords(snapshot: Snapshot) -> str:
+    """Who would put the old passwords back if we wrote new ones, or ""."""
+    users = snapshot.users
+    deployer = deployer_of(users) if users and not snapshot.asked.users_source else ""
+    return snapshot.owner(snapshot.cluster.users_secret) or deployer
+
+
+def pods_that_the_operator_skips(cluster: Cluster) -> list[str]:
+    """It restarts the backup agent after a rotation, but not on a shard's hidden and non-voting members."""
+    return [pod for shard in cluster.shards for pod in cluster.pods(shard, arbiter=False)[shard.size :]]
+
+
+def why_refused(snapshot: Snapshot, rotation: Rotation) -> str:
+    """Why waiting would not help this rotation, or ""."""
+    return why_never(snapshot, rotation) or sidecar_refusal(snapshot, rotation) or _store_refusal(snapshot, rotation)
+
+
+def why_never(snapshot: Snapshot, rotation: Rotation) -> str:
+    """The reasons that hold whatever the installation's settings, which a command does not know."""
+    cluster, users, supplier = snapshot.cluster, snapshot.users, supplier_of_passwords(snapshot)
+    if rotation.by == "store":
+        return "" if snapshot.asked.users_source and not supplier else "the users Secret no longer comes from a store"
+    if cluster.spans_sites:
+        return "the cluster spans sites, and the other sites' Secrets would keep the old passwords"
+    if others := snapshot.others_using(cluster.users_secret, Use.USERS):
+        return f"Secret {cluster.users_secret} also serves {others[0].name}, which would rotate at the same moment"
+    if frozen := next((each for each in (users, snapshot.internal) if each and each.immutable), None):
+        return f"Secret {frozen.name} is immutable"
+    if users and (reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users)):
+        return f"in Secret {users.name}, {reasons[0]}"
+    if users and cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
+        return f"the operator aborts every rotation while {empty} is empty"
+    if supplier and rotation.by == "aws":
+        return f"Secret {cluster.users_secret} is written by {supplier}, which cannot deliver a pending version"
+    if cluster.annotation("users-source") and not (supplier or snapshot.asked.users_source):
+        return f"{PREFIX}users-source is invalid"
+    return _custom_refusal(snapshot, rotation.custom_users)
+
+
+def sidecar_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
+    """The command restarts sidecars itself. A store's passwords are already the ones that its other readers get."""
+    cluster = snapshot.cluster
+    if snapshot.settings.restart_sidecars or rotation.by in ("command", "store"):
+        return ""
+    cure = f"set {setting_name('--restart-sidecars')}, or use the rotate command"
+    if cluster.enabled("pmm"):
+        return f"pmm-client would keep the old password; {cure}"
+    if cluster.enabled("backup") and (skipped := pods_that_the_operator_skips(cluster)):
+        return f"the backup agent of {skipped[0]} would keep the old password; {cure}"
+    return ""
+
+
+def _store_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
+    cluster, settings, url = snapshot.cluster, snapshot.settings, snapshot.asked.users_source
+    if not url or rotation.by == "store" or supplier_of_passwords(snapshot):
+        return ""
+    if "store" not in settings.probes or not is_allowed(url, settings.allowed_store_paths, cluster.namespace):
+        return f"{url} may not be read; see {setting_name('--probes')} and {setting_name('--allow-store-path')}"
+    if not is_allowed(url, settings.allowed_store_writes, cluster.namespace):
+        return f"{url} may not be written; see {setting_name('--allow-store-write')}, or change the passwords there"
+    return ""
+
+
+def _custom_refusal(snapshot: Snapshot, names: tuple[str, ...]) -> str:
+    if len(names) > _MAX_CUSTOM_USERS:
+        return f"at most {_MAX_CUSTOM_USERS} custom users can be rotated at once"
+    cluster, declared = snapshot.cluster, custom_users(snapshot.cluster)
+    reserved = {
+        user.user_key: snapshot.users.data.get(user.user_key) for user in snapshot.system_users if snapshot.users
+    }
+    for name in names:
+        user = next((each for each in declared if each.name == name), None)
+        if user is None or name.encode(errors="replace") in reserved.values():
+            return f"{name} is no user of spec.users whose password the operator sets"
+        if (secret := snapshot.secret(user.secret)) is None or user.login(secret) is None or secret.immutable:
+            return f"the password of {name} is not in Secret {user.secret}, or that Secret is immutable"
+        if writer := snapshot.owner(secret.name) or deployer_of(secret):
+            return f"Secret {secret.name} is written by {writer}"
+        if any(ownership.refusals(snapshot, secret.name, Use.UNCLAIMED, [user.key])):
+            return f"Secret {secret.name} is also one of a cluster's own Secrets"
+        for reader in snapshot.view.clusters_naming(secret.name):
+            for other in custom_users(reader):
+                if (other.secret, other.key) == (user.secret, user.key) and (reader.name, other) != (
+                    cluster.name,
+                    user,
+                ):
+                    return f"{other.name} of {reader.name} has its password in the same key as {name}"
+    return ""
