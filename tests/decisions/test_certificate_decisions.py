@@ -6,6 +6,7 @@ import pytest
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import entries, serial
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, PREFIX, RECONCILER, RESTORE
 from psmdb_reconciler.psmdb.tls import operator_names
 from tests.support.memory import (
@@ -185,7 +186,7 @@ class TestACertificateOfTheFirstRelease:
         assert decision_of("tls", snapshot_of(strict, *first_releases(issuer))).actions
 
     def test_is_reissued_by_fix(self, issuer):
-        snapshot = snapshot_of(overriding(issuer, "a.test"), *first_releases(issuer), repair=True)
+        snapshot = snapshot_of(overriding(issuer, "a.test"), *first_releases(issuer), caller=Caller.REPAIR)
         assert decision_of("tls", snapshot).actions
 
     def test_gets_both_once_the_spec_gains_another(self, issuer):

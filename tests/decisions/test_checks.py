@@ -8,7 +8,7 @@ from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.checks import Check, Function
 from psmdb_reconciler.model.errors import Retry
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
@@ -208,10 +208,10 @@ def offers_its_cure_first(snapshot):
     yield FAULT
 
 
-@pytest.mark.parametrize("optional", [False, True])
+@pytest.mark.parametrize("also_reads", [(), (EXTERNAL_SECRET,)])
 @pytest.mark.parametrize("check", [reads_for_its_cure, offers_its_cure_first])
-def test_a_read_that_is_refused_to_a_cure_hides_no_fault_and_allows_no_write(check, optional):
-    function = Function("tls", (Check("check", check, optional=optional),))
+def test_a_read_that_is_refused_to_a_cure_hides_no_fault_and_allows_no_write(check, also_reads):
+    function = Function("tls", (Check("check", check, also_reads=also_reads),))
     objects = [USERS, other(EXTERNAL_SECRET, external_secret())]
     snapshot = snapshot_of(cluster(), *objects, forbidden=[EXTERNAL_SECRET])
     first = decide(function, snapshot)

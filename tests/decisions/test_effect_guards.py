@@ -10,6 +10,7 @@ from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord, fingerprint
 from psmdb_reconciler.keys.standing import KeyState, standing_of
 from psmdb_reconciler.model.actions import DeleteSecret, Effect, WriteBundle, WriteCertificate, WriteSecret
 from psmdb_reconciler.model.effects import effects_of
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import (
@@ -222,7 +223,7 @@ def test_where_a_supplier_would_undo_that_the_finding_does_not_name_fix():
 
 
 def test_a_person_may_put_it_back_beside_a_newer_volume():
-    snapshot = snapshot_of(*RUNNING, *REPLACED, claim("mdb-rs0-1", 5), repair=True)
+    snapshot = snapshot_of(*RUNNING, *REPLACED, claim("mdb-rs0-1", 5), caller=Caller.REPAIR)
     assert refusal(snapshot, writing(snapshot, KEY_SECRET, KEY, Use.KEY)) is None
 
 
@@ -247,7 +248,7 @@ CRASHING = member("mdb-rs0-0", 5, ready=False, state={"waiting": {"reason": "Cra
     [([], None), ([key(OTHER_KEY, manager=OPERATOR)], "the operator made it"), ([CRASHING], "does not start in pod")],
 )
 def test_a_key_is_not_accepted_against_the_evidence(objects, words):
-    snapshot = snapshot_of(*RUNNING, *REPLACED, *objects, repair=True, accept_key=True)
+    snapshot = snapshot_of(*RUNNING, *REPLACED, *objects, caller=Caller.ACCEPT_KEY)
     assert_refused(refusal(snapshot, writing(snapshot, KEPT, {}, Use.KEPT_KEYS)), words)
 
 

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.model.findings import Code
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.operations.sidecars import expected_sidecars
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, RECONCILER
 from tests.support.memory import NOW, cluster, decision_of, secret, snapshot_of
@@ -48,7 +49,7 @@ def status_with(obj, names):
 
 
 def issued_names(obj, *objects):
-    (write,) = decision_of("tls", snapshot_of(obj, CA, *objects, repair=True)).actions
+    (write,) = decision_of("tls", snapshot_of(obj, CA, *objects, caller=Caller.REPAIR)).actions
     return write.recipe.names
 
 
@@ -156,7 +157,9 @@ def test_addresses_that_are_not_known_leave_the_link_unproven():
 @pytest.mark.parametrize("issuer", ["builtin", "ClusterIssuer/company"])
 def test_scaling_restarts_no_pod_for_a_name_that_nothing_verifies(issuer, spec, repair, reissued):
     def writes(obj, *objects):
-        return decision_of("tls", snapshot_of(obj, CA, *objects, repair=repair)).actions
+        return decision_of(
+            "tls", snapshot_of(obj, CA, *objects, caller=Caller.REPAIR if repair else Caller.FUNCTION)
+        ).actions
 
     (first,) = writes(cluster(spec, {"tls-issuer": issuer}))
     issued = secret("mdb-ssl", first.values(NOW), labels=OURS) if issuer == "builtin" else (CERTIFICATE, first.obj)

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.objects import SECRET, timestamp
 from tests.support.memory import NOW, cluster, internal, report_of, secret, snapshot_of
 from tests.support.samples import PMM2, users
@@ -72,7 +73,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_operators_state_counts(case):
     objects, *expected = CASES[case]
-    report = report_of(snapshot_of(*objects, diagnose=True))
+    report = report_of(snapshot_of(*objects, caller=Caller.DOCTOR))
     own = [f"{finding.severity} {finding.code.name}" for function, finding in report.findings if function == "operator"]
     assert [report.status, report.chain[-1].mark, own] == expected
 
@@ -80,6 +81,6 @@ def test_the_operators_state_counts(case):
 @pytest.mark.parametrize("forbidden", [[], [SECRET]])
 def test_only_the_known_part_of_its_message_is_shown(forbidden):
     cr = cluster(state="error", message="auth error: login as first-userAdmin failed")
-    report = repr(report_of(snapshot_of(cr, *SECRETS, forbidden=forbidden, diagnose=True)))
+    report = repr(report_of(snapshot_of(cr, *SECRETS, forbidden=forbidden, caller=Caller.DOCTOR)))
     assert "auth error: [withheld]" in report
     assert "first-userAdmin" not in report

@@ -8,6 +8,7 @@ from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import NewClientLeaf, entries, serial
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ca_hashes, operator_names
@@ -152,7 +153,7 @@ def test_the_tls_function(case):
 
 @pytest.mark.parametrize(("version", "writes"), [(1.22, []), (1.23, [CREATE])])
 def test_fix_issues_it_one_release_ahead(version, writes):
-    decision = decision_of("tls", snapshot_of(at(version), OUR_SSL, CA, repair=True))
+    decision = decision_of("tls", snapshot_of(at(version), OUR_SSL, CA, caller=Caller.REPAIR))
     assert [action.describe() for action in decision.actions] == writes
 
 

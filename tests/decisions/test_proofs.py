@@ -8,6 +8,7 @@ import pytest
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.proofs import next_recheck
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.objects import RESTORE, timestamp
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.memory import (
@@ -187,7 +188,7 @@ def test_the_new_password_is_not_sent_while_the_recorded_one_may_still_work_some
     ],
 )
 def test_what_plain_doctor_says_of_mongodb(cr, objects, seconds, mark, words):
-    snapshot = snapshot_of(*SECRETS, *objects, cr, now=NOW + timedelta(seconds=seconds), diagnose=True)
+    snapshot = snapshot_of(*SECRETS, *objects, cr, now=NOW + timedelta(seconds=seconds), caller=Caller.DOCTOR)
     report = report_of(snapshot)
     link = next(link for link in report.chain if link.name == "MongoDB")
     assert (link.mark, report.status) == (mark, {"BROKEN": "Blocked", "?": "Unverified", "ok": "Ready"}[mark])
@@ -237,7 +238,7 @@ def test_the_operator_gets_time_to_set_a_custom_password(applied, seconds, statu
 
 def test_doctor_says_when_the_function_has_stopped_proving_and_nothing_of_a_disabled_clusters_record():
     def report(cr):
-        return report_of(snapshot_of(*SECRETS, cr, now=NOW + timedelta(days=2), diagnose=True))
+        return report_of(snapshot_of(*SECRETS, cr, now=NOW + timedelta(days=2), caller=Caller.DOCTOR))
 
     expired = report(PROVEN)
     assert (expired.status, [f.code.name for _, f in expired.findings]) == ("Unknown", ["ProofExpired"])

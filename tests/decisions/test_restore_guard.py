@@ -2,6 +2,7 @@
 
 import pytest
 
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, OPERATOR, PREFIX, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.recovery.kept import DESTINATION, HOLDS, KEPT_FOR
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
@@ -261,7 +262,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_findings(case):
     objects, expected = CASES[case]
-    report = report_of(snapshot_of(cluster(), *SECRETS, *objects, diagnose=True))
+    report = report_of(snapshot_of(cluster(), *SECRETS, *objects, caller=Caller.DOCTOR))
     found = [finding for _, finding in report.findings if finding.severity != "info"]
     assert sorted(f"{each.severity} {each.code.name}" for each in found) == expected, found
 
@@ -282,7 +283,9 @@ def test_a_rotation_between_two_looks_is_not_explained_by_an_earlier_difference(
 
 
 def test_a_backup_that_may_not_be_read_is_not_said_to_fit():
-    snapshot = snapshot_of(to_s3(), *SECRETS, backup(), forbidden=[BACKUP], diagnose=True, backup_in_question="b")
+    snapshot = snapshot_of(
+        to_s3(), *SECRETS, backup(), forbidden=[BACKUP], caller=Caller.DOCTOR, backup_in_question="b"
+    )
     assert report_of(snapshot).status == "Unknown"
 
 

@@ -9,12 +9,13 @@ from psmdb_reconciler.model.actions import RestartSidecars, WriteSecret
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.model.window import parse_window
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import POD
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from psmdb_reconciler.rotation.actions import KeepRotations, keep, write_store
-from psmdb_reconciler.rotation.record import RECORD_KEY, Kept, Rotations
+from psmdb_reconciler.rotation.record import RECORD_KEY, Rotations, RotationValues
 from psmdb_reconciler.rotation.turns import Holder, ReadTurns, Seen, Turns
 from tests.support.memory import (
     NOW,
@@ -68,7 +69,7 @@ INVALID = {
 @pytest.mark.parametrize(("key", "value"), [(key, value) for key, values in INVALID.items() for value in values])
 def test_an_invalid_annotation_is_named(key, value):
     (fault,) = snapshot_of(cluster(asks={key: value})).asked.faults
-    assert key in fault
+    assert fault[0] == key
 
 
 def record(**times):
@@ -84,7 +85,7 @@ def rotating(rotations=BEGUN, kept=None, now=(OLD, OLD), asks=None, spec=None, s
         cluster(spec, {"rotation": text} | (asks or {}), state),
         secret("users", now[0]),
         internal(now[1], **stamp),
-        secret("mdb-reconciler-rotation", (kept or Kept(OLD, NEW)).data, annotations={RECORD_KEY: text}),
+        secret("mdb-reconciler-rotation", (kept or RotationValues(OLD, NEW)).data, annotations={RECORD_KEY: text}),
         VOLUME_LEFT,
         *more,
         **options,
@@ -110,8 +111,8 @@ WRITES = [
     ("can be tried", logins(Unreachable("no member answered"))),
     ("a rotation has begun", {"rotations": record()}),
     ("a rotation has begun", {"rotations": record(begun_at=NOW, failed_at=NOW)}),
-    ("keeps the old and the new", {"kept": Kept(OLD, users("other"))}),
-    ("keeps the old and the new", {"kept": Kept(users("other"), NEW)}),
+    ("keeps the old and the new", {"kept": RotationValues(OLD, users("other"))}),
+    ("keeps the old and the new", {"kept": RotationValues(users("other"), NEW)}),
     ("this cluster's turn", {"answers": {ReadTurns(): Turns(None, ())}}),
     ("this cluster's turn", {"answers": turn("earlier")}),
     ("is ready", {"state": "error"}),
@@ -151,12 +152,12 @@ FAILED = record(begun_at=NOW, written_at=NOW, failed_at=NOW, resumed_at=NOW)
 @pytest.mark.parametrize(
     ("words", "case", "after", "values"),
     [
-        ("", {"rotations": FAILED, "now": (NEW, NEW)}, BEGUN, Kept(NEW, OLD)),
+        ("", {"rotations": FAILED, "now": (NEW, NEW)}, BEGUN, RotationValues(NEW, OLD)),
         ("", {"rotations": FAILED, "now": (NEW, OLD)}, record(), None),
-        ("agree", {"rotations": FAILED, "now": (users("third"), OLD)}, BEGUN, Kept(OLD, OLD)),
-        ("accepts the current login", {"rotations": FAILED} | logins(False), BEGUN, Kept(OLD, OLD)),
+        ("agree", {"rotations": FAILED, "now": (users("third"), OLD)}, BEGUN, RotationValues(OLD, OLD)),
+        ("accepts the current login", {"rotations": FAILED} | logins(False), BEGUN, RotationValues(OLD, OLD)),
         ("has been recorded", {"now": (NEW, NEW)}, record(), None),
-        ("has been recorded", {"now": (NEW, NEW)}, BEGUN, Kept(NEW, OLD)),
+        ("has been recorded", {"now": (NEW, NEW)}, BEGUN, RotationValues(NEW, OLD)),
     ],
 )
 def test_kept_values_are_replaced_only_when_none_can_be_needed(words, case, after, values):
@@ -167,15 +168,15 @@ def test_kept_values_are_replaced_only_when_none_can_be_needed(words, case, afte
 @pytest.mark.parametrize(
     ("words", "case", "data"),
     [
-        ("", {"undo": True}, OLD),
+        ("", {"caller": Caller.UNDO_ROTATION}, OLD),
         ("differ", {}, OLD),
-        ("differ", {"undo": True}, users("third")),
-        ("differ", {"undo": True, "now": (users("third"), OLD)}, OLD),
-        ("agree", {"undo": True, "state": "ready"}, OLD),
+        ("differ", {"caller": Caller.UNDO_ROTATION}, users("third")),
+        ("differ", {"caller": Caller.UNDO_ROTATION, "now": (users("third"), OLD)}, OLD),
+        ("agree", {"caller": Caller.UNDO_ROTATION, "state": "ready"}, OLD),
     ],
 )
 def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
-    snapshot = rotating(FAILED, **{"now": (NEW, OLD), "state": "error", "repair": True} | case)
+    snapshot = rotating(FAILED, **{"now": (NEW, OLD), "state": "error", "caller": Caller.REPAIR} | case)
     assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", snapshot.users, data, "")), words)
 
 
@@ -188,7 +189,7 @@ def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
         (60, NEW, {"restart_sidecars": True}, "proven"),
         (4, None, {"forbidden": [POD]}, "cannot be seen"),
         (60, None, {"probes": ()}, "unverified"),
-        (60, None, {"kept": Kept(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)}, "unverified"),
+        (60, None, {"kept": RotationValues(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)}, "unverified"),
     ],
 )
 def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(started, holds, case, expected):

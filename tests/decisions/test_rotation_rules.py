@@ -10,11 +10,12 @@ from psmdb_reconciler.model.actions import RestartSidecars, WriteSecret
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, POD, RESTORE
 from psmdb_reconciler.rotation import actions, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, keep
-from psmdb_reconciler.rotation.record import Kept, Rotation
+from psmdb_reconciler.rotation.record import Rotation, RotationValues
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.decisions.test_rotation import NEW, OLD, URL, record, rotating, turn
@@ -142,7 +143,7 @@ def test_what_cannot_succeed_is_refused_when_it_is_asked(spec, asks):
 def test_doctor_goes_by_the_installations_settings(restarts):
     snapshot = snapshot_of(*SETTLED, ready(PMM2, {"rotate-every": "90d"}), settings={"restart_sidecars": restarts})
     recorded = with_state("secret-wait", snapshot, decision_of("secret-wait", snapshot))
-    found = codes(decision_of("secret-wait", snapshot_of(*SETTLED, recorded, diagnose=True)))
+    found = codes(decision_of("secret-wait", snapshot_of(*SETTLED, recorded, caller=Caller.DOCTOR)))
     assert ("RotationRefused" in found) != restarts
 
 
@@ -211,13 +212,13 @@ def test_a_logrotate_that_keeps_its_password_is_named_and_blocks_nothing():
 
 
 def test_a_sidecar_that_an_earlier_change_left_behind_is_named_too():
-    only_one_changed = Kept(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)
+    only_one_changed = RotationValues(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)
     decision = after_the_write(LOGROTATE, [sidecar("logrotate")], kept=only_one_changed)
     (ended,) = (action for action in decision.actions if isinstance(action, KeepRotations))
     assert "mdb-rs0-0/logrotate" in ended.record.current.detail
 
 
-CUSTOM = Kept(OLD | {"CUSTOM_0": b"before"}, NEW | {"CUSTOM_0": b"after"})
+CUSTOM = RotationValues(OLD | {"CUSTOM_0": b"before"}, NEW | {"CUSTOM_0": b"after"})
 
 
 def test_a_custom_user_whose_login_cannot_be_tried_leaves_it_unverified():

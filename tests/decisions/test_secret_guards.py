@@ -9,6 +9,7 @@ from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import SetCustomPassword, SetLogin, SetLogins, WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser
 from psmdb_reconciler.psmdb.objects import BACKUP, INSTANCE, MANAGED_BY, OPERATOR, RESTORE, STATEFUL_SET
@@ -231,7 +232,7 @@ def test_unproven_passwords_enter_the_internal_secret_only_where_no_database_is_
 )
 def test_setting_a_password_in_mongodb(objects, words):
     change = SetLogin("rs0", BACKUP_USER, NEW_LOGIN, None, "a member", "kept")
-    assert_refused(refusal(snapshot_of(*LOCKED_OUT, *objects, repair=True), change), words)
+    assert_refused(refusal(snapshot_of(*LOCKED_OUT, *objects, caller=Caller.REPAIR), change), words)
 
 
 @pytest.mark.parametrize(("asks", "words"), [({"mode": "auto"}, "nobody asked"), ({"after-restore": "recover"}, None)])
@@ -245,5 +246,5 @@ def test_a_custom_password_is_set_only_to_its_secrets_value(password, words):
     user = CustomUser("shop", "admin", "shop", "password", False)
     change = SetCustomPassword("rs0", user, Login(b"shop", b"planned"), None, "a member")
     assert_refused(
-        refusal(snapshot_of(*LOCKED_OUT, secret("shop", {"password": password}), repair=True), change), words
+        refusal(snapshot_of(*LOCKED_OUT, secret("shop", {"password": password}), caller=Caller.REPAIR), change), words
     )

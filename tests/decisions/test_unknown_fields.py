@@ -1,5 +1,6 @@
 import pytest
 
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
 from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
@@ -48,7 +49,7 @@ def test_only_a_field_that_may_add_members_or_name_a_secret_counts(spec, field):
 
 def test_a_live_cluster_with_such_a_field_is_unknown():
     objects = cluster(replset(instances=GROUPS), state="ready"), secret("users", users()), internal(users())
-    report = report_of(snapshot_of(*objects, diagnose=True))
+    report = report_of(snapshot_of(*objects, caller=Caller.DOCTOR))
     assert report.status == "Unknown"
     assert [finding.code.name for _, finding in report.findings] == ["SpecNotUnderstood"]
 

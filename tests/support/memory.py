@@ -101,7 +101,9 @@ class Objects(Source):
 
     def objects(self, kind):
         if kind in self._forbidden:
-            raise Forbidden(f"GET {kind.plural}: 403 Forbidden")
+            error = Forbidden(f"GET {kind.plural}: 403 Forbidden")
+            error.kind = kind
+            raise error
         return [obj for (each, _), obj in self._objects.items() if each == kind]
 
     def get(self, kind, name):

@@ -4,7 +4,7 @@ import shlex
 
 from psmdb_reconciler import __version__
 from psmdb_reconciler.gate.policy import NAME, Gate, label_for
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, info, warning
 from psmdb_reconciler.model.patches import yaml_patch

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from psmdb_reconciler.model.actions import Recipe, WriteSecret
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
@@ -35,7 +35,7 @@ class RandomKey(Recipe):
         return {ENCRYPTION_KEY: base64.b64encode(secrets.token_bytes(32))}
 
 
-def users_not_generated(snapshot: Snapshot) -> Outcomes:
+def generate_users(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     if snapshot.asked.users_source:
         message = "psmdb-reconciler/generate=users contradicts psmdb-reconciler/users-source, so nothing is generated."
@@ -44,7 +44,7 @@ def users_not_generated(snapshot: Snapshot) -> Outcomes:
         yield _write(snapshot, Use.USERS, cluster.users_secret, RandomUsers(tuple(missing)))
 
 
-def key_not_generated(snapshot: Snapshot) -> Outcomes:
+def generate_key(snapshot: Snapshot) -> Outcomes:
     if snapshot.secret(name := snapshot.cluster.encryption_key_secret) is None:
         yield _write(snapshot, Use.KEY, name, RandomKey())
 

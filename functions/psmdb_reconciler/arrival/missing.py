@@ -1,17 +1,18 @@
 """Which referenced Secrets are absent or incomplete, and who is about to supply each."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from psmdb_reconciler.arrival.missing_keys import lacking_keys, undeclared_keys
 from psmdb_reconciler.arrival.supply import describe_command, possible_supplier, reference_graded, supplier_of
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes
+from psmdb_reconciler.model.state import Note
 from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.cluster import DEFAULT_USERS_SECRET
 from psmdb_reconciler.psmdb.objects import OPERATOR
@@ -20,6 +21,9 @@ from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.mirrors import is_stub
 from psmdb_reconciler.suppliers.supplier import Supplier
 
+ARRIVED = Note("arrived", dict[str, str])
+# The others share one digest of their names and uids, so that the state stays small.
+_MOST_NAMED = 8
 _PIPE = "Pipe the decrypted or final manifests to doctor -f -."
 _MOUNT = "See that another pod mounts it, before the cluster is applied."
 
@@ -41,14 +45,17 @@ def other_secret_missing(snapshot: Snapshot) -> Outcomes:
     return _check(snapshot, lambda reference: not reference.gate and not reference.is_certificate)
 
 
-def operator_not_woken(snapshot: Snapshot) -> Outcomes:
+def note_arrivals(snapshot: Snapshot) -> Outcomes:
     """The operator watches only the CR. A new uid here changes the annotation, and so wakes it, once."""
     arrived = {}
     for reference in references(snapshot.cluster, snapshot.versions):
         secret = snapshot.secret(reference.name)
         if secret and not reference.missing_keys(set(secret.data)) and not _operator_made(secret):
             arrived[secret.name] = secret.uid
-    yield Notes(arrived=arrived)
+    named, others = dict(sorted(arrived.items())[:_MOST_NAMED]), sorted(arrived.items())[_MOST_NAMED:]
+    if others:
+        named["*"] = hashlib.sha256(ascii(others).encode()).hexdigest()[:16]
+    yield ARRIVED.set_to(named)
 
 
 def _operator_made(secret: Secret) -> bool:

@@ -2,7 +2,7 @@
 
 from psmdb_reconciler.arrival.gating import not_gated
 from psmdb_reconciler.arrival.supply import possible_supplier, supplier_of
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, info, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.volumes import encrypted_volumes

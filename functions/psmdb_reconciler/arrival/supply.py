@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, blocked, warning
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
@@ -93,7 +93,7 @@ def _unread_kinds(snapshot: Snapshot) -> str:
 
 def _keep_known_failures(snapshot: Snapshot) -> None:
     """An optional kind that cannot be read fails the check only where that would erase a failure of that kind."""
-    state = snapshot.recorded("secret-wait")
+    state = snapshot.recorded.get("secret-wait")
     failed = [each.object for each in state.findings if each.code == Code.SecretSyncFailed.name] if state else []
     for kind, refusal in snapshot.view.suppliers.unread.items() if failed else ():
         if any(ref.startswith(f"{kind.name}/") for ref in failed):
@@ -102,7 +102,7 @@ def _keep_known_failures(snapshot: Snapshot) -> None:
 
 def _may_have_supplier(snapshot: Snapshot, reference: Reference) -> bool:
     """A namespace's owner is often forbidden a kind that is not even installed. That alone is no finding."""
-    secret, state = snapshot.secret(reference.name), snapshot.recorded("secret-wait")
+    secret, state = snapshot.secret(reference.name), snapshot.recorded.get("secret-wait")
     failed_before = state and any(finding.code == Code.SecretSyncFailed.name for finding in state.findings)
     return bool(failed_before or (marked_owner(secret) if secret else not reference.generated))
 

@@ -1,6 +1,6 @@
 """Whether the cluster has a recent backup that is of use."""
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, warning
 from psmdb_reconciler.model.proofs import Result, Verdict, untried
 from psmdb_reconciler.model.redaction import quote

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from psmdb_reconciler.backups.storage_values import value_faults
 from psmdb_reconciler.model.actions import Nudge, ReloadStorage, ResyncBackups
 from psmdb_reconciler.model.backup_agents import AgentRecords, ReadAgents, agents_request
-from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, awaited, blocked, pending
-from psmdb_reconciler.model.proofs import Proof, Result, Verdict, basis_of, untried
+from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj, mapping, text
@@ -17,6 +17,7 @@ from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
 from psmdb_reconciler.psmdb.versions import Feature
 
+CHECK_ID = "storage_credential_stale"
 # Some operators do pass a changed key on, in their next pass.
 _OPERATORS_TURN = timedelta(seconds=30)
 # An agent tries its storage once a minute, and until then repeats its last result.
@@ -41,13 +42,9 @@ def _basis(snapshot: Snapshot) -> str:
     return f"{cluster.generation} {cluster.state} {basis_of(snapshot.internal, *secrets, sse)}"[:1000]
 
 
-def _recorded_proof(snapshot: Snapshot) -> Proof | None:
-    return state.proof_of("storage_credential_stale") if (state := snapshot.recorded("restore-guard")) else None
-
-
 def proven_at(snapshot: Snapshot) -> datetime | None:
     """When the function last saw that the agents and their backups hold the keys that the Secrets have now."""
-    proof = _recorded_proof(snapshot)
+    proof = snapshot.recorded_proof(CHECK_ID)
     return proof.at if proof and proof.verdict == Verdict.PASSED and proof.basis == _basis(snapshot) else None
 
 
@@ -56,7 +53,7 @@ def copies_are_current(snapshot: Snapshot, storage: Storage, secret: Secret) -> 
     records = snapshot.answers.get(request) if (request := agents_request(snapshot)) else None
     if records is None or isinstance(records, Unreachable):
         # The agents are not asked during a restore.
-        proof = _recorded_proof(snapshot)
+        proof = snapshot.recorded_proof(CHECK_ID)
         before = proof.last_passed if proof and proof.verdict == Verdict.UNTRIED else None
         return True if proven_at(snapshot) or (before and secret.written_at and before > secret.written_at) else None
     copies = _copies(records, storage)
@@ -84,7 +81,7 @@ def storage_credential_stale(snapshot: Snapshot) -> Outcomes:
         yield untried("the agents' storage keys were not compared")
         return
     # A fault is looked at again in each pass, since its cure shows only in MongoDB.
-    earlier = _recorded_proof(snapshot)
+    earlier = snapshot.recorded_proof(CHECK_ID)
     unsettled = bool(earlier and earlier.verdict != Verdict.PASSED)
     yield Probe(
         _basis(snapshot),
@@ -148,7 +145,7 @@ def _stale_in_agents(snapshot: Snapshot, records: AgentRecords, stale: Pairs, se
     storage, secret = stale[0]
     message = f"The backup agents hold another key for storage {storage.name} than Secret {secret.name} does."
     due = (secret.written_at or snapshot.now) + _OPERATORS_TURN
-    if secret.written_at and snapshot.now < due <= snapshot.now + _OPERATORS_TURN and not snapshot.repair:
+    if secret.written_at and snapshot.now < due <= snapshot.now + _OPERATORS_TURN and not snapshot.caller.repairs:
         yield from (
             pending(Code.StorageCredentialStale, secret.ref, message, "Wait."),
             CallAt(snapshot.now + _LOOK_AGAIN),
@@ -204,7 +201,7 @@ def _with_cure(
         yield blocked(Code.StorageCredentialStale, secret.ref, message, advice)
     else:
         yield blocked(Code.StorageCredentialStale, secret.ref, message, command=snapshot.our_command("fix"))
-        if snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.refresh_storage_credentials):
+        if snapshot.caller.repairs or (snapshot.mode == "auto" and snapshot.settings.refresh_storage_credentials):
             yield from (cure, CallAt(snapshot.now + _LOOK_AGAIN))
 
 

@@ -1,14 +1,22 @@
-"""The functions by name. Each is imported only by the process that runs it."""
+"""One file for each function: its checks, in order. A process imports only the functions that it runs."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+from psmdb_reconciler.model.checks import Function
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 
-if TYPE_CHECKING:
-    from psmdb_reconciler.model.decision import Function
+
+def load_functions(*names: str) -> list[Function]:
+    """With no name, all of them."""
+    return [
+        Function(name, import_module(f"{__name__}.{name.replace('-', '_')}").CHECKS) for name in names or FUNCTION_NAMES
+    ]
 
 
-def load_functions(*names: str) -> "list[Function]":
-    modules = (f"{__name__}.{name.replace('-', '_')}" for name in names or FUNCTION_NAMES)
-    return [import_module(module).FUNCTION for module in modules]
+def only_checks(*ids: str) -> list[Function]:
+    """For a command that needs only these. Each stays in its function, whose state it reads."""
+    narrowed = (
+        Function(function.name, tuple(check for check in function.checks if check.id in ids))
+        for function in load_functions()
+    )
+    return [function for function in narrowed if function.checks]

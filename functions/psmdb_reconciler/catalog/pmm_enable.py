@@ -1,26 +1,19 @@
 """Names the real reason why PMM does not start, and brings its credential to where the operator looks."""
 
-from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.catalog.conditions import has_tls
+from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.pmm import delivery, in_use
 
 
-def _enabled(snapshot: Snapshot) -> bool:
+def _has_pmm(snapshot: Snapshot) -> bool:
     return snapshot.cluster.enabled("pmm")
 
 
-FUNCTION = Function(
-    "pmm-enable",
-    (
-        Check("credential_not_delivered", delivery.credential_not_delivered, Link.PMM, _enabled),
-        Check("credential_unusable", in_use.credential_unusable, Link.PMM, _enabled),
-        Check(
-            "login_mechanism_disabled",
-            in_use.login_mechanism_disabled,
-            Link.PMM,
-            lambda s: _enabled(s) and s.cluster.tls_enabled,
-        ),
-        Check("credential_rejected", in_use.credential_rejected, Link.PMM, _enabled, probe="pmm"),
-    ),
+CHECKS = (
+    Check("credential_not_delivered", delivery.credential_not_delivered, Link.PMM, _has_pmm),
+    Check("credential_unusable", in_use.credential_unusable, Link.PMM, _has_pmm),
+    Check("login_mechanism_disabled", in_use.mechanism_disabled, Link.PMM, lambda it: _has_pmm(it) and has_tls(it)),
+    Check("credential_rejected", in_use.credential_rejected, Link.PMM, _has_pmm, probe="pmm"),
 )

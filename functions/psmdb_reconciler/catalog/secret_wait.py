@@ -1,120 +1,81 @@
 """Says which Secrets a cluster still waits for, delivers new passwords, and wakes the operator."""
 
 from psmdb_reconciler.arrival import gating, generate, missing, races, supply
+from psmdb_reconciler.catalog.conditions import GATE, SUPPLIERS, WORKLOADS, before_apply, has_custom_users, has_tls
 from psmdb_reconciler.keys import keyfile
 from psmdb_reconciler.lint import custom_users, spec, values
-from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import users_secret
-from psmdb_reconciler.rotation import delivery, lease, requests, steps, store_values
+from psmdb_reconciler.rotation import delivery, lease, requests, steps
 from psmdb_reconciler.rotation.record import has_rotations
+from psmdb_reconciler.rotation.store_values import reads_store
+
+
+def _searches(snapshot: Snapshot) -> bool:
+    return snapshot.cluster.enabled("search")
+
+
+def _in_complete_manifests(snapshot: Snapshot) -> bool:
+    return snapshot.source.complete and not snapshot.source.live
 
 
 def _is_scheduled(snapshot: Snapshot) -> bool:
     return bool(snapshot.asked.rotate_every) and has_rotations(snapshot)
 
 
-FUNCTION = Function(
-    "secret-wait",
-    (
-        Check("users_supplier_failing", supply.users_supplier_failing, Link.SUPPLIER),
-        Check("other_supplier_failing", supply.other_supplier_failing, Link.OTHER_SECRETS),
-        Check("users_secret_missing", missing.users_secret_missing, Link.USERS),
-        Check(
-            "tls_secret_missing", missing.tls_secret_missing, Link.TLS, lambda snapshot: snapshot.cluster.tls_enabled
-        ),
-        Check("encryption_key_missing", missing.encryption_key_missing, Link.KEY),
-        Check("other_secret_missing", missing.other_secret_missing, Link.OTHER_SECRETS),
-        Check(
-            "keyfile_made_here",
-            keyfile.keyfile_made_here,
-            Link.OTHER_SECRETS,
-            lambda snapshot: snapshot.cluster.only_ever_joined,
-        ),
-        Check("operator_not_woken", missing.operator_not_woken),
-        Check("helm_secret_unused", users_secret.helm_secret_unused),
-        Check("users_secret_shared", users_secret.users_secret_shared, Link.USERS),
-        Check("users_secret_is_internal", users_secret.users_secret_is_internal, Link.USERS),
-        Check("users_value_invalid", users_secret.users_value_invalid, Link.USERS),
-        Check("custom_password_invalid", users_secret.custom_password_invalid, Link.CUSTOM_USERS),
-        Check(
-            "custom_user_unusable",
-            custom_users.custom_user_unusable,
-            Link.CUSTOM_USERS,
-            lambda snapshot: snapshot.cluster.spec.get("users"),
-        ),
-        Check("other_value_invalid", values.other_value_invalid, Link.OTHER_SECRETS),
-        Check(
-            "search_user_not_supplied",
-            users_secret.search_user_not_supplied,
-            Link.USERS,
-            lambda snapshot: snapshot.cluster.enabled("search"),
-        ),
-        Check("users_secret_generated_or_deleted", users_secret.users_secret_generated_or_deleted, Link.USERS),
-        Check("annotation_invalid", spec.annotation_invalid),
-        Check("replica_set_name_invalid", spec.replica_set_name_invalid),
-        Check("spec_not_understood", spec.spec_not_understood),
-        Check("field_too_new", spec.field_too_new, applies=lambda snapshot: snapshot.before_apply),
-        Check("setting_not_inspected", spec.setting_not_inspected, applies=lambda snapshot: snapshot.before_apply),
-        Check(
-            "vault_setting_refused",
-            spec.vault_setting_refused,
-            applies=lambda snapshot: snapshot.filled_from_vault,
-        ),
-        Check("operator_version_untested", spec.operator_version_untested),
-        Check("gate_missing", gating.gate_missing),
-        Check("supplier_races_operator", races.supplier_races_operator, optional=True),
-        Check(
-            "named_certificate_absent",
-            races.named_certificate_absent,
-            Link.TLS,
-            lambda snapshot: snapshot.cluster.tls_enabled,
-            optional=True,
-        ),
-        Check(
-            "named_key_absent",
-            races.named_key_absent,
-            applies=lambda snapshot: snapshot.source.complete and not snapshot.source.live,
-        ),
-        Check(
-            "users_not_generated",
-            generate.users_not_generated,
-            Link.USERS,
-            lambda snapshot: "users" in snapshot.asked.generate,
-        ),
-        Check(
-            "key_not_generated",
-            generate.key_not_generated,
-            Link.KEY,
-            lambda snapshot: "keys" in snapshot.asked.generate,
-        ),
-        # Before any check that could replace the record with a new request.
-        Check("rotation_misdated", requests.rotation_misdated, applies=has_rotations),
-        Check("rotation_reverted", requests.rotation_reverted, applies=has_rotations),
-        Check(
-            "store_differs",
-            delivery.store_differs,
-            Link.SUPPLIER,
-            lambda snapshot: snapshot.asked.users_source,
-            probe="store",
-        ),
-        Check(
-            "backups_unreadable",
-            delivery.backups_unreadable,
-            applies=lambda snapshot: store_values.reads_store(snapshot) or _is_scheduled(snapshot),
-        ),
-        Check("rotation_not_shown", requests.rotation_not_shown, applies=has_rotations),
-        Check("turn_not_returned", lease.turn_not_returned, applies=has_rotations),
-        Check("password_age_unknown", requests.password_age_unknown, applies=_is_scheduled),
-        Check(
-            "store_path_shared",
-            requests.store_path_shared,
-            applies=lambda snapshot: _is_scheduled(snapshot) and snapshot.asked.users_source,
-        ),
-        Check("rotation_not_requested", requests.rotation_not_requested, applies=has_rotations),
-        Check("rotation_unfinished", steps.rotation_unfinished, applies=has_rotations),
-        Check("rotation_failed", requests.rotation_failed, applies=has_rotations),
-        Check("rotation_overdue", requests.rotation_overdue, applies=has_rotations),
-    ),
+def _may_get_new_passwords(snapshot: Snapshot) -> bool:
+    return reads_store(snapshot) or _is_scheduled(snapshot)
+
+
+def _writes_store_on_schedule(snapshot: Snapshot) -> bool:
+    return _is_scheduled(snapshot) and bool(snapshot.asked.users_source)
+
+
+_RACE = (*SUPPLIERS, *WORKLOADS, *GATE)
+CHECKS = (
+    Check("users_supplier_failing", supply.users_supplier_failing, Link.SUPPLIER),
+    Check("other_supplier_failing", supply.other_supplier_failing, Link.OTHER_SECRETS),
+    Check("users_secret_missing", missing.users_secret_missing, Link.USERS),
+    Check("tls_secret_missing", missing.tls_secret_missing, Link.TLS, has_tls),
+    Check("encryption_key_missing", missing.encryption_key_missing, Link.KEY),
+    Check("other_secret_missing", missing.other_secret_missing, Link.OTHER_SECRETS),
+    Check("keyfile_made_here", keyfile.keyfile_made_here, Link.OTHER_SECRETS, lambda it: it.cluster.only_ever_joined),
+    Check("operator_not_woken", missing.note_arrivals, note=missing.ARRIVED),
+    Check("helm_secret_unused", users_secret.helm_secret_unused),
+    Check("users_secret_shared", users_secret.users_secret_shared, Link.USERS),
+    Check("users_secret_is_internal", users_secret.users_secret_is_internal, Link.USERS),
+    Check("users_value_invalid", users_secret.users_value_invalid, Link.USERS),
+    Check("custom_password_invalid", users_secret.custom_password_invalid, Link.CUSTOM_USERS),
+    Check("custom_user_unusable", custom_users.custom_user_unusable, Link.CUSTOM_USERS, has_custom_users),
+    Check("other_value_invalid", values.other_value_invalid, Link.OTHER_SECRETS),
+    Check("search_user_not_supplied", users_secret.search_user_not_supplied, Link.USERS, _searches),
+    Check("users_secret_generated_or_deleted", users_secret.users_secret_generated_or_deleted, Link.USERS),
+    Check("annotation_invalid", spec.annotation_invalid),
+    Check("replica_set_name_invalid", spec.replica_set_name_invalid),
+    Check("spec_not_understood", spec.spec_not_understood),
+    Check("field_too_new", spec.field_too_new, applies=before_apply),
+    Check("setting_not_inspected", spec.setting_not_inspected, applies=before_apply),
+    Check("vault_setting_refused", spec.vault_setting_refused, applies=lambda it: it.filled_from_vault),
+    Check("operator_version_untested", spec.operator_version_untested),
+    Check("gate_missing", gating.gate_missing),
+    Check("supplier_races_operator", races.supplier_races_operator, also_reads=_RACE),
+    Check("named_certificate_absent", races.named_certificate_absent, Link.TLS, has_tls, also_reads=_RACE),
+    Check("named_key_absent", races.named_key_absent, applies=_in_complete_manifests),
+    Check("users_not_generated", generate.generate_users, Link.USERS, lambda it: "users" in it.asked.generate),
+    Check("key_not_generated", generate.generate_key, Link.KEY, lambda it: "keys" in it.asked.generate),
+    # Before any check that could replace the record with a new request.
+    Check("rotation_misdated", requests.correct_future_times, applies=has_rotations),
+    Check("rotation_reverted", requests.rotation_reverted, applies=has_rotations),
+    Check("store_differs", delivery.deliver_from_store, Link.SUPPLIER, lambda it: it.asked.users_source, probe="store"),
+    Check("backups_unreadable", delivery.backups_unreadable, applies=_may_get_new_passwords),
+    Check("rotation_not_shown", requests.copy_record_to_cluster, applies=has_rotations),
+    Check("turn_not_returned", lease.return_turn, applies=has_rotations),
+    Check("password_age_unknown", requests.note_password_age, applies=_is_scheduled),
+    Check("store_path_shared", requests.store_path_shared, applies=_writes_store_on_schedule),
+    Check("rotation_not_requested", requests.request_rotation, applies=has_rotations),
+    Check("rotation_unfinished", steps.advance_rotation, applies=has_rotations),
+    Check("rotation_failed", requests.rotation_failed, applies=has_rotations),
+    Check("rotation_overdue", requests.rotation_overdue, applies=has_rotations),
 )

@@ -14,6 +14,7 @@ from psmdb_reconciler.certificates.leaf import (
     renewal_key,
     why_reissue,
 )
+from psmdb_reconciler.certificates.notes import ANSWERED_REQUEST
 from psmdb_reconciler.certificates.our_ca import (
     CA_IS_ELSEWHERE,
     NewAuthority,
@@ -26,10 +27,9 @@ from psmdb_reconciler.certificates.our_ca import (
 from psmdb_reconciler.certificates.pbm_issuing import why_issue
 from psmdb_reconciler.certificates.pki import KeyPair
 from psmdb_reconciler.model.actions import Recipe, WriteSecret
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret
 
@@ -60,13 +60,14 @@ def _as_asked(snapshot: Snapshot, ssl: Secret, write: WriteSecret) -> WriteSecre
     return replace(write, asked=True, annotations=ca_consent.answer_note(snapshot) | ca_consent.consent_note(ssl))
 
 
-def certificate_outdated(snapshot: Snapshot) -> Outcomes:
+def maintain_certificate(snapshot: Snapshot) -> Outcomes:
     ssl = snapshot.secret(snapshot.cluster.ssl_secret)
     if ssl is None or not our_ca.is_our_certificate(snapshot, ssl):
+        yield ANSWERED_REQUEST.set_to(None)
         return
     ca = snapshot.secret(snapshot.cluster.our_ca_secret)
     answered = ca_consent.answered_request(snapshot, ssl, ca)
-    yield Notes(rotated_for=answered)
+    yield ANSWERED_REQUEST.set_to(answered)
     asked_to_rotate = snapshot.asked.rotate_ca not in ("", answered)
     if ca and (signer := pair(ca, "ca")):
         yield from _maintain(snapshot, ssl, ca, signer, answered)

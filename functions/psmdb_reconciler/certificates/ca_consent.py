@@ -1,13 +1,14 @@
 """Whether a person asked for our CA's rotation. Only a person knows when the clients trust the new CA."""
 
-from datetime import timedelta
 from itertools import count
 
 from cryptography import x509
 
 from psmdb_reconciler.certificates import ca_waits, our_ca, pki
 from psmdb_reconciler.certificates.issuer_stages import is_changing
+from psmdb_reconciler.certificates.notes import ANSWERED_REQUEST
 from psmdb_reconciler.model.findings import Code, Finding, warning
+from psmdb_reconciler.model.migrations import implies_consent
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj, text
 from psmdb_reconciler.psmdb.secret import Secret
@@ -16,8 +17,6 @@ ROTATED_FOR = PREFIX + "rotated-for"
 _ANSWERED = PREFIX + "answered"
 _MAY_LEAVE = PREFIX + "may-leave"
 _REMEMBERED = 20
-# More than a new CA's validity is dated back.
-_MARGIN = timedelta(hours=1)
 
 
 def answered_request(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> str:
@@ -25,16 +24,15 @@ def answered_request(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) 
     token, known = snapshot.asked.rotate_ca, _known_answers(snapshot, ssl, ca)
     # With no record at all, the value may be years old. Only a person who runs fix may take it for new.
     # At an unmanaged site it was the main site's to answer, and must start nothing after a failover.
-    if token and (token in known or snapshot.cluster.unmanaged or not (known or snapshot.repair)):
+    if token and (token in known or snapshot.cluster.unmanaged or not (known or snapshot.caller.repairs)):
         return token
     return next(filter(None, known), "")
 
 
 def _known_answers(snapshot: Snapshot, ssl: Secret | None, ca: Secret | None) -> list[str]:
-    state = snapshot.recorded("tls")
     records = (
         ca and text(ca.annotations, ROTATED_FOR),
-        state and state.rotated_for,
+        snapshot.recall(ANSWERED_REQUEST),
         ssl and ssl.annotations.get(ROTATED_FOR),
     )
     return [record for record in records if isinstance(record, str)] + answers_in(ca) + answers_in(ssl)
@@ -97,10 +95,10 @@ def _is_still_asked(snapshot: Snapshot, ca: Secret) -> bool:
 def _may_leave(ca: Secret, in_use: x509.Certificate) -> bool:
     if text(ca.annotations, _MAY_LEAVE) == our_ca.serial(in_use):
         return True
-    # Earlier releases noted no consent. They made a successor before the CA's time only when they were asked.
-    successors = our_ca.certificates(ca, "next.crt") if in_use in our_ca.certificates(ca, "ca.crt") else []
-    early = any(successor.not_valid_before_utc + _MARGIN < pki.renewal_time(in_use) for successor in successors)
-    return early and ROTATED_FOR in ca.annotations
+    if in_use not in our_ca.certificates(ca, "ca.crt"):
+        return False
+    successors, due_at = our_ca.certificates(ca, "next.crt"), pki.renewal_time(in_use)
+    return any(implies_consent(ca.annotations, successor.not_valid_before_utc, due_at) for successor in successors)
 
 
 def held(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> Finding:

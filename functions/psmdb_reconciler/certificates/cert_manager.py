@@ -16,7 +16,7 @@ from psmdb_reconciler.certificates.our_ca import has_our_label
 from psmdb_reconciler.certificates.pbm_issuing import is_due
 from psmdb_reconciler.model.actions import WriteCertificate
 from psmdb_reconciler.model.annotations import is_address
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, awaited
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
@@ -26,7 +26,7 @@ from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 _KEY_USAGES = ("digital signature", "key encipherment")
 
 
-def certificate_request_outdated(snapshot: Snapshot) -> Outcomes:
+def maintain_members_request(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     if obstacle := issuer_obstacle(snapshot):
         yield obstacle
@@ -60,7 +60,7 @@ def _members_request(
     return next(_request(snapshot, Use.TLS, new_name, ours, spec), None)
 
 
-def pbm_request_outdated(snapshot: Snapshot) -> Outcomes:
+def maintain_pbm_request(snapshot: Snapshot) -> Outcomes:
     cluster, name = snapshot.cluster, f"{snapshot.cluster.name}-reconciler-pbm"
     # By name, since secrets.sslPBM may have changed.
     ours = _ours(next((obj for obj in snapshot.source.objects(CERTIFICATE) if name_of(obj) == name), None))

@@ -7,6 +7,7 @@ from cryptography import x509
 
 from psmdb_reconciler.certificates import ca_consent, ca_waits, our_ca, pki
 from psmdb_reconciler.certificates.issuer_stages import is_answered, is_applied_over
+from psmdb_reconciler.certificates.notes import PODS_TRUST, SERVED_BY
 from psmdb_reconciler.certificates.our_ca import CA_IS_ELSEWHERE
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
@@ -100,7 +101,7 @@ def first_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> Iterator
 
 def _return_under_another_ca(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     """A deleted ssl Secret must not skip the stages, the hold and the consent that its reissue would have met."""
-    signer, served_by = signer_of(write), our_ca.recorded_authority(snapshot)
+    signer, served_by = signer_of(write), snapshot.recall(SERVED_BY)
     if signer is None or not served_by or served_by == our_ca.serial(signer):
         return
     if snapshot.workloads_with_pods and served_by not in map(our_ca.serial, our_ca.bundle_after(write)):
@@ -120,7 +121,7 @@ def _return_under_another_ca(snapshot: Snapshot, write: WriteSecret) -> Iterator
 
 def _pods_trust(snapshot: Snapshot, signer: x509.Certificate) -> bool:
     """With the Secret gone, only the record of what the pods last ran with can tell; that our CA exists cannot."""
-    record, running = our_ca.recorded_trust(snapshot), snapshot.workloads_with_pods
+    record, running = snapshot.recall(PODS_TRUST), snapshot.workloads_with_pods
     # We never issue an ssl-internal.
     if any(pod_annotation(obj, SSL_INTERNAL_HASH) for obj in running):
         return False
@@ -158,7 +159,7 @@ def new_certificate(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iter
 def on_hold(snapshot: Snapshot, stage: str) -> Finding:
     cluster = snapshot.cluster
     advice = f"Once every client has the current ca.crt of {cluster.ssl_secret}:"
-    command = snapshot.kubectl("annotate psmdb", cluster.name, f"{PREFIX}rotate-ca-hold-")
+    command = snapshot.annotate("rotate-ca-hold", None)
     return ca_waits.until_expiry(
         snapshot, ca_waits.waits(snapshot, f"rotate-ca-hold holds it, and {stage}", advice, command)
     )

@@ -38,7 +38,7 @@ def request_has_no_effect(snapshot: Snapshot) -> Iterator[Finding]:
 def _idle(snapshot: Snapshot, key: str, reason: str, advice: str, grade: Grade = warning) -> Finding:
     cluster = snapshot.cluster
     message = f"{PREFIX}{key} has no effect: {reason}."
-    removal = snapshot.kubectl("annotate psmdb", cluster.name, f"{PREFIX}{key}-") if snapshot.source.live else ""
+    removal = snapshot.annotate(key, None) if snapshot.source.live else ""
     return grade(Code.SettingIgnored, cluster.ref, message, f"{advice} Otherwise remove the annotation.", removal)
 
 

@@ -33,7 +33,7 @@ from psmdb_reconciler.certificates.our_ca import NewAuthority, certificates, pai
 from psmdb_reconciler.certificates.pki import KeyPair
 from psmdb_reconciler.certificates.validity import faults_of, membership
 from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, info, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
@@ -63,7 +63,7 @@ class _NewIssuer(NamedTuple):
     staged: Secret | None = None
 
 
-def issuer_not_changed(snapshot: Snapshot) -> Outcomes:
+def change_issuer(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     if (ssl := snapshot.secret(cluster.ssl_secret)) is None:
         return
@@ -88,7 +88,7 @@ def _new_issuer(
 def _our_ca(snapshot: Snapshot, ssl: Secret) -> _NewIssuer | list[Finding | WriteSecret]:
     name = snapshot.cluster.our_ca_secret
     ca = snapshot.secret(name)
-    if ca is None and stage_of(snapshot, ssl) and not snapshot.repair:
+    if ca is None and stage_of(snapshot, ssl) and not snapshot.caller.repairs:
         reason = f"Secret {name}, whose CA the clients may have been given, is gone"
         advice = "Restore it. If it is lost, set rotate-ca-hold to trust, so that they can be given another. Then:"
         return [not_changed(snapshot, reason, advice, snapshot.our_command("fix"))]
@@ -286,7 +286,7 @@ def former_issuer_left(snapshot: Snapshot) -> Outcomes:
         yield info(Code.LeftoverOldSecret, staged.ref, message, command=snapshot.kubectl("delete secret", staged.name))
 
 
-def change_of_issuer_unrecorded(snapshot: Snapshot) -> Outcomes:
+def note_answer(snapshot: Snapshot) -> Outcomes:
     """The note has a Secret to itself: anyone may replace the cluster, the ssl Secret or a Certificate."""
     cluster = snapshot.cluster
     ssl = snapshot.secret(cluster.ssl_secret)

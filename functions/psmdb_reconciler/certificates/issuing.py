@@ -7,14 +7,14 @@ from psmdb_reconciler.certificates.builtin import ssl_annotations, write_ca
 from psmdb_reconciler.certificates.ca_consent import answered_request
 from psmdb_reconciler.certificates.guards import not_issued, not_ours
 from psmdb_reconciler.certificates.leaf import may_maintain, new_leaf, our_labels, restarts
+from psmdb_reconciler.certificates.notes import PODS_TRUST, SERVED_BY, PodsTrust
 from psmdb_reconciler.certificates.operator_faults import owner_conflict
 from psmdb_reconciler.certificates.our_ca import NewAuthority, certificates, serial
 from psmdb_reconciler.model.actions import WriteBundle, WriteSecret
 from psmdb_reconciler.model.annotations import Annotations
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.ownership import shared_tls_secret
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes, PodsTrust
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CONFIG_MAP, name_of, text
 from psmdb_reconciler.psmdb.secret import revision
@@ -30,37 +30,37 @@ def tls_secret_shared(snapshot: Snapshot) -> Outcomes:
             yield finding
 
 
-def pods_trust_unrecorded(snapshot: Snapshot) -> Outcomes:
+def note_pods_trust(snapshot: Snapshot) -> Outcomes:
     """While the ssl Secret can be compared with the pods, notes which of our CAs they trust."""
     ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
-    earlier = our_ca.recorded_trust(snapshot)
     if ssl is None or ca is None:
-        yield Notes(pods_trust=earlier)
-    elif not our_ca.is_our_certificate(snapshot, ssl):
-        yield Notes(pods_trust=PodsTrust(serials=(), generations={}))
-    else:
-        trusted = certificates(ssl, "ca.crt")
-        serials = [serial(each) for each in certificates(ca, "ca.crt", "next.crt") if each in trusted]
-        expected = our_ca.pod_hashes(snapshot, ssl)
-        if not all(has_rolled(obj, expected) for obj in snapshot.workloads_with_pods):
-            if earlier is None:
-                return
-            # Each pod runs with what it had, or with this.
-            serials = [each for each in serials if each in earlier.serials]
-        generations = {name_of(obj): obj["metadata"]["generation"] for obj in snapshot.stateful_sets}
-        yield Notes(pods_trust=PodsTrust(serials=tuple(serials), generations=generations))
-
-
-def authority_unrecorded(snapshot: Snapshot) -> Outcomes:
-    """Once the ssl Secret is gone, nothing else tells which CA the clients have."""
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
-    if ssl and not our_ca.is_our_certificate(snapshot, ssl):
         return
-    in_use = our_ca.authority_in_use(ssl) if ssl else None
-    yield Notes(served_by=serial(in_use) if in_use else our_ca.recorded_authority(snapshot))
+    if not our_ca.is_our_certificate(snapshot, ssl):
+        yield PODS_TRUST.set_to(PodsTrust(serials=(), generations={}))
+        return
+    trusted = certificates(ssl, "ca.crt")
+    serials = [serial(authority) for authority in certificates(ca, "ca.crt", "next.crt") if authority in trusted]
+    expected = our_ca.pod_hashes(snapshot, ssl)
+    if not all(has_rolled(workload, expected) for workload in snapshot.workloads_with_pods):
+        if (earlier := snapshot.recall(PODS_TRUST)) is None:
+            return
+        # Each pod runs with what it had, or with this.
+        serials = [number for number in serials if number in earlier.serials]
+    generations = {name_of(workload): workload["metadata"]["generation"] for workload in snapshot.stateful_sets}
+    yield PODS_TRUST.set_to(PodsTrust(serials=tuple(serials), generations=generations))
 
 
-def clients_cas_not_kept(snapshot: Snapshot) -> Outcomes:
+def note_authority(snapshot: Snapshot) -> Outcomes:
+    """Once the ssl Secret is gone, nothing else tells which CA the clients have."""
+    if (ssl := snapshot.secret(snapshot.cluster.ssl_secret)) is None:
+        return
+    if not our_ca.is_our_certificate(snapshot, ssl):
+        yield SERVED_BY.set_to(None)
+    elif in_use := our_ca.authority_in_use(ssl):
+        yield SERVED_BY.set_to(serial(in_use))
+
+
+def keep_clients_cas(snapshot: Snapshot) -> Outcomes:
     """A certificate that is issued after a deletion must trust them again, or x509 logins fail."""
     ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
     if not (ssl and ca and may_maintain(snapshot) and our_ca.is_our_certificate(snapshot, ssl)):
@@ -75,7 +75,7 @@ def clients_cas_not_kept(snapshot: Snapshot) -> Outcomes:
         yield replace(write, undo="none needed: no pod reads it", source_version=revision(ssl))
 
 
-def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
+def issue_certificate(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
     if ssl:
@@ -84,7 +84,7 @@ def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
         if not ours and not cluster.unmanaged and _wanted(snapshot):
             yield shared_tls_secret(snapshot) or not_ours(snapshot, ssl.name)
         return
-    trust = our_ca.recorded_trust(snapshot)
+    trust = snapshot.recall(PODS_TRUST)
     was_ours = ca and (trust is None or trust.serials)
     if not (_wanted(snapshot) or (was_ours and snapshot.repairs_unasked)):
         return
@@ -97,7 +97,7 @@ def certificate_not_issued(snapshot: Snapshot) -> Outcomes:
         authorities = [signer.certificate, *certificates(ca, "retired.crt", "next.crt")]
         bundle = [*authorities, *certificates(ca, our_ca.CLIENTS_CAS)]
         reason, answered = "a certificate that the operator counts as user-made", answered_request(snapshot, None, ca)
-        if our_ca.recorded_authority(snapshot) not in (None, serial(signer.certificate)):
+        if snapshot.recall(SERVED_BY) not in (None, serial(signer.certificate)):
             reason = "a certificate from another CA than the last one; every client needs its ca.crt"
             # The rotate-ca value that allowed this starts no rotation beside it.
             answered = snapshot.asked.rotate_ca or answered
@@ -120,7 +120,7 @@ def _wanted(snapshot: Snapshot) -> bool:
     return bool(snapshot.asked.tls_issuer) or (snapshot.repairs_unasked and any(owner_conflict(snapshot)))
 
 
-def bundle_not_published(snapshot: Snapshot) -> Outcomes:
+def publish_bundle(snapshot: Snapshot) -> Outcomes:
     name, ssl = snapshot.cluster.bundle_config_map, snapshot.secret(snapshot.cluster.ssl_secret)
     # Parsed and written again, so that a key which was pasted into ca.crt stays behind.
     bundle, published = pki.to_pem(certificates(ssl, "ca.crt")).decode(), snapshot.source.get(CONFIG_MAP, name)

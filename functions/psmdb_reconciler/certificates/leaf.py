@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import durationpy
 
+from psmdb_reconciler.certificates.notes import HOSTS_DEFERRED
 from psmdb_reconciler.certificates.our_ca import (
-    AUTHORITIES,
     NewClientLeaf,
     NewLeaf,
     certificates,
@@ -16,6 +16,7 @@ from psmdb_reconciler.certificates.our_ca import (
 )
 from psmdb_reconciler.certificates.pki import CA_LIFE, KeyPair, names_of, renewal_time, uncovered
 from psmdb_reconciler.model.annotations import is_host
+from psmdb_reconciler.model.migrations import may_lack_member_hosts
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.hosts import entry_hosts, member_hosts, other_hosts, reported_hosts
@@ -60,7 +61,7 @@ def names_can_wait(snapshot: Snapshot, current: Collection[str]) -> list[str]:
     optional = {*other_hosts(cluster), *(member_hosts(cluster) if in_mesh else ())} - set(
         snapshot.asked.tls_extra_names
     )
-    return [] if snapshot.repair else uncovered(optional, current)
+    return [] if snapshot.caller.repairs else uncovered(optional, current)
 
 
 def names_asked_of(request: Obj | None) -> list[str]:
@@ -77,23 +78,23 @@ def deferred_hosts(snapshot: Snapshot) -> list[str] | None:
     if ssl is None:
         return None
     if issuer in ("", "builtin"):
-        if AUTHORITIES in ssl.annotations or not is_our_certificate(snapshot, ssl):
+        if not (may_lack_member_hosts(ssl.raw) and is_our_certificate(snapshot, ssl)):
             return None
         current = [name for leaf in certificates(ssl, "tls.crt")[:1] for name in names_of(leaf)]
     else:
         request = snapshot.certificate_for(ssl.name)
-        if not (request and has_our_label(request)) or text(request, "metadata", "annotations", HAS_MEMBER_HOSTS):
+        if not (request and has_our_label(request) and may_lack_member_hosts(request)):
             return None
         current = names_asked_of(request)
-    missing, state = uncovered(member_hosts(cluster), current), snapshot.recorded("tls")
-    if state is None or state.hosts_deferred is None:
+    missing, noted = uncovered(member_hosts(cluster), current), snapshot.recall(HOSTS_DEFERRED)
+    if noted is None:
         return missing
-    return [host for host in missing if host in state.hosts_deferred.split()]
+    return [host for host in missing if host in noted.split()]
 
 
 def hosts_can_wait(snapshot: Snapshot) -> set[str]:
     """Until the certificate is issued again for another reason, or a person runs fix."""
-    if snapshot.repair or snapshot.cluster.verifies_hosts:
+    if snapshot.caller.repairs or snapshot.cluster.verifies_hosts:
         return set()
     return set(deferred_hosts(snapshot) or ()) - set(snapshot.asked.tls_extra_names)
 

@@ -5,15 +5,15 @@ from cryptography import x509
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.guards import issuer_at_this_site
 from psmdb_reconciler.certificates.leaf import deferred_hosts, needed_names, wanted_names
+from psmdb_reconciler.certificates.notes import HOSTS_DEFERRED
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
 from psmdb_reconciler.certificates.our_ca import is_our_certificate
 from psmdb_reconciler.certificates.remedy import remedy
 from psmdb_reconciler.model.annotations import is_host
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, warning
 from psmdb_reconciler.model.proofs import untried
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.hosts import has_unknown_hosts, other_hosts, reported_hosts
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import operator_names
@@ -39,10 +39,10 @@ def missing_names(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> Ou
         yield untried("the status does not give the members' addresses")
 
 
-def hosts_deferred(snapshot: Snapshot) -> Outcomes:
+def note_deferred_hosts(snapshot: Snapshot) -> Outcomes:
     """Notes what was missing before the upgrade, so that a host which the spec gains later is still added."""
-    if (hosts := deferred_hosts(snapshot)) is not None:
-        yield Notes(hosts_deferred=" ".join(hosts))
+    hosts = deferred_hosts(snapshot)
+    yield HOSTS_DEFERRED.set_to(None if hosts is None else " ".join(hosts))
 
 
 def operators_names_missing(snapshot: Snapshot) -> Outcomes:

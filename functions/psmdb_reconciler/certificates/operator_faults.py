@@ -58,7 +58,7 @@ def owner_conflict_ahead(snapshot: Snapshot) -> Iterator[Finding]:
     yield grade(Code.CertManagerOwnerConflict, cluster.ref, message, advice, patch=patch)
 
 
-def supplied_certificate_replaced(snapshot: Snapshot) -> Iterator[Finding]:
+def supplied_replaced(snapshot: Snapshot) -> Iterator[Finding]:
     """1.16.0 takes a certificate for the user's only while it stands alone."""
     cluster, operator = snapshot.cluster, snapshot.operator
     release = operator.tag if operator and operator.version else text(cluster.spec, "crVersion")

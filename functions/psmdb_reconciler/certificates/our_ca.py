@@ -16,7 +16,6 @@ from psmdb_reconciler.certificates.pki import KeyPair
 from psmdb_reconciler.model.actions import Recipe, WriteSecret
 from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import PodsTrust
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, name_of, text
 from psmdb_reconciler.psmdb.pods import is_rolling
 from psmdb_reconciler.psmdb.secret import Data, Secret
@@ -188,13 +187,3 @@ def _other_than(snapshot: Snapshot, done: list[Obj]) -> list[str]:
     cluster, done_names = snapshot.cluster, set(map(name_of, done))
     wanted = [f"{cluster.name}-{members.name}" for members in cluster.replica_sets] if snapshot.data_evidence else []
     return [name for name in dict.fromkeys([*map(name_of, snapshot.stateful_sets), *wanted]) if name not in done_names]
-
-
-def recorded_authority(snapshot: Snapshot) -> str | None:
-    state = snapshot.recorded("tls")
-    return state.served_by if state else None
-
-
-def recorded_trust(snapshot: Snapshot) -> PodsTrust | None:
-    state = snapshot.recorded("tls")
-    return state.pods_trust if state else None

@@ -5,7 +5,8 @@ from psmdb_reconciler.certificates.guards import issuer_at_this_site
 from psmdb_reconciler.certificates.leaf import may_maintain
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
 from psmdb_reconciler.certificates.remedy import remedy
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
+from psmdb_reconciler.model.commands import is_plain_fix
 from psmdb_reconciler.model.findings import Code, awaited, blocked, info, warning
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
@@ -43,7 +44,7 @@ def pbm_certificate_missing(snapshot: Snapshot) -> Outcomes:
     if not needed:
         if promised:
             advice = "The tls function issues it as crVersion is raised. Without the functions, first run:"
-        elif command == snapshot.our_command("fix") and not versions.nears(Feature.PBM_CERTIFICATE):
+        elif is_plain_fix(command) and not versions.nears(Feature.PBM_CERTIFICATE):
             advice, command = "Once the operator is 1.23 or later, run fix before you raise crVersion.", ""
         if not promised or versions.nears(Feature.PBM_CERTIFICATE):
             grade = info if promised else before_upgrade

@@ -12,7 +12,7 @@ from psmdb_reconciler.certificates.leaf import (
     why_renew,
 )
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.versions import Feature
@@ -21,7 +21,9 @@ from psmdb_reconciler.psmdb.versions import Feature
 def is_due(snapshot: Snapshot) -> bool:
     """The functions see crVersion change. A person who runs fix is not there then, and gets it ahead of time."""
     versions = snapshot.versions
-    return versions.has(Feature.PBM_CERTIFICATE) or (snapshot.repair and versions.nears(Feature.PBM_CERTIFICATE))
+    return versions.has(Feature.PBM_CERTIFICATE) or (
+        snapshot.caller.repairs and versions.nears(Feature.PBM_CERTIFICATE)
+    )
 
 
 def why_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> str:
@@ -40,7 +42,7 @@ def why_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> str:
     return why_renew(snapshot, leaf)
 
 
-def pbm_certificate_outdated(snapshot: Snapshot) -> Outcomes:
+def maintain_certificate(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     ssl = snapshot.secret(cluster.ssl_secret)
     if not (ssl and may_maintain(snapshot) and our_ca.is_our_certificate(snapshot, ssl)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.names import known_names, listed
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot

@@ -3,7 +3,7 @@
 import re
 
 from psmdb_reconciler.certificates.operator_faults import is_supplied
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, info, warning
 from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot

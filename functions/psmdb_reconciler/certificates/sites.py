@@ -2,7 +2,7 @@
 
 from psmdb_reconciler.certificates import our_ca, pki
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, warning
 from psmdb_reconciler.model.sites import REPLACE_FROM_MAIN_SITE, not_from_main_site, written_here
 from psmdb_reconciler.model.snapshot import Snapshot

@@ -8,13 +8,13 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.names import missing_names
+from psmdb_reconciler.certificates.notes import EXPIRES
 from psmdb_reconciler.certificates.our_ca import certificates, members_trust
 from psmdb_reconciler.certificates.remedy import remedy
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes
 from psmdb_reconciler.psmdb.objects import timestamp
 from psmdb_reconciler.psmdb.references import PBM_KEYS, TLS_KEYS, needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Secret
@@ -53,8 +53,7 @@ def certificate_invalid(snapshot: Snapshot) -> Outcomes:
         if faults:
             message = f"In Secret {secret.name}, {'; '.join(faults)}."
             yield blocked(Code.CertificateInvalid, secret.ref, message, *remedy(snapshot, secret))
-    if expiries:
-        yield Notes(expires=min(expiries))
+    yield EXPIRES.set_to(min(expiries, default=None))
     if present:
         absent = {cluster.ssl_secret, *(keys.keys() - set(cluster.tls_secrets))} - {each.name for each in secrets}
         yield untried() if absent or len(secrets) < len(present) else passed(*secrets)

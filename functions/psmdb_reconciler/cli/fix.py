@@ -14,6 +14,7 @@ from psmdb_reconciler.cli.render import paragraph, print_finding
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.actions import Repair, WriteCertificate
+from psmdb_reconciler.model.commands import Command
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Severity, Status, most_severe_first
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -96,7 +97,7 @@ def _show(title: str, plan: Plan) -> None:
     for number, action in enumerate(plan.actions, 1):
         click.echo()
         paragraph(f"{number}.", action.describe(), indent=2, label_width=3)
-        undo = ("", action.undo) if action.undo.startswith("kubectl ") else (action.undo,)
+        undo = ("", action.undo) if isinstance(action.undo, Command) else (action.undo,)
         for label, *body in (("Why:", action.reason), ("Restarts:", action.restarts), ("Undo:", *undo)):
             paragraph(label, *body, indent=5, label_width=10)
     if plan.actions:

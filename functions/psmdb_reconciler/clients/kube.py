@@ -181,6 +181,9 @@ class Kube:
             return _received(kind, self.request("GET", self.path(kind, namespace, name)))
         except NotFound:
             return None
+        except Forbidden as error:
+            error.kind = kind
+            raise
 
     def pages(self, kind: Kind, namespace: str | None, *, metadata_only: bool = False, **query: Any) -> Iterator[Obj]:
         """Yields no page at all for a kind that is not installed."""
@@ -192,6 +195,9 @@ class Kube:
                 page = self._page(path, query, accept)
             except NotFound:
                 continue
+            except Forbidden as error:
+                error.kind = kind
+                raise
             self._served[kind] = version
             while True:
                 page["items"] = [_received(kind, item) for item in page.get("items") or ()]

@@ -20,7 +20,7 @@ class Brake:
         self._unsaved: dict[tuple[str, str], dict[str, WriteCount]] = {}
 
     def counts(self, snapshot: Snapshot, function: str) -> tuple[WriteCount, ...]:
-        state = snapshot.recorded(function)
+        state = snapshot.recorded.get(function)
         recorded = {each.key: each for each in state.writes} if state else {}
         merged = recorded | self._unsaved.get((snapshot.cluster.uid, function), {})
         return tuple(sorted(merged.values(), key=lambda each: (each.at, each.key))[-_REMEMBERED:])
@@ -53,7 +53,7 @@ class Brake:
         return next((each for each in self.counts(snapshot, function) if each.key == key), None)
 
     def _repeats(self, snapshot: Snapshot, function: str, action: Repair) -> int:
-        state = snapshot.recorded(function)
+        state = snapshot.recorded.get(function)
         if (earlier := self._last(snapshot, function, action)) is None:
             return 0
         # Once stopped it stays stopped for as long as it is wanted, or it would only be slower.

@@ -5,12 +5,12 @@ from typing import Any
 
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import Repair
-from psmdb_reconciler.model.decision import CallAt, Check, Decision, Outcomes, Probe
+from psmdb_reconciler.model.checks import CallAt, Check, Decision, Outcomes, Probe
 from psmdb_reconciler.model.findings import Code, Finding, Status
 from psmdb_reconciler.model.probes import Request, Unanswered
 from psmdb_reconciler.model.proofs import Proof, Result, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes, State
+from psmdb_reconciler.model.state import Noted, State
 
 FAILURES = (Code.ReadFailed, Code.InternalError)
 
@@ -33,8 +33,14 @@ class CheckRun:
         return [
             replace(finding, recorded_at=previous.seen_at(finding)) if dated else finding
             for finding in findings
-            if not (finding.code in FAILURES and (finding.status == Status.UNKNOWN or self.check.optional))
+            if not (finding.code in FAILURES and (finding.status == Status.UNKNOWN or self.check.also_reads))
         ]
+
+    @property
+    def earlier_notes(self) -> list[Noted]:
+        if self.check.note is None or self._previous is None:
+            return []
+        return [Noted(self.check.note.field, self._previous.notes.get(self.check.note.field))]
 
     def proof(self, verdict: Verdict, **fields: Any) -> Proof:
         return Proof(
@@ -57,7 +63,9 @@ class CheckRun:
                 decision.findings.append(replace(outcome, link=check.link, check=check.id))
             elif isinstance(outcome, Result):
                 decision.proofs.append(self.proof(outcome.verdict, basis=outcome.basis, detail=outcome.detail))
-            elif isinstance(outcome, Notes):
+            elif isinstance(outcome, Noted):
+                if check.note is None or check.note.field != outcome.field:
+                    raise TypeError("a check sets only the note that its line in the catalog names")
                 decision.notes.append(outcome)
             elif isinstance(outcome, CallAt):
                 decision.call_at.append(outcome.time)

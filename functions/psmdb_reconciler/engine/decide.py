@@ -6,7 +6,7 @@ from dataclasses import replace
 from psmdb_reconciler.engine.check_run import CheckRun
 from psmdb_reconciler.engine.logs import crash_site, log
 from psmdb_reconciler.engine.probe_proofs import with_probe, without_probe
-from psmdb_reconciler.model.decision import Check, Decision, Function
+from psmdb_reconciler.model.checks import Decision, Function
 from psmdb_reconciler.model.errors import Forbidden, GiveUp, Retry
 from psmdb_reconciler.model.findings import Code, Finding, Status, info, unknown
 from psmdb_reconciler.model.proofs import Verdict
@@ -16,39 +16,35 @@ from psmdb_reconciler.model.state import EXECUTOR, State
 
 def decide(function: Function, snapshot: Snapshot) -> Decision:
     """It writes nothing and asks nobody. Raises Retry for a passing fault of the API server."""
-    previous, decision, failed = snapshot.recorded(function.name), Decision(), []
+    previous, decision = snapshot.recorded.get(function.name), Decision()
+    any_failed = False
     for check in function.checks:
         run = CheckRun(snapshot, check, previous)
         try:
-            if check.applies(snapshot):
-                decision.add(_decide(run))
+            if not check.applies(snapshot):
+                continue
+            found = _run(run)
         except Retry:
             raise
         except Exception as error:
-            if check.optional and isinstance(error, Forbidden) and _reads_secrets(snapshot):
-                decision.add(_not_checked(run, error))
-                decision.notes[:0] = [previous] if previous else []
-                continue
-            failed.append(check)
-            decision.add(run.carried_over(_failure(function, run, error)))
-    if failed and previous:
-        _keep_unattributed(decision, previous, failed[0])
+            if isinstance(error, Forbidden) and error.kind in check.also_reads:
+                found = _not_checked(run, error)
+            else:
+                found, any_failed = run.carried_over(_failure(function, run, error)), True
+        decision.notes += run.earlier_notes
+        decision.add(found)
+    if any_failed and previous:
+        _keep_unattributed(decision, previous)
     return decision
 
 
-def _decide(run: CheckRun) -> Decision:
+def _run(run: CheckRun) -> Decision:
     if run.check.probe is None:
         return run.collect(run.check.run(run.snapshot))
-    probes = run.check.probe in run.snapshot.settings.probes or (run.check.probes_in_fix and run.snapshot.repair)
+    probes = run.check.probe in run.snapshot.settings.probes or (
+        run.check.probes_in_fix and run.snapshot.caller.repairs
+    )
     return with_probe(run) if probes else without_probe(run)
-
-
-def _reads_secrets(snapshot: Snapshot) -> bool:
-    try:
-        snapshot.secret(snapshot.cluster.users_secret)
-    except GiveUp:
-        return False
-    return True
 
 
 def _not_checked(run: CheckRun, error: Forbidden) -> Decision:
@@ -67,11 +63,9 @@ def _failure(function: Function, run: CheckRun, error: Exception) -> Finding:
     return unknown(Code.InternalError, cluster.ref, f"{kind} at {frames[-1]}.", "Please report this.")
 
 
-def _keep_unattributed(decision: Decision, previous: State, failed: Check) -> None:
-    """Notes, failed writes and the first release's findings name no check, so any may be the failed one's."""
-    decision.notes.insert(0, previous)
+def _keep_unattributed(decision: Decision, previous: State) -> None:
+    """A finding that names no check, such as a failed write, may be that of the check which failed."""
     found = {(finding.code, finding.object) for finding in decision.findings}
-    for finding in (*previous.findings_of(None), *previous.findings_of(EXECUTOR)):
+    for finding in (*previous.findings_of(""), *previous.findings_of(EXECUTOR)):
         if (finding.code, finding.object) not in found and finding.status != Status.UNKNOWN:
-            check = finding.check or failed.id
-            decision.findings.append(replace(finding, check=check, recorded_at=previous.seen_at(finding)))
+            decision.findings.append(replace(finding, recorded_at=previous.seen_at(finding)))

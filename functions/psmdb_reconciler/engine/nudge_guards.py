@@ -25,7 +25,7 @@ def _reasons(snapshot: Snapshot, action: Nudge) -> Iterator[str]:
     after_rotation = (
         restarts and has_rotations(snapshot) and rotations_of(snapshot).phase in (Phase.WRITTEN, Phase.FAILED)
     )
-    if not (snapshot.repair or (granted and (snapshot.mode == "auto" or after_rotation))):
+    if not (snapshot.caller.repairs or (granted and (snapshot.mode == "auto" or after_rotation))):
         yield "nobody asked for it"
     if any(revision(snapshot.secret(name)) != seen for name, seen in action.rests_on):
         yield "a Secret has changed"

@@ -5,14 +5,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from psmdb_reconciler.engine.check_run import CheckRun
-from psmdb_reconciler.model.decision import Decision, Probe
+from psmdb_reconciler.model.checks import Decision, Probe
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Severity, Status, unknown
 from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.proofs import CLOCK_SKEW, Proof, Verdict, next_recheck
-
-# Several of the slowest transport's sweeps.
-OVERDUE = timedelta(minutes=15)
+from psmdb_reconciler.model.proofs import CLOCK_SKEW, OVERDUE, Proof, Verdict, next_recheck
+from psmdb_reconciler.model.snapshot import Caller
 
 
 def with_probe(run: CheckRun) -> Decision:
@@ -32,7 +30,7 @@ def with_probe(run: CheckRun) -> Decision:
 def without_probe(run: CheckRun) -> Decision:
     """A function then rests on the Secrets alone. doctor passes on what the installed function found."""
     untried = Decision(proofs=[run.proof(Verdict.UNTRIED)])
-    if not run.snapshot.diagnose or run.snapshot.mode == "disabled":
+    if run.snapshot.caller is not Caller.DOCTOR or run.snapshot.mode == "disabled":
         return untried
     untried.findings = run.earlier_findings(dated=True)
     if (earlier := run.earlier_proof) is None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.backup_agents import ReadAgents
-from psmdb_reconciler.model.decision import Decision, Function
+from psmdb_reconciler.model.checks import Decision, Function
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.probes import AskPmm, FindUser, ReadStore, ReadVariables, Request, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot

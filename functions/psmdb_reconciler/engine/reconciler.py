@@ -19,7 +19,7 @@ from psmdb_reconciler.engine.record import announcement, forms_of, next_state, r
 from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.actions import WriteStates
-from psmdb_reconciler.model.decision import Decision, Function
+from psmdb_reconciler.model.checks import Decision, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, TooLarge, Unreachable
 from psmdb_reconciler.model.findings import Code, Status, blocked, warning
 from psmdb_reconciler.model.hints import StoreChanged
@@ -133,7 +133,7 @@ class Reconciler:
     def _needs_live_reads(self, snapshot: Snapshot, decisions: Decisions) -> bool:
         """Watches lag, each by its own amount. Neither a repair nor a new call for a person rests on them."""
         for function, decision in decisions.items():
-            state = snapshot.recorded(function)
+            state = snapshot.recorded.get(function)
             known = {(each.code, each.object) for each in state.findings} if state else set()
             blocking = {(each.code.name, each.object) for each in decision.findings if each.status == Status.BLOCKED}
             if (decision.actions and not self.settings.read_only) or not blocking <= known:
@@ -142,7 +142,7 @@ class Reconciler:
 
     def _is_own_state(self, snapshot: Snapshot) -> bool:
         own = self.results.of(snapshot.cluster).states
-        recorded = ((own.get(each.name), snapshot.recorded(each.name)) for each in self.functions)
+        recorded = ((own.get(each.name), snapshot.recorded.get(each.name)) for each in self.functions)
         return all(
             state is None or (ours and (ours.status, ours.findings) == (state.status, state.findings))
             for ours, state in recorded
@@ -223,7 +223,7 @@ class Reconciler:
         return written
 
     def _write_longest_form(self, snapshot: Snapshot, function: str, state: State, decisions: Decisions) -> bool:
-        previous, cluster = snapshot.recorded(function), snapshot.cluster
+        previous, cluster = snapshot.recorded.get(function), snapshot.cluster
         where = {"namespace": cluster.namespace, "cluster": cluster.name, "function": function}
         forms = {form.to_text(): form for form in forms_of(state, previous)}
         for form in forms.values():
@@ -277,12 +277,12 @@ def _changed(snapshot: Snapshot, states: States) -> States:
     return {
         function: state
         for function, state in states.items()
-        if (previous := snapshot.recorded(function)) is None or not state.says_the_same_as(previous)
+        if (previous := snapshot.recorded.get(function)) is None or not state.says_the_same_as(previous)
     }
 
 
 def _log_change(snapshot: Snapshot, function: str, state: State, decision: Decision) -> None:
-    previous = snapshot.recorded(function)
+    previous = snapshot.recorded.get(function)
     level = logging.WARNING if state.status in (Status.BLOCKED, Status.UNKNOWN) else logging.INFO
     news = previous is None or (previous.status, previous.findings) != (state.status, state.findings)
     withheld = {"withheld": [action.describe() for action in decision.actions]} if decision.actions else {}

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from functools import reduce
 
-from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.checks import Decision
 from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, cluster_status, worst
 from psmdb_reconciler.model.proofs import CLOCK_SKEW, next_recheck
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes, RecordedFinding, SpecNames, State, WriteCount, record_findings
+from psmdb_reconciler.model.state import RecordedFinding, SpecNames, State, WriteCount, record_findings
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.references import named_secrets
 
@@ -18,7 +17,7 @@ _MAX_NAMES = 50
 
 def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tuple[WriteCount, ...]) -> State:
     findings = snapshot.asked.graded(decision.findings)
-    previous, status = snapshot.recorded(function), _status(findings)
+    previous, status = snapshot.recorded.get(function), _status(findings)
     standing = previous if previous and previous.status == status else None
     return State(
         v=1,
@@ -31,7 +30,7 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
         valid_until=_valid_until(snapshot, standing),
         generation=snapshot.cluster.generation,
         names=_spec_names(snapshot.cluster) if function == "secret-wait" else None,
-        **dict(reduce(Notes.updated, decision.notes, Notes())),
+        **{field: stored for field, stored in dict(decision.notes).items() if stored is not None},
     )
 
 
@@ -71,7 +70,7 @@ def _valid_until(snapshot: Snapshot, previous: State | None) -> datetime | None:
 
 def announcement(snapshot: Snapshot, function: str, state: State, decision: Decision) -> tuple[str, str, str] | None:
     findings = snapshot.asked.graded(decision.findings)
-    previous, status = snapshot.recorded(function), state.status
+    previous, status = snapshot.recorded.get(function), state.status
     if status == (previous.status if previous else Status.READY):
         return None
     if status != _status(findings):
@@ -125,5 +124,4 @@ def _with_status(state: State, status: Status, previous: State | None) -> State:
 
 def _in_place_of(previous: State, state: State) -> State:
     """It is never longer than the state that it replaces, so it always fits. Having no expiry, it is never Ready."""
-    remembered = {name: getattr(previous, name) for name in Notes.model_fields}
-    return State(v=1, status=state.status, since=state.since, uid=state.uid, writes=previous.writes, **remembered)
+    return State(v=1, status=state.status, since=state.since, uid=state.uid, writes=previous.writes, **previous.notes)

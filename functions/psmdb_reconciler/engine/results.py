@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from psmdb_reconciler.engine.state_doubts import doubts
-from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.checks import Decision
 from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, worst
 from psmdb_reconciler.model.health import Mark, health_of, live_status
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
@@ -65,7 +65,7 @@ class LastResults:
         findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
         proofs = [proof for decision in decisions.values() for proof in decision.proofs]
         # Where each function has a process of its own, the others speak through their annotations.
-        elsewhere = {name: snapshot.recorded(name) for name in FUNCTION_NAMES if name not in states}
+        elsewhere = {name: snapshot.recorded.get(name) for name in FUNCTION_NAMES if name not in states}
         others = [state for state in elsewhere.values() if state]
         everyones = findings + snapshot.asked.graded(each for state in others for each in state.all_findings())
         operator = operator_finding(snapshot, everyones)

@@ -41,7 +41,7 @@ class StateBrake:
 
     def _repeated(self, snapshot: Snapshot, function: str, state: State) -> _Written | None:
         """Our last write, if another has replaced it and this one would only say it again."""
-        last, found = self._written.get((snapshot.cluster.uid, function)), snapshot.recorded(function)
+        last, found = self._written.get((snapshot.cluster.uid, function)), snapshot.recorded.get(function)
         if last is None or found is None or found.to_text() == last.state.to_text():
             return None
         return last if (state.status, state.findings) == (last.state.status, last.state.findings) else None

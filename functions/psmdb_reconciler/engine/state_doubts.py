@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from psmdb_reconciler.engine.probe_proofs import OVERDUE
 from psmdb_reconciler.model.findings import Code, Finding, Grade, Severity, pending, unknown, worst
-from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State
@@ -27,7 +25,7 @@ def doubts(snapshot: Snapshot, states: Mapping[str, State | None]) -> Iterator[F
             yield doubt(grade, Code.NotReported, f"{name} is {state.status}, and its state does not say why.")
         if snapshot.cluster.terminating:
             continue  # No function writes to a cluster that is being deleted.
-        if _has_expired(snapshot, state):
+        if state.valid_until and snapshot.now >= state.valid_until:
             yield doubt(unknown, Code.ProofExpired, f"{name} has not renewed its state.")
         elif state.generation not in (None, snapshot.cluster.generation):
             yield doubt(pending, Code.NotReported, f"{name} has not checked the latest change to the spec.")
@@ -35,14 +33,6 @@ def doubts(snapshot: Snapshot, states: Mapping[str, State | None]) -> Iterator[F
 
 def _lacks_its_cause(state: State) -> bool:
     """There was no room for the cause, or only a later release knows its code."""
-    known = (finding.status or state.status for finding in state.findings if finding.code in Code.__members__)
+    known = (finding.status for finding in state.findings if finding.code in Code.__members__)
     told = worst(known)
     return worst((told, state.status)) != told
-
-
-def _has_expired(snapshot: Snapshot, state: State) -> bool:
-    if state.valid_until and snapshot.now >= state.valid_until:
-        return True
-    # An earlier release gave most states no expiry, so there only a proof shows that the function has stopped.
-    ends = (proof.expires for proof in state.proofs if proof.verdict == Verdict.PASSED and proof.expires)
-    return any(snapshot.now > end + OVERDUE for end in ends if state.valid_until is None)

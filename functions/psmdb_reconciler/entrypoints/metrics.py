@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from psmdb_reconciler.certificates.notes import EXPIRES
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS
 
@@ -58,8 +59,8 @@ class _Collector(Collector):
                     findings.add_metric([namespace, name, function, code, severity], 1)
                 for code in sorted({each.code for each in state.findings if each.ignored}):
                     ignored.add_metric([namespace, name, function, code], 1)
-                if state.expires:
-                    expiry.add_metric([namespace, name], state.expires.timestamp())
+            if expires := EXPIRES.value_in(result.states.values()):
+                expiry.add_metric([namespace, name], expires.timestamp())
         for namespace, failed in results.unreadable.copy().items():
             unreadable.add_metric([namespace], failed)
         yield from (status, operator, since, findings, ignored, proven, expiry, phase, rotated, due, unreadable)

@@ -6,21 +6,20 @@ from psmdb_reconciler.keys.guards import against_putting_back
 from psmdb_reconciler.keys.keeping import keeping_write
 from psmdb_reconciler.keys.kept_keys import fingerprint
 from psmdb_reconciler.keys.protection import allowing_removal, is_protected
-from psmdb_reconciler.keys.standing import Fit, KeyStanding, KeyState, standing_of, volume_id
+from psmdb_reconciler.keys.standing import KNOWN_KEY, Fit, KeyStanding, KeyState, KnownKey, standing_of, volume_id
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
 from psmdb_reconciler.model.proofs import passed, untried
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import KnownKey, Notes
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, key_bytes
 from psmdb_reconciler.psmdb.objects import Obj, name_of
 from psmdb_reconciler.psmdb.secret import UNDATED
 
 
-def encryption_key_invalid(snapshot: Snapshot) -> Outcomes:
+def key_invalid(snapshot: Snapshot) -> Outcomes:
     secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
     if secret and ENCRYPTION_KEY in secret.readable and key_bytes(secret.data[ENCRYPTION_KEY]) is None:
         message = f"{ENCRYPTION_KEY} is neither 32 bytes nor 32 bytes in base64."
@@ -28,9 +27,9 @@ def encryption_key_invalid(snapshot: Snapshot) -> Outcomes:
         yield blocked(Code.SecretValueInvalid, secret.ref, message, advice)
 
 
-def encryption_key_changed(snapshot: Snapshot) -> Outcomes:
+def key_changed(snapshot: Snapshot) -> Outcomes:
     standing = standing_of(snapshot)
-    yield Notes(encryption_key=_to_remember(standing))
+    yield KNOWN_KEY.set_to(_to_remember(standing))
     if standing.state == KeyState.PROVEN and key_bytes(standing.value):
         yield passed(standing.secret)
     elif standing.state == KeyState.UNTRIED:
@@ -125,7 +124,7 @@ def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
         return
     advice = f"{hold} The key from before is {copy}. Put it back:"
     yield replace(fault, advice=advice, command=snapshot.our_command("fix"))
-    if not snapshot.repairs_unasked or snapshot.accept_key:
+    if not snapshot.repairs_unasked or snapshot.caller is Caller.ACCEPT_KEY:
         return
     if key_bytes(standing.value) and not standing.kept.holds(standing.value):
         yield keeping_write(standing, also_keep=True)
@@ -135,7 +134,7 @@ def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
 
 def _obstacle(snapshot: Snapshot, write: WriteSecret) -> Finding | None:
     """What would stop fix too, even once the present key has been kept."""
-    as_fix = replace(snapshot, repair=True)
+    as_fix = replace(snapshot, caller=Caller.REPAIR)
     try:
         return next(against_putting_back(as_fix, write), None)
     except GiveUp as error:

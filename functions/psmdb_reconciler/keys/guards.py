@@ -8,7 +8,7 @@ from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
 from psmdb_reconciler.model.effects import changed_keys, holds_a_key
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, key_bytes
 from psmdb_reconciler.suppliers.deployers import deployer_of
@@ -40,7 +40,7 @@ def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]
     if _records_another_key(snapshot, write):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} has changed since it was judged."
         yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
-    if snapshot.accept_key and (contradiction := standing_of(snapshot).contradiction):
+    if snapshot.caller is Caller.ACCEPT_KEY and (contradiction := standing_of(snapshot).contradiction):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
         yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
 
@@ -77,7 +77,7 @@ def against_putting_back(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fin
         if standing_of(other).volumes_with(Fit.OPENS, Fit.OLDER, Fit.ACCEPTED, Fit.UNKNOWN):
             reason = f"the volumes of {other.cluster.name} may need the present one"
             yield refused(reason, "Give each cluster a key Secret of its own.")
-    if standing.volumes_with(Fit.OPENS, Fit.OLDER) and not snapshot.repair:
+    if standing.volumes_with(Fit.OPENS, Fit.OLDER) and not snapshot.caller.repairs:
         yield refused("a newer volume needs the present one", "See docs/keys.md, and then run fix.")
     is_a_key = key_bytes(standing.value) is not None
     if is_a_key and snapshot.asked.keep_no_credentials and not standing.kept.holds(standing.value):

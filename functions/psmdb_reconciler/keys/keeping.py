@@ -5,8 +5,8 @@ import hashlib
 from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord
 from psmdb_reconciler.keys.standing import Fit, KeyStanding, KeyState, standing_of, volume_id
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import Outcomes
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.checks import Outcomes
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import key_bytes
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, VOLUME_CLAIM, Obj, items, name_of, text
@@ -16,15 +16,15 @@ _MOST_UNPROVEN_COPIES = 20
 _IN_DOUBT = (KeyState.UNPROVEN, KeyState.REPLACED)
 
 
-def key_not_kept(snapshot: Snapshot) -> Outcomes:
+def keep_key(snapshot: Snapshot) -> Outcomes:
     standing = standing_of(snapshot)
     if not standing.volumes or key_bytes(standing.value) is None:
         return
     # A person's fix writes only what cures a fault, or what that person asks for.
-    if snapshot.repair and not (snapshot.accept_key and standing.state in _IN_DOUBT):
+    if snapshot.caller.repairs and not (snapshot.caller is Caller.ACCEPT_KEY and standing.state in _IN_DOUBT):
         return
     write = keeping_write(standing)
-    if snapshot.accept_key or _is_news(standing, write):
+    if snapshot.caller is Caller.ACCEPT_KEY or _is_news(standing, write):
         yield write
 
 
@@ -57,7 +57,7 @@ def keeping_write(standing: KeyStanding, *, also_keep: bool = False) -> WriteSec
 
 def _reason(snapshot: Snapshot, *, also_keep: bool) -> str:
     name = snapshot.cluster.encryption_key_secret
-    if snapshot.accept_key:
+    if snapshot.caller is Caller.ACCEPT_KEY:
         return f"you take the key in Secret {name} as the right one; if it is not, no mongod will start again"
     if also_keep:
         return f"the key in Secret {name} is about to be replaced"
@@ -74,7 +74,7 @@ def _record(standing: KeyStanding) -> KeyRecord:
     volumes = {volume: key for volume, key in earlier.volumes.items() if volume in present}
     volumes |= {volume_id(volume): current for volume in opened}
     unproven = current if standing.state in (KeyState.UNTRIED, KeyState.UNPROVEN) else earlier.unproven
-    accepted = current if snapshot.accept_key else earlier.accepted
+    accepted = current if snapshot.caller is Caller.ACCEPT_KEY else earlier.accepted
     return KeyRecord(
         salt=earlier.salt,
         volumes=dict(sorted(volumes.items())),

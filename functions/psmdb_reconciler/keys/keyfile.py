@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import Enum, auto
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.sites import not_from_main_site, written_here

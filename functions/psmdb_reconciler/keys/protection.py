@@ -1,7 +1,7 @@
 """What could delete a key or the passwords, which backups and volumes still need."""
 
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, PROTECT_KEYS
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, blocked, info, warning
 from psmdb_reconciler.model.patches import yaml_patch
@@ -32,7 +32,7 @@ def allowing_removal(snapshot: Snapshot, secret: Secret) -> str:
     return snapshot.kubectl("annotate --overwrite secret", secret.name, f"{ALLOW_REMOVAL}=true")
 
 
-def encryption_key_unprotected(snapshot: Snapshot) -> Outcomes:
+def key_unprotected(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     key = snapshot.secret(cluster.encryption_key_secret)
     if not (snapshot.source.live and key and encrypted_volumes(snapshot)):

@@ -5,8 +5,9 @@ from datetime import datetime
 from enum import Enum, auto
 
 from psmdb_reconciler.keys.kept_keys import KeptKeys, fingerprint
+from psmdb_reconciler.model.proofs import Record, Time
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import KnownKey
+from psmdb_reconciler.model.state import Note
 from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
 from psmdb_reconciler.psmdb.objects import Obj, created_at, name_of, text
@@ -14,6 +15,20 @@ from psmdb_reconciler.psmdb.pods import has_failing_mongod, has_read, mounts, ru
 from psmdb_reconciler.psmdb.secret import Secret, Write
 
 _CLAIM_PREFIX = "mongod-data-"
+
+
+class KnownKey(Record):
+    """The encryption key that these volumes were seen with."""
+
+    fingerprint: str
+    since: Time
+    volumes: tuple[str, ...]
+    """The start of each one's uid."""
+    proven: bool
+    """Whether it was there before them, or every mongod has started with it."""
+
+
+KNOWN_KEY = Note("encryptionKey", KnownKey)
 
 
 class Fit(Enum):
@@ -133,9 +148,8 @@ class KeyStanding:
 
 
 def standing_of(snapshot: Snapshot) -> KeyStanding:
-    state = snapshot.recorded("restore-guard")
     secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
-    remembered = state.encryption_key if state else None
+    remembered = snapshot.recall(KNOWN_KEY)
     standing = KeyStanding(snapshot, secret, encrypted_volumes(snapshot), KeptKeys.of(snapshot), remembered)
     if secret and standing.volumes and ENCRYPTION_KEY in secret.readable:
         standing.fits.update(_fits(standing, secret.write_of(ENCRYPTION_KEY)))

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.annotations import is_known
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, info, unknown, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, dig, is_name, text
@@ -66,10 +67,11 @@ def _judged(snapshot: Snapshot) -> Iterator[tuple[str, object]]:
 
 
 def annotation_invalid(snapshot: Snapshot) -> Outcomes:
-    annotations = snapshot.cluster.annotations
-    unresolved = tuple(f"{key} must be" for key, value in annotations.items() if snapshot.unresolved(value))
-    for fault in (each for each in snapshot.asked.faults if not each.startswith(unresolved)):
-        yield blocked(Code.AnnotationInvalid, snapshot.cluster.ref, f"{fault}.", "Correct or remove the annotation.")
+    cluster = snapshot.cluster
+    for key, fault in snapshot.asked.faults:
+        if not (is_known(key) and snapshot.unresolved(cluster.annotation(key))):
+            message = f"{PREFIX}{key} {fault}."
+            yield blocked(Code.AnnotationInvalid, cluster.ref, message, "Correct or remove the annotation.")
 
 
 def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:

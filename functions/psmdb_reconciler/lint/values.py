@@ -1,6 +1,6 @@
 """Values in the Secrets for Vault and LDAP, which no other function reads."""
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.references import references

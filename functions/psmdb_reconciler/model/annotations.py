@@ -2,12 +2,12 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
 from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.ignoring import Reasons, graded, reasons_in
+from psmdb_reconciler.model.ignoring import InvalidReasons, Reasons, graded, reasons_in
 from psmdb_reconciler.model.settings import MODES
 from psmdb_reconciler.model.stores import STORES, store_of
 from psmdb_reconciler.model.window import WINDOW_FORM, Window, duration, parse_window
@@ -45,7 +45,7 @@ def _interval(value: str) -> timedelta | None:
 
 _TOKEN = (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters")
 _SWITCH = (("true", "false").__contains__, '"true" or "false"')
-_GRAMMAR = {
+_GRAMMAR: dict[str, tuple[Callable[[str], object], str]] = {
     "mode": (MODES.__contains__, "manual, auto or disabled"),
     "generate": (lambda value: set(_words(value)) <= {"users", "keys", "both"}, "users, keys or users,keys"),
     "users-source": (store_of, " or ".join(f"{store.scheme}://{store.shown_as}" for store in STORES)),
@@ -67,11 +67,29 @@ _GRAMMAR = {
     "keep-credentials": _SWITCH,
     "after-restore": ("recover".__eq__, "recover"),
     "other-sites-have": (re.compile(r"(trust|issue)-[0-9a-f]{8}").fullmatch, "the value that a finding gave"),
-    "ignore": (bool, ""),
+    "ignore": (reasons_in, ""),
 }
 # Written by fix and recover: any change to an annotation wakes the operator.
 WOKEN_AT = "woken-at"
 ROTATION = "rotation"
+
+
+def is_known(key: str) -> bool:
+    return key in _GRAMMAR
+
+
+def _fault(key: str, value: str) -> str:
+    if key.startswith("state.") or key in (WOKEN_AT, ROTATION):
+        return ""
+    if key.startswith("wait-for-") or key == "protect-keys":
+        return "is a label for the namespace, not an annotation for the cluster"
+    if key not in _GRAMMAR:
+        return f"is not a known annotation (known: {', '.join(_GRAMMAR)})"
+    accepts, expected = _GRAMMAR[key]
+    try:
+        return f"must be {expected}" if value and not accepts(value) else ""
+    except InvalidReasons as error:
+        return f"must be {error}"
 
 
 @dataclass(frozen=True)
@@ -99,51 +117,38 @@ class Annotations:
     keep_no_credentials: bool
     after_restore: bool
     ignore: Reasons
-    faults: tuple[str, ...]
+    faults: tuple[tuple[str, str], ...]
+    """The key of each, and what is wrong with it."""
 
     @classmethod
     def of(cls, cluster: Cluster) -> "Annotations":
-        valid, faults = dict.fromkeys(_GRAMMAR, ""), []
-        for key in sorted(name.removeprefix(PREFIX) for name in cluster.annotations if name.startswith(PREFIX)):
-            if key in _GRAMMAR:
-                accepts, expected = _GRAMMAR[key]
-                if not (value := cluster.annotation(key)) or accepts(value):  # type: ignore[operator]
-                    valid[key] = value
-                else:
-                    faults.append(f"{PREFIX}{key} must be {expected}")
-            elif key.startswith("wait-for-") or key == "protect-keys":
-                faults.append(f"{PREFIX}{key} is a label for the namespace, not an annotation for the cluster")
-            elif not key.startswith("state.") and key not in (WOKEN_AT, ROTATION):
-                faults.append(f"{PREFIX}{key} is not a known annotation (known: {', '.join(_GRAMMAR)})")
-        try:
-            ignore = reasons_in(valid["ignore"]) if valid["ignore"] else {}
-        except ValueError as expected:
-            ignore = {}
-            faults.append(f"{PREFIX}ignore must be {expected}")
+        keys = sorted(name.removeprefix(PREFIX) for name in cluster.annotations if name.startswith(PREFIX))
+        faults = {key: fault for key in keys if (fault := _fault(key, cluster.annotation(key)))}
+        valid = {key: cluster.annotation(key) if key in keys and key not in faults else "" for key in _GRAMMAR}
         return cls(
             # A mistyped "disabled" must not fall back to a default of "auto".
-            valid["mode"] or ("manual" if cluster.annotation("mode") else ""),
-            _words(valid["generate"].replace("both", "users,keys")),
-            valid["users-source"],
-            valid["pmm-secret"],
-            valid["tls-issuer"],
-            _words(valid["tls-extra-names"].lower()),
-            valid["rotate-ca"],
+            mode="manual" if "mode" in faults else valid["mode"],
+            generate=_words(valid["generate"].replace("both", "users,keys")),
+            users_source=valid["users-source"],
+            pmm_secret=valid["pmm-secret"],
+            tls_issuer=valid["tls-issuer"],
+            tls_extra_names=_words(valid["tls-extra-names"].lower()),
+            rotate_ca=valid["rotate-ca"],
             # A mistyped hold must not let the rotation run on.
-            valid["rotate-ca-hold"] or ("trust" if cluster.annotation("rotate-ca-hold") else ""),
-            valid["publish-ca"] == "true",
-            valid["change-issuer"] == "true",
-            valid["rotate-passwords"],
-            _interval(valid["rotate-every"]) if valid["rotate-every"] else None,
-            tuple(dict.fromkeys(_words(valid["rotate-custom-users"]))),
-            parse_window(valid["rotation-window"]) if valid["rotation-window"] else None,
-            int(valid["rotation-priority"] or 0),
-            valid["other-sites-have"],
-            valid["keep-credentials"] == "true",
-            valid["keep-credentials"] == "false",
-            bool(valid["after-restore"]),
-            ignore,
-            tuple(faults),
+            rotate_ca_hold="trust" if "rotate-ca-hold" in faults else valid["rotate-ca-hold"],
+            publish_ca=valid["publish-ca"] == "true",
+            change_issuer=valid["change-issuer"] == "true",
+            rotate_passwords=valid["rotate-passwords"],
+            rotate_every=_interval(valid["rotate-every"]) if valid["rotate-every"] else None,
+            rotate_custom_users=tuple(dict.fromkeys(_words(valid["rotate-custom-users"]))),
+            rotation_window=parse_window(valid["rotation-window"]) if valid["rotation-window"] else None,
+            rotation_priority=int(valid["rotation-priority"] or 0),
+            other_sites_have=valid["other-sites-have"],
+            keep_credentials=valid["keep-credentials"] == "true",
+            keep_no_credentials=valid["keep-credentials"] == "false",
+            after_restore=bool(valid["after-restore"]),
+            ignore=reasons_in(valid["ignore"]) if valid["ignore"] else {},
+            faults=tuple(faults.items()),
         )
 
     def graded(self, findings: Iterable[Finding]) -> list[Finding]:

@@ -1,5 +1,7 @@
 """Errors, by what the caller should do about them. The text of each is fit to show."""
 
+from psmdb_reconciler.psmdb.objects import Kind
+
 
 class Failure(Exception):
     pass
@@ -19,6 +21,9 @@ class GiveUp(Failure):
 
 class Forbidden(GiveUp):
     """A right is missing, or an admission policy said no."""
+
+    kind: Kind | None = None
+    """What could not be read."""
 
 
 class TooLarge(GiveUp):

@@ -20,16 +20,19 @@ Reasons = Mapping[tuple[Code, str], str]
 """By code and the name of the finding's object, which is empty for any."""
 
 
+class InvalidReasons(Exception):
+    """Its text says what the annotation must be."""
+
+
 def reasons_in(annotation: str) -> Reasons:
-    """Raises ValueError, with what the annotation must be."""
     reasons = {}
     for entry in _NEXT_ENTRY.split(annotation):
         subject, _, reason = (part.strip(", \t\r\n") for part in entry.partition("="))
         name, slash, only = subject.partition("/")
         if name not in Code.__members__ or not reason or (slash and not is_name(only)):
-            raise ValueError("CODE=reason or CODE/NAME=reason, with commas, and each CODE from docs/findings.md")
+            raise InvalidReasons("CODE=reason or CODE/NAME=reason, with commas, and each CODE from docs/findings.md")
         if Code[name] in _NEVER_IGNORED:
-            raise ValueError(f"without {name}, which cannot be ignored")
+            raise InvalidReasons(f"without {name}, which cannot be ignored")
         reasons[Code[name], only] = one_line(reason)
     return reasons
 

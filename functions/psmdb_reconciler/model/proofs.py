@@ -15,6 +15,8 @@ from psmdb_reconciler.psmdb.secret import Secret, revision
 _RECHECK_AT = 0.9
 _SOONEST_RECHECK = 0.1
 CLOCK_SKEW = timedelta(minutes=5)
+# Several of the slowest transport's sweeps.
+OVERDUE = timedelta(minutes=15)
 
 
 def _in_utc(moment: datetime) -> datetime:

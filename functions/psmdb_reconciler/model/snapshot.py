@@ -4,17 +4,20 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import Enum, auto
 from functools import cached_property
 
 from psmdb_reconciler.model.actions import Repair, SetPassword
 from psmdb_reconciler.model.annotations import Annotations
+from psmdb_reconciler.model.commands import Annotate, Command, OurCommand
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.installation import Installation, Operator
 from psmdb_reconciler.model.probes import Answers, Probing
-from psmdb_reconciler.model.settings import Settings
+from psmdb_reconciler.model.proofs import Proof
+from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.model.state import State, read_state
+from psmdb_reconciler.model.state import Note, State, Value, read_state
 from psmdb_reconciler.model.supplier_index import SupplierIndex
 from psmdb_reconciler.psmdb.backups import Backup, Restore
 from psmdb_reconciler.psmdb.claims import Use, claims
@@ -46,6 +49,25 @@ from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.suppliers import custom_owner, marked_owner
 from psmdb_reconciler.suppliers.deployers import is_applied_by_flux
 from psmdb_reconciler.suppliers.supplier import Supplier
+
+
+class Caller(Enum):
+    FUNCTION = auto()
+    DOCTOR = auto()
+    """Also wait. It passes on what the installed functions recorded."""
+    REPAIR = auto()
+    """fix and recover."""
+    ACCEPT_KEY = auto()
+    """fix --accept-key."""
+    UNDO_ROTATION = auto()
+    """recover --undo-rotation."""
+    ROTATE = auto()
+    """rotate, and the handler for Secrets Manager."""
+
+    @property
+    def repairs(self) -> bool:
+        """Whether someone asked for writes, which then need no annotation."""
+        return self not in (Caller.FUNCTION, Caller.DOCTOR)
 
 
 @dataclass
@@ -94,16 +116,7 @@ class Snapshot:
     view: NamespaceView
     cluster: Cluster
     probing: Probing = Probing.WHEN_DUE
-    repair: bool = False
-    """A person runs fix or recover."""
-    diagnose: bool = False
-    """A person runs doctor, which passes on what the installed functions recorded."""
-    rotate: bool = False
-    """A person runs rotate."""
-    undo: bool = False
-    """A person runs recover --undo-rotation."""
-    accept_key: bool = False
-    """A person runs fix --accept-key."""
+    caller: Caller = Caller.FUNCTION
     backup_in_question: str = ""
     """What doctor --backup names."""
     states: Mapping[str, State] | None = None
@@ -115,8 +128,7 @@ class Snapshot:
         self.secret = self.source.secret
         self.asked = Annotations.of(self.cluster)
         self.mode = self.asked.mode or self.settings.default_mode
-        self.repairs_unasked = self.repair or self.mode == "auto"
-        self._recorded: dict[str, State | None] = {}
+        self.repairs_unasked = self.caller.repairs or self.mode == "auto"
 
     def read_again_from(self, source: Source) -> "Snapshot | None":
         view = replace(self.view, source=source)
@@ -128,12 +140,21 @@ class Snapshot:
         """Changes whenever a person changes what the cluster should be."""
         return self.cluster.uid, self.cluster.generation, self.asked
 
-    def recorded(self, function: str) -> State | None:
+    @cached_property
+    def recorded(self) -> Mapping[str, State]:
+        """The state of each function that has one."""
         if self.states is not None:
-            return self.states.get(function)
-        if function not in self._recorded:
-            self._recorded[function] = read_state(self.cluster, function)
-        return self._recorded[function]
+            return self.states
+        return {name: state for name in FUNCTION_NAMES if (state := read_state(self.cluster, name))}
+
+    def recall(self, note: Note[Value]) -> Value | None:
+        return note.value_in(self.recorded.values())
+
+    def recorded_findings(self, check: str) -> list[Finding]:
+        return [finding for state in self.recorded.values() for finding in state.findings_of(check)]
+
+    def recorded_proof(self, check: str) -> Proof | None:
+        return next(filter(None, (state.proof_of(check) for state in self.recorded.values())), None)
 
     def refusal(self, action: Repair | SetPassword) -> Finding | None:
         """The first reason not to make this write. The guards after it do not run, and read nothing."""
@@ -303,7 +324,8 @@ class Snapshot:
     def command(self, *words: str) -> str:
         """For the Kubernetes cluster that this snapshot came from."""
         flags = {"--kubeconfig": self.view.kubeconfig, "--context": self.view.context}
-        return shlex.join((*words, *(word for flag, value in flags.items() if value for word in (flag, value))))
+        given = (word for flag, value in flags.items() if value for word in (flag, value))
+        return Command(shlex.join((*words, *given)))
 
     def kubectl(self, verb: str, name: str, *arguments: str) -> str:
         """Empty for a name that no object can have, which kubectl might take for a flag."""
@@ -313,18 +335,26 @@ class Snapshot:
             words += _surviving_flux(secret.raw if secret else self.cluster.obj)
         return self.command("kubectl", *words) if is_name(name) else ""
 
-    def our_command(self, verb: str, *arguments: str) -> str:
-        if verb in ("doctor", "fix", "recover", "rotate"):
-            arguments += self.view.mongodb_flags
-        return self.command("psmdb-reconciler", verb, self.cluster.name, *arguments, "-n", self.cluster.namespace)
+    def our_command(self, verb: str, *arguments: str) -> OurCommand:
+        flags = self.view.mongodb_flags if verb in ("doctor", "fix", "recover", "rotate") else ()
+        words = ("psmdb-reconciler", verb, self.cluster.name, *arguments, *flags, "-n", self.cluster.namespace)
+        command = OurCommand(self.command(*words))
+        command.verb, command.arguments = verb, arguments
+        return command
 
     def label_namespace(self, label: str) -> str:
         name = self.cluster.namespace
         flags = _surviving_flux(self.source.get(NAMESPACE, name) or {})
         return self.command("kubectl", "label", "--overwrite", "namespace", name, f"{label}=true", *flags)
 
-    def annotate(self, key: str, value: str) -> str:
-        return self.kubectl("annotate --overwrite psmdb", self.cluster.name, f"{PREFIX}{key}={value}")
+    def annotate(self, key: str, value: str | None) -> Annotate:
+        """With no value, it removes the annotation."""
+        if value is None:
+            command = Annotate(self.kubectl("annotate psmdb", self.cluster.name, f"{PREFIX}{key}-"))
+        else:
+            command = Annotate(self.kubectl("annotate --overwrite psmdb", self.cluster.name, f"{PREFIX}{key}={value}"))
+        command.key, command.value = key, value
+        return command
 
 
 def _surviving_flux(obj: Obj) -> tuple[str, ...]:

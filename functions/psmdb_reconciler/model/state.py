@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from functools import lru_cache
-from typing import Any, Literal
+from functools import cached_property, lru_cache
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import AwareDatetime, ValidationError, model_validator
+from pydantic import TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
 
 from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, Status, distinct, most_severe_first
-from psmdb_reconciler.model.proofs import Proof, Record, Time, Verdict
+from psmdb_reconciler.model.migrations import migrate_state
+from psmdb_reconciler.model.proofs import Proof, Record, Time
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import PREFIX, items, text
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
 
 STATE_PREFIX = PREFIX + "state."
 # In place of a check's name, on a finding about a write that was tried.
@@ -20,15 +24,8 @@ EXECUTOR = "executor"
 _MAX_FINDINGS = 20
 _MAX_TEXT = 1000
 _NO_ROOM = "The cluster's annotations had no room for the details."
-# The first release did not note which check made a finding. These came from its probes.
-_PROBE_OF = {
-    **dict.fromkeys(("LoginRejected", "LoginUnverified"), ("login_rejected", Link.MONGODB)),
-    **dict.fromkeys(
-        ("PmmCredentialRejected", "PmmUnverified", "PmmVersionMismatch"), ("credential_rejected", Link.PMM)
-    ),
-    **dict.fromkeys(("StoreNotAllowed", "StoreUnavailable", "StoreValueInvalid"), ("store_differs", Link.SUPPLIER)),
-}
-_UNKNOWN_CODES = ("LoginUnverified", "PmmUnverified", "StoreUnavailable", "ReadFailed", "InternalError")
+
+Value = TypeVar("Value")
 
 
 class OwnGrade(Record):
@@ -40,8 +37,8 @@ class RecordedFinding(Record):
     code: str
     severity: Severity
     object: str
-    check: str | None = None
-    status: Status | None = None
+    check: str = ""
+    status: Status
     refusal: Literal[True] | None = None
     link: Link | None = None
     """Only on a failed read: the link that it left unchecked."""
@@ -49,46 +46,13 @@ class RecordedFinding(Record):
     """When it was last seen, once its check can no longer confirm it."""
     ignored: OwnGrade | None = None
     """What an ignored finding is again once the annotation goes."""
-    # Last, where the first release's Argo CD check looks for it.
     message: str
 
-
-class PodsTrust(Record):
-    """Which of our CAs every pod trusts, for as long as its StatefulSet stays at this generation."""
-
-    serials: tuple[str, ...]
-    generations: dict[str, int]
-
-
-class KnownKey(Record):
-    """The encryption key that these volumes were seen with."""
-
-    fingerprint: str
-    since: Time
-    volumes: tuple[str, ...]
-    """The start of each one's uid."""
-    proven: bool
-    """Whether it was there before them, or every mongod has started with it."""
-
-
-class KeyChanges(Record):
-    """When the internal Secret's keys changed."""
-
-    revision: str
-    differing: tuple[str, ...]
-    """The keys that the users Secret had otherwise, at that revision."""
-    supplied: str | None = None
-    """The users Secret's revision, while any differ."""
-    seen: dict[str, Time]
-    unexplained: Time
-    """The last write that may have changed any key."""
-
-
-class Recovered(Record):
-    """That after-restore is able to act, and the last Restore after which every login worked."""
-
-    uid: str | None = None
-    ended_at: Time | None = None
+    def restored(self) -> Finding:
+        """An ignored finding has its own grade again."""
+        grade = self.ignored or self
+        finding = Finding(Code[self.code], grade.severity, grade.status, self.object, self.message or _NO_ROOM)
+        return replace(finding, link=self.link, check=self.check, refusal=bool(self.refusal), recorded_at=self.seen)
 
 
 class WriteCount(Record):
@@ -104,40 +68,46 @@ class SpecNames(Record):
     secrets: tuple[str, ...] = ()
 
 
-class Notes(Record):
-    """What a check needs to remember."""
+class Noted(NamedTuple):
+    """A note's new value, as JSON. None removes it."""
 
-    arrived: dict[str, str] | None = None
-    expires: AwareDatetime | None = None
-    pods_trust: PodsTrust | None = None
-    served_by: str | None = None
-    """The serial number of the CA that our certificate was last seen to be from."""
-    rotated_for: str | None = None
-    hosts_deferred: str | None = None
-    """Members' hosts that an earlier release left out of the certificate, with spaces between them."""
-    encryption_key: KnownKey | None = None
-    certificate_by: str | None = None
-    key_changes: KeyChanges | None = None
-    recovered_after: Recovered | None = None
-
-    def updated(self, newer: "Notes") -> "Notes":
-        return Notes(**{name: _first(getattr(newer, name), getattr(self, name)) for name in Notes.model_fields})
+    field: str
+    stored: Any
 
 
-def _first(value: Any, otherwise: Any) -> Any:
-    return otherwise if value is None else value
+class Note(Generic[Value]):
+    """A field of the state, which one check owns. It stands until that check sets it anew, or no longer applies."""
+
+    def __init__(self, field: str, value_type: type[Value]) -> None:
+        if field in map(to_camel, State.model_fields):
+            raise ValueError(f"{field} is a field of every state")
+        self.field, self._type = field, value_type
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Value]:
+        return TypeAdapter(self._type)
+
+    def set_to(self, value: Value | None) -> Noted:
+        if value is None:
+            return Noted(self.field, None)
+        return Noted(self.field, self._adapter.dump_python(value, mode="json", by_alias=True, exclude_none=True))
+
+    def value_in(self, states: "Iterable[State]") -> Value | None:
+        """None also where it cannot be read, as after an edit by hand."""
+        for state in states:
+            if self.field in state.notes:
+                with suppress(ValidationError):
+                    return self._adapter.validate_python(state.notes[self.field])
+        return None
 
 
-class _Head(Record):
-    # The GitOps health checks match these fields as text, in this order.
+class State(Record, extra="allow"):
+    # The GitOps health checks match the first four fields as text, in this order.
     v: Literal[1]
     status: Status
     since: Time
     findings: tuple[RecordedFinding, ...] = ()
     uid: str
-
-
-class State(Notes, _Head):
     proofs: tuple[Proof, ...] = ()
     writes: tuple[WriteCount, ...] = ()
     valid_until: Time | None = None
@@ -145,49 +115,22 @@ class State(Notes, _Head):
     """Of the spec that was checked."""
     names: SpecNames | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_first_release(cls, stored: Any) -> Any:
-        """Its probes' findings get their check, and an expired proof to stand on."""
-        probed = [text(each, "message") for each in items(stored, "probed", "findings")]
-        for finding in items(stored, "findings"):
-            code = text(finding, "code")
-            if "check" in finding or code not in _PROBE_OF:
-                continue
-            if code == "PmmVersionMismatch" and text(finding, "message") not in probed:
-                continue
-            finding["check"], link = _PROBE_OF[code]
-            if code != "StoreNotAllowed":
-                times = dict.fromkeys(("at", "expires"), stored.get("since"))
-                stored["proofs"] = [{"check": finding["check"], "link": link, "verdict": Verdict.UNTRIED, **times}]
-        return stored
+    @property
+    def notes(self) -> Obj:
+        """Every other field; see Note."""
+        return self.model_extra or {}
 
     def proof_of(self, check: str) -> Proof | None:
         return next((proof for proof in self.proofs if proof.check == check), None)
 
-    def findings_of(self, check: str | None, link: Link | None = None) -> list[Finding]:
-        """A code that only a later release knows is left out. An ignored finding has its own grade again."""
+    def findings_of(self, check: str, link: Link | None = None) -> list[Finding]:
         return [
-            Finding(
-                Code[each.code], (each.ignored or each).severity,
-                (each.ignored or each).status or self._likely_status(each), each.object, each.message or _NO_ROOM,
-                link=link or each.link, check=check or "", refusal=bool(each.refusal), recorded_at=each.seen,
-            )
-            for each in self.findings
-            if each.check == check and each.code in Code.__members__
-        ]  # fmt: skip
-
-    def all_findings(self) -> list[Finding]:
-        return [
-            each for check in dict.fromkeys(each.check for each in self.findings) for each in self.findings_of(check)
+            replace(finding, link=link or finding.link) for finding in self.all_findings() if finding.check == check
         ]
 
-    def _likely_status(self, finding: RecordedFinding) -> Status:
-        """The first release stored only the status of the whole."""
-        if finding.severity == Severity.ERROR:
-            return Status.BLOCKED if self.status == Status.BLOCKED else Status.WAITING
-        unseen = finding.code in _UNKNOWN_CODES and self.status in (Status.UNKNOWN, Status.BLOCKED)
-        return Status.UNKNOWN if unseen else Status.READY
+    def all_findings(self) -> list[Finding]:
+        """A code that only a later release knows is left out."""
+        return [finding.restored() for finding in self.findings if finding.code in Code.__members__]
 
     def seen_at(self, finding: Finding) -> datetime:
         proof = self.proof_of(finding.check)
@@ -218,24 +161,26 @@ def read_state(cluster: Cluster, function: str) -> State | None:
 @lru_cache(64)
 def _parsed(annotation: str) -> State | None:
     try:
-        return State.model_validate(json.loads(annotation or "null"))
-    except (ValidationError, ValueError, RecursionError):
+        return State.model_validate(migrate_state(mapping(json.loads(annotation or "null"))))
+    except (ValueError, OverflowError, RecursionError):
         return None
 
 
 def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
     return tuple(
         RecordedFinding(
-            code=each.code.name,
-            severity=each.severity,
-            object=each.object[:_MAX_TEXT],
-            check=each.check,
-            status=each.status,
-            refusal=each.refusal or None,
-            link=each.link if each.code == Code.ReadFailed else None,
-            seen=each.recorded_at,
-            ignored=OwnGrade(severity=each.ignored.severity, status=each.ignored.status) if each.ignored else None,
-            message=each.message[:_MAX_TEXT],
+            code=finding.code.name,
+            severity=finding.severity,
+            object=finding.object[:_MAX_TEXT],
+            check=finding.check,
+            status=finding.status,
+            refusal=finding.refusal or None,
+            link=finding.link if finding.code == Code.ReadFailed else None,
+            seen=finding.recorded_at,
+            ignored=OwnGrade(severity=finding.ignored.severity, status=finding.ignored.status)
+            if finding.ignored
+            else None,
+            message=finding.message[:_MAX_TEXT],
         )
-        for each in most_severe_first(distinct(findings))[:_MAX_FINDINGS]
+        for finding in most_severe_first(distinct(findings))[:_MAX_FINDINGS]
     )

@@ -1,14 +1,14 @@
 """Keeps a finding from naming a command that would refuse, do nothing, or be undone."""
 
-import shlex
 from dataclasses import replace
 
 from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.model.decision import Decision, Function
+from psmdb_reconciler.model.checks import Decision, Function
+from psmdb_reconciler.model.commands import Annotate, OurCommand, is_plain_fix
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.patches import annotation_patch
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.suppliers.deployers import is_set_by_flux
 
@@ -23,10 +23,11 @@ def with_working_command(snapshot: Snapshot, finding: Finding) -> Finding:
 
 
 def _able_to_act(snapshot: Snapshot, finding: Finding) -> Finding:
-    if snapshot.mode == "disabled" and _names_a_write(snapshot, finding):
+    writes = isinstance(finding.command, OurCommand) and finding.command.verb in _COMMANDS_THAT_WRITE
+    if writes and snapshot.mode == "disabled":
         advice = f"Nothing is repaired while {PREFIX}mode is disabled. To allow repairs:"
         return replace(finding, advice=advice, command=snapshot.annotate("mode", "manual"))
-    if finding.link is None or finding.command != snapshot.our_command("fix"):
+    if finding.link is None or not is_plain_fix(finding.command):
         return finding
     obstacle = _obstacle_to_fix(snapshot, finding)
     if obstacle is None:
@@ -37,30 +38,20 @@ def _able_to_act(snapshot: Snapshot, finding: Finding) -> Finding:
 
 def _kept_by_flux(snapshot: Snapshot, finding: Finding) -> Finding:
     """No field manager helps with an annotation that Git has too: Flux sets it again."""
-    cluster = snapshot.cluster
-    match shlex.split(finding.command):
-        case ["kubectl", "annotate", "--overwrite", "psmdb", _, change, *_]:
-            key, _, value = change.partition("=")
-            advice = f"{finding.advice} Flux sets that annotation, so change it in Git."
-            patch = annotation_patch(cluster.ref, key.removeprefix(PREFIX), value)
-        case ["kubectl", "annotate", "psmdb", _, removal, *_]:
-            key = removal.removesuffix("-")
-            advice, patch = f"{finding.advice} Flux sets {key}, so remove it in Git.", ""
-        case _:
-            return finding
-    if not is_set_by_flux(cluster.obj, key):
+    cluster, command = snapshot.cluster, finding.command
+    if not (isinstance(command, Annotate) and is_set_by_flux(cluster.obj, PREFIX + command.key)):
         return finding
-    return replace(finding, advice=advice.strip(), command="", patch=patch)
-
-
-def _names_a_write(snapshot: Snapshot, finding: Finding) -> bool:
-    starts = tuple(f"psmdb-reconciler {verb} {snapshot.cluster.name} " for verb in _COMMANDS_THAT_WRITE)
-    return finding.command.startswith(starts)
+    if command.value is None:
+        advice, patch = f"Flux sets {PREFIX}{command.key}, so remove it in Git.", ""
+    else:
+        advice = "Flux sets that annotation, so change it in Git."
+        patch = annotation_patch(cluster.ref, command.key, command.value)
+    return replace(finding, advice=f"{finding.advice} {advice}".strip(), command="", patch=patch)
 
 
 def _obstacle_to_fix(snapshot: Snapshot, fault: Finding) -> Finding | None:
     """A guard's refusal, where fix would make no write for this fault. Nothing is probed to find out."""
-    as_fix_sees_it = replace(snapshot, repair=True, diagnose=False)
+    as_fix_sees_it = replace(snapshot, caller=Caller.REPAIR)
     decision = Decision()
     for function in load_functions():
         checks = tuple(check for check in function.checks if check.link == fault.link)

@@ -19,7 +19,7 @@ from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, mapping, text
 from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.actions import KeepRotations, PromotePending, StorePending, UnlabelPending, keep
 from psmdb_reconciler.rotation.guards import runs_with
-from psmdb_reconciler.rotation.record import PASSWORD_KEYS, Kept, Phase, Rotation, rotations_of
+from psmdb_reconciler.rotation.record import PASSWORD_KEYS, Phase, Rotation, RotationValues, rotations_of
 from psmdb_reconciler.rotation.steps import dropped
 
 _REASON = "Secrets Manager rotates the secret"
@@ -63,7 +63,7 @@ def _cluster_of(live: LiveContext, namespaces: Sequence[str], *names: str) -> Ta
 
 def _outdated_keys(snapshot: Snapshot, stored: Obj) -> list[str]:
     """The passwords that a rotation has replaced. With none kept, no edit can be told from them."""
-    kept = Kept.of(snapshot)
+    kept = RotationValues.of(snapshot)
     held = {key: text(stored, key).encode(errors="replace") for key in PASSWORD_KEYS}
     return [key for key, value in held.items() if not (value and key in kept.old) or kept.was_replaced(key, value)]
 

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from psmdb_reconciler.catalog.internal_sync import FUNCTION
+from psmdb_reconciler.catalog.internal_sync import CHECKS
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.model.decision import Check, Decision
+from psmdb_reconciler.model.checks import Check, Decision, Function
 from psmdb_reconciler.model.findings import Code, Finding, Severity, Status
 from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 
-LOGIN_CHECKS = tuple(check for check in FUNCTION.checks if check.probe == "login")
+LOGIN_CHECKS = tuple(check for check in CHECKS if check.probe == "login")
 
 
 def try_unproven_logins(snapshot: Snapshot, prober: Prober, decision: Decision) -> bool:
@@ -24,7 +24,7 @@ def try_unproven_logins(snapshot: Snapshot, prober: Prober, decision: Decision) 
     for check in LOGIN_CHECKS:
         if _has_verdict(decision, check, Verdict.PASSED):
             continue
-        while (tried := decide(FUNCTION._replace(checks=(check,)), probing)).requests:
+        while (tried := decide(Function("internal-sync", (check,)), probing)).requests:
             prober.answer(tried.requests)
             asked = True
         _merge(decision, check, tried)

@@ -10,13 +10,13 @@ from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.check_run import FAILURES
 from psmdb_reconciler.engine.prober import Prober
 from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.model.decision import Decision
+from psmdb_reconciler.model.checks import Decision
 from psmdb_reconciler.model.errors import Failure, Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown, worst
 from psmdb_reconciler.model.health import logins_proven
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
 from psmdb_reconciler.operations.default_logins import try_unproven_logins
@@ -25,6 +25,10 @@ from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.reads.live import LiveSource
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
+_SEEN_BY_LOGIN = (
+    Code.LoginRejected, Code.LoginUnverified, Code.PmmCredentialRejected, Code.PmmUnverified, Code.PmmVersionMismatch,
+    Code.StorageCredentialStale, Code.StorageUnusable, Code.SidecarCredentialStale,
+)  # fmt: skip
 _PARALLEL_LOGINS = 8
 
 
@@ -84,7 +88,9 @@ def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapsh
     namespace = view.source.namespace
 
     def report_on(name: str) -> Report:
-        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, diagnose=True, backup_in_question=asked.backup)
+        snapshot = Snapshot(
+            view, view.clusters[name], Probing.ALWAYS, caller=Caller.DOCTOR, backup_in_question=asked.backup
+        )
         try:
             return diagnose(snapshot, prober_of(snapshot), try_logins=asked.try_logins)
         except Failure as error:
@@ -133,7 +139,7 @@ def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) ->
 
 def _only_recorded(snapshot: Snapshot, function: str, decision: Decision) -> Iterator[Finding]:
     """What the installed function met and doctor cannot: its own missing rights, and writes that did not go through."""
-    if (state := snapshot.recorded(function)) is None or snapshot.mode == "disabled":
+    if (state := snapshot.recorded.get(function)) is None or snapshot.mode == "disabled":
         return
     found = {(finding.code, finding.object) for finding in decision.findings}
     for finding in state.all_findings():
@@ -146,12 +152,11 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
     if finding.recorded_at is None:
         return finding
     message = f"{finding.message} Recorded by {function} {age(finding.recorded_at, snapshot.now)}."
-    probes_it = finding.code.name.startswith(("Login", "Pmm", "Storage", "Sidecar")) and not snapshot.settings.probes
-    if probes_it:
+    if finding.code in _SEEN_BY_LOGIN and not snapshot.settings.probes:
         return replace(
             finding, message=message, advice="Try it now:", command=snapshot.our_command("doctor", "--login")
         )
-    state = snapshot.recorded(function)
+    state = snapshot.recorded.get(function)
     if state and state.valid_until and snapshot.now < state.valid_until:
         return replace(finding, message=message, advice="See this code in docs/findings.md.", command="")
     advice = f"See this code in docs/findings.md. If {function} no longer runs, remove what it recorded:"

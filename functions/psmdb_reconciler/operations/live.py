@@ -10,7 +10,7 @@ from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, name_of
 from psmdb_reconciler.reads.installation import LiveInstallation
 from psmdb_reconciler.reads.live import LiveSource, namespaces_with_clusters
@@ -49,7 +49,7 @@ class LiveContext:
         view = view or self.view(namespace)
         if name not in view.clusters:
             raise GiveUp(f"there is no {CLUSTER.name} {name} in namespace {namespace}")
-        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, repair=True)
+        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, caller=Caller.REPAIR)
         if snapshot.cluster.terminating:
             raise GiveUp(f"{name} is being deleted")
         if snapshot.mode == "disabled":

@@ -12,10 +12,10 @@ from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.inputs.lines import Lines
 from psmdb_reconciler.inputs.manifests import ManifestSource
 from psmdb_reconciler.inputs.reading import Reading
-from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.checks import Check, Function
 from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, unknown
 from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.operations.diagnose import Question, Report, reports_of
 from psmdb_reconciler.psmdb.backups import Restore
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -86,7 +86,9 @@ def _restores_alone(view: NamespaceView, asked: Question) -> Iterator[Report]:
     check = Function("restore-guard", (Check("restore_will_not_fit", restore_will_not_fit, Link.RESTORE),))
     for name in sorted({each.cluster for each in restores if not each.ended} - view.clusters.keys()):
         if is_name(name) and asked.cluster in (None, name):
-            snapshot = Snapshot(view, Cluster({"metadata": {"name": name, "namespace": namespace}}), diagnose=True)
+            snapshot = Snapshot(
+                view, Cluster({"metadata": {"name": name, "namespace": namespace}}), caller=Caller.DOCTOR
+            )
             absent = unknown(Code.ReadFailed, snapshot.cluster.ref, f"Cluster {name} is not in the input.", "Add it.")
             findings = (*decide(check, snapshot).findings, absent)
             yield Report(None, namespace, name, [(check.name, finding) for finding in findings])

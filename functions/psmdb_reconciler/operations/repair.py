@@ -20,7 +20,7 @@ from psmdb_reconciler.model.actions import (
 )
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
 from psmdb_reconciler.model.findings import Finding, distinct
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.operations import storage_cure
 from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.live import LiveContext
@@ -60,7 +60,10 @@ class Repairer:
     accept_key: bool = False
 
     def look(self) -> Snapshot:
-        return replace(self.live.to_repair(self.namespace, self.name), accept_key=self.accept_key)
+        return replace(
+            self.live.to_repair(self.namespace, self.name),
+            caller=Caller.ACCEPT_KEY if self.accept_key else Caller.REPAIR,
+        )
 
     def plan(self) -> Plan:
         """Decides again on top of each write, as if it had been made."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from psmdb_reconciler.model.actions import Nudge, Repair
-from psmdb_reconciler.model.decision import Check, Function
+from psmdb_reconciler.model.checks import Check, Function
 from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -17,21 +17,28 @@ from psmdb_reconciler.operations.rotation_records import Target, change_record, 
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.actions import KeepRotations, keep
-from psmdb_reconciler.rotation.proof import rotation_unproven, sidecars_left_behind
-from psmdb_reconciler.rotation.record import Kept, Phase, Rotation, returned_passwords, rotations_of, waits_for_store
-from psmdb_reconciler.rotation.requests import rotation_misdated, rotation_not_shown, rotation_reverted
-from psmdb_reconciler.rotation.steps import rotation_unfinished
+from psmdb_reconciler.rotation.proof import prove_rotation, sidecars_left_behind
+from psmdb_reconciler.rotation.record import (
+    Phase,
+    Rotation,
+    RotationValues,
+    returned_passwords,
+    rotations_of,
+    waits_for_store,
+)
+from psmdb_reconciler.rotation.requests import copy_record_to_cluster, correct_future_times, rotation_reverted
+from psmdb_reconciler.rotation.steps import advance_rotation
 
 _STEPS = Function(
     "secret-wait",
     (
-        Check("rotation_not_shown", rotation_not_shown),
-        Check("rotation_misdated", rotation_misdated),
+        Check("rotation_not_shown", copy_record_to_cluster),
+        Check("rotation_misdated", correct_future_times),
         Check("rotation_reverted", rotation_reverted),
-        Check("rotation_unfinished", rotation_unfinished),
+        Check("rotation_unfinished", advance_rotation),
     ),
 )
-_PROOF = Function("restore-guard", (Check("rotation_unproven", rotation_unproven),))
+_PROOF = Function("restore-guard", (Check("rotation_unproven", prove_rotation),))
 _LEFT_BEHIND = Function("restore-guard", (Check("sidecars_left_behind", sidecars_left_behind),))
 SETTLED = (Phase.PROVEN, Phase.UNVERIFIED, Phase.RESUMED)
 _REMEMBERED_FOR = timedelta(days=1)
@@ -65,7 +72,11 @@ def _unfinished_runs(snapshots: Iterable[Snapshot]) -> set[str | None]:
 def _was_done_in(runs: set[str | None], snapshot: Snapshot, rotation: Rotation) -> bool:
     ended = rotation.completed_at or rotation.resumed_at
     lately = rotation.unreported and ended and snapshot.now - ended < _REMEMBERED_FOR
-    stands = not rotation.undone_at and Kept.of(snapshot).have_landed(snapshot) and not returned_passwords(snapshot)
+    stands = (
+        not rotation.undone_at
+        and RotationValues.of(snapshot).have_landed(snapshot)
+        and not returned_passwords(snapshot)
+    )
     return rotation.run in runs and bool(lately and rotation.written_at and stands)
 
 
@@ -97,7 +108,10 @@ class Rotator:
         return other.namespace == snapshot.cluster.namespace or is_allowed(url, allowed, other.namespace)
 
     def _entry(self, target: Target, snapshot: Snapshot, runs: set[str | None]) -> Entry:
-        record, by_functions = rotations_of(snapshot), not self.alone and snapshot.recorded("secret-wait") is not None
+        record, by_functions = (
+            rotations_of(snapshot),
+            not self.alone and snapshot.recorded.get("secret-wait") is not None,
+        )
         rotation = record.current
         if rotation and rotation.halts:
             raise GiveUp(
@@ -239,6 +253,6 @@ def _rotation(snapshot: Snapshot) -> Rotation:
 
 def _recorded(snapshot: Snapshot) -> Iterator[Finding]:
     for function in (_PROOF, _STEPS):
-        if state := snapshot.recorded(function.name):
+        if state := snapshot.recorded.get(function.name):
             checks = (EXECUTOR, *(check.id for check in function.checks))
             yield from (finding for check in checks for finding in state.findings_of(check))

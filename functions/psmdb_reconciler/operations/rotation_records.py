@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from psmdb_reconciler.model.errors import GiveUp, Reread
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
 from psmdb_reconciler.rotation.actions import KeepRotations, keep
-from psmdb_reconciler.rotation.record import Kept, may_be_in_store, returned_passwords, rotations_of
+from psmdb_reconciler.rotation.record import RotationValues, may_be_in_store, returned_passwords, rotations_of
 from psmdb_reconciler.rotation.steps import dropped
 
 _TRIES = 5
@@ -40,7 +40,7 @@ def select(live: LiveContext, namespaces: Sequence[str], names: Collection[str],
 
 
 def look(live: LiveContext, target: Target, view: NamespaceView | None = None) -> Snapshot:
-    return replace(live.to_repair(*target, view), rotate=True)
+    return replace(live.to_repair(*target, view), caller=Caller.ROTATE)
 
 
 def change_record(live: LiveContext, target: Target, change: Callable[[Snapshot], KeepRotations | None]) -> bool:
@@ -68,7 +68,7 @@ def resumption(snapshot: Snapshot) -> KeepRotations | None:
     if (rotation := record.current) and rotation.can_be_resumed(now):
         if rotation.halts or rotation.written_at:
             resumed = resumed.with_current(resumed_at=now)
-        elif not (rotation.begun_at and Kept.of(snapshot).have_landed(snapshot)):
+        elif not (rotation.begun_at and RotationValues.of(snapshot).have_landed(snapshot)):
             resumed = resumed.with_current(yielded_at=now, begun_at=None)
     return keep(snapshot, resumed, "RotationResumed", "a person let the others go on") if resumed != record else None
 

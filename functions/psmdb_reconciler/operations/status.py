@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from psmdb_reconciler.certificates.notes import EXPIRES
 from psmdb_reconciler.engine.state_doubts import doubts
 from psmdb_reconciler.model.errors import Failure, Forbidden
 from psmdb_reconciler.model.findings import Finding, Severity, Status, cluster_status
@@ -75,7 +76,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
     )
     snapshot = Snapshot(view, cluster)
     names = () if snapshot.mode == "disabled" else FUNCTION_NAMES
-    states = {name: state for name in names if (state := snapshot.recorded(name))}
+    states = {name: state for name in names if (state := snapshot.recorded.get(name))}
     findings = snapshot.asked.graded(each for state in states.values() for each in state.all_findings())
     findings += filter(None, [operator_finding(snapshot, findings)])
     findings += doubts(snapshot, {name: states.get(name) for name in FUNCTION_NAMES})
@@ -88,7 +89,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
         operator_state(snapshot),
         live_status(findings, proofs, now),
         first_cause(findings),
-        min(filter(None, (state.expires for state in states.values())), default=None),
+        EXPIRES.value_in(states.values()),
         tuple(sorted({each.code.name for each in findings if each.ignored})),
         min((proof.at for proof in proofs if proven), default=None),
         shown_on(cluster),

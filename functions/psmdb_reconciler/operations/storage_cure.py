@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from psmdb_reconciler.catalog.restore_guard import FUNCTION
+from psmdb_reconciler.backups import storage_credentials
+from psmdb_reconciler.catalog import only_checks
 from psmdb_reconciler.model.actions import ReloadStorage, ResyncBackups
-from psmdb_reconciler.model.decision import Function
 from psmdb_reconciler.model.errors import GiveUp, Reread
 from psmdb_reconciler.model.findings import Code, Finding, Status
 from psmdb_reconciler.model.proofs import Verdict
@@ -17,7 +17,7 @@ from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING
 _PATIENCE_SECONDS = 420
 # A resync empties the list of backups for a moment, in which none is stale.
 _LOOKS_THAT_MUST_PASS = 2
-_STORAGE = Function(FUNCTION.name, tuple(each for each in FUNCTION.checks if each.id == "storage_credential_stale"))
+(_STORAGE,) = only_checks(storage_credentials.CHECK_ID)
 
 
 def is_too_early(findings: Iterable[Finding]) -> bool:

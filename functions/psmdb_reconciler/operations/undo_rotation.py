@@ -8,7 +8,7 @@ from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import Repair, WakeOperator, WriteSecret
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.probes import ReadStore
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.recover import Step
@@ -16,7 +16,7 @@ from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.rotation.actions import keep, write_store
-from psmdb_reconciler.rotation.record import Kept, may_be_in_store, rotations_of
+from psmdb_reconciler.rotation.record import RotationValues, may_be_in_store, rotations_of
 from psmdb_reconciler.rotation.rules import supplier_of_passwords
 
 _REASON = "a person undoes the rotation"
@@ -24,7 +24,7 @@ _REASON = "a person undoes the rotation"
 
 def undo_steps(live: LiveContext, namespace: str, name: str) -> list[Step]:
     """Empty where the old values are back already. Raises GiveUp with the reason."""
-    snapshot = replace(live.to_repair(namespace, name), undo=True)
+    snapshot = replace(live.to_repair(namespace, name), caller=Caller.UNDO_ROTATION)
     actions = list(_actions(live, snapshot))
     if finding := next(filter(None, (refusal(snapshot, action) for action in actions)), None):
         raise GiveUp(finding.message.removesuffix("."))
@@ -35,7 +35,7 @@ def undo_steps(live: LiveContext, namespace: str, name: str) -> list[Step]:
 
 
 def _actions(live: LiveContext, snapshot: Snapshot) -> Iterator[Repair]:
-    record, kept, users = rotations_of(snapshot), Kept.of(snapshot), snapshot.users
+    record, kept, users = rotations_of(snapshot), RotationValues.of(snapshot), snapshot.users
     rotation, secret = record.current, snapshot.cluster.rotation_secret
     old = {key: kept.old[key] for key in kept.changes if key in kept.old}
     underway = rotation and rotation.is_open and (rotation.written_at or may_be_in_store(snapshot, rotation))
@@ -70,7 +70,7 @@ def _actions(live: LiveContext, snapshot: Snapshot) -> Iterator[Repair]:
         yield WriteSecret(Use.USERS, users.name, users, changes, _REASON, asked=True)
 
 
-def _store_write(live: LiveContext, snapshot: Snapshot, old: Data, kept: Kept) -> Iterator[Repair]:
+def _store_write(live: LiveContext, snapshot: Snapshot, old: Data, kept: RotationValues) -> Iterator[Repair]:
     if not (url := snapshot.asked.users_source):
         return
     if not is_allowed(url, snapshot.settings.allowed_store_paths, snapshot.cluster.namespace):

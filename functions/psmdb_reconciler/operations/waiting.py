@@ -6,7 +6,7 @@ from typing import NamedTuple
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status
 from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.operations.default_logins import LOGIN_CHECKS
 from psmdb_reconciler.operations.diagnose import Report, diagnose
 from psmdb_reconciler.operations.live import LiveContext
@@ -26,7 +26,7 @@ def look(live: LiveContext, namespace: str, name: str, *, try_logins: bool = Fal
     view = replace(live.view(namespace), installation=LiveInstallation(live.kube))
     if name not in view.clusters:
         return None
-    snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, diagnose=True)
+    snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, caller=Caller.DOCTOR)
     if snapshot.cluster.terminating:
         raise GiveUp(f"{name} is being deleted")
     try:

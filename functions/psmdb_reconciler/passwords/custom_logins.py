@@ -1,6 +1,6 @@
 """Tries the logins of `spec.users`. The operator never asks MongoDB whether they still work."""
 
-from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, awaited, blocked
 from psmdb_reconciler.model.probes import TryLogin
@@ -14,7 +14,7 @@ from psmdb_reconciler.psmdb.secret import Secret
 _MAX_USERS = 50
 
 
-def custom_login_rejected(snapshot: Snapshot) -> Outcomes:
+def login_rejected(snapshot: Snapshot) -> Outcomes:
     cluster, internal = snapshot.cluster, snapshot.internal
     home = home_of_custom_users(cluster)
     reason = why_no_login(snapshot) if cluster.ready else "the operator sets them only when the cluster is ready"

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, pending, warning
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -76,7 +76,8 @@ def _differing(wanted: Data, internal: Secret) -> dict[str, bytes]:
 
 def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Outcomes:
     message = f"No database exists yet, but {internal.name} differs from {users.name} in {', '.join(changed)}."
-    advice, command = "", snapshot.our_command("fix")
+    advice = ""
+    command: str = snapshot.our_command("fix")
     if unusable_because(users.data, snapshot.versions, snapshot.system_users):
         advice, command = f"Correct Secret {users.name} first.", ""
     elif internal.immutable:

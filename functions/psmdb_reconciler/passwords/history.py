@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
+from psmdb_reconciler.model.proofs import Record, Time
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import KeyChanges, Notes
+from psmdb_reconciler.model.state import Note
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS
 from psmdb_reconciler.psmdb.secret import revision
 from psmdb_reconciler.psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
@@ -13,17 +14,29 @@ from psmdb_reconciler.psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
 _FOLLOWED = (*CORE_KEYS, *SEARCH.keys, *PMM_KEYS)
 
 
-def notes_of(snapshot: Snapshot) -> Notes:
-    return snapshot.recorded("restore-guard") or Notes()
+class KeyChanges(Record):
+    """When the internal Secret's keys changed."""
+
+    revision: str
+    differing: tuple[str, ...]
+    """The keys that the users Secret had otherwise, at that revision."""
+    supplied: str | None = None
+    """The users Secret's revision, while any differ."""
+    seen: dict[str, Time]
+    unexplained: Time
+    """The last write that may have changed any key."""
 
 
-def changes_not_noted(snapshot: Snapshot) -> Outcomes:
-    yield Notes(key_changes=_changes(snapshot))
+KEY_CHANGES = Note("keyChanges", KeyChanges)
+
+
+def note_changes(snapshot: Snapshot) -> Outcomes:
+    yield KEY_CHANGES.set_to(_changes(snapshot))
 
 
 def _changes(snapshot: Snapshot) -> KeyChanges | None:
     """The keys in which the two Secrets differ are the ones that the next write of the internal Secret changes."""
-    users, internal, earlier = snapshot.users, snapshot.internal, notes_of(snapshot).key_changes
+    users, internal, earlier = snapshot.users, snapshot.internal, snapshot.recall(KEY_CHANGES)
     if internal is None:
         return earlier
     if (written := internal.written_at) is None:

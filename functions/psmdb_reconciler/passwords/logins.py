@@ -4,18 +4,19 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, pending, unknown
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.passwords.internal_guards import crossed_logins
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb_keys, internal_data
 
+CHECK_ID = "login_rejected"
 _FIRST_START = timedelta(minutes=10)
 _SEARCH_USER_MADE_WITHIN = timedelta(minutes=1)
 
@@ -56,13 +57,13 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
             lambda: _try_all(snapshot, internal),
             proves,
             poll=not cluster.ready,
-            always=changing and snapshot.diagnose,
+            always=changing and snapshot.caller is Caller.DOCTOR,
         )
 
 
 def _still_starting(snapshot: Snapshot) -> list[str]:
     """The replica sets of a new cluster on which the operator has yet to make the users."""
-    cluster, recorded = snapshot.cluster, snapshot.recorded("internal-sync")
+    cluster, recorded = snapshot.cluster, snapshot.recorded.get("internal-sync")
     new = cluster.state == "initializing" and cluster.created_at and snapshot.now - cluster.created_at < _FIRST_START
     if not new or (recorded and recorded.status == Status.BLOCKED):
         return []

@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 from psmdb_reconciler.model.actions import RestartSidecars
 from psmdb_reconciler.model.backup_agents import AgentRecords, agents_request
-from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, warning
 from psmdb_reconciler.model.probes import ReadVariables
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.passwords.history import perhaps_changed_at, surely_changed_at
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, Container, running, variables_from
 from psmdb_reconciler.psmdb.secret import UNDATED, revision
 from psmdb_reconciler.psmdb.sidecars import KEYS_READ, LOGROTATE
 from psmdb_reconciler.psmdb.users import BACKUP
 
+BY_AGE_ID, BY_VALUES_ID = "sidecar_older_than_password", "sidecar_holds_old_password"
 # Until a container that the operator has ended shows as restarted, and its agent has had time to report.
 _SETTLING = timedelta(seconds=45)
 _LOOK_AGAIN = timedelta(seconds=20)
@@ -59,7 +60,7 @@ def _sorted_by_age(snapshot: Snapshot) -> tuple[list[Sidecar], list[Sidecar]]:
 
 def _settles_at(snapshot: Snapshot) -> CallAt | None:
     written = snapshot.internal and snapshot.internal.written_at
-    recent = written and timedelta(0) <= snapshot.now - written < _SETTLING and not snapshot.repair
+    recent = written and timedelta(0) <= snapshot.now - written < _SETTLING and not snapshot.caller.repairs
     return CallAt(written + _SETTLING) if written and recent else None
 
 
@@ -78,8 +79,8 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
     elif stale:
         yield from _stale(snapshot, stale)
     elif in_doubt:
-        asked = "login" in snapshot.settings.probes or snapshot.repair
-        if not asked and not (snapshot.diagnose and _were_compared(snapshot, in_doubt)):
+        asked = "login" in snapshot.settings.probes or snapshot.caller.repairs
+        if not asked and not (snapshot.caller is Caller.DOCTOR and _were_compared(snapshot, in_doubt)):
             yield from _perhaps_stale(snapshot, in_doubt)
     elif any(sidecars_of(snapshot)) and snapshot.internal:
         dated = perhaps_changed_at(snapshot, BACKUP.keys)
@@ -88,8 +89,7 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
 
 def _left_behind(snapshot: Snapshot, stale: list[Sidecar]) -> list[Sidecar]:
     """The stale sidecars that are reported even just after a write, since no restart of them is to be expected."""
-    state = snapshot.recorded("restore-guard")
-    recorded = state.findings_of("sidecar_older_than_password") if state else []
+    recorded = snapshot.recorded_findings(BY_AGE_ID)
     if any(finding.severity == Severity.ERROR for finding in recorded):
         return stale
     return [sidecar for sidecar in stale if sidecar.container.name == LOGROTATE]
@@ -97,12 +97,13 @@ def _left_behind(snapshot: Snapshot, stale: list[Sidecar]) -> list[Sidecar]:
 
 def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
     """By the installed function. What it found wrong is passed on, and a pass counts only for the same values."""
+    proof = snapshot.recorded_proof(BY_VALUES_ID)
     # Nothing is passed on while the functions leave the cluster alone.
-    state = snapshot.recorded("restore-guard") if snapshot.mode != "disabled" else None
-    proof = state.proof_of("sidecar_holds_old_password") if state else None
-    if proof is None or proof.verdict == Verdict.PASSED:
-        return proof is not None and proof.basis == _basis(snapshot, in_doubt)
-    return bool(state and state.findings_of("sidecar_holds_old_password"))
+    if proof is None or snapshot.mode == "disabled":
+        return False
+    if proof.verdict == Verdict.PASSED:
+        return proof.basis == _basis(snapshot, in_doubt)
+    return bool(snapshot.recorded_findings(BY_VALUES_ID))
 
 
 def _basis(snapshot: Snapshot, in_doubt: list[Sidecar]) -> str:
@@ -142,7 +143,7 @@ def with_old_passwords(snapshot: Snapshot, changed_keys: Collection[str]) -> tup
 
 def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> tuple[list[Sidecar], list[Sidecar]]:
     """A container's own variables settle it. Without the right to read those, an agent's heartbeat may."""
-    may_exec = snapshot.repair or snapshot.diagnose or snapshot.settings.restart_sidecars
+    may_exec = snapshot.caller.repairs or snapshot.caller is Caller.DOCTOR or snapshot.settings.restart_sidecars
     stale, unknown = [], []
     for sidecar in in_doubt:
         question = question_for(sidecar) if may_exec else None
@@ -152,7 +153,7 @@ def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> tuple[list[Si
         elif holds_old_values(snapshot, sidecar, values):
             stale.append(sidecar)
     agents = [each for each in unknown if each.container.name == BACKUP_AGENT]
-    may_log_in = snapshot.repair or "login" in snapshot.settings.probes
+    may_log_in = snapshot.caller.repairs or "login" in snapshot.settings.probes
     request = agents_request(snapshot) if agents and may_log_in else None
     if request and not isinstance(records := snapshot.answers.need(request), Unreachable):
         silent, just_in_time = _by_heartbeat(snapshot, records, agents)
@@ -196,7 +197,7 @@ def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
 
 def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     yield from _reported(snapshot, sidecars)
-    restarts = snapshot.repair or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
+    restarts = snapshot.caller.repairs or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
     if restarts or not are_all_logrotate(sidecars):
         # Pods are not watched.
         yield CallAt(snapshot.now + _LOOK_AGAIN)

@@ -1,6 +1,6 @@
 """What can be wrong with the users Secret once it exists, or with the choice of it."""
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
 from psmdb_reconciler.model.patches import supplier_patch, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot

@@ -1,6 +1,6 @@
 """Checks the credential that the users Secret holds: its form, its way to the sidecar, and PMM's verdict."""
 
-from psmdb_reconciler.model.decision import Outcomes, Probe
+from psmdb_reconciler.model.checks import Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, unknown, warning
 from psmdb_reconciler.model.probes import AskPmm
@@ -87,7 +87,7 @@ def _ask_server(snapshot: Snapshot, host: str, users: Secret) -> Outcomes:
             yield blocked(Code.PmmCredentialRejected, users.ref, message, advice)
 
 
-def login_mechanism_disabled(snapshot: Snapshot) -> Outcomes:
+def mechanism_disabled(snapshot: Snapshot) -> Outcomes:
     """The operator names a mechanism only where TLS is on."""
     cluster, mechanism, otherwise = snapshot.cluster, "SCRAM-SHA-1", "raise crVersion to 1.23"
     if snapshot.versions.has(Feature.PMM_MECHANISM):

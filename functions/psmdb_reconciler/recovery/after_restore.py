@@ -3,15 +3,15 @@
 from datetime import datetime, timedelta
 
 from psmdb_reconciler.model.actions import SetLogins
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, Link, awaited, blocked, pending, warning
+from psmdb_reconciler.model.findings import Code, awaited, blocked, pending, warning
 from psmdb_reconciler.model.probes import Request, Unanswered
-from psmdb_reconciler.model.proofs import Proof, Verdict
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes, Recovered
+from psmdb_reconciler.model.proofs import Proof, Record, Time, Verdict
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
+from psmdb_reconciler.model.state import Note
+from psmdb_reconciler.passwords import logins
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.passwords.history import notes_of
 from psmdb_reconciler.psmdb.backups import Restore
 from psmdb_reconciler.recovery.plan import plan_recovery
 
@@ -21,11 +21,17 @@ _SOONEST, _LATEST = timedelta(seconds=3), timedelta(minutes=5)
 _SWEEP = timedelta(minutes=5)
 # The operator also fails a Restore whose progress it cannot read, while the agents go on.
 _AFTER_A_FAILURE, _WATCH_EVERY = timedelta(hours=1), timedelta(seconds=30)
-_CHECK = "logins_not_recovered"
+CHECK_ID = "logins_not_recovered"
 
 
-def _is_function(snapshot: Snapshot) -> bool:
-    return not (snapshot.diagnose or snapshot.repair)
+class Recovered(Record):
+    """That after-restore is able to act, and the last Restore after which every login worked."""
+
+    uid: str | None = None
+    ended_at: Time | None = None
+
+
+RECOVERED = Note("recoveredAfter", Recovered)
 
 
 def _may_act(snapshot: Snapshot) -> bool:
@@ -38,14 +44,12 @@ def will_recover(snapshot: Snapshot) -> bool:
         return False
     if not snapshot.source.live:
         return True
-    own, sync = snapshot.recorded("restore-guard"), snapshot.recorded("internal-sync")
-    able = (
-        _may_act(snapshot)
-        if _is_function(snapshot)
-        else bool(own and own.recovered_after and not own.findings_of(_CHECK))
-    )
-    logins = [each for each in (sync.proofs if sync else ()) if each.link == Link.MONGODB and each.expires]
-    return able and any(_reached(proof, snapshot.now) for proof in logins)
+    if snapshot.caller is Caller.FUNCTION:
+        is_able = _may_act(snapshot)
+    else:
+        is_able = snapshot.recall(RECOVERED) is not None and not snapshot.recorded_findings(CHECK_ID)
+    proof = snapshot.recorded_proof(logins.CHECK_ID)
+    return is_able and proof is not None and _reached(proof, snapshot.now)
 
 
 def _reached(proof: Proof, now: datetime) -> bool:
@@ -54,12 +58,12 @@ def _reached(proof: Proof, now: datetime) -> bool:
     return bool(passed and proof.expires and now < proof.expires + _SWEEP)
 
 
-def logins_not_recovered(snapshot: Snapshot) -> Outcomes:
-    done = notes_of(snapshot).recovered_after or Recovered()
-    yield Notes(recovered_after=done)
-    if not _is_function(snapshot):
-        state = snapshot.recorded("restore-guard")
-        yield from state.findings_of(_CHECK) if state and snapshot.diagnose else ()
+def recover_logins(snapshot: Snapshot) -> Outcomes:
+    done = snapshot.recall(RECOVERED) or Recovered()
+    yield RECOVERED.set_to(done)
+    if snapshot.caller is not Caller.FUNCTION:
+        if snapshot.caller is Caller.DOCTOR:
+            yield from snapshot.recorded_findings(CHECK_ID)
     elif not _may_act(snapshot):
         message = "after-restore cannot act: the functions are read-only, or run without the login probe."
         yield warning(Code.RecoveryFailed, snapshot.cluster.ref, message, "Run recover yourself after a restore.")
@@ -102,4 +106,4 @@ def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
         elif restore.state == "error" and snapshot.now < restore.ended_at + _AFTER_A_FAILURE:
             yield CallAt(snapshot.now + _WATCH_EVERY)
         else:
-            yield Notes(recovered_after=Recovered(uid=restore.uid, ended_at=restore.ended_at))
+            yield RECOVERED.set_to(Recovered(uid=restore.uid, ended_at=restore.ended_at))

@@ -1,6 +1,6 @@
 """Secrets that the delete-psmdb-pvc finalizer deletes with the cluster, though a restore needs them."""
 
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, warning
 from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -10,7 +10,7 @@ from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, items, text
 from psmdb_reconciler.recovery.kept import PASSWORDS, all_kept, parts_kept
 
 
-def secret_deleted_with_cluster(snapshot: Snapshot) -> Outcomes:
+def secret_deleted(snapshot: Snapshot) -> Outcomes:
     """The finalizer deletes the users Secret, and a key with the default name."""
     cluster, kept = snapshot.cluster, all_kept(snapshot)
     default_key = f"{cluster.name}-mongodb-encryption-key"

@@ -11,7 +11,7 @@ from psmdb_reconciler.passwords.saved import targets_in
 
 def refusals(snapshot: Snapshot, change: SetPassword) -> Iterator[Finding]:
     reasons = list(obstacles_to_setting_logins(snapshot))
-    if not (snapshot.repair or snapshot.asked.after_restore):
+    if not (snapshot.caller.repairs or snapshot.asked.after_restore):
         reasons.append("nobody asked for it")
     if isinstance(change, SetLogin):
         kept = snapshot.secret(change.kept_in)

@@ -9,7 +9,7 @@ from psmdb_reconciler.backups.storage_credentials import proven_at
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL
 from psmdb_reconciler.keys.standing import KeyState, standing_of
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, info, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords.history import perhaps_changed_at
@@ -37,7 +37,7 @@ class _Part(NamedTuple):
 _UNKNOWN = _Part({}, None)
 
 
-def credentials_not_kept(snapshot: Snapshot) -> Outcomes:
+def keep_credentials(snapshot: Snapshot) -> Outcomes:
     cluster, kept = snapshot.cluster, all_kept(snapshot)
     names = set(map(name_of, kept))
     # From its start, since a rotation may follow its end at once.
@@ -57,7 +57,7 @@ def credentials_not_kept(snapshot: Snapshot) -> Outcomes:
         write = _write(snapshot, backup, known)
         if write.name in names or snapshot.secret(write.name):
             continue
-        if len(recent) >= _BURST and not snapshot.repair:
+        if len(recent) >= _BURST and not snapshot.caller.repairs:
             yield pending(Code.CredentialsNotKept, cluster.ref, "Older backups' credentials are being kept.", "Wait.")
             yield CallAt(snapshot.now + _PAUSE)
         else:

@@ -58,7 +58,7 @@ def plan_recovery(
     backup_name, home = f"{snapshot.cluster.name}-recovery-{suffix}", home_of_custom_users(snapshot.cluster)
     logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
     heirs = _heirs(snapshot, users)
-    if heirs and not snapshot.repair:
+    if heirs and not snapshot.caller.repairs:
         raise GiveUp(f"Secret {users.name} gives one system user another's name, which takes a person's recover")
     system: list[SetLogin] = []
     custom: list[SetCustomPassword] = []

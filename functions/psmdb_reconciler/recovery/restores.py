@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from psmdb_reconciler.backups.last_backup import oldest_first, physical_restore_fault
 from psmdb_reconciler.backups.storage_credentials import agents_keep_a_copy, copies_are_current
 from psmdb_reconciler.backups.storage_values import value_faults
-from psmdb_reconciler.model.decision import Outcomes
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, info, warning
 from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.proofs import Result, Verdict, untried

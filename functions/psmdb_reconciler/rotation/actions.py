@@ -8,7 +8,7 @@ from psmdb_reconciler.model.probes import StoredValue
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
-from psmdb_reconciler.rotation.record import Kept, Rotations
+from psmdb_reconciler.rotation.record import Rotations, RotationValues
 from psmdb_reconciler.rotation.turns import LEASE_NAME, Holder, Peer, Turns
 
 
@@ -20,7 +20,7 @@ class KeepRotations(RotationWrite):
     record: Rotations
     event: str
     """The reason of the Event, or "" for none."""
-    values: Kept | None = field(default=None, repr=False)
+    values: RotationValues | None = field(default=None, repr=False)
     """In place of those that are kept."""
     random: tuple[str, ...] = ()
     """The keys whose new value is yet to be made."""
@@ -35,13 +35,13 @@ def keep(
     record: Rotations,
     event: str,
     message: str,
-    values: Kept | None = None,
+    values: RotationValues | None = None,
     random: tuple[str, ...] = (),
 ) -> KeepRotations:
     name = snapshot.cluster.rotation_secret
     base = snapshot.secret(name)
     if values is not None:
-        values = Kept.of(snapshot).replaced_by(values)
+        values = RotationValues.of(snapshot).replaced_by(values)
     return KeepRotations(f"Secret/{name}", one_line(message), revision(base), base, record, event, values, random)
 
 

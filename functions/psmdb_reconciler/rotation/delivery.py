@@ -2,7 +2,7 @@
 
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, blocked, pending, unknown, warning
 from psmdb_reconciler.model.probes import ReadStore, StoredValue, TryLogin
@@ -18,9 +18,9 @@ from psmdb_reconciler.rotation.actions import keep
 from psmdb_reconciler.rotation.record import (
     PROOF_PATIENCE,
     RECORD_KEY,
-    Kept,
     Phase,
-    goes_by_steps,
+    RotationValues,
+    delivery_needs_rotation,
     has_rotations,
     logins_in,
     returned_passwords,
@@ -32,7 +32,7 @@ from psmdb_reconciler.rotation.store_values import may_read, reads_store, usable
 _MOST_REVERTS = 3
 
 
-def store_differs(snapshot: Snapshot) -> Outcomes:
+def deliver_from_store(snapshot: Snapshot) -> Outcomes:
     cluster, url = snapshot.cluster, snapshot.asked.users_source
     # doctor does not know the allowance. It reads no store, and wants only the basis.
     if reads_store(snapshot) and not may_read(snapshot):
@@ -91,7 +91,7 @@ def _deleted_logins(snapshot: Snapshot, changes: Data) -> Data:
     """They first return as MongoDB has them, so that a change in the store is then delivered like any other."""
     recorded = logins_in(snapshot.internal.data) if snapshot.internal else {}
     differing = {key: recorded[key] for key, value in changes.items() if recorded.get(key, value) != value}
-    if not (differing and goes_by_steps(snapshot) and snapshot.data_evidence):
+    if not (differing and delivery_needs_rotation(snapshot) and snapshot.data_evidence):
         return {}
     # Where the internal Secret is the wrong one, the store's values are the way back in.
     login = USER_ADMIN.login(recorded) if "login" in snapshot.settings.probes else None
@@ -104,7 +104,7 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
     record, users = rotations_of(snapshot), snapshot.users
     replaces = users and snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
     if record.store_behind and users:
-        kept = Kept.of(snapshot)
+        kept = RotationValues.of(snapshot)
         lags = any(kept.was_replaced(key, values[key]) for key in kept.changes if key in changes)
         if not lags:
             yield keep(snapshot, record.but(store_behind=None), "", "the store has caught up")
@@ -113,7 +113,7 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
     elif not replaces:
         if users and record.current and record.current.by == "store" and record.phase == Phase.REQUESTED:
             yield dropped(snapshot, record, "the store has the passwords that the cluster has")
-    elif goes_by_steps(snapshot):
+    elif delivery_needs_rotation(snapshot):
         yield untried("its new passwords are not delivered yet")
         if not (record.open or record.halts or record.turn or _is_fought_over(snapshot, values)):
             yield keep(snapshot, record.with_request("store", snapshot.now), "RotationRequested", f"{url} has changed")
@@ -127,7 +127,7 @@ def _is_fought_over(snapshot: Snapshot, values: Data) -> bool:
     if not record.reverted_at:
         # It is counted first.
         return True
-    return (record.reverts or 0) >= _MOST_REVERTS and Kept.of(snapshot).changes.items() <= values.items()
+    return (record.reverts or 0) >= _MOST_REVERTS and RotationValues.of(snapshot).changes.items() <= values.items()
 
 
 def _behind(snapshot: Snapshot, url: str) -> Outcomes:

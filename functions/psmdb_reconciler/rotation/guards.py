@@ -7,7 +7,7 @@ from psmdb_reconciler.model.actions import RotationWrite, WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.settings import setting_name
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import Obj, text
@@ -17,10 +17,10 @@ from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.actions import KeepRotations, PromotePending, ShowRotations, StoreWrite, WriteStore
 from psmdb_reconciler.rotation.record import (
     PASSWORD_KEYS,
-    Kept,
     Phase,
     Rotations,
-    goes_by_steps,
+    RotationValues,
+    delivery_needs_rotation,
     logins_in,
     returned_passwords,
     rotations_of,
@@ -67,7 +67,7 @@ def _untrue_until(snapshot: Snapshot, after: Rotations) -> str:
     """The write is conditional on the record alone, and the users Secret may have changed since the decision."""
     before = rotations_of(snapshot)
     completes = after.current and after.current.completed_at and before.current and not before.current.completed_at
-    if completes and not Kept.of(snapshot).have_landed(snapshot):
+    if completes and not RotationValues.of(snapshot).have_landed(snapshot):
         return "the new passwords are in place"
     if after.reverted_at and not before.reverted_at and not returned_passwords(snapshot):
         return "an old password is back"
@@ -83,7 +83,7 @@ def _not_ours(snapshot: Snapshot, action: KeepRotations) -> Iterator[Finding]:
 
 
 def _loses_track_until(snapshot: Snapshot, action: KeepRotations) -> str:
-    kept, before, after = Kept.of(snapshot), rotations_of(snapshot), action.record.current
+    kept, before, after = RotationValues.of(snapshot), rotations_of(snapshot), action.record.current
     replaces = action.values is not None and not kept.data.items() <= action.values.data.items()
     # The writer may have been cut off before it could note that. Beginning again would rotate twice.
     if before.phase == Phase.BEGUN and kept.have_landed(snapshot) and (replaces or not (after and after.written_at)):
@@ -94,7 +94,7 @@ def _loses_track_until(snapshot: Snapshot, action: KeepRotations) -> str:
 
 def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
     """For new passwords, wherever they are about to be written."""
-    rotation, kept, internal = rotations_of(snapshot).open, Kept.of(snapshot), snapshot.internal
+    rotation, kept, internal = rotations_of(snapshot).open, RotationValues.of(snapshot), snapshot.internal
     if rotation is None or rotation.phase != Phase.BEGUN:
         return "a rotation has begun"
     old_kept = internal is not None and logins_in(internal.data) == logins_in(kept.old)
@@ -109,9 +109,9 @@ def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
 
 def is_undo(snapshot: Snapshot, data: Data) -> bool:
     """A person puts back the values from before a rotation, and the ones that they replace stay kept."""
-    if not snapshot.undo or snapshot.users is None:
+    if snapshot.caller is not Caller.UNDO_ROTATION or snapshot.users is None:
         return False
-    kept, current = Kept.of(snapshot), snapshot.users.data
+    kept, current = RotationValues.of(snapshot), snapshot.users.data
     return data.items() <= kept.old.items() and all(
         current.get(key) in (kept.new.get(key), kept.old[key]) for key in data
     )
@@ -155,4 +155,4 @@ def _rotation_waits(snapshot: Snapshot, write: WriteSecret, *, own: bool) -> str
         return rules.busy_until(snapshot)
     if wait := rules.unsafe_until(snapshot):
         return wait
-    return out_of_turn_until(snapshot, write.data) if own and goes_by_steps(snapshot) else ""
+    return out_of_turn_until(snapshot, write.data) if own and delivery_needs_rotation(snapshot) else ""

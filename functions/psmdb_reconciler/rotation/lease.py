@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.rotation.actions import WriteTurns, keep, write_turns
-from psmdb_reconciler.rotation.record import Rotation, drives, rotations_of
+from psmdb_reconciler.rotation.record import Rotation, may_advance_rotation, rotations_of
 from psmdb_reconciler.rotation.store_values import may_read
 from psmdb_reconciler.rotation.turns import (
     LEASE_NAME,
@@ -94,9 +94,9 @@ def turn_to_take(snapshot: Snapshot, rotation: Rotation) -> WriteTurns | None:
     return write_turns(snapshot, turns, own, "it is this cluster's turn")
 
 
-def turn_not_returned(snapshot: Snapshot) -> Outcomes:
+def return_turn(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if not record.turn or record.open or snapshot.repair or not drives(snapshot):
+    if not record.turn or record.open or snapshot.caller.repairs or not may_advance_rotation(snapshot):
         return
     if isinstance(turns := snapshot.answers.need(ReadTurns()), Unreachable):
         yield _unreadable(snapshot, turns)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from psmdb_reconciler.model.actions import RestartSidecars
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, pending
 from psmdb_reconciler.model.probes import TryLogin
@@ -16,7 +16,14 @@ from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_sidecars
 from psmdb_reconciler.psmdb.users import CORE_KEYS, Login
 from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.actions import KeepRotations, keep
-from psmdb_reconciler.rotation.record import PROOF_PATIENCE, Kept, Rotation, Rotations, drives, rotations_of
+from psmdb_reconciler.rotation.record import (
+    PROOF_PATIENCE,
+    Rotation,
+    Rotations,
+    RotationValues,
+    may_advance_rotation,
+    rotations_of,
+)
 
 # Pods are not watched.
 _LOOK_AGAIN = timedelta(seconds=5)
@@ -41,10 +48,10 @@ class Ending(NamedTuple):
 _NONE_LEFT = Ending(True, "and no sidecar of the operator's holds an old one")
 
 
-def rotation_unproven(snapshot: Snapshot) -> Outcomes:
+def prove_rotation(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    rotation, kept = record.current, Kept.of(snapshot)
-    if not (rotation and rotation.written_at and drives(snapshot)):
+    rotation, kept = record.current, RotationValues.of(snapshot)
+    if not (rotation and rotation.written_at and may_advance_rotation(snapshot)):
         return
     if rotation.completed_at or rotation.resumed_at or rotation.undone_at:
         return
@@ -68,7 +75,7 @@ def rotation_unproven(snapshot: Snapshot) -> Outcomes:
         yield CallAt(snapshot.now + _LOOK_AGAIN)
 
 
-def _completed(snapshot: Snapshot, record: Rotations, kept: Kept, in_sidecars: Ending) -> KeepRotations:
+def _completed(snapshot: Snapshot, record: Rotations, kept: RotationValues, in_sidecars: Ending) -> KeepRotations:
     untried = [user.name for user, *_ in kept.custom_changes(snapshot.cluster, record) if user.restricted]
     if "login" not in snapshot.settings.probes:
         ending = Ending(False, "the Secrets agree, and no login was tried")
@@ -85,7 +92,7 @@ def _completed(snapshot: Snapshot, record: Rotations, kept: Kept, in_sidecars: E
     return keep(snapshot, ended.with_current(unverified_at=snapshot.now), "RotationUnverified", ending.detail)
 
 
-def _in_secrets(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | None:
+def _in_secrets(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Lack | None:
     cluster = snapshot.cluster
     if not kept.changes:
         return Lack(f"Secret {cluster.rotation_secret} no longer holds the values", final=True)
@@ -107,7 +114,7 @@ def _in_secrets(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | Non
     return None
 
 
-def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | None:
+def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Lack | None:
     if "login" not in snapshot.settings.probes:
         return None
     cluster = snapshot.cluster
@@ -132,8 +139,8 @@ def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: Kept) -> Lack | Non
     return None
 
 
-def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: Kept) -> Lack | Ending:
-    may_restart = snapshot.repair or snapshot.settings.restart_sidecars
+def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: RotationValues) -> Lack | Ending:
+    may_restart = snapshot.caller.repairs or snapshot.settings.restart_sidecars
     probes, unseen = "login" in snapshot.settings.probes, Ending(False, "but no sidecar was seen")
     if not has_sidecars(snapshot.cluster, snapshot.versions):
         return _NONE_LEFT
@@ -169,11 +176,11 @@ def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sideca
     if container.name == LOGROTATE:
         # One that cannot be asked cannot be restarted either, unless it is restarting just now.
         worth_waiting = is_stale or _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN
-        return (by_functions or snapshot.repair) and in_time and worth_waiting
+        return (by_functions or snapshot.caller.repairs) and in_time and worth_waiting
     skipped = container.pod in rules.pods_that_the_operator_skips(snapshot.cluster)
     by_operator = container.name == BACKUP_AGENT and not skipped
     # The command may have ended, or its user may lack the right.
-    by_command = snapshot.repair or rotation.by == "command"
+    by_command = snapshot.caller.repairs or rotation.by == "command"
     return by_functions or by_operator or (by_command and in_time)
 
 
@@ -184,6 +191,6 @@ def _since_the_operator_rotated(snapshot: Snapshot) -> timedelta:
 def sidecars_left_behind(snapshot: Snapshot) -> Outcomes:
     """For the rotate command, where functions that may restart nothing have completed its rotation."""
     if has_sidecars(snapshot.cluster, snapshot.versions) and snapshot.visible_pods:
-        stale, _ = sidecars.with_old_passwords(snapshot, Kept.of(snapshot).changes)
+        stale, _ = sidecars.with_old_passwords(snapshot, RotationValues.of(snapshot).changes)
         if stale:
             yield sidecars.restart_of(snapshot, stale)

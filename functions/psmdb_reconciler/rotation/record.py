@@ -5,26 +5,25 @@ The cluster has a copy, for whoever reads only clusters.
 """
 
 import hashlib
+import json
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import ValidationError
-
 from psmdb_reconciler.model.annotations import ROTATION, Annotations
-from psmdb_reconciler.model.proofs import Record, Time
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.migrations import migrate_rotations
+from psmdb_reconciler.model.proofs import CLOCK_SKEW, Record, Time
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.passwords.saved import TARGET_PREFIX, targets_in
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, text
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, is_mongodb_key
 
 RECORD_KEY = PREFIX + ROTATION
 PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
 PROOF_PATIENCE = timedelta(minutes=10)
-CLOCK_SKEW = timedelta(minutes=5)
 _REMEMBERED_TOKENS = 20
 _RETIRED_KEY = "RETIRED_DIGESTS"
 _REMEMBERED_DIGESTS = 100
@@ -226,19 +225,9 @@ def stored_in(annotations: Obj) -> Rotations | None:
     if not (stored := text(annotations, RECORD_KEY)):
         return None
     try:
-        return _migrated(Rotations.model_validate_json(stored))
-    except ValidationError:
+        return Rotations.model_validate(migrate_rotations(mapping(json.loads(stored))))
+    except (ValueError, RecursionError):
         return None
-
-
-def _migrated(record: Rotations) -> Rotations:
-    """Release 0.1.0 had no phase for these two endings, and told them apart by these exact words."""
-    rotation = record.current
-    if rotation and rotation.failed_at and not rotation.undone_at and rotation.detail == "it was undone":
-        return record.but(current=rotation.undone(rotation.failed_at, rotation.detail), proven_at=None)
-    if rotation and rotation.proven_at and rotation.detail == "the Secrets agree; logins were not tried":
-        return record.with_current(proven_at=None, unverified_at=rotation.proven_at).but(proven_at=None)
-    return record
 
 
 def record_in(annotations: Obj, uid: str) -> Rotations | None:
@@ -266,7 +255,7 @@ def rotations_of(snapshot: Snapshot) -> Rotations:
 
 def _inherited(snapshot: Snapshot, earlier: Rotations) -> Rotations:
     """A recreated or restored cluster has had the earlier one's rotations only if it has their passwords."""
-    kept, uid = Kept.of(snapshot), snapshot.cluster.uid
+    kept, uid = RotationValues.of(snapshot), snapshot.cluster.uid
     if earlier.kept_were_completed and kept.have_landed(snapshot):
         return earlier.but(uid=uid, current=None, turn=None, earlier_completed=True)
     if kept.old_keys_in(snapshot.users):
@@ -281,14 +270,14 @@ def has_rotations(snapshot: Snapshot) -> bool:
     return snapshot.source.live and may_have_one
 
 
-def goes_by_steps(snapshot: Snapshot) -> bool:
+def delivery_needs_rotation(snapshot: Snapshot) -> bool:
     """An unmanaged site only follows the main one's rotation, and its operator makes none."""
     return has_rotations(snapshot) and not snapshot.cluster.unmanaged
 
 
-def drives(snapshot: Snapshot) -> bool:
+def may_advance_rotation(snapshot: Snapshot) -> bool:
     """doctor and fix only report a rotation."""
-    return snapshot.rotate or not (snapshot.diagnose or snapshot.repair)
+    return snapshot.caller in (Caller.FUNCTION, Caller.ROTATE)
 
 
 def waits_for_store(snapshot: Snapshot) -> bool:
@@ -324,7 +313,7 @@ class CustomChange(NamedTuple):
     new: bytes
 
 
-class Kept(NamedTuple):
+class RotationValues(NamedTuple):
     """The values before and after the rotation that began last."""
 
     old: dict[str, bytes]
@@ -333,7 +322,7 @@ class Kept(NamedTuple):
     """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Kept":
+    def of(cls, snapshot: Snapshot) -> "RotationValues":
         if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
             return cls({}, {})
         old = {key: value for key, value in secret.data.items() if not key.startswith(TARGET_PREFIX)}
@@ -345,7 +334,7 @@ class Kept(NamedTuple):
         retired = {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else {}
         return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
 
-    def replaced_by(self, values: "Kept") -> "Kept":
+    def replaced_by(self, values: "RotationValues") -> "RotationValues":
         keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
         leaving = (self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key))
         digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
@@ -386,7 +375,7 @@ class Kept(NamedTuple):
 
 def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:
     """By the name of each Secret, the keys that hold an old password again."""
-    record, kept = rotations_of(snapshot), Kept.of(snapshot)
+    record, kept = rotations_of(snapshot), RotationValues.of(snapshot)
     settled = record.kept_were_completed or record.reverted_at
     if not (settled or record.phase == Phase.WRITTEN):
         return {}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
 from psmdb_reconciler.model.probes import Probing
@@ -18,11 +18,11 @@ from psmdb_reconciler.rotation.lease import store_path_refusal
 from psmdb_reconciler.rotation.record import (
     PASSWORD_KEYS,
     PROOF_PATIENCE,
-    Kept,
     Phase,
     Rotation,
-    drives,
+    RotationValues,
     logins_in,
+    may_advance_rotation,
     passwords_written_at,
     returned_passwords,
     rotations_of,
@@ -36,9 +36,9 @@ _OVERDUE_AFTER = timedelta(days=1)
 _UNJUDGED_AFTER = 3 * PROOF_PATIENCE
 
 
-def rotation_not_shown(snapshot: Snapshot) -> Outcomes:
+def copy_record_to_cluster(snapshot: Snapshot) -> Outcomes:
     cluster, secret = snapshot.cluster, snapshot.secret(snapshot.cluster.rotation_secret)
-    if not drives(snapshot) or secret is None or (stored := stored_in(secret.annotations)) is None:
+    if not may_advance_rotation(snapshot) or secret is None or (stored := stored_in(secret.annotations)) is None:
         return
     record = rotations_of(snapshot)
     if stored.uid != cluster.uid:
@@ -49,24 +49,24 @@ def rotation_not_shown(snapshot: Snapshot) -> Outcomes:
         yield ShowRotations(cluster.ref, "status and the other clusters read it there", revision(secret), record)
 
 
-def rotation_misdated(snapshot: Snapshot) -> Outcomes:
+def correct_future_times(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if drives(snapshot) and (dated := record.dated_no_later_than(snapshot.now)) != record:
+    if may_advance_rotation(snapshot) and (dated := record.dated_no_later_than(snapshot.now)) != record:
         yield keep(snapshot, dated, "", "the record had times that are yet to come")
 
 
 def rotation_reverted(snapshot: Snapshot) -> Outcomes:
     record, returned = rotations_of(snapshot), returned_passwords(snapshot)
-    if record.reverted_at and not Kept.of(snapshot).old:
+    if record.reverted_at and not RotationValues.of(snapshot).old:
         yield _revert_cannot_be_judged(snapshot)
         return
     if not returned:
-        if record.reverted_at and snapshot.users and drives(snapshot):
+        if record.reverted_at and snapshot.users and may_advance_rotation(snapshot):
             yield keep(snapshot, record.but(reverted_at=None), "", "the old passwords are gone again")
         return
     name, keys = next(iter(returned.items()))
     detail = f"Secret {name} has its old values again in {', '.join(keys)}"
-    custom = (change.user for change in Kept.of(snapshot).custom_changes(snapshot.cluster, record))
+    custom = (change.user for change in RotationValues.of(snapshot).custom_changes(snapshot.cluster, record))
     flags = [f"--custom-user={user.name}" for user in custom if user.key in returned.get(user.secret, ())]
     advice = "Take the passwords out of whatever applies that Secret. Then:"
     command = snapshot.our_command("rotate", *flags)
@@ -75,7 +75,7 @@ def rotation_reverted(snapshot: Snapshot) -> Outcomes:
         command = snapshot.our_command("rotate", "--resume")
     if record.phase != Phase.WRITTEN:
         yield blocked(Code.RotationReverted, f"Secret/{name}", f"The rotation did not last: {detail}.", advice, command)
-    if record.reverted_at or not drives(snapshot):
+    if record.reverted_at or not may_advance_rotation(snapshot):
         return
     # One that the operator left halfway must fail, and halt the others.
     if record.phase == Phase.WRITTEN and _unsound_until(snapshot):
@@ -95,10 +95,16 @@ def _unsound_until(snapshot: Snapshot) -> str:
     return rules.unsettled_until(snapshot) or rules.unproven_until(snapshot)
 
 
-def password_age_unknown(snapshot: Snapshot) -> Outcomes:
+def note_password_age(snapshot: Snapshot) -> Outcomes:
     """Passwords that someone else has changed are new too. The kept values tell."""
-    record, kept, internal = rotations_of(snapshot), Kept.of(snapshot), snapshot.internal
-    if internal is None or record.open or record.halts or waits_for_store(snapshot) or not drives(snapshot):
+    record, kept, internal = rotations_of(snapshot), RotationValues.of(snapshot), snapshot.internal
+    if (
+        internal is None
+        or record.open
+        or record.halts
+        or waits_for_store(snapshot)
+        or not may_advance_rotation(snapshot)
+    ):
         return
     if rules.unsettled_until(snapshot):
         return
@@ -114,12 +120,12 @@ def password_age_unknown(snapshot: Snapshot) -> Outcomes:
     renewed = all_changed and not rules.unproven_until(snapshot)
     if renewed or not record.changed_at:
         written = passwords_written_at(snapshot)
-        values = Kept(logins_in(internal.data), {}) if renewed or not kept.old else None
+        values = RotationValues(logins_in(internal.data), {}) if renewed or not kept.old else None
         message = f"the passwords count as written at {timestamp(written)}"
         yield keep(snapshot, record.but(changed_at=written, changed_before=None), "", message, values)
 
 
-def rotation_not_requested(snapshot: Snapshot) -> Outcomes:
+def request_rotation(snapshot: Snapshot) -> Outcomes:
     """A schedule that could never be kept is refused now, and not on the day that it is first due."""
     record, asked = rotations_of(snapshot), snapshot.asked
     by = record.wanted_by(asked, snapshot.now)
@@ -132,7 +138,7 @@ def rotation_not_requested(snapshot: Snapshot) -> Outcomes:
     annotation = PREFIX + ("rotate-every" if wanted.by == "age" else "rotate-passwords")
     if refusals := _refusals(snapshot, wanted, annotation):
         yield from refusals
-    elif by and drives(snapshot) and not (record.turn or waits_for_store(snapshot)):
+    elif by and may_advance_rotation(snapshot) and not (record.turn or waits_for_store(snapshot)):
         requested = record.with_request(by, snapshot.now, custom_users=named)
         # A revert that is yet to be noted stops rotate-every as well.
         if by == "annotation" or not returned_passwords(snapshot):
@@ -147,9 +153,9 @@ def _undeclared_users(snapshot: Snapshot) -> tuple[str, ...]:
 
 def _refusals(snapshot: Snapshot, wanted: Rotation, annotation: str) -> list[Finding]:
     """doctor does not know the installation's settings, so it passes on what the functions made of them."""
-    if drives(snapshot):
+    if may_advance_rotation(snapshot):
         reason = rules.why_refused(snapshot, wanted)
-    elif snapshot.recorded("secret-wait") is None:
+    elif snapshot.recorded.get("secret-wait") is None:
         reason = rules.why_never(snapshot, wanted) or rules.sidecar_refusal(snapshot, wanted)
     elif not (reason := rules.why_never(snapshot, wanted)):
         return _recorded_refusals(snapshot, "rotation_not_requested")
@@ -160,7 +166,7 @@ def _refusals(snapshot: Snapshot, wanted: Rotation, annotation: str) -> list[Fin
 
 
 def _recorded(snapshot: Snapshot, check: str) -> list[Finding]:
-    state = snapshot.recorded("secret-wait")
+    state = snapshot.recorded.get("secret-wait")
     return state.findings_of(check) if state else []
 
 
@@ -173,7 +179,7 @@ def store_path_shared(snapshot: Snapshot) -> Outcomes:
     """For rotate-every. It takes a listing of all clusters, so it waits for a sweep."""
     if rotations_of(snapshot).open or rules.supplier_of_passwords(snapshot):
         return
-    looks = drives(snapshot) and snapshot.probing == Probing.POLL
+    looks = may_advance_rotation(snapshot) and snapshot.probing == Probing.POLL
     peers = snapshot.answers.need(ReadPeers()) if looks else None
     if peers is None or isinstance(peers, Unreachable):
         yield from _recorded_refusals(snapshot, "store_path_shared")
@@ -187,7 +193,7 @@ def rotation_failed(snapshot: Snapshot) -> Outcomes:
     ref, resume = snapshot.cluster.ref, snapshot.our_command("rotate", "--resume")
     halted = "no other begins" if rotation.halts_others else "this cluster begins no other"
     message = f"The rotation failed, and {halted}: {rotation.detail}."
-    if rotation.undone_at and Kept.of(snapshot).have_landed(snapshot):
+    if rotation.undone_at and RotationValues.of(snapshot).have_landed(snapshot):
         message = "The undo of the rotation has not put the old passwords back yet, and no other rotation begins."
         if snapshot.asked.users_source:
             advice = "Run recover --undo-rotation again, with the flags that let it write the store."

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.decision import CallAt, Outcomes
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
 from psmdb_reconciler.model.probes import ReadStore, StoredValue
@@ -20,13 +20,13 @@ from psmdb_reconciler.rotation.lease import turn_to_take, waits_for_turn
 from psmdb_reconciler.rotation.record import (
     PASSWORD_KEYS,
     PROOF_PATIENCE,
-    Kept,
     Phase,
     Rotation,
     Rotations,
+    RotationValues,
     custom_key,
-    drives,
     logins_in,
+    may_advance_rotation,
     may_be_in_store,
     passwords_written_at,
     rotations_of,
@@ -38,9 +38,9 @@ from psmdb_reconciler.rotation.turns import needs_turn, with_way_out
 _STEP_BACK_AFTER = timedelta(minutes=2)
 
 
-def rotation_unfinished(snapshot: Snapshot) -> Outcomes:
+def advance_rotation(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if (rotation := record.current) and rotation.phase == Phase.FAILED and drives(snapshot):
+    if (rotation := record.current) and rotation.phase == Phase.FAILED and may_advance_rotation(snapshot):
         # So that one which only came late can still be proven.
         yield from _custom_writes(snapshot, record)
     if rotation is None or not rotation.is_open:
@@ -48,12 +48,12 @@ def rotation_unfinished(snapshot: Snapshot) -> Outcomes:
     if rotation.written_at:
         message = "The new passwords are written, and restore-guard or the rotate command is yet to prove them."
         yield pending(Code.RotationInProgress, snapshot.cluster.ref, message, "Wait.")
-        if drives(snapshot):
+        if may_advance_rotation(snapshot):
             yield from _custom_writes(snapshot, record)
-    elif drives(snapshot):
+    elif may_advance_rotation(snapshot):
         yield from _next_step(snapshot, record, rotation)
     else:
-        state, wait = snapshot.recorded("secret-wait"), rules.unsafe_until(snapshot)
+        state, wait = snapshot.recorded.get("secret-wait"), rules.unsafe_until(snapshot)
         recorded = state.findings_of("rotation_unfinished") if state else []
         for finding in recorded:
             yield with_way_out(snapshot, finding)
@@ -66,7 +66,7 @@ def _deferred(snapshot: Snapshot, wait: str) -> Finding:
 
 
 def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
-    kept = Kept.of(snapshot)
+    kept = RotationValues.of(snapshot)
     if rotation.begun_at and kept.have_landed(snapshot):
         yield _written(snapshot, record, kept)
     elif rotation.by in ("annotation", "age") and rotation.custom_users != snapshot.asked.rotate_custom_users:
@@ -149,7 +149,7 @@ def _wait(snapshot: Snapshot, record: Rotations, wait: str) -> Outcomes:
 
 def _lasting_failure(snapshot: Snapshot, rotation: Rotation) -> str:
     """Time alone does not tell: the functions may have been down."""
-    state = snapshot.recorded("secret-wait")
+    state = snapshot.recorded.get("secret-wait")
     if state is None or rotation.begun_at is None or snapshot.now < rotation.begun_at + PROOF_PATIENCE:
         return ""
     targets = (snapshot.asked.users_source, f"Secret/{snapshot.cluster.users_secret}")
@@ -160,7 +160,7 @@ def _write(
     snapshot: Snapshot, record: Rotations, rotation: Rotation, stored: StoredValue | None, values: Data
 ) -> Outcomes:
     """One of: take the turn, keep the values, write the store, write the users Secret."""
-    users, kept = snapshot.users, Kept.of(snapshot)
+    users, kept = snapshot.users, RotationValues.of(snapshot)
     if users is None or snapshot.internal is None:
         return
     old = logins_in(snapshot.internal.data)
@@ -174,9 +174,9 @@ def _write(
         yield turn
     elif rotation.begun_at is None or logins_in(kept.old) != old or not kept.changes:
         random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in theirs)
-        yield _begin(snapshot, record, rotation, Kept(old, old | theirs), random)
+        yield _begin(snapshot, record, rotation, RotationValues(old, old | theirs), random)
     elif (new := kept.new | (theirs if rotation.generates else old | theirs)) != kept.new:
-        yield keep(snapshot, record, "", "the store has changed", Kept(kept.old, new))
+        yield keep(snapshot, record, "", "the store has changed", RotationValues(kept.old, new))
     elif stored and (unstored := {key: value for key, value in kept.changes.items() if values.get(key) != value}):
         yield write_store(snapshot.asked.users_source, stored, unstored, f"for rotation {rotation.id}")
     else:
@@ -185,13 +185,13 @@ def _write(
 
 
 def _begin(
-    snapshot: Snapshot, record: Rotations, rotation: Rotation, values: Kept, random: tuple[str, ...]
+    snapshot: Snapshot, record: Rotations, rotation: Rotation, values: RotationValues, random: tuple[str, ...]
 ) -> KeepRotations:
     declared = {user.name: user for user in custom_users(snapshot.cluster)}
     secrets = ((declared[name], snapshot.secret(declared[name].secret)) for name in rotation.custom_users)
     custom = {custom_key(index): secret.data[user.key] for index, (user, secret) in enumerate(secrets) if secret}
     takes_turn = needs_turn(snapshot) and bool(values.new)
-    kept = Kept.of(snapshot)
+    kept = RotationValues.of(snapshot)
     delivers_again = not random and values.new == kept.new
     # As after a rollback of the store. Such passwords keep the age that they had.
     go_back = any(kept.was_replaced(key, value) for key, value in values.changes.items())
@@ -207,10 +207,12 @@ def _begin(
     )
     what = "the old and the new values" if values.new else "the old values"
     message = f"Secret {snapshot.cluster.rotation_secret} keeps {what}"
-    return keep(snapshot, begun, "RotationBegun", message, Kept(values.old | custom, values.new), (*random, *custom))
+    return keep(
+        snapshot, begun, "RotationBegun", message, RotationValues(values.old | custom, values.new), (*random, *custom)
+    )
 
 
-def _written(snapshot: Snapshot, record: Rotations, kept: Kept) -> KeepRotations:
+def _written(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> KeepRotations:
     rotation, written = record.current, record.with_current(written_at=snapshot.now)
     if kept.changes.keys() >= set(PASSWORD_KEYS):
         written = written.but(changed_at=snapshot.now)
@@ -224,14 +226,14 @@ def _written(snapshot: Snapshot, record: Rotations, kept: Kept) -> KeepRotations
 
 def _follow(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier: str) -> Outcomes:
     """A person changes the passwords at their source. That may take days, so it holds no turn."""
-    users, internal, kept = snapshot.users, snapshot.internal, Kept.of(snapshot)
+    users, internal, kept = snapshot.users, snapshot.internal, RotationValues.of(snapshot)
     if rotation.begun_at is None or not kept.old or users is None:
         if wait := rules.unsettled_until(snapshot) or rules.unproven_until(snapshot):
             yield _deferred(snapshot, wait)
         elif internal:
-            yield _begin(snapshot, record, rotation, Kept(logins_in(internal.data), {}), ())
+            yield _begin(snapshot, record, rotation, RotationValues(logins_in(internal.data), {}), ())
     elif not (unchanged := [key for key in PASSWORD_KEYS if kept.was_replaced(key, users.data.get(key, b""))]):
-        yield _written(snapshot, record, Kept(kept.old, kept.new | logins_in(users.data)))
+        yield _written(snapshot, record, RotationValues(kept.old, kept.new | logins_in(users.data)))
     elif (token := snapshot.asked.rotate_passwords) != rotation.answers and len(unchanged) == len(PASSWORD_KEYS):
         yield keep(snapshot, record.with_current(answers=token), "", "it answers the present rotate-passwords")
     elif wait := rules.unsafe_until(snapshot) or rules.unsettled_until(snapshot):
@@ -247,7 +249,7 @@ def _needs_supplier(users: Secret, supplier: str, keys: list[str]) -> Finding:
 
 def _custom_writes(snapshot: Snapshot, record: Rotations) -> Outcomes:
     """After the system users, since the operator sets these as userAdmin."""
-    rotation, kept = record.current, Kept.of(snapshot)
+    rotation, kept = record.current, RotationValues.of(snapshot)
     if rotation is None or rotation.completed_at or rules.unsettled_until(snapshot) or not kept.have_landed(snapshot):
         return
     for user, old, new in kept.custom_changes(snapshot.cluster, record):

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 
 from psmdb_reconciler.model.findings import Code, Finding, info, warning
 from psmdb_reconciler.model.probes import Request
-from psmdb_reconciler.model.proofs import Record, Time
+from psmdb_reconciler.model.proofs import CLOCK_SKEW, Record, Time
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, Obj, is_name, text, timestamp
-from psmdb_reconciler.rotation.record import CLOCK_SKEW, Phase, Rotation
+from psmdb_reconciler.rotation.record import Phase, Rotation
 
 LEASE_NAME = "psmdb-reconciler-rotations"
 # A holder may use its turn only within the first of each pair, well before the others take it for lapsed.
@@ -190,7 +190,7 @@ class ReadPeers(Request[tuple[Peer, ...]]):
 
 def needs_turn(snapshot: Snapshot) -> bool:
     """With nothing installed, the rotate command keeps the order itself."""
-    return not snapshot.repair
+    return not snapshot.caller.repairs
 
 
 def gathered_at(rotation: Rotation) -> datetime:

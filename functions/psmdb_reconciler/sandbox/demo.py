@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.gate.policy import Gate, label_for
+from psmdb_reconciler.keys.standing import KNOWN_KEY
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.state import State, read_state
@@ -144,7 +145,7 @@ class Demo:
         tenant.set_state("ready")
         tenant.add_volume_claim()
         original: Secret = _seen(lambda: tenant.secret(name))
-        _seen(lambda: (state := read_state(tenant.cluster(), "restore-guard")) and state.encryption_key)
+        _seen(lambda: (state := read_state(tenant.cluster(), "restore-guard")) and KNOWN_KEY.value_in([state]))
         kept: Secret = _seen(lambda: tenant.secret(tenant.cluster().kept_keys_secret))
         self._say("Before", f"restore-guard keeps a copy of the key in Secret {kept.name}.")
         tenant.kube.delete(SECRET, tenant.name, name)

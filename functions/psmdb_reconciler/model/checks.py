@@ -11,7 +11,8 @@ from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.proofs import Proof, Result
 from psmdb_reconciler.model.settings import ProbeKind
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Notes
+from psmdb_reconciler.model.state import Note, Noted
+from psmdb_reconciler.psmdb.objects import Kind
 
 
 class CallAt(NamedTuple):
@@ -32,7 +33,7 @@ class Probe(NamedTuple):
     """Whether no recorded proof will do."""
 
 
-Outcome = Finding | Result | Repair | Request[Any] | Probe | Notes | CallAt
+Outcome = Finding | Result | Repair | Request[Any] | Probe | Noted | CallAt
 Outcomes = Iterable[Outcome]
 
 
@@ -43,8 +44,12 @@ class Check(NamedTuple):
     link: Link | None = None
     applies: Callable[[Snapshot], object] = bool
     probe: ProbeKind | None = None
-    optional: bool = False
-    """Whether it runs unasked and reads what older Roles lack. A refusal then leaves only its link unchecked."""
+    note: Note[Any] | None = None
+    """The field of the state that it may set."""
+    also_reads: tuple[Kind, ...] = ()
+    """Kinds that `doctor -f` is to load for it, and that the Role must grant. A person may lack the right to read one:
+    the check is then shown as not checked, and any other refused read makes the cluster Unknown.
+    """
     probes_in_fix: bool = False
     """Whether fix runs its probe even without --login."""
 
@@ -61,7 +66,7 @@ class Decision:
     actions: list[Repair] = field(default_factory=list)
     requests: list[Request[Any]] = field(default_factory=list)
     """While there are any, the rest is incomplete."""
-    notes: list[Notes] = field(default_factory=list)
+    notes: list[Noted] = field(default_factory=list)
     call_at: list[datetime] = field(default_factory=list)
 
     def add(self, other: "Decision") -> None:

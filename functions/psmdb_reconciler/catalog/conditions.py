@@ -1,0 +1,42 @@
+"""When a check applies, and the kinds that checks name in `also_reads`."""
+
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.psmdb import sidecars
+from psmdb_reconciler.psmdb.objects import (
+    BACKUP,
+    CERTIFICATE,
+    ISSUER,
+    NAMESPACE,
+    POD,
+    POLICY,
+    POLICY_BINDING,
+    RESTORE,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+)
+from psmdb_reconciler.suppliers import SUPPLIER_KINDS
+
+SUPPLIERS = (*SUPPLIER_KINDS, CERTIFICATE, ISSUER)
+WORKLOADS = (STATEFUL_SET, VOLUME_CLAIM, POD)
+JOBS = (BACKUP, RESTORE)
+GATE = (POLICY, POLICY_BINDING, NAMESPACE)
+
+
+def has_tls(snapshot: Snapshot) -> bool:
+    return snapshot.cluster.tls_enabled
+
+
+def has_custom_users(snapshot: Snapshot) -> bool:
+    return bool(snapshot.cluster.spec.get("users"))
+
+
+def has_sidecars(snapshot: Snapshot) -> bool:
+    return sidecars.has_sidecars(snapshot.cluster, snapshot.versions)
+
+
+def backs_up(snapshot: Snapshot) -> bool:
+    return snapshot.cluster.enabled("backup")
+
+
+def before_apply(snapshot: Snapshot) -> bool:
+    return snapshot.before_apply

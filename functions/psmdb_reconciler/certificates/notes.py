@@ -1,0 +1,25 @@
+"""What the checks of certificates remember. Reading it loads no cryptography."""
+
+from datetime import datetime
+
+from psmdb_reconciler.model.proofs import Record
+from psmdb_reconciler.model.state import Note
+
+EXPIRES = Note("expires", datetime)
+"""The first expiry among the certificates and their CAs."""
+SERVED_BY = Note("servedBy", str)
+"""The serial number of the CA that our certificate was last seen to be from."""
+ANSWERED_REQUEST = Note("rotatedFor", str)
+HOSTS_DEFERRED = Note("hostsDeferred", str)
+"""Members' hosts that are left out of the certificate for now, with spaces between them."""
+CERTIFICATE_BY = Note("certificateBy", str)
+
+
+class PodsTrust(Record):
+    """Which of our CAs every pod trusts, for as long as its StatefulSet stays at this generation."""
+
+    serials: tuple[str, ...]
+    generations: dict[str, int]
+
+
+PODS_TRUST = Note("podsTrust", PodsTrust)
