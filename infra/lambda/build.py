@@ -11,7 +11,7 @@ from psmdb_reconciler.sandbox.programs import program
 
 ROOT = Path(__file__).resolve().parents[2]
 # Lambda never loads the asyncio client or the web server.
-UNUSED = ("bin", "kubernetes/aio", "flask", "gunicorn", "waitress", "werkzeug", "jinja2")
+UNUSED = ("bin", "kubernetes/aio", "waitress")
 AWS_SERVICES = {"eks", "events", "secretsmanager", "sqs", "sts"}
 
 

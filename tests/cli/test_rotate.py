@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from psmdb_reconciler.cli import rotate
 from psmdb_reconciler.clients import stores
+from psmdb_reconciler.engine import driver
 from psmdb_reconciler.psmdb.objects import LEASE
 from tests.support.rotation import APP, Fleet, InVault, passwords
 from tests.support.services import metric
@@ -18,7 +18,7 @@ STAGING = {"labels": {"tier": "staging"}}
 
 @pytest.fixture
 def fleet(world, operator, monkeypatch):
-    monkeypatch.setattr(rotate, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(driver, "POLL_SECONDS", 0.05)
     return Fleet(world, operator)
 
 

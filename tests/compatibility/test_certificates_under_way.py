@@ -18,7 +18,7 @@ PASSES = """
 import sys
 from datetime import UTC, datetime, timedelta
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.catalog import load_functions
+from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.settings import Settings

@@ -8,7 +8,7 @@ from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, users
 ONE_PASS = """
 import sys
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.catalog import load_functions
+from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.settings import Settings
 Reconciler(Kube.from_kubeconfig(sys.argv[1]), Settings(probes=()), load_functions()).reconcile(sys.argv[2], "mdb")

@@ -18,7 +18,7 @@ from datetime import UTC, datetime, timedelta
 from click.testing import CliRunner
 from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.catalog import load_functions
+from psmdb_reconciler.engine.catalog import load_functions
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.settings import Settings

@@ -3,10 +3,9 @@ from itertools import count
 import click
 import pytest
 
-from psmdb_reconciler.cli import recover
-from psmdb_reconciler.operations.recover import Step, steps_of
 from psmdb_reconciler.psmdb.objects import SECRET
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
+from tests.support.failures import killed_after
 from tests.support.mongodb import AWKWARD, all_work, awkward_users, working
 from tests.support.samples import INTERNAL
 
@@ -108,20 +107,11 @@ def stored_logins_that_work(world, rs0):
     return {user for data in held for user in working(rs0, data)}
 
 
-def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(database, rs0, monkeypatch):
-    def kill():
-        raise KeyboardInterrupt
-
+def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(database, rs0):
     for survived in count(1):
         # The internal Secret holds the only copy of the live passwords.
         world = database(RESTORED, SUPPLIED, RESTORED)
-
-        def cut_short(*arguments, survived=survived):
-            steps = steps_of(*arguments)
-            return [*steps[:survived], Step("", kill)] if survived < len(steps) else steps
-
-        with monkeypatch.context() as patched:
-            patched.setattr(recover, "steps_of", cut_short)
+        with killed_after(survived):
             if world.cli("recover", "mdb", "--yes").exit_code == 0:
                 break
         # The worst moment for a secret manager to deliver yet other values.
@@ -129,7 +119,7 @@ def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(dat
         assert stored_logins_that_work(world, rs0) == set(SYSTEM_USERS)
         assert world.cli("recover", "mdb", "--yes").exit_code == 0
         assert agree(world, rs0, LATER)
-    assert survived == 9
+    assert survived == 8
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,8 @@
 
 import pytest
 
-from psmdb_reconciler.cli import recover
-from psmdb_reconciler.operations.recover import Step, steps_of
 from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet
+from tests.support.failures import killed_after
 from tests.support.mongodb import all_work, attach, replica_set_spec
 from tests.support.samples import INTERNAL, users
 
@@ -49,15 +48,11 @@ def test_swapped_names_are_a_fault_that_one_recover_mends_with_the_right_roles(d
 
 
 @pytest.mark.parametrize("survived", [2, 3], ids=["one user set", "both set"])
-def test_a_recover_of_swapped_names_that_was_killed_is_finished_by_the_next(database, rs0, monkeypatch, survived):
-    def kill():
-        raise KeyboardInterrupt
-
+def test_a_recover_of_swapped_names_that_was_killed_is_finished_by_the_next(database, rs0, survived):
     first, second = "MONGODB_CLUSTER_ADMIN_USER", "MONGODB_USER_ADMIN_USER"
     swapped = OLD | {first: OLD[second], second: OLD[first]}
     world = database(OLD, swapped, OLD)
-    with monkeypatch.context() as patched:
-        patched.setattr(recover, "steps_of", lambda *plan: [*steps_of(*plan)[:survived], Step("", kill)])
+    with killed_after(survived):
         assert world.cli("recover", "mdb", "--yes").exit_code != 0
 
     assert world.cli("recover", "mdb", "--yes").exit_code == 0

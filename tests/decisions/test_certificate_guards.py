@@ -6,9 +6,10 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.actions import WriteCertificate
 from psmdb_reconciler.certificates.our_ca import NewAuthority, NewLeaf, entries, serial, tag
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, CONFIG_MAP, MANAGED_BY, RECONCILER, STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
@@ -147,7 +148,7 @@ CHANGES = {
 def test_a_change_to_the_ssl_secret(case):
     data, signer, objects, words = CHANGES[case]
     snapshot = snapshot_of(cluster(), CA, *objects)
-    write = WriteSecret(Use.TLS, "mdb-ssl", snapshot.secret("mdb-ssl"), data, "", recipe=signer and leaf(signer))
+    write = WriteSecret(Use.TLS, "mdb-ssl", snapshot.secret("mdb-ssl"), data, recipe=signer and leaf(signer))
     assert_refused(refusal(snapshot, write), words)
 
 
@@ -187,7 +188,7 @@ FIRST_ISSUES = {
 @pytest.mark.parametrize("case", FIRST_ISSUES)
 def test_creating_the_ssl_secret(case):
     objects, words = FIRST_ISSUES[case]
-    write = WriteSecret(Use.TLS, "mdb-ssl", None, {"ca.crt": OLD.certificate_pem}, "", recipe=leaf(OLD))
+    write = WriteSecret(Use.TLS, "mdb-ssl", None, {"ca.crt": OLD.certificate_pem}, recipe=leaf(OLD))
     assert_refused(refusal(snapshot_of(cluster(), CA, *objects), write), words)
 
 
@@ -212,13 +213,13 @@ def test_a_deleted_ssl_secret_returns_under_another_ca_behind_the_gate(case):
     data, objects, words = RETURNS[case]
     snapshot = snapshot_of(CA, *objects)
     snapshot.parts_gated = {"tls"}
-    assert_refused(refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, data, "", recipe=leaf(NEW))), words)
+    assert_refused(refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, data, recipe=leaf(NEW))), words)
 
 
 def test_without_the_gate_it_returns_unasked_before_the_operator_makes_one_that_nobody_trusts():
     snapshot = snapshot_of(served_by_old(), UNASKED_CA)
     snapshot.parts_gated = set()
-    assert refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, BOTH, "", recipe=leaf(NEW))) is None
+    assert refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, BOTH, recipe=leaf(NEW))) is None
 
 
 CA_WRITES = {
@@ -258,9 +259,7 @@ def test_a_write_to_our_ca(case):
     data, objects, words = CA_WRITES[case]
     snapshot, name = snapshot_of(cluster(), *objects), "mdb-reconciler-ca"
     recipe = None if data else NewAuthority("next", "mdb")
-    assert_refused(
-        refusal(snapshot, WriteSecret(Use.OUR_CA, name, snapshot.secret(name), data, "", recipe=recipe)), words
-    )
+    assert_refused(refusal(snapshot, WriteSecret(Use.OUR_CA, name, snapshot.secret(name), data, recipe=recipe)), words)
 
 
 def request(issuer, labels=OURS):
@@ -291,5 +290,5 @@ CERTIFICATES = {
 def test_a_certificate_for_issuer_team(case):
     objects, words = CERTIFICATES[case]
     snapshot = snapshot_of(cluster(asks={"tls-issuer": "Issuer/team"}), *objects)
-    write = WriteCertificate(request("team")[1], snapshot.certificate_for("mdb-ssl"), "")
+    write = WriteCertificate(request("team")[1], snapshot.certificate_for("mdb-ssl"))
     assert_refused(refusal(snapshot, write), words)

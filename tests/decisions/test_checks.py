@@ -204,7 +204,7 @@ def reads_for_its_cure(snapshot):
 
 
 def offers_its_cure_first(snapshot):
-    yield WriteSecret(Use.USERS, "users", snapshot.users, {"PMM_SERVER_TOKEN": b"token"}, "a cure")
+    yield WriteSecret(Use.USERS, "users", snapshot.users, {"PMM_SERVER_TOKEN": b"token"}, reason="a cure")
     yield FAULT
 
 

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from psmdb_reconciler.engine.guards import _of_claims, _of_effects, refusal
+from psmdb_reconciler.certificates.actions import IssuerChangeWrite, WriteBundle, WriteCertificate
+from psmdb_reconciler.engine.guards import refusal, refusals_of_effects
 from psmdb_reconciler.keys.keeping import keeping_write
 from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord, fingerprint
 from psmdb_reconciler.keys.standing import KeyState, standing_of
-from psmdb_reconciler.model.actions import DeleteSecret, Effect, WriteBundle, WriteCertificate, WriteSecret
-from psmdb_reconciler.model.effects import effects_of
+from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
+from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.ownership import against_taking
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.claims import Use
@@ -72,8 +74,9 @@ RUNNING = [cluster(state="ready"), members(), claim(), key(KEY, 90), secret("mdb
 RUNNING += [secret("users", users()), internal(users())]
 
 
-def writing(snapshot, name, data, use=Use.UNCLAIMED, **fields):
-    return WriteSecret(use, name, snapshot.secret(name), data, "", **fields)
+def writing(snapshot, name, data, use=Use.UNCLAIMED, stage="", **fields):
+    kind = IssuerChangeWrite if stage else WriteSecret
+    return kind(use, name, snapshot.secret(name), data, **({"stage": stage} if stage else {}), **fields)
 
 
 EFFECTS = {
@@ -92,7 +95,7 @@ EFFECTS = {
 @pytest.mark.parametrize(("name", "data", "objects", "expected"), EFFECTS.values(), ids=EFFECTS)
 def test_a_write_has_its_effects_whatever_it_calls_itself(name, data, objects, expected):
     snapshot = snapshot_of(*RUNNING, *objects)
-    assert effects_of(snapshot, writing(snapshot, name, data)) == expected
+    assert set(writing(snapshot, name, data).effects(snapshot)) == expected
 
 
 RESTARTS = {
@@ -121,8 +124,8 @@ def test_no_write_restarts_a_member_that_may_not_come_back(kind, objects, words)
     snapshot = snapshot_of(*RUNNING, *objects)
     action = writing(snapshot, "mdb-ssl", {"tls.key": b"new"}, Use.TLS, stage="issue" if "staged" in kind else "")
     if kind == "Certificate":
-        action = WriteCertificate({"spec": {"dnsNames": ["new"]}}, {"spec": {"secretName": "mdb-ssl"}}, "")
-    assert_refused(next(_of_effects(snapshot, action), None), words)
+        action = WriteCertificate({"spec": {"dnsNames": ["new"]}}, {"spec": {"secretName": "mdb-ssl"}})
+    assert_refused(next(refusals_of_effects(snapshot, action), None), words)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +149,7 @@ def test_no_write_restarts_a_member_that_may_not_come_back(kind, objects, words)
 )
 def test_the_other_effects(name, data, objects, words):
     snapshot = snapshot_of(*RUNNING, *objects)
-    assert_refused(next(_of_effects(snapshot, writing(snapshot, name, data)), None), words)
+    assert_refused(next(refusals_of_effects(snapshot, writing(snapshot, name, data)), None), words)
 
 
 CHANGE = {"tls-issuer": "builtin", "change-issuer": "true"}
@@ -159,9 +162,9 @@ AT_THE_END = [
 @pytest.mark.parametrize("name", [KEY_SECRET, "users", "mdb-ssl", "internal-mdb-users"])
 def test_the_end_of_a_change_of_issuer_deletes_no_other_secret(name):
     snapshot = snapshot_of(*RUNNING, *AT_THE_END)
-    deletion = DeleteSecret(snapshot.secret(name), "", "")
+    deletion = DeleteSecret(snapshot.secret(name))
     assert refusal(snapshot, deletion)
-    assert_refused(next(_of_claims(snapshot, deletion), None), "is not the ssl-internal")
+    assert_refused(next(against_taking(snapshot, deletion), None), "is not the ssl-internal")
 
 
 @pytest.mark.parametrize(
@@ -175,8 +178,10 @@ def test_the_end_of_a_change_of_issuer_deletes_no_other_secret(name):
 def test_nor_an_ssl_internal_that_holds_more(data, objects, words):
     rolled = pods(SSL, annotations={SSL_INTERNAL_HASH: ssl_hash(data)})
     snapshot = snapshot_of(*RUNNING, rolled, secret("mdb-ssl-internal", data), *objects)
-    deletion = DeleteSecret(snapshot.secret("mdb-ssl-internal"), "", "")
-    assert_refused(next(_of_claims(snapshot, deletion), None) or next(_of_effects(snapshot, deletion), None), words)
+    deletion = DeleteSecret(snapshot.secret("mdb-ssl-internal"))
+    assert_refused(
+        next(against_taking(snapshot, deletion), None) or next(refusals_of_effects(snapshot, deletion), None), words
+    )
 
 
 @pytest.mark.parametrize("stage", ["prepare", "trust", "issue", "drop", "finish"])
@@ -184,7 +189,7 @@ def test_a_stage_lets_no_write_into_another_secret(stage):
     snapshot = snapshot_of(*RUNNING, *AT_THE_END)
     write = writing(snapshot, "users", {"ca.crt": SSL["ca.crt"]}, Use.TLS, stage=stage)
     assert refusal(snapshot, write)
-    assert_refused(next(_of_claims(snapshot, write), None), "is not the TLS Secret of mdb")
+    assert_refused(next(against_taking(snapshot, write), None), "is not the TLS Secret of mdb")
 
 
 REPLACED = [kept(KEY, OTHER_KEY), key(OTHER_KEY)]
@@ -306,7 +311,7 @@ def test_a_removed_members_volume_keeps_its_own_key_on_record(size, state):
 
 def test_the_cas_are_published_only_in_a_config_map_of_ours():
     snapshot = snapshot_of(*RUNNING)
-    write = WriteBundle("mdb-ca-bundle", {"metadata": {"labels": OURS}}, "", OURS, "")
+    write = WriteBundle("mdb-ca-bundle", {"metadata": {"labels": OURS}}, "", OURS)
     assert refusal(snapshot, write) is None
     assert_refused(refusal(snapshot, replace(write, base={"metadata": {}})), "is not ours")
 

@@ -162,7 +162,7 @@ def test_scaling_restarts_no_pod_for_a_name_that_nothing_verifies(issuer, spec, 
         ).actions
 
     (first,) = writes(cluster(spec, {"tls-issuer": issuer}))
-    issued = secret("mdb-ssl", first.values(NOW), labels=OURS) if issuer == "builtin" else (CERTIFICATE, first.obj)
+    issued = secret("mdb-ssl", first.recipe.make(NOW), labels=OURS) if issuer == "builtin" else (CERTIFICATE, first.obj)
     grown = json.loads(json.dumps(spec).replace('"size": 1', '"size": 2'))
     assert bool(writes(cluster(grown, {"tls-issuer": issuer}), issued)) == reissued
 

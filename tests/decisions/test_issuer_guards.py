@@ -6,10 +6,11 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.certificates import ladder_guards, pki
+from psmdb_reconciler.certificates.actions import IssuerChangeWrite, RequestFromNewIssuer
 from psmdb_reconciler.certificates.issuer_stages import INVOLVED_KEY, STAGE_KEY, fingerprint
 from psmdb_reconciler.certificates.our_ca import NewAuthority, NewLeaf
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import DeleteSecret
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, INSTANCE, MANAGED_BY, POD, RECONCILER
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
@@ -50,16 +51,16 @@ def member_with(internal):
 
 
 def write(stage, data, name=SSL, use=Use.TLS, **more):
-    return lambda snapshot: WriteSecret(use, name, snapshot.secret(name), data, "", stage=stage, **more)
+    return lambda snapshot: IssuerChangeWrite(use, name, snapshot.secret(name), data, stage=stage, **more)
 
 
 def delete(name=INTERNAL):
-    return lambda snapshot: DeleteSecret(snapshot.secret(name), "", "")
+    return lambda snapshot: DeleteSecret(snapshot.secret(name))
 
 
-def request(stage, target, base=None):
+def request(target, base=None):
     obj = {"metadata": {"name": STAGED}, "spec": {"secretName": target}}
-    return lambda snapshot: WriteCertificate(obj, base, "", stage=stage)
+    return lambda snapshot: RequestFromNewIssuer(obj, base)
 
 
 def releasing(snapshot):
@@ -92,10 +93,10 @@ ROWS = {
     "our CA, where a supplier writes": (NEW_CA, [other(EXTERNAL_SECRET, external_secret(CA)), *at("")], "written by"),
     "our CA, over one that exists": (NEW_CA, [secret(CA, {}), *at("")], "is no TLS Secret"),
     "a new ssl-internal": (write("trust", BEFORE, INTERNAL), at(""), "is no TLS Secret that exists"),
-    "a staged Certificate": (request("prepare", STAGED), at(""), None),
-    "over a Secret": (request("prepare", STAGED), [secret(STAGED, {}), *at("")], "is in the way"),
-    "over a Certificate": (request("prepare", STAGED, {"metadata": {}}), at(""), "is not ours"),
-    "straight into ssl": (request("prepare", SSL), at(""), "swap the CA in one step"),
+    "a staged Certificate": (request(STAGED), at(""), None),
+    "over a Secret": (request(STAGED), [secret(STAGED, {}), *at("")], "is in the way"),
+    "over a Certificate": (request(STAGED, {"metadata": {}}), at(""), "is not ours"),
+    "straight into ssl": (request(SSL), at(""), "swap the CA in one step"),
     "trust that brings a certificate": (write("trust", FROM_NEW | BOTH), at(""), "would not trust each other"),
     "trust that drops the CA in use": (write("trust", ONLY_NEW), at(""), "would not trust each other"),
     "issue": (ISSUE, at("trust"), None),
@@ -137,9 +138,9 @@ ROWS = {
     "delete under a hold": (delete(), [hold("issue"), *at("drop", ISSUED)], "rotate-ca-hold holds it"),
     "delete of another Secret": (delete("users"), [secret("users", {}), *at("drop")], "is no TLS Secret"),
     "delete of ssl": (delete(SSL), at("drop"), "Secret mdb-ssl"),
-    "cert-manager takes over": (request("finish", SSL), [ssl("drop", marks=FROM_TEAM)], None),
-    "before the drop": (request("finish", SSL), [ssl("issue", marks=FROM_TEAM)], "swap the CA in one step"),
-    "a certificate that it would replace": (request("finish", SSL), at("drop"), "swap the CA in one step"),
+    "cert-manager takes over": (request(SSL), [ssl("drop", marks=FROM_TEAM)], None),
+    "before the drop": (request(SSL), [ssl("issue", marks=FROM_TEAM)], "swap the CA in one step"),
+    "a certificate that it would replace": (request(SSL), at("drop"), "swap the CA in one step"),
     "finish": (write("finish", {}), at("drop"), None),
     "finish before the drop": (write("finish", {}), at("issue"), "out of turn"),
     "finish that brings a certificate": (write("finish", BEFORE), at("drop"), "would not trust each other"),

@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.actions import WriteCertificate
 from psmdb_reconciler.certificates.our_ca import NewClientLeaf, entries, serial
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, RECONCILER
@@ -204,7 +205,7 @@ SECRETS = {
 def test_a_write_from_our_ca(case):
     signer, objects, words = SECRETS[case]
     snapshot, recipe = snapshot_of(at(1.24), CA, *objects), NewClientLeaf(signer, "mdb", (), timedelta(days=1))
-    write = WriteSecret(Use.PBM, "mdb-pbm", snapshot.secret("mdb-pbm"), {}, "", recipe=recipe)
+    write = WriteSecret(Use.PBM, "mdb-pbm", snapshot.secret("mdb-pbm"), {}, recipe=recipe)
     assert_refused(refusal(snapshot, write), words)
 
 
@@ -227,14 +228,14 @@ REQUESTS = {
 def test_a_request_to_cert_manager(case):
     objects, words = REQUESTS[case]
     snapshot = snapshot_of(at(1.24, asks=TEAM), *objects)
-    write = WriteCertificate(request("mdb-pbm")[1], snapshot.certificate_for("mdb-pbm"), "", use=Use.PBM)
+    write = WriteCertificate(request("mdb-pbm")[1], snapshot.certificate_for("mdb-pbm"), use=Use.PBM)
     assert_refused(refusal(snapshot, write), words)
 
 
 def drop_refusal(version, *objects):
     snapshot = snapshot_of(at(version), CA, *objects)
     only_new = {"ca.crt": NEW.certificate_pem}
-    return refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", snapshot.secret("mdb-ssl"), only_new, ""))
+    return refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", snapshot.secret("mdb-ssl"), only_new))
 
 
 @pytest.mark.parametrize(

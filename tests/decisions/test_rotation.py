@@ -5,18 +5,21 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import RestartSidecars, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.model.window import parse_window
+from psmdb_reconciler.passwords.restarts import RestartSidecars
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import POD
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
+from psmdb_reconciler.rotation import phases
 from psmdb_reconciler.rotation.actions import KeepRotations, keep, write_store
-from psmdb_reconciler.rotation.record import RECORD_KEY, Rotations, RotationValues
+from psmdb_reconciler.rotation.record import RECORD_KEY, Rotations
 from psmdb_reconciler.rotation.turns import Holder, ReadTurns, Seen, Turns
+from psmdb_reconciler.rotation.values import RotationValues
 from tests.support.memory import (
     NOW,
     VOLUME_LEFT,
@@ -73,7 +76,7 @@ def test_an_invalid_annotation_is_named(key, value):
 
 
 def record(**times):
-    return Rotations(uid="uid-mdb").with_request("command", NOW).with_current(**times)
+    return Rotations(uid="uid-mdb").after(phases.REQUEST, NOW, by="command").with_current(**times)
 
 
 BEGUN = record(begun_at=NOW)
@@ -130,7 +133,7 @@ def test_new_passwords_are_written_only_in_their_turn(to, words, case):
     snapshot = rotating(**{"answers": turn()} | case | {"asks": asks, "settings": settings})
     action = write_store(URL, StoredValue({}, "1"), NEW, "")
     assert_refused(
-        refusal(snapshot, action if to == "the store" else WriteSecret(Use.USERS, "users", snapshot.users, NEW, "")),
+        refusal(snapshot, action if to == "the store" else WriteSecret(Use.USERS, "users", snapshot.users, NEW)),
         words,
     )
 
@@ -162,7 +165,7 @@ FAILED = record(begun_at=NOW, written_at=NOW, failed_at=NOW, resumed_at=NOW)
 )
 def test_kept_values_are_replaced_only_when_none_can_be_needed(words, case, after, values):
     snapshot = rotating(**case)
-    assert_refused(refusal(snapshot, keep(snapshot, after, "", "", values)), words)
+    assert_refused(refusal(snapshot, keep(snapshot, after, "", values)), words)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +180,7 @@ def test_kept_values_are_replaced_only_when_none_can_be_needed(words, case, afte
 )
 def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
     snapshot = rotating(FAILED, **{"now": (NEW, OLD), "state": "error", "caller": Caller.REPAIR} | case)
-    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", snapshot.users, data, "")), words)
+    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", snapshot.users, data)), words)
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,19 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import RestartSidecars, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Caller
+from psmdb_reconciler.passwords.restarts import RestartSidecars
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, POD, RESTORE
-from psmdb_reconciler.rotation import actions, rules
-from psmdb_reconciler.rotation.actions import KeepRotations, keep
-from psmdb_reconciler.rotation.record import Rotation, RotationValues
+from psmdb_reconciler.rotation import rules
+from psmdb_reconciler.rotation.actions import KeepRotations, ShowRotations, keep
+from psmdb_reconciler.rotation.record import Rotation
+from psmdb_reconciler.rotation.secrets_manager import PromotePending
+from psmdb_reconciler.rotation.values import RotationValues
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.decisions.test_rotation import NEW, OLD, URL, record, rotating, turn
@@ -259,13 +262,13 @@ PROVEN = WRITTEN.with_current(proven_at=NOW)
 @pytest.mark.parametrize(("held", "words"), [(NEW, ""), (OLD, "the new passwords are in place")])
 def test_a_proof_is_recorded_only_of_passwords_that_are_still_there(held, words):
     snapshot = rotating(WRITTEN, now=(held, NEW))
-    assert_refused(refusal(snapshot, keep(snapshot, PROVEN, "", "")), words)
+    assert_refused(refusal(snapshot, keep(snapshot, PROVEN, "")), words)
 
 
 @pytest.mark.parametrize(("held", "words"), [(OLD, ""), (NEW, "an old password is back")])
 def test_a_revert_is_recorded_only_while_it_lasts(held, words):
     snapshot = rotating(PROVEN, now=(held, NEW))
-    assert_refused(refusal(snapshot, keep(snapshot, PROVEN.reverted(NOW, ""), "", "")), words)
+    assert_refused(refusal(snapshot, keep(snapshot, PROVEN.reverted(NOW, ""), "")), words)
 
 
 @pytest.mark.parametrize(
@@ -277,12 +280,12 @@ def test_a_revert_is_recorded_only_while_it_lasts(held, words):
 )
 def test_the_record_goes_only_to_a_secret_of_ours(objects, words):
     snapshot = snapshot_of(*SETTLED, *objects)
-    assert_refused(refusal(snapshot, keep(snapshot, record(), "", "")), words)
+    assert_refused(refusal(snapshot, keep(snapshot, record(), "")), words)
 
 
 @pytest.mark.parametrize(("shown", "words"), [(WRITTEN, ""), (record(), "read again")])
 def test_the_cluster_is_shown_only_the_present_record(shown, words):
-    assert_refused(refusal(rotating(WRITTEN), actions.ShowRotations("", "", "", shown)), words)
+    assert_refused(refusal(rotating(WRITTEN), ShowRotations(rotating().cluster, shown)), words)
 
 
 @pytest.mark.parametrize(
@@ -292,13 +295,13 @@ def test_the_cluster_is_shown_only_the_present_record(shown, words):
 def test_a_pending_version_becomes_current_only_once_it_is_in_use(held, allowed, words):
     snapshot = rotating(PROVEN, now=held, asks={"users-source": URL}, settings={"allowed_store_writes": allowed})
     pending = {key: value.decode() for key, value in NEW.items()}
-    action = actions.PromotePending(URL, "", "version", StoredValue({}, "1"), pending, pending)
+    action = PromotePending(URL, "version", StoredValue({}, "1"), pending, pending)
     assert_refused(refusal(snapshot, action), words)
 
 
 def test_a_deleted_users_secret_does_not_return_changed_while_a_backup_is_about_to_start():
     snapshot = snapshot_of(ready(), internal(OLD), *WAITS["Backup/new has finished"])
-    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", None, NEW, "")), "has finished")
+    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", None, NEW)), "has finished")
 
 
 @pytest.mark.parametrize(("old_logins_work", "expected"), [(True, OLD), (False, NEW)])

@@ -6,7 +6,7 @@ import pytest
 
 from psmdb_reconciler.arrival.generate import RandomKey, RandomUsers
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import SetCustomPassword, SetLogin, SetLogins, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Caller
@@ -16,6 +16,7 @@ from psmdb_reconciler.psmdb.objects import BACKUP, INSTANCE, MANAGED_BY, OPERATO
 from psmdb_reconciler.psmdb.users import BACKUP as BACKUP_USER
 from psmdb_reconciler.psmdb.users import CORE_KEYS, USER_ADMIN, Login, internal_data
 from psmdb_reconciler.psmdb.versions import Versions
+from psmdb_reconciler.recovery.actions import SetCustomPassword, SetLogin, SetLogins
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import VOLUME_LEFT, assert_refused, cluster, internal, other, secret, snapshot_of
@@ -95,13 +96,15 @@ USERS_WRITES = {
 def test_a_write_to_the_users_secret(case):
     data, objects, words = USERS_WRITES[case]
     snapshot = snapshot_of(*HEALTHY, *objects)
-    write = WriteSecret(Use.USERS, snapshot.cluster.users_secret, snapshot.users, data, "from a test", asked=True)
+    write = WriteSecret(
+        Use.USERS, snapshot.cluster.users_secret, snapshot.users, data, reason="from a test", asked=True
+    )
     assert_refused(refusal(snapshot, write), words)
 
 
 def test_a_shared_users_secret_is_written_only_when_asked():
     snapshot = snapshot_of(*HEALTHY, peer())
-    write = WriteSecret(Use.USERS, "users", snapshot.users, PMM_KEY, "")
+    write = WriteSecret(Use.USERS, "users", snapshot.users, PMM_KEY)
     assert_refused(refusal(snapshot, write), "only when an annotation asks")
     assert refusal(snapshot, replace(write, asked=True)) is None
 
@@ -117,7 +120,7 @@ def test_a_shared_users_secret_is_written_only_when_asked():
 )
 def test_a_write_cannot_escape_its_guards_under_another_use(use, name, words):
     snapshot = snapshot_of(*HEALTHY)
-    assert_refused(refusal(snapshot, WriteSecret(use, name, snapshot.secret(name), PMM_KEY, "")), words)
+    assert_refused(refusal(snapshot, WriteSecret(use, name, snapshot.secret(name), PMM_KEY)), words)
 
 
 HOST_PATH = {"replsets": [{"name": "rs0", "volumeSpec": {"hostPath": {"path": "/data"}}}]}
@@ -150,7 +153,7 @@ def test_random_values(case):
     name, recipe = (
         ("users", RandomUsers(CORE_KEYS)) if use == Use.USERS else ("mdb-mongodb-encryption-key", RandomKey())
     )
-    write = WriteSecret(use, name, None, {}, "", recipe=recipe, asked=True)
+    write = WriteSecret(use, name, None, {}, recipe=recipe, asked=True)
     assert_refused(refusal(snapshot_of(cluster(), *objects), write), words)
 
 
@@ -208,14 +211,14 @@ INTERNAL_WRITES = {
 def test_a_write_to_the_internal_secret(case):
     data, objects, answered, words = INTERNAL_WRITES[case]
     snapshot = snapshot_of(*LOCKED_OUT, *objects, answers=answered)
-    write = WriteSecret(Use.INTERNAL, INTERNAL, snapshot.internal, data, "", kept_in="kept")
+    write = WriteSecret(Use.INTERNAL, INTERNAL, snapshot.internal, data, kept_in="kept")
     assert_refused(refusal(snapshot, write), words)
 
 
 @pytest.mark.parametrize(("forbidden", "words"), [([], None), ([STATEFUL_SET], "not proven")])
 def test_unproven_passwords_enter_the_internal_secret_only_where_no_database_is_seen_to_exist(forbidden, words):
     snapshot = snapshot_of(cluster(), secret("users", NEW), internal(OLD), forbidden=forbidden)
-    assert_refused(refusal(snapshot, WriteSecret(Use.INTERNAL, INTERNAL, snapshot.internal, NEW, "")), words)
+    assert_refused(refusal(snapshot, WriteSecret(Use.INTERNAL, INTERNAL, snapshot.internal, NEW)), words)
 
 
 @pytest.mark.parametrize(
@@ -231,20 +234,20 @@ def test_unproven_passwords_enter_the_internal_secret_only_where_no_database_is_
     ],
 )
 def test_setting_a_password_in_mongodb(objects, words):
-    change = SetLogin("rs0", BACKUP_USER, NEW_LOGIN, None, "a member", "kept")
+    change = SetLogin("rs0", NEW_LOGIN, None, "a member", user=BACKUP_USER, kept_in="kept")
     assert_refused(refusal(snapshot_of(*LOCKED_OUT, *objects, caller=Caller.REPAIR), change), words)
 
 
 @pytest.mark.parametrize(("asks", "words"), [({"mode": "auto"}, "nobody asked"), ({"after-restore": "recover"}, None)])
 def test_a_function_sets_a_password_only_by_the_annotation(asks, words):
-    batch = SetLogins("Restore/it", "", (SetLogin("rs0", BACKUP_USER, NEW_LOGIN, None, "a member", "kept"),))
+    batch = SetLogins("Restore/it", (SetLogin("rs0", NEW_LOGIN, None, "a member", user=BACKUP_USER, kept_in="kept"),))
     assert_refused(refusal(snapshot_of(*LOCKED_OUT, KEPT, cluster(SHARDED, asks, "error")), batch), words)
 
 
 @pytest.mark.parametrize(("password", "words"), [(b"planned", None), (b"later", "does not hold the new password")])
 def test_a_custom_password_is_set_only_to_its_secrets_value(password, words):
     user = CustomUser("shop", "admin", "shop", "password", False)
-    change = SetCustomPassword("rs0", user, Login(b"shop", b"planned"), None, "a member")
+    change = SetCustomPassword("rs0", Login(b"shop", b"planned"), None, "a member", user=user)
     assert_refused(
         refusal(snapshot_of(*LOCKED_OUT, secret("shop", {"password": password}), caller=Caller.REPAIR), change), words
     )

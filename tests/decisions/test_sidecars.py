@@ -4,12 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups
+from psmdb_reconciler.backups.storage_credentials import awaits_the_agents
 from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import ReloadStorage, RestartSidecars, ResyncBackups
 from psmdb_reconciler.model.backup_agents import Agent, AgentRecords, ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.operations.storage_cure import is_too_early
+from psmdb_reconciler.passwords.restarts import RestartSidecars
 from psmdb_reconciler.psmdb.objects import BACKUP, CLUSTER, POD, RESTORE
 from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
@@ -101,7 +102,7 @@ def test_a_storage_key(case):
 def test_fix_waits_only_where_time_brings_the_cure():
     def waits(answer, objects, *_):
         snapshot = snapshot_of(backed_up(), *SECRETS, *objects, settings=GRANTED)
-        return is_too_early(decision_of("restore-guard", snapshot, lambda _: answer).findings)
+        return any(map(awaits_the_agents, decision_of("restore-guard", snapshot, lambda _: answer).findings))
 
     assert [case for case, given in STORAGE.items() if waits(*given)] == [
         "the agents have yet to try the key",
@@ -229,8 +230,8 @@ def test_without_the_right_to_list_pods_only_that_link_is_unchecked():
 
 
 S3_SEEN, INTERNAL_SEEN = (("s3", "uid-s3.1"),), (("internal-mdb-users", "uid-inte.1"),)
-RELOAD, RESYNC = ReloadStorage(S3_SEEN, ""), ResyncBackups(S3_SEEN, "")
-RESTART = RestartSidecars(INTERNAL_SEEN, "", (running(PODS[1][1], "backup-agent"),))
+RELOAD, RESYNC = ReloadStorage(S3_SEEN), ResyncBackups(S3_SEEN)
+RESTART = RestartSidecars(INTERNAL_SEEN, containers=(running(PODS[1][1], "backup-agent"),))
 GUARDS = {
     "a reload": (RELOAD, [backed_up(state="initializing")], None),
     "in manual mode": (RELOAD, [backed_up({})], "nobody asked"),

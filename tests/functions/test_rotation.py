@@ -9,7 +9,8 @@ import pytest
 
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, SECRET
-from psmdb_reconciler.rotation.record import PASSWORD_KEYS, RECORD_KEY
+from psmdb_reconciler.rotation.record import RECORD_KEY
+from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.rotation import APP, Fleet, passwords
 from tests.support.samples import INTERNAL, PMM2, external_secret, users

@@ -7,9 +7,10 @@ import pytest
 
 from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.undo_rotation import undo_steps
+from psmdb_reconciler.model.snapshot import Caller
+from psmdb_reconciler.operations.live import LiveContext, Session, Target
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET
+from psmdb_reconciler.rotation.by_hand import undo
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.rotation import APP, Fleet, passwords
 from tests.support.samples import INTERNAL, external_secret, users
@@ -83,8 +84,9 @@ def test_a_function_that_runs_between_the_steps_of_an_undo_proves_nothing(fleet,
     fleet.add(asks=ASK)
     rotate(fleet)
     live = LiveContext(world.kube, None, Settings(probes=()), WayToMongoDb())
-    for step in undo_steps(live, world.name, "mdb"):
-        step.run()
+    snapshot, actions = Session(live, Target(world.name, "mdb"), Caller.UNDO_ROTATION).asking(undo).settle()
+    for action in actions:
+        live.executor.apply(snapshot, action)
         fleet.reconcile()
     world.cli("rotate", "mdb", "--resume")
     assert fleet.phase() == "undone"

@@ -7,7 +7,7 @@ import pytest
 
 from psmdb_reconciler.clients import stores
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.rotation.record import PASSWORD_KEYS
+from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from tests.support.rotation import Fleet, InAws, InVault, passwords
 from tests.support.services import call
 

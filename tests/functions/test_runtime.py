@@ -174,7 +174,9 @@ def test_the_executor_itself_refuses_when_read_only_or_disabled(world, proxy, se
     cluster = world.create_cluster(asks=asks)
     reconciler = world.reconciler(kubeconfig=proxy.kubeconfig, **settings)
     with pytest.raises(GiveUp):
-        Executor(reconciler.kube, WayToMongoDb()).apply(Snapshot(reconciler.view(world.name), cluster), WakeOperator())
+        Executor(reconciler.kube, WayToMongoDb()).apply(
+            Snapshot(reconciler.view(world.name), cluster), WakeOperator(cluster)
+        )
     assert proxy.writes == []
 
 

@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections import Counter
-from typing import get_args
 
 import pytest
 
@@ -33,6 +32,9 @@ SCENARIOS = [
     ({"users": "supplier"}, [step("change_passwords", notify=True), step("forget")]),
     ({"pmm": "no token"}, [step("fix", arguments=next(use for use in USES["fix"] if "--mint" in use))]),
     ({}, [step("set_publish_ca"), step("ask_for_another_issuer", 300, to="Issuer/team")]),
+    ({"tls": "cert-manager"}, [step("set_tls_extra_names")]),
+    ({"tls": "builtin"}, [step("set_rotate_ca", 300)]),
+    ({"pmm": "token", "restarts_sidecars": True}, [step("set_rotate_passwords", 180)]),
     ({"custom_user": True}, [step("change_on_the_server", what="custom"), step("recover")]),
     ({"operator_version": "1.21.2"}, [step("back_up"), step("change_storage_key"), step("fix")]),
     (
@@ -83,6 +85,4 @@ def test_each_flag_is_given(reached, name):
 
 
 def test_each_type_of_action_is_made(reached):
-    actions = get_args(sys.modules[find("WriteSecret").__module__].Action)
-
-    assert {kind for action in actions for kind in kinds_of(action) if not reached[f"action {kind}"]} == set()
+    assert {kind for kind in kinds_of(find("Action")) if not reached[f"action {kind}"]} == set()

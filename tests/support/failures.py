@@ -1,6 +1,10 @@
 """The three failures, side by side in one gated namespace, and what their cure looks like."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from tests.support.samples import DEFAULT_USERS, PMM2, helm_users, leaf_of, mongodb_keys, users
 from tests.support.waiting import eventually
@@ -47,3 +51,18 @@ def see_all_three_cured(world, operator, meanwhile=lambda: None, lacks_rights=()
             assert not {"ReadFailed", "WriteFailed"} & {
                 each["code"] for each in world.state(function, name)["findings"]
             }
+
+
+@contextmanager
+def killed_after(actions):
+    """A command that runs meanwhile is cut off once the executor has made this many actions."""
+    apply, made = Executor.apply, []
+
+    def cut_short(executor, snapshot, action):
+        if len(made) >= actions:
+            raise KeyboardInterrupt
+        made.append(action)
+        apply(executor, snapshot, action)
+
+    with mock.patch.object(Executor, "apply", cut_short):
+        yield

@@ -169,14 +169,12 @@ def test_a_change_costs_few_calls_and_one_that_cannot_matter_none(new_world, ope
     service.start()
 
     def calls_for(change):
-        eventually(lambda: service.results.swept_at and not len(service._clusters) + len(service._hints))
+        eventually(lambda: service.results.swept_at and not len(service.queue))
         proxy.requests.clear()
         change()
         latest = world.cluster().obj["metadata"]["resourceVersion"]
         shelf = service._reconciler.cache.shelf(CLUSTER, world.name)
-        eventually(
-            lambda: shelf.entries["mdb"].version >= int(latest) and not len(service._clusters) + len(service._hints)
-        )
+        eventually(lambda: shelf.entries["mdb"].version >= int(latest) and not len(service.queue))
         return [
             each
             for each in proxy.requests

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from psmdb_reconciler.clients.stores import aws_secrets_manager
+from psmdb_reconciler.engine import driver
 from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.model.errors import GiveUp, Retry
 from psmdb_reconciler.operations import aws_rotation
-from psmdb_reconciler.rotation.record import PASSWORD_KEYS
+from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
 from tests.support.lambdas import cold_start
@@ -35,7 +36,7 @@ class SecretsManager:
         kubeconfig = world.plane.group_kubeconfig("psmdb-reconciler:secret-wait")
         settings = {"allow_store_path": pattern, "allow_store_write": pattern, "probes": "store"}
         cold_start(monkeypatch, kubeconfig=kubeconfig, namespace=world.name, **settings)
-        monkeypatch.setattr(aws_rotation, "_POLL_SECONDS", 0.05)
+        monkeypatch.setattr(driver, "POLL_SECONDS", 0.05)
         self._label_the_empty_version(monkeypatch)
 
     def _label_the_empty_version(self, monkeypatch):

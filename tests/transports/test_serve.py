@@ -1,12 +1,12 @@
 import json
 import re
-from functools import partial
 
 import pytest
+from werkzeug.test import Client
 
 from psmdb_reconciler.bus.events import to_binary, to_structured
 from psmdb_reconciler.engine.router import handle
-from psmdb_reconciler.entrypoints.web import accept_events, base_app
+from psmdb_reconciler.entrypoints.web import App
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.hints import ObjectChanged, Sweep
 from tests.support.samples import OWN_USERS, users
@@ -17,7 +17,7 @@ CHANGED = HEADERS | {"ce-type": "psmdb-reconciler.object.changed"}
 STRUCTURED = {"content-type": "application/cloudevents+json; charset=utf-8"}
 
 
-def test_gunicorn_takes_every_form_of_event_and_stops_cleanly(world, proxy, start):
+def test_the_server_takes_every_form_of_event_and_stops_cleanly(world, proxy, start):
     server = start("serve", "secret-wait", "--kubeconfig", proxy.kubeconfig, "-n", world.name)
     world.create_cluster(OWN_USERS)
     hint = ObjectChanged("v1", "Secret", world.name, "users")
@@ -66,7 +66,7 @@ def test_gunicorn_takes_every_form_of_event_and_stops_cleanly(world, proxy, star
 )
 def test_a_malformed_event_is_a_400_that_names_the_cause_and_quotes_nothing(headers, body, cause):
     handled = []
-    answer = accept_events(base_app(None), handled.append).test_client().post("/", headers=headers, data=body)
+    answer = Client(App(on_event=lambda hint, _: handled.append(hint))).post("/", headers=headers, data=body)
     assert (answer.status_code, handled) == (400, [])
     assert re.search(cause, answer.text)
     assert "canary" not in answer.text
@@ -114,9 +114,9 @@ def test_an_event_is_asked_for_again_only_if_that_can_help(world, proxy, refusal
     proxy.intercept = lambda method, path: (
         (refusals[path[-1]], {}) if path[-2:-1] == "/" and path[-1] in refusals else None
     )
-    app = accept_events(base_app(None), partial(handle, world.reconciler(kubeconfig=proxy.kubeconfig)))
+    app = App(on_event=lambda hint, _: handle(world.reconciler(kubeconfig=proxy.kubeconfig), hint))
     event = to_binary(Sweep())
-    assert app.test_client().post("/", headers=event.headers, data=event.body).status_code == status
+    assert Client(app).post("/", headers=event.headers, data=event.body).status_code == status
     assert world.status("tls", "c")
 
 

@@ -8,12 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from werkzeug.test import Client
 
 from psmdb_reconciler.clients import mongodb, outside
 from psmdb_reconciler.engine import prober
 from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.entrypoints.embedded import Embedded
-from psmdb_reconciler.entrypoints.web import base_app
+from psmdb_reconciler.entrypoints.web import App
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.watch import work_queue
@@ -57,7 +58,7 @@ def test_pmm_servers_that_never_answer_hold_up_neither_passes_nor_probes_of_anot
         assert eventually(lambda: slow.status("tls"))
         assert len(asked) == 4
 
-        health = base_app(None, stalled=service.stalled).test_client()
+        health = Client(App(stalled=service.stalled))
         assert health.get("/healthz").status_code == 200
         monkeypatch.setattr(work_queue, "_STALLED_AFTER_SECONDS", 0.5)
         assert eventually(lambda: health.get("/healthz").status_code == 503)

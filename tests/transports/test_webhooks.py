@@ -13,12 +13,13 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from standardwebhooks.webhooks import Webhook
+from werkzeug.test import Client
 
 from psmdb_reconciler.bus.webhooks import Receiver
 from psmdb_reconciler.clients.stores import aws_secrets_manager
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import aws_lambda
-from psmdb_reconciler.entrypoints.webhook_app import webhook_app
+from psmdb_reconciler.entrypoints.web import App
 from psmdb_reconciler.model.hints import ObjectChanged, StoreChanged
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles, start_pod
@@ -79,7 +80,8 @@ def receiver():
 
 @pytest.fixture
 def client(world, proxy, receiver):
-    return webhook_app(receiver, partial(handle, world.reconciler(kubeconfig=proxy.kubeconfig))).test_client()
+    deliver = partial(handle, world.reconciler(kubeconfig=proxy.kubeconfig))
+    return Client(App(on_hook=partial(receiver.receive, deliver=deliver)))
 
 
 @pytest.fixture
@@ -132,7 +134,7 @@ def test_a_google_token_for_anything_else_is_refused(client, claims):
 @pytest.mark.parametrize("sender", SENDERS)
 def test_a_provider_with_no_credential_is_closed(sender):
     delivered = []
-    client = webhook_app(Receiver({}), delivered.append).test_client()
+    client = Client(App(on_hook=partial(Receiver({}).receive, deliver=delivered.append)))
     assert (post(client, sender, *sender(SECRET)), post(client, sender, {}, "{}"), delivered) == (404, 404, [])
 
 

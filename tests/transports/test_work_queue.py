@@ -1,14 +1,14 @@
 import threading
 from operator import itemgetter
 
-from psmdb_reconciler.watch.work_queue import WorkQueue
+from psmdb_reconciler.watch.work_queue import Lane, Limit, WorkQueue
 from tests.support.waiting import eventually
 
 
 def test_a_burst_is_one_item_and_a_swept_key_can_become_urgent():
-    queue, worked = WorkQueue(), []
+    queue, worked = WorkQueue({}), []
     for key in ("swept", "promoted"):
-        queue.add(key, urgent=False)
+        queue.add(key, Lane.BACKGROUND)
     for key in ("burst", "burst", "promoted", "burst"):
         queue.add(key)
     queue.start(lambda keys: worked.extend(keys) or [], workers=1)
@@ -17,7 +17,7 @@ def test_a_burst_is_one_item_and_a_swept_key_can_become_urgent():
 
 
 def test_a_key_added_while_it_is_worked_on_comes_once_more_and_never_beside_itself():
-    queue, worked, release = WorkQueue(), [], threading.Event()
+    queue, worked, release = WorkQueue({}), [], threading.Event()
     queue.start(lambda keys: worked.extend(keys) or (keys == ["slow"] and release.wait(60) and []) or [], workers=3)
     queue.add("slow")
     eventually(lambda: worked)
@@ -31,10 +31,10 @@ def test_a_key_added_while_it_is_worked_on_comes_once_more_and_never_beside_itse
 
 
 def test_background_work_leaves_a_worker_free():
-    queue, worked, release = WorkQueue(background_limit=1), [], threading.Event()
+    queue, worked, release = WorkQueue({Lane.BACKGROUND: Limit(1)}), [], threading.Event()
     queue.start(lambda keys: worked.extend(keys) or (keys != ["urgent"] and release.wait(60) and []) or [], workers=2)
     for key in "abc":
-        queue.add(key, urgent=False)
+        queue.add(key, Lane.BACKGROUND)
     eventually(lambda: worked)
     queue.add("urgent")
     eventually(lambda: "urgent" in worked)
@@ -44,7 +44,7 @@ def test_background_work_leaves_a_worker_free():
 
 
 def test_a_key_that_fails_or_crashes_comes_again():
-    queue, outcomes = WorkQueue(), [lambda keys: [], lambda keys: 1 / 0, lambda keys: keys]
+    queue, outcomes = WorkQueue({}), [lambda keys: [], lambda keys: 1 / 0, lambda keys: keys]
     queue.start(lambda keys: outcomes.pop()(keys), workers=1)
     queue.add("key")
     eventually(lambda: len(queue) == 0)
@@ -52,17 +52,17 @@ def test_a_key_that_fails_or_crashes_comes_again():
 
 
 def test_tenants_and_their_sweeps_take_turns():
-    queue, worked = WorkQueue(tenant_of=itemgetter(0)), []
+    queue, worked = WorkQueue({}, itemgetter(0)), []
     for key in ("a1", "a2", "a3", "b1"):
         queue.add(key)
-    queue.add("a-swept", urgent=False)
+    queue.add("a-swept", Lane.BACKGROUND)
     queue.start(lambda keys: worked.extend(keys) or [], workers=1)
     eventually(lambda: len(queue) == 0)
     assert worked == ["a1", "b1", "a-swept", "a2", "a3"]
 
 
 def test_slow_work_has_a_limit_and_what_is_put_off_comes_again():
-    queue, release = WorkQueue(slow_limit=3, tenant_limit=2, tenant_of=itemgetter(0)), threading.Event()
+    queue, release = WorkQueue({Lane.SLOW: Limit(3, for_a_tenant=2)}, itemgetter(0)), threading.Event()
     asked, slow = set(), []
 
     def work(keys):

@@ -56,7 +56,7 @@ def _write(snapshot: Snapshot, use: Use, name: str, recipe: Recipe) -> WriteSecr
         name,
         base,
         {},
-        "random values, as psmdb-reconciler/generate asks",
+        reason="random values, as psmdb-reconciler/generate asks",
         undo="none once the database exists: it is created with these values",
         recipe=recipe,
         labels={} if base else {MANAGED_BY: RECONCILER},

@@ -1,14 +1,15 @@
-"""Never a random password or key beside existing data, which it would not open."""
+"""Nothing is generated beside existing data, and no member restarts while a Secret that it mounts is absent."""
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.actions import Action, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.references import references
 
 
-def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+def against_generating(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     if write.recipe is None:
         return
 
@@ -23,3 +24,13 @@ def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     if write.use == Use.KEY and write.base is None and (clusters := snapshot.view.using(write.name, Use.USERS)):
         # The operator would fill it with random passwords.
         yield refused(f"it is also the users Secret of {clusters[0].name}", "Give the key a Secret of its own.")
+
+
+def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
+    if not snapshot.workloads_with_pods:
+        return
+    for reference in references(snapshot.cluster, snapshot.versions):
+        if reference.needed_to_start:
+            secret = snapshot.secret(reference.name)
+            if secret is None or reference.missing_keys(set(secret.data)):
+                yield action.risks_a_member(f"Secret {reference.name} is absent or incomplete")

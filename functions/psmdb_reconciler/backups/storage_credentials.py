@@ -2,19 +2,21 @@
 
 from datetime import datetime, timedelta
 
+from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups, is_resyncing
 from psmdb_reconciler.backups.storage_values import value_faults
-from psmdb_reconciler.model.actions import Nudge, ReloadStorage, ResyncBackups
+from psmdb_reconciler.model.actions import Nudge
 from psmdb_reconciler.model.backup_agents import AgentRecords, ReadAgents, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.commands import is_plain_fix
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, awaited, blocked, pending
+from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, pending
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
 from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
+from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
 from psmdb_reconciler.psmdb.versions import Feature
 
 CHECK_ID = "storage_credential_stale"
@@ -157,23 +159,31 @@ def _stale_in_agents(snapshot: Snapshot, records: AgentRecords, stale: Pairs, se
             CallAt(snapshot.now + _LOOK_AGAIN),
         )
     else:
-        cure = ReloadStorage(_rests_on(secrets), "the agents hold an old storage key; older backups are then resynced")
+        cure = ReloadStorage(
+            _rests_on(secrets), reason="the agents hold an old storage key; older backups are then resynced"
+        )
         yield from _with_cure(snapshot, records, secret, message, cure, secrets)
 
 
 def _stale_in_backups(snapshot: Snapshot, records: AgentRecords, stale: Pairs, secrets: Pairs) -> Outcomes:
-    (storage, secret), annotations = stale[0], snapshot.cluster.annotations
+    storage, secret = stale[0]
     message = (
         f"Older backups on storage {storage.name} would be restored with another key than Secret {secret.name} holds."
     )
     # A resync that fails leaves an annotation behind, which holds every restore.
-    if annotations.get(RESYNC) or annotations.get(RESYNCING) or not _agents_have_tried(records):
+    if is_resyncing(snapshot.cluster) or not _agents_have_tried(records):
         advice = "The agents are trying the new key, or a resync is under way. Then:"
         yield awaited(Code.StorageCredentialStale, secret.ref, message, advice, snapshot.our_command("fix"))
         yield CallAt(snapshot.now + _LOOK_AGAIN)
     else:
-        cure = ResyncBackups(_rests_on(secrets), "older backups name an old storage key")
+        cure = ResyncBackups(_rests_on(secrets), reason="older backups name an old storage key")
         yield from _with_cure(snapshot, records, secret, message, cure, secrets)
+
+
+def awaits_the_agents(finding: Finding) -> bool:
+    """Whether fix can give the older backups the key, but only after a wait."""
+    is_waiting = finding.code == Code.StorageCredentialStale and finding.status == Status.WAITING
+    return is_waiting and is_plain_fix(finding.command)
 
 
 def _agents_have_tried(records: AgentRecords) -> bool:

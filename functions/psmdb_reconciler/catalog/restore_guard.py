@@ -90,7 +90,7 @@ CHECKS = (
         probes_in_fix=True,
         also_reads=_AROUND,
     ),
-    Check("rotation_unproven", proof.prove_rotation, applies=has_rotations),
+    Check(proof.CHECK_ID, proof.prove_rotation, applies=has_rotations),
     Check("restore_will_not_fit", restores.restore_will_not_fit, Link.RESTORE, also_reads=_AROUND),
     Check("backup_will_not_fit", restores.backup_will_not_fit, Link.RESTORE, lambda it: it.backup_in_question),
 )

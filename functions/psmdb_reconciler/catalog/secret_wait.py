@@ -8,7 +8,7 @@ from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import users_secret
-from psmdb_reconciler.rotation import delivery, lease, requests, steps
+from psmdb_reconciler.rotation import aftermath, delivery, lease, requests, steps
 from psmdb_reconciler.rotation.record import has_rotations
 from psmdb_reconciler.rotation.store_values import reads_store
 
@@ -67,15 +67,15 @@ CHECKS = (
     Check("key_not_generated", generate.generate_key, Link.KEY, lambda it: "keys" in it.asked.generate),
     # Before any check that could replace the record with a new request.
     Check("rotation_misdated", requests.correct_future_times, applies=has_rotations),
-    Check("rotation_reverted", requests.rotation_reverted, applies=has_rotations),
+    Check(aftermath.REVERTED_ID, aftermath.rotation_reverted, applies=has_rotations),
     Check("store_differs", delivery.deliver_from_store, Link.SUPPLIER, lambda it: it.asked.users_source, probe="store"),
     Check("backups_unreadable", delivery.backups_unreadable, applies=_may_get_new_passwords),
     Check("rotation_not_shown", requests.copy_record_to_cluster, applies=has_rotations),
     Check("turn_not_returned", lease.return_turn, applies=has_rotations),
     Check("password_age_unknown", requests.note_password_age, applies=_is_scheduled),
-    Check("store_path_shared", requests.store_path_shared, applies=_writes_store_on_schedule),
-    Check("rotation_not_requested", requests.request_rotation, applies=has_rotations),
-    Check("rotation_unfinished", steps.advance_rotation, applies=has_rotations),
-    Check("rotation_failed", requests.rotation_failed, applies=has_rotations),
-    Check("rotation_overdue", requests.rotation_overdue, applies=has_rotations),
+    Check(requests.SHARED_PATH_ID, requests.store_path_shared, applies=_writes_store_on_schedule),
+    Check(requests.CHECK_ID, requests.request_rotation, applies=has_rotations),
+    Check(steps.CHECK_ID, steps.advance_rotation, applies=has_rotations),
+    Check("rotation_failed", aftermath.rotation_failed, applies=has_rotations),
+    Check("rotation_overdue", aftermath.rotation_overdue, applies=has_rotations),
 )

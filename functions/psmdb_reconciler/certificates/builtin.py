@@ -1,11 +1,14 @@
 """Renews the certificate that our CA issued, and rotates that CA. The guards make each stage wait for the pods."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cryptography import x509
 
 from psmdb_reconciler.certificates import ca_consent, ca_waits, our_ca, pki
+from psmdb_reconciler.certificates.actions import StagedWrite
+from psmdb_reconciler.certificates.ladder import Ladder, Rung
 from psmdb_reconciler.certificates.leaf import (
     ROLLING_RESTART,
     may_maintain,
@@ -26,12 +29,18 @@ from psmdb_reconciler.certificates.our_ca import (
 )
 from psmdb_reconciler.certificates.pbm_issuing import why_issue
 from psmdb_reconciler.certificates.pki import KeyPair
-from psmdb_reconciler.model.actions import Recipe, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret
+
+_REASONS = {
+    "trust": "trust the new CA beside the old",
+    "issue": "swap to a certificate from the new CA",
+    "drop": "drop the old CA",
+}
 
 
 def ssl_annotations(snapshot: Snapshot, rotated_for: str, ours: Iterable[x509.Certificate]) -> dict[str, str]:
@@ -48,7 +57,7 @@ def write_ca(snapshot: Snapshot, data: Data, reason: str, authority: NewAuthorit
         name,
         base,
         data,
-        reason,
+        reason=reason,
         undo="none: let the rotation finish" if base else snapshot.kubectl("delete secret", name),
         recipe=authority,
         labels=our_labels(snapshot),
@@ -70,7 +79,7 @@ def maintain_certificate(snapshot: Snapshot) -> Outcomes:
     yield ANSWERED_REQUEST.set_to(answered)
     asked_to_rotate = snapshot.asked.rotate_ca not in ("", answered)
     if ca and (signer := pair(ca, "ca")):
-        yield from _maintain(snapshot, ssl, ca, signer, answered)
+        yield from _Upkeep(snapshot, ssl, ca, signer, answered).outcomes()
     elif may_maintain(snapshot) and ca is None and (asked_to_rotate or _needs_a_signer(snapshot, ssl)):
         retired = {"retired.crt": pki.to_pem(put_by_us(ssl))}
         write = write_ca(
@@ -89,72 +98,126 @@ def _needs_a_signer(snapshot: Snapshot, ssl: Secret) -> bool:
     return bool(why_reissue(snapshot, pair(ssl, "tls")) or why_issue(snapshot, None))
 
 
-def _maintain(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: KeyPair, answered: str) -> Outcomes:
-    successor, leaf, trusted = pair(ca, "next"), pair(ssl, "tls"), certificates(ssl, "ca.crt")
-    current = [each.certificate for each in (signer, successor) if each]
-    retired = [each for each in certificates(ca, "retired.crt") if each != signer.certificate]
-    # One of ours may no longer be in the CA Secret, as after an older one was restored.
-    to_drop = [each for each in trusted if each not in current and each in (*retired, *put_by_us(ssl))]
-    own_leaf = leaf is not None and pki.signed_by(leaf.certificate, signer.certificate)
-    rotating = bool(successor or retired or to_drop or (leaf and not own_leaf))
-    asked = snapshot.asked.rotate_ca not in ("", answered)
-    held = leaf is not None and ca_consent.lacks_consent(snapshot, ssl, current[-1])
+@dataclass(frozen=True)
+class _Upkeep:
+    """What the ssl Secret and the CA Secret say of our certificate, and the next write that it needs."""
 
-    def write_ssl(
-        reason: str, bundle: list[x509.Certificate] | None = None, recipe: Recipe | None = None
-    ) -> WriteSecret:
-        data = {"ca.crt": pki.to_pem(bundle)} if bundle else {}
-        undo = "none needed: the pods trust the certificate before and after"
-        ours = (each for each in bundle or trusted if each in (*current, *to_drop))
-        annotations = ssl_annotations(snapshot, answered, ours)
-        return WriteSecret(Use.TLS, ssl.name, ssl, data, reason, ROLLING_RESTART, undo, recipe, annotations=annotations)
+    snapshot: Snapshot
+    ssl: Secret
+    ca: Secret
+    signer: KeyPair
+    answered: str
 
-    yield from _unaccounted_for(snapshot, ssl, [each for each in trusted if each not in (*current, *to_drop)])
-    if held and not asked:
-        yield ca_consent.held(snapshot, ssl, current[-1])
-    if not may_maintain(snapshot):
-        if rotating and not held:
+    @cached_property
+    def successor(self) -> KeyPair | None:
+        return pair(self.ca, "next")
+
+    @cached_property
+    def leaf(self) -> KeyPair | None:
+        return pair(self.ssl, "tls")
+
+    @property
+    def is_issued(self) -> bool:
+        return self.leaf is not None and pki.signed_by(self.leaf.certificate, self.signer.certificate)
+
+    @property
+    def retired(self) -> list[x509.Certificate]:
+        return [old for old in certificates(self.ca, "retired.crt") if old != self.signer.certificate]
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        new = [authority.certificate for authority in (self.signer, self.successor) if authority]
+        # One of ours may no longer be in the CA Secret, as after an older one was restored.
+        ours = (*self.retired, *put_by_us(self.ssl))
+        return Ladder(new, [old for old in certificates(self.ssl, "ca.crt") if old in ours and old not in new])
+
+    @property
+    def is_asked(self) -> bool:
+        return self.snapshot.asked.rotate_ca not in ("", self.answered)
+
+    @property
+    def is_held(self) -> bool:
+        return self.leaf is not None and ca_consent.lacks_consent(self.snapshot, self.ssl, self.ladder.new[-1])
+
+    def outcomes(self) -> Outcomes:
+        snapshot, ssl = self.snapshot, self.ssl
+        yield from _unaccounted_for(snapshot, ssl, self.ladder)
+        if self.is_held and not self.is_asked:
+            yield ca_consent.held(snapshot, ssl, self.ladder.new[-1])
+        if may_maintain(snapshot):
+            yield from filter(None, [self._next_step()])
+            return
+        is_rotating = self.successor or self.retired or self.ladder.old or (self.leaf and not self.is_issued)
+        if is_rotating and not self.is_held:
             reason = f"nothing may continue it in mode {snapshot.mode}"
             advice = f"Give clients the current ca.crt of {ssl.name}. Once the pods have rolled:"
             yield ca_waits.for_a_person(snapshot, ca_waits.waits(snapshot, reason, advice, snapshot.our_command("fix")))
-    elif held and asked:
-        yield _as_asked(snapshot, ssl, write_ca(snapshot, {}, "rotate-ca lets the held rotation go on"))
-    elif to_trust := [each for each in current if each not in trusted]:
-        yield write_ssl("trust the new CA beside the old", trusted + to_trust)
-    elif (reason := why_reissue(snapshot, leaf)) and (own_leaf or leaf is None):
-        write = write_ssl(reason, recipe=new_leaf(snapshot, signer, leaf))
-        yield replace(write, source_version=renewal_key(snapshot, leaf))
-    elif held:
-        return
-    elif successor:
+
+    def _next_step(self) -> WriteSecret | CallAt | None:
+        snapshot, leaf = self.snapshot, self.leaf
+        rung = self.ladder.next_rung(self.ssl, is_issued=self.is_issued)
+        if self.is_held and self.is_asked:
+            return _as_asked(snapshot, self.ssl, write_ca(snapshot, {}, "rotate-ca lets the held rotation go on"))
+        if rung and rung.stage == "trust":
+            return self._climb(rung)
+        if (reason := why_reissue(snapshot, leaf)) and (self.is_issued or leaf is None):
+            return self._renew(reason)
+        if self.is_held:
+            return None
+        if self.successor:
+            return self._promote(self.successor)
+        if rung:
+            return self._climb(rung)
+        if self.retired:
+            return write_ca(snapshot, {"retired.crt": b""}, "the CA's rotation is complete")
+        return self._begin_when_due(leaf) if leaf else None
+
+    def _write_ssl(self, stage: str, bundle: list[x509.Certificate], reason: str) -> StagedWrite:
+        ours = [authority for authority in bundle if authority in (*self.ladder.new, *self.ladder.old)]
+        return StagedWrite(
+            Use.TLS,
+            self.ssl.name,
+            self.ssl,
+            {},
+            stage=stage,
+            reason=reason,
+            restarts=ROLLING_RESTART,
+            undo="none needed: the pods trust the certificate before and after",
+            annotations=ssl_annotations(self.snapshot, self.answered, ours),
+        )
+
+    def _climb(self, rung: Rung) -> WriteSecret:
+        recipe = new_leaf(self.snapshot, self.signer, self.leaf) if rung.stage == "issue" else None
+        return replace(self._write_ssl(rung.stage, rung.bundle, _REASONS[rung.stage]), data=rung.data, recipe=recipe)
+
+    def _renew(self, reason: str) -> WriteSecret:
+        write = self._write_ssl("renew", certificates(self.ssl, "ca.crt"), reason)
+        recipe = new_leaf(self.snapshot, self.signer, self.leaf)
+        return replace(write, recipe=recipe, source_version=renewal_key(self.snapshot, self.leaf))
+
+    def _promote(self, successor: KeyPair) -> WriteSecret:
         data = entries("ca", successor) | entries("next", None)
-        data["retired.crt"] = pki.to_pem([*retired, signer.certificate])
-        write = write_ca(snapshot, data, "every pod trusts the new CA, which signs from now on")
-        # An earlier release's consent shows only while the successor is kept apart.
-        yield replace(write, annotations=ca_consent.consent_note(ssl) if own_leaf else {})
-    elif leaf is None or not own_leaf:
-        bundle = [signer.certificate, *trusted]
-        yield write_ssl("swap to a certificate from the new CA", bundle, new_leaf(snapshot, signer, leaf))
-    elif to_drop:
-        yield write_ssl("drop the old CA", [each for each in trusted if each not in to_drop])
-    elif retired:
-        yield write_ca(snapshot, {"retired.crt": b""}, "the CA's rotation is complete")
-    elif snapshot.cluster.unmanaged:
-        # The CA's rotation is the main site's to begin, even where both sites have the same annotations.
-        yield CallAt(pki.renewal_time(leaf.certificate))
-    elif asked or snapshot.now >= pki.renewal_time(signer.certificate):
+        data["retired.crt"] = pki.to_pem([*self.retired, self.signer.certificate])
+        write = write_ca(self.snapshot, data, "every pod trusts the new CA, which signs from now on")
+        # A consent that is only implied shows no longer once the successor signs.
+        return replace(write, annotations=ca_consent.consent_note(self.ssl) if self.is_issued else {})
+
+    def _begin_when_due(self, leaf: KeyPair) -> WriteSecret | CallAt:
+        snapshot, due = self.snapshot, pki.renewal_time(self.signer.certificate)
+        if snapshot.cluster.unmanaged:
+            # The CA's rotation is the main site's to begin, even where both sites have the same annotations.
+            return CallAt(pki.renewal_time(leaf.certificate))
+        if not self.is_asked and snapshot.now < due:
+            return CallAt(min(due, pki.renewal_time(leaf.certificate)))
         write = write_ca(snapshot, {}, "begin the CA's rotation", NewAuthority("next", snapshot.cluster.name))
-        yield _as_asked(snapshot, ssl, write) if asked else write
-    else:
-        yield CallAt(min(pki.renewal_time(each.certificate) for each in (leaf, signer)))
+        return _as_asked(snapshot, self.ssl, write) if self.is_asked else write
 
 
-def _unaccounted_for(snapshot: Snapshot, ssl: Secret, trusted: list[x509.Certificate]) -> Outcomes:
-    """It may be left from a restore under the first release, or be another site's. Only a person can tell."""
-    for each in trusted:
-        if pki.names_our_authority(each, snapshot.cluster.name):
-            name = each.subject.rfc4514_string()
+def _unaccounted_for(snapshot: Snapshot, ssl: Secret, ladder: Ladder) -> Outcomes:
+    """A CA with our name may be left from a restore, or be another site's. Only a person can tell."""
+    for authority in certificates(ssl, "ca.crt"):
+        if authority not in (*ladder.new, *ladder.old) and pki.names_our_authority(authority, snapshot.cluster.name):
+            name = authority.subject.rfc4514_string()
             message = f"Secret {ssl.name} still trusts {name}, which is not in {snapshot.cluster.our_ca_secret}."
-            yield warning(
-                Code.LeftoverCa, ssl.ref, message, "Unless members at another site use it, remove it from ca.crt."
-            )
+            advice = "Unless members at another site use it, remove it from ca.crt."
+            yield warning(Code.LeftoverCa, ssl.ref, message, advice)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from psmdb_reconciler.certificates.actions import WriteCertificate
 from psmdb_reconciler.certificates.guards import not_issued
 from psmdb_reconciler.certificates.leaf import (
     HAS_MEMBER_HOSTS,
@@ -14,7 +15,6 @@ from psmdb_reconciler.certificates.leaf import (
 )
 from psmdb_reconciler.certificates.our_ca import has_our_label
 from psmdb_reconciler.certificates.pbm_issuing import is_due
-from psmdb_reconciler.model.actions import WriteCertificate
 from psmdb_reconciler.model.annotations import is_address
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, awaited
@@ -95,10 +95,10 @@ def _request(snapshot: Snapshot, use: Use, new_name: str, ours: Obj | None, spec
         yield WriteCertificate(
             {"metadata": {"name": name, "labels": our_labels(snapshot), **marks}, "spec": changes},
             ours,
-            f"{kind} {issuer} issues and renews Secret {spec['secretName']}",
-            restarts(snapshot, use),
-            "none needed" if ours else snapshot.kubectl("delete certificate", name),
-            use,
+            reason=f"{kind} {issuer} issues and renews Secret {spec['secretName']}",
+            restarts=restarts(snapshot, use),
+            undo="none needed" if ours else snapshot.kubectl("delete certificate", name),
+            use=use,
         )
 
 

@@ -6,12 +6,14 @@ from typing import Literal
 from cryptography import x509
 
 from psmdb_reconciler.certificates import ca_consent, ca_waits, our_ca, pki
+from psmdb_reconciler.certificates.actions import WriteCertificate
 from psmdb_reconciler.certificates.issuer_stages import is_answered, is_applied_over
 from psmdb_reconciler.certificates.notes import PODS_TRUST, SERVED_BY
 from psmdb_reconciler.certificates.our_ca import CA_IS_ELSEWHERE
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, warning
+from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
@@ -58,7 +60,7 @@ def no_ca_of_its_own(snapshot: Snapshot) -> Finding:
 
 
 def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
-    if shared := ownership.shared_tls_secret(snapshot):
+    if shared := shared_tls_secret(snapshot):
         yield shared
     ssl = snapshot.secret(snapshot.cluster.ssl_secret)
     if isinstance(action, WriteCertificate):
@@ -253,3 +255,16 @@ def until_confirmed(
         snapshot.annotate("other-sites-have", f"{stage}-{tag}"),
     )
     yield ca_waits.for_a_person(snapshot, wait)
+
+
+def shared_tls_secret(snapshot: Snapshot) -> Finding | None:
+    cluster = snapshot.cluster
+    if not (others := snapshot.others_using(cluster.ssl_secret, Use.TLS)):
+        return None
+    return blocked(
+        Code.SharedTlsSecret,
+        f"Secret/{cluster.ssl_secret}",
+        f"Secret {cluster.ssl_secret} is also a TLS Secret of {others[0].name}, so it is neither issued nor renewed.",
+        "Give the newer cluster TLS Secrets of its own. If its pods already run, pause it first.",
+        patch=yaml_patch("the newer cluster", {"spec": {"secrets": {"ssl": None, "sslInternal": None}}}),
+    )

@@ -8,6 +8,12 @@ from typing import NamedTuple
 from cryptography import x509
 
 from psmdb_reconciler.certificates import ca_waits, our_ca, pki
+from psmdb_reconciler.certificates.actions import (
+    IssuerChangeWrite,
+    RequestFromNewIssuer,
+    WriteCertificate,
+    retired_secret,
+)
 from psmdb_reconciler.certificates.builtin import ssl_annotations, write_ca
 from psmdb_reconciler.certificates.ca_consent import answered_request
 from psmdb_reconciler.certificates.cert_manager import issuer_obstacle, members_request
@@ -23,16 +29,16 @@ from psmdb_reconciler.certificates.issuer_stages import (
     involved_note,
     is_answered,
     issuers_of,
-    retired_secret,
     stage_note,
     stage_of,
 )
+from psmdb_reconciler.certificates.ladder import Ladder, Rung
 from psmdb_reconciler.certificates.leaf import ROLLING_RESTART, new_leaf, our_labels, wanted_names, why_reissue
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
 from psmdb_reconciler.certificates.our_ca import NewAuthority, certificates, pair
 from psmdb_reconciler.certificates.pki import KeyPair
 from psmdb_reconciler.certificates.validity import faults_of, membership
-from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, info, pending
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -94,7 +100,7 @@ def _our_ca(snapshot: Snapshot, ssl: Secret) -> _NewIssuer | list[Finding | Writ
         return [not_changed(snapshot, reason, advice, snapshot.our_command("fix"))]
     if ca is None:
         write = write_ca(snapshot, {}, "a CA for this cluster", NewAuthority("ca", snapshot.cluster.name))
-        return [replace(write, stage="prepare")]
+        return [IssuerChangeWrite(**vars(write), stage="prepare")]
     signer = pair(ca, "ca")
     if signer is None or not ca.made_by_us or signer.certificate.not_valid_after_utc <= snapshot.now:
         return [not_changed(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")]
@@ -112,7 +118,7 @@ def _staged(snapshot: Snapshot) -> _NewIssuer | list[Finding | WriteCertificate]
     if obstacle := issuer_obstacle(snapshot):
         return [obstacle]
     if write := members_request(snapshot, name, request, name):
-        return [replace(write, stage="prepare", restarts="none")]
+        return [_of_this_change(write)]
     staged = snapshot.secret(name)
     chain = certificates(staged, "tls.crt")
     expired = not chain or chain[0].not_valid_after_utc <= snapshot.now
@@ -128,6 +134,10 @@ def _staged(snapshot: Snapshot) -> _NewIssuer | list[Finding | WriteCertificate]
     if faults := list(faults_of(snapshot, in_place, chain, trusted, pki.chain_to(chain, trusted))):
         return [not_changed(snapshot, f"in the certificate from {issuer}, {'; '.join(faults)}")]
     return _NewIssuer(trusted, staged=staged)
+
+
+def _of_this_change(write: WriteCertificate) -> WriteCertificate:
+    return RequestFromNewIssuer(write.obj, write.base, reason=write.reason, undo=write.undo)
 
 
 def _asked_at(request: Obj) -> datetime | None:
@@ -165,57 +175,59 @@ def _cert_manager_would_drop(snapshot: Snapshot, secret: Secret, authority: x509
 
 
 def _next_stage(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> WriteSecret:
-    secrets, stage = list(filter(None, map(snapshot.secret, snapshot.cluster.tls_secrets))), stage_of(snapshot, ssl)
+    secrets, reached = list(filter(None, map(snapshot.secret, snapshot.cluster.tls_secrets))), stage_of(snapshot, ssl)
+    involved = [authority for authority in certificates(ssl, "ca.crt") if fingerprint(authority) in involved_in(ssl)]
+    ladder = Ladder(new.authorities, [authority for authority in involved if authority not in new.authorities])
     for secret in secrets:
-        held = secret.controller or CERT_MANAGER_LABEL in secret.labels or snapshot.certificate_for(secret.name)
-        trusted = certificates(secret, "ca.crt")
-        if held or not stage or any(each not in trusted for each in new.authorities):
-            return _trust(snapshot, secret, new)
-    leaf = pair(ssl, "tls")
-    if new.staged:
-        outdated = _leaf_of(new.staged) != _leaf_of(ssl)
-    else:
-        outdated = not (leaf and pki.chain_to([leaf.certificate], new.authorities)) or bool(why_reissue(snapshot, leaf))
-    if stage == "trust" or outdated:
-        return _issue(snapshot, ssl, new)
+        rung = ladder.next_rung(secret, is_issued=True)
+        if not reached or _has_another_writer(snapshot, secret) or (rung and rung.stage == "trust"):
+            return _trust(snapshot, secret, ladder.trust(secret), new)
+    rung = ladder.next_rung(ssl, is_issued=reached != "trust" and _is_issued(snapshot, ssl, new))
+    if rung and rung.stage == "issue":
+        return _issue(snapshot, ssl, rung, new)
     if _leaf_of(secrets[-1]) != _leaf_of(ssl):
         return _write(secrets[-1], "issue", _leaf_of(ssl), "the members show each other the new certificate")
-    retiring = involved_in(ssl).difference(map(fingerprint, new.authorities))
-    bundle = [each for each in certificates(ssl, "ca.crt") if fingerprint(each) not in retiring]
-    data = new.staged.data["ca.crt"] if new.staged else pki.to_pem(bundle)
-    return replace(_write(ssl, "drop", {"ca.crt": data}, "drop the old CA"), annotations=stage_note(snapshot, "drop"))
+    data = rung.data if rung else {"ca.crt": ssl.data["ca.crt"]}
+    if new.staged:
+        # cert-manager is to find its own bytes there.
+        data = {"ca.crt": new.staged.data["ca.crt"]}
+    return replace(_write(ssl, "drop", data, "drop the old CA"), annotations=stage_note(snapshot, "drop"))
+
+
+def _has_another_writer(snapshot: Snapshot, secret: Secret) -> bool:
+    return bool(secret.controller or CERT_MANAGER_LABEL in secret.labels or snapshot.certificate_for(secret.name))
+
+
+def _is_issued(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> bool:
+    if new.staged:
+        return _leaf_of(new.staged) == _leaf_of(ssl)
+    leaf = pair(ssl, "tls")
+    return bool(leaf and pki.chain_to([leaf.certificate], new.authorities)) and not why_reissue(snapshot, leaf)
 
 
 def _leaf_of(secret: Secret) -> Data:
     return {key: secret.data.get(key, b"") for key in _LEAF_KEYS}
 
 
-def _write(secret: Secret, stage: str, data: Data, reason: str) -> WriteSecret:
-    return WriteSecret(Use.TLS, secret.name, secret, data, reason, ROLLING_RESTART, _UNDO, stage=stage)
-
-
-def _trust(snapshot: Snapshot, secret: Secret, new: _NewIssuer) -> WriteSecret:
-    """Each Secret keeps to its own old CA: the operator's two have one name, and a verifier would confuse them."""
-    bundle = pki.to_pem([*certificates(secret, "ca.crt"), *new.authorities])
-    annotations = dict.fromkeys(cert_manager_annotations(secret)) | involved_note(
-        secret, [*issuers_of(secret), *new.authorities]
+def _write(secret: Secret, stage: str, data: Data, reason: str) -> IssuerChangeWrite:
+    return IssuerChangeWrite(
+        Use.TLS, secret.name, secret, data, reason=reason, restarts=ROLLING_RESTART, undo=_UNDO, stage=stage
     )
+
+
+def _trust(snapshot: Snapshot, secret: Secret, rung: Rung, new: _NewIssuer) -> WriteSecret:
+    """Each Secret keeps to its own old CA: the operator's two have one name, and a verifier would confuse them."""
+    annotations = dict.fromkeys(cert_manager_annotations(secret))
+    annotations |= involved_note(secret, [*issuers_of(secret), *new.authorities])
     if secret.name == snapshot.cluster.ssl_secret:
         annotations |= stage_note(snapshot, "trust") | {ISSUED_BY_KEY: None}
-    return replace(
-        _write(
-            secret, "trust", {"ca.crt": bundle}, f"take it over, and trust the new CA ({snapshot.asked.tls_issuer}) too"
-        ),
-        labels={CERT_MANAGER_LABEL: None},
-        annotations=annotations,
-        disowns=True,
-        released=tuple(filter(None, [snapshot.certificate_for(secret.name)])),
-    )
+    write = _write(secret, "trust", rung.data, f"take it over, and trust the new CA ({snapshot.asked.tls_issuer}) too")
+    released = tuple(filter(None, [snapshot.certificate_for(secret.name)]))
+    return replace(write, labels={CERT_MANAGER_LABEL: None}, annotations=annotations, owners=(), released=released)
 
 
-def _issue(snapshot: Snapshot, ssl: Secret, new: _NewIssuer) -> WriteSecret:
-    # The new CA goes first, as in a rotation of ours, for an operator that watches ca.crt alone.
-    data = {"ca.crt": pki.to_pem([*new.authorities, *certificates(ssl, "ca.crt")])}
+def _issue(snapshot: Snapshot, ssl: Secret, rung: Rung, new: _NewIssuer) -> WriteSecret:
+    data = rung.data
     write = _write(ssl, "issue", data, f"swap to a certificate from {snapshot.asked.tls_issuer}")
     note = stage_note(snapshot, "issue") | {ISSUED_BY_KEY: " ".join(map(fingerprint, new.authorities))}
     if new.staged:
@@ -240,7 +252,7 @@ def _finish(snapshot: Snapshot, ssl: Secret) -> Outcomes:
         yield from _retire_internal(snapshot, ssl, internal)
     elif snapshot.asked.tls_issuer != "builtin" and not snapshot.certificate_for(ssl.name):
         if write := members_request(snapshot, cluster.staged_ssl_secret, _staging_request(snapshot), ssl.name):
-            yield replace(write, stage="finish", restarts="none")
+            yield _of_this_change(write)
     else:
         done = _write(ssl, "finish", {}, "the change of issuer is complete")
         yield replace(done, annotations=dict.fromkeys(NOTE_KEYS), restarts="none")
@@ -250,7 +262,12 @@ def _retire_internal(snapshot: Snapshot, ssl: Secret, internal: Secret) -> Outco
     """mongod verifies clients against ssl-internal's CAs while it exists, and then against those of ssl."""
     trusted = certificates(ssl, "ca.crt")
     only_there = [ca for ca in added_for_clients(snapshot, internal) if ca not in trusted]
-    deletion = DeleteSecret(internal, f"the members use {ssl.name} alone from now on", ROLLING_RESTART)
+    deletion = DeleteSecret(
+        internal,
+        reason=f"the members use {ssl.name} alone from now on",
+        restarts=ROLLING_RESTART,
+        undo="none needed: the same certificate is in the ssl Secret",
+    )
     if only_there and snapshot.asked.tls_issuer == "builtin":
         data = {"ca.crt": pki.to_pem([*trusted, *only_there])}
         yield _write(ssl, "finish", data, f"keep trusting the clients' CAs of {internal.name}")
@@ -302,7 +319,7 @@ def note_answer(snapshot: Snapshot) -> Outcomes:
         name,
         base,
         {},
-        "note that change-issuer was acted on",
+        reason="note that change-issuer was acted on",
         undo="none needed",
         labels=our_labels(snapshot),
         annotations={ANSWER_KEY: snapshot.asked.tls_issuer},

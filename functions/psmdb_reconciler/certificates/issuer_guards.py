@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from psmdb_reconciler.certificates import guards, our_ca
-from psmdb_reconciler.certificates.issuer_stages import (
-    NOTE_KEYS,
-    is_changing,
+from psmdb_reconciler.certificates.actions import (
+    IssuerChangeWrite,
+    RequestFromNewIssuer,
+    WriteCertificate,
     retired_secret,
-    stage_of,
-    was_replaced_meanwhile,
 )
+from psmdb_reconciler.certificates.issuer_stages import NOTE_KEYS, is_changing, stage_of, was_replaced_meanwhile
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import DeleteSecret, WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
@@ -65,23 +65,26 @@ def _writer(snapshot: Snapshot, secret: Secret) -> str:
     return supplier.ref if supplier else next(foreign, "")
 
 
-def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate | DeleteSecret) -> Iterator[Finding]:
+def refusals(snapshot: Snapshot, action: IssuerChangeWrite | RequestFromNewIssuer | DeleteSecret) -> Iterator[Finding]:
     """A stage may write a Secret that is not ours. In all else it meets the same rules as any write, and these."""
     ssl = snapshot.secret(snapshot.cluster.ssl_secret)
     if ssl is None or not is_changing(snapshot):
         yield not_changed(snapshot, "no change is under way")
         return
     yield from obstacles(snapshot)
-    if isinstance(action, WriteCertificate):
+    if isinstance(action, RequestFromNewIssuer):
         yield from _request(snapshot, action, ssl)
-    elif isinstance(action, WriteSecret) and action.use == Use.OUR_CA and action.base is None:
+    elif action.use == Use.OUR_CA and isinstance(action, WriteSecret) and action.base is None:
         yield from ownership.refusals(snapshot, action.name, Use.OUR_CA, action.keys)
     elif action.base is None or action.base.name not in snapshot.cluster.tls_secrets:
         yield not_changed(snapshot, f"{action.ref} is no TLS Secret that exists", _REPORT)
+    elif isinstance(action, DeleteSecret):
+        yield from _order(snapshot, action.ref, "finish", ssl)
     else:
-        yield from _order(snapshot, action, ssl)
-        if isinstance(action, WriteSecret):
-            yield from guards.new_certificate(snapshot, action, ssl)
+        yield from _order(snapshot, action.ref, action.stage, ssl)
+        for request in action.released:
+            yield from _free_for(snapshot, retired_secret(request), name_of(request))
+        yield from guards.new_certificate(snapshot, action, ssl)
 
 
 def _request(snapshot: Snapshot, write: WriteCertificate, ssl: Secret) -> Iterator[Finding]:
@@ -94,18 +97,14 @@ def _request(snapshot: Snapshot, write: WriteCertificate, ssl: Secret) -> Iterat
         yield not_changed(snapshot, "cert-manager would swap the CA in one step", _REPORT)
 
 
-def _order(snapshot: Snapshot, action: WriteSecret | DeleteSecret, ssl: Secret) -> Iterator[Finding]:
-    reached = stage_of(snapshot, ssl)
-    is_internal = action.ref != ssl.ref
-    follows = _INTERNAL_FOLLOWS if is_internal else _SSL_FOLLOWS
-    if reached not in follows.get(action.stage, ()):
-        yield not_changed(snapshot, f"stage {action.stage} of {action.ref} would come out of turn", _REPORT)
-    for request in action.released if isinstance(action, WriteSecret) else ():
-        yield from _free_for(snapshot, retired_secret(request), name_of(request))
-    if action.stage in ("issue", "drop"):
+def _order(snapshot: Snapshot, ref: str, stage: str, ssl: Secret) -> Iterator[Finding]:
+    follows = _SSL_FOLLOWS if ref == ssl.ref else _INTERNAL_FOLLOWS
+    if stage_of(snapshot, ssl) not in follows.get(stage, ()):
+        yield not_changed(snapshot, f"stage {stage} of {ref} would come out of turn", _REPORT)
+    if stage in ("issue", "drop"):
         yield from _taken_back(snapshot)
     internal = snapshot.secret(snapshot.cluster.ssl_internal_secret)
-    if action.stage == "drop" and internal and internal.data.get("tls.crt") != ssl.data.get("tls.crt"):
+    if stage == "drop" and internal and internal.data.get("tls.crt") != ssl.data.get("tls.crt"):
         yield not_changed(snapshot, f"Secret {internal.name} does not have the new certificate yet", _REPORT)
 
 

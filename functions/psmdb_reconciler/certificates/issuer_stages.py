@@ -1,14 +1,14 @@
 """Where a change of issuer stands. Each stage is noted on the ssl Secret, in the same write that makes it."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
 from psmdb_reconciler.certificates import our_ca, pki
+from psmdb_reconciler.certificates.ladder import Stage
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, name_of, text
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.cert_manager import issuer_of
 
@@ -17,7 +17,6 @@ INVOLVED_KEY = PREFIX + "issuer-change-cas"
 ISSUED_BY_KEY = PREFIX + "issuer-change-to"
 NOTE_KEYS = (STAGE_KEY, INVOLVED_KEY, ISSUED_BY_KEY)
 ANSWER_KEY = PREFIX + "changed-to"
-Stage = Literal["trust", "issue", "drop"]
 
 
 def stage_of(snapshot: Snapshot, ssl: Secret) -> str:
@@ -107,8 +106,3 @@ def involved_in(secret: Secret) -> set[str]:
 
 def involved_note(secret: Secret, more: Iterable[x509.Certificate]) -> Obj:
     return {INVOLVED_KEY: " ".join(sorted(involved_in(secret).union(map(fingerprint, more))))}
-
-
-def retired_secret(certificate: Obj) -> str:
-    """Where a Certificate writes once it has let go. Deleting it instead could take its Secret along."""
-    return f"{name_of(certificate)}-retired"

@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 from psmdb_reconciler.certificates import our_ca, pki
+from psmdb_reconciler.certificates.actions import WriteBundle
 from psmdb_reconciler.certificates.builtin import ssl_annotations, write_ca
 from psmdb_reconciler.certificates.ca_consent import answered_request
-from psmdb_reconciler.certificates.guards import not_issued, not_ours
+from psmdb_reconciler.certificates.guards import not_issued, not_ours, shared_tls_secret
 from psmdb_reconciler.certificates.leaf import may_maintain, new_leaf, our_labels, restarts
 from psmdb_reconciler.certificates.notes import PODS_TRUST, SERVED_BY, PodsTrust
 from psmdb_reconciler.certificates.operator_faults import owner_conflict
 from psmdb_reconciler.certificates.our_ca import NewAuthority, certificates, serial
-from psmdb_reconciler.model.actions import WriteBundle, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.ownership import shared_tls_secret
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CONFIG_MAP, name_of, text
@@ -106,13 +106,13 @@ def issue_certificate(snapshot: Snapshot) -> Outcomes:
             cluster.ssl_secret,
             None,
             {"ca.crt": pki.to_pem(bundle)},
-            reason,
-            restarts(snapshot, Use.TLS),
-            snapshot.kubectl("delete secret", cluster.ssl_secret),
-            new_leaf(snapshot, signer, None),
-            "kubernetes.io/tls",
-            our_labels(snapshot),
-            ssl_annotations(snapshot, answered, authorities),
+            reason=reason,
+            restarts=restarts(snapshot, Use.TLS),
+            undo=snapshot.kubectl("delete secret", cluster.ssl_secret),
+            recipe=new_leaf(snapshot, signer, None),
+            type="kubernetes.io/tls",
+            labels=our_labels(snapshot),
+            annotations=ssl_annotations(snapshot, answered, authorities),
         )
 
 
@@ -125,4 +125,6 @@ def publish_bundle(snapshot: Snapshot) -> Outcomes:
     # Parsed and written again, so that a key which was pasted into ca.crt stays behind.
     bundle, published = pki.to_pem(certificates(ssl, "ca.crt")).decode(), snapshot.source.get(CONFIG_MAP, name)
     if bundle and text(published, "data", "ca.crt") != bundle:
-        yield WriteBundle(name, published, bundle, our_labels(snapshot), revision(ssl))
+        yield WriteBundle(
+            name, published, bundle, our_labels(snapshot), reason="publish-ca asks for it", source_version=revision(ssl)
+        )

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from psmdb_reconciler.certificates import guards, our_ca, pki
+from psmdb_reconciler.certificates.actions import WriteCertificate
+from psmdb_reconciler.certificates.guards import shared_tls_secret
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import WriteCertificate, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
@@ -15,7 +17,7 @@ _SUPPLY_IT = "Supply it yourself, or name another Secret in secrets.sslPBM."
 
 
 def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
-    if shared := ownership.shared_tls_secret(snapshot):
+    if shared := shared_tls_secret(snapshot):
         yield shared
     targeting = snapshot.certificate_for(snapshot.cluster.pbm_secret)
     if targeting and not (isinstance(action, WriteCertificate) and name_of(targeting) == action.name):

@@ -59,14 +59,14 @@ def maintain_certificate(snapshot: Snapshot) -> Outcomes:
             cluster.pbm_secret,
             secret,
             {},
-            reason,
-            restarts(snapshot, Use.PBM),
-            "none needed: the pods trust the certificate"
+            reason=reason,
+            restarts=restarts(snapshot, Use.PBM),
+            undo="none needed: the pods trust the certificate"
             if secret
             else snapshot.kubectl("delete secret", cluster.pbm_secret),
-            new_client_leaf(snapshot, signer),
-            "kubernetes.io/tls",
-            our_labels(snapshot),
+            recipe=new_client_leaf(snapshot, signer),
+            type="kubernetes.io/tls",
+            labels=our_labels(snapshot),
             source_version=renewal_key(snapshot, leaf),
         )
     elif leaf and secret and secret.made_by_us:

@@ -59,7 +59,7 @@ def _renewal(snapshot: Snapshot, ssl: Secret, secret: Secret) -> tuple[str, str]
     if signer is None or secret.name != ssl.name:
         return "", snapshot.our_command("fix")
     if why_reissue(snapshot, leaf):
-        renewal = WriteSecret(Use.TLS, ssl.name, ssl, {}, "", recipe=new_leaf(snapshot, signer, leaf))
+        renewal = WriteSecret(Use.TLS, ssl.name, ssl, {}, reason="", recipe=new_leaf(snapshot, signer, leaf))
         # A read that fails must not cost the finding that this advice is for.
         with suppress(GiveUp):
             trusted = signer.certificate in certificates(ssl, "ca.crt")

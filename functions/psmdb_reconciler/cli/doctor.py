@@ -26,7 +26,7 @@ from psmdb_reconciler.model.errors import ConfigError, Failure
 from psmdb_reconciler.model.findings import Code, Severity, Status
 from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, unreadable
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.manifest_reports import diagnose_manifests
+from psmdb_reconciler.operations.manifest_reports import diagnose_manifests, more_kinds
 from psmdb_reconciler.psmdb.objects import CLUSTER
 
 _PARALLEL_NAMESPACES = 8
@@ -106,7 +106,7 @@ def _read(given: dict[str, Any]) -> Reading:
     chart = given["chart"] and Path(given["chart"])
     try:
         with progress("Reading") as step:
-            return read(paths, namespace, Scan(given["recursive"], given["exclude"], step), chart)
+            return read(paths, namespace, Scan(given["recursive"], given["exclude"], step, more_kinds()), chart)
     except BadInput as error:
         raise Stop(str(error)) from None
 

@@ -9,16 +9,20 @@ from typing import Any
 import click
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, in_context, namespace_of_cluster
+from psmdb_reconciler.certificates.actions import WriteCertificate
+from psmdb_reconciler.cli.live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
 from psmdb_reconciler.cli.render import paragraph, print_finding
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
-from psmdb_reconciler.model.actions import Repair, WriteCertificate
+from psmdb_reconciler.model.actions import Action, WriteSecret
 from psmdb_reconciler.model.commands import Command
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Severity, Status, most_severe_first
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.repair import Minting, Plan, Repairer
+from psmdb_reconciler.model.findings import Finding, Severity, Status, most_severe_first
+from psmdb_reconciler.model.snapshot import Caller
+from psmdb_reconciler.operations import repair
+from psmdb_reconciler.operations.live import Session
+from psmdb_reconciler.operations.repair import Minting, Plan
+from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import timestamp
 
 # No flag for it: a command line shows in the process list.
@@ -39,24 +43,29 @@ def fix(**given: Any) -> None:
     Exit 0: done. 1: declined, or an error remains. 2: it could not do its job.
     """
     live = connect(given, given["context"], ("login",) if given["login"] else ())
-    repairer = Repairer(live, namespace_of_cluster(live, given), given["cluster"], _minting(given), given["accept_key"])
-    plan = repairer.plan() if given["dry_run"] else repairer.plan_when_due(_say)
-    _show(f"{repairer.namespace}/{repairer.name}{in_context(given)}", plan)
+    caller, minting = Caller.ACCEPT_KEY if given["accept_key"] else Caller.REPAIR, _minting(given)
+    session = Session(live, cluster_named(live, given), caller)
+    plan = repair.plan(session, minting) if given["dry_run"] else repair.plan_when_due(session, minting, _say)
+    _show(f"{session.target}{in_context(given)}", plan)
     if plan.actions:
         if not confirm(given):
             return
-        repairer.apply(plan)
-        click.echo(f"\nApplied {len(plan.actions)} step{'s' * (len(plan.actions) > 1)}.")
-        _wake(repairer)
-        repairer.follow(plan, _say)
-        _say_who_renews(repairer.look(), plan.actions)
-        plan = replace(repairer, minting=None, accept_key=False).plan()
-    elif not given["dry_run"] and not repairer.look().cluster.ready:
-        _offer_to_wake(repairer, given["yes"])
+        repair.apply(session, plan, minting)
+        click.echo(f"\nApplied {len(plan.actions)} {'step' if len(plan.actions) == 1 else 'steps'}.")
+        _wake(session)
+        repair.follow(session, plan, _say)
+        _say_who_renews(session, plan.actions)
+        plan = repair.plan(replace(session, caller=Caller.REPAIR))
+    elif not given["dry_run"] and not session.look().cluster.ready:
+        _offer_to_wake(session, given["yes"])
+    _end_with(plan.remaining)
+
+
+def _end_with(remaining: list[Finding]) -> None:
     faults = [
-        finding for finding in plan.remaining if finding.severity == Severity.ERROR or finding.status == Status.UNKNOWN
+        finding for finding in remaining if finding.severity == Severity.ERROR or finding.status == Status.UNKNOWN
     ]
-    if left := [finding for finding in plan.remaining if finding.refusal or finding in faults]:
+    if left := [finding for finding in remaining if finding.refusal or finding in faults]:
         click.echo("\nLeft to you, or to time:")
         for finding in most_severe_first(left):
             print_finding(finding)
@@ -68,19 +77,19 @@ def _say(message: str) -> None:
     paragraph("", message, indent=0, label_width=0)
 
 
-def _wake(repairer: Repairer) -> None:
+def _wake(session: Session) -> None:
     """The repairs stand even where this fails, as it does when the cluster's annotations are full."""
     try:
-        repairer.wake_operator()
+        session.wake_operator()
     except GiveUp as error:
         _say(f"The operator was not woken, and acts at its next try: {error}.")
 
 
-def _offer_to_wake(repairer: Repairer, yes: bool) -> None:
+def _offer_to_wake(session: Session, yes: bool) -> None:
     """A run that was cut off after its last write has not done this yet."""
     if yes or (sys.stdin.isatty() and click.confirm("The cluster is not ready. Wake the operator?")):
         with suppress(Forbidden):
-            repairer.wake_operator()
+            session.wake_operator()
             click.echo("The cluster is not ready, so the operator was woken.")
 
 
@@ -104,17 +113,22 @@ def _show(title: str, plan: Plan) -> None:
         click.echo("\nThen the annotation psmdb-reconciler/woken-at wakes the operator.")
 
 
-def _say_who_renews(snapshot: Snapshot, actions: list[Repair]) -> None:
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+def _say_who_renews(session: Session, actions: list[Action]) -> None:
     if any(isinstance(action, WriteCertificate) for action in actions):
         paragraph("Renewal:", "cert-manager renews the certificate. Run fix again when the topology changes.", indent=0)
-    elif ssl and any(action.ref == ssl.ref for action in actions):
-        leaf = pki.load_certificates(ssl.data["tls.crt"])[0]
-        advice = (
-            f"The operator will NOT renew this certificate, which expires at {timestamp(leaf.not_valid_after_utc)}."
-            f" Run fix again after {timestamp(pki.renewal_time(leaf))}, or install psmdb-reconciler, which renews it"
-        )
-        if snapshot.asked.tls_issuer or snapshot.asked.mode == "auto":
-            paragraph("Renewal:", f"{advice}.", indent=0)
-        else:
-            paragraph("Renewal:", f"{advice} once you:", snapshot.annotate("tls-issuer", "builtin"), indent=0)
+        return
+    written = {action.name for action in actions if isinstance(action, WriteSecret) and action.use == Use.TLS}
+    if not written:
+        return
+    snapshot = session.look()
+    if (ssl := snapshot.secret(snapshot.cluster.ssl_secret)) is None or ssl.name not in written:
+        return
+    leaf = pki.load_certificates(ssl.data["tls.crt"])[0]
+    advice = (
+        f"The operator will NOT renew this certificate, which expires at {timestamp(leaf.not_valid_after_utc)}."
+        f" Run fix again after {timestamp(pki.renewal_time(leaf))}, or install psmdb-reconciler, which renews it"
+    )
+    if snapshot.asked.tls_issuer or snapshot.asked.mode == "auto":
+        paragraph("Renewal:", f"{advice}.", indent=0)
+    else:
+        paragraph("Renewal:", f"{advice} once you:", snapshot.annotate("tls-issuer", "builtin"), indent=0)

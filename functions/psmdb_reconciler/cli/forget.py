@@ -6,8 +6,8 @@ import click
 
 from psmdb_reconciler.cli.live import connect, namespaces_of
 from psmdb_reconciler.cli.stop import Stop
+from psmdb_reconciler.engine.next_state import ForgetStates
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.actions import ForgetStates
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.operations.forget import with_states
 
@@ -35,7 +35,7 @@ def forget(**given: Any) -> None:
     for snapshot in snapshots:
         try:
             if not given["dry_run"]:
-                live.executor.apply(snapshot, ForgetStates())
+                live.executor.apply(snapshot, ForgetStates(snapshot.cluster))
             verb = "would be forgotten" if given["dry_run"] else "forgotten"
             click.echo(f"{snapshot.cluster.namespace}/{snapshot.cluster.name} {verb}")
         except Failure as error:

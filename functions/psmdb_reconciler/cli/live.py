@@ -12,8 +12,9 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.clients.kubeconfig import current_context, default_namespace, kubeconfig_path
 from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.live import LiveContext, Target
 from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.reads.live import ClusterSource
 
 HOSTS = options.list_setting(
     "--host", "hosts", envvar="PSMDB_RECONCILER_MONGODB_HOST", metavar="RS=HOST:PORT",
@@ -67,15 +68,15 @@ def namespaces_of(live: LiveContext, given: dict[str, Any]) -> list[str]:
     return list(given["namespaces"]) or [default_namespace(given["kubeconfig"], live.name)]
 
 
-def namespace_of_cluster(live: LiveContext, given: dict[str, Any]) -> str:
-    """Of the one cluster that a command may change."""
+def cluster_named(live: LiveContext, given: dict[str, Any]) -> Target:
+    """The one cluster that a command may change."""
     name, namespaces = given["cluster"], namespaces_of(live, given)
-    found = [each for each in namespaces if name in live.view(each).clusters]
+    found = [namespace for namespace in namespaces if ClusterSource(live.kube, namespace).cluster(name)]
     if not found:
         raise Stop(f"there is no {CLUSTER.name} {name} in {describe_scope(given, namespaces)}")
     if len(found) > 1:
         raise Stop(f"more than one namespace has a cluster {name}; choose one with -n")
-    return found[0]
+    return Target(found[0], name)
 
 
 def describe_scope(given: dict[str, Any], namespaces: list[str]) -> str:

@@ -1,26 +1,28 @@
 """Brings back a cluster whose passwords disagree."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import ONE_CLUSTER, confirm, connect, in_context, namespace_of_cluster
+from psmdb_reconciler.cli.live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.actions import RestartSidecars, WakeOperator
+from psmdb_reconciler.model.actions import WakeOperator
 from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.recover import Step, steps_of
+from psmdb_reconciler.model.snapshot import Caller
+from psmdb_reconciler.operations.live import Session
+from psmdb_reconciler.operations.recover import Recovering, apply_all
 from psmdb_reconciler.operations.sidecars import await_restart, expected_sidecars, needed_restart, restart_commands
-from psmdb_reconciler.operations.undo_rotation import undo_steps
+from psmdb_reconciler.passwords.restarts import RestartSidecars
 from psmdb_reconciler.psmdb.sidecars import has_sidecars
-from psmdb_reconciler.psmdb.users import CORE_KEYS
-from psmdb_reconciler.recovery.plan import Recovery, plan_recovery
+from psmdb_reconciler.psmdb.users import CORE_KEYS, all_logins
+from psmdb_reconciler.recovery.plan import Recovery
+from psmdb_reconciler.rotation import by_hand
 from psmdb_reconciler.rotation.rules import unsettled_until
 
 
@@ -37,104 +39,104 @@ def recover(**given: Any) -> None:
     If it is interrupted, run it again.
     """
     live = connect(given, given["context"], ("login",))
-    namespace = namespace_of_cluster(live, given)
-
-    if given["undo_rotation"] and not _undo(live, namespace, given):
+    session = Session(live, cluster_named(live, given), Caller.REPAIR)
+    if given["undo_rotation"] and not _undo(replace(session, caller=Caller.UNDO_ROTATION), given):
         return
-
-    def plan() -> Recovery:
-        snapshot = live.to_repair(namespace, given["cluster"])
-        try:
-            with live.prober(snapshot) as prober:
-                return plan_recovery(snapshot, prober.accepts, given["from_secret"], given["with_member_certificate"])
-        except Unreachable as error:
-            raise Stop(f"nothing was changed: {error} (--host RS=HOST:PORT names its address)") from None
-        except GiveUp as error:
-            raise Stop(f"nothing was changed: {error}") from None
-
-    shown = plan()
+    recovering = Recovering(session, given["from_secret"], given["with_member_certificate"])
+    shown = _plan(recovering)
     cluster = shown.snapshot.cluster
-    if not (steps := steps_of(shown, live)):
+    if shown.changes or shown.record:
+        _show(f"Plan for {session.target}{in_context(given)}", _steps(shown))
+        if not confirm(given):
+            return
+        if (current := _plan(recovering)).basis != shown.basis:
+            raise Stop("the cluster changed after the plan was made, so nothing was changed; run recover again")
+        recovering.carry_out(current)
+        click.echo(f"\nMongoDB, {cluster.internal_secret} and {cluster.users_secret} now agree.")
+    else:
         click.echo(f"MongoDB, {cluster.internal_secret} and {cluster.users_secret} agree.")
         # A run that was cut off after its last write has not done this yet.
         if not given["dry_run"] and not cluster.ready:
-            live.executor.apply(shown.snapshot, WakeOperator())
-        _see_to_sidecars(live, given, shown)
-        return
-    _show(f"Plan for {cluster.namespace}/{cluster.name}{in_context(given)}", steps)
-    if not confirm(given):
-        return
-    current = plan()
-    if current.basis != shown.basis:
-        raise Stop("the cluster changed after the plan was made, so nothing was changed; run recover again")
-    _run(steps_of(current, live))
-    click.echo(f"\nMongoDB, {cluster.internal_secret} and {cluster.users_secret} now agree.")
-    _see_to_sidecars(live, given, current)
+            session.wake_operator()
+    _see_to_sidecars(session, given, shown.record.keys if shown.record else [])
 
 
-def _undo(live: LiveContext, namespace: str, given: dict[str, Any]) -> bool:
-    """Returns whether MongoDB is then ours to set."""
+def _plan(recovering: Recovering) -> Recovery:
     try:
-        steps = undo_steps(live, namespace, given["cluster"])
+        return recovering.plan()
+    except Unreachable as error:
+        raise Stop(f"nothing was changed: {error} (--host RS=HOST:PORT names its address)") from None
     except GiveUp as error:
         raise Stop(f"nothing was changed: {error}") from None
-    if steps:
-        _show(f"Plan to undo the last rotation of {namespace}/{given['cluster']}{in_context(given)}", steps)
+
+
+def _steps(recovery: Recovery) -> Iterator[str]:
+    if recovery.backup:
+        yield f"Keep the old and the new values in Secret {recovery.backup.name}"
+    yield from (change.describe() for change in recovery.changes)
+    yield f"Prove {all_logins(recovery.snapshot.system_users_in(recovery.users))} on every replica set"
+    if recovery.record:
+        yield f"Record them in Secret {recovery.record.name}"
+    yield "Wake the operator"
+
+
+def _undo(session: Session, given: dict[str, Any]) -> bool:
+    """Returns whether MongoDB is then ours to set."""
+    try:
+        snapshot, actions = session.asking(by_hand.undo).settle()
+    except GiveUp as error:
+        raise Stop(f"nothing was changed: {error}") from None
+    if actions:
+        actions.append(WakeOperator(snapshot.cluster))
+        title = f"Plan to undo the last rotation of {session.target}{in_context(given)}"
+        _show(title, (action.describe() for action in actions))
         if not confirm(given):
             return False
-        _run(steps)
+        apply_all(session, snapshot, actions)
     click.echo("\nThe old values are back. No other rotation begins until you run rotate --resume.\n")
-    snapshot = live.to_repair(namespace, given["cluster"])
+    snapshot = session.look()
     operator_rotates = snapshot.cluster.ready and bool(unsettled_until(snapshot))
     if operator_rotates:
         click.echo("The cluster is ready, so the operator rotates back to them. Then run doctor --login.")
     return not operator_rotates
 
 
-def _show(title: str, steps: list[Step]) -> None:
+def _show(title: str, steps: Iterable[str]) -> None:
     click.echo(f"{title}\n")
     for number, step in enumerate(steps, 1):
-        paragraph(f"{number}.", step.description, indent=2, label_width=4)
+        paragraph(f"{number}.", f"{step[0].upper()}{step[1:]}.", indent=2, label_width=4)
 
 
-def _run(steps: list[Step]) -> None:
-    for number, step in enumerate(steps, 1):
-        try:
-            step.run()
-        except (Failure, Unreachable) as error:
-            raise Stop(f"step {number} failed: {error}. No password is lost; run recover again") from None
-
-
-def _see_to_sidecars(live: LiveContext, given: dict[str, Any], recovery: Recovery) -> None:
+def _see_to_sidecars(session: Session, given: dict[str, Any], changed_keys: list[str]) -> None:
     """They read their password only at start."""
-    look = partial(live.to_repair, recovery.snapshot.cluster.namespace, given["cluster"])
-    snapshot, changed = look(), recovery.record.keys if recovery.record else []
+    snapshot = session.look()
     if not has_sidecars(snapshot.cluster, snapshot.versions):
         click.echo("No sidecar needs a restart.")
     elif not snapshot.visible_pods:
         # A run that was cut off may have changed any of them.
-        commands = restart_commands(snapshot, expected_sidecars(snapshot, changed or CORE_KEYS))
+        commands = restart_commands(snapshot, expected_sidecars(snapshot, changed_keys or CORE_KEYS))
         heading = "If these sidecars started before their passwords last changed, restart them:"
         paragraph("", heading if commands else "No sidecar needs a restart.", *commands, indent=0, label_width=0)
-    elif restart := needed_restart(live, snapshot, changed):
-        click.echo(f"These run with an old password: {', '.join(each.ref for each in restart.containers)}.")
-        if not (_is_wanted(given) and _restarted(live, look, restart)):
-            commands = restart_commands(snapshot, [(each.pod, each.name) for each in restart.containers])
+    elif restart := session.ask(partial(needed_restart, changed_keys=changed_keys)):
+        containers = restart.containers
+        click.echo(f"These run with an old password: {', '.join(container.ref for container in containers)}.")
+        if not (_is_wanted(given) and _restarted(session, restart)):
+            commands = restart_commands(snapshot, [(container.pod, container.name) for container in containers])
             paragraph("", "Restart them:", *commands, indent=0, label_width=0)
     else:
         click.echo("No sidecar needs a restart.")
 
 
 def _is_wanted(given: dict[str, Any]) -> bool:
-    return not given["dry_run"] and (
-        given["yes"] or (sys.stdin.isatty() and click.confirm("Restart those containers?"))
-    )
+    if given["dry_run"]:
+        return False
+    return bool(given["yes"]) or (sys.stdin.isatty() and click.confirm("Restart those containers?"))
 
 
-def _restarted(live: LiveContext, look: Callable[[], Snapshot], restart: RestartSidecars) -> bool:
+def _restarted(session: Session, restart: RestartSidecars) -> bool:
     try:
-        live.executor.apply(look(), restart)
-        late = await_restart(look, restart)
+        session.live.executor.apply(session.look(), restart)
+        late = await_restart(session, restart)
     except (Failure, Unreachable) as error:
         click.echo(f"They were not restarted: {error}.")
         return False

@@ -1,7 +1,6 @@
 """New passwords for some clusters, verified."""
 
 import sys
-import time
 from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
@@ -11,15 +10,15 @@ import click
 from psmdb_reconciler.cli.live import HOSTS, confirm, connect, in_context, namespaces_of, seconds
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import printable
+from psmdb_reconciler.engine.driver import poll
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure, Retry
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.operations.chain import age
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.rotate import SETTLED, Entry, Rotator
-from psmdb_reconciler.operations.rotation_records import Target, cancellation, change_record, look, resumption, select
-from psmdb_reconciler.rotation.record import Phase
-
-_POLL_SECONDS = 1
+from psmdb_reconciler.operations.live import LiveContext, Session, Target
+from psmdb_reconciler.operations.rotate import Entry, Run, plan, request, select
+from psmdb_reconciler.rotation import by_hand
+from psmdb_reconciler.rotation.phases import Phase
 
 
 @click.command()
@@ -62,21 +61,23 @@ def rotate(**given: Any) -> None:
     if given["resume"] or given["cancel"]:
         _amend(live, targets, given)
         return
-    rotator = Rotator(live, tuple(dict.fromkeys(given["custom_users"])), given["alone"], _say)
-    plan = rotator.plan(targets)
-    _show(plan, rotator.custom_users, in_context(given))
+    custom_users = tuple(dict.fromkeys(given["custom_users"]))
+    entries = plan(live, targets, custom_users, alone=given["alone"])
+    _show(entries, custom_users, in_context(given))
     if confirm(given):
         click.echo()
-        rotator.request(plan)
-        _follow(rotator, plan, time.monotonic() + given["timeout"])
+        request(live, entries, custom_users)
+        _follow(live, entries, given["timeout"])
 
 
 def _amend(live: LiveContext, targets: list[Target], given: dict[str, Any]) -> None:
     """One that cannot be changed does not stop the others."""
-    (change, done), refused = (resumption, "resumed") if given["resume"] else (cancellation, "cancelled"), False
+    change, done = (by_hand.resume, "resumed") if given["resume"] else (by_hand.cancel, "cancelled")
+    refused = False
     for target in targets:
+        session = Session(live, target, Caller.ROTATE)
         try:
-            changed = change(look(live, target)) if given["dry_run"] else change_record(live, target, change)
+            changed = session.ask(change) if given["dry_run"] else session.make(change)
             outcome = f"would be {done}" if given["dry_run"] else done
             _say(target, outcome if changed else f"nothing to be {done}")
         except Failure as error:
@@ -90,15 +91,15 @@ def _say(target: Target, line: str) -> None:
     click.echo(printable(f"{target}: {line}"))
 
 
-def _show(plan: list[Entry], custom_users: tuple[str, ...], where: str) -> None:
+def _show(entries: list[Entry], custom_users: tuple[str, ...], where: str) -> None:
     click.echo(
         printable(f"Plan{where}: new passwords for {', '.join(('the five system users', *custom_users))}") + "\n"
     )
-    for number, entry in enumerate(plan, 1):
+    for number, entry in enumerate(entries, 1):
         paragraph(f"{number}.", " ".join(filter(None, _sentences(entry))), indent=2, label_width=5)
     click.echo()
     closing = "The sidecars restart; mongod does not. Applications that use these logins need the new passwords."
-    if any(each.by_functions for each in plan):
+    if any(entry.by_functions for entry in entries):
         closing += " The installed functions make the rotations, in their turns. If they no longer run, add --alone."
     paragraph("", closing, indent=0, label_width=0)
 
@@ -121,27 +122,28 @@ def _is_done(entry: Entry) -> bool:
     return entry.rotation is not None and not entry.rotation.is_open
 
 
-def _follow(rotator: Rotator, plan: list[Entry], deadline: float) -> None:
-    phases = dict.fromkeys((each.target for each in plan), Phase.REQUESTED)
-    while left := [each for each in plan if phases[each.target] not in SETTLED]:
+def _follow(live: LiveContext, entries: list[Entry], seconds: float) -> None:
+    run = Run(live, entries, _say)
+
+    def is_over() -> bool:
         try:
-            phases |= {target: each.phase for target, each in rotator.advance(left).items()}
+            run.advance()
         except Retry as error:
             click.echo(printable(f"Trying again: {error}"), err=True)
-        ended = [target for target, phase in phases.items() if phase in (Phase.FAILED, Phase.UNDONE, Phase.DROPPED)]
-        # Those that are written are seen through first.
-        if ended and Phase.WRITTEN not in phases.values():
-            advice = "" if phases[ended[0]] == Phase.DROPPED else " See doctor; once it is mended, rotate --resume."
-            _leave(phases, f"{ended[0]} was not proven.{advice}")
-        if any(phase not in SETTLED for phase in phases.values()):
-            if time.monotonic() >= deadline:
-                _leave(phases, "The time is up.")
-            time.sleep(_POLL_SECONDS)
-    rotator.end(plan)
-    click.echo(f"\n{_score(phases)}")
-    if earlier := [str(entry.target) for entry in plan if _is_done(entry)]:
+        return run.is_over
+
+    if not poll(is_over, seconds):
+        _leave(run.phases, "The time is up.")
+    if run.given_up:
+        first = run.given_up[0]
+        advice = "" if run.phases[first] == Phase.DROPPED else " See doctor; once it is mended, rotate --resume."
+        _leave(run.phases, f"{first} was not proven.{advice}")
+    for entry in entries:
+        Session(live, entry.target, Caller.ROTATE).make(by_hand.note_reported)
+    click.echo(f"\n{_score(run.phases)}")
+    if earlier := [str(entry.target) for entry in entries if _is_done(entry)]:
         click.echo(printable(f"Done in the earlier run, and not rotated again: {', '.join(earlier)}."))
-    sys.exit(int(Phase.RESUMED in phases.values()))
+    sys.exit(int(Phase.RESUMED in run.phases.values()))
 
 
 def _score(phases: dict[Target, Phase]) -> str:

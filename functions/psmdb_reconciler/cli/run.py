@@ -26,4 +26,4 @@ def run(**given: Any) -> None:
         raise click.UsageError("--accept-events needs --port")
     logs.configure(given["log_level"])
     service = Embedded(new_reconciler(given), given["sweep_seconds"])
-    run_until_stopped(service, given, service.accept if given["accept_events"] else None)
+    run_until_stopped(service, given, (lambda hint, _: service.accept(hint)) if given["accept_events"] else None)

@@ -6,11 +6,14 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler import __version__
-from psmdb_reconciler.cli.service import SERVICE, new_reconciler
+from psmdb_reconciler.bus.sinks import open_sink, send_now
+from psmdb_reconciler.bus.webhooks import Receiver
+from psmdb_reconciler.cli.service import SERVICE, new_reconciler, until_stopped
 from psmdb_reconciler.engine import logs
+from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
+from psmdb_reconciler.entrypoints.web import App, log_dead_letter
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 
 
@@ -26,29 +29,18 @@ def serve(function: str, **given: Any) -> None:
 
     dead-letters only logs the events that it is sent.
     """
-    # Start-up makes no garbage worth collecting, and what is frozen before a fork is never copied.
-    gc.disable()
-    from psmdb_reconciler.engine.router import handle
-    from psmdb_reconciler.entrypoints.servers import serve_to_strangers, serve_under_gunicorn
-    from psmdb_reconciler.entrypoints.web import accept_events, base_app, log_dead_letter
-
     logs.configure(given["log_level"])
-    if function == "webhooks":
-        from psmdb_reconciler.bus.sinks import open_sink, send_now
-        from psmdb_reconciler.bus.webhooks import Receiver
-        from psmdb_reconciler.entrypoints.webhook_app import webhook_app
+    with until_stopped(_app(function, given), given, function=function, port=given["port"]):
+        gc.freeze()
 
-        receiver = Receiver(given)
-        if given["sink"]:
-            app = webhook_app(receiver, partial(send_now, open_sink(given["sink"])))
-        else:
-            app = webhook_app(receiver, partial(handle, new_reconciler(given, "secret-wait")))
-    elif function == "dead-letters":
-        app = accept_events(base_app(None), log_dead_letter)
-    else:
+
+def _app(function: str, given: dict[str, Any]) -> App:
+    if function == "dead-letters":
+        return App(on_event=log_dead_letter)
+    if function != "webhooks":
         reconciler = new_reconciler(given, function)
-        app = accept_events(base_app(reconciler.results), partial(handle, reconciler))
-    logs.log("started", version=__version__, function=function, port=given["port"])
-    gc.freeze()
-    gc.enable()
-    (serve_to_strangers if function == "webhooks" else serve_under_gunicorn)(app, given["host"], given["port"])
+        return App(reconciler.results, on_event=lambda hint, _: handle(reconciler, hint))
+    receiver = Receiver(given)
+    if given["sink"]:
+        return App(on_hook=partial(receiver.receive, deliver=partial(send_now, open_sink(given["sink"]))))
+    return App(on_hook=partial(receiver.receive, deliver=partial(handle, new_reconciler(given, "secret-wait"))))

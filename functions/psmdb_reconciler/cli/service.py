@@ -1,16 +1,22 @@
 """What run, serve and forward have in common."""
 
+import logging
 import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from psmdb_reconciler import __version__
+from psmdb_reconciler.bus.http import Call
 from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine import logs
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
+from psmdb_reconciler.entrypoints.web import App, listening
+from psmdb_reconciler.model.hints import Hint
 
 if TYPE_CHECKING:
     from psmdb_reconciler.engine.reconciler import Reconciler
@@ -40,21 +46,23 @@ def new_reconciler(given: dict[str, Any], *functions: str) -> "Reconciler":
     return Reconciler(kube, options.settings_from(given), load_functions(*functions))
 
 
-def run_until_stopped(service: "Embedded | Relay", given: dict[str, Any], accept: Any = None) -> None:
+@contextmanager
+def until_stopped(app: App, given: dict[str, Any], **about: object) -> Iterator[None]:
+    """Serves the application, where there is a port, until a signal comes. The body starts any other work."""
     # Blocked before any thread starts, so that the signals reach only the wait below.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-    if given["port"]:
-        from psmdb_reconciler.entrypoints.servers import serve_in_background
-        from psmdb_reconciler.entrypoints.web import accept_events, base_app
+    with listening(app, given["host"], given["port"]) if given["port"] else nullcontext():
+        yield
+        logs.log("started", logging.INFO, None, version=__version__, **about)
+        signal.sigwait(_STOP_SIGNALS)
 
-        app = base_app(service.results, service.forwarder.ready, service.stalled)
-        serve_in_background(accept_events(app, accept) if accept else app, given["host"], given["port"])
-    service.start()
-    logs.log(
-        "started",
-        version=__version__,
-        namespaces=options.settings_from(given).namespaces or given["namespace_selector"] or "all",
-    )
-    signal.sigwait(_STOP_SIGNALS)
+
+def run_until_stopped(
+    service: "Embedded | Relay", given: dict[str, Any], on_event: Callable[[Hint, Call], None] | None = None
+) -> None:
+    app = App(service.results, service.forwarder.ready, service.stalled, on_event=on_event)
+    namespaces = options.settings_from(given).namespaces or given["namespace_selector"] or "all"
+    with until_stopped(app, given, namespaces=namespaces):
+        service.start()
     service.stop()
     logs.log("stopped")

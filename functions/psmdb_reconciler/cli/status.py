@@ -17,7 +17,8 @@ from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.operations.chain import age
 from psmdb_reconciler.operations.status import Row, rows_of
-from psmdb_reconciler.rotation.record import Phase, Rotation, Rotations
+from psmdb_reconciler.rotation.phases import Phase
+from psmdb_reconciler.rotation.record import Rotation, Rotations
 
 
 @click.command()

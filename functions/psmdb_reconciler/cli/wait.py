@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
@@ -9,13 +10,13 @@ import click
 from psmdb_reconciler.cli.live import HOSTS, connect, namespaces_of, seconds
 from psmdb_reconciler.cli.render import print_finding
 from psmdb_reconciler.cli.stop import printable
+from psmdb_reconciler.engine.driver import poll
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.errors import Retry
-from psmdb_reconciler.model.findings import Status, cluster_status
+from psmdb_reconciler.model.findings import Finding, Status, cluster_status
+from psmdb_reconciler.operations.live import LiveContext, Target
 from psmdb_reconciler.operations.waiting import look
-
-_POLL_SECONDS = 1
 
 
 @click.command()
@@ -46,34 +47,56 @@ def wait(**given: Any) -> None:
     if len(given["namespaces"]) > 1:
         raise click.UsageError("wait takes at most one -n")
     live = connect(given, given["context"], ())
-    (namespace,), name = namespaces_of(live, given | {"all_namespaces": False}), given["cluster"]
-    started = unblocked = time.monotonic()
-    accepted = (Status.READY,) if given["login"] else (Status.READY, Status.UNVERIFIED)
-    said = ""
-    while True:
+    (namespace,) = namespaces_of(live, given | {"all_namespaces": False})
+    waiting = _Waiting(live, Target(namespace, given["cluster"]), given["login"], given["grace"])
+    in_time = poll(waiting.is_over, given["timeout"])
+    if not waiting.is_accepted:
+        if waiting.cause:
+            print_finding(waiting.cause)
+        click.echo("\nIt needs a person." if in_time else "\nThe time is up.", err=True)
+        sys.exit(1)
+
+
+@dataclass
+class _Waiting:
+    live: LiveContext
+    target: Target
+    try_logins: bool
+    grace: float
+    status: Status | None = None
+    cause: Finding | None = None
+    _said: str = ""
+    _unblocked_at: float = field(default_factory=lambda: time.monotonic())
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.status == Status.READY or (self.status == Status.UNVERIFIED and not self.try_logins)
+
+    def is_over(self) -> bool:
+        if (line := f"{self.target} is {self._look()}") != self._said:
+            self._said = line
+            click.echo(printable(line))
+        if self.status != Status.BLOCKED:
+            self._unblocked_at = time.monotonic()
+            return self.is_accepted
+        return time.monotonic() - self._unblocked_at >= self.grace
+
+    def _look(self) -> str:
+        """Returns how the cluster stands, in words."""
+        self.status = self.cause = None
         try:
-            standing = look(live, namespace, name, try_logins=given["login"])
-            words = standing.status if standing else "not there"
+            standing = look(self.live, *self.target, try_logins=self.try_logins)
         except Retry as error:
-            standing, words = None, f"not seen: {error}"
-        status, cause, by_states = standing or (None, None, False)
-        if cause and cluster_status([cause]) == Status.READY:
-            cause = None  # A warning holds nothing up.
-        line = f"{namespace}/{name} is {words}" + (f": {cause.code.name}" if cause else "")
-        if by_states:
-            line += ", by the functions' states; its Secrets may not be read"
-        if status == Status.UNVERIFIED and status not in accepted:
-            line += "; --no-login accepts that"
-        if line != said:
-            click.echo(printable(said := line))
-        if status in accepted:
-            return
-        now = time.monotonic()
-        unblocked = unblocked if status == Status.BLOCKED else now
-        late = now - started >= given["timeout"]
-        if late or (status == Status.BLOCKED and now - unblocked >= given["grace"]):
-            if cause:
-                print_finding(cause)
-            click.echo("\nThe time is up." if late else "\nIt needs a person.", err=True)
-            sys.exit(1)
-        time.sleep(_POLL_SECONDS)
+            return f"not seen: {error}"
+        if standing is None:
+            return "not there"
+        self.status, words = standing.status, str(standing.status)
+        # A warning holds nothing up.
+        if standing.cause and cluster_status([standing.cause]) != Status.READY:
+            self.cause = standing.cause
+            words += f": {self.cause.code.name}"
+        if standing.by_states:
+            words += ", by the functions' states; its Secrets may not be read"
+        if self.status == Status.UNVERIFIED and self.try_logins:
+            words += "; --no-login accepts that"
+        return words

@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from http.client import responses
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -58,6 +59,10 @@ class NoAnswer(Retry):
     pass
 
 
+class CutOff(NoAnswer):
+    """A watch that was up has ended early."""
+
+
 class Expired(Retry):
     """The version that a watch or a listing was to go on from is too old."""
 
@@ -88,6 +93,7 @@ class Kube:
         self._user_agent = f"{manager}/{__version__}"
         self._served: dict[Kind, str] = {}
         self._groups: tuple[float, set[str]] = (0, set())
+        self._crowded: set[tuple[Kind, str]] = set()
         self._login_lock = threading.Lock()
         self._connect()
 
@@ -212,6 +218,16 @@ class Kube:
             # Taken out, so that they are freed before the next page is read.
             yield from page.pop("items")
 
+    def all_if_few(self, kind: Kind, namespace: str, few: int, **query: Any) -> list[Obj] | None:
+        """One listing in place of a request for each. Where there are more, or it is refused, it is not tried again."""
+        if (kind, namespace) not in self._crowded:
+            with suppress(Forbidden):
+                page = next(self.pages(kind, namespace, limit=few, **query), None)
+                if not text(page, "metadata", "continue"):
+                    return items(page, "items")
+            self._crowded.add((kind, namespace))
+        return None
+
     def watch(
         self, kind: Kind, namespace: str | None, version: str, *, metadata_only: bool, **query: Any
     ) -> Iterator[tuple[str, Obj]]:
@@ -237,7 +253,7 @@ class Kube:
                     raise _failure(event["object"].get("code", 500))(f"the watch of {kind.plural} ended")
                 yield event["type"], _received(kind, event["object"])
         except (urllib3.exceptions.HTTPError, ValueError):
-            raise NoAnswer(f"the watch of {kind.plural} was cut off") from None
+            raise CutOff(f"the watch of {kind.plural} was cut off") from None
         finally:
             response.close()
 

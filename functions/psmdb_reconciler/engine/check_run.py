@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.model.actions import Repair
+from psmdb_reconciler.model.actions import Action
 from psmdb_reconciler.model.checks import CallAt, Check, Decision, Outcomes, Probe
 from psmdb_reconciler.model.findings import Code, Finding, Status
 from psmdb_reconciler.model.probes import Request, Unanswered
@@ -52,12 +51,12 @@ class CheckRun:
         try:
             return self._sorted(outcomes)
         except Unanswered as missing:
-            return Decision(requests=[missing.request])
+            return Decision(requests=missing.requests)
 
     def _sorted(self, outcomes: Outcomes) -> Decision:
         decision, check = Decision(), self.check
         self._found = decision.findings
-        wanted: list[Repair] = []
+        wanted: list[Action] = []
         for outcome in outcomes:
             if isinstance(outcome, Finding):
                 decision.findings.append(replace(outcome, link=check.link, check=check.id))
@@ -77,10 +76,10 @@ class CheckRun:
                 wanted.append(outcome)
         # The guards come last, so that a read which is refused to one of them costs the check none of its findings.
         for action in wanted:
-            if finding := refusal(self.snapshot, action):
+            if finding := self.snapshot.refusal(action):
                 decision.findings.append(replace(finding, link=check.link, check=check.id, refusal=True))
             else:
-                decision.actions.append(action)
+                decision.actions.append(replace(action, asked_by=check.id))
         return decision
 
     def carried_over(self, failure: Finding) -> Decision:

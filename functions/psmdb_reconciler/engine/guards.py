@@ -1,114 +1,82 @@
-"""The rules for every write. A decision shows what they would refuse, and the executor applies them to live reads.
+"""Which guards an action meets. A decision shows what they would refuse, and the executor enforces them."""
 
-An action meets the guards of what it writes, and then those of each effect that it has.
-"""
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
-from collections.abc import Iterator
-from itertools import chain
-
-from psmdb_reconciler.arrival import guards as generation
-from psmdb_reconciler.engine import effect_guards
-from psmdb_reconciler.engine import nudge_guards as nudges
+from psmdb_reconciler.arrival import guards as arrival
+from psmdb_reconciler.backups import guards as backups
 from psmdb_reconciler.keys import guards as keys
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import (
-    DeleteSecret,
-    Effect,
-    Nudge,
-    Repair,
-    RotationWrite,
-    SetCustomPassword,
-    SetLogin,
-    SetLogins,
-    SetPassword,
-    WriteBundle,
-    WriteCertificate,
-    WriteSecret,
-)
-from psmdb_reconciler.model.effects import effects_of
+from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
+from psmdb_reconciler.model.effects import Effect
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords import guards as users_secret
-from psmdb_reconciler.passwords import internal_guards as internal_secret
+from psmdb_reconciler.passwords import guards as passwords
+from psmdb_reconciler.passwords import internal_guards
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.recovery import guards as recovery
 from psmdb_reconciler.rotation import guards as rotation
 
-
-def refusal(snapshot: Snapshot, action: Repair | SetPassword) -> Finding | None:
-    """The first reason not to make this write. The guards after it do not run, and read nothing."""
-    guards = (_of_target(snapshot, action), _of_claims(snapshot, action), _of_effects(snapshot, action))
-    return next(chain(*guards), None)
+Guard = Callable[[Snapshot, Any], Iterable[Finding]]
 
 
-def _of_target(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
-    match action:
-        case SetLogin() | SetCustomPassword():
-            yield from recovery.refusals(snapshot, action)
-        case SetLogins():
-            for change in action.changes:
-                yield from recovery.refusals(snapshot, change)
-        case RotationWrite():
-            yield from rotation.refusals(snapshot, action)
-        case Nudge():
-            yield from nudges.refusals(snapshot, action)
-        case WriteBundle():
-            yield from ownership.bundle_refusals(snapshot, action)
-        case WriteSecret() if action.use not in (Use.TLS, Use.OUR_CA, Use.PBM):
-            yield from _of_secret(snapshot, action)
-        case _:
-            yield from _of_certificate(snapshot, action)
-
-
-def _of_secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
-    yield from generation.refusals(snapshot, write)
-    # Nobody can revert a Secret that is made immutable, so a recovery needs no right to read suppliers.
-    if not (write.use == Use.UNCLAIMED and write.immutable and write.base is None):
-        yield from ownership.refusals(snapshot, write.name, write.use, write.keys)
-    if write.use == Use.USERS:
-        yield from users_secret.refusals(snapshot, write)
-        yield from rotation.against_new_passwords(snapshot, write)
-    elif write.use == Use.INTERNAL:
-        yield from internal_secret.refusals(snapshot, write)
-    elif write.use == Use.KEPT_KEYS:
-        yield from keys.against_keeping(snapshot, write)
-    elif write.use == Use.KEY and write.recipe is None:
-        yield from keys.against_putting_back(snapshot, write)
-
-
-def _of_certificate(snapshot: Snapshot, action: WriteSecret | WriteCertificate | DeleteSecret) -> Iterator[Finding]:
+def _of_certificates(snapshot: Snapshot, action: Any) -> Iterator[Finding]:
     # Only the tls function should pay for loading cryptography.
-    from psmdb_reconciler.certificates import guards as certificates
-    from psmdb_reconciler.certificates import issuer_guards as issuer_change
-    from psmdb_reconciler.certificates import pbm_guards as pbm_certificate
+    from psmdb_reconciler.certificates import actions, guards, issuer_guards, pbm_guards
 
-    if isinstance(action, DeleteSecret) or action.stage:
-        yield from issuer_change.refusals(snapshot, action)
+    if isinstance(action, actions.IssuerChangeWrite | actions.RequestFromNewIssuer | DeleteSecret):
+        yield from issuer_guards.refusals(snapshot, action)
     elif action.use == Use.PBM:
-        yield from pbm_certificate.refusals(snapshot, action)
+        yield from pbm_guards.refusals(snapshot, action)
     else:
-        yield from certificates.refusals(snapshot, action)
+        yield from guards.refusals(snapshot, action)
 
 
-def _of_claims(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
-    """A write that may take a Secret from its owner, as a change of issuer does, still takes no other Secret."""
-    if isinstance(action, DeleteSecret):
-        yield from ownership.against_deleting(snapshot, action.base.name)
-    elif isinstance(action, WriteSecret) and action.use in (Use.TLS, Use.OUR_CA):
-        yield from ownership.claim_refusals(snapshot, action.name, action.use)
+def _of_trust(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterable[Finding]:
+    from psmdb_reconciler.certificates import ladder_guards
+
+    return ladder_guards.refusals(snapshot, action)
 
 
-def _of_effects(snapshot: Snapshot, action: Repair | SetPassword) -> Iterator[Finding]:
-    effects = effects_of(snapshot, action)
-    if Effect.DROPS_KEY in effects and isinstance(action, WriteSecret | DeleteSecret):
-        yield from keys.against_dropping_a_key(snapshot, action)
-    if Effect.REMOVES_TRUST in effects and isinstance(action, WriteSecret | DeleteSecret):
-        from psmdb_reconciler.certificates import ladder_guards as trust
+_OF_ANY_SECRET = (arrival.against_generating, ownership.against_writing)
+_OF_USE: dict[Use | None, tuple[Guard, ...]] = {
+    None: (),
+    Use.USERS: (*_OF_ANY_SECRET, passwords.against_writing_users, rotation.against_new_passwords),
+    Use.INTERNAL: (*_OF_ANY_SECRET, internal_guards.refusals),
+    Use.KEY: (*_OF_ANY_SECRET, keys.against_putting_back),
+    Use.KEPT_KEYS: (*_OF_ANY_SECRET, keys.against_keeping),
+    Use.UNCLAIMED: _OF_ANY_SECRET,
+    Use.TLS: (_of_certificates, ownership.against_taking),
+    Use.OUR_CA: (_of_certificates, ownership.against_taking),
+    Use.PBM: (_of_certificates,),
+}
+_OF_EFFECT: dict[Effect, tuple[Guard, ...]] = {
+    Effect.DROPS_KEY: (keys.against_dropping_a_key,),
+    Effect.REMOVES_TRUST: (_of_trust,),
+    Effect.RESTARTS_MEMBERS: (
+        backups.against_restarting_members,
+        keys.against_restarting_members,
+        arrival.against_restarting_members,
+    ),
+    Effect.RESTARTS_BACKUP_AGENT: (backups.against_restarting_agents,),
+    Effect.CHANGES_LOGIN: (backups.against_changing_a_login,),
+}
 
-        yield from trust.refusals(snapshot, action)
-    if Effect.RESTARTS_MEMBERS in effects:
-        yield from effect_guards.against_restarting_members(snapshot, action)
-    if Effect.RESTARTS_BACKUP_AGENT in effects:
-        yield from effect_guards.against_restarting_agents(snapshot, action)
-    if Effect.CHANGES_LOGIN in effects:
-        yield from effect_guards.against_changing_a_login(snapshot, action)
+
+def refusal(snapshot: Snapshot, action: Action) -> Finding | None:
+    """The first reason not to make this write. The guards after it do not run, and read nothing."""
+    return next(_refusals(snapshot, action), None)
+
+
+def _refusals(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
+    yield from action.refusals(snapshot)
+    for guard in _OF_USE[getattr(action, "use", None)]:
+        yield from guard(snapshot, action)
+    yield from refusals_of_effects(snapshot, action)
+
+
+def refusals_of_effects(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
+    effects = set(action.effects(snapshot))
+    for effect in Effect:
+        if effect in effects:
+            for guard in _OF_EFFECT[effect]:
+                yield from guard(snapshot, action)

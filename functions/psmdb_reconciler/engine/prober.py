@@ -11,7 +11,17 @@ from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.checks import Decision, Function
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.probes import AskPmm, FindUser, ReadStore, ReadVariables, Request, StoredValue, TryLogin
+from psmdb_reconciler.model.probes import (
+    Answer,
+    AskPmm,
+    FindUser,
+    ReadStore,
+    ReadVariables,
+    Request,
+    StoredValue,
+    TryLogin,
+    Unanswered,
+)
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
 from psmdb_reconciler.reads.fleet import read_peers, read_turns
@@ -51,20 +61,31 @@ class Prober(ExitStack):
         With `may_probe` it shares its workers, and so gives up on a database that is slow.
         """
         super().__init__()
-        self._snapshot, self._way, self._kube, self._may_probe = snapshot, way, kube, may_probe
+        self.snapshot, self._way, self._kube, self._may_probe = snapshot, way, kube, may_probe
         self._slow_answers = 0
         self._primaries: dict[str, Primary | Unreachable] = {}
 
     def decide(self, function: Function) -> Decision:
         """Decides, asks what the decision needs to know, and decides again."""
-        while (decision := decide(function, self._snapshot)).requests:
+        while (decision := decide(function, self.snapshot)).requests:
             if self._may_probe and not self._may_probe():
                 raise Postponed
             self.answer(decision.requests)
         return decision
 
+    def decide_all(self, functions: Iterable[Function]) -> dict[str, Decision]:
+        return {function.name: self.decide(function) for function in functions}
+
+    def ask(self, question: Callable[[Snapshot], Answer]) -> Answer:
+        """The same for a command's own question, whose errors are the command's to report."""
+        while True:
+            try:
+                return question(self.snapshot)
+            except Unanswered as missing:
+                self.answer(missing.requests)
+
     def answer(self, requests: Iterable[Request[Any]]) -> None:
-        answers = self._snapshot.answers
+        answers = self.snapshot.answers
         for request in requests:
             began = time.monotonic()
             try:
@@ -77,12 +98,12 @@ class Prober(ExitStack):
     def accepts(self, request: Request[bool]) -> bool:
         """Raises Unreachable where there is no answer."""
         self.answer([request])
-        if isinstance(answer := self._snapshot.answers.get(request), Unreachable):
+        if isinstance(answer := self.snapshot.answers.get(request), Unreachable):
             raise answer
         return bool(answer)
 
     def _ask(self, request: Request[Any]) -> Any:
-        settings = self._snapshot.settings
+        settings = self.snapshot.settings
         if isinstance(request, TryLogin):
             return self.primary(request.replica_set).accepts(request.login)
         if isinstance(request, FindUser):
@@ -94,7 +115,7 @@ class Prober(ExitStack):
         if isinstance(request, ReadVariables) and self._kube:
             from psmdb_reconciler.clients.containers import read_variables
 
-            return read_variables(self._kube, self._snapshot.cluster.namespace, request.container, request.names)
+            return read_variables(self._kube, self.snapshot.cluster.namespace, request.container, request.names)
         if isinstance(request, AskPmm):
             from psmdb_reconciler.clients.pmm import PmmServer
 
@@ -107,7 +128,7 @@ class Prober(ExitStack):
         if isinstance(request, ReadTurns) and self._kube:
             return read_turns(self._kube, settings)
         if isinstance(request, ReadPeers) and self._kube:
-            return read_peers(self._kube, settings, request, self._snapshot.now)
+            return read_peers(self._kube, settings, request, self.snapshot.now)
         raise TypeError(f"no client answers a {type(request).__name__}")
 
     def primary(self, name: str) -> "Primary":
@@ -116,7 +137,7 @@ class Prober(ExitStack):
             raise Unreachable("the cluster is too slow to answer")
         if name not in self._primaries:
             try:
-                replica_set = next(each for each in self._snapshot.cluster.replica_sets if each.name == name)
+                replica_set = next(each for each in self.snapshot.cluster.replica_sets if each.name == name)
                 self._primaries[name] = self._find_primary(replica_set)
             except (Unreachable, GiveUp) as error:
                 self._primaries[name] = Unreachable(str(error))
@@ -127,7 +148,7 @@ class Prober(ExitStack):
     def _find_primary(self, replica_set: ReplicaSet) -> "Primary":
         from psmdb_reconciler.clients.mongodb import find_primary, tls_options
 
-        snapshot, given = self._snapshot, self._way.hosts.get(replica_set.name)
+        snapshot, given = self.snapshot, self._way.hosts.get(replica_set.name)
         client: dict[str, Any] = {}
         member: dict[str, Any] = {}
         if snapshot.cluster.tls_enabled:
@@ -138,7 +159,7 @@ class Prober(ExitStack):
         return find_primary(replica_set.name_in_mongodb, hosts, client, member, follow=follow)
 
     def _member_hosts(self, replica_set: ReplicaSet) -> list[str]:
-        cluster, kube = self._snapshot.cluster, self._way.tunnel_through
+        cluster, kube = self.snapshot.cluster, self._way.tunnel_through
         members = cluster.members(replica_set)
         if kube is None:
             return [member.host for member in members]

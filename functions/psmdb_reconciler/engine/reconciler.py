@@ -1,48 +1,50 @@
-"""Snapshot, decide, probe, execute, until a pass writes nothing."""
+"""The functions' work on one cluster: repair what may be repaired, and then record how it stands."""
 
-import logging
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from enum import Enum, auto
 from functools import partial
-from operator import methodcaller
 
 from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.engine.executor import Executor, Stopped
+from psmdb_reconciler.engine.driver import Driver
+from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.engine.kept_decisions import KeptDecisions, gist
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine.next_state import renewal_of
 from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
-from psmdb_reconciler.engine.record import announcement, forms_of, next_state, renewal_of
+from psmdb_reconciler.engine.recorder import Decisions, Recorder, States, changed_states
 from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
-from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.model.actions import WriteStates
-from psmdb_reconciler.model.checks import Decision, Function
-from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, TooLarge, Unreachable
-from psmdb_reconciler.model.findings import Code, Status, blocked, warning
+from psmdb_reconciler.engine.results import ClusterResult, LastResults, gist
+from psmdb_reconciler.model.actions import Action
+from psmdb_reconciler.model.checks import Function
+from psmdb_reconciler.model.errors import GiveUp, Unreachable
+from psmdb_reconciler.model.findings import Code, Finding, Status, blocked
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import EXECUTOR, State
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, SECRET
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.reads.cache import ObjectCache
-from psmdb_reconciler.reads.cached import CachedSource
+from psmdb_reconciler.reads.cached import CachedSource, ConfirmingSource
 from psmdb_reconciler.reads.installation import LiveInstallation
-from psmdb_reconciler.reads.live import ClusterSource, LiveSource, namespaces_with_clusters, selected_namespaces
+from psmdb_reconciler.reads.live import (
+    ClusterSource,
+    LiveSource,
+    namespaces_with_clusters,
+    read_ahead,
+    selected_namespaces,
+)
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
-_MAX_PASSES = 24
 _INSTALLATION_MAX_AGE = 60
-# After a write it is all but fresh, or two processes with different copies would overwrite each other.
-_INSTALLATION_MAX_AGE_AFTER_WRITE = 1
-
-Decisions = dict[str, Decision]
-States = dict[str, State]
+# Two processes with different copies of it would otherwise overwrite each other's states.
+_INSTALLATION_MAX_AGE_IN_DOUBT = 1
 
 
 class Reconciler:
@@ -52,16 +54,16 @@ class Reconciler:
         self.functions = functions
         self.results = LastResults()
         self.cache: ObjectCache | None = None
-        self.kept: dict[str, KeptDecisions] = {}
         self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
         self.call_at: Callable[[str, str, datetime], None] = lambda namespace, name, time: None
         """Told when a cluster next needs a pass. A transport with no timers leaves that to the sweep."""
-        self._executor = Executor(kube, WayToMongoDb())
+        self._executor, self._brake = Executor(kube, WayToMongoDb()), Brake()
+        self._recorder = Recorder(self._executor, self._brake)
         self._installation = LiveInstallation(kube)
 
     def read_through(self, cache: ObjectCache) -> None:
-        self.cache = cache
-        self._executor.wrote_states = partial(cache.changed, CLUSTER)
+        self.cache, self.results.notes_gists = cache, True
+        self._executor.patched_cluster = partial(cache.changed, CLUSTER)
 
     def cache_for(self, namespace: str) -> ObjectCache | None:
         serves = self.cache and self.cache.serves(CLUSTER, namespace) and self.cache.serves(SECRET, namespace)
@@ -81,7 +83,6 @@ class Reconciler:
 
     def keep_namespaces(self, namespaces: Collection[str]) -> None:
         self.results.keep_namespaces(namespaces)
-        self.kept = {namespace: self.kept[namespace] for namespace in namespaces if namespace in self.kept}
         if self.cache:
             self.cache.keep_namespaces(namespaces)
 
@@ -96,67 +97,26 @@ class Reconciler:
         self, namespace: str, name: str, *, poll: bool = False, may_probe: Callable[[], bool] = lambda: True
     ) -> None:
         """Raises Failure where it did not finish, and Postponed where `may_probe` said no."""
+        visit = _Visit(self, namespace, name, Probing.POLL if poll else Probing.WHEN_DUE, may_probe)
         try:
-            self._settle(namespace, name, Probing.POLL if poll else Probing.WHEN_DUE, may_probe)
+            Driver(visit.look, lambda prober: prober.decide_all(self.functions), visit.write).settle()
+        except _NotServed:
+            return
         except Postponed:
             raise
         except Exception:
             self.results.post_failure(namespace, name)
             raise
 
-    def _settle(self, namespace: str, name: str, probing: Probing, may_probe: Callable[[], bool]) -> None:
-        # One time for all passes, so that a slow probe's proof is not due again before it is written.
-        max_age, now = _INSTALLATION_MAX_AGE, self.clock()
-        cache, live, wrote = self.cache_for(namespace), ClusterSource(self.kube, namespace), False
-        for _ in range(_MAX_PASSES):
-            source = CachedSource(cache, live) if cache else live
-            if (snapshot := self._snapshot(self.view_of(source, max_age, now), name, probing)) is None:
-                return
-            if len(self.functions) > 1 and not (cache and wrote):
-                source.read_ahead(watched_secrets(snapshot.cluster), _usual_reads(name, cached=bool(cache)))
-            with Prober(snapshot, WayToMongoDb(), self.kube, may_probe) as prober:
-                decisions = {function.name: prober.decide(function) for function in self.functions}
-            alone, wrote = self._is_own_state(snapshot), False
-            with suppress(Reread):
-                if not (cache and self._needs_live_reads(snapshot, decisions)) and not self._repair(
-                    snapshot, decisions
-                ):
-                    if not (wrote := self._record(snapshot, decisions)):
-                        return
-                    probing = Probing.WHEN_DUE
-            if not (cache and wrote):
-                cache, live = None, ClusterSource(self.kube, namespace)
-            if not (cache and alone):
-                max_age = _INSTALLATION_MAX_AGE_AFTER_WRITE
-        raise Retry(f"{namespace}/{name} did not settle in {_MAX_PASSES} passes")
-
-    def _needs_live_reads(self, snapshot: Snapshot, decisions: Decisions) -> bool:
-        """Watches lag, each by its own amount. Neither a repair nor a new call for a person rests on them."""
-        for function, decision in decisions.items():
-            state = snapshot.recorded.get(function)
-            known = {(each.code, each.object) for each in state.findings} if state else set()
-            blocking = {(each.code.name, each.object) for each in decision.findings if each.status == Status.BLOCKED}
-            if (decision.actions and not self.settings.read_only) or not blocking <= known:
-                return True
-        return False
-
-    def _is_own_state(self, snapshot: Snapshot) -> bool:
-        own = self.results.of(snapshot.cluster).states
-        recorded = ((own.get(each.name), snapshot.recorded.get(each.name)) for each in self.functions)
-        return all(
-            state is None or (ours and (ours.status, ours.findings) == (state.status, state.findings))
-            for ours, state in recorded
-        )
-
-    def confirm(self, view: NamespaceView, name: str, probing: Probing) -> list[datetime] | None:
-        """When to look again, or None where the cluster needs a pass. It probes nothing and writes nothing."""
-        if (snapshot := self._snapshot(view, name, probing)) is None:
-            return []
+    def confirm(self, view: NamespaceView, name: str, probing: Probing) -> tuple[ClusterResult, list[datetime]] | None:
+        """The result and when to look again, or None where a pass is needed. It probes nothing and writes nothing."""
+        if (snapshot := self.snapshot(view, name, probing)) is None:
+            return ClusterResult(), []
         decisions = {function.name: decide(function, snapshot) for function in self.functions}
-        states = self._next_states(snapshot, decisions)
-        if any(each.actions or each.requests for each in decisions.values()) or _changed(snapshot, states):
+        if any(decision.actions or decision.requests for decision in decisions.values()):
             return None
-        return self._post(snapshot, decisions, states)
+        states = self._recorder.next_states(snapshot, decisions)
+        return None if changed_states(snapshot, states) else self._post(snapshot, decisions, states)
 
     def refresh(self, namespace: str, hint: StoreChanged) -> None:
         """Has suppliers read a changed key now. Raises Failure where the hint should come again."""
@@ -164,7 +124,8 @@ class Reconciler:
             if not self.settings.read_only:
                 ask_until_seen(action, partial(self._executor.apply, snapshot), partial(self.view, namespace))
 
-    def _snapshot(self, view: NamespaceView, name: str, probing: Probing) -> Snapshot | None:
+    def snapshot(self, view: NamespaceView, name: str, probing: Probing) -> Snapshot | None:
+        """None for a cluster that is gone, is being deleted or is disabled."""
         if (cluster := view.source.cluster(name)) and not cluster.terminating:
             states = self.results.of(cluster).states if self.settings.read_only else None
             if (snapshot := Snapshot(view, cluster, probing, states=states)).mode != "disabled":
@@ -172,128 +133,126 @@ class Reconciler:
         self.results.forget(view.source.namespace, name)
         return None
 
-    def _repair(self, snapshot: Snapshot, decisions: Decisions) -> bool:
-        """Makes at most one write, since every other decision rests on what it changes."""
-        wanted = [(function, action) for function, decision in decisions.items() for action in decision.actions]
-        for function, action in () if self.settings.read_only else wanted:
-            try:
-                self._executor.repair(snapshot, function, action)
-                return True
-            except Stopped as stop:
-                finding = stop.finding
-            except (GiveUp, Unreachable) as error:
-                finding = blocked(Code.WriteFailed, action.ref, f"Could not {action.describe()}: {error}.")
-            decisions[function].findings.append(replace(finding, check=EXECUTOR))
+    def repair(self, snapshot: Snapshot, decisions: Decisions) -> bool:
+        """Makes at most one write, and returns whether it did. A write that cannot be made becomes a finding."""
+        for function, decision in decisions.items():
+            for action in decision.actions:
+                failure = self._brake.refusal(snapshot, function, action) or self._try(snapshot, action)
+                if failure is None:
+                    self._brake.count(snapshot, function, action)
+                    return True
+                decision.findings.append(replace(failure, check=EXECUTOR))
         return False
 
-    def _next_states(self, snapshot: Snapshot, decisions: Decisions) -> States:
-        counts = self._executor.brake.counts
-        return {name: next_state(snapshot, name, each, counts(snapshot, name)) for name, each in decisions.items()}
-
-    def _record(self, snapshot: Snapshot, decisions: Decisions) -> bool:
-        """Returns whether it wrote."""
-        states = self._next_states(snapshot, decisions)
-        changed = _changed(snapshot, states)
-        if held := [
-            name for name, state in changed.items() if self._holds_state(snapshot, name, state, decisions[name])
-        ]:
-            states = self._next_states(snapshot, decisions)
-            changed = {name: state for name, state in changed.items() if name not in held}
+    def _try(self, snapshot: Snapshot, action: Action) -> Finding | None:
         try:
-            if changed and not self.settings.read_only:
-                changed = self._write_what_fits(snapshot, changed, decisions)
+            self._executor.apply(snapshot, action)
+        except (GiveUp, Unreachable) as error:
+            return blocked(Code.WriteFailed, action.ref, f"Could not {action.describe()}: {error}.")
+        return None
+
+    def record(self, snapshot: Snapshot, decisions: Decisions) -> bool:
+        """Returns whether it wrote."""
+        states = self._recorder.next_states(snapshot, decisions)
+        try:
+            wrote = self._recorder.record(snapshot, decisions, states)
         except GiveUp:
             # The metrics must show a fault even where the state cannot.
             self.results.post(snapshot, decisions, states)
             raise
-        for function, state in changed.items():
-            _log_change(snapshot, function, state, decisions[function])
         self._post(snapshot, decisions, states)
-        return bool(changed) and not self.settings.read_only
+        return wrote
 
-    def _write_what_fits(self, snapshot: Snapshot, states: States, decisions: Decisions) -> States:
-        """Returns those that it wrote, whole or short. Only the API server knows how much room there is."""
-        with suppress(TooLarge):
-            self._write(snapshot, states, decisions)
-            return states
-        written = {}
-        for function, state in states.items():
-            if self._write_longest_form(snapshot, function, state, decisions):
-                written[function] = state
-        return written
-
-    def _write_longest_form(self, snapshot: Snapshot, function: str, state: State, decisions: Decisions) -> bool:
-        previous, cluster = snapshot.recorded.get(function), snapshot.cluster
-        where = {"namespace": cluster.namespace, "cluster": cluster.name, "function": function}
-        forms = {form.to_text(): form for form in forms_of(state, previous)}
-        for form in forms.values():
-            if previous and form.says_the_same_as(previous):
-                return False
-            with suppress(TooLarge):
-                self._write(snapshot, {function: form}, decisions)
-                if not form.says_the_same_as(state):
-                    log("the annotations are full, so the state is cut short", logging.WARNING, None, **where)
-                return True
-        log("the annotations are full, so no state is recorded", logging.WARNING, None, **where)
-        return False
-
-    def _write(self, snapshot: Snapshot, states: States, decisions: Decisions) -> None:
-        events = (announcement(snapshot, name, state, decisions[name]) for name, state in states.items())
-        self._executor.apply(snapshot, WriteStates(states, tuple(filter(None, events))))
-
-    def _holds_state(self, snapshot: Snapshot, function: str, state: State, decision: Decision) -> bool:
-        """The finding that it adds can reach only the log and the metrics."""
-        if (until := self._executor.state_brake.paused_until(snapshot, function, state)) is None:
-            return False
-        cluster, message = (
-            snapshot.cluster,
-            "Another installation keeps replacing this state, so it is left for a minute.",
-        )
-        log(message, logging.WARNING, namespace=cluster.namespace, cluster=cluster.name, function=function)
-        decision.findings.append(warning(Code.WriteNotConverging, cluster.ref, message))
-        decision.call_at.append(until)
-        return True
-
-    def _post(self, snapshot: Snapshot, decisions: Decisions, states: States) -> list[datetime]:
-        self.results.post(snapshot, decisions, states, gist(snapshot.cluster) if self.cache else None)
+    def _post(self, snapshot: Snapshot, decisions: Decisions, states: States) -> tuple[ClusterResult, list[datetime]]:
+        result = self.results.post(snapshot, decisions, states)
         times = [time for decision in decisions.values() for time in decision.call_at]
         times += filter(None, (renewal_of(snapshot, state) for state in states.values()))
         if later := [time for time in times if time > snapshot.now]:
             self.call_at(snapshot.cluster.namespace, snapshot.cluster.name, min(later))
-        return times
+        return result, times
 
 
-def _usual_reads(name: str, *, cached: bool) -> list[Callable[[Source], object]]:
+class _NotServed(Exception):
+    pass
+
+
+class _Reads(Enum):
+    """Watches lag, each by its own amount. So neither a repair nor a new call for a person rests on them alone."""
+
+    CACHED = auto()
+    OWN_OBJECTS_LIVE = auto()
+    LIVE = auto()
+
+
+class _Visit:
+    """The passes over one cluster. Each reads all anew, unless the one before it has only recorded our own states."""
+
+    def __init__(
+        self, reconciler: Reconciler, namespace: str, name: str, probing: Probing, may_probe: Callable[[], bool]
+    ) -> None:
+        self._reconciler, self._namespace, self._name = reconciler, namespace, name
+        self._probing, self._may_probe = probing, may_probe
+        self._cache = reconciler.cache_for(namespace)
+        # One time for all passes, so that a slow probe's proof is not due again before it is written.
+        self._now = reconciler.clock()
+        self._reads = self._next_reads = _Reads.CACHED if self._cache else _Reads.LIVE
+        self._max_age = _INSTALLATION_MAX_AGE
+        self._live = ClusterSource(reconciler.kube, namespace)
+
+    def look(self) -> Prober:
+        reconciler, self._reads = self._reconciler, self._next_reads
+        source = self._source()
+        snapshot = reconciler.snapshot(reconciler.view_of(source, self._max_age, self._now), self._name, self._probing)
+        if snapshot is None:
+            raise _NotServed
+        self._next_reads, self._max_age = _Reads.LIVE, _INSTALLATION_MAX_AGE_IN_DOUBT
+        if len(reconciler.functions) > 1:
+            _read_ahead(source, snapshot.cluster)
+        return Prober(snapshot, WayToMongoDb(), reconciler.kube, self._may_probe)
+
+    def _source(self) -> Source:
+        if self._cache and self._reads is _Reads.CACHED:
+            return CachedSource(self._cache, self._live)
+        live = ClusterSource(self._reconciler.kube, self._namespace)
+        if self._cache and self._reads is _Reads.OWN_OBJECTS_LIVE:
+            return ConfirmingSource(self._cache, live, self._name)
+        return live
+
+    def write(self, snapshot: Snapshot, decisions: Decisions) -> bool:
+        reconciler = self._reconciler
+        wants_repair = any(decision.actions for decision in decisions.values()) and not snapshot.settings.read_only
+        if wants_repair and (self._reads is not _Reads.LIVE or reconciler.repair(snapshot, decisions)):
+            return True
+        if self._reads is _Reads.CACHED and _has_new_fault(snapshot, decisions):
+            self._next_reads = _Reads.OWN_OBJECTS_LIVE
+            return True
+        were_ours = _are_our_states(snapshot, decisions, reconciler.results.of(snapshot.cluster).states)
+        if not reconciler.record(snapshot, decisions):
+            return False
+        self._next_reads, self._probing = self._reads, Probing.WHEN_DUE
+        if were_ours:
+            self._max_age = _INSTALLATION_MAX_AGE
+        return True
+
+
+def _read_ahead(source: Source, cluster: Cluster) -> None:
     """Together, the functions need nearly all of these."""
-    reads: list[Callable[[Source], object]] = [lambda source: source.get(NAMESPACE, source.namespace)]
-    return (
-        reads
-        if cached
-        else [*reads, methodcaller("naming", ""), *(methodcaller("objects", kind) for kind in SUPPLIER_KINDS)]
-    )
+    if not isinstance(source, CachedSource):
+        read_ahead(source, watched_secrets(cluster), SUPPLIER_KINDS)
+    elif len(missing := source.not_held(watched_secrets(cluster))) > 1:
+        read_ahead(source, missing, ())
 
 
-def _changed(snapshot: Snapshot, states: States) -> States:
-    return {
-        function: state
-        for function, state in states.items()
-        if (previous := snapshot.recorded.get(function)) is None or not state.says_the_same_as(previous)
-    }
+def _has_new_fault(snapshot: Snapshot, decisions: Decisions) -> bool:
+    known = {(finding.code, finding.object) for state in snapshot.recorded.values() for finding in state.findings}
+    findings = (finding for decision in decisions.values() for finding in decision.findings)
+    blocking = {(finding.code.name, finding.object) for finding in findings if finding.status == Status.BLOCKED}
+    return not blocking <= known
 
 
-def _log_change(snapshot: Snapshot, function: str, state: State, decision: Decision) -> None:
-    previous = snapshot.recorded.get(function)
-    level = logging.WARNING if state.status in (Status.BLOCKED, Status.UNKNOWN) else logging.INFO
-    news = previous is None or (previous.status, previous.findings) != (state.status, state.findings)
-    withheld = {"withheld": [action.describe() for action in decision.actions]} if decision.actions else {}
-    log(
-        "state changed" if news or withheld else "state renewed",
-        level if news or withheld else logging.DEBUG,
-        None,
-        namespace=snapshot.cluster.namespace,
-        cluster=snapshot.cluster.name,
-        function=function,
-        status=state.status,
-        findings=[finding.model_dump(mode="json", exclude_none=True) for finding in state.findings],
-        **withheld,
-    )
+def _are_our_states(snapshot: Snapshot, functions: Iterable[str], last_decided: Mapping[str, State]) -> bool:
+    for function in functions:
+        found, ours = snapshot.recorded.get(function), last_decided.get(function)
+        if found and not (ours and (ours.status, ours.findings) == (found.status, found.findings)):
+            return False
+    return True

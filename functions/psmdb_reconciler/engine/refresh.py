@@ -3,24 +3,46 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 from psmdb_reconciler.engine.logs import log
-from psmdb_reconciler.model.actions import RefreshSupplier
+from psmdb_reconciler.model.actions import Action
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
+from psmdb_reconciler.model.writes import Announce, Put, Write
 from psmdb_reconciler.psmdb.objects import PREFIX, dig, items, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers import REFRESHABLE_KINDS, parse_supplier
 from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, SECRET_STORE
+from psmdb_reconciler.suppliers.supplier import Supplier
 
 _HANDLED = PREFIX + "notifications"
 _REMEMBERED = 20
 _TRIES = 3
 _LOOK_AFTER_SECONDS = (0.1, 0.4, 1.5)
+
+
+@dataclass(frozen=True)
+class RefreshSupplier(Action):
+    supplier: Supplier
+    annotations: Mapping[str, str]
+    is_guarded = False
+    logged_as = "asked for a refresh"
+
+    @property
+    def ref(self) -> str:
+        return self.supplier.ref
+
+    def describe(self) -> str:
+        return f"{self.ref} is to read its store now"
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        body = {"metadata": {"annotations": dict(self.annotations)}}
+        yield Put(self.supplier.kind, self.supplier.name, self.supplier.obj, body)
+        yield Announce("RefreshRequested", self.describe())
 
 
 def refreshes(view: NamespaceView, hint: StoreChanged) -> Iterator[tuple[Snapshot, RefreshSupplier]]:
@@ -36,7 +58,7 @@ def refreshes(view: NamespaceView, hint: StoreChanged) -> Iterator[tuple[Snapsho
                 continue
             if annotations := supplier.refresh_annotations(token, view.now):
                 annotations[_HANDLED] = " ".join([*handled, token][-_REMEMBERED:])
-                yield served[supplier.target], RefreshSupplier(supplier, annotations, hint.provider)
+                yield served[supplier.target], RefreshSupplier(supplier, annotations, reason=hint.provider)
             else:
                 where = {"namespace": view.source.namespace, kind.name.lower(): supplier.name}
                 log(

@@ -1,20 +1,37 @@
 """What this process last saw of each cluster: for metrics, and in place of annotations when it is read-only."""
 
+import json
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import NamedTuple
 
-from psmdb_reconciler.engine.state_doubts import doubts
 from psmdb_reconciler.model.checks import Decision
-from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, worst
+from psmdb_reconciler.model.findings import Code, Finding, Grade, Link, Severity, Status, pending, unknown, worst
 from psmdb_reconciler.model.health import Mark, health_of, live_status
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
+from psmdb_reconciler.model.proofs import Proof
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State
 from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import PREFIX, mapping
+from psmdb_reconciler.reads.noting import Read
 from psmdb_reconciler.rotation.record import Rotations, record_in
+
+# What checks read of a cluster. Should one read more, a sweep still sees the change.
+_METADATA = ("uid", "generation", "labels", "finalizers", "deletionTimestamp")
+_STATUS = ("state", "message", "observedGeneration", "conditions", "backupVersion", "backupConfigHash")
+
+
+class Basis(NamedTuple):
+    """A decision stands for as long as all of this does."""
+
+    until: datetime
+    installation: object
+    reads: tuple[Read, ...]
+    versions: tuple[Hashable, ...]
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,8 @@ class ClusterResult:
     """Of the cluster as it was decided, where that pass finished."""
     rotations: Rotations | None = None
     rotation_due_at: datetime | None = None
+    basis: Basis | None = None
+    """Only a sweep sets it, so any later pass or failure removes it."""
 
     @property
     def calm(self) -> bool:
@@ -46,6 +65,7 @@ class LastResults:
         """By namespace, as of the last look."""
         self.swept_at = 0.0
         self.failures = 0
+        self.notes_gists = False
 
     def named(self, namespace: str, name: str) -> ClusterResult | None:
         return self._clusters.get(namespace, {}).get(name)
@@ -54,42 +74,45 @@ class LastResults:
         result = self.named(cluster.namespace, cluster.name)
         return result if result and result.uid == cluster.uid else ClusterResult()
 
-    def post(
-        self,
-        snapshot: Snapshot,
-        decisions: Mapping[str, Decision],
-        states: Mapping[str, State],
-        gist: int | None = None,
-    ) -> None:
+    def post(self, snapshot: Snapshot, decisions: Mapping[str, Decision], states: Mapping[str, State]) -> ClusterResult:
         cluster = snapshot.cluster
         findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
         proofs = [proof for decision in decisions.values() for proof in decision.proofs]
         # Where each function has a process of its own, the others speak through their annotations.
         elsewhere = {name: snapshot.recorded.get(name) for name in FUNCTION_NAMES if name not in states}
-        others = [state for state in elsewhere.values() if state]
-        everyones = findings + snapshot.asked.graded(each for state in others for each in state.all_findings())
-        operator = operator_finding(snapshot, everyones)
-        everyones += filter(None, [operator])
-        if not snapshot.settings.read_only:
-            everyones += doubts(snapshot, elsewhere)
-        status = live_status(everyones, [*proofs, *(proof for state in others for proof in state.proofs)], snapshot.now)
-        proven_at, earlier = {}, self.of(cluster).proven_at
-        for link in {each.link for each in findings if each.link} | {each.link for each in proofs}:
+        status, operator = whole_status(snapshot, findings, proofs, elsewhere)[:2]
+        rotations = record_in(cluster.annotations, cluster.uid)
+        result = ClusterResult(
+            cluster.uid,
+            status,
+            operator_state(snapshot),
+            operator_finding=operator,
+            states=states,
+            proven_at=self._proven_at(snapshot, findings, proofs),
+            gist=gist(cluster) if self.notes_gists else None,
+            rotations=rotations,
+            rotation_due_at=rotations.due_at(snapshot.asked) if rotations else None,
+        )
+        self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
+        return result
+
+    def _proven_at(self, snapshot: Snapshot, findings: list[Finding], proofs: list[Proof]) -> dict[Link, datetime]:
+        proven_at, earlier = {}, self.of(snapshot.cluster).proven_at
+        for link in {finding.link for finding in findings if finding.link} | {proof.link for proof in proofs}:
             health = health_of(link, findings, proofs, snapshot.now)
             if health.mark != Mark.UNUSED and (moment := health.proven_at or earlier.get(link)):
                 proven_at[link] = moment
-        rotations = record_in(cluster.annotations, cluster.uid)
-        due_at = rotations.due_at(snapshot.asked) if rotations else None
-        result = ClusterResult(
-            cluster.uid, status, operator_state(snapshot), operator, states, proven_at, gist, rotations, due_at
-        )
-        self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
+        return proven_at
 
     def post_failure(self, namespace: str, name: str) -> None:
         """What was known stands, but is no longer known to be all."""
         clusters = self._clusters.setdefault(namespace, {})
         result = clusters.get(name, ClusterResult())
-        clusters[name] = replace(result, status=worst((result.status, Status.UNKNOWN)), gist=None)
+        clusters[name] = replace(result, status=worst((result.status, Status.UNKNOWN)), gist=None, basis=None)
+
+    def rest_on(self, namespace: str, name: str, result: ClusterResult, basis: Basis) -> None:
+        if self.named(namespace, name) is result:
+            self._clusters[namespace][name] = replace(result, basis=basis)
 
     def post_unreadable(self, namespace: str) -> None:
         self.failures += 1
@@ -125,3 +148,62 @@ class LastResults:
             for namespace, clusters in self._clusters.copy().items()
             for name, result in clusters.copy().items()
         ]
+
+
+def gist(cluster: Cluster) -> int:
+    """The same for two versions of a cluster that differ in nothing that matters."""
+    metadata, status = mapping(cluster.obj, "metadata"), mapping(cluster.obj, "status")
+    annotations = {key: value for key, value in cluster.annotations.items() if key.startswith((PREFIX, "percona.com/"))}
+    replica_sets = {
+        name: [
+            mapping(replica_set).get("initialized"),
+            {pod: mapping(member).get("name") for pod, member in mapping(replica_set, "members").items()},
+        ]
+        for name, replica_set in mapping(status, "replsets").items()
+    }
+    parts = [*map(metadata.get, _METADATA), *map(status.get, _STATUS), annotations, replica_sets]
+    return hash(json.dumps(parts, sort_keys=True))
+
+
+def whole_status(
+    snapshot: Snapshot, found: list[Finding], proven: list[Proof], recorded: Mapping[str, State | None]
+) -> tuple[Status, Finding | None, list[Finding]]:
+    """The cluster's status, the operator's finding and all findings, from what was decided and what is recorded."""
+    states = [state for state in recorded.values() if state]
+    findings = found + snapshot.asked.graded(finding for state in states for finding in state.all_findings())
+    if operator := operator_finding(snapshot, findings):
+        findings.append(operator)
+    if not snapshot.settings.read_only:
+        findings += _doubts(snapshot, recorded)
+    proofs = [*proven, *(proof for state in states for proof in state.proofs)]
+    return live_status(findings, proofs, snapshot.now), operator, findings
+
+
+def _doubts(snapshot: Snapshot, states: Mapping[str, State | None]) -> Iterator[Finding]:
+    """`states` has None for a function that should have recorded one."""
+
+    def doubt(grade: Grade, code: Code, message: str) -> Finding:
+        return grade(code, snapshot.cluster.ref, message, "Check it yourself:", snapshot.our_command("doctor"))
+
+    if silent := [name for name, state in states.items() if state is None]:
+        who = "any function" if len(silent) == len(FUNCTION_NAMES) else ", ".join(silent)
+        yield doubt(unknown, Code.NotReported, f"Nothing is recorded by {who}.")
+    for name, state in states.items():
+        if state is None:
+            continue
+        if _lacks_its_cause(state):
+            grade = Grade(Severity.WARNING, state.status)
+            yield doubt(grade, Code.NotReported, f"{name} is {state.status}, and its state does not say why.")
+        if snapshot.cluster.terminating:
+            continue  # No function writes to a cluster that is being deleted.
+        if state.valid_until and snapshot.now >= state.valid_until:
+            yield doubt(unknown, Code.ProofExpired, f"{name} has not renewed its state.")
+        elif state.generation not in (None, snapshot.cluster.generation):
+            yield doubt(pending, Code.NotReported, f"{name} has not checked the latest change to the spec.")
+
+
+def _lacks_its_cause(state: State) -> bool:
+    """There was no room for the cause, or only a later release knows its code."""
+    known = (finding.status for finding in state.findings if finding.code in Code.__members__)
+    told = worst(known)
+    return worst((told, state.status)) != told

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.engine.sweep import unsettled
+from psmdb_reconciler.engine.sweep import in_need_of_a_pass
 from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
 from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
-from psmdb_reconciler.reads.concerns import concerned
 from psmdb_reconciler.reads.live import ClusterSource
 
 _QUICK_LOOK_FROM = 3
@@ -48,10 +47,12 @@ def _concerned(reconciler: Reconciler, hint: ObjectChanged) -> Iterable[str]:
     kind = next((kind for kind in WATCHED_KINDS if kind.name == hint.kind), None)
     if kind is None or not reconciler.settings.covers(hint.namespace):
         return ()
-    if not (names := list(dict.fromkeys(hint.clusters))):
-        clusters = {} if kind == CLUSTER else ClusterSource(reconciler.kube, hint.namespace).secret_names()
-        names = concerned(clusters, kind, hint.name)
-    return unsettled(reconciler, hint.namespace, names, poll=False) if len(names) >= _QUICK_LOOK_FROM else names
+    names: Sequence[str] = list(dict.fromkeys(hint.clusters))
+    if not names and kind == CLUSTER:
+        names = [hint.name]
+    elif not names:
+        names = ClusterSource(reconciler.kube, hint.namespace).index.concerned(kind, hint.name)
+    return in_need_of_a_pass(reconciler, hint.namespace, names, poll=False) if len(names) >= _QUICK_LOOK_FROM else names
 
 
 def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) -> None:
@@ -66,7 +67,7 @@ def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) 
         reconciler.keep_namespaces(namespaces)
 
     def look(namespace: str) -> Iterator[Job]:
-        names = unsettled(reconciler, namespace, hint.clusters, verified=verified)
+        names = in_need_of_a_pass(reconciler, namespace, hint.clusters, verified=verified)
         return (Pass(namespace, name, poll=True) for name in names)
 
     try:

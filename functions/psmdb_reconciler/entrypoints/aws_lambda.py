@@ -123,7 +123,7 @@ def rotation(event: Obj, context: Any) -> Obj:
 
     reconciler = _reconciler("secret-wait")
     live = LiveContext(_kube(), None, reconciler.settings, WayToMongoDb())
-    rotate_step(live, reconciler.namespaces(), event, lambda: context.get_remaining_time_in_millis() - _RESERVE_MS)
+    rotate_step(live, reconciler.namespaces(), event, (context.get_remaining_time_in_millis() - _RESERVE_MS) / 1000)
     return {}
 
 
@@ -161,7 +161,7 @@ def _receiver(period: float) -> "Receiver":
 
 
 def webhooks(event: Obj, context: Any) -> Obj:
-    from psmdb_reconciler.bus.webhooks.sender import Answer, Call
+    from psmdb_reconciler.bus.http import Answer, Call
 
     body = text(event, "body")
     call = Call(

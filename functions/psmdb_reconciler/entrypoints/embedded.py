@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime
 from functools import partial
-from operator import itemgetter
+from typing import NamedTuple
 
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.prober import Postponed
@@ -14,127 +14,111 @@ from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
 from psmdb_reconciler.psmdb.objects import CLUSTER
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.watch.forwarder import Forwarder
-from psmdb_reconciler.watch.timers import Timers
-from psmdb_reconciler.watch.work_queue import WorkQueue
+from psmdb_reconciler.watch.work_queue import Lane, Limit, WorkQueue
 
-_WORKERS = 20
-_PROBING_WORKERS = 8
-_SWEEP_WORKERS = 4
-_WORKERS_FOR_A_NAMESPACE = 4
+_WORKERS = 24
+_LIMITS = {
+    Lane.URGENT: Limit(20, for_a_tenant=4),
+    Lane.SLOW: Limit(8, for_a_tenant=4),
+    Lane.BACKGROUND: Limit(4),
+    Lane.ROUTING: Limit(2),
+    Lane.REFRESH: Limit(2, for_a_tenant=1),
+}
 _SHUTDOWN_SECONDS = 10
-_MAX_WAITING_HINTS = 1000
-_MAX_WAITING_REFRESHES = 20_000
+_MAX_WAITING = {Lane.ROUTING: 1000, Lane.REFRESH: 20_000}
+# A cluster with neither mark needs a pass only if it has itself changed.
+_DUE, _POLL = 1, 2
 
-ClusterKey = tuple[str, str]
+
+class ClusterKey(NamedTuple):
+    namespace: str
+    name: str
+
+
+Work = ClusterKey | Refresh | Hint
+
+
+def _tenant_of(work: Work) -> str | None:
+    return work.namespace if isinstance(work, ClusterKey | Refresh) else None
 
 
 class Embedded:
     def __init__(self, reconciler: Reconciler, sweep_seconds: float) -> None:
-        self._reconciler = reconciler
-        self._clusters: WorkQueue[ClusterKey] = WorkQueue(
-            _SWEEP_WORKERS, _PROBING_WORKERS, _WORKERS_FOR_A_NAMESPACE, itemgetter(0)
-        )
-        self._hints: WorkQueue[Hint] = WorkQueue()
-        self._refreshes: WorkQueue[Refresh] = WorkQueue(tenant_limit=1, tenant_of=itemgetter(0))
-        self._to_poll: set[ClusterKey] = set()
-        self._due: set[ClusterKey] = set()
-        """Those that need a pass even if the cluster itself has not changed."""
-        self._timers: Timers[ClusterKey] = Timers(partial(self._add, urgent=False))
+        self._reconciler, self.results = reconciler, reconciler.results
+        self.queue: WorkQueue[Work] = WorkQueue(_LIMITS, _tenant_of)
         reconciler.call_at = self._call_at
-        self.results = reconciler.results
         reconciler.read_through(ObjectCache(reconciler.kube))
+        sweep = partial(self.queue.add, Sweep(), Lane.ROUTING)
         self.forwarder = Forwarder(
-            reconciler.kube, reconciler.settings, sweep_seconds, self._changed, self._sweep, reconciler.cache
+            reconciler.kube, reconciler.settings, sweep_seconds, self._changed, sweep, cache=reconciler.cache
         )
 
     def start(self) -> None:
-        self._clusters.start(self._reconcile, _WORKERS)
-        self._hints.start(self._route, workers=2)
-        self._refreshes.start(self._refresh, workers=2)
-        self._timers.start()
+        self.queue.start(self._work, _WORKERS)
         self.forwarder.start()
 
     def stop(self) -> None:
-        self._hints.close(0)
-        self._refreshes.close(0)
-        self._clusters.close(_SHUTDOWN_SECONDS)
+        self.queue.close(_SHUTDOWN_SECONDS)
 
     def stalled(self) -> bool:
-        return any(queue.stalled() for queue in (self._clusters, self._hints, self._refreshes))
+        return self.queue.stalled()
 
     def accept(self, hint: Hint) -> None:
-        if len(self._hints) >= _MAX_WAITING_HINTS or len(self._refreshes) >= _MAX_WAITING_REFRESHES:
+        if any(self.queue.waiting_in(lane) >= most for lane, most in _MAX_WAITING.items()):
             raise Retry("too many events are waiting")
-        self._hints.add(hint)
+        self.queue.add(hint, Lane.ROUTING)
 
     def _changed(self, hint: ObjectChanged) -> None:
         for name in hint.clusters:
-            if (hint.kind, hint.name) == (CLUSTER.name, name):
-                self._clusters.add((hint.namespace, name))
-            else:
-                self._add((hint.namespace, name))
-
-    def _add(self, key: ClusterKey, *, urgent: bool = True) -> None:
-        self._due.add(key)
-        self._clusters.add(key, urgent=urgent)
-
-    def _sweep(self) -> None:
-        self._hints.add(Sweep())
+            is_itself = (hint.kind, hint.name) == (CLUSTER.name, name)
+            self.queue.add(ClusterKey(hint.namespace, name), Lane.URGENT, 0 if is_itself else _DUE)
 
     def _call_at(self, namespace: str, name: str, time: datetime) -> None:
-        self._timers.set((namespace, name), (time - self._reconciler.clock()).total_seconds())
+        self.queue.add_later(ClusterKey(namespace, name), (time - self._reconciler.clock()).total_seconds(), _DUE)
 
     def _enqueue(self, job: Job) -> None:
         if isinstance(job, Refresh):
-            self._refreshes.add(job)
-            return
-        key = (job.namespace, job.name)
-        if job.poll:
-            self._to_poll.add(key)
-        self._add(key, urgent=not job.poll)
+            self.queue.add(job, Lane.REFRESH)
+        elif job.poll:
+            self.queue.add(ClusterKey(job.namespace, job.name), Lane.BACKGROUND, _POLL)
+        else:
+            self.queue.add(ClusterKey(job.namespace, job.name), Lane.URGENT, _DUE)
 
-    def _route(self, hints: list[Hint]) -> list[Hint]:
-        swept_at = self.results.swept_at
+    def _work(self, batch: list[Work]) -> list[Work]:
+        """Returns the batch where it is to come again."""
+        (work,), swept_at = batch, self.results.swept_at
         try:
-            route(self._reconciler, hints[0], self._enqueue)
+            if isinstance(work, ClusterKey):
+                self._reconcile(work)
+            elif isinstance(work, Refresh):
+                do(self._reconciler, work)
+            else:
+                route(self._reconciler, work, self._enqueue)
+                log("routed", logging.DEBUG, hint=type(work).__name__)
+        except Postponed:
+            pass
         except Failure as error:
             self.results.failures += 1
-            log("will try again", logging.WARNING, hint=type(hints[0]).__name__, error=str(error))
-            if hints[0] == Sweep() and self.results.swept_at != swept_at:
-                # Only those that failed come again, or their back-off would hold up the sweep of all.
-                for namespace in [name for name, failed in self.results.unreadable.copy().items() if failed]:
-                    self._hints.add(Sweep(namespace))
-                return []
-            return hints if isinstance(error, Retry) else []
-        log("routed", logging.DEBUG, hint=type(hints[0]).__name__)
+            log("will try again", logging.WARNING, None, **_described(work), error=str(error))
+            if work == Sweep() and self.results.swept_at != swept_at:
+                self._sweep_the_unreadable()
+            elif isinstance(error, Retry) or isinstance(work, ClusterKey):
+                return batch
         return []
 
-    def _refresh(self, jobs: list[Refresh]) -> list[Refresh]:
-        try:
-            do(self._reconciler, jobs[0])
-        except Failure as error:
-            self.results.failures += 1
-            log("will try again", logging.WARNING, namespace=jobs[0].namespace, error=str(error))
-            return jobs
-        return []
+    def _sweep_the_unreadable(self) -> None:
+        """Only those come again, or their back-off would hold up the sweep of all."""
+        for namespace, failed in self.results.unreadable.copy().items():
+            if failed:
+                self.queue.add(Sweep(namespace), Lane.ROUTING)
 
-    def _reconcile(self, keys: list[ClusterKey]) -> list[ClusterKey]:
-        namespace, name = key = keys[0]
-        # One that is marked from here on is also queued again.
-        marks = [each for each in (self._to_poll, self._due) if key in each]
-        for each in marks:
-            each.discard(key)
-        try:
-            if self.forwarder.serves(namespace) and (marks or not self._reconciler.has_decided(namespace, name)):
-                poll = any(each is self._to_poll for each in marks)
-                self._reconciler.reconcile(
-                    namespace, name, poll=poll, may_probe=partial(self._clusters.may_be_slow, key)
-                )
-        except (Postponed, Failure) as error:
-            for each in marks:
-                each.add(key)
-            if isinstance(error, Failure):
-                self.results.failures += 1
-                log("will try again", logging.WARNING, namespace=namespace, cluster=name, error=str(error))
-                return keys
-        return []
+    def _reconcile(self, key: ClusterKey) -> None:
+        marks = self.queue.marks_of(key)
+        if self.forwarder.serves(key.namespace) and (marks or not self._reconciler.has_decided(*key)):
+            self._reconciler.reconcile(*key, poll=bool(marks & _POLL), may_probe=partial(self.queue.may_be_slow, key))
+
+
+def _described(work: Work) -> dict[str, str]:
+    if isinstance(work, ClusterKey):
+        return {"namespace": work.namespace, "cluster": work.name}
+    return {"namespace": work.namespace} if isinstance(work, Refresh) else {"hint": type(work).__name__}

@@ -9,7 +9,7 @@ from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep, sweeps_of
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.watch.forwarder import Forwarder
-from psmdb_reconciler.watch.work_queue import WorkQueue
+from psmdb_reconciler.watch.work_queue import Lane, Limit, WorkQueue
 
 _WORKERS = 4
 _MAX_WAITING = 2000
@@ -25,7 +25,7 @@ class Relay:
         self.results = LastResults()
         self.forwarder = Forwarder(kube, settings, sweep_seconds, self._changed, self._sweep)
         self._queues: dict[Sink, WorkQueue[Hint]] = {
-            sink: WorkQueue(sink.batch * 2, tenant_of=_namespace_of) for sink in sinks
+            sink: WorkQueue({Lane.BACKGROUND: Limit(sink.batch * 2)}, _namespace_of) for sink in sinks
         }
 
     def start(self) -> None:
@@ -46,12 +46,12 @@ class Relay:
             queue.add(hint if len(queue) < _MAX_WAITING else Sweep(hint.namespace))
 
     def _sweep(self) -> None:
-        sweeps = [each for each in sweeps_of(self.forwarder.index.names()) if self.forwarder.serves(each.namespace)]
+        sweeps = [sweep for sweep in sweeps_of(self.forwarder.index.names()) if self.forwarder.serves(sweep.namespace)]
         if not sweeps:
             self._finish_sweep()
         for queue in self._queues.values():
             for sweep in sweeps:
-                queue.add(sweep if len(queue) < _MAX_WAITING else Sweep(sweep.namespace), urgent=False)
+                queue.add(sweep if len(queue) < _MAX_WAITING else Sweep(sweep.namespace), Lane.BACKGROUND)
 
     def _send(self, sink: Sink, hints: list[Hint]) -> list[Hint]:
         refused = sink.refused

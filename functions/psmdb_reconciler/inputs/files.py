@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -15,6 +15,7 @@ from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
 from psmdb_reconciler.inputs.documents import SUFFIXES, Document, Place, parse
 from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
+from psmdb_reconciler.psmdb.objects import Kind
 
 STDIN = Path("-")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -86,11 +87,14 @@ class Scan(NamedTuple):
     recursive: bool
     exclude: Sequence[str]
     progress: Callable[[str], None]
+    more_kinds: Collection[Kind] = ()
+    """Those that only a check's line in the catalog names."""
 
 
 class Files:
     def __init__(self, paths: Sequence[str], scan: Scan, chart: Path | None = None) -> None:
         self.progress = scan.progress
+        self._words = (*_WORDS, *(kind.name.lower() for kind in scan.more_kinds))
         self._read: dict[Path, File] = {}
         self._exclude = [pattern.removeprefix("./").rstrip("/") for pattern in scan.exclude]
         self.found: dict[Path, File] = {}
@@ -156,7 +160,7 @@ class Files:
         if not named:
             lower = file.text.lower()
             always = path.name in (*KUSTOMIZATIONS, CHART, "requirements.yaml") or path.name.startswith("helmfile")
-            if not (always or any(word in lower for word in _WORDS) or _OF_INTEREST.search(lower)):
+            if not (always or any(word in lower for word in self._words) or _OF_INTEREST.search(lower)):
                 file.text = ""
             file.template = path.suffix in _TEMPLATES or _in_a_chart(path)
         if file.text and not (file.fault or file.template):

@@ -1,7 +1,7 @@
 """Manifests in place of a live cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -66,10 +66,11 @@ class Manifests:
 class ManifestSource(Source):
     live = False
 
-    def __init__(self, manifests: Manifests, namespace: str, *, complete: bool) -> None:
+    def __init__(self, manifests: Manifests, namespace: str, *, complete: bool, more_kinds: Collection[Kind]) -> None:
         self.namespace = namespace
         self.complete = complete
-        self._manifests, self._by_kind = manifests, manifests.by_kind
+        self._manifests = manifests
+        self._loaded = {*KINDS, *more_kinds}
 
     def secret(self, name: str) -> Secret | None:
         obj = self.get(SECRET, name)
@@ -84,13 +85,18 @@ class ManifestSource(Source):
             return [each for each in pushed if not self.get(SECRET, name_of(each))] + stubs
         if kind == CLUSTER_EXTERNAL_SECRET:
             manifest = self.get(NAMESPACE, self.namespace)
-            return [obj for obj in self._by_kind[kind][""].values() if selects(obj, self.namespace, manifest)]
+            return [obj for obj in self._of(kind)[""].values() if selects(obj, self.namespace, manifest)]
         if kind in _FROM_ANYWHERE:
-            return [obj for named in self._by_kind[kind].values() for obj in named.values()]
-        return list(self._by_kind[kind][self.namespace].values())
+            return [obj for named in self._of(kind).values() for obj in named.values()]
+        return list(self._of(kind)[self.namespace].values())
 
     def get(self, kind: Kind, name: str) -> Obj | None:
-        return self._by_kind[kind]["" if kind in CLUSTER_SCOPED else self.namespace].get(name)
+        return self._of(kind)["" if kind in CLUSTER_SCOPED else self.namespace].get(name)
+
+    def _of(self, kind: Kind) -> dict[str, dict[str, Obj]]:
+        if kind not in self._loaded:
+            raise TypeError(f"{kind.name} is not loaded from manifests until a check names it in also_reads")
+        return self._manifests.by_kind[kind]
 
 
 def _stub_filler(secret: Secret) -> str:

@@ -1,7 +1,7 @@
 """From the paths on a command line to environments that can be judged, and an account of what was left out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,7 +53,7 @@ def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -
         deployments.follow(lambda file: _supplies(file, secrets))
     reading = Reading(unchecked=deployments.unchecked, passed_over=dict(deployments.skipped), notes=list(shop.notes))
     documents = [*deployments.documents, *(each for by in deployments.documents for each in deployments_of(by))]
-    objects = _Sorter(reading, files, secrets).ours(documents)
+    objects = _Sorter(reading, files, secrets, scan.more_kinds).ours(documents)
     objects = _deployed(
         objects, reading, {label_of(path) for path in shop.left_out - shop.used if not _is_named(files, path)}
     )
@@ -122,8 +122,8 @@ def _reason(file: File) -> str:
 
 
 class _Sorter:
-    def __init__(self, reading: Reading, files: Files, secrets: frozenset[str]) -> None:
-        self._reading, self._secrets = reading, secrets
+    def __init__(self, reading: Reading, files: Files, secrets: frozenset[str], more_kinds: Collection[Kind]) -> None:
+        self._reading, self._secrets, self._more_kinds = reading, secrets, more_kinds
         self._named = {file.label for file in files.found.values() if file.named}
 
     def ours(self, documents: Sequence[Document]) -> list[tuple[Kind, Document]]:
@@ -155,7 +155,7 @@ class _Sorter:
                 self._reading.passed_over[document.place.file] = f"line {document.place.line}: a variable in a name"
             return None
         try:
-            if kind := kind_of(document.place, document.obj):
+            if kind := kind_of(document.place, document.obj, self._more_kinds):
                 check_shape(document.place, kind, document.obj)
         except BadInput as error:
             if document.via[0] in self._named:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.manifests import KINDS
@@ -37,14 +38,17 @@ _MAPPINGS = {
 }
 
 
-def kind_of(place: object, obj: Obj) -> Kind | None:
+def kind_of(place: object, obj: Obj, more_kinds: Collection[Kind]) -> Kind | None:
     api_version, name = text(obj, "apiVersion"), text(obj, "kind")
-    kind = _KINDS.get((api_version.rpartition("/")[0], name))
+    group = api_version.rpartition("/")[0]
+    kind = _KINDS.get((group, name)) or next(
+        (more for more in more_kinds if (more.group, more.name) == (group, name)), None
+    )
     if name in (CLUSTER.name, SECRET.name) and (not api_version or (kind is None and name == CLUSTER.name)):
         raise BadInput(f"{place}: the {name} has a missing or wrong apiVersion")
     # Other kinds are passed over, so a slip in one of ours would hide the object.
     letters = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", name).lower())
-    if kind is None and (spelling := _SPELLINGS.get((api_version.rpartition("/")[0], letters))):
+    if kind is None and (spelling := _SPELLINGS.get((group, letters))):
         raise BadInput(f"{place}: the kind must be spelled {spelling}")
     return kind
 

@@ -149,7 +149,7 @@ def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
         cluster.encryption_key_secret,
         standing.secret,
         {ENCRYPTION_KEY: standing.kept.copies[entry]},
-        f"the volumes need the key that Secret {cluster.kept_keys_secret} keeps as {entry}",
+        reason=f"the volumes need the key that Secret {cluster.kept_keys_secret} keeps as {entry}",
         undo=f"none needed: a key that this replaces is in Secret {cluster.kept_keys_secret} too",
     )
 

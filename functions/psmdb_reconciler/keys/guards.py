@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord
+from psmdb_reconciler.keys.keyfile import KeyfileState, keyfile_state
 from psmdb_reconciler.keys.standing import Fit, KeyState, standing_of
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
-from psmdb_reconciler.model.effects import changed_keys, holds_a_key
+from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
+from psmdb_reconciler.model.effects import holds_a_key
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, key_bytes
+from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, encrypted_replica_sets, key_bytes, keyfile_fault
 from psmdb_reconciler.suppliers.deployers import deployer_of
 
 # These apply their repository again within minutes. Helm and Terraform do so only when a person runs them.
@@ -20,7 +21,7 @@ _RESTLESS_DEPLOYERS = ("Argo CD", "Flux")
 def against_dropping_a_key(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterator[Finding]:
     before, standing = action.base.data if action.base else {}, standing_of(snapshot)
     in_our_secret = action.ref == f"Secret/{snapshot.cluster.kept_keys_secret}"
-    for entry in filter(holds_a_key, changed_keys(action) if isinstance(action, WriteSecret) else before):
+    for entry in filter(holds_a_key, action.changed_keys if isinstance(action, WriteSecret) else before):
         value = before.get(entry, b"")
         if entry == KEYFILE_KEY:
             has_to_stay = bool(value)
@@ -31,6 +32,24 @@ def against_dropping_a_key(snapshot: Snapshot, action: WriteSecret | DeleteSecre
         if value and has_to_stay:
             message = f"Not done, since {entry} may be the last copy of a key: {action.describe()}."
             yield blocked(Code.WriteDeferred, action.ref, message, "Save that key, and remove it yourself.")
+
+
+def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
+    cluster = snapshot.cluster
+    if not snapshot.workloads_with_pods:
+        return
+    if encrypted_replica_sets(cluster):
+        standing = standing_of(snapshot)
+        if standing.state in (KeyState.LOST, KeyState.REPLACED, KeyState.UNPROVEN):
+            yield action.risks_a_member(f"Secret {cluster.encryption_key_secret} is not known to hold the volumes' key")
+        if standing.volumes and key_bytes(standing.value) is None:
+            yield action.risks_a_member(f"Secret {cluster.encryption_key_secret} holds no valid key")
+    if cluster.uses_keyfile:
+        if keyfile_state(snapshot) in (KeyfileState.LOST, KeyfileState.REPLACED):
+            yield action.risks_a_member(f"Secret {cluster.keyfile_secret} does not hold the members' keyfile")
+        keyfile = snapshot.secret(cluster.keyfile_secret)
+        if keyfile and keyfile_fault(keyfile.data.get(KEYFILE_KEY, b"")):
+            yield action.risks_a_member(f"Secret {cluster.keyfile_secret} holds no valid keyfile")
 
 
 def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
@@ -56,7 +75,9 @@ def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
 
 
 def against_putting_back(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
-    """For any key that is written to a cluster's key Secret and is not random."""
+    """For any key that is written to a cluster's key Secret. A random one has the guard against generating."""
+    if write.recipe:
+        return
 
     def refused(reason: str, advice: str) -> Finding:
         return blocked(Code.WriteDeferred, write.ref, f"The key is not put back, since {reason}.", advice)

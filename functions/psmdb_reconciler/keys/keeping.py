@@ -45,12 +45,11 @@ def keeping_write(standing: KeyStanding, *, also_keep: bool = False) -> WriteSec
         snapshot.cluster.kept_keys_secret,
         kept.secret,
         data,
-        _reason(snapshot, also_keep=also_keep),
+        reason=_reason(snapshot, also_keep=also_keep),
         undo="none needed: no earlier key is removed",
         labels={MANAGED_BY: RECONCILER},
         annotations={RECORD_KEY: record.to_text()},
         owners=owners,
-        disowns=not owners,
         source_version=content,
     )
 
@@ -108,6 +107,6 @@ def _is_news(standing: KeyStanding, write: WriteSecret) -> bool:
         record = KeyRecord.model_validate_json(write.annotations[RECORD_KEY])
         return bool(record.volumes)
     owned_by = {text(owner, "uid") for owner in items(write.base.raw, "metadata", "ownerReferences")}
-    if owned_by != {owner["uid"] for owner in write.owners}:
+    if owned_by != {owner["uid"] for owner in write.owners or ()}:
         return True
     return bool(write.annotations[RECORD_KEY] != standing.kept.record.to_text())

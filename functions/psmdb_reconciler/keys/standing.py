@@ -12,7 +12,7 @@ from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
 from psmdb_reconciler.psmdb.objects import Obj, created_at, name_of, text
 from psmdb_reconciler.psmdb.pods import has_failing_mongod, has_read, mounts, running_mongod
-from psmdb_reconciler.psmdb.secret import Secret, Write
+from psmdb_reconciler.psmdb.secret import KeyWrite, Secret
 
 _CLAIM_PREFIX = "mongod-data-"
 
@@ -156,7 +156,7 @@ def standing_of(snapshot: Snapshot) -> KeyStanding:
     return standing
 
 
-def _fits(standing: KeyStanding, written: Write) -> dict[str, Fit]:
+def _fits(standing: KeyStanding, written: KeyWrite) -> dict[str, Fit]:
     if all(standing.on_record(volume, standing.value) for volume in standing.volumes):
         return {name_of(volume): Fit.OPENS for volume in standing.volumes}
     members = _members(standing.snapshot)
@@ -180,7 +180,7 @@ def _members(snapshot: Snapshot) -> dict[str, Obj]:
     return {name: pods.get(name, {}) for name in names}
 
 
-def _fit(standing: KeyStanding, volume: Obj, written: Write, members: dict[str, Obj]) -> Fit:
+def _fit(standing: KeyStanding, volume: Obj, written: KeyWrite, members: dict[str, Obj]) -> Fit:
     name, member = standing.snapshot.cluster.encryption_key_secret, name_of(volume).removeprefix(_CLAIM_PREFIX)
     # All the members speak for a host's disk, and for the claim of a member that was removed.
     pods = [members[member]] if member in members else list(members.values())
@@ -210,14 +210,14 @@ def _has_tried_to_start(pod: Obj) -> bool:
     return running_mongod(pod) is not None or has_failing_mongod(pod)
 
 
-def _may_have_started_with(pod: Obj, secret_name: str, written: Write) -> bool:
+def _may_have_started_with(pod: Obj, secret_name: str, written: KeyWrite) -> bool:
     mongod = running_mongod(pod)
     if not (written.at and mongod and mounts(pod, secret_name)) or has_failing_mongod(pod):
         return False
     return mongod.started_at >= written.at
 
 
-def _has_started_with(pod: Obj, secret_name: str, written: Write) -> bool:
+def _has_started_with(pod: Obj, secret_name: str, written: KeyWrite) -> bool:
     """mongod does not start with a key that cannot open its data."""
     mongod = running_mongod(pod)
     if not (written.at and mongod and mongod.ready and mounts(pod, secret_name)):

@@ -1,31 +1,19 @@
-"""Every write that anything may ask for. Only the executor makes one, and only if no guard refuses it."""
+"""What a check or a command may ask for. Only the executor makes an action, and only if no guard refuses it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
-from enum import Enum, auto
 from typing import ClassVar
 
-from psmdb_reconciler.model.state import State
+from psmdb_reconciler.model.effects import Effect, effects_of_deleting, effects_of_writing
+from psmdb_reconciler.model.findings import Code, Finding, pending
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.writes import Announce, Delete, Put, Wake, Write
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.custom_users import CustomUser
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, name_of
-from psmdb_reconciler.psmdb.pods import Container
-from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.storage import RESYNC
-from psmdb_reconciler.psmdb.users import Login, SystemUser
-from psmdb_reconciler.suppliers.supplier import Supplier
-
-
-class Effect(Enum):
-    """What a write does beyond changing an object. Guards attach to these; see effects.py."""
-
-    RESTARTS_MEMBERS = auto()
-    RESTARTS_BACKUP_AGENT = auto()
-    CHANGES_LOGIN = auto()
-    REMOVES_TRUST = auto()
-    DROPS_KEY = auto()
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import SECRET, Obj
+from psmdb_reconciler.psmdb.secret import Data, Secret, encode, revision
 
 
 class Recipe(ABC):
@@ -39,36 +27,76 @@ class Recipe(ABC):
     def make(self, now: datetime) -> Data: ...
 
 
+@dataclass(frozen=True, kw_only=True)
+class Action(ABC):
+    """It meets its own guards, those of the Secret's use, and those of its effects; see engine/guards.py."""
+
+    reason: str = ""
+    restarts: str = "none"
+    undo: str = "none needed"
+    source_version: str = ""
+    """Of what the values come from. The same write from the same version should not be needed twice."""
+    asked_by: str = field(default="", compare=False)
+    """The id of the check, which the engine fills in."""
+
+    is_guarded: ClassVar[bool] = True
+    """Only a write that can harm nothing, whatever has changed since the decision, goes without live reads."""
+    logged_as: ClassVar[str] = "repaired"
+
+    @property
+    @abstractmethod
+    def ref(self) -> str: ...
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def writes(self, snapshot: Snapshot) -> "Iterable[Write | Action]":
+        """An action among them meets its guards again, on newer reads."""
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        return ()
+
+    def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
+        return ()
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same for one step in two passes. It holds no value and no wording."""
+        return self.asked_by, type(self).__name__, self.ref
+
+    def deferred(self, reason: str, advice: str = "Wait.") -> Finding:
+        return pending(Code.WriteDeferred, self.ref, f"Not yet done, since {reason}: {self.describe()}.", advice)
+
+    def risks_a_member(self, risk: str) -> Finding:
+        reason = f"it would restart mongod, which may not start again while {risk}"
+        return self.deferred(reason, "Mend that first; its own finding says how.")
+
+    def announced(self) -> Announce:
+        return Announce("Repaired", f"{self.describe()}: {self.reason}")
+
+
 @dataclass(frozen=True)
-class WriteSecret:
+class WriteSecret(Action):
     """Creates a Secret, or merges keys into the exact version that was read. It never deletes a key."""
 
     use: Use
     name: str
     base: Secret | None
     data: Data = field(repr=False)
-    reason: str
-    restarts: str = "none"
+    _: KW_ONLY
     undo: str = ""
     recipe: Recipe | None = None
     type: str = "Opaque"
     labels: Obj = field(default_factory=dict)
     annotations: Obj = field(default_factory=dict)
     immutable: bool = False
-    owners: tuple[Obj, ...] = ()
+    owners: tuple[Obj, ...] | None = None
     """Owner references, in place of any that the Secret has."""
     asked: bool = False
     """Whether an annotation or a person asked for this very write."""
-    source_version: str = ""
-    """Of what the values come from. The same write from the same version should not be needed twice."""
     kept_in: str = ""
     """The recovery Secret that holds the values which this write replaces."""
-    stage: str = ""
-    """Of a change of issuer, which has guards of its own."""
-    disowns: bool = False
-    """Whether it removes the owner references."""
-    released: tuple[Obj, ...] = ()
-    """Certificates that must stop writing this Secret first. With a pass between, the operator would restore them."""
 
     @property
     def ref(self) -> str:
@@ -78,48 +106,39 @@ class WriteSecret:
     def keys(self) -> list[str]:
         return sorted({*self.data, *(self.recipe.keys if self.recipe else ())})
 
-    def values(self, now: datetime) -> Data:
-        return {**self.data, **(self.recipe.make(now) if self.recipe else {})}
+    @property
+    def changed_keys(self) -> set[str]:
+        before = self.base.data if self.base else {}
+        return {key for key in self.keys if key not in self.data or self.data[key] != before.get(key)}
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return *super().identity, self.base is None, self.keys
 
     def describe(self) -> str:
         return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(self.keys) or 'annotations'})"
 
+    def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
+        return effects_of_writing(snapshot, self)
 
-@dataclass(frozen=True)
-class WriteCertificate:
-    """Creates a cert-manager Certificate, or merges into the exact version that was read."""
-
-    obj: Obj
-    base: Obj | None
-    reason: str
-    restarts: str = "none"
-    undo: str = ""
-    use: Use = Use.TLS
-    stage: str = ""
-    source_version = ""
-
-    @property
-    def name(self) -> str:
-        return name_of(self.obj)
-
-    @property
-    def ref(self) -> str:
-        return f"{CERTIFICATE.name}/{self.name}"
-
-    def describe(self) -> str:
-        return f"{'update' if self.base else 'create'} {self.ref} ({', '.join(sorted(self.obj['spec']))})"
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        marks = {"labels": self.labels, "annotations": self.annotations}
+        metadata: Obj = {key: value for key, value in marks.items() if value}
+        if self.owners is not None:
+            metadata["ownerReferences"] = list(self.owners) or None
+        values = {**self.data, **(self.recipe.make(snapshot.now) if self.recipe else {})}
+        body: Obj = {"metadata": metadata, "data": encode(values)}
+        if self.base is None:
+            body |= {"type": self.type, "immutable": self.immutable or None}
+        return Put(SECRET, self.name, self.base.raw if self.base else None, body), self.announced()
 
 
 @dataclass(frozen=True)
-class DeleteSecret:
+class DeleteSecret(Action):
     """Deletes the exact version that was read. Only a change of issuer does, at its end."""
 
     base: Secret
-    reason: str
-    restarts: str
-    undo = "none needed: the same certificate is in the ssl Secret"
-    source_version = ""
-    stage = "finish"
+    use: ClassVar[Use] = Use.TLS
 
     @property
     def ref(self) -> str:
@@ -128,181 +147,55 @@ class DeleteSecret:
     def describe(self) -> str:
         return f"delete {self.ref}"
 
+    def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
+        return effects_of_deleting(snapshot, self.base)
 
-@dataclass(frozen=True)
-class WriteBundle:
-    """Creates the ConfigMap of CAs for clients, or merges into the exact version that was read."""
-
-    name: str
-    base: Obj | None
-    bundle: str = field(repr=False)
-    labels: Obj
-    source_version: str
-    reason = "publish-ca asks for it"
-    restarts = "none"
-    undo = "none needed"
-
-    @property
-    def ref(self) -> str:
-        return f"ConfigMap/{self.name}"
-
-    @property
-    def body(self) -> Obj:
-        return {"metadata": {"labels": self.labels}, "data": {"ca.crt": self.bundle}}
-
-    def describe(self) -> str:
-        return f"{'update' if self.base else 'create'} {self.ref} (ca.crt)"
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        return Delete(SECRET, self.base.name, self.base.version), self.announced()
 
 
 @dataclass(frozen=True)
-class MintPmmToken:
-    """Has PMM make a token for this write, and takes it back if the write fails."""
-
-    write: WriteSecret
-    host: str
-    admin: str
-    password: str = field(repr=False)
-
-
-@dataclass(frozen=True)
-class SetLogin:
-    """Sets a system user's password in MongoDB."""
-
-    replica_set: str
-    user: SystemUser
-    target: Login
-    acting: Login | None
-    """None stands for the member certificate."""
-    authority: str
-    kept_in: str
-    """The recovery Secret that holds the new login."""
-    grants_roles: bool = False
-    """For a name that another system user had, with that user's roles."""
-
-    def describe(self) -> str:
-        what = "login and the roles" if self.grants_roles else "login"
-        return f"On {self.replica_set}, set the {what} of {self.user.prefix}, as {self.authority}"
-
-
-@dataclass(frozen=True)
-class SetCustomPassword:
-    """Sets the password of a user of spec.users to the one in its Secret."""
-
-    replica_set: str
-    user: CustomUser
-    target: Login
-    acting: Login | None
-    authority: str
-
-    def describe(self) -> str:
-        user = f"custom user {self.user.name} of {self.user.database}"
-        return f"On {self.replica_set}, set the password of {user}, as {self.authority}"
-
-
-@dataclass(frozen=True)
-class SetLogins:
-    """A recovery's changes after a restore, in order. There is no time for a pass between each two."""
-
-    ref: str
-    source_version: str
-    changes: tuple[SetCustomPassword | SetLogin, ...]
-    reason = "after-restore asks for it"
-    restarts = "none"
-    undo = "none"
-
-    def describe(self) -> str:
-        return f"set the logins that {self.ref} replaced"
-
-
-@dataclass(frozen=True)
-class Nudge(ABC):
+class Nudge(Action):
     """Has another program read a Secret again. It takes a while to show, and may have to be repeated."""
 
     rests_on: tuple[tuple[str, str], ...]
     """The name and revision of each such Secret."""
-    reason: str
+    kind: ClassVar[str]
+    """The brake counts those of one kind together, whichever check asks."""
     pause: ClassVar[timedelta] = timedelta(seconds=15)
     tries: ClassVar[int] = 3
-    restarts = "none"
-    undo = "none needed"
+
+    @abstractmethod
+    def is_granted(self, snapshot: Snapshot) -> bool:
+        """Whether the functions may do it, with no person there."""
 
     @property
     def ref(self) -> str:
         return f"Secret/{self.rests_on[0][0]}"
 
-    @property
-    def source_version(self) -> str:
-        return " ".join(seen for _, seen in self.rests_on)
-
-    @abstractmethod
-    def describe(self) -> str: ...
-
-
-class ReloadStorage(Nudge):
-    # A pass of the operator that is under way writes the old hash back.
-    pause, tries = timedelta(seconds=8), 8
-
-    def describe(self) -> str:
-        return "clear status.backupConfigHash, so that the operator configures the backup agents again"
-
-
-class ResyncBackups(Nudge):
-    def describe(self) -> str:
-        return f"annotate the cluster {RESYNC}"
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        if not (snapshot.caller.repairs or self.is_granted(snapshot)):
+            yield self.deferred("nobody asked for it")
+        if any(revision(snapshot.secret(name)) != seen for name, seen in self.rests_on):
+            yield self.deferred("a Secret has changed")
 
 
 @dataclass(frozen=True)
-class RestartSidecars(Nudge):
-    containers: tuple[Container, ...]
-    pause = timedelta(seconds=60)
-    restarts = "those containers alone; mongod and mongos go on"
+class Bookkeeping(Action):
+    """A write to our own annotations on the cluster."""
 
-    def describe(self) -> str:
-        return f"restart {', '.join(sorted(each.ref for each in self.containers))}"
-
-
-@dataclass(frozen=True)
-class RotationWrite(ABC):
-    """See rotation_actions.py."""
-
-    ref: str
-    reason: str
-    source_version: str
-    restarts = "none"
-    undo = "none needed"
+    cluster: Cluster
+    is_guarded = False
+    logged_as = ""
 
     @property
-    @abstractmethod
-    def effects(self) -> tuple[Effect, ...]: ...
-
-    @abstractmethod
-    def describe(self) -> str: ...
+    def ref(self) -> str:
+        return self.cluster.ref
 
 
-@dataclass(frozen=True)
-class RefreshSupplier:
-    supplier: Supplier
-    annotations: Mapping[str, str]
-    provider: str
+class WakeOperator(Bookkeeping):
+    def describe(self) -> str:
+        return "wake the operator"
 
-
-@dataclass(frozen=True)
-class WriteStates:
-    states: Mapping[str, State]
-    announcements: tuple[tuple[str, str, str], ...] = ()
-    """The type, reason and message of an Event for each status that changes."""
-
-
-class ForgetStates:
-    pass
-
-
-class WakeOperator:
-    pass
-
-
-# What a check may ask for.
-ObjectWrite = WriteSecret | WriteCertificate | DeleteSecret | WriteBundle
-Repair = ObjectWrite | SetLogins | Nudge | RotationWrite
-SetPassword = SetLogin | SetCustomPassword
-Action = Repair | MintPmmToken | SetPassword | RefreshSupplier | WriteStates | ForgetStates | WakeOperator
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        yield Wake(self.cluster.namespace, self.cluster.name, self.cluster.uid)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from psmdb_reconciler.model.actions import Repair
+from psmdb_reconciler.model.actions import Action
 from psmdb_reconciler.model.findings import Finding, Link, Status, worst
 from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.proofs import Proof, Result
@@ -33,7 +33,7 @@ class Probe(NamedTuple):
     """Whether no recorded proof will do."""
 
 
-Outcome = Finding | Result | Repair | Request[Any] | Probe | Noted | CallAt
+Outcome = Finding | Result | Action | Request[Any] | Probe | Noted | CallAt
 Outcomes = Iterable[Outcome]
 
 
@@ -63,7 +63,7 @@ class Function(NamedTuple):
 class Decision:
     findings: list[Finding] = field(default_factory=list)
     proofs: list[Proof] = field(default_factory=list)
-    actions: list[Repair] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
     requests: list[Request[Any]] = field(default_factory=list)
     """While there are any, the rest is incomplete."""
     notes: list[Noted] = field(default_factory=list)

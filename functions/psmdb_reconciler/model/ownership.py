@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from psmdb_reconciler.model.actions import WriteBundle
+from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.patches import supplier_patch, yaml_patch
+from psmdb_reconciler.model.patches import supplier_patch
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use, claims, internal_secret_of
-from psmdb_reconciler.psmdb.objects import is_name, mapping
+from psmdb_reconciler.psmdb.objects import is_name
 from psmdb_reconciler.suppliers import marked_owner
 
 # Passwords and keys have different key names, so one Secret may hold both.
@@ -25,11 +25,23 @@ def refusals(snapshot: Snapshot, name: str, use: Use, keys: Collection[str]) -> 
         yield _left_alone(name, f"is written by {owner}", advice, patch)
 
 
-def against_deleting(snapshot: Snapshot, name: str) -> Iterator[Finding]:
-    """The only Secret that is ever deleted is an ssl-internal that a change of issuer has made needless."""
-    if name != snapshot.cluster.ssl_internal_secret or name == snapshot.cluster.ssl_secret:
-        yield _left_alone(name, f"is not the ssl-internal Secret of {snapshot.cluster.name}")
-    yield from claim_refusals(snapshot, name, Use.TLS)
+def against_writing(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+    # Nobody can revert a Secret that is made immutable, so a recovery needs no right to read suppliers.
+    if not (write.use == Use.UNCLAIMED and write.immutable and write.base is None):
+        yield from refusals(snapshot, write.name, write.use, write.keys)
+
+
+def against_taking(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
+    """A write that may take a Secret from its owner, as a change of issuer does, still takes no other Secret."""
+    cluster = snapshot.cluster
+    if isinstance(action, WriteSecret):
+        yield from claim_refusals(snapshot, action.name, action.use)
+    elif isinstance(action, DeleteSecret):
+        name = action.base.name
+        # The only Secret that is ever deleted is an ssl-internal that a change of issuer has made needless.
+        if name != cluster.ssl_internal_secret or name == cluster.ssl_secret:
+            yield _left_alone(name, f"is not the ssl-internal Secret of {cluster.name}")
+        yield from claim_refusals(snapshot, name, Use.TLS)
 
 
 def claim_refusals(snapshot: Snapshot, name: str, use: Use) -> Iterator[Finding]:
@@ -55,24 +67,3 @@ def _claimed(snapshot: Snapshot, name: str, use: Use) -> Iterator[Finding]:
             yield _left_alone(name, f"is the {theirs.value} of {cluster.name}")
     if (secret := snapshot.secret(name)) and (former := internal_secret_of(secret)):
         yield _left_alone(name, f"is the {Use.INTERNAL.value} of {former}")
-
-
-def shared_tls_secret(snapshot: Snapshot) -> Finding | None:
-    cluster = snapshot.cluster
-    if not (others := snapshot.others_using(cluster.ssl_secret, Use.TLS)):
-        return None
-    return blocked(
-        Code.SharedTlsSecret,
-        f"Secret/{cluster.ssl_secret}",
-        f"Secret {cluster.ssl_secret} is also a TLS Secret of {others[0].name}, so it is neither issued nor renewed.",
-        "Give the newer cluster TLS Secrets of its own. If its pods already run, pause it first.",
-        patch=yaml_patch("the newer cluster", {"spec": {"secrets": {"ssl": None, "sslInternal": None}}}),
-    )
-
-
-def bundle_refusals(snapshot: Snapshot, write: WriteBundle) -> Iterator[Finding]:
-    if write.base and not write.labels.items() <= mapping(write.base, "metadata", "labels").items():
-        message = f"ConfigMap {write.name} exists and is not ours, so the CAs were not published."
-        yield blocked(
-            Code.SecretOwnedElsewhere, write.ref, message, "Delete it, or remove psmdb-reconciler/publish-ca."
-        )

@@ -62,10 +62,10 @@ class ReadStore(Request[StoredValue]):
 
 
 class Unanswered(Exception):
-    """A decision cannot go on until this has been asked."""
+    """A decision cannot go on until these have been asked."""
 
-    def __init__(self, request: Request[Any]) -> None:
-        self.request = request
+    def __init__(self, *requests: Request[Any]) -> None:
+        self.requests = list(requests)
 
 
 class Answers:

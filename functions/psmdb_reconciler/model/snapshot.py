@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from psmdb_reconciler.model.actions import Repair, SetPassword
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.commands import Annotate, Command, OurCommand
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
@@ -50,6 +50,9 @@ from psmdb_reconciler.suppliers import custom_owner, marked_owner
 from psmdb_reconciler.suppliers.deployers import is_applied_by_flux
 from psmdb_reconciler.suppliers.supplier import Supplier
 
+if TYPE_CHECKING:
+    from psmdb_reconciler.model.actions import Action
+
 
 class Caller(Enum):
     FUNCTION = auto()
@@ -78,7 +81,7 @@ class NamespaceView:
     installation: Installation
     settings: Settings
     now: datetime
-    guards: "Callable[[Snapshot, Repair | SetPassword], Finding | None]"
+    guards: "Callable[[Snapshot, Action], Finding | None]"
     """They come from every room, and so from above."""
     context: str | None = None
     """The kubeconfig context, for the commands that findings suggest."""
@@ -156,7 +159,7 @@ class Snapshot:
     def recorded_proof(self, check: str) -> Proof | None:
         return next(filter(None, (state.proof_of(check) for state in self.recorded.values())), None)
 
-    def refusal(self, action: Repair | SetPassword) -> Finding | None:
+    def refusal(self, action: "Action") -> Finding | None:
         """The first reason not to make this write. The guards after it do not run, and read nothing."""
         return self.view.guards(self, action)
 

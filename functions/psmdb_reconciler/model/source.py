@@ -1,9 +1,10 @@
 """The objects of one namespace, as checks read them."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
+from psmdb_reconciler.model.secret_index import SecretIndex
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj, mapping, name_of
 from psmdb_reconciler.psmdb.references import named_secrets
@@ -34,21 +35,13 @@ class Source(ABC):
     def cluster(self, name: str) -> Cluster | None:
         return self.clusters.get(name)
 
-    def naming(self, secret_name: str) -> list[str]:
-        """Every cluster that names this Secret, and perhaps others."""
-        return self._naming.get(secret_name, [])
-
     @cached_property
-    def _naming(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
-        for name, secrets in sorted(self.secret_names().items()):
-            for secret_name in secrets:
-                index[secret_name].append(name)
-        return dict(index)
+    def index(self) -> SecretIndex:
+        return SecretIndex((name, named_secrets(cluster)) for name, cluster in self.clusters.items())
 
-    def secret_names(self) -> dict[str, frozenset[str]]:
-        """By cluster."""
-        return {name: named_secrets(cluster) for name, cluster in self.clusters.items()}
+    def naming(self, secret_name: str) -> Sequence[str]:
+        """Every cluster that names this Secret, and perhaps others."""
+        return self.index.naming(secret_name)
 
     def labelled(self, kind: Kind, key: str, value: str | None = None) -> list[Obj]:
         return with_label(self.objects(kind), key, value)

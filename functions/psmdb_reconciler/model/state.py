@@ -23,7 +23,7 @@ EXECUTOR = "executor"
 # All of an object's annotations must fit in 256 KiB.
 _MAX_FINDINGS = 20
 _MAX_TEXT = 1000
-_NO_ROOM = "The cluster's annotations had no room for the details."
+NO_ROOM = "The cluster's annotations had no room for the details."
 
 Value = TypeVar("Value")
 
@@ -51,7 +51,7 @@ class RecordedFinding(Record):
     def restored(self) -> Finding:
         """An ignored finding has its own grade again."""
         grade = self.ignored or self
-        finding = Finding(Code[self.code], grade.severity, grade.status, self.object, self.message or _NO_ROOM)
+        finding = Finding(Code[self.code], grade.severity, grade.status, self.object, self.message or NO_ROOM)
         return replace(finding, link=self.link, check=self.check, refusal=bool(self.refusal), recorded_at=self.seen)
 
 

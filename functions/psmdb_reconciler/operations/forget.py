@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from psmdb_reconciler.engine.state_patch import state_keys
+from psmdb_reconciler.engine.next_state import state_keys
 from psmdb_reconciler.model.errors import Failure, GiveUp
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.live import LiveContext

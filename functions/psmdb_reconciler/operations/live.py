@@ -1,19 +1,31 @@
 """One Kubernetes cluster, as a person's command reaches it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.engine.driver import Decided, Driver
 from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.model.actions import Action, WakeOperator
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, name_of
 from psmdb_reconciler.reads.installation import LiveInstallation
-from psmdb_reconciler.reads.live import LiveSource, namespaces_with_clusters
+from psmdb_reconciler.reads.live import ClusterSource, LiveSource, namespaces_with_clusters
+
+
+class Target(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class LiveContext:
@@ -25,13 +37,19 @@ class LiveContext:
         self.executor = Executor(kube, way)
         self._installation = LiveInstallation(kube)
 
-    def view(self, namespace: str) -> NamespaceView:
-        source = LiveSource(self.kube, namespace)
+    def view(self, namespace: str, source: type[LiveSource] = LiveSource) -> NamespaceView:
         flags = tuple(f"--host={name}={host}" for name, hosts in self.way.hosts.items() for host in hosts)
         if self.settings.mongodb_insecure_tls:
             flags += ("--mongodb-insecure-tls",)
         return NamespaceView(
-            source, self._installation, self.settings, datetime.now(UTC), refusal, self.name, self.kubeconfig, flags
+            source(self.kube, namespace),
+            self._installation,
+            self.settings,
+            datetime.now(UTC),
+            refusal,
+            self.name,
+            self.kubeconfig,
+            flags,
         )
 
     def prober(self, snapshot: Snapshot) -> Prober:
@@ -44,16 +62,50 @@ class LiveContext:
             # Someone who may not list clusters everywhere may still list them somewhere.
             return sorted(name_of(obj) for obj in self.kube.each(NAMESPACE, None, metadata_only=True))
 
-    def to_repair(self, namespace: str, name: str, view: NamespaceView | None = None) -> Snapshot:
+    def look(self, target: Target, caller: Caller, view: NamespaceView | None = None) -> Snapshot:
         """A fresh look at a cluster that a person means to change."""
-        view = view or self.view(namespace)
-        if name not in view.clusters:
-            raise GiveUp(f"there is no {CLUSTER.name} {name} in namespace {namespace}")
-        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, caller=Caller.REPAIR)
-        if snapshot.cluster.terminating:
-            raise GiveUp(f"{name} is being deleted")
+        view = view or self.view(target.namespace, ClusterSource)
+        if (cluster := view.source.cluster(target.name)) is None:
+            raise GiveUp(f"there is no {CLUSTER.name} {target.name} in namespace {target.namespace}")
+        snapshot = Snapshot(view, cluster, Probing.ALWAYS, caller)
+        if cluster.terminating:
+            raise GiveUp(f"{cluster.name} is being deleted")
         if snapshot.mode == "disabled":
-            raise GiveUp(f"{name} is annotated psmdb-reconciler/mode=disabled")
-        if strays := self.way.hosts.keys() - {replica_set.name for replica_set in snapshot.cluster.replica_sets}:
-            raise GiveUp(f"--host names {', '.join(sorted(strays))}, which is no replica set of {name}")
+            raise GiveUp(f"{cluster.name} is annotated psmdb-reconciler/mode=disabled")
+        if strays := self.way.hosts.keys() - set(cluster.replica_set_names):
+            raise GiveUp(f"--host names {', '.join(sorted(strays))}, which is no replica set of {cluster.name}")
         return snapshot
+
+
+@dataclass(frozen=True)
+class Session:
+    """One cluster that one command changes."""
+
+    live: LiveContext
+    target: Target
+    caller: Caller
+
+    def look(self) -> Snapshot:
+        return self.live.look(self.target, self.caller)
+
+    def probe(self) -> Prober:
+        return self.live.prober(self.look())
+
+    def asking(self, question: Callable[[Snapshot], Decided]) -> Driver[Decided]:
+        return Driver(self.probe, lambda prober: prober.ask(question))
+
+    def ask(self, question: Callable[[Snapshot], Decided]) -> Decided:
+        return self.asking(question).settle()[1]
+
+    def make(self, step: Callable[[Snapshot], Action | None]) -> bool:
+        """Makes the step's write once, and decides it again after a conflict. Returns whether there was one."""
+
+        def write(snapshot: Snapshot, action: Action | None) -> bool:
+            if action:
+                self.live.executor.apply(snapshot, action)
+            return False
+
+        return replace(self.asking(step), write=write).settle()[1] is not None
+
+    def wake_operator(self) -> None:
+        self.make(lambda snapshot: WakeOperator(snapshot.cluster))

@@ -5,25 +5,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from psmdb_reconciler.catalog import load_functions, only_checks
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.inputs.lines import Lines
-from psmdb_reconciler.inputs.manifests import ManifestSource
+from psmdb_reconciler.inputs.manifests import KINDS, ManifestSource
 from psmdb_reconciler.inputs.reading import Reading
-from psmdb_reconciler.model.checks import Check, Function
-from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, unknown
+from psmdb_reconciler.model.findings import Code, Finding, Severity, unknown
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.operations.diagnose import Question, Report, reports_of
 from psmdb_reconciler.psmdb.backups import Restore
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import RESTORE, is_name
-from psmdb_reconciler.recovery.restores import restore_will_not_fit
+from psmdb_reconciler.psmdb.objects import RESTORE, Kind, is_name
 
 # In place of a function's name.
 _INPUT = "input"
+
+
+def more_kinds() -> set[Kind]:
+    """The kinds that are loaded from manifests only because a check names them."""
+    named = {kind for function in load_functions() for check in function.checks for kind in check.also_reads}
+    return named.difference(KINDS)
 
 
 def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *, complete: bool) -> list[Report]:
@@ -31,7 +36,7 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
     for environment in reading.environments:
         lines = Lines(environment)
         for namespace in environment.namespaces:
-            source = ManifestSource(environment.manifests, namespace, complete=complete)
+            source = ManifestSource(environment.manifests, namespace, complete=complete, more_kinds=more_kinds())
             view = NamespaceView(source, environment.manifests, settings, datetime.now(UTC), refusal)
             found = reports_of(view, asked, lambda snapshot: Prober(snapshot, WayToMongoDb()))
             for report in (*found, *_restores_alone(view, asked)):
@@ -83,12 +88,12 @@ def _unread(reading: Reading) -> Iterator[Report]:
 def _restores_alone(view: NamespaceView, asked: Question) -> Iterator[Report]:
     """A Restore is often applied by itself, without its cluster's manifest."""
     namespace, restores = view.source.namespace, map(Restore, view.source.objects(RESTORE))
-    check = Function("restore-guard", (Check("restore_will_not_fit", restore_will_not_fit, Link.RESTORE),))
+    (function,) = only_checks("restore_will_not_fit")
     for name in sorted({each.cluster for each in restores if not each.ended} - view.clusters.keys()):
         if is_name(name) and asked.cluster in (None, name):
             snapshot = Snapshot(
                 view, Cluster({"metadata": {"name": name, "namespace": namespace}}), caller=Caller.DOCTOR
             )
             absent = unknown(Code.ReadFailed, snapshot.cluster.ref, f"Cluster {name} is not in the input.", "Add it.")
-            findings = (*decide(check, snapshot).findings, absent)
-            yield Report(None, namespace, name, [(check.name, finding) for finding in findings])
+            findings = (*decide(function, snapshot).findings, absent)
+            yield Report(None, namespace, name, [(function.name, finding) for finding in findings])

@@ -1,58 +1,53 @@
-"""A recovery's writes, ordered so that every password that MongoDB accepts is stored at every moment."""
+"""A person's recovery. It is the one that after-restore makes, with a plan to agree to."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from psmdb_reconciler.model.actions import SetCustomPassword, WakeOperator, WriteSecret
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.probes import Answers, TryLogin
+from psmdb_reconciler.engine.driver import Driver
+from psmdb_reconciler.engine.prober import Prober
+from psmdb_reconciler.model.actions import Action, WakeOperator
+from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.psmdb.users import all_logins
-from psmdb_reconciler.recovery.plan import Recovery
+from psmdb_reconciler.operations.live import Session
+from psmdb_reconciler.recovery.plan import Recovery, plan_recovery
+
+_RUN_AGAIN = "No password is lost; run recover again"
 
 
-class Step(NamedTuple):
-    description: str
-    run: Callable[[], object]
+@dataclass(frozen=True)
+class Recovering:
+    session: Session
+    from_secret: str | None
+    member_certificate: bool
+
+    def plan(self) -> Recovery:
+        def decide(prober: Prober) -> Recovery:
+            return plan_recovery(prober.snapshot, prober.accepts, self.from_secret, self.member_certificate)
+
+        return Driver(self.session.probe, decide).settle()[1]
+
+    def carry_out(self, recovery: Recovery) -> None:
+        apply_all(self.session, recovery.snapshot, [*filter(None, [recovery.backup]), *recovery.changes])
+        if recovery.changes:
+            recovery = self._proven()
+            apply_all(self.session, recovery.snapshot, filter(None, [recovery.backup]))
+        wake = WakeOperator(recovery.snapshot.cluster)
+        apply_all(self.session, recovery.snapshot, filter(None, [recovery.record, wake]))
+
+    def _proven(self) -> Recovery:
+        try:
+            after = self.plan()
+        except (Failure, Unreachable) as error:
+            raise GiveUp(f"the logins were not proven: {error}. {_RUN_AGAIN}") from None
+        if after.rejected:
+            raise GiveUp(f"a login is still rejected after this step: {after.rejected[0].describe()}. {_RUN_AGAIN}")
+        return after
 
 
-def steps_of(recovery: Recovery, live: LiveContext) -> list[Step]:
-    if not recovery.changes and recovery.record is None:
-        return []
-    # The plan's answers are from before the changes. Only the proof step fills these.
-    snapshot = replace(recovery.snapshot, answers=Answers())
-    apply = partial(live.executor.apply, snapshot)
-    steps = []
-    if kept := recovery.backup:
-        steps.append(
-            Step(f"Keep the old and the new values in Secret {kept.name}.", partial(_keep, recovery, kept, live))
-        )
-    steps += [Step(f"{change.describe()}.", partial(apply, change)) for change in recovery.changes]
-    logins = all_logins(snapshot.system_users_in(recovery.users))
-    steps.append(Step(f"Prove {logins} on every replica set.", partial(_prove, recovery, live, snapshot)))
-    if record := recovery.record:
-        steps.append(Step(f"Record them in Secret {record.name}.", partial(apply, record)))
-    return [*steps, Step("Wake the operator.", partial(apply, WakeOperator()))]
-
-
-def _keep(recovery: Recovery, kept: WriteSecret, live: LiveContext) -> None:
-    existing = recovery.snapshot.secret(kept.name)
-    if existing is None:
-        live.executor.apply(recovery.snapshot, kept)
-    elif existing.data != kept.data:
-        raise GiveUp(f"Secret {existing.name} exists with other values")
-
-
-def _prove(recovery: Recovery, live: LiveContext, snapshot: Snapshot) -> None:
-    with live.prober(snapshot) as prober:
-        for name in (each.name for each in snapshot.cluster.replica_sets):
-            for user in snapshot.system_users_in(recovery.users):
-                if not ((login := user.login(recovery.users.data)) and prober.accepts(TryLogin(name, login))):
-                    raise Unreachable(f"replica set {name} still rejects {user.prefix}")
-        for change in recovery.changes:
-            can_be_tried = isinstance(change, SetCustomPassword) and not change.user.restricted
-            if can_be_tried and not prober.accepts(TryLogin(change.replica_set, change.target)):
-                raise Unreachable(f"MongoDB still rejects custom user {change.target.username.decode()}")
+def apply_all(session: Session, snapshot: Snapshot, actions: Iterable[Action]) -> None:
+    """For steps that were agreed to as a whole. The executor checks each against live reads."""
+    for action in actions:
+        try:
+            session.live.executor.apply(snapshot, action)
+        except (Failure, Unreachable) as error:
+            raise GiveUp(f"a step failed ({action.describe()}): {error}. {_RUN_AGAIN}") from None

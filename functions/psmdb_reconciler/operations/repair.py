@@ -5,34 +5,34 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from psmdb_reconciler.catalog import load_functions
-from psmdb_reconciler.certificates.issuer_stages import retired_secret
-from psmdb_reconciler.model.actions import (
-    DeleteSecret,
-    MintPmmToken,
-    ReloadStorage,
-    Repair,
-    RestartSidecars,
-    ResyncBackups,
-    WakeOperator,
-    WriteBundle,
-    WriteSecret,
-)
-from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
+from psmdb_reconciler.backups import storage_credentials
+from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups, is_resyncing
+from psmdb_reconciler.backups.storage_credentials import awaits_the_agents
+from psmdb_reconciler.catalog import load_functions, only_checks
+from psmdb_reconciler.engine.decide import decide
+from psmdb_reconciler.engine.driver import Driver, poll
+from psmdb_reconciler.engine.prober import Prober
+from psmdb_reconciler.model.actions import Action
+from psmdb_reconciler.model.checks import Decision
+from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Finding, distinct
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.operations import storage_cure
+from psmdb_reconciler.model.probes import Unanswered
+from psmdb_reconciler.model.proofs import Verdict
+from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.advice import with_working_command
-from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.live import Session
 from psmdb_reconciler.operations.sidecars import await_restart
-from psmdb_reconciler.pmm.mint import minting_host, token_write
-from psmdb_reconciler.psmdb.objects import CONFIG_MAP, mapping
+from psmdb_reconciler.passwords.restarts import RestartSidecars
+from psmdb_reconciler.pmm.mint import MintPmmToken, minting_host, token_write
 from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.secret import Secret, encode, revision
-from psmdb_reconciler.reads.live import LiveSource
+from psmdb_reconciler.psmdb.secret import revision
+from psmdb_reconciler.reads.planned import PlannedSource
 
 _MAX_STEPS = 20
-_STORAGE_PATIENCE_SECONDS = 120
+_AGENTS_TRY_SECONDS = 120
+_STORAGE_CURE_SECONDS = 420
+# A resync empties the list of backups for a moment, in which none is stale.
+_LOOKS_THAT_MUST_PASS = 2
 _STALE = "the cluster changed after the plan was made, so {} applied; run fix again"
 
 
@@ -44,125 +44,140 @@ class Minting(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    actions: list[Repair]
+    actions: list[Action]
     remaining: list[Finding]
     """What would still be found afterwards."""
     basis: object
-    """Equal for two plans only if they rest on the same objects and make the same writes."""
+    """Equal for two looks only if they rest on the same objects."""
 
 
-@dataclass(frozen=True)
-class Repairer:
-    live: LiveContext
-    namespace: str
-    name: str
-    minting: Minting | None = None
-    accept_key: bool = False
+def plan(session: Session, minting: Minting | None = None) -> Plan:
+    """Decides again on top of each write, as if it had been made."""
+    real = session.look()
+    source, basis = PlannedSource(real.source), _basis(real)
+    planned = replace(real, view=replace(real.view, source=source))
+    actions: list[Action] = []
+    unshown: list[object] = []
 
-    def look(self) -> Snapshot:
-        return replace(
-            self.live.to_repair(self.namespace, self.name),
-            caller=Caller.ACCEPT_KEY if self.accept_key else Caller.REPAIR,
-        )
+    def assume(action: Action) -> None:
+        actions.append(action)
+        if not sum(map(source.assume, action.writes(planned))):
+            unshown.append(action.identity)
 
-    def plan(self) -> Plan:
-        """Decides again on top of each write, as if it had been made."""
-        snapshot = self.look()
-        read = {name: revision(snapshot.secret(name)) for name in watched_secrets(snapshot.cluster)}
-        actions: list[Repair] = []
-        step: Repair | None = self._token_write(snapshot) if self.minting else None
-        with self.live.prober(snapshot) as prober:
-            while True:
-                if step:
-                    _assume(snapshot, step)
-                    actions.append(step)
-                decisions = [prober.decide(function) for function in load_functions()]
-                # A Certificate is not overlaid, so it would be asked for again and again.
-                wanted = (a for d in decisions for a in d.actions if isinstance(a, WriteSecret) or a not in actions)
-                if (step := next(wanted, None)) is None or len(actions) >= _MAX_STEPS:
-                    break
-        basis = (snapshot.request, snapshot.cluster.ready, read, [action.describe() for action in actions])
-        findings = snapshot.asked.graded(finding for decision in decisions for finding in decision.findings)
-        return Plan(actions, [with_working_command(snapshot, finding) for finding in distinct(findings)], basis)
+    def assume_next(snapshot: Snapshot, decisions: dict[str, Decision]) -> bool:
+        wanted = (action for decision in decisions.values() for action in decision.actions)
+        action = next((action for action in wanted if action.identity not in unshown), None)
+        if action is None or len(actions) >= _MAX_STEPS:
+            return False
+        assume(action)
+        return True
 
-    def plan_when_due(self, say: Callable[[str], None]) -> Plan:
-        """Operator 1.22 gives the agents a new storage key itself, and the rest of the cure waits until they try it."""
-        plan, deadline = self.plan(), time.monotonic() + _STORAGE_PATIENCE_SECONDS
-        if storage_cure.is_too_early(plan.remaining):
+    if minting:
+        assume(token_write(planned, minting_host(planned, minting.server)))
+    # Each copy of the snapshot shares the answers of the first.
+    driver = Driver(lambda: session.live.prober(replace(planned)), _decide_all, assume_next)
+    snapshot, decisions = driver.settle()
+    findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
+    return Plan(actions, [with_working_command(snapshot, finding) for finding in distinct(findings)], basis)
+
+
+def _decide_all(prober: Prober) -> dict[str, Decision]:
+    return prober.decide_all(load_functions())
+
+
+def _basis(snapshot: Snapshot) -> object:
+    read = {name: revision(snapshot.secret(name)) for name in watched_secrets(snapshot.cluster)}
+    return snapshot.request, snapshot.cluster.ready, read
+
+
+def plan_when_due(session: Session, minting: Minting | None, say: Callable[[str], None]) -> Plan:
+    """Operator 1.22 gives the agents a new storage key itself, and the rest of the cure waits until they try it."""
+    plans: list[Plan] = []
+
+    def is_due() -> bool:
+        plans.append(plan(session, minting))
+        is_early = any(map(awaits_the_agents, plans[-1].remaining))
+        if is_early and len(plans) == 1:
             say("Waiting up to two minutes for the backup agents to try the new storage key.")
-        while storage_cure.is_too_early(plan.remaining) and time.monotonic() < deadline:
-            time.sleep(ReloadStorage.pause.total_seconds())
-            plan = self.plan()
-        return plan
+        return not is_early
 
-    def apply(self, shown: Plan) -> None:
-        if self.plan().basis != shown.basis:
-            raise GiveUp(_STALE.format("nothing was"))
-        for done, planned in enumerate(shown.actions):
-            progress = f"{done} of {len(shown.actions)} steps were"
-            try:
-                if self.minting and not done:
-                    self._mint(self.minting)
-                else:
-                    self._apply(planned)
-            except Unreachable as error:
-                minted = self.minting and not done
-                raise GiveUp(f"PMM minted no token: {error}" if minted else f"{error}; {progress} applied") from None
-            except Reread:
-                raise GiveUp(_STALE.format(progress)) from None
-            except Failure as error:
-                raise GiveUp(f"{error}; {progress} applied") from None
+    poll(is_due, _AGENTS_TRY_SECONDS, ReloadStorage.pause.total_seconds())
+    return plans[-1]
 
-    def follow(self, applied: Plan, say: Callable[[str], None]) -> None:
-        """Waits for the steps whose effect is another program's to bring about."""
-        for restart in (each for each in applied.actions if isinstance(each, RestartSidecars)):
-            say("Waiting for the containers to start again.")
-            if late := await_restart(self.look, restart):
-                raise GiveUp(f"{', '.join(late)} did not start again in time; look at the pods")
-        if any(isinstance(each, ReloadStorage | ResyncBackups) for each in applied.actions):
-            say("Waiting for the operator and the agents. This takes about two minutes.")
-            storage_cure.follow(self.live, self.look, say)
 
-    def wake_operator(self) -> None:
-        self.live.executor.apply(self.look(), WakeOperator())
+def apply(session: Session, shown: Plan, minting: Minting | None) -> None:
+    if session.ask(_basis) != shown.basis:
+        raise GiveUp(_STALE.format("nothing was"))
+    for done, planned in enumerate(shown.actions):
+        progress = f"{done} of {len(shown.actions)} steps were"
+        try:
+            was_made = _mint(session, minting) if minting and not done else _make_agreed(session, planned)
+        except (Failure, Unreachable) as error:
+            raise GiveUp(f"{error}; {progress} applied") from None
+        if not was_made:
+            raise GiveUp(_STALE.format(progress))
 
-    def _apply(self, planned: Repair) -> None:
-        """Each write rests on reads and probes of its own. The plan only says which one was agreed to."""
-        snapshot = self.look()
-        with self.live.prober(snapshot) as prober:
-            wanted = (action for function in load_functions() for action in prober.decide(function).actions)
-            agreed = (planned.describe(), planned.reason)
-            action = next((each for each in wanted if (each.describe(), each.reason) == agreed), None)
-        if action is None:
-            raise Reread("the write is no longer wanted")
-        self.live.executor.apply(snapshot, action)
 
-    def _token_write(self, snapshot: Snapshot) -> WriteSecret:
-        return token_write(snapshot, minting_host(snapshot, self.minting.server if self.minting else None))
+def _make_agreed(session: Session, planned: Action) -> bool:
+    """Each write rests on reads and probes of its own. The plan only says which one was agreed to."""
+    (function,) = only_checks(planned.asked_by)
 
-    def _mint(self, minting: Minting) -> None:
-        password, snapshot = minting.ask_password(), self.look()
+    def still_wanted(snapshot: Snapshot) -> Action | None:
+        decision = decide(function, snapshot)
+        if decision.requests:
+            raise Unanswered(*decision.requests)
+        return next((action for action in decision.actions if action.identity == planned.identity), None)
+
+    return session.make(still_wanted)
+
+
+def _mint(session: Session, minting: Minting) -> bool:
+    password = minting.ask_password()
+
+    def minted(snapshot: Snapshot) -> MintPmmToken:
         host = minting_host(snapshot, minting.server)
-        self.live.executor.apply(snapshot, MintPmmToken(token_write(snapshot, host), host, minting.admin, password))
+        return MintPmmToken(token_write(snapshot, host), host, minting.admin, password)
+
+    try:
+        return session.make(minted)
+    except Unreachable as error:
+        raise GiveUp(f"PMM minted no token: {error}") from None
 
 
-def _assume(snapshot: Snapshot, action: Repair) -> None:
-    if not isinstance(snapshot.source, LiveSource):
-        return
-    if isinstance(action, DeleteSecret):
-        snapshot.source.assume(action.base.name, None)
-    elif isinstance(action, WriteBundle):
-        snapshot.source.assume_object(CONFIG_MAP, action.name, action.body)
-    elif isinstance(action, WriteSecret):
-        raw = action.base.raw if action.base else {}
-        metadata = mapping(raw, "metadata") | {"name": action.name}
-        for field, added in (("labels", action.labels), ("annotations", action.annotations)):
-            metadata[field] = {
-                key: each for key, each in (mapping(metadata, field) | added).items() if each is not None
-            }
-        if action.disowns:
-            metadata.pop("ownerReferences", None)
-        for request in action.released:
-            request["spec"]["secretName"] = retired_secret(request)
-        merged = raw | {"metadata": metadata, "data": mapping(raw, "data") | encode(action.values(snapshot.now))}
-        snapshot.source.assume(action.name, Secret.from_api(merged))
+def follow(session: Session, applied: Plan, say: Callable[[str], None]) -> None:
+    """Waits for the steps whose effect is another program's to bring about."""
+    for action in applied.actions:
+        if isinstance(action, RestartSidecars):
+            say("Waiting for the containers to start again.")
+            if late := await_restart(session, action):
+                raise GiveUp(f"{', '.join(late)} did not start again in time; look at the pods")
+    if any(isinstance(action, ReloadStorage | ResyncBackups) for action in applied.actions):
+        say("Waiting for the operator and the agents. This takes about two minutes.")
+        _follow_storage_cure(session, say)
+
+
+def _follow_storage_cure(session: Session, say: Callable[[str], None]) -> None:
+    """Until MongoDB shows that the agents and their backups have the key. A step may have to be made again."""
+    (function,) = only_checks(storage_credentials.CHECK_ID)
+    pause, said, passes = ReloadStorage.pause.total_seconds(), "", 0
+
+    def nudge(snapshot: Snapshot, decision: Decision) -> bool:
+        for action in decision.actions:
+            session.live.executor.apply(snapshot, action)
+            say(f"Done: {action.describe()}.")
+        return False
+
+    def has_held(snapshot: Snapshot, decision: Decision) -> bool:
+        nonlocal said, passes
+        is_proven = {proof.verdict for proof in decision.proofs} == {Verdict.PASSED}
+        passes = passes + 1 if is_proven and not is_resyncing(snapshot.cluster) else 0
+        if decision.findings and decision.findings[-1].message != said:
+            said = decision.findings[-1].message
+            say(f"Waiting. {said}")
+        return passes >= _LOOKS_THAT_MUST_PASS
+
+    time.sleep(pause)
+    driver = Driver(session.probe, lambda prober: prober.decide(function), nudge)
+    if not driver.until(has_held, _STORAGE_CURE_SECONDS, pause):
+        raise GiveUp(f"the new storage key was not seen to hold; run fix again. {said}".strip())
+    say("The agents and every backup now have the Secret's key.")

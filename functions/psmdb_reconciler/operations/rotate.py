@@ -1,45 +1,38 @@
 """A person's rotation of some clusters. Its progress is in their records, so a second run goes on from there."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
-from psmdb_reconciler.model.actions import Nudge, Repair
-from psmdb_reconciler.model.checks import Check, Function
-from psmdb_reconciler.model.errors import GiveUp, Reread, Retry, Unreachable
-from psmdb_reconciler.model.findings import Code, Finding
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import EXECUTOR
+from psmdb_reconciler.catalog import only_checks
+from psmdb_reconciler.engine.brake import Brake
+from psmdb_reconciler.engine.check_run import FAILURES
+from psmdb_reconciler.engine.driver import Driver
+from psmdb_reconciler.model.actions import Action, Nudge
+from psmdb_reconciler.model.checks import Decision
+from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
+from psmdb_reconciler.model.findings import Finding
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.rotation_records import Target, change_record, look
+from psmdb_reconciler.operations.live import LiveContext, Session, Target
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.rotation import rules
-from psmdb_reconciler.rotation.actions import KeepRotations, keep
-from psmdb_reconciler.rotation.proof import prove_rotation, sidecars_left_behind
+from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
+from psmdb_reconciler.rotation import aftermath, by_hand, proof, rules, steps
+from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import (
-    Phase,
     Rotation,
-    RotationValues,
+    failed_writes,
+    has_functions,
     returned_passwords,
     rotations_of,
     waits_for_store,
 )
-from psmdb_reconciler.rotation.requests import copy_record_to_cluster, correct_future_times, rotation_reverted
-from psmdb_reconciler.rotation.steps import advance_rotation
+from psmdb_reconciler.rotation.turns import behind_in_run
+from psmdb_reconciler.rotation.values import RotationValues
 
-_STEPS = Function(
-    "secret-wait",
-    (
-        Check("rotation_not_shown", copy_record_to_cluster),
-        Check("rotation_misdated", correct_future_times),
-        Check("rotation_reverted", rotation_reverted),
-        Check("rotation_unfinished", advance_rotation),
-    ),
-)
-_PROOF = Function("restore-guard", (Check("rotation_unproven", prove_rotation),))
-_LEFT_BEHIND = Function("restore-guard", (Check("sidecars_left_behind", sidecars_left_behind),))
+_CHECKS = ("rotation_misdated", aftermath.REVERTED_ID, "rotation_not_shown", steps.CHECK_ID, proof.CHECK_ID)
+_GIVEN_UP = (Phase.FAILED, Phase.UNDONE, Phase.DROPPED)
 SETTLED = (Phase.PROVEN, Phase.UNVERIFIED, Phase.RESUMED)
 _REMEMBERED_FOR = timedelta(days=1)
 
@@ -55,12 +48,6 @@ class Entry(NamedTuple):
     waits_until: str
     supplier: str
     last_proven: datetime | None
-
-
-def _reported(snapshot: Snapshot) -> KeepRotations | None:
-    record = rotations_of(snapshot)
-    done = record.current and record.current.unreported and not record.open
-    return keep(snapshot, record.with_current(unreported=None), "", "the command has ended") if done else None
 
 
 def _unfinished_runs(snapshots: Iterable[Snapshot]) -> set[str | None]:
@@ -80,169 +67,193 @@ def _was_done_in(runs: set[str | None], snapshot: Snapshot, rotation: Rotation) 
     return rotation.run in runs and bool(lately and rotation.written_at and stands)
 
 
-@dataclass
-class Rotator:
-    live: LiveContext
-    custom_users: tuple[str, ...]
-    alone: bool
-    say: Callable[[Target, str], None]
-    _said: dict[Target, str] = field(default_factory=dict)
+def plan(live: LiveContext, targets: Sequence[Target], custom_users: tuple[str, ...], *, alone: bool) -> list[Entry]:
+    """Raises GiveUp unless every cluster can be rotated."""
+    snapshots = _look_at_all(live, targets)
+    runs = _unfinished_runs(snapshots.values())
+    entries = []
+    for target, snapshot in snapshots.items():
+        by_functions = not alone and has_functions(snapshot)
+        rotation = _continued(target, snapshot, custom_users, runs)
+        if rotation is None:
+            _check_may_request(target, snapshot, custom_users, by_functions=by_functions)
+        entries.append(_entry(target, snapshot, rotation, by_functions=by_functions))
+    views = {target.namespace: snapshot.view for target, snapshot in snapshots.items()}
+    clusters = [cluster for view in views.values() for cluster in view.clusters.values()]
+    for target, snapshot in snapshots.items():
+        if any(_shares_store(snapshot, cluster) for cluster in clusters):
+            raise GiveUp(f"{target} is not rotated: another cluster also reads {snapshot.asked.users_source}")
+    return sorted(entries, key=lambda entry: (-entry.priority, entry.target))
 
-    def plan(self, targets: Sequence[Target]) -> list[Entry]:
-        """Raises GiveUp unless every cluster can be rotated."""
-        views = {namespace: self.live.view(namespace) for namespace in {each.namespace for each in targets}}
-        snapshots = {each: look(self.live, each, views[each.namespace]) for each in targets}
-        runs = _unfinished_runs(snapshots.values())
-        entries = [self._entry(target, snapshot, runs) for target, snapshot in snapshots.items()]
-        clusters = [cluster for view in views.values() for cluster in view.clusters.values()]
-        for target, snapshot in snapshots.items():
-            if any(self._shares_store(snapshot, cluster) for cluster in clusters):
-                raise GiveUp(f"{target} is not rotated: another cluster also reads {snapshot.asked.users_source}")
-        return sorted(entries, key=lambda each: (-each.priority, each.target))
 
-    def _shares_store(self, snapshot: Snapshot, other: Cluster) -> bool:
-        """Naming a path is not enough: the other's namespace must be allowed to read it."""
-        url, allowed = snapshot.asked.users_source, self.live.settings.allowed_store_paths
-        if not url or other.uid == snapshot.cluster.uid or other.annotation("users-source") != url:
-            return False
-        return other.namespace == snapshot.cluster.namespace or is_allowed(url, allowed, other.namespace)
+def _look_at_all(live: LiveContext, targets: Collection[Target]) -> dict[Target, Snapshot]:
+    views = {namespace: live.view(namespace) for namespace in {target.namespace for target in targets}}
+    return {target: live.look(target, Caller.ROTATE, views[target.namespace]) for target in targets}
 
-    def _entry(self, target: Target, snapshot: Snapshot, runs: set[str | None]) -> Entry:
-        record, by_functions = (
-            rotations_of(snapshot),
-            not self.alone and snapshot.recorded.get("secret-wait") is not None,
-        )
-        rotation = record.current
-        if rotation and rotation.halts:
-            raise GiveUp(
-                f"the rotation of {target} is {rotation.phase}: {rotation.detail}. See doctor, then rotate --resume"
+
+def _shares_store(snapshot: Snapshot, other: Cluster) -> bool:
+    """Naming a path is not enough: the other's namespace must be allowed to read it."""
+    url, allowed = snapshot.asked.users_source, snapshot.settings.allowed_store_paths
+    if not url or other.uid == snapshot.cluster.uid or other.annotation("users-source") != url:
+        return False
+    return other.namespace == snapshot.cluster.namespace or is_allowed(url, allowed, other.namespace)
+
+
+def _continued(
+    target: Target, snapshot: Snapshot, custom_users: tuple[str, ...], runs: set[str | None]
+) -> Rotation | None:
+    """The rotation that this command goes on with, in place of a new one."""
+    record = rotations_of(snapshot)
+    if (rotation := record.current) and rotation.halts:
+        ending = f"{rotation.phase}: {rotation.detail}"
+        raise GiveUp(f"the rotation of {target} is {ending}. See doctor, then rotate --resume")
+    left_out = set(custom_users).difference(rotation.custom_users if rotation else ())
+    if record.open and left_out:
+        raise GiveUp(f"{target} has a rotation under way that leaves out {min(left_out)}; let it end first")
+    if waits_for_store(snapshot) or (record.open and not record.open.generates):
+        raise GiveUp(f"{target} is taking new passwords from its store; run this again once that has ended")
+    if rotation is None or left_out:
+        return None
+    return rotation if rotation.is_open or _was_done_in(runs, snapshot, rotation) else None
+
+
+def _check_may_request(
+    target: Target, snapshot: Snapshot, custom_users: tuple[str, ...], *, by_functions: bool
+) -> None:
+    # Only the installation knows which stores it may write. It drops a request that it must refuse.
+    why_refused = rules.why_never if by_functions else rules.why_refused
+    wanted = Rotation(id="", by="command", requested_at=snapshot.now, custom_users=custom_users)
+    if reason := why_refused(snapshot, wanted):
+        raise GiveUp(f"{target} is not rotated: {reason}")
+    # It raises where backups may not be listed, which a cluster that is not ready would show only later.
+    rules.busy_until(snapshot)
+
+
+def _entry(target: Target, snapshot: Snapshot, rotation: Rotation | None, *, by_functions: bool) -> Entry:
+    return Entry(
+        target,
+        priority=snapshot.asked.rotation_priority,
+        source=snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}",
+        by_functions=by_functions,
+        rotation=rotation,
+        waits_until="" if rotation and rotation.written_at else rules.unsafe_until(snapshot),
+        supplier=rules.supplier_of_passwords(snapshot),
+        last_proven=rotations_of(snapshot).proven_at,
+    )
+
+
+def request(live: LiveContext, entries: Sequence[Entry], custom_users: tuple[str, ...]) -> None:
+    joined = (entry.rotation.run for entry in entries if entry.rotation and entry.rotation.by == "command")
+    run = next(joined, datetime.now(UTC).isoformat(timespec="milliseconds"))
+    for entry in entries:
+        if entry.rotation is None:
+            Session(live, entry.target, Caller.ROTATE).make(
+                partial(by_hand.request, custom_users=custom_users, run=run)
             )
-        if record.open and (left_out := set(self.custom_users) - set(record.open.custom_users)):
-            raise GiveUp(f"{target} has a rotation under way that leaves out {min(left_out)}; let it end first")
-        if waits_for_store(snapshot) or (record.open and not record.open.generates):
-            raise GiveUp(f"{target} is taking new passwords from its store; run this again once that has ended")
-        covers = rotation is not None and set(self.custom_users) <= set(rotation.custom_users)
-        if not (rotation and covers and (rotation.is_open or _was_done_in(runs, snapshot, rotation))):
-            rotation = None
-            # Only the installation knows which stores it may write. It drops a request that it must refuse.
-            why_refused = rules.why_never if by_functions else rules.why_refused
-            wanted = Rotation(id="", by="command", requested_at=snapshot.now, custom_users=self.custom_users)
-            if reason := why_refused(snapshot, wanted):
-                raise GiveUp(f"{target} is not rotated: {reason}")
-            # It raises where backups may not be listed, which a cluster that is not ready would show only later.
-            rules.busy_until(snapshot)
-        return Entry(
-            target,
-            snapshot.asked.rotation_priority,
-            snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}",
-            by_functions,
-            rotation,
-            "" if rotation and rotation.written_at else rules.unsafe_until(snapshot),
-            rules.supplier_of_passwords(snapshot),
-            record.proven_at,
-        )
 
-    def request(self, entries: Sequence[Entry]) -> None:
-        joined = (entry.rotation.run for entry in entries if entry.rotation and entry.rotation.by == "command")
-        run = next(joined, datetime.now(UTC).isoformat(timespec="milliseconds"))
 
-        def requested(snapshot: Snapshot) -> KeepRotations | None:
-            record = rotations_of(snapshot)
-            if record.halts or (record.open and not record.open.generates):
-                raise GiveUp(f"{snapshot.cluster.name} changed after the plan was made; run rotate again")
-            wanted = record.with_request(
-                "command", snapshot.now, custom_users=self.custom_users, run=run, unreported=True
-            )
-            return None if record.open else keep(snapshot, wanted, "RotationRequested", "a person ran rotate")
+class Run:
+    """Follows the requested rotations, and makes the steps that no function makes."""
 
-        for entry in entries:
-            if entry.rotation is None:
-                change_record(self.live, entry.target, requested)
+    def __init__(self, live: LiveContext, entries: Sequence[Entry], say: Callable[[Target, str], None]) -> None:
+        self._live, self._entries, self._say = live, entries, say
+        self._said: dict[Target, str] = {}
+        self._brake = Brake()
+        self.phases = {entry.target: Phase.REQUESTED for entry in entries}
 
-    def end(self, entries: Sequence[Entry]) -> None:
-        """From now on, the same command means a new rotation."""
-        for entry in entries:
-            change_record(self.live, entry.target, _reported)
+    @property
+    def given_up(self) -> list[Target]:
+        return [target for target, phase in self.phases.items() if phase in _GIVEN_UP]
 
-    def advance(self, entries: Sequence[Entry]) -> dict[Target, Rotation]:
-        """One look at each cluster, and every step that can be made now. Returns how each stands."""
-        views = {namespace: self.live.view(namespace) for namespace in {each.target.namespace for each in entries}}
-        snapshots = {each.target: look(self.live, each.target, views[each.target.namespace]) for each in entries}
-        standing = {target: _rotation(each) for target, each in snapshots.items()}
-        for entry in entries:
-            target, rotation = entry.target, standing[entry.target]
-            snapshot, findings = snapshots[target], []
+    @property
+    def is_over(self) -> bool:
+        """After one has failed, those that are written are still seen through."""
+        if self.given_up:
+            return Phase.WRITTEN not in self.phases.values()
+        return all(phase in SETTLED for phase in self.phases.values())
+
+    def advance(self) -> None:
+        """One look at each cluster, and every step that can be made now."""
+        left = [entry for entry in self._entries if self.phases[entry.target] not in SETTLED]
+        snapshots = _look_at_all(self._live, [entry.target for entry in left])
+        self.phases |= {target: _rotation(snapshot).phase for target, snapshot in snapshots.items()}
+        for entry in left:
+            session, snapshot = Session(self._live, entry.target, Caller.ROTATE), snapshots[entry.target]
             if entry.by_functions:
-                findings = list(_recorded(snapshot))
-                if rotation.phase == Phase.WRITTEN:
-                    self._make_restarts(target, snapshot, _PROOF)
-                elif rotation.completed_at:
-                    self._make_restarts(target, snapshot, _LEFT_BEHIND)
-            elif rotation.is_open and (rotation.begun_at or self._has_turn(entry, entries, standing)):
-                while (found := self._step(target, snapshot)) is None:
-                    snapshot = look(self.live, target)
-                    standing[target] = rotation = _rotation(snapshot)
-                    self._tell(target, rotation, [])
-                findings = found
-            self._tell(target, rotation, findings)
-        return standing
+                self._make_restarts(session, _rotation(snapshot))
+                self._tell(snapshot, _recorded(snapshot))
+            elif self._may_go(snapshot, snapshots.values()):
+                driver = Driver(session.probe, lambda prober: prober.decide_all(only_checks(*_CHECKS)), self._step)
+                snapshots[entry.target], _ = driver.settle()
 
-    def _has_turn(self, entry: Entry, entries: Sequence[Entry], standing: dict[Target, Rotation]) -> bool:
-        busy = sum(each.is_open and each.begun_at is not None for each in standing.values())
-        canaries = (standing[other.target] for other in entries if other.priority > entry.priority)
-        behind = any(canary.phase not in SETTLED for canary in canaries)
-        halted = any(rotation.halts for rotation in standing.values())
-        return not (behind or halted) and busy < (self.live.settings.max_rotations or 1)
+    def _may_go(self, snapshot: Snapshot, run: Iterable[Snapshot]) -> bool:
+        rotation = _rotation(snapshot)
+        if rotation.is_open and rotation.begun_at:
+            return True
+        behind = behind_in_run(snapshot, rotation, run) if rotation.is_open else None
+        if rotation.is_open and not (behind or self.given_up):
+            return True
+        self._tell(snapshot, [behind] if behind else [])
+        return False
 
-    def _make_restarts(self, target: Target, snapshot: Snapshot, function: Function) -> None:
-        with self.live.prober(snapshot) as prober:
-            actions = prober.decide(function).actions
-        for action in actions:
-            if isinstance(action, Nudge):
-                self._restart(target, snapshot, action)
+    def _make_restarts(self, session: Session, rotation: Rotation) -> None:
+        """The functions may lack the right."""
+        if rotation.phase == Phase.WRITTEN:
+            (function,) = only_checks(proof.CHECK_ID)
+            snapshot, decision = Driver(session.probe, lambda prober: prober.decide(function)).settle()
+            self._restart(snapshot, decision.actions)
+        elif rotation.completed_at:
+            snapshot, restart = session.asking(proof.sidecars_left_behind).settle()
+            self._restart(snapshot, [restart] if restart and not snapshot.refusal(restart) else [])
 
-    def _step(self, target: Target, snapshot: Snapshot) -> list[Finding] | None:
-        """None where it wrote, or another did."""
-        with self.live.prober(snapshot) as prober:
-            decisions = [prober.decide(function) for function in (_STEPS, _PROOF)]
-        for action in (action for decision in decisions for action in decision.actions):
-            if isinstance(action, Nudge):
-                self._restart(target, snapshot, action)
-            else:
-                self._apply(target, snapshot, action)
-                return None
-        findings = [finding for decision in reversed(decisions) for finding in decision.findings]
-        if fault := next((each for each in findings if each.code in (Code.ReadFailed, Code.InternalError)), None):
-            raise GiveUp(f"{target}: {fault.message}")
-        return findings
+    def _step(self, snapshot: Snapshot, decisions: dict[str, Decision]) -> bool:
+        actions = [action for decision in decisions.values() for action in decision.actions]
+        findings = [finding for decision in reversed(decisions.values()) for finding in decision.findings]
+        self._restart(snapshot, actions)
+        if action := next((action for action in actions if not isinstance(action, Nudge)), None):
+            self._tell(snapshot, [])
+            self._apply(snapshot, action)
+            return True
+        if fault := next((finding for finding in findings if finding.code in FAILURES), None):
+            raise GiveUp(f"{_target(snapshot)}: {fault.message}")
+        self._tell(snapshot, findings)
+        return False
 
-    def _apply(self, target: Target, snapshot: Snapshot, action: Repair) -> None:
+    def _apply(self, snapshot: Snapshot, action: Action) -> None:
         try:
-            self.live.executor.repair(snapshot, _STEPS.name, action)
+            if stop := self._brake.refusal(snapshot, "secret-wait", action):
+                raise GiveUp(stop.message)
+            self._live.executor.apply(snapshot, action)
         except Reread:
-            return
-        except (GiveUp, Retry, Unreachable) as error:
-            raise GiveUp(f"{target}: could not {action.describe()}: {error}. No password is lost") from None
+            raise
+        except (Failure, Unreachable) as error:
+            raise GiveUp(f"{_target(snapshot)}: could not {action.describe()}: {error}. No password is lost") from None
+        self._brake.count(snapshot, "secret-wait", action)
 
-    def _restart(self, target: Target, snapshot: Snapshot, action: Nudge) -> None:
-        if self.live.executor.brake.refusal(snapshot, _PROOF.name, action):
-            return
-        self.live.executor.brake.count(snapshot, _PROOF.name, action)
-        try:
-            self.live.executor.apply(snapshot, action)
-            self.say(target, action.describe())
-        except (GiveUp, Retry, Unreachable) as error:
-            self.say(target, f"could not {action.describe()}: {error}")
+    def _restart(self, snapshot: Snapshot, actions: Iterable[Action]) -> None:
+        for action in actions:
+            if isinstance(action, Nudge) and not self._brake.refusal(snapshot, "restore-guard", action):
+                self._brake.count(snapshot, "restore-guard", action)
+                try:
+                    self._live.executor.apply(snapshot, action)
+                    self._say(_target(snapshot), action.describe())
+                except (Failure, Unreachable) as error:
+                    self._say(_target(snapshot), f"could not {action.describe()}: {error}")
 
-    def _tell(self, target: Target, rotation: Rotation, findings: Sequence[Finding]) -> None:
-        line = str(rotation.phase)
+    def _tell(self, snapshot: Snapshot, findings: Sequence[Finding]) -> None:
+        target, rotation = _target(snapshot), _rotation(snapshot)
+        self.phases[target], line = rotation.phase, str(rotation.phase)
         if not rotation.is_open and rotation.detail:
             line += f": {rotation.detail}"
         elif rotation.is_open and findings:
             line += f". {findings[0].message}"
         if not self._said.get(target, "").startswith(line):
             self._said[target] = line
-            self.say(target, line)
+            self._say(target, line)
+
+
+def _target(snapshot: Snapshot) -> Target:
+    return Target(snapshot.cluster.namespace, snapshot.cluster.name)
 
 
 def _rotation(snapshot: Snapshot) -> Rotation:
@@ -251,8 +262,22 @@ def _rotation(snapshot: Snapshot) -> Rotation:
     return rotation
 
 
-def _recorded(snapshot: Snapshot) -> Iterator[Finding]:
-    for function in (_PROOF, _STEPS):
-        if state := snapshot.recorded.get(function.name):
-            checks = (EXECUTOR, *(check.id for check in function.checks))
-            yield from (finding for check in checks for finding in state.findings_of(check))
+def _recorded(snapshot: Snapshot) -> list[Finding]:
+    of_steps = [finding for check in _CHECKS for finding in snapshot.recorded_findings(check)]
+    return [*snapshot.recorded_findings(proof.CHECK_ID), *failed_writes(snapshot), *of_steps]
+
+
+def select(live: LiveContext, namespaces: Sequence[str], names: Collection[str], selector: str) -> list[Target]:
+    found = [
+        Target(namespace, name_of(obj))
+        for namespace in namespaces
+        for obj in live.kube.each(CLUSTER, namespace, metadata_only=True, labelSelector=selector)
+        if not names or name_of(obj) in names
+    ]
+    for name in names:
+        if (count := sum(target.name == name for target in found)) != 1:
+            fault = f"more than one namespace has a cluster {name}; choose one with -n"
+            raise GiveUp(fault if count else f"there is no {CLUSTER.name} {name}")
+    if not found:
+        raise GiveUp("no cluster has those labels")
+    return found

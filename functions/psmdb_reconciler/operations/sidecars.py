@@ -1,12 +1,11 @@
 """Which sidecars a recovery leaves with an old password, and waiting for restarted ones."""
 
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
-from psmdb_reconciler.model.actions import RestartSidecars
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.live import LiveContext
+from psmdb_reconciler.operations.live import Session
+from psmdb_reconciler.passwords.restarts import RestartSidecars
 from psmdb_reconciler.passwords.sidecars import holds_old_values, question_for, reading, restart_of, sidecars_of
 from psmdb_reconciler.psmdb.objects import dig
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, PMM_CLIENT
@@ -15,18 +14,18 @@ from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_logrotate
 _PATIENCE_SECONDS = 90
 
 
-def needed_restart(live: LiveContext, snapshot: Snapshot, changed_keys: Collection[str]) -> RestartSidecars | None:
+def needed_restart(snapshot: Snapshot, changed_keys: Collection[str]) -> RestartSidecars | None:
     """Each container is asked. One that does not answer is stale if its keys have just changed."""
     stale = []
-    with live.prober(snapshot) as prober:
-        for sidecar in sidecars_of(snapshot):
-            question = question_for(sidecar)
-            prober.answer([question] if question else [])
-            values = snapshot.answers.get(question) if question else None
-            if values is None or isinstance(values, Unreachable):
-                stale += [sidecar] if sidecar.container.name in reading(changed_keys) else []
-            elif holds_old_values(snapshot, sidecar, values):
-                stale.append(sidecar)
+    for sidecar in sidecars_of(snapshot):
+        question = question_for(sidecar)
+        values = snapshot.answers.need(question) if question else Unreachable()
+        if isinstance(values, Unreachable):
+            is_stale = sidecar.container.name in reading(changed_keys)
+        else:
+            is_stale = holds_old_values(snapshot, sidecar, values)
+        if is_stale:
+            stale.append(sidecar)
     return restart_of(snapshot, stale) if stale else None
 
 
@@ -50,12 +49,11 @@ def restart_commands(snapshot: Snapshot, containers: list[tuple[str, str]]) -> l
     return [f"{command} -- /bin/sh -c 'kill 1'" for command in commands if command]
 
 
-def await_restart(look: Callable[[], Snapshot], restart: RestartSidecars) -> list[str]:
+def await_restart(session: Session, restart: RestartSidecars) -> list[str]:
     """Returns those that have not started again in time."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
-        started = {each.container.ref: each.container.started_at for each in sidecars_of(look())}
-        late = [each.ref for each in restart.containers if started.get(each.ref, each.started_at) == each.started_at]
-        if not late or time.monotonic() > deadline:
-            return late
-        time.sleep(1)
+
+    def late(snapshot: Snapshot) -> list[str]:
+        started = {sidecar.container.ref: sidecar.container.started_at for sidecar in sidecars_of(snapshot)}
+        return [ended.ref for ended in restart.containers if started.get(ended.ref) in (None, ended.started_at)]
+
+    return [] if session.asking(late).until(lambda _, refs: not refs, _PATIENCE_SECONDS) else session.ask(late)

@@ -6,12 +6,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from psmdb_reconciler.certificates.notes import EXPIRES
-from psmdb_reconciler.engine.state_doubts import doubts
+from psmdb_reconciler.engine.results import whole_status
 from psmdb_reconciler.model.errors import Failure, Forbidden
 from psmdb_reconciler.model.findings import Finding, Severity, Status, cluster_status
-from psmdb_reconciler.model.health import live_status
 from psmdb_reconciler.model.installation import Installation
-from psmdb_reconciler.model.operator_state import operator_finding, operator_state
+from psmdb_reconciler.model.operator_state import operator_state
 from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -75,11 +74,8 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
         live.view(cluster.namespace), source=_ClustersOnly(cluster.namespace), installation=installation, now=now
     )
     snapshot = Snapshot(view, cluster)
-    names = () if snapshot.mode == "disabled" else FUNCTION_NAMES
-    states = {name: state for name in names if (state := snapshot.recorded.get(name))}
-    findings = snapshot.asked.graded(each for state in states.values() for each in state.all_findings())
-    findings += filter(None, [operator_finding(snapshot, findings)])
-    findings += doubts(snapshot, {name: states.get(name) for name in FUNCTION_NAMES})
+    states = {} if snapshot.mode == "disabled" else snapshot.recorded
+    status, _, findings = whole_status(snapshot, [], [], {name: states.get(name) for name in FUNCTION_NAMES})
     proofs = [proof for state in states.values() for proof in state.proofs]
     proven = all(proof.verdict == Verdict.PASSED for proof in proofs)
     return Row(
@@ -87,7 +83,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
         cluster.namespace,
         cluster.name,
         operator_state(snapshot),
-        live_status(findings, proofs, now),
+        status,
         first_cause(findings),
         EXPIRES.value_in(states.values()),
         tuple(sorted({each.code.name for each in findings if each.ignored})),

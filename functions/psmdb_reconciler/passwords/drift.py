@@ -59,9 +59,9 @@ def other_keys_differ(snapshot: Snapshot) -> Outcomes:
             internal.name,
             internal,
             data,
-            "these keys need no login",
-            restarts if late_pmm else "none",
-            "none needed: the operator would write the same",
+            reason="these keys need no login",
+            restarts=restarts if late_pmm else "none",
+            undo="none needed: the operator would write the same",
             source_version=revision(snapshot.users),
         )
 
@@ -89,7 +89,7 @@ def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[st
             internal.name,
             internal,
             _differing(internal_data(own, snapshot.versions), internal),
-            "no database exists yet",
+            reason="no database exists yet",
             undo="none needed: no StatefulSet or volume uses the old values",
             source_version=revision(users),
         )

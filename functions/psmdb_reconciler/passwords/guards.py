@@ -9,7 +9,7 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.users import CORE_KEYS, operator_can_rotate
 
 
-def refusals(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
+def against_writing_users(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     users, name = write.base, write.name
     sharing = snapshot.with_others_using(name, Use.USERS)
     if users and users.immutable:

@@ -64,7 +64,7 @@ def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
 def crossed_logins(snapshot: Snapshot, replaced: Login, after: Data) -> list[Login]:
     """Where names were swapped, a password that is replaced may open a user whose own login will still fail."""
     logins = filter(None, (user.login(after) for user in snapshot.system_users))
-    names = [each.name for each in snapshot.cluster.replica_sets]
+    names = snapshot.cluster.replica_set_names
     failing = (login for login in logins if any(snapshot.answers.get(TryLogin(name, login)) is False for name in names))
     return [Login(login.username, replaced.password) for login in failing]
 

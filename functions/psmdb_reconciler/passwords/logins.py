@@ -43,7 +43,7 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
     else:
         # The users Secret counts, because a password from it may have been set before it was reverted or deleted.
         basis = [basis_of(internal, snapshot.users), last_restore(snapshot)]
-        basis += [replica_set.name for replica_set in cluster.replica_sets]
+        basis += cluster.replica_set_names
         if cluster.unmanaged or not cluster.ready:
             # The mode, and which replica sets are still starting, then settle whether there is a repair.
             basis += [snapshot.mode, *_still_starting(snapshot)]
@@ -109,7 +109,7 @@ def unverified(snapshot: Snapshot, replica_set: str, reason: Unreachable) -> Fin
 
 def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
     users, answer = snapshot.users, snapshot.answers.get
-    names = [each.name for each in snapshot.cluster.replica_sets]
+    names = snapshot.cluster.replica_set_names
 
     def unasked(logins: list[Login | None]) -> list[TryLogin]:
         requests = (TryLogin(name, login) for login in logins if login for name in names)
@@ -165,9 +165,9 @@ def _rejection(
         internal.name,
         internal,
         internal_data(_entries(working), snapshot.versions),
-        "every replica set accepts these, and none accepts the ones they replace",
-        "none by itself; restart backup-agent and pmm-client, which read passwords only at start",
-        "none needed: the replaced values open nothing",
+        reason="every replica set accepts these, and none accepts the ones they replace",
+        restarts="none by itself; restart backup-agent and pmm-client, which read passwords only at start",
+        undo="none needed: the replaced values open nothing",
         source_version=revision(snapshot.users),
     )
     command = snapshot.our_command("recover", "--dry-run")

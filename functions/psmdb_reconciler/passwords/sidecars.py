@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from psmdb_reconciler.model.actions import RestartSidecars
 from psmdb_reconciler.model.backup_agents import AgentRecords, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
@@ -13,6 +12,7 @@ from psmdb_reconciler.model.probes import ReadVariables
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.passwords.history import perhaps_changed_at, surely_changed_at
+from psmdb_reconciler.passwords.restarts import RestartSidecars
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, Container, running, variables_from
 from psmdb_reconciler.psmdb.secret import UNDATED, revision
 from psmdb_reconciler.psmdb.sidecars import KEYS_READ, LOGROTATE
@@ -175,9 +175,12 @@ def names_of(sidecars: Sequence[Sidecar]) -> str:
     return ", ".join(refs[:_NAMED]) + (f" and {len(refs) - _NAMED} more" if refs[_NAMED:] else "")
 
 
-def restart_of(snapshot: Snapshot, sidecars: Sequence[Sidecar]) -> RestartSidecars:
+def restart_of(
+    snapshot: Snapshot, sidecars: Sequence[Sidecar], action: type[RestartSidecars] = RestartSidecars
+) -> RestartSidecars:
     rests_on = ((snapshot.cluster.internal_secret, revision(snapshot.internal)),)
-    return RestartSidecars(rests_on, "they run with an old password", tuple(each.container for each in sidecars))
+    containers = tuple(sidecar.container for sidecar in sidecars)
+    return action(rests_on, containers=containers, reason="they run with an old password")
 
 
 def are_all_logrotate(sidecars: list[Sidecar]) -> bool:

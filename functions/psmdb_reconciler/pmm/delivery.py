@@ -111,5 +111,13 @@ def _write(snapshot: Snapshot, source: Secret, changes: Data, *, asked: bool) ->
     restarts = "pmm-client" if chosen_keys(snapshot, held) else "every mongod and mongos pod, to gain the sidecar"
     reason = f"from Secret {source.name}"
     return WriteSecret(
-        Use.USERS, name, users, changes, reason, restarts, undo, asked=asked, source_version=revision(source)
+        Use.USERS,
+        name,
+        users,
+        changes,
+        reason=reason,
+        restarts=restarts,
+        undo=undo,
+        asked=asked,
+        source_version=revision(source),
     )

@@ -1,8 +1,13 @@
 """Minting a PMM3 token, which only a person with an admin login can ask for."""
 
-from psmdb_reconciler.model.actions import WriteSecret
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from psmdb_reconciler.model.actions import Action, WriteSecret
 from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.writes import WithPmmToken, Write
 from psmdb_reconciler.pmm.credential import expected_key
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import TOKEN, server_host
@@ -25,11 +30,33 @@ def token_write(snapshot: Snapshot, host: str) -> WriteSecret:
         name,
         snapshot.secret(name),
         {TOKEN: b"to-be-minted"},
-        f"a new Admin token, minted at {host}",
-        "pmm-client; or every mongod and mongos pod, if they have yet to gain the sidecar",
-        "delete the new service account in PMM; a token that this replaces is not kept",
+        reason=f"a new Admin token, minted at {host}",
+        restarts="pmm-client; or every mongod and mongos pod, if they have yet to gain the sidecar",
+        undo="delete the new service account in PMM; a token that this replaces is not kept",
         asked=True,
     )
     if obstacle := snapshot.refusal(write):
         raise GiveUp(f"no token was minted. {obstacle.message}")
     return write
+
+
+@dataclass(frozen=True)
+class MintPmmToken(Action):
+    write: WriteSecret
+    host: str
+    admin: str
+    password: str = field(repr=False)
+    logged_as = ""
+
+    @property
+    def ref(self) -> str:
+        return self.write.ref
+
+    def describe(self) -> str:
+        return self.write.describe()
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from filter(None, [snapshot.refusal(self.write)])
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        yield WithPmmToken(self.host, self.admin, self.password, lambda token: replace(self.write, data={TOKEN: token}))

@@ -230,6 +230,10 @@ class Cluster:
             return self.shards
         return [*self.shards, ReplicaSet("cfg", mapping(self.spec, "sharding", "configsvrReplSet"))]
 
+    @property
+    def replica_set_names(self) -> list[str]:
+        return [replica_set.name for replica_set in self.replica_sets]
+
     def pods(self, replica_set: ReplicaSet, *, arbiter: bool = True) -> list[str]:
         sizes = {"": replica_set.size}
         sizes |= {f"{infix}-": _size(spec, 1) for infix, spec in replica_set.extra_members.items()}

@@ -108,3 +108,8 @@ def created_at(obj: Obj) -> datetime | None:
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def version_of(obj: Obj | None) -> int:
+    """The versions of one kind grow. 0 stands for an object that is absent."""
+    return int(text(obj, "metadata", "resourceVersion") or 0)

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -26,10 +26,13 @@ from psmdb_reconciler.psmdb.placeholders import has_placeholder
 Data = Mapping[str, bytes]
 
 UNDATED = "the input does not say when it was written (kubectl get --show-managed-fields does)"
+_HELD_BYTES = 32 << 10
+# No value is this in base64.
+_LEFT_OUT = "*"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-class Write(NamedTuple):
+class KeyWrite(NamedTuple):
     at: datetime | None
     """The value has been the same at least since then. A dump without managed fields does not say."""
     by_operator: bool
@@ -38,6 +41,33 @@ class Write(NamedTuple):
 
     def is_after(self, moment: datetime | None) -> bool:
         return bool(self.not_before and moment and self.not_before > moment)
+
+
+def without_large_values(obj: Obj) -> Obj:
+    """A cluster may name any number of Secrets of a megabyte each, and checks read little but the keys of those."""
+    data, room = mapping(obj, "data"), _HELD_BYTES
+    for key in sorted(data, key=lambda key: len(data[key] or "")):
+        room -= len(data[key] or "")
+        if room < 0:
+            data[key] = _LEFT_OUT
+    return obj
+
+
+class _PartlyHeld(Mapping[str, bytes]):
+    def __init__(self, keys: Collection[str], held: Data, fetch: Callable[[str], bytes]) -> None:
+        self._keys, self._held, self._fetch = keys, held, fetch
+
+    def __getitem__(self, key: str) -> bytes:
+        return self._fetch(key) if key in self._keys and key not in self._held else self._held[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
 
 @dataclass(frozen=True)
@@ -49,8 +79,13 @@ class Secret:
     malformed: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def from_api(cls, obj: Obj) -> "Secret":
-        return cls(name_of(obj), {k: base64.b64decode(v or "") for k, v in mapping(obj, "data").items()}, obj)
+    def from_api(cls, obj: Obj, fetch: Callable[[str], bytes] | None = None) -> "Secret":
+        """`fetch` gives a value that `without_large_values` left out."""
+        entries = mapping(obj, "data").items()
+        data = {key: base64.b64decode(value or "") for key, value in entries if value != _LEFT_OUT}
+        if fetch and len(data) < len(entries):
+            return cls(name_of(obj), _PartlyHeld(obj["data"].keys(), data, fetch), obj)
+        return cls(name_of(obj), data, obj)
 
     @classmethod
     def from_manifest(cls, obj: Obj) -> "Secret":
@@ -103,7 +138,7 @@ class Secret:
     def written_at(self) -> datetime | None:
         return latest_time(items(self.raw, "metadata", "managedFields"), "time")
 
-    def write_of(self, key: str) -> Write:
+    def write_of(self, key: str) -> KeyWrite:
         """Whoever changes a value becomes its only manager. A dump has no managers, and only its labels tell."""
         entries = items(self.raw, "metadata", "managedFields")
         fields = ((entry, mapping(entry, "fieldsV1", part)) for entry in entries for part in ("f:data", "f:stringData"))
@@ -111,8 +146,8 @@ class Secret:
         times = filter(None, (latest_time([entry], "time") for entry in managers))
         at = min(times, default=self.written_at)
         if entries:
-            return Write(at, any(entry.get("manager") == OPERATOR for entry in managers), at)
-        return Write(None, self.made_by_operator and _LAST_APPLIED not in self.annotations, created_at(self.raw))
+            return KeyWrite(at, any(entry.get("manager") == OPERATOR for entry in managers), at)
+        return KeyWrite(None, self.made_by_operator and _LAST_APPLIED not in self.annotations, created_at(self.raw))
 
     @property
     def data_managers(self) -> list[str]:
@@ -130,7 +165,8 @@ class Secret:
     @property
     def readable(self) -> Data:
         """The keys whose real value is known."""
-        return {k: v for k, v in self.data.items() if k not in self.uninspected and k not in self.malformed}
+        unknown = self.uninspected.union(self.malformed)
+        return {key: value for key, value in self.data.items() if key not in unknown} if unknown else self.data
 
 
 def revision(secret: Secret | None) -> str:

@@ -7,20 +7,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from sys import intern
 from typing import NamedTuple
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.secret_index import SecretIndex
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj, name_of, text
+from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj, name_of, text, version_of
 from psmdb_reconciler.psmdb.references import named_secrets
+from psmdb_reconciler.psmdb.secret import without_large_values
 from psmdb_reconciler.reads.live import listing
-
-
-def version_of(obj: Obj | None) -> int:
-    """The versions of one kind grow. 0 stands for an object that is absent."""
-    return int(text(obj, "metadata", "resourceVersion") or 0)
 
 
 class Entry(NamedTuple):
@@ -43,25 +39,17 @@ class Shelf:
     entries: dict[str, Entry] = field(default_factory=dict)
     filled: bool = False
     filling: threading.Lock = field(default_factory=threading.Lock)
-    stamp: object = field(default_factory=object)
-    """Replaced at each change."""
-    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """For clusters: the Secrets that each names."""
-    naming: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """And the other way round."""
+    index: SecretIndex = field(default_factory=SecretIndex)
+    """For clusters."""
 
     def put(self, name: str, entry: Entry, secrets: Collection[str] = ()) -> None:
         """Listings, watches and our own writes overtake each other, so the later version stands."""
         if name in self.entries and self.entries[name].version >= entry.version:
             return
-        self.entries[name], self.stamp = entry, object()
+        self.entries[name] = entry
         if self.filled and not entry.packed:
             del self.entries[name]
-        for secret in set(self.names.pop(name, ())).symmetric_difference(secrets):
-            if clusters := set(self.naming.pop(secret, ())) ^ {name}:
-                self.naming[secret] = tuple(sorted(clusters))
-        if secrets:
-            self.names[name] = tuple(secrets)
+        self.index.put(name, secrets)
 
 
 class ObjectCache:
@@ -106,7 +94,7 @@ class ObjectCache:
 
     def _put(self, shelf: Shelf, kind: Kind, obj: Obj, *, deleted: bool = False) -> None:
         entry = Entry(version_of(obj)) if deleted else Entry.of(obj)
-        secrets = [*map(intern, named_secrets(Cluster(obj)))] if kind == CLUSTER and not deleted else ()
+        secrets = named_secrets(Cluster(obj)) if kind == CLUSTER and not deleted else ()
         with self._lock:
             shelf.put(name_of(obj), entry, secrets)
 
@@ -133,7 +121,7 @@ class ObjectCache:
         with self._lock:
             held = self._secrets.setdefault(namespace, {})
             held.update(dict.fromkeys(found, under_way))
-        found |= {name_of(obj): Entry.of(obj) for obj in read() if name_of(obj) in found}
+        found |= {name_of(obj): Entry.of(without_large_values(obj)) for obj in read() if name_of(obj) in found}
         with self._lock:
             held.update({name: entry for name, entry in found.items() if held.get(name) is under_way})
         return found
@@ -170,11 +158,14 @@ class ObjectCache:
             if self.serves(kind, namespace) and shelf.filled and kind not in verified:
                 self._verify_shelves(kind, namespace)
         if before_secrets := dict(held := self._secrets.get(namespace, {})):
-            listed, named = self._secret_versions(namespace, before_secrets), self.shelf(CLUSTER, namespace).naming
+            listed, named = (
+                self._secret_versions(namespace, before_secrets),
+                self.shelf(CLUSTER, namespace).index.naming,
+            )
             with self._lock:
                 for name, entry in before_secrets.items():
                     stale = isinstance(entry, Entry) and entry.version != listed.get(name, 0)
-                    if (stale or name not in named) and held.get(name) is entry:
+                    if (stale or not named(name)) and held.get(name) is entry:
                         del held[name]
 
     def _secret_versions(self, namespace: str, only: Collection[str]) -> dict[str, int]:

@@ -14,19 +14,24 @@ from pydantic import ValidationError
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.state import read_state
-from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, PREFIX, text
+from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, text
 from psmdb_reconciler.reads.live import ClusterSource, selected_namespaces
-from psmdb_reconciler.rotation.record import RECORD_KEY, record_of, shown_on
-from psmdb_reconciler.rotation.turns import LEASE_NAME, Holder, Holders, Peer, ReadPeers, Seen, Turns
+from psmdb_reconciler.rotation.record import record_of, shown_on
+from psmdb_reconciler.rotation.turns import (
+    HOLDERS_KEY,
+    LEASE_NAME,
+    Holder,
+    Holders,
+    Peer,
+    ReadPeers,
+    Seen,
+    Turns,
+    peer_of,
+)
 
-HOLDERS_KEY = PREFIX + "holders"
 _PEERS_MAX_AGE = 5
-_QUEUED = (Code.RotationQueued.name, Code.RotationsHalted.name)
 
 
 def read_turns(kube: Kube, settings: Settings) -> Turns:
@@ -102,7 +107,9 @@ def _fleet(kube: Kube, settings: Settings) -> Iterator[Cluster]:
 
 def _peers(kube: Kube, settings: Settings, now: datetime) -> tuple[Peer, ...]:
     """Groups and pauses cost a read for each namespace, so they are read only for those who can hold up another."""
-    peers = list(filter(None, (_peer(cluster, settings, now) for cluster in _fleet(kube, settings))))
+    peers = list(
+        filter(None, (peer_of(cluster, shown_on(cluster), settings, now) for cluster in _fleet(kube, settings)))
+    )
     lowest = min((peer.priority for peer in peers), default=0)
     group_in, paused_in = cache(partial(_group_in, kube, settings)), cache(partial(_paused_in, kube))
     completed = []
@@ -128,49 +135,3 @@ def _paused_in(kube: Kube, namespace: str) -> set[str]:
         return {cluster.name for cluster in map(Cluster, kube.each(CLUSTER, namespace)) if cluster.paused}
     except GiveUp:
         return set()
-
-
-def _disabled_peer(cluster: Cluster) -> Peer:
-    """Whoever looks into a failure may well disable that cluster, and does not mean the others to go on."""
-    return Peer(
-        cluster.namespace,
-        cluster.name,
-        cluster.uid,
-        priority=0,
-        source="",
-        pending=False,
-        halts=True,
-        queued=False,
-        requested_at=None,
-        disabled=True,
-    )
-
-
-def _peer(cluster: Cluster, settings: Settings, now: datetime) -> Peer | None:
-    if not (cluster.asks_about_rotation or RECORD_KEY in cluster.annotations or cluster.annotation("users-source")):
-        return None
-    asked, record = Annotations.of(cluster), shown_on(cluster)
-    if cluster.terminating:
-        return None
-    if (asked.mode or settings.default_mode) == "disabled":
-        return _disabled_peer(cluster) if record.halts_others else None
-    # Its own pass may not have come yet, so the annotations count as much as the record.
-    pending = record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at)
-    state = read_state(cluster, "secret-wait") if pending else None
-    codes = {finding.code for finding in state.findings} if state else set()
-    window_is_invalid = asked.rotation_window is None and bool(cluster.annotation("rotation-window"))
-    may_read = is_allowed(asked.users_source, settings.allowed_store_paths, cluster.namespace)
-    return Peer(
-        namespace=cluster.namespace,
-        name=cluster.name,
-        uid=cluster.uid,
-        priority=asked.rotation_priority,
-        source=asked.users_source if may_read else "",
-        pending=bool(pending),
-        halts=record.halts_others,
-        queued=not codes.isdisjoint(_QUEUED),
-        requested_at=record.current.requested_at if record.current else None,
-        stuck=Code.RotationRefused.name in codes or window_is_invalid or record.halts,
-        yielded=bool(record.open and record.open.yielded_at and not record.open.written_at),
-        can_be_resumed=bool(record.open and record.open.can_be_resumed(now)),
-    )

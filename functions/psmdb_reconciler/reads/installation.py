@@ -31,8 +31,7 @@ class LiveInstallation:
         return self if time.monotonic() - self._born < seconds and not failed else LiveInstallation(self._kube)
 
     def gate(self) -> GateState:
-        state: GateState = self._memo.once(POLICY, self._read_gate)
-        return state
+        return self._memo.once(POLICY, self._read_gate)
 
     def _read_gate(self) -> GateState:
         policy = self._kube.get(POLICY, None, NAME)
@@ -63,5 +62,4 @@ class LiveInstallation:
                     operators.append(parse_operator(deployment or {}))
             return [operator for operator in operators if operator]
 
-        found: list[Operator] = self._memo.once((DEPLOYMENT, scope), read)
-        return found
+        return self._memo.once((DEPLOYMENT, scope), read)

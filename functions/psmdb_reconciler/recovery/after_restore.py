@@ -2,7 +2,6 @@
 
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.model.actions import SetLogins
 from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code, awaited, blocked, pending, warning
@@ -13,6 +12,7 @@ from psmdb_reconciler.model.state import Note
 from psmdb_reconciler.passwords import logins
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.backups import Restore
+from psmdb_reconciler.recovery.actions import SetLogins
 from psmdb_reconciler.recovery.plan import plan_recovery
 
 # A login that fails later than this was not broken by the restore.
@@ -91,16 +91,16 @@ def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
     try:
         recovery = plan_recovery(snapshot, ask)
     except Unanswered as missing:
-        yield missing.request
+        yield from missing.requests
     except Unreachable as error:
         yield from (awaited(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
     except GiveUp as error:
         yield from (blocked(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
     else:
-        if recovery.backup and snapshot.secret(recovery.backup.name) is None:
+        if recovery.backup:
             yield from (recovery.backup, again)
         elif recovery.changes:
-            yield from (SetLogins(restore.ref, restore.uid, tuple(recovery.changes)), again)
+            yield from (SetLogins(restore.ref, tuple(recovery.changes), source_version=restore.uid), again)
         elif recovery.record:
             yield recovery.record
         elif restore.state == "error" and snapshot.now < restore.ended_at + _AFTER_A_FAILURE:

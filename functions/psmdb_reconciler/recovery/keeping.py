@@ -122,7 +122,7 @@ def _write(snapshot: Snapshot, backup: Backup, parts: dict[str, _Part]) -> Write
         name,
         None,
         {key: value for part in parts.values() for key, value in part.data.items()},
-        f"a restore of {backup.name} needs these",
+        reason=f"a restore of {backup.name} needs these",
         undo=snapshot.kubectl("delete secret", name),
         labels={MANAGED_BY: RECONCILER, KEPT_FOR: snapshot.cluster.name},
         annotations={DESTINATION: backup.destination, HOLDS: ",".join(parts), ALLOW_REMOVAL: "true"},

@@ -1,12 +1,12 @@
 """Which logins must change on which replica set, for recover and for after-restore alike. Nothing is written here."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import SetCustomPassword, SetLogin, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.probes import FindUser, TryLogin
 from psmdb_reconciler.model.proofs import basis_of
@@ -28,21 +28,33 @@ from psmdb_reconciler.psmdb.users import (
     is_mongodb_key,
     unusable_because,
 )
-from psmdb_reconciler.recovery.routes import Ask, route_into
+from psmdb_reconciler.recovery.actions import SetCustomPassword, SetLogin, SetPassword
+from psmdb_reconciler.recovery.routes import Ask, Route, route_into
 
 
 @dataclass(frozen=True)
 class Recovery:
+    """The order of its writes keeps every password that MongoDB accepts stored at every moment.
+
+    Planning tries every login, so a second plan is the proof of the first one's changes.
+    """
+
     snapshot: Snapshot
     users: Secret
     backup: WriteSecret | None
-    """None where no system user's login changes."""
-    changes: list[SetCustomPassword | SetLogin]
+    """None where no system user's login changes, or the values are saved already."""
+    changes: list[SetPassword]
     record: WriteSecret | None
 
     @property
     def basis(self) -> object:
         return self.snapshot.cluster.uid, basis_of(self.users, self.snapshot.internal), self.changes
+
+    @property
+    def rejected(self) -> list[SetPassword]:
+        """The changes whose login was tried, and does not work."""
+        answer = self.snapshot.answers.get
+        return [change for change in self.changes if answer(TryLogin(change.replica_set, change.target)) is False]
 
 
 def plan_recovery(
@@ -50,39 +62,65 @@ def plan_recovery(
 ) -> Recovery:
     """Raises GiveUp with the reason, or Unreachable for a replica set that does not answer."""
     users = _target_secret(snapshot)
-    given = secret.data if from_secret and (secret := snapshot.secret(from_secret)) else {}
-    if from_secret and not any(user.login(given) for user in USER_MANAGERS):
-        raise GiveUp(f"Secret {from_secret} is absent, or lacks {USER_ADMIN.user_key} or {USER_ADMIN.password_key}")
-    # Named for the versions that it copies, so that a second run finds it and a later one cannot replace it.
-    suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
-    backup_name, home = f"{snapshot.cluster.name}-recovery-{suffix}", home_of_custom_users(snapshot.cluster)
-    logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
-    heirs = _heirs(snapshot, users)
-    if heirs and not snapshot.caller.repairs:
+    if from_secret:
+        _check_given(snapshot, from_secret)
+    if _heirs(snapshot, users) and not snapshot.caller.repairs:
         raise GiveUp(f"Secret {users.name} gives one system user another's name, which takes a person's recover")
     system: list[SetLogin] = []
     custom: list[SetCustomPassword] = []
-    for name in (each.name for each in snapshot.cluster.replica_sets):
-        route = cache(partial(route_into, snapshot, ask, name, from_secret, member_certificate))
+    home = home_of_custom_users(snapshot.cluster)
+    for replica_set in snapshot.cluster.replica_sets:
+        route = cache(partial(route_into, snapshot, ask, replica_set.name, from_secret, member_certificate))
         try:
-            wrong = {user: login for user, login in logins.items() if user in heirs or not ask(TryLogin(name, login))}
-            system += [
-                SetLogin(name, user, login, *route(), backup_name, grants_roles=user in heirs)
-                for user, login in wrong.items()
-            ]
-            for user, login in _custom_logins(snapshot, users) if home and name == home.name else ():
-                # One that may log in only from certain addresses cannot be tried, and is set along with the others.
-                reverted = bool(wrong) if user.restricted else not ask(TryLogin(name, login))
-                # The operator makes a user that the backup lacked, with its roles.
-                if reverted and ask(FindUser(name, route().login, user.name, user.database)):
-                    custom.append(SetCustomPassword(name, user, login, *route()))
+            wrong = list(_system_changes(snapshot, ask, users, replica_set.name, route))
+            if home and home.name == replica_set.name:
+                custom += _custom_changes(snapshot, ask, users, home.name, route, restored=bool(wrong))
         except Unreachable as error:
-            raise Unreachable(f"replica set {name} cannot be reached: {error}") from None
-    # The login that makes the changes must go on working until they are all made.
-    system.sort(key=lambda c: (c.acting is not None and c.acting.username == c.target.username, c.user == USER_ADMIN))
-    record = _record(snapshot, users, backup_name)
-    backup = _backup(snapshot, users, backup_name, system) if system or record else None
+            raise Unreachable(f"replica set {replica_set.name} cannot be reached: {error}") from None
+        system += wrong
+    system.sort(key=_lateness)
+    record = _record(snapshot, users)
+    backup = _backup(snapshot, users, system) if system or record else None
     return Recovery(snapshot, users, backup, [*custom, *system], record)
+
+
+def _check_given(snapshot: Snapshot, name: str) -> None:
+    secret = snapshot.secret(name)
+    if secret is None or not any(user.login(secret.data) for user in USER_MANAGERS):
+        raise GiveUp(f"Secret {name} is absent, or lacks {USER_ADMIN.user_key} or {USER_ADMIN.password_key}")
+
+
+def _system_changes(
+    snapshot: Snapshot, ask: Ask, users: Secret, replica_set: str, route: Callable[[], Route]
+) -> Iterator[SetLogin]:
+    heirs, saved_in = _heirs(snapshot, users), _backup_name(snapshot, users)
+    logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
+    wrong = [user for user, login in logins.items() if not ask(TryLogin(replica_set, login)) or user in heirs]
+    for user in wrong:
+        yield SetLogin(replica_set, logins[user], *route(), user=user, kept_in=saved_in, grants_roles=user in heirs)
+
+
+def _custom_changes(
+    snapshot: Snapshot, ask: Ask, users: Secret, replica_set: str, route: Callable[[], Route], *, restored: bool
+) -> Iterator[SetCustomPassword]:
+    for user, login in _custom_logins(snapshot, users):
+        # One that may log in only from certain addresses cannot be tried, and is set along with the others.
+        is_wrong = restored if user.restricted else not ask(TryLogin(replica_set, login))
+        # The operator makes a user that the backup lacked, with its roles.
+        if is_wrong and ask(FindUser(replica_set, route().login, user.name, user.database)):
+            yield SetCustomPassword(replica_set, login, *route(), user=user)
+
+
+def _lateness(change: SetLogin) -> tuple[bool, bool]:
+    """The login that makes the changes must go on working until they are all made."""
+    acts_itself = change.acting is not None and change.acting.username == change.target.username
+    return acts_itself, change.user == USER_ADMIN
+
+
+def _backup_name(snapshot: Snapshot, users: Secret) -> str:
+    """Named for the versions that it copies, so that a second run finds it and a later one cannot replace it."""
+    suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
+    return f"{snapshot.cluster.name}-recovery-{suffix}"
 
 
 def _heirs(snapshot: Snapshot, users: Secret) -> list[SystemUser]:
@@ -104,7 +142,7 @@ def _custom_logins(snapshot: Snapshot, users: Secret) -> Iterator[tuple[CustomUs
 
 def _target_secret(snapshot: Snapshot) -> Secret:
     cluster, users, internal = snapshot.cluster, snapshot.users, snapshot.internal
-    for obstacle in obstacles_to_setting_logins(snapshot):
+    if obstacle := next(obstacles_to_setting_logins(snapshot), None):
         raise GiveUp(obstacle)
     if users is None:
         raise GiveUp(f"Secret {cluster.users_secret}, whose values are the goal, does not exist")
@@ -116,7 +154,7 @@ def _target_secret(snapshot: Snapshot) -> Secret:
     if internal and changed_mongodb_keys(users.data, internal.data):
         if internal.immutable:
             raise GiveUp(f"Secret {internal.name} is immutable; recreate it with the same values, without that")
-        for finding in ownership.refusals(snapshot, internal.name, Use.INTERNAL, ()):
+        if finding := next(ownership.refusals(snapshot, internal.name, Use.INTERNAL, ()), None):
             raise GiveUp(f"{finding.message} {finding.advice}")
     return users
 
@@ -125,26 +163,27 @@ def _goal_keys(snapshot: Snapshot, users: Secret) -> list[str]:
     return [key for user in snapshot.system_users_in(users) for key in user.keys]
 
 
-def _backup(snapshot: Snapshot, users: Secret, name: str, changes: list[SetLogin]) -> WriteSecret:
-    internal = snapshot.internal
+def _backup(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> WriteSecret | None:
+    name, internal = _backup_name(snapshot, users), snapshot.internal
     data = {key: value for key, value in (internal.data if internal else {}).items() if is_mongodb_key(key)}
+    data |= {TARGET_PREFIX + key: users.data[key] for key in _goal_keys(snapshot, users)}
+    if existing := snapshot.secret(name):
+        if existing.data != data:
+            raise GiveUp(f"Secret {name} exists with other values")
+        return None
     # This write's Event says what is about to be done, in case a later step is cut off before its own.
-    who, how = (
-        ", ".join(dict.fromkeys(words)) for words in ([c.user.prefix for c in changes], [c.authority for c in changes])
-    )
+    reason = "the values before and after a recovery"
+    if changes:
+        who = ", ".join(dict.fromkeys(change.user.prefix for change in changes))
+        how = ", ".join(dict.fromkeys(change.authority for change in changes))
+        reason += f" of {who}, as {how}"
+    labels, annotations = {MANAGED_BY: RECONCILER}, {BACKUP_OF: snapshot.cluster.name}
     return WriteSecret(
-        Use.UNCLAIMED,
-        name,
-        None,
-        data | {TARGET_PREFIX + key: users.data[key] for key in _goal_keys(snapshot, users)},
-        "the values before and after a recovery" + (f" of {who}, as {how}" if changes else ""),
-        labels={MANAGED_BY: RECONCILER},
-        annotations={BACKUP_OF: snapshot.cluster.name},
-        immutable=True,
+        Use.UNCLAIMED, name, None, data, reason=reason, labels=labels, annotations=annotations, immutable=True
     )
 
 
-def _record(snapshot: Snapshot, users: Secret, backup_name: str) -> WriteSecret | None:
+def _record(snapshot: Snapshot, users: Secret) -> WriteSecret | None:
     internal = snapshot.internal
     keys = _goal_keys(snapshot, users) if internal else [key for key in users.data if not key.endswith(ESCAPED_SUFFIX)]
     wanted = internal_data({key: users.data[key] for key in keys}, snapshot.versions)
@@ -153,4 +192,11 @@ def _record(snapshot: Snapshot, users: Secret, backup_name: str) -> WriteSecret 
     if not any(map(is_mongodb_key, changes)):
         return None
     name = snapshot.cluster.internal_secret
-    return WriteSecret(Use.INTERNAL, name, internal, changes, "every replica set accepts these", kept_in=backup_name)
+    return WriteSecret(
+        Use.INTERNAL,
+        name,
+        internal,
+        changes,
+        reason="every replica set accepts these",
+        kept_in=_backup_name(snapshot, users),
+    )

@@ -1,133 +1,179 @@
-"""The writes that only a rotation makes."""
+"""The writes that only a rotation makes. Its record and values stay true, and a store is written only in its turn."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from psmdb_reconciler.model.actions import Effect, RotationWrite
-from psmdb_reconciler.model.findings import one_line
+from psmdb_reconciler.model import ownership
+from psmdb_reconciler.model.actions import Action
+from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.findings import Code, Finding, blocked, one_line, pending
 from psmdb_reconciler.model.probes import StoredValue
+from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.secret import Data, Secret, revision
-from psmdb_reconciler.rotation.record import Rotations, RotationValues
-from psmdb_reconciler.rotation.turns import LEASE_NAME, Holder, Peer, Turns
+from psmdb_reconciler.model.stores import is_allowed
+from psmdb_reconciler.model.writes import Announce, IfPossible, Put, PutInStore, Write, annotate_as_read
+from psmdb_reconciler.passwords.saved import BACKUP_OF
+from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, Obj
+from psmdb_reconciler.psmdb.secret import Data, Secret, encode, revision
+from psmdb_reconciler.psmdb.users import random_password
+from psmdb_reconciler.rotation import phases, rules
+from psmdb_reconciler.rotation.guards import is_undo, loses_track_until, out_of_turn_until, untrue_until
+from psmdb_reconciler.rotation.phases import Step
+from psmdb_reconciler.rotation.record import RECORD_KEY, Rotations, rotations_of, stored_in
+from psmdb_reconciler.rotation.values import RotationValues
 
 
-@dataclass(frozen=True)
+class RotationWrite(Action):
+    logged_as = "rotation"
+
+    def waits_until(self, snapshot: Snapshot) -> str:
+        return ""
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        if wait := self.waits_until(snapshot):
+            yield pending(Code.WriteDeferred, self.ref, f"Not done until {wait}: {self.describe()}.", "Wait.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class KeepRotations(RotationWrite):
     """Writes the record to the exact version of its Secret that was read, and then shows it on the cluster."""
 
+    name: str
     base: Secret | None
     record: Rotations
-    event: str
-    """The reason of the Event, or "" for none."""
+    step: Step | None = None
+    """It gives the Event, where there is to be one."""
     values: RotationValues | None = field(default=None, repr=False)
     """In place of those that are kept."""
     random: tuple[str, ...] = ()
     """The keys whose new value is yet to be made."""
-    effects = ()
+
+    @property
+    def ref(self) -> str:
+        return f"Secret/{self.name}"
 
     def describe(self) -> str:
         return f"record the rotation in {self.ref}"
 
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from ownership.refusals(snapshot, self.name, Use.UNCLAIMED, ["nothing"])
+        if self.base and stored_in(self.base.annotations) is None:
+            message = f"Secret {self.name} holds no record of a rotation that can be read, so it was left alone."
+            yield blocked(Code.SecretOwnedElsewhere, self.ref, message, "Save what it holds, and delete it.")
+        yield from super().refusals(snapshot)
 
-def keep(
-    snapshot: Snapshot,
-    record: Rotations,
-    event: str,
-    message: str,
-    values: RotationValues | None = None,
-    random: tuple[str, ...] = (),
-) -> KeepRotations:
+    def waits_until(self, snapshot: Snapshot) -> str:
+        return loses_track_until(snapshot, self.record, self.values) or untrue_until(snapshot, self.record)
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        annotations = {RECORD_KEY: self.record.to_text(), BACKUP_OF: snapshot.cluster.name}
+        body: Obj = {"metadata": {"labels": {MANAGED_BY: RECONCILER}, "annotations": annotations}}
+        if values := self.values:
+            made = values._replace(new=values.new | {key: random_password() for key in self.random})
+            body["data"] = dict.fromkeys(self.base.data if self.base else ()) | encode(made.data)
+        yield Put(SECRET, self.name, self.base.raw if self.base else None, body)
+        if self.step and self.record.current:
+            event_type = "Warning" if self.step in phases.WARNINGS else "Normal"
+            yield Announce(self.step.event, f"rotation {self.record.current.id}: {self.reason}", event_type)
+        yield IfPossible(annotate_as_read(snapshot.cluster, {RECORD_KEY: self.record.to_text()}))
+
+
+def keep(snapshot: Snapshot, record: Rotations, reason: str, values: RotationValues | None = None) -> KeepRotations:
+    """For a change to the record that is no step."""
     name = snapshot.cluster.rotation_secret
     base = snapshot.secret(name)
     if values is not None:
         values = RotationValues.of(snapshot).replaced_by(values)
-    return KeepRotations(f"Secret/{name}", one_line(message), revision(base), base, record, event, values, random)
+    return KeepRotations(
+        name=name, base=base, record=record, values=values, reason=one_line(reason), source_version=revision(base)
+    )
+
+
+def take(
+    snapshot: Snapshot,
+    record: Rotations,
+    step: Step,
+    *,
+    reason: str,
+    values: RotationValues | None = None,
+    **fields: Any,
+) -> KeepRotations:
+    """`fields` are the current rotation's."""
+    return replace(keep(snapshot, record.after(step, snapshot.now, **fields), reason, values), step=step)
+
+
+def drop(snapshot: Snapshot, record: Rotations, reason: str) -> KeepRotations:
+    return take(snapshot, record, phases.DROP, reason=reason, detail=reason)
+
+
+def fail(snapshot: Snapshot, record: Rotations, cause: str) -> KeepRotations:
+    return take(snapshot, record, phases.FAIL, reason=cause, detail=cause)
 
 
 @dataclass(frozen=True)
 class ShowRotations(RotationWrite):
+    cluster: Cluster
     record: Rotations
-    effects = ()
+
+    @property
+    def ref(self) -> str:
+        return self.cluster.ref
 
     def describe(self) -> str:
         return "copy the rotation's record to the cluster"
 
+    def waits_until(self, snapshot: Snapshot) -> str:
+        return "" if self.record == rotations_of(snapshot) else "the record has been read again"
 
-@dataclass(frozen=True)
-class WriteTurns(RotationWrite):
-    """Replaces the holders in the exact version of the Lease that was read."""
-
-    turns: Turns
-    holders: tuple[Holder, ...]
-    wake: tuple[Peer, ...] = ()
-    effects = ()
-
-    def describe(self) -> str:
-        return f"update {self.ref}"
-
-
-def write_turns(
-    snapshot: Snapshot, turns: Turns, own: Holder | None, reason: str, wake: tuple[Peer, ...] = ()
-) -> WriteTurns:
-    """It also drops the holders that no longer matter, and notes which have overstayed."""
-    holders = (*turns.others_to_keep(snapshot), *filter(None, [own]))
-    return WriteTurns(f"Lease/{LEASE_NAME}", reason, turns.version, turns, holders, wake)
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        yield annotate_as_read(snapshot.cluster, {RECORD_KEY: self.record.to_text()})
 
 
 @dataclass(frozen=True)
-class StoreWrite(RotationWrite):
-    """`ref` is the store's URL."""
+class StoreAction(RotationWrite):
+    url: str
+
+    @property
+    def ref(self) -> str:
+        return self.url
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        allowed = is_allowed(self.url, snapshot.settings.allowed_store_writes, snapshot.cluster.namespace)
+        if not allowed or self.url != snapshot.asked.users_source:
+            message = f"{self.url} may not be written for this cluster."
+            advice = f"See {setting_name('--allow-store-write')}."
+            yield blocked(Code.StoreNotAllowed, snapshot.cluster.ref, message, advice)
+        yield from super().refusals(snapshot)
+
+    def announced(self) -> Announce:
+        return Announce("StoreWritten", f"{self.describe()}: {self.reason}")
 
 
 @dataclass(frozen=True)
-class WriteStore(StoreWrite):
+class WriteStore(StoreAction):
     """Merges keys into the exact version that was read."""
 
     base: StoredValue
     data: Data = field(repr=False)
-    effects = (Effect.CHANGES_LOGIN,)
 
     def describe(self) -> str:
-        return f"update {self.ref} ({', '.join(sorted(self.data))})"
+        return f"update {self.url} ({', '.join(sorted(self.data))})"
+
+    def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
+        return (Effect.CHANGES_LOGIN,)
+
+    def waits_until(self, snapshot: Snapshot) -> str:
+        if is_undo(snapshot, self.data):
+            return ""
+        return rules.unsafe_until(snapshot) or out_of_turn_until(snapshot, self.data)
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        value = self.base.value | {key: value.decode() for key, value in self.data.items()}
+        return PutInStore(self.url, value, self.base.version), self.announced()
 
 
 def write_store(url: str, base: StoredValue, data: Data, reason: str) -> WriteStore:
-    return WriteStore(url, reason, base.version, base, data)
-
-
-@dataclass(frozen=True)
-class PendingWrite(StoreWrite):
-    """A step of Secrets Manager's own rotation. `source_version` is its pending version."""
-
-    effects = ()
-
-
-@dataclass(frozen=True)
-class StorePending(PendingWrite):
-    """Gives the pending version this value, with five new passwords."""
-
-    value: Obj = field(repr=False)
-    rotation_token: str = field(repr=False)
-
-    def describe(self) -> str:
-        return f"store new passwords as the pending version of {self.ref}"
-
-
-@dataclass(frozen=True)
-class PromotePending(PendingWrite):
-    """In one conditional step, replaces the current version that was read."""
-
-    current: StoredValue
-    pending: Obj = field(repr=False)
-    merged: Obj = field(repr=False)
-    """The pending passwords, with whatever was edited in the current version meanwhile."""
-
-    def describe(self) -> str:
-        return f"make the pending passwords of {self.ref} the current ones"
-
-
-@dataclass(frozen=True)
-class UnlabelPending(PendingWrite):
-    def describe(self) -> str:
-        return f"take the pending label off a version of {self.ref}"
+    return WriteStore(url, base, data, reason=reason, source_version=base.version)

@@ -14,20 +14,20 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import USER_ADMIN
-from psmdb_reconciler.rotation.actions import keep
+from psmdb_reconciler.rotation import phases
+from psmdb_reconciler.rotation.actions import drop, keep, take
+from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import (
     PROOF_PATIENCE,
     RECORD_KEY,
-    Phase,
-    RotationValues,
+    Rotations,
     delivery_needs_rotation,
     has_rotations,
-    logins_in,
     returned_passwords,
     rotations_of,
 )
-from psmdb_reconciler.rotation.steps import dropped
 from psmdb_reconciler.rotation.store_values import may_read, reads_store, usable_values
+from psmdb_reconciler.rotation.values import RotationValues, logins_in
 
 _MOST_REVERTS = 3
 
@@ -83,7 +83,14 @@ def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
         labels = {} if users else {MANAGED_BY: RECONCILER}
         changes |= _deleted_logins(snapshot, changes)
         yield WriteSecret(
-            Use.USERS, name, users, changes, f"from {url}", labels=labels, asked=True, source_version=answer.version
+            Use.USERS,
+            name,
+            users,
+            changes,
+            reason=f"from {url}",
+            labels=labels,
+            asked=True,
+            source_version=answer.version,
         )
 
 
@@ -102,21 +109,26 @@ def _deleted_logins(snapshot: Snapshot, changes: Data) -> Data:
 def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> Outcomes:
     """Yields nothing where the changes can simply be written."""
     record, users = rotations_of(snapshot), snapshot.users
-    replaces = users and snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
-    if record.store_behind and users:
-        kept = RotationValues.of(snapshot)
-        lags = any(kept.was_replaced(key, values[key]) for key in kept.changes if key in changes)
-        if not lags:
-            yield keep(snapshot, record.but(store_behind=None), "", "the store has caught up")
-        else:
-            yield from _behind(snapshot, url)
+    if users is None:
+        return
+    replaces = snapshot.data_evidence and any(key in users.data for key in logins_in(changes))
+    if record.store_behind:
+        yield from _until_caught_up(snapshot, record, changes)
     elif not replaces:
-        if users and record.current and record.current.by == "store" and record.phase == Phase.REQUESTED:
-            yield dropped(snapshot, record, "the store has the passwords that the cluster has")
+        if record.open and record.open.by == "store" and record.phase == Phase.REQUESTED:
+            yield drop(snapshot, record, "the store has the passwords that the cluster has")
     elif delivery_needs_rotation(snapshot):
         yield untried("its new passwords are not delivered yet")
         if not (record.open or record.halts or record.turn or _is_fought_over(snapshot, values)):
-            yield keep(snapshot, record.with_request("store", snapshot.now), "RotationRequested", f"{url} has changed")
+            yield take(snapshot, record, phases.REQUEST, reason=f"{url} has changed", by="store")
+
+
+def _until_caught_up(snapshot: Snapshot, record: Rotations, changes: Data) -> Outcomes:
+    kept = RotationValues.of(snapshot)
+    if any(kept.was_replaced(key, changes[key]) for key in kept.changes if key in changes):
+        yield from _behind(snapshot, snapshot.asked.users_source)
+    else:
+        yield keep(snapshot, record.but(store_behind=None), "the store has caught up")
 
 
 def _is_fought_over(snapshot: Snapshot, values: Data) -> bool:

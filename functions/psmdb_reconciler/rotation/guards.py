@@ -2,68 +2,26 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import RotationWrite, WriteSecret
+from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
-from psmdb_reconciler.model.settings import setting_name
+from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import Obj, text
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys, is_mongodb_key
 from psmdb_reconciler.rotation import rules
-from psmdb_reconciler.rotation.actions import KeepRotations, PromotePending, ShowRotations, StoreWrite, WriteStore
+from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import (
-    PASSWORD_KEYS,
-    Phase,
     Rotations,
-    RotationValues,
     delivery_needs_rotation,
-    logins_in,
     returned_passwords,
     rotations_of,
-    stored_in,
 )
 from psmdb_reconciler.rotation.turns import ReadTurns, needs_turn
+from psmdb_reconciler.rotation.values import RotationValues, logins_in
 
 
-def refusals(snapshot: Snapshot, action: RotationWrite) -> Iterator[Finding]:
-    if isinstance(action, KeepRotations):
-        yield from _not_ours(snapshot, action)
-    if isinstance(action, StoreWrite) and not _may_write(snapshot, action.ref):
-        message = f"{action.ref} may not be written for this cluster."
-        advice = f"See {setting_name('--allow-store-write')}."
-        yield blocked(Code.StoreNotAllowed, snapshot.cluster.ref, message, advice)
-    if wait := _waits_until(snapshot, action):
-        yield pending(Code.WriteDeferred, action.ref, f"Not done until {wait}: {action.describe()}.", "Wait.")
-
-
-def _may_write(snapshot: Snapshot, url: str) -> bool:
-    allowed = is_allowed(url, snapshot.settings.allowed_store_writes, snapshot.cluster.namespace)
-    return allowed and url == snapshot.asked.users_source
-
-
-def _waits_until(snapshot: Snapshot, action: RotationWrite) -> str:
-    if isinstance(action, KeepRotations):
-        return _loses_track_until(snapshot, action) or _untrue_until(snapshot, action.record)
-    if isinstance(action, ShowRotations) and action.record != rotations_of(snapshot):
-        return "the record has been read again"
-    if isinstance(action, WriteStore) and not is_undo(snapshot, action.data):
-        return rules.unsafe_until(snapshot) or out_of_turn_until(snapshot, action.data)
-    if isinstance(action, PromotePending) and not runs_with(snapshot, action.pending):
-        return "the cluster runs with them"
-    return ""
-
-
-def runs_with(snapshot: Snapshot, stored: Obj) -> bool:
-    held = snapshot.users.data if snapshot.users else {}
-    same = all(text(stored, key).encode(errors="replace") == held.get(key) for key in PASSWORD_KEYS)
-    return same and not rules.unsettled_until(snapshot)
-
-
-def _untrue_until(snapshot: Snapshot, after: Rotations) -> str:
+def untrue_until(snapshot: Snapshot, after: Rotations) -> str:
     """The write is conditional on the record alone, and the users Secret may have changed since the decision."""
     before = rotations_of(snapshot)
     completes = after.current and after.current.completed_at and before.current and not before.current.completed_at
@@ -74,22 +32,15 @@ def _untrue_until(snapshot: Snapshot, after: Rotations) -> str:
     return ""
 
 
-def _not_ours(snapshot: Snapshot, action: KeepRotations) -> Iterator[Finding]:
-    name = snapshot.cluster.rotation_secret
-    yield from ownership.refusals(snapshot, name, Use.UNCLAIMED, ["nothing"])
-    if action.base and stored_in(action.base.annotations) is None:
-        message = f"Secret {name} holds no record of a rotation that can be read, so it was left alone."
-        yield blocked(Code.SecretOwnedElsewhere, action.ref, message, "Save what it holds, and delete it.")
-
-
-def _loses_track_until(snapshot: Snapshot, action: KeepRotations) -> str:
-    kept, before, after = RotationValues.of(snapshot), rotations_of(snapshot), action.record.current
-    replaces = action.values is not None and not kept.data.items() <= action.values.data.items()
+def loses_track_until(snapshot: Snapshot, after: Rotations, values: RotationValues | None) -> str:
+    kept = RotationValues.of(snapshot)
+    replaces_values = values is not None and not kept.data.items() <= values.data.items()
+    notes_the_write = after.current and after.current.written_at and not replaces_values
     # The writer may have been cut off before it could note that. Beginning again would rotate twice.
-    if before.phase == Phase.BEGUN and kept.have_landed(snapshot) and (replaces or not (after and after.written_at)):
+    if rotations_of(snapshot).phase == Phase.BEGUN and kept.have_landed(snapshot) and not notes_the_write:
         return "the write that was made has been recorded"
     # Until then, a kept value may be the only copy of one that MongoDB accepts.
-    return (rules.unsettled_until(snapshot) or rules.unproven_until(snapshot)) if replaces else ""
+    return rules.unsound_until(snapshot) if replaces_values else ""
 
 
 def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
@@ -118,41 +69,43 @@ def is_undo(snapshot: Snapshot, data: Data) -> bool:
 
 
 def against_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
-    users, name = write.base, write.name
-    sharing = snapshot.with_others_using(name, Use.USERS)
+    """For every write to the users Secret. A change to its MONGODB_* keys starts the operator's rotation."""
     if is_undo(snapshot, write.data):
         # A cluster that is not ready has no rotation by the operator to fear.
-        if snapshot.cluster.ready and (wait := _undo_waits(snapshot)):
+        if snapshot.cluster.ready and (wait := rules.unsettled_until(snapshot) or rules.busy_until(snapshot)):
             yield pending(Code.WriteDeferred, write.ref, f"The old passwords wait until {wait}.", "Wait.")
         return
+    sharing = snapshot.with_others_using(write.name, Use.USERS)
     for sharer in sharing:
-        recorded = sharer.internal.data if sharer.internal else {}
-        if any(key in recorded for key in changed_mongodb_keys(users.data if users else {}, recorded)):
-            message = (
-                f"Secret {name} is not written while its MONGODB_* keys differ from {sharer.cluster.internal_secret}."
-            )
+        if write.base and _replaces_recorded(sharer, write.base.data):
+            internal = sharer.cluster.internal_secret
+            message = f"Secret {write.name} is not written while its MONGODB_* keys differ from {internal}."
             yield pending(Code.WriteDeferred, write.ref, message, command=snapshot.our_command("doctor", "--login"))
     for sharer in sharing:
-        if wait := _rotation_waits(sharer, write, own=sharer is snapshot):
+        if wait := _new_passwords_wait_until(sharer, write, is_writer=sharer is snapshot):
             yield pending(Code.WriteDeferred, write.ref, f"New passwords {write.reason} wait until {wait}.", "Wait.")
 
 
-def _undo_waits(snapshot: Snapshot) -> str:
-    return rules.unsettled_until(snapshot) or rules.busy_until(snapshot)
-
-
-def _rotation_waits(snapshot: Snapshot, write: WriteSecret, *, own: bool) -> str:
-    replaces = write.base and any(is_mongodb_key(key) and key in write.base.data for key in write.keys)
-    # A Secret or a key that was deleted comes back, but with other values than MongoDB has.
+def _replaces_recorded(snapshot: Snapshot, data: Data) -> bool:
     recorded = snapshot.internal.data if snapshot.internal else {}
-    returns_changed = any(key in recorded for key in changed_mongodb_keys(write.data, recorded))
-    # With no record left they may be others. Waiting is safe only where the operator cannot generate its own.
-    may_be_changed = snapshot.internal is None and write.base is None and snapshot.gate_holds("users", write.name)
-    if not (replaces or returns_changed or may_be_changed) or not snapshot.data_evidence:
+    return any(key in recorded for key in changed_mongodb_keys(data, recorded))
+
+
+def _new_passwords_wait_until(snapshot: Snapshot, write: WriteSecret, *, is_writer: bool) -> str:
+    replaces = write.base and any(is_mongodb_key(key) and key in write.base.data for key in write.keys)
+    if not (replaces or _may_return_changed(snapshot, write)) or not snapshot.data_evidence:
         return ""
-    # The operator cannot turn ready without the keys, so their return does not wait for that.
     if not replaces:
+        # The operator cannot turn ready without the keys, so their return does not wait for that.
         return rules.busy_until(snapshot)
     if wait := rules.unsafe_until(snapshot):
         return wait
-    return out_of_turn_until(snapshot, write.data) if own and delivery_needs_rotation(snapshot) else ""
+    return out_of_turn_until(snapshot, write.data) if is_writer and delivery_needs_rotation(snapshot) else ""
+
+
+def _may_return_changed(snapshot: Snapshot, write: WriteSecret) -> bool:
+    """Whether a Secret or a key that was deleted comes back with other values than MongoDB has."""
+    if snapshot.internal:
+        return _replaces_recorded(snapshot, write.data)
+    # With no record left they may be others. Waiting is safe only where the operator cannot generate its own.
+    return write.base is None and bool(snapshot.gate_holds("users", write.name))

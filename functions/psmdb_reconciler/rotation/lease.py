@@ -1,18 +1,23 @@
 """Takes the cluster's turn to rotate, and gives it back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.rotation.actions import WriteTurns, keep, write_turns
-from psmdb_reconciler.rotation.record import Rotation, may_advance_rotation, rotations_of
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
+from psmdb_reconciler.model.writes import IfPossible, Put, Wake, Write
+from psmdb_reconciler.psmdb.objects import LEASE, MANAGED_BY, RECONCILER
+from psmdb_reconciler.rotation.actions import RotationWrite, keep
+from psmdb_reconciler.rotation.record import Rotation, rotations_of
 from psmdb_reconciler.rotation.store_values import may_read
 from psmdb_reconciler.rotation.turns import (
+    HOLDERS_KEY,
     LEASE_NAME,
     Holder,
+    Holders,
     Peer,
     ReadPeers,
     ReadTurns,
@@ -31,6 +36,35 @@ from psmdb_reconciler.rotation.turns import (
 _SPARE_WAKES = 2
 # Nobody wakes those who wait when a turn lapses, or a canary stops counting.
 _LOOK_AGAIN = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class WriteTurns(RotationWrite):
+    """Replaces the holders in the exact version of the Lease that was read."""
+
+    turns: Turns
+    holders: tuple[Holder, ...]
+    wake: tuple[Peer, ...] = ()
+
+    @property
+    def ref(self) -> str:
+        return f"Lease/{LEASE_NAME}"
+
+    def describe(self) -> str:
+        return f"update {self.ref}"
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        holders = Holders(holders=self.holders).model_dump_json(by_alias=True, exclude_none=True)
+        body = {"metadata": {"labels": {MANAGED_BY: RECONCILER}, "annotations": {HOLDERS_KEY: holders}}}
+        yield Put(LEASE, LEASE_NAME, self.turns.lease, body, snapshot.settings.lease_namespace)
+        for peer in self.wake:
+            yield IfPossible(Wake(peer.namespace, peer.name, peer.uid))
+
+
+def _write_turns(snapshot: Snapshot, turns: Turns, own: Holder | None, reason: str) -> WriteTurns:
+    """It also drops the holders that no longer matter, and notes which have overstayed."""
+    holders = (*turns.others_to_keep(snapshot), *filter(None, [own]))
+    return WriteTurns(turns, holders, reason=reason, source_version=turns.version)
 
 
 def _unreadable(snapshot: Snapshot, error: Unreachable) -> Finding:
@@ -64,7 +98,7 @@ def _until_a_turn_lapses(snapshot: Snapshot, turns: Turns) -> Iterator[CallAt | 
     others, own = turns.others(snapshot), turns.own(snapshot)
     yield CallAt(snapshot.now + _LOOK_AGAIN)
     if any(seen.overstays_unnoted(snapshot.now) for seen in others):
-        yield write_turns(snapshot, turns, own.holder if own else None, "a holder has overstayed")
+        yield _write_turns(snapshot, turns, own.holder if own else None, "a holder has overstayed")
 
 
 def store_path_refusal(snapshot: Snapshot, peers: tuple[Peer, ...]) -> Finding | None:
@@ -91,21 +125,21 @@ def turn_to_take(snapshot: Snapshot, rotation: Rotation) -> WriteTurns | None:
         since=snapshot.now,
         group=group_of(snapshot) if snapshot.settings.rotation_group_label else None,
     )
-    return write_turns(snapshot, turns, own, "it is this cluster's turn")
+    return _write_turns(snapshot, turns, own, "it is this cluster's turn")
 
 
 def return_turn(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if not record.turn or record.open or snapshot.caller.repairs or not may_advance_rotation(snapshot):
+    if not record.turn or record.open or snapshot.caller is not Caller.FUNCTION:
         return
     if isinstance(turns := snapshot.answers.need(ReadTurns()), Unreachable):
         yield _unreadable(snapshot, turns)
     elif (own := turns.own(snapshot)) is None:
-        yield keep(snapshot, record.but(turn=None), "", "the turn was given back")
+        yield keep(snapshot, record.but(turn=None), "the turn was given back")
     elif not record.halts_others:
         peers = snapshot.answers.need(ReadPeers(turns.version, snapshot.now))
         count = (snapshot.settings.max_rotations or 1) + _SPARE_WAKES
         wake = () if isinstance(peers, Unreachable) else next_in_line(in_group(snapshot, peers), count)
-        yield write_turns(snapshot, turns, None, "the rotation has ended", wake)
+        yield replace(_write_turns(snapshot, turns, None, "the rotation has ended"), wake=wake)
     elif not own.holder.failed:
-        yield write_turns(snapshot, turns, own.holder.model_copy(update={"failed": True}), "the rotation has failed")
+        yield _write_turns(snapshot, turns, own.holder.model_copy(update={"failed": True}), "the rotation has failed")

@@ -1,35 +1,38 @@
 """Ends a rotation: as proven, as unverified, or as failed."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from psmdb_reconciler.model.actions import RestartSidecars
 from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, pending
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import sidecars
+from psmdb_reconciler.passwords.restarts import RestartSidecars
 from psmdb_reconciler.psmdb.custom_users import home_of_custom_users, is_applied
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
 from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_sidecars
 from psmdb_reconciler.psmdb.users import CORE_KEYS, Login
-from psmdb_reconciler.rotation import rules
-from psmdb_reconciler.rotation.actions import KeepRotations, keep
-from psmdb_reconciler.rotation.record import (
-    PROOF_PATIENCE,
-    Rotation,
-    Rotations,
-    RotationValues,
-    may_advance_rotation,
-    rotations_of,
-)
+from psmdb_reconciler.rotation import phases, rules
+from psmdb_reconciler.rotation.actions import KeepRotations, fail, take
+from psmdb_reconciler.rotation.record import PROOF_PATIENCE, Rotation, Rotations, may_advance_rotation, rotations_of
+from psmdb_reconciler.rotation.values import RotationValues
 
+CHECK_ID = "rotation_unproven"
 # Pods are not watched.
 _LOOK_AGAIN = timedelta(seconds=5)
 # The operator ends the agents itself, and their restart takes a moment to show.
 _AGENTS_RESTART_WITHIN = timedelta(seconds=20)
 _ANSWERS_WITHIN = timedelta(seconds=45)
+
+
+class RestartAfterRotation(RestartSidecars):
+    def is_granted(self, snapshot: Snapshot) -> bool:
+        """Whoever asks for a rotation asks for this too, in any mode."""
+        is_unproven = rotations_of(snapshot).phase in phases.PROVE.sources
+        return super().is_granted(snapshot) or (snapshot.settings.restart_sidecars and is_unproven)
 
 
 class Lack(NamedTuple):
@@ -47,13 +50,15 @@ class Ending(NamedTuple):
 
 _NONE_LEFT = Ending(True, "and no sidecar of the operator's holds an old one")
 
+_NONE_SEEN = Ending(False, "but no sidecar was seen")
+
 
 def prove_rotation(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
     rotation, kept = record.current, RotationValues.of(snapshot)
     if not (rotation and rotation.written_at and may_advance_rotation(snapshot)):
         return
-    if rotation.completed_at or rotation.resumed_at or rotation.undone_at:
+    if rotation.phase not in phases.PROVE.sources or rotation.completed_at:
         return
     found = (
         _in_secrets(snapshot, record, kept)
@@ -69,14 +74,14 @@ def prove_rotation(snapshot: Snapshot) -> Outcomes:
         return
     if found.final or snapshot.now >= (found.since or rotation.written_at) + PROOF_PATIENCE:
         cause = found.what if found.final else f"after ten minutes, {found.what}"
-        yield keep(snapshot, record.with_current(failed_at=snapshot.now, detail=cause), "RotationFailed", cause)
+        yield fail(snapshot, record, cause)
     else:
         yield pending(Code.RotationInProgress, snapshot.cluster.ref, f"Not yet proven: {found.what}.", "Wait.")
         yield CallAt(snapshot.now + _LOOK_AGAIN)
 
 
 def _completed(snapshot: Snapshot, record: Rotations, kept: RotationValues, in_sidecars: Ending) -> KeepRotations:
-    untried = [user.name for user, *_ in kept.custom_changes(snapshot.cluster, record) if user.restricted]
+    untried = [user.name for user, *_ in kept.custom_changes(snapshot.cluster, record.custom_users) if user.restricted]
     if "login" not in snapshot.settings.probes:
         ending = Ending(False, "the Secrets agree, and no login was tried")
     elif untried:
@@ -87,9 +92,8 @@ def _completed(snapshot: Snapshot, record: Rotations, kept: RotationValues, in_s
     # A failure keeps its cause.
     ended = record if record.halts else record.with_current(detail=ending.detail)
     if ending.proven:
-        proven = ended.with_current(proven_at=snapshot.now).but(proven_at=snapshot.now)
-        return keep(snapshot, proven, "RotationProven", ending.detail)
-    return keep(snapshot, ended.with_current(unverified_at=snapshot.now), "RotationUnverified", ending.detail)
+        return take(snapshot, ended.but(proven_at=snapshot.now), phases.PROVE, reason=ending.detail)
+    return take(snapshot, ended, phases.END_UNSEEN, reason=ending.detail)
 
 
 def _in_secrets(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Lack | None:
@@ -102,7 +106,7 @@ def _in_secrets(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> 
         return Lack("the cluster is not ready")
     if rules.unsettled_until(snapshot):
         return Lack("the operator has not rotated")
-    for user, old, new in kept.custom_changes(cluster, record):
+    for user, old, new in kept.custom_changes(cluster, record.custom_users):
         if (secret := snapshot.secret(user.secret)) is None or secret.data.get(user.key) not in (old, new):
             return Lack(f"Secret {user.secret} does not hold the new password of {user.name}")
         if secret.data[user.key] == old:
@@ -114,20 +118,28 @@ def _in_secrets(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> 
     return None
 
 
+class _Change(NamedTuple):
+    replica_set: str
+    who: str
+    old: Login | None
+    new: Login | None
+
+
+def _changes(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Iterator[_Change]:
+    for name in snapshot.cluster.replica_set_names:
+        for system_user in snapshot.system_users:
+            yield _Change(name, system_user.prefix, system_user.login(kept.old), system_user.login(kept.new))
+    home = home_of_custom_users(snapshot.cluster)
+    for user, *passwords in kept.custom_changes(snapshot.cluster, record.custom_users):
+        if home and not user.restricted:
+            old, new = (Login(user.name.encode(errors="replace"), password, user.database) for password in passwords)
+            yield _Change(home.name, user.name, old, new)
+
+
 def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Lack | None:
     if "login" not in snapshot.settings.probes:
         return None
-    cluster = snapshot.cluster
-    pairs = [
-        (replica_set.name, user.prefix, user.login(kept.old), user.login(kept.new))
-        for replica_set in cluster.replica_sets
-        for user in snapshot.system_users
-    ]
-    for user, *passwords in kept.custom_changes(cluster, record):
-        if (home := home_of_custom_users(cluster)) and not user.restricted:
-            before, after = (Login(user.name.encode(errors="replace"), each, user.database) for each in passwords)
-            pairs.append((home.name, user.name, before, after))
-    for name, who, old, new in pairs:
+    for name, who, old, new in _changes(snapshot, record, kept):
         for login, expected in ((new, True), (old if old != new else None, False)):
             answer = snapshot.answers.need(TryLogin(name, login)) if login else expected
             if isinstance(answer, Unreachable):
@@ -140,29 +152,39 @@ def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> 
 
 
 def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: RotationValues) -> Lack | Ending:
-    may_restart = snapshot.caller.repairs or snapshot.settings.restart_sidecars
-    probes, unseen = "login" in snapshot.settings.probes, Ending(False, "but no sidecar was seen")
+    probes = "login" in snapshot.settings.probes
     if not has_sidecars(snapshot.cluster, snapshot.versions):
         return _NONE_LEFT
-    if not (probes or may_restart):
-        return unseen
+    if not (probes or _may_restart(snapshot)):
+        return _NONE_SEEN
     try:
-        stale, unknown = sidecars.with_old_passwords(snapshot, kept.changes)
+        stale, in_doubt = sidecars.with_old_passwords(snapshot, kept.changes)
     except Forbidden as error:
-        return Lack(f"the sidecars cannot be seen ({error})") if probes else unseen
+        return Lack(f"the sidecars cannot be seen ({error})") if probes else _NONE_SEEN
     if not snapshot.pods:
-        return unseen
-    doubted = unknown if probes else []
+        return _NONE_SEEN
     if any(_is_awaited(snapshot, rotation, sidecar, is_stale=True) for sidecar in stale):
-        waited = _since_the_operator_rotated(snapshot) >= _AGENTS_RESTART_WITHIN
-        due = [sidecar for sidecar in stale if may_restart and (waited or sidecar.container.name != BACKUP_AGENT)]
-        what = f"these hold an old password: {sidecars.names_of(stale)}"
-        return Lack(what, restart=sidecars.restart_of(snapshot, due) if due else None)
-    if awaited := [sidecar for sidecar in doubted if _is_awaited(snapshot, rotation, sidecar, is_stale=False)]:
+        return Lack(f"these hold an old password: {sidecars.names_of(stale)}", restart=_restart(snapshot, stale))
+    awaited = [sidecar for sidecar in in_doubt if _is_awaited(snapshot, rotation, sidecar, is_stale=False)]
+    if probes and awaited:
         return Lack(f"these may hold an old password: {sidecars.names_of(awaited)}")
-    # One that another change left behind does not fail this rotation, but keeps it from being proven.
-    stale, unknown = sidecars.with_old_passwords(snapshot, CORE_KEYS)
-    if left := stale + unknown:
+    return _after_other_changes(snapshot)
+
+
+def _may_restart(snapshot: Snapshot) -> bool:
+    return snapshot.caller.repairs or snapshot.settings.restart_sidecars
+
+
+def _restart(snapshot: Snapshot, stale: list[sidecars.Sidecar]) -> RestartSidecars | None:
+    if _since_the_operator_rotated(snapshot) < _AGENTS_RESTART_WITHIN:
+        stale = [sidecar for sidecar in stale if sidecar.container.name != BACKUP_AGENT]
+    return sidecars.restart_of(snapshot, stale, RestartAfterRotation) if stale and _may_restart(snapshot) else None
+
+
+def _after_other_changes(snapshot: Snapshot) -> Ending:
+    """A sidecar that another change left behind does not fail this rotation, but keeps it from being proven."""
+    stale, in_doubt = sidecars.with_old_passwords(snapshot, CORE_KEYS)
+    if left := stale + in_doubt:
         # All that logrotate loses is the rotation of one log file.
         harmless = sidecars.are_all_logrotate(left)
         return Ending(harmless, f"but these may still hold an old password: {sidecars.names_of(left)}")
@@ -188,9 +210,9 @@ def _since_the_operator_rotated(snapshot: Snapshot) -> timedelta:
     return snapshot.now - ((snapshot.internal and snapshot.internal.written_at) or snapshot.now)
 
 
-def sidecars_left_behind(snapshot: Snapshot) -> Outcomes:
+def sidecars_left_behind(snapshot: Snapshot) -> RestartSidecars | None:
     """For the rotate command, where functions that may restart nothing have completed its rotation."""
-    if has_sidecars(snapshot.cluster, snapshot.versions) and snapshot.visible_pods:
-        stale, _ = sidecars.with_old_passwords(snapshot, RotationValues.of(snapshot).changes)
-        if stale:
-            yield sidecars.restart_of(snapshot, stale)
+    if not (has_sidecars(snapshot.cluster, snapshot.versions) and snapshot.visible_pods):
+        return None
+    stale, _ = sidecars.with_old_passwords(snapshot, RotationValues.of(snapshot).changes)
+    return sidecars.restart_of(snapshot, stale) if stale else None

@@ -6,45 +6,28 @@ The cluster has a copy, for whoever reads only clusters.
 
 import hashlib
 import json
+from collections import defaultdict
 from datetime import datetime, timedelta
-from enum import StrEnum
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from psmdb_reconciler.model.annotations import ROTATION, Annotations
+from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.migrations import migrate_rotations
 from psmdb_reconciler.model.proofs import CLOCK_SKEW, Record, Time
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.passwords.saved import TARGET_PREFIX, targets_in
+from psmdb_reconciler.model.state import EXECUTOR
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
-from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS, is_mongodb_key
+from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.rotation import phases
+from psmdb_reconciler.rotation.phases import Phase, Step
+from psmdb_reconciler.rotation.values import PASSWORD_KEYS, RotationValues
 
 RECORD_KEY = PREFIX + ROTATION
-PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
 PROOF_PATIENCE = timedelta(minutes=10)
 _REMEMBERED_TOKENS = 20
-_RETIRED_KEY = "RETIRED_DIGESTS"
-_REMEMBERED_DIGESTS = 100
 
 Asker = Literal["command", "annotation", "age", "store", "aws"]
-
-
-class Phase(StrEnum):
-    REQUESTED = "requested"
-    BEGUN = "begun"
-    """The values are kept, and the users Secret is yet to get the new ones."""
-    WRITTEN = "written"
-    PROVEN = "proven"
-    UNVERIFIED = "unverified"
-    """The operator has made it, but a login was not tried, or a sidecar is not known to have its new password."""
-    FAILED = "failed"
-    UNDONE = "undone"
-    """A person took it back, or something put the old passwords back."""
-    RESUMED = "resumed"
-    """A person let the others go on, though this one was never proven."""
-    DROPPED = "dropped"
 
 
 class _Changeable(Record):
@@ -120,12 +103,9 @@ class Rotation(_Changeable):
             return not -CLOCK_SKEW < now - self.written_at < PROOF_PATIENCE
         return self.halts or self.is_open
 
-    def undone(self, now: datetime, detail: str) -> "Rotation":
-        return self.but(undone_at=now, proven_at=None, unverified_at=None, detail=detail)
-
     @property
     def is_open(self) -> bool:
-        return self.phase in (Phase.REQUESTED, Phase.BEGUN, Phase.WRITTEN)
+        return self.phase in phases.OPEN
 
     @property
     def generates(self) -> bool:
@@ -142,7 +122,7 @@ class Rotations(_Changeable):
     changed_at: Time | None = None
     """What rotate-every counts from."""
     changed_before: Time | None = None
-    """What it would count from if the kept passwords came back."""
+    """The previous `changed_at`. An undo restores it, so that old passwords do not look new."""
     custom_users: tuple[str, ...] = ()
     """Whose the kept CUSTOM_n values are."""
     turn: Literal[True] | None = None
@@ -182,20 +162,25 @@ class Rotations(_Changeable):
     def with_current(self, **changes: Any) -> "Rotations":
         return self.but(current=self.current and self.current.but(**changes))
 
-    def with_request(self, by: Asker, now: datetime, **fields: Any) -> "Rotations":
-        name = hashlib.sha256(f"{self.uid} {now.isoformat()}".encode()).hexdigest()[:8]
-        request = Rotation(id=name, by=by, requested_at=now, **fields)
-        return self.but(current=request, earlier_completed=self.kept_were_completed or None)
+    def after(self, step: Step, now: datetime, **fields: Any) -> "Rotations":
+        """The only way to another phase. `fields` are the current rotation's."""
+        if step.stamp:
+            fields[step.stamp] = now
+        if step is phases.REQUEST:
+            name = hashlib.sha256(f"{self.uid} {now.isoformat()}".encode()).hexdigest()[:8]
+            stepped = self.but(current=Rotation(id=name, **fields), earlier_completed=self.kept_were_completed or None)
+        else:
+            stepped = self.with_current(**fields)
+        if self.phase not in step.sources or stepped.phase not in step.targets:
+            raise ValueError(f"{step.event} does not lead from {self.phase} to {stepped.phase}")
+        return stepped
 
     def reverted(self, now: datetime, detail: str) -> "Rotations":
-        rotation = self.current
-        return self.but(
-            current=rotation.undone(now, detail) if rotation and rotation.written_at else rotation,
-            proven_at=None,
-            earlier_completed=None,
-            reverted_at=now,
-            reverts=(self.reverts or 0) + 1,
-        )
+        """A later request that has written nothing stays as it is."""
+        record = self
+        if self.current and self.current.written_at:
+            record = self.after(phases.REVERT, now, detail=detail, proven_at=None, unverified_at=None)
+        return record.but(proven_at=None, earlier_completed=None, reverted_at=now, reverts=(self.reverts or 0) + 1)
 
     def answering(self, token: str) -> "Rotations":
         tokens = dict.fromkeys((*self.answered, *filter(None, [token])))
@@ -212,8 +197,9 @@ class Rotations(_Changeable):
 
     def due_at(self, asked: Annotations) -> datetime | None:
         """When the next rotation could first begin, as far as age and window go."""
-        waiting = self.open if self.open and not self.open.written_at else None
-        moment = waiting.requested_at if waiting else None if self.open else self.aged_at(asked)
+        if self.open and self.open.written_at:
+            return None
+        moment = self.open.requested_at if self.open else self.aged_at(asked)
         return asked.rotation_window.opens_at(moment) if moment and asked.rotation_window else moment
 
     def to_text(self) -> str:
@@ -263,11 +249,13 @@ def _inherited(snapshot: Snapshot, earlier: Rotations) -> Rotations:
     return Rotations(uid=uid)
 
 
-def has_rotations(snapshot: Snapshot) -> bool:
+def may_have_rotations(cluster: Cluster) -> bool:
     """Whether there may be a record. Any other cluster costs no read."""
-    cluster = snapshot.cluster
-    may_have_one = RECORD_KEY in cluster.annotations or cluster.asks_about_rotation or bool(snapshot.asked.users_source)
-    return snapshot.source.live and may_have_one
+    return RECORD_KEY in cluster.annotations or cluster.asks_about_rotation or bool(cluster.annotation("users-source"))
+
+
+def has_rotations(snapshot: Snapshot) -> bool:
+    return snapshot.source.live and may_have_rotations(snapshot.cluster)
 
 
 def delivery_needs_rotation(snapshot: Snapshot) -> bool:
@@ -278,6 +266,16 @@ def delivery_needs_rotation(snapshot: Snapshot) -> bool:
 def may_advance_rotation(snapshot: Snapshot) -> bool:
     """doctor and fix only report a rotation."""
     return snapshot.caller in (Caller.FUNCTION, Caller.ROTATE)
+
+
+def has_functions(snapshot: Snapshot) -> bool:
+    """Whether the function that makes rotations is installed, or once was."""
+    return "secret-wait" in snapshot.recorded
+
+
+def failed_writes(snapshot: Snapshot) -> list[Finding]:
+    """As that function recorded them."""
+    return snapshot.recorded["secret-wait"].findings_of(EXECUTOR) if has_functions(snapshot) else []
 
 
 def waits_for_store(snapshot: Snapshot) -> bool:
@@ -295,95 +293,21 @@ def passwords_written_at(snapshot: Snapshot) -> datetime:
     return min(filter(None, writes), default=snapshot.now)
 
 
-def custom_key(index: int) -> str:
-    return f"CUSTOM_{index}"
-
-
-def logins_in(data: Data) -> dict[str, bytes]:
-    return {key: value for key, value in data.items() if is_mongodb_key(key)}
-
-
-def _digest(password: bytes) -> bytes:
-    return hashlib.sha256(RECORD_KEY.encode() + password).hexdigest()[:16].encode()
-
-
-class CustomChange(NamedTuple):
-    user: CustomUser
-    old: bytes
-    new: bytes
-
-
-class RotationValues(NamedTuple):
-    """The values before and after the rotation that began last."""
-
-    old: dict[str, bytes]
-    new: dict[str, bytes]
-    retired: tuple[bytes, ...] = ()
-    """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "RotationValues":
-        if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
-            return cls({}, {})
-        old = {key: value for key, value in secret.data.items() if not key.startswith(TARGET_PREFIX)}
-        retired = old.pop(_RETIRED_KEY, b"")
-        return cls(old, targets_in(secret), tuple(retired.split()))
-
-    @property
-    def data(self) -> dict[str, bytes]:
-        retired = {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else {}
-        return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
-
-    def replaced_by(self, values: "RotationValues") -> "RotationValues":
-        keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
-        leaving = (self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key))
-        digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
-        # The first passwords are the likeliest to be in a manifest.
-        first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
-        return values._replace(retired=first + later[-_REMEMBERED_DIGESTS:])
-
-    def is_retired(self, password: bytes) -> bool:
-        return _digest(password) in self.retired
-
-    def was_replaced(self, key: str, value: bytes) -> bool:
-        """By the rotation that began last, or by an earlier one."""
-        return value == self.old.get(key) or self.is_retired(value)
-
-    def old_keys_in(self, secret: Secret | None) -> list[str]:
-        """The keys that hold a value which this rotation, or an earlier one, replaced."""
-        held, latest = logins_in(secret.data) if secret else {}, self.old | self.new
-        differing = (key for key, value in held.items() if value != latest.get(key))
-        return sorted(key for key in differing if self.was_replaced(key, held[key]))
-
-    @property
-    def changes(self) -> dict[str, bytes]:
-        return {key: value for key, value in logins_in(self.new).items() if self.old.get(key) != value}
-
-    def have_landed(self, snapshot: Snapshot) -> bool:
-        return bool(self.changes and snapshot.users and self.changes.items() <= snapshot.users.data.items())
-
-    def custom_changes(self, cluster: Cluster, record: Rotations) -> list[CustomChange]:
-        """A user that has left the spec since is left out."""
-        declared = {user.name: user for user in custom_users(cluster)}
-        keys = ((name, custom_key(index)) for index, name in enumerate(record.custom_users))
-        return [
-            CustomChange(declared[name], self.old[key], self.new[key])
-            for name, key in keys
-            if name in declared and key in self.old and key in self.new
-        ]
-
-
 def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:
     """By the name of each Secret, the keys that hold an old password again."""
     record, kept = rotations_of(snapshot), RotationValues.of(snapshot)
-    settled = record.kept_were_completed or record.reverted_at
-    if not (settled or record.phase == Phase.WRITTEN):
+    was_completed = record.kept_were_completed or record.reverted_at
+    if not (was_completed or record.phase == Phase.WRITTEN):
         return {}
-    returned = {snapshot.cluster.users_secret: kept.old_keys_in(snapshot.users)}
-    # Until the rotation is complete, a custom user's new password may be yet to be written.
-    for user, old, new in kept.custom_changes(snapshot.cluster, record) if settled else ():
+    returned = defaultdict(list)
+    if keys := kept.old_keys_in(snapshot.users):
+        returned[snapshot.cluster.users_secret] = keys
+    if not was_completed:
+        # A custom user's new password may be yet to be written.
+        return returned
+    for user, old, new in kept.custom_changes(snapshot.cluster, record.custom_users):
         secret = snapshot.secret(user.secret)
         held = secret.data.get(user.key, new) if secret else new
         if held != new and (held == old or kept.is_retired(held)):
-            returned.setdefault(user.secret, []).append(user.key)
-    return {name: keys for name, keys in returned.items() if keys}
+            returned[user.secret].append(user.key)
+    return returned

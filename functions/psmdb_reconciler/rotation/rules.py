@@ -10,7 +10,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, created_at, name_of, timestamp
 from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations
 from psmdb_reconciler.psmdb.pods import is_rolling
@@ -66,7 +66,7 @@ def unproven_until(snapshot: Snapshot) -> str:
     if "login" not in snapshot.settings.probes or internal is None:
         return ""
     logins = {user: user.login(internal.data) for user in snapshot.system_users_in(internal)}
-    for name in (each.name for each in snapshot.cluster.replica_sets):
+    for name in snapshot.cluster.replica_set_names:
         for user, login in logins.items():
             answer = snapshot.answers.need(TryLogin(name, login)) if login else False
             if isinstance(answer, Unreachable):
@@ -74,6 +74,10 @@ def unproven_until(snapshot: Snapshot) -> str:
             if not answer:
                 return f"replica set {name} accepts the current login of {user.prefix}"
     return ""
+
+
+def unsound_until(snapshot: Snapshot) -> str:
+    return unsettled_until(snapshot) or unproven_until(snapshot)
 
 
 def supplier_of_passwords(snapshot: Snapshot) -> str:
@@ -95,24 +99,34 @@ def why_refused(snapshot: Snapshot, rotation: Rotation) -> str:
 
 def why_never(snapshot: Snapshot, rotation: Rotation) -> str:
     """The reasons that hold whatever the installation's settings, which a command does not know."""
-    cluster, users, supplier = snapshot.cluster, snapshot.users, supplier_of_passwords(snapshot)
+    cluster, supplier = snapshot.cluster, supplier_of_passwords(snapshot)
     if rotation.by == "store":
         return "" if snapshot.asked.users_source and not supplier else "the users Secret no longer comes from a store"
     if cluster.spans_sites:
         return "the cluster spans sites, and the other sites' Secrets would keep the old passwords"
-    if others := snapshot.others_using(cluster.users_secret, Use.USERS):
-        return f"Secret {cluster.users_secret} also serves {others[0].name}, which would rotate at the same moment"
-    if frozen := next((each for each in (users, snapshot.internal) if each and each.immutable), None):
-        return f"Secret {frozen.name} is immutable"
-    if users and (reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users)):
-        return f"in Secret {users.name}, {reasons[0]}"
-    if users and cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
-        return f"the operator aborts every rotation while {empty} is empty"
+    if reason := _secrets_refusal(snapshot):
+        return reason
     if supplier and rotation.by == "aws":
         return f"Secret {cluster.users_secret} is written by {supplier}, which cannot deliver a pending version"
     if cluster.annotation("users-source") and not (supplier or snapshot.asked.users_source):
         return f"{PREFIX}users-source is invalid"
-    return _custom_refusal(snapshot, rotation.custom_users)
+    if len(rotation.custom_users) > _MAX_CUSTOM_USERS:
+        return f"at most {_MAX_CUSTOM_USERS} custom users can be rotated at once"
+    return next(filter(None, (_custom_refusal(snapshot, name) for name in rotation.custom_users)), "")
+
+
+def _secrets_refusal(snapshot: Snapshot) -> str:
+    cluster, users = snapshot.cluster, snapshot.users
+    if others := snapshot.others_using(cluster.users_secret, Use.USERS):
+        return f"Secret {cluster.users_secret} also serves {others[0].name}, which would rotate at the same moment"
+    for secret in filter(None, (users, snapshot.internal)):
+        if secret.immutable:
+            return f"Secret {secret.name} is immutable"
+    if users and (reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users)):
+        return f"in Secret {users.name}, {reasons[0]}"
+    if users and cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
+        return f"the operator aborts every rotation while {empty} is empty"
+    return ""
 
 
 def sidecar_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
@@ -139,28 +153,26 @@ def _store_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
     return ""
 
 
-def _custom_refusal(snapshot: Snapshot, names: tuple[str, ...]) -> str:
-    if len(names) > _MAX_CUSTOM_USERS:
-        return f"at most {_MAX_CUSTOM_USERS} custom users can be rotated at once"
-    cluster, declared = snapshot.cluster, custom_users(snapshot.cluster)
-    reserved = {
-        user.user_key: snapshot.users.data.get(user.user_key) for user in snapshot.system_users if snapshot.users
-    }
-    for name in names:
-        user = next((each for each in declared if each.name == name), None)
-        if user is None or name.encode(errors="replace") in reserved.values():
-            return f"{name} is no user of spec.users whose password the operator sets"
-        if (secret := snapshot.secret(user.secret)) is None or user.login(secret) is None or secret.immutable:
-            return f"the password of {name} is not in Secret {user.secret}, or that Secret is immutable"
-        if writer := snapshot.owner(secret.name) or deployer_of(secret):
-            return f"Secret {secret.name} is written by {writer}"
-        if any(ownership.refusals(snapshot, secret.name, Use.UNCLAIMED, [user.key])):
-            return f"Secret {secret.name} is also one of a cluster's own Secrets"
-        for reader in snapshot.view.clusters_naming(secret.name):
-            for other in custom_users(reader):
-                if (other.secret, other.key) == (user.secret, user.key) and (reader.name, other) != (
-                    cluster.name,
-                    user,
-                ):
-                    return f"{other.name} of {reader.name} has its password in the same key as {name}"
+def _custom_refusal(snapshot: Snapshot, name: str) -> str:
+    user = next((user for user in custom_users(snapshot.cluster) if user.name == name), None)
+    supplied = snapshot.users.data if snapshot.users else {}
+    reserved = {supplied.get(system_user.user_key) for system_user in snapshot.system_users}
+    if user is None or name.encode(errors="replace") in reserved:
+        return f"{name} is no user of spec.users whose password the operator sets"
+    secret = snapshot.secret(user.secret)
+    if secret is None or user.login(secret) is None or secret.immutable:
+        return f"the password of {name} is not in Secret {user.secret}, or that Secret is immutable"
+    if writer := snapshot.owner(secret.name) or deployer_of(secret):
+        return f"Secret {secret.name} is written by {writer}"
+    if any(ownership.refusals(snapshot, secret.name, Use.UNCLAIMED, [user.key])):
+        return f"Secret {secret.name} is also one of a cluster's own Secrets"
+    return _shared_key_refusal(snapshot, user)
+
+
+def _shared_key_refusal(snapshot: Snapshot, user: CustomUser) -> str:
+    for reader in snapshot.view.clusters_naming(user.secret):
+        for other in custom_users(reader):
+            is_itself = reader.name == snapshot.cluster.name and other == user
+            if (other.secret, other.key) == (user.secret, user.key) and not is_itself:
+                return f"{other.name} of {reader.name} has its password in the same key as {user.name}"
     return ""

@@ -1,5 +1,6 @@
 """Takes a rotation from its request to the write of the users Secret. restore-guard then proves it."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from psmdb_reconciler.model.actions import WriteSecret
@@ -8,24 +9,20 @@ from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
 from psmdb_reconciler.model.probes import ReadStore, StoredValue
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import EXECUTOR
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import INSTANCE, POD
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.sidecars import has_sidecars
-from psmdb_reconciler.rotation import rules
-from psmdb_reconciler.rotation.actions import KeepRotations, keep, write_store
+from psmdb_reconciler.rotation import phases, rules
+from psmdb_reconciler.rotation.actions import KeepRotations, drop, fail, keep, take, write_store
 from psmdb_reconciler.rotation.lease import turn_to_take, waits_for_turn
+from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import (
-    PASSWORD_KEYS,
     PROOF_PATIENCE,
-    Phase,
     Rotation,
     Rotations,
-    RotationValues,
-    custom_key,
-    logins_in,
+    failed_writes,
     may_advance_rotation,
     may_be_in_store,
     passwords_written_at,
@@ -33,32 +30,32 @@ from psmdb_reconciler.rotation.record import (
 )
 from psmdb_reconciler.rotation.store_values import may_read, usable_values
 from psmdb_reconciler.rotation.turns import needs_turn, with_way_out
+from psmdb_reconciler.rotation.values import PASSWORD_KEYS, RotationValues, custom_key, logins_in
 
+CHECK_ID = "rotation_unfinished"
 # How long a rotation that has begun keeps its turn when something comes between, such as a backup.
 _STEP_BACK_AFTER = timedelta(minutes=2)
 
 
 def advance_rotation(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if (rotation := record.current) and rotation.phase == Phase.FAILED and may_advance_rotation(snapshot):
-        # So that one which only came late can still be proven.
-        yield from _custom_writes(snapshot, record)
-    if rotation is None or not rotation.is_open:
-        return
-    if rotation.written_at:
+    if record.phase == Phase.WRITTEN:
         message = "The new passwords are written, and restore-guard or the rotate command is yet to prove them."
         yield pending(Code.RotationInProgress, snapshot.cluster.ref, message, "Wait.")
+    if record.phase in (Phase.WRITTEN, Phase.FAILED):
+        # Also after a failure, so that a rotation which only came late can still be proven.
         if may_advance_rotation(snapshot):
             yield from _custom_writes(snapshot, record)
-    elif may_advance_rotation(snapshot):
-        yield from _next_step(snapshot, record, rotation)
-    else:
-        state, wait = snapshot.recorded.get("secret-wait"), rules.unsafe_until(snapshot)
-        recorded = state.findings_of("rotation_unfinished") if state else []
-        for finding in recorded:
-            yield with_way_out(snapshot, finding)
-        if not recorded:
-            yield _deferred(snapshot, wait or "the functions or the rotate command take it up")
+    elif record.open and may_advance_rotation(snapshot):
+        yield from _next_step(snapshot, record, record.open)
+    elif record.open:
+        yield from _recorded_wait(snapshot)
+
+
+def _recorded_wait(snapshot: Snapshot) -> list[Finding]:
+    wait = rules.unsafe_until(snapshot) or "the functions or the rotate command take it up"
+    recorded = [with_way_out(snapshot, finding) for finding in snapshot.recorded_findings(CHECK_ID)]
+    return recorded or [_deferred(snapshot, wait)]
 
 
 def _deferred(snapshot: Snapshot, wait: str) -> Finding:
@@ -66,37 +63,49 @@ def _deferred(snapshot: Snapshot, wait: str) -> Finding:
 
 
 def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
-    kept = RotationValues.of(snapshot)
+    kept, asked = RotationValues.of(snapshot), snapshot.asked
     if rotation.begun_at and kept.have_landed(snapshot):
-        yield _written(snapshot, record, kept)
-    elif rotation.by in ("annotation", "age") and rotation.custom_users != snapshot.asked.rotate_custom_users:
-        changed = record.with_current(custom_users=snapshot.asked.rotate_custom_users, begun_at=None)
-        yield keep(snapshot, changed, "", "rotate-custom-users has changed")
+        yield _note_written(snapshot, record, rotation, kept)
+    elif rotation.by in ("annotation", "age") and rotation.custom_users != asked.rotate_custom_users:
+        changed = record.after(phases.STEP_BACK, snapshot.now, begun_at=None, custom_users=asked.rotate_custom_users)
+        yield keep(snapshot, changed, "rotate-custom-users has changed")
     elif reason := _no_longer_wanted(snapshot, rotation, record) or rules.why_refused(snapshot, rotation):
-        yield dropped(snapshot, record, reason)
+        yield drop(snapshot, record, reason)
     elif supplier := rules.supplier_of_passwords(snapshot):
-        yield from _follow(snapshot, record, rotation, supplier)
-    elif wait := rules.unsafe_until(snapshot) or rules.unsettled_until(snapshot):
-        yield from _wait(snapshot, record, wait)
+        yield from _follow_supplier(snapshot, record, rotation, supplier)
+    elif holdups := list(_holdups(snapshot, record, rotation)):
+        yield from holdups
+    elif asked.users_source:
+        yield from _write_through_store(snapshot, record, rotation)
+    else:
+        yield from _write(snapshot, record, rotation, None, {})
+
+
+def _holdups(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
+    """The cheapest come first: only a cluster whose turn it is has its logins tried."""
+    if wait := rules.unsafe_until(snapshot) or rules.unsettled_until(snapshot):
+        yield from _wait_or_step_back(snapshot, record, wait)
     elif failure := _lasting_failure(snapshot, rotation):
-        failed = record.with_current(failed_at=snapshot.now, detail=failure)
-        yield keep(snapshot, failed, "RotationFailed", failure)
+        yield fail(snapshot, record, failure)
     elif waits := list(waits_for_turn(snapshot, rotation)):
         yield from waits
     elif wait := _unprovable_until(snapshot) or rules.unproven_until(snapshot):
-        yield from _wait(snapshot, record, wait)
-    elif not (url := snapshot.asked.users_source):
-        yield from _write(snapshot, record, rotation, None, {})
-    elif not may_read(snapshot):
-        yield dropped(snapshot, record, f"{url} may not be read")
-    elif isinstance(stored := _wanted_in_store(snapshot, url, rotation), Unreachable):
-        yield from _wait(snapshot, record, f"{url} can be read ({stored})")
+        yield from _wait_or_step_back(snapshot, record, wait)
+
+
+def _write_through_store(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
+    url = snapshot.asked.users_source
+    if not may_read(snapshot):
+        yield drop(snapshot, record, f"{url} may not be read")
+        return
+    if isinstance(stored := _wanted_in_store(snapshot, url, rotation), Unreachable):
+        yield from _wait_or_step_back(snapshot, record, f"{url} can be read ({stored})")
+        return
+    values, faults = usable_values(snapshot, stored)
+    if faults:
+        yield from _wait_or_step_back(snapshot, record, f"{url} is corrected ({faults[0]})")
     else:
-        values, faults = usable_values(snapshot, stored)
-        if faults:
-            yield from _wait(snapshot, record, f"{url} is corrected ({faults[0]})")
-        else:
-            yield from _write(snapshot, record, rotation, stored, values)
+        yield from _write(snapshot, record, rotation, stored, values)
 
 
 def _wanted_in_store(snapshot: Snapshot, url: str, rotation: Rotation) -> StoredValue | Unreachable:
@@ -130,75 +139,82 @@ def _no_longer_wanted(snapshot: Snapshot, rotation: Rotation, record: Rotations)
     return "rotate-every no longer asks for it" if rotation.by == "age" and not (due and due <= snapshot.now) else ""
 
 
-def dropped(snapshot: Snapshot, record: Rotations, reason: str) -> KeepRotations:
-    ended = record.with_current(dropped_at=snapshot.now, detail=reason)
-    return keep(snapshot, ended, "RotationDropped", reason)
-
-
-def _wait(snapshot: Snapshot, record: Rotations, wait: str) -> Outcomes:
+def _wait(snapshot: Snapshot, wait: str) -> Outcomes:
     yield _deferred(snapshot, wait)
     if (window := snapshot.asked.rotation_window) and window.opens_at(snapshot.now) > snapshot.now:
         yield CallAt(window.opens_at(snapshot.now))
-    if begun := record.current and record.current.begun_at:
-        if snapshot.now < begun + _STEP_BACK_AFTER:
-            yield CallAt(begun + _STEP_BACK_AFTER)
-        else:
-            message = f"it gives up its turn, and waits until {wait}"
-            yield keep(snapshot, record.with_current(begun_at=None), "RotationDeferred", message)
+
+
+def _wait_or_step_back(snapshot: Snapshot, record: Rotations, wait: str) -> Outcomes:
+    yield from _wait(snapshot, wait)
+    if not (begun := record.current and record.current.begun_at):
+        return
+    if snapshot.now < begun + _STEP_BACK_AFTER:
+        yield CallAt(begun + _STEP_BACK_AFTER)
+    else:
+        reason = f"it gives up its turn, and waits until {wait}"
+        yield take(snapshot, record, phases.STEP_BACK, reason=reason, begun_at=None)
 
 
 def _lasting_failure(snapshot: Snapshot, rotation: Rotation) -> str:
     """Time alone does not tell: the functions may have been down."""
-    state = snapshot.recorded.get("secret-wait")
-    if state is None or rotation.begun_at is None or snapshot.now < rotation.begun_at + PROOF_PATIENCE:
+    if rotation.begun_at is None or snapshot.now < rotation.begun_at + PROOF_PATIENCE:
         return ""
     targets = (snapshot.asked.users_source, f"Secret/{snapshot.cluster.users_secret}")
-    return next((each.message.removesuffix(".") for each in state.findings_of(EXECUTOR) if each.object in targets), "")
+    failures = (finding.message for finding in failed_writes(snapshot) if finding.object in targets)
+    return next(failures, "").removesuffix(".")
 
 
 def _write(
     snapshot: Snapshot, record: Rotations, rotation: Rotation, stored: StoredValue | None, values: Data
 ) -> Outcomes:
     """One of: take the turn, keep the values, write the store, write the users Secret."""
-    users, kept = snapshot.users, RotationValues.of(snapshot)
-    if users is None or snapshot.internal is None:
+    users, internal = snapshot.users, snapshot.internal
+    if users is None or internal is None:
         return
-    old = logins_in(snapshot.internal.data)
+    old = logins_in(internal.data)
     # What the store already has otherwise is taken as it is, be it someone's edit or our own earlier write.
-    theirs = {key: value for key, value in logins_in(values).items() if old.get(key) != value}
-    if not (theirs or rotation.generates):
-        yield dropped(snapshot, record, "the store has the passwords that the cluster has")
+    from_store = _differing(logins_in(values), old)
+    if not (from_store or rotation.generates):
+        yield drop(snapshot, record, "the store has the passwords that the cluster has")
         return
     yield pending(Code.RotationInProgress, snapshot.cluster.ref, "The new passwords are being written.", "Wait.")
-    if turn := turn_to_take(snapshot, rotation):
-        yield turn
-    elif rotation.begun_at is None or logins_in(kept.old) != old or not kept.changes:
-        random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in theirs)
-        yield _begin(snapshot, record, rotation, RotationValues(old, old | theirs), random)
-    elif (new := kept.new | (theirs if rotation.generates else old | theirs)) != kept.new:
-        yield keep(snapshot, record, "", "the store has changed", RotationValues(kept.old, new))
-    elif stored and (unstored := {key: value for key, value in kept.changes.items() if values.get(key) != value}):
+    kept = RotationValues.of(snapshot)
+    if first := turn_to_take(snapshot, rotation) or _keep_values(snapshot, record, rotation, old, from_store):
+        yield first
+    elif stored and (unstored := _differing(kept.changes, values)):
         yield write_store(snapshot.asked.users_source, stored, unstored, f"for rotation {rotation.id}")
     else:
-        data = {key: value for key, value in {**values, **kept.changes}.items() if users.data.get(key) != value}
-        yield WriteSecret(Use.USERS, users.name, users, data, f"of rotation {rotation.id}", asked=True)
+        data, reason = _differing({**values, **kept.changes}, users.data), f"of rotation {rotation.id}"
+        yield WriteSecret(Use.USERS, users.name, users, data, reason=reason, asked=True, source_version=rotation.id)
+
+
+def _differing(wanted: Data, held: Data) -> dict[str, bytes]:
+    return {key: value for key, value in wanted.items() if held.get(key) != value}
+
+
+def _keep_values(
+    snapshot: Snapshot, record: Rotations, rotation: Rotation, old: dict[str, bytes], from_store: dict[str, bytes]
+) -> KeepRotations | None:
+    """None once the rotation's Secret has the values from before and after."""
+    kept = RotationValues.of(snapshot)
+    if rotation.begun_at is None or logins_in(kept.old) != old or not kept.changes:
+        random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in from_store)
+        return _begin(snapshot, record, rotation, RotationValues(old, old | from_store), random)
+    new = kept.new | (from_store if rotation.generates else old | from_store)
+    return None if new == kept.new else keep(snapshot, record, "the store has changed", RotationValues(kept.old, new))
 
 
 def _begin(
     snapshot: Snapshot, record: Rotations, rotation: Rotation, values: RotationValues, random: tuple[str, ...]
 ) -> KeepRotations:
-    declared = {user.name: user for user in custom_users(snapshot.cluster)}
-    secrets = ((declared[name], snapshot.secret(declared[name].secret)) for name in rotation.custom_users)
-    custom = {custom_key(index): secret.data[user.key] for index, (user, secret) in enumerate(secrets) if secret}
-    takes_turn = needs_turn(snapshot) and bool(values.new)
-    kept = RotationValues.of(snapshot)
+    kept, custom = RotationValues.of(snapshot), _custom_passwords(snapshot, rotation)
     delivers_again = not random and values.new == kept.new
     # As after a rollback of the store. Such passwords keep the age that they had.
     go_back = any(kept.was_replaced(key, value) for key, value in values.changes.items())
     age = record.changed_before if go_back else None
-    begun = record.with_current(begun_at=snapshot.now, kept_at=snapshot.now, answers=snapshot.asked.rotate_passwords)
-    begun = begun.but(
-        turn=takes_turn or record.turn,
+    record = record.but(
+        turn=True if needs_turn(snapshot) and values.new else record.turn,
         earlier_completed=None,
         reverted_at=None,
         reverts=record.reverts if delivers_again else None,
@@ -206,38 +222,53 @@ def _begin(
         changed_before=age or record.changed_at or passwords_written_at(snapshot),
     )
     what = "the old and the new values" if values.new else "the old values"
-    message = f"Secret {snapshot.cluster.rotation_secret} keeps {what}"
-    return keep(
-        snapshot, begun, "RotationBegun", message, RotationValues(values.old | custom, values.new), (*random, *custom)
+    begun = take(
+        snapshot,
+        record,
+        phases.BEGIN,
+        reason=f"Secret {snapshot.cluster.rotation_secret} keeps {what}",
+        values=RotationValues(values.old | custom, values.new),
+        kept_at=snapshot.now,
+        answers=snapshot.asked.rotate_passwords,
     )
+    return replace(begun, random=(*random, *custom))
 
 
-def _written(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> KeepRotations:
-    rotation, written = record.current, record.with_current(written_at=snapshot.now)
+def _custom_passwords(snapshot: Snapshot, rotation: Rotation) -> dict[str, bytes]:
+    declared, passwords = {user.name: user for user in custom_users(snapshot.cluster)}, {}
+    for index, name in enumerate(rotation.custom_users):
+        if secret := snapshot.secret(declared[name].secret):
+            passwords[custom_key(index)] = secret.data[declared[name].key]
+    return passwords
+
+
+def _note_written(snapshot: Snapshot, record: Rotations, rotation: Rotation, kept: RotationValues) -> KeepRotations:
     if kept.changes.keys() >= set(PASSWORD_KEYS):
-        written = written.but(changed_at=snapshot.now)
-    if rotation and rotation.generates and set(snapshot.asked.rotate_custom_users) <= set(rotation.custom_users):
-        written = written.answering(snapshot.asked.rotate_passwords if rotation.answers is None else rotation.answers)
-    elif rotation and rotation.by == "aws":
-        written = written.but(store_behind=True)
-    message = f"Secret {snapshot.cluster.users_secret} has new values for {', '.join(sorted(kept.changes))}"
-    return keep(snapshot, written, "RotationWritten", message, kept)
+        record = record.but(changed_at=snapshot.now)
+    if rotation.generates and set(snapshot.asked.rotate_custom_users) <= set(rotation.custom_users):
+        record = record.answering(snapshot.asked.rotate_passwords if rotation.answers is None else rotation.answers)
+    elif rotation.by == "aws":
+        record = record.but(store_behind=True)
+    reason = f"Secret {snapshot.cluster.users_secret} has new values for {', '.join(sorted(kept.changes))}"
+    return take(snapshot, record, phases.WRITE, reason=reason, values=kept)
 
 
-def _follow(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier: str) -> Outcomes:
-    """A person changes the passwords at their source. That may take days, so it holds no turn."""
-    users, internal, kept = snapshot.users, snapshot.internal, RotationValues.of(snapshot)
+def _follow_supplier(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier: str) -> Outcomes:
+    """A person changes the passwords at their source. That may take days, so the rotation holds no turn."""
+    users, kept, token = snapshot.users, RotationValues.of(snapshot), snapshot.asked.rotate_passwords
     if rotation.begun_at is None or not kept.old or users is None:
-        if wait := rules.unsettled_until(snapshot) or rules.unproven_until(snapshot):
+        if wait := rules.unsound_until(snapshot):
             yield _deferred(snapshot, wait)
-        elif internal:
-            yield _begin(snapshot, record, rotation, RotationValues(logins_in(internal.data), {}), ())
-    elif not (unchanged := [key for key in PASSWORD_KEYS if kept.was_replaced(key, users.data.get(key, b""))]):
-        yield _written(snapshot, record, RotationValues(kept.old, kept.new | logins_in(users.data)))
-    elif (token := snapshot.asked.rotate_passwords) != rotation.answers and len(unchanged) == len(PASSWORD_KEYS):
-        yield keep(snapshot, record.with_current(answers=token), "", "it answers the present rotate-passwords")
+        elif snapshot.internal:
+            yield _begin(snapshot, record, rotation, RotationValues(logins_in(snapshot.internal.data), {}), ())
+        return
+    unchanged = [key for key in PASSWORD_KEYS if kept.was_replaced(key, users.data.get(key, b""))]
+    if not unchanged:
+        yield _note_written(snapshot, record, rotation, RotationValues(kept.old, kept.new | logins_in(users.data)))
+    elif token != rotation.answers and len(unchanged) == len(PASSWORD_KEYS):
+        yield keep(snapshot, record.with_current(answers=token), "it answers the present rotate-passwords")
     elif wait := rules.unsafe_until(snapshot) or rules.unsettled_until(snapshot):
-        yield from _wait(snapshot, record.with_current(begun_at=None), wait)
+        yield from _wait(snapshot, wait)
     else:
         yield from list(waits_for_turn(snapshot, rotation)) or [_needs_supplier(users, supplier, unchanged)]
 
@@ -252,7 +283,15 @@ def _custom_writes(snapshot: Snapshot, record: Rotations) -> Outcomes:
     rotation, kept = record.current, RotationValues.of(snapshot)
     if rotation is None or rotation.completed_at or rules.unsettled_until(snapshot) or not kept.have_landed(snapshot):
         return
-    for user, old, new in kept.custom_changes(snapshot.cluster, record):
+    for user, old, new in kept.custom_changes(snapshot.cluster, record.custom_users):
         if (secret := snapshot.secret(user.secret)) and secret.data.get(user.key) == old:
             reason = f"the password of {user.name}, in rotation {rotation.id}"
-            yield WriteSecret(Use.UNCLAIMED, secret.name, secret, {user.key: new}, reason, asked=True)
+            yield WriteSecret(
+                Use.UNCLAIMED,
+                secret.name,
+                secret,
+                {user.key: new},
+                reason=reason,
+                asked=True,
+                source_version=rotation.id,
+            )

@@ -3,16 +3,28 @@
 A tenant can write its own record, so every turn also ends by the time that the Lease has for it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.findings import Code, Finding, info, warning
 from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.proofs import CLOCK_SKEW, Record, Time
+from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, Obj, is_name, text, timestamp
-from psmdb_reconciler.rotation.record import Phase, Rotation
+from psmdb_reconciler.model.state import read_state
+from psmdb_reconciler.model.stores import is_allowed
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, PREFIX, Obj, is_name, text, timestamp
+from psmdb_reconciler.rotation.phases import Phase
+from psmdb_reconciler.rotation.record import (
+    Rotation,
+    Rotations,
+    may_have_rotations,
+    rotations_of,
+)
 
 LEASE_NAME = "psmdb-reconciler-rotations"
 # A holder may use its turn only within the first of each pair, well before the others take it for lapsed.
@@ -29,6 +41,8 @@ _FOREIGN_CANARY_FOR = timedelta(hours=12)
 _GATHERING = timedelta(seconds=15)
 # A change in a store shows only at a sweep, and the slowest comes every five minutes.
 _STORE_GATHERING = timedelta(minutes=6)
+HOLDERS_KEY = PREFIX + "holders"
+_QUEUED = (Code.RotationQueued.name, Code.RotationsHalted.name)
 
 
 def group_of(snapshot: Snapshot) -> str:
@@ -151,13 +165,13 @@ class Peer(NamedTuple):
     namespace: str
     name: str
     uid: str
-    priority: int
-    source: str
+    priority: int = 0
+    source: str = ""
     """Empty unless its namespace may read that path."""
-    pending: bool
-    halts: bool
-    queued: bool
-    requested_at: datetime | None
+    pending: bool = False
+    halts: bool = False
+    queued: bool = False
+    requested_at: datetime | None = None
     stuck: bool = False
     """It is paused or refused, or its window is invalid, so only a person can make it begin."""
     yielded: bool = False
@@ -175,6 +189,38 @@ class Peer(NamedTuple):
         return f"{CLUSTER.name}/{self.ref}" if self.can_be_resumed else ""
 
 
+def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: datetime) -> Peer | None:
+    """None for a cluster that competes for no turn."""
+    if cluster.terminating or not may_have_rotations(cluster):
+        return None
+    asked = Annotations.of(cluster)
+    peer = Peer(cluster.namespace, cluster.name, cluster.uid, halts=record.halts_others)
+    if (asked.mode or settings.default_mode) == "disabled":
+        # Whoever looks into a failure may well disable that cluster, and does not mean the others to go on.
+        return peer._replace(disabled=True) if peer.halts else None
+    # Its own pass may not have come yet, so the annotations count as much as the record.
+    is_due = bool(record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at))
+    codes = _recorded_codes(cluster) if is_due else set()
+    window_is_invalid = asked.rotation_window is None and bool(cluster.annotation("rotation-window"))
+    if is_allowed(asked.users_source, settings.allowed_store_paths, cluster.namespace):
+        peer = peer._replace(source=asked.users_source)
+    if rotation := record.open:
+        has_yielded = bool(rotation.yielded_at and not rotation.written_at)
+        peer = peer._replace(yielded=has_yielded, can_be_resumed=rotation.can_be_resumed(now))
+    return peer._replace(
+        priority=asked.rotation_priority,
+        pending=is_due,
+        queued=not codes.isdisjoint(_QUEUED),
+        requested_at=record.current.requested_at if record.current else None,
+        stuck=Code.RotationRefused.name in codes or window_is_invalid or record.halts,
+    )
+
+
+def _recorded_codes(cluster: Cluster) -> set[str]:
+    state = read_state(cluster, "secret-wait")
+    return {finding.code for finding in state.findings} if state else set()
+
+
 @dataclass(frozen=True)
 class ReadTurns(Request[Turns]):
     pass
@@ -189,7 +235,7 @@ class ReadPeers(Request[tuple[Peer, ...]]):
 
 
 def needs_turn(snapshot: Snapshot) -> bool:
-    """With nothing installed, the rotate command keeps the order itself."""
+    """The rotate command takes no Lease; see `behind_in_run`."""
     return not snapshot.caller.repairs
 
 
@@ -265,19 +311,46 @@ def behind_peers(snapshot: Snapshot, rotation: Rotation, turns: Turns, peers: tu
     if failed := next((peer for peer in others if peer.halts), None):
         return _halted_by(snapshot, failed)
     canaries = [peer for peer in others if peer.priority > snapshot.asked.rotation_priority and not peer.yielded]
-    due, limit = [peer for peer in canaries if peer.pending], _foreign_canaries_count_until(snapshot, rotation)
+    return (
+        _behind_due_canaries(snapshot, rotation, [peer for peer in canaries if peer.pending], lapsed)
+        or _behind_stores_of_canaries(snapshot, rotation, canaries)
+        or _standing_back(snapshot, rotation, turns, [peer for peer in others if peer.uid not in lapsed])
+    )
+
+
+def behind_in_run(snapshot: Snapshot, rotation: Rotation, run: Iterable[Snapshot]) -> Finding | None:
+    """The same rules for the clusters of one rotate command, where each that has begun holds a turn."""
+    holders, peers = [], []
+    for other in run:
+        cluster, record = other.cluster, rotations_of(other)
+        peers.append(peer_of(cluster, record, snapshot.settings, snapshot.now))
+        if record.open and record.open.begun_at:
+            where = {"namespace": cluster.namespace, "name": cluster.name, "uid": cluster.uid}
+            holder = Holder.model_validate(where | {"rotation": record.open.id, "since": record.open.begun_at})
+            holders.append(Seen(holder, record.open, cluster.state))
+    turns = Turns(None, tuple(holders))
+    return behind_holders(snapshot, turns) or behind_peers(snapshot, rotation, turns, tuple(filter(None, peers)))
+
+
+def _behind_due_canaries(snapshot: Snapshot, rotation: Rotation, due: list[Peer], lapsed: set[str]) -> Finding | None:
     if first := next((peer for peer in due if peer.namespace == snapshot.cluster.namespace), None):
         return queued(snapshot, f"{first.ref}, which has a higher priority", first.obstacle)
     able = [peer for peer in due if not peer.stuck and peer.uid not in lapsed]
+    limit = _foreign_canaries_count_until(snapshot, rotation)
     if able and snapshot.now < limit:
         reason = f"{able[0].ref}, which has a higher priority, until {timestamp(limit)} at the latest"
         return queued(snapshot, reason, able[0].obstacle)
-    if rotation.by == "store" and snapshot.now < rotation.requested_at + _STORE_GATHERING:
-        lately = rotation.requested_at - _STORE_GATHERING
-        unchanged = (peer for peer in canaries if peer.source and (peer.requested_at or lately) <= lately)
-        if first := next((peer for peer in unchanged if not peer.stuck), None):
-            return queued(snapshot, f"up to six minutes, in case the store has a change for {first.ref} too")
-    return _standing_back(snapshot, rotation, turns, [peer for peer in others if peer.uid not in lapsed])
+    return None
+
+
+def _behind_stores_of_canaries(snapshot: Snapshot, rotation: Rotation, canaries: list[Peer]) -> Finding | None:
+    if rotation.by != "store" or snapshot.now >= rotation.requested_at + _STORE_GATHERING:
+        return None
+    lately = rotation.requested_at - _STORE_GATHERING
+    for peer in canaries:
+        if peer.source and not peer.stuck and (peer.requested_at or lately) <= lately:
+            return queued(snapshot, f"up to six minutes, in case the store has a change for {peer.ref} too")
+    return None
 
 
 def _standing_back(snapshot: Snapshot, rotation: Rotation, turns: Turns, others: list[Peer]) -> Finding | None:

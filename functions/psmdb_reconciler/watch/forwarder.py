@@ -4,15 +4,26 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import chain, product
 
-from psmdb_reconciler.clients.kube import Expired, Kube, NoAnswer, NotFound
+from psmdb_reconciler.clients.kube import CutOff, Expired, Kube, NoAnswer, NotFound
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
 from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind, Obj, name_of, text
+from psmdb_reconciler.psmdb.objects import (
+    CLUSTER,
+    SECRET,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+    Kind,
+    Obj,
+    name_of,
+    text,
+    version_of,
+)
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.reads.live import METADATA_ONLY, selected_namespaces
 from psmdb_reconciler.watch.cluster_index import ClusterIndex
@@ -22,6 +33,38 @@ _OPTIONAL_RETRY_SECONDS = 60.0
 _LONGEST_RETRY_SECONDS = 5.0
 _GAP_SETTLE_SECONDS = 0.2
 _SELECT_SECONDS = 10
+
+
+@dataclass
+class _Watch:
+    kind: Kind
+    scope: str | None
+    version: str = ""
+    """Where to go on from. Without one, the watch begins afresh."""
+    began_afresh: bool = False
+    delay: float = 0
+    last_fault: str = ""
+
+    def back_off(self, began: float) -> None:
+        lasted = time.monotonic() - began > _LONGEST_RETRY_SECONDS
+        self.delay = 0 if lasted else min(max(self.delay * 2, 0.1), _LONGEST_RETRY_SECONDS)
+
+    def failed(self, error: Failure, began: float) -> None:
+        is_optional = self.kind not in _ESSENTIAL and isinstance(error, GiveUp)
+        if str(error) != self.last_fault:
+            is_expected = isinstance(error, Expired) or (is_optional and isinstance(error, NotFound))
+            level = logging.DEBUG if is_expected else logging.WARNING
+            log("not watching", level, kind=self.kind.name, namespace=self.scope, error=str(error))
+        # Each new listing starts a sweep, so one that may list and not watch must not try often.
+        only_lists = self.began_afresh and self.version and isinstance(error, Forbidden)
+        if is_optional or only_lists:
+            self.delay = _OPTIONAL_RETRY_SECONDS
+        else:
+            self.back_off(began)
+        self.last_fault = str(error)
+        # Only a cut connection resumes where it was. A server that was down may have been restored.
+        if not isinstance(error, CutOff):
+            self.version = ""
 
 
 class Forwarder:
@@ -96,50 +139,46 @@ class Forwarder:
             self._on_sweep()
 
     def _follow(self, kind: Kind, scope: str | None) -> None:
-        version, delay, last_fault = "", 0.0, ""
-        # The others hold no secret value, and only their spec says which cluster they serve.
-        outline = kind in METADATA_ONLY or (kind == STATEFUL_SET and not self._cache)
+        watch = _Watch(kind, scope)
         while scope in self._scopes:
-            time.sleep(delay)
-            began, afresh = time.monotonic(), not version
+            time.sleep(watch.delay)
+            began = time.monotonic()
             try:
-                version = version or self._begin(kind, scope)
-                self._set_watching(kind, scope, up=True)
-                self._refused.discard((kind, scope))
-                for change, obj in self._kube.watch(kind, scope, version, metadata_only=outline):
-                    if scope not in self._scopes:
-                        break
-                    if change != "BOOKMARK":
-                        self._changed(kind, obj, deleted=change == "DELETED")
-                    version, last_fault = text(obj, "metadata", "resourceVersion"), ""
+                self._watch(watch)
+                watch.back_off(began)
             except Failure as error:
+                self._set_watching(kind, scope, up=False)
                 if not isinstance(error, Expired | NoAnswer):
                     self._refused.add((kind, scope))
-                self._set_watching(kind, scope, up=False)
-                if isinstance(error, Forbidden) and kind == VOLUME_CLAIM:
-                    # An older Role lacks this right. They are then listed in each pass.
-                    version, delay = "", _OPTIONAL_RETRY_SECONDS * 10
-                    continue
-                # Each new listing starts a sweep, so one that may list and not watch must not try often.
-                listed_only = afresh and bool(version) and isinstance(error, Forbidden)
-                # A cut connection resumes where it was; after any refusal, start afresh.
-                version = version if isinstance(error, NoAnswer) else ""
-                optional = kind not in _ESSENTIAL and isinstance(error, GiveUp)
-                if str(error) != last_fault:
-                    expected = isinstance(error, Expired) or (optional and isinstance(error, NotFound))
-                    level = logging.DEBUG if expected else logging.WARNING
-                    log("not watching", level, kind=kind.name, namespace=scope, error=str(error))
-                last_fault = str(error)
-                if optional or listed_only:
-                    delay = _OPTIONAL_RETRY_SECONDS
-                    continue
+                watch.failed(error, began)
             except Exception as error:
                 log("a watch crashed", logging.ERROR, error, kind=kind.name)
                 self._set_watching(kind, scope, up=False)
-                version = ""
-            lasted = time.monotonic() - began > _LONGEST_RETRY_SECONDS
-            delay = 0.0 if lasted else min(max(delay * 2, 0.1), _LONGEST_RETRY_SECONDS)
+                watch.version = ""
+                watch.back_off(began)
         self._set_watching(kind, scope, up=False)
+
+    def _watch(self, watch: _Watch) -> None:
+        kind, scope = watch.kind, watch.scope
+        watch.began_afresh = not watch.version or self._has_gone_back(watch)
+        if watch.began_afresh:
+            watch.version = ""
+            watch.version = self._begin(kind, scope)
+        self._set_watching(kind, scope, up=True)
+        self._refused.discard((kind, scope))
+        # The others hold no secret value, and only their spec says which cluster they serve.
+        outline = kind in METADATA_ONLY or (kind == STATEFUL_SET and not self._cache)
+        for change, obj in self._kube.watch(kind, scope, watch.version, metadata_only=outline):
+            if scope not in self._scopes:
+                return
+            if change != "BOOKMARK":
+                self._changed(kind, obj, deleted=change == "DELETED")
+            watch.version, watch.last_fault = text(obj, "metadata", "resourceVersion"), ""
+
+    def _has_gone_back(self, watch: _Watch) -> bool:
+        """As after a restore of etcd. A watch from a version that is yet to come would only stay silent."""
+        page = next(self._kube.pages(watch.kind, watch.scope, metadata_only=True, limit=1), None)
+        return version_of(page) < int(watch.version)
 
     def _set_watching(self, kind: Kind, scope: str | None, *, up: bool) -> None:
         (self._watching.add if up else self._watching.discard)((kind, scope))
@@ -162,6 +201,7 @@ class Forwarder:
     def _changed(self, kind: Kind, obj: Obj, *, deleted: bool) -> None:
         if self._cache:
             self._cache.changed(kind, obj, deleted=deleted)
+        clusters: Sequence[str]
         if kind == CLUSTER:
             clusters = self.index.update(Cluster(obj), deleted=deleted)
         else:

@@ -7,9 +7,9 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import IntEnum
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from psmdb_reconciler.engine.logs import log
 
@@ -18,6 +18,8 @@ Key = TypeVar("Key", bound=Hashable)
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 30.0
 _STALLED_AFTER_SECONDS = 600
+# A timer that is set for later fires at this limit, and the work that it causes sets it again.
+_LONGEST_TIMER = 3600
 
 
 class Lane(IntEnum):
@@ -26,6 +28,15 @@ class Lane(IntEnum):
     SLOW = 0
     URGENT = 1
     BACKGROUND = 2
+    ROUTING = 3
+    REFRESH = 4
+
+
+class Limit(NamedTuple):
+    """How many workers a lane may occupy, and how many of them one tenant may."""
+
+    workers: float = math.inf
+    for_a_tenant: float = math.inf
 
 
 Line = tuple[Lane, Hashable]
@@ -33,26 +44,21 @@ Line = tuple[Lane, Hashable]
 
 
 class WorkQueue(Generic[Key]):
-    def __init__(
-        self,
-        background_limit: int = 1,
-        slow_limit: int = 1,
-        tenant_limit: float = math.inf,
-        tenant_of: Callable[[Key], Hashable] = lambda key: None,
-    ) -> None:
-        """The limits are how many workers those two lanes may occupy, and how many one tenant may in each lane."""
-        self._limits = {Lane.BACKGROUND: background_limit, Lane.SLOW: slow_limit, Lane.URGENT: math.inf}
-        self._tenant_limit, self._tenant_of = tenant_limit, tenant_of
+    def __init__(self, limits: Mapping[Lane, Limit], tenant_of: Callable[[Key], Hashable] = lambda key: None) -> None:
+        self._limits, self._tenant_of = {lane: limits.get(lane, Limit()) for lane in Lane}, tenant_of
         self._changed = threading.Condition()
         self._wanted: dict[Key, Lane] = {}
         self._lines: dict[Line, dict[Key, None]] = {}
         """In the order of their turns."""
         self._running: dict[Key, Lane] = {}
+        self._marks: dict[Key, int] = {}
+        self._marks_in_hand: dict[Key, int] = {}
         self._failures: dict[Key, int] = {}
         self._resting: set[Key] = set()
-        self._wake_times: list[tuple[float, int, Key]] = []
+        self._timers: dict[Key, float] = {}
+        self._alarms: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
-        self._moved_at = time.monotonic()
+        self._moved_at = dict.fromkeys(Lane, 0.0)
         self._closed = False
         self._workers: list[threading.Thread] = []
 
@@ -60,25 +66,55 @@ class WorkQueue(Generic[Key]):
         with self._changed:
             return len(self._wanted.keys() | self._running.keys())
 
-    def add(self, key: Key, *, urgent: bool = True) -> None:
+    def waiting_in(self, lane: Lane) -> int:
         with self._changed:
-            self._want(key, Lane.URGENT if urgent else Lane.BACKGROUND)
+            return list(self._wanted.values()).count(lane)
+
+    def add(self, key: Key, lane: Lane = Lane.URGENT, marks: int = 0) -> None:
+        """`marks` are bits that say why. Those of a burst add up."""
+        with self._changed:
+            self._want(key, lane, marks)
+
+    def add_later(self, key: Key, seconds: float, marks: int = 0) -> None:
+        """An earlier timer for the key stands."""
+        moment = time.monotonic() + min(seconds, _LONGEST_TIMER)
+
+        def fire() -> None:
+            if self._timers.get(key) == moment:
+                del self._timers[key]
+                self._want(key, Lane.BACKGROUND, marks)
+
+        with self._changed:
+            # Each sweep names the same moment again, a little to one side or the other.
+            if moment < self._timers.get(key, math.inf) - 0.1:
+                self._timers[key] = moment
+                self._set_alarm(moment, fire)
+
+    def marks_of(self, key: Key) -> int:
+        """Asked by the key's worker."""
+        return self._marks_in_hand[key]
+
+    def _set_alarm(self, moment: float, ring: Callable[[], None]) -> None:
+        heapq.heappush(self._alarms, (moment, next(self._order), ring))
+        if self._alarms[0][0] == moment:
+            self._changed.notify_all()
 
     def may_be_slow(self, key: Key) -> bool:
         """Asked by the key's worker. If not, it should stop: the key comes again once the slow lane has room."""
         with self._changed:
             if self._running[key] != Lane.SLOW:
                 if not self._first_with_room([(Lane.SLOW, self._tenant_of(key))]):
-                    self._want(key, Lane.SLOW)
+                    self._want(key, Lane.SLOW, self._marks_in_hand[key])
                     return False
-                self._running[key] = Lane.SLOW
+                self._running[key], self._moved_at[Lane.SLOW] = Lane.SLOW, time.monotonic()
                 self._changed.notify()
             return True
 
     def stalled(self) -> bool:
-        """Whether work is in hand, and none has begun or ended for long."""
+        """Whether a lane has work in hand, and none has begun or ended there for long."""
         with self._changed:
-            return bool(self._running) and time.monotonic() - self._moved_at > _STALLED_AFTER_SECONDS
+            now = time.monotonic()
+            return any(now - self._moved_at[lane] > _STALLED_AFTER_SECONDS for lane in self._running.values())
 
     def start(self, work: Callable[[list[Key]], Collection[Key]], workers: int, batch: int = 1) -> None:
         """`work` returns the keys that failed, which come again after a growing delay."""
@@ -95,7 +131,8 @@ class WorkQueue(Generic[Key]):
         for worker in self._workers:
             worker.join(max(deadline - time.monotonic(), 0))
 
-    def _want(self, key: Key, lane: Lane) -> None:
+    def _want(self, key: Key, lane: Lane, marks: int) -> None:
+        self._marks[key] = self._marks.get(key, 0) | marks
         before = self._wanted.get(key, lane)
         if lane < before and key in self._lines.get(line := (before, self._tenant_of(key)), ()):
             del self._lines[line][key]
@@ -112,8 +149,10 @@ class WorkQueue(Generic[Key]):
     def _first_with_room(self, lines: Iterable[Line]) -> Line | None:
         lanes = Counter(self._running.values())
         busy = Counter((lane, self._tenant_of(key)) for key, lane in self._running.items())
-        fitting = (line for line in lines if lanes[line[0]] < self._limits[line[0]] and busy[line] < self._tenant_limit)
-        return next(fitting, None)
+        for lane, tenant in lines:
+            if lanes[lane] < self._limits[lane].workers and busy[lane, tenant] < self._limits[lane].for_a_tenant:
+                return lane, tenant
+        return None
 
     def _serve(self, work: Callable[[list[Key]], Collection[Key]], batch: int) -> None:
         while keys := self._take(batch):
@@ -127,13 +166,11 @@ class WorkQueue(Generic[Key]):
     def _take(self, batch: int) -> list[Key]:
         with self._changed:
             while not self._closed:
-                while self._wake_times and self._wake_times[0][0] <= time.monotonic():
-                    key = heapq.heappop(self._wake_times)[2]
-                    self._resting.remove(key)
-                    self._offer(key)
+                while self._alarms and self._alarms[0][0] <= time.monotonic():
+                    heapq.heappop(self._alarms)[2]()
                 if turn := self._first_with_room(self._lines):
                     return self._begin(turn, batch)
-                self._changed.wait(self._wake_times[0][0] - time.monotonic() if self._wake_times else None)
+                self._changed.wait(self._alarms[0][0] - time.monotonic() if self._alarms else None)
             return []
 
     def _begin(self, turn: Line, batch: int) -> list[Key]:
@@ -141,26 +178,31 @@ class WorkQueue(Generic[Key]):
         keys = list(itertools.islice(line, batch))
         for key in keys:
             del line[key]
-            self._running[key] = self._wanted.pop(key)
+            self._running[key], self._marks_in_hand[key] = self._wanted.pop(key), self._marks.pop(key)
         if line:
             self._lines[turn] = line
-        self._moved_at = time.monotonic()
+        self._moved_at[turn[0]] = time.monotonic()
         if self._lines:
             self._changed.notify()
         return keys
 
     def _finish(self, keys: list[Key], failed: Collection[Key]) -> None:
         with self._changed:
-            self._moved_at = time.monotonic()
             for key in keys:
-                lane = self._running.pop(key)
-                if key not in failed:
+                lane, marks = self._running.pop(key), self._marks_in_hand.pop(key)
+                self._moved_at[lane] = time.monotonic()
+                if key in failed:
+                    self._rest(key)
+                    self._want(key, lane, marks)
+                else:
                     self._failures.pop(key, None)
                     self._offer(key)
-                    continue
-                failures = self._failures[key] = min(self._failures.get(key, 0) + 1, 20)
-                delay = min(_FIRST_DELAY * 2 ** (failures - 1), _LONGEST_DELAY)
-                self._resting.add(key)
-                self._want(key, lane)
-                heapq.heappush(self._wake_times, (time.monotonic() + delay, next(self._order), key))
-                self._changed.notify_all()
+
+    def _rest(self, key: Key) -> None:
+        def wake() -> None:
+            self._resting.remove(key)
+            self._offer(key)
+
+        failures = self._failures[key] = min(self._failures.get(key, 0) + 1, 20)
+        self._resting.add(key)
+        self._set_alarm(time.monotonic() + min(_FIRST_DELAY * 2 ** (failures - 1), _LONGEST_DELAY), wake)

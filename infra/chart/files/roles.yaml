@@ -42,8 +42,6 @@ internal-sync:
   read:
     - *statefulsets
     - *claims
-    # For Lambdas of the first release, which are upgraded apart from the chart.
-    - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs], verbs: [get]}
     - &restores {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores], verbs: [list]}
     - *pods
   write:

@@ -8,7 +8,7 @@ import psmdb_reconciler
 
 # These act on no live cluster, and are slow to import.
 _LEFT_OUT = {"__main__", "sandbox", "demo", "bus", "watch", "run", "serve", "service", "forward", "eks", "vault"}
-_SERVERS = {"embedded", "relay", "servers", "web", "webhook_app"}
+_SERVERS = {"embedded", "relay", "web"}
 
 
 @cache

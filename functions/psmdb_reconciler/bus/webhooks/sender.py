@@ -4,26 +4,10 @@ import hashlib
 import hmac
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from psmdb_reconciler.bus.http import Answer, Call
 from psmdb_reconciler.model.hints import StoreChanged
-
-
-class Call(NamedTuple):
-    method: str
-    headers: Mapping[str, str]
-    """With lower-case names."""
-    query: Mapping[str, str]
-    body: bytes
-
-
-@dataclass(frozen=True)
-class Answer:
-    status: int = 204
-    body: str = ""
-    headers: Mapping[str, str] = field(default_factory=lambda: {"Content-Type": "text/plain"})
-
 
 Outcome = Answer | list[StoreChanged]
 UNAUTHENTICATED = Answer(401, "the call is unsigned, wrongly signed or stale\n")

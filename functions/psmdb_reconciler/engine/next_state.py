@@ -1,25 +1,49 @@
 """The state that a decision leaves, and the Event that a change of status deserves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
+from psmdb_reconciler.model.actions import Bookkeeping
 from psmdb_reconciler.model.checks import Decision
 from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, cluster_status, worst
 from psmdb_reconciler.model.proofs import CLOCK_SKEW, next_recheck
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import RecordedFinding, SpecNames, State, WriteCount, record_findings
+from psmdb_reconciler.model.state import (
+    NO_ROOM,
+    STATE_PREFIX,
+    RecordedFinding,
+    SpecNames,
+    State,
+    WriteCount,
+    record_findings,
+)
+from psmdb_reconciler.model.writes import Announce, Write, annotate
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.references import named_secrets
 
-# An annotation has only so much room.
-_MAX_NAMES = 50
+# In bytes. With a rotation's record they stay under 16 KiB, which leaves room for the user's own apply.
+_ROOM = {"secret-wait": 4500, "internal-sync": 2500, "pmm-enable": 1500, "tls": 2500, "restore-guard": 3500}
+_ROOM_FOR_NAMES = 600
+
+
+class ForgetStates(Bookkeeping):
+    def describe(self) -> str:
+        return "remove the states"
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        yield annotate(self.cluster, dict.fromkeys(state_keys(self.cluster)))
+        yield Announce("StatesForgotten", "the state annotations were removed")
+
+
+def state_keys(cluster: Cluster) -> list[str]:
+    return [key for key in cluster.annotations if key.startswith(STATE_PREFIX)]
 
 
 def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tuple[WriteCount, ...]) -> State:
     findings = snapshot.asked.graded(decision.findings)
     previous, status = snapshot.recorded.get(function), _status(findings)
     standing = previous if previous and previous.status == status else None
-    return State(
+    state = State(
         v=1,
         status=status,
         since=standing.since if standing else snapshot.now.replace(microsecond=0),
@@ -32,13 +56,31 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
         names=_spec_names(snapshot.cluster) if function == "secret-wait" else None,
         **{field: stored for field, stored in dict(decision.notes).items() if stored is not None},
     )
+    return _within(state, _ROOM[function])
+
+
+def _within(state: State, room: int) -> State:
+    """From the least severe finding up: first one goes that another stands for, and then a message is left out."""
+    while state.findings and len(state.to_text()) > room:
+        findings = list(state.findings)
+        kinds = [(finding.check, finding.code, finding.status) for finding in findings]
+        repeated = [index for index, kind in enumerate(kinds) if kind in kinds[:index]]
+        worded = [index for index, finding in enumerate(findings) if len(finding.message) > len(NO_ROOM)]
+        if repeated:
+            del findings[repeated[-1]]
+        elif worded:
+            findings[worded[-1]] = findings[worded[-1]].model_copy(update={"message": NO_ROOM})
+        else:
+            break
+        state = state.model_copy(update={"findings": tuple(findings)})
+    return state
 
 
 def _spec_names(cluster: Cluster) -> SpecNames | None:
     beyond = named_secrets(cluster) - named_secrets(Cluster({"metadata": cluster.obj["metadata"]}))
-    return (
-        SpecNames(generation=cluster.generation, secrets=tuple(sorted(beyond))) if len(beyond) <= _MAX_NAMES else None
-    )
+    if sum(len(name) + len('"",') for name in beyond) > _ROOM_FOR_NAMES:
+        return None
+    return SpecNames(generation=cluster.generation, secrets=tuple(sorted(beyond)))
 
 
 def _status(findings: list[Finding]) -> Status:
@@ -68,22 +110,20 @@ def _valid_until(snapshot: Snapshot, previous: State | None) -> datetime | None:
     return previous.valid_until if renewal and snapshot.now < renewal else renewed
 
 
-def announcement(snapshot: Snapshot, function: str, state: State, decision: Decision) -> tuple[str, str, str] | None:
+def announcement(snapshot: Snapshot, function: str, state: State, decision: Decision) -> Announce | None:
     findings = snapshot.asked.graded(decision.findings)
     previous, status = snapshot.recorded.get(function), state.status
     if status == (previous.status if previous else Status.READY):
         return None
     if status != _status(findings):
-        return "Warning", Code.NotReported.name, f"The cluster's annotations have no room for the state of {function}."
+        message = f"The cluster's annotations have no room for the state of {function}."
+        return Announce(Code.NotReported.name, message, "Warning")
     if status == Status.READY:
         ignored = ", ".join(sorted({finding.code.name for finding in findings if finding.ignored}))
-        return "Normal", status, f"{function} is Ready" + f", with {ignored} ignored" * bool(ignored)
+        return Announce(status, f"{function} is Ready, with {ignored} ignored" if ignored else f"{function} is Ready")
     cause = next(finding for finding in findings if finding.status == status)
-    return (
-        "Normal" if status == Status.WAITING else "Warning",
-        cause.code.name,
-        f"{function} is {status}: {cause.message}",
-    )
+    event_type = "Normal" if status == Status.WAITING else "Warning"
+    return Announce(cause.code.name, f"{function} is {status}: {cause.message}", event_type)
 
 
 def forms_of(state: State, previous: State | None) -> Iterator[State]:

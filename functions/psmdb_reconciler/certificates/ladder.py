@@ -1,0 +1,49 @@
+"""The three stages by which members move to another CA, in a rotation of ours and in a change of issuer alike.
+
+    trust   ca.crt gains the new CAs, and the certificate stays.
+    issue   The certificate is replaced with one from a new CA, and ca.crt keeps the old.
+    drop    ca.crt loses the old CAs.
+
+The next stage is read from the Secret. Guards hold each until the pods have rolled to the one before: guards.py has
+those for issue, and ladder_guards.py those for drop.
+"""
+
+from typing import Literal, NamedTuple
+
+from cryptography import x509
+
+from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import certificates
+from psmdb_reconciler.psmdb.secret import Secret
+
+Stage = Literal["trust", "issue", "drop"]
+
+
+class Rung(NamedTuple):
+    stage: Stage
+    bundle: list[x509.Certificate]
+    """What ca.crt is to hold."""
+
+    @property
+    def data(self) -> dict[str, bytes]:
+        return {"ca.crt": pki.to_pem(self.bundle)}
+
+
+class Ladder(NamedTuple):
+    new: list[x509.Certificate]
+    """The signer comes first."""
+    old: list[x509.Certificate]
+
+    def trust(self, secret: Secret) -> Rung:
+        return Rung("trust", [*certificates(secret, "ca.crt"), *self.new])
+
+    def next_rung(self, secret: Secret, *, is_issued: bool) -> Rung | None:
+        """`is_issued` says whether the Secret has the certificate that it is to end with."""
+        trusted = certificates(secret, "ca.crt")
+        if any(authority not in trusted for authority in self.new):
+            return self.trust(secret)
+        if not is_issued:
+            # The signer goes first, so that an operator which watches ca.crt alone sees a change.
+            return Rung("issue", [*self.new, *trusted])
+        kept = [authority for authority in trusted if authority not in self.old]
+        return Rung("drop", kept) if kept != trusted else None

@@ -1,0 +1,59 @@
+"""A live source as it would be after some writes, for showing a plan."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from psmdb_reconciler.model.source import Source
+from psmdb_reconciler.model.writes import Delete, Put
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.objects import SECRET, Kind, Obj, dig, mapping, name_of
+from psmdb_reconciler.psmdb.secret import Secret
+
+
+class PlannedSource(Source):
+    live = complete = True
+
+    def __init__(self, real: Source) -> None:
+        self.namespace, self._real = real.namespace, real
+        self._planned: dict[Kind, dict[str, Obj | None]] = defaultdict(dict)
+
+    def assume(self, write: object) -> bool:
+        """Returns False for a write whose result only another program brings about."""
+        if isinstance(write, Delete):
+            self._planned[write.kind][write.name] = None
+        elif isinstance(write, Put):
+            base = write.base or {"metadata": {"name": write.name}}
+            self._planned[write.kind][write.name] = _merged(base, write.body)
+        return isinstance(write, Delete | Put)
+
+    def secret(self, name: str) -> Secret | None:
+        real = self._real.secret(name)
+        if name not in self._planned[SECRET]:
+            return real
+        obj = self._planned[SECRET][name]
+        return Secret.from_api(obj, real.data.__getitem__ if real else None) if obj else None
+
+    def objects(self, kind: Kind) -> list[Obj]:
+        by_name = {name_of(obj): obj for obj in self._real.objects(kind)} | self._planned[kind]
+        return list(filter(None, by_name.values()))
+
+    def get(self, kind: Kind, name: str) -> Obj | None:
+        return self._planned[kind][name] if name in self._planned[kind] else self._real.get(kind, name)
+
+    def cluster(self, name: str) -> Cluster | None:
+        return self._real.cluster(name)
+
+    def naming(self, secret_name: str) -> Sequence[str]:
+        return self._real.naming(secret_name)
+
+    def labelled(self, kind: Kind, key: str, value: str | None = None) -> list[Obj]:
+        return self._real.labelled(kind, key, value)
+
+
+def _merged(base: Any, patch: Any) -> Any:
+    """As the API server applies a merge patch."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = mapping(base) | {key: _merged(dig(base, key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if key not in patch or value is not None}

@@ -1,0 +1,107 @@
+"""Sets passwords in MongoDB, each only to a value that a Secret holds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from psmdb_reconciler.model.actions import Action
+from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.findings import Code, Finding, pending
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.writes import Announce, SetUser, Write
+from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
+from psmdb_reconciler.passwords.saved import targets_in
+from psmdb_reconciler.psmdb.custom_users import CustomUser
+from psmdb_reconciler.psmdb.users import Login, SystemUser
+
+
+@dataclass(frozen=True)
+class SetPassword(Action):
+    replica_set: str
+    target: Login
+    acting: Login | None
+    """None stands for the member certificate."""
+    authority: str
+    logged_as = ""
+
+    @property
+    def ref(self) -> str:
+        return f"replica set {self.replica_set}"
+
+    def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
+        return (Effect.CHANGES_LOGIN,)
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        for reason in obstacles_to_setting_logins(snapshot):
+            yield _not_set(snapshot, reason)
+        if not (snapshot.caller.repairs or snapshot.asked.after_restore):
+            yield _not_set(snapshot, "nobody asked for it")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetLogin(SetPassword):
+    """For a system user."""
+
+    user: SystemUser
+    kept_in: str
+    """The recovery Secret that holds the new login."""
+    grants_roles: bool = False
+    """For a name that another system user had, with that user's roles."""
+
+    def describe(self) -> str:
+        what = "login and the roles" if self.grants_roles else "login"
+        return f"On {self.replica_set}, set the {what} of {self.user.prefix}, as {self.authority}"
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from super().refusals(snapshot)
+        kept = snapshot.secret(self.kept_in)
+        if kept is None or self.user.login(targets_in(kept)) != self.target:
+            yield _not_set(snapshot, f"Secret {self.kept_in} does not hold the new login of {self.user.prefix}")
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        yield SetUser(self.replica_set, self.acting, self.target, self.user.builtin_roles, self.grants_roles)
+        yield Announce("LoginReset", self.describe())
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetCustomPassword(SetPassword):
+    """For a user of spec.users."""
+
+    user: CustomUser
+
+    def describe(self) -> str:
+        user = f"custom user {self.user.name} of {self.user.database}"
+        return f"On {self.replica_set}, set the password of {user}, as {self.authority}"
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from super().refusals(snapshot)
+        secret = snapshot.secret(self.user.secret)
+        if secret is None or self.user.login(secret) != self.target:
+            yield _not_set(snapshot, f"Secret {self.user.secret} does not hold the new password of {self.user.name}")
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        return SetUser(self.replica_set, self.acting, self.target), Announce("LoginReset", self.describe())
+
+
+@dataclass(frozen=True)
+class SetLogins(Action):
+    """A recovery's changes after a restore, in order. There is no time for a pass between each two."""
+
+    restore: str
+    changes: tuple[SetPassword, ...]
+
+    @property
+    def ref(self) -> str:
+        return self.restore
+
+    def describe(self) -> str:
+        return f"set the logins that {self.restore} replaced"
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from filter(None, map(snapshot.refusal, self.changes))
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write | Action]:
+        return *self.changes, Announce("RecoveredAfterRestore", f"{self.describe()}: after-restore asks for it")
+
+
+def _not_set(snapshot: Snapshot, reason: str) -> Finding:
+    return pending(Code.WriteDeferred, snapshot.cluster.ref, f"No login was set: {reason}.")

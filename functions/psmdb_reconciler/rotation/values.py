@@ -1,0 +1,96 @@
+"""The passwords from before and after a rotation, which its Secret keeps."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from psmdb_reconciler.model.annotations import ROTATION
+from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords.saved import TARGET_PREFIX, targets_in
+from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
+from psmdb_reconciler.psmdb.objects import PREFIX
+from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS, is_mongodb_key
+
+PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
+_RETIRED_KEY = "RETIRED_DIGESTS"
+_REMEMBERED_DIGESTS = 100
+
+
+def custom_key(index: int) -> str:
+    return f"CUSTOM_{index}"
+
+
+def logins_in(data: Data) -> dict[str, bytes]:
+    return {key: value for key, value in data.items() if is_mongodb_key(key)}
+
+
+def _digest(password: bytes) -> bytes:
+    return hashlib.sha256((PREFIX + ROTATION).encode() + password).hexdigest()[:16].encode()
+
+
+class CustomChange(NamedTuple):
+    user: CustomUser
+    old: bytes
+    new: bytes
+
+
+class RotationValues(NamedTuple):
+    """The values before and after the rotation that began last."""
+
+    old: dict[str, bytes]
+    new: dict[str, bytes]
+    retired: tuple[bytes, ...] = ()
+    """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "RotationValues":
+        if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
+            return cls({}, {})
+        old = {key: value for key, value in secret.data.items() if not key.startswith(TARGET_PREFIX)}
+        retired = old.pop(_RETIRED_KEY, b"")
+        return cls(old, targets_in(secret), tuple(retired.split()))
+
+    @property
+    def data(self) -> dict[str, bytes]:
+        retired = {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else {}
+        return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
+
+    def replaced_by(self, values: "RotationValues") -> "RotationValues":
+        keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
+        leaving = (self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key))
+        digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
+        # The first passwords are the likeliest to be in a manifest.
+        first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
+        return values._replace(retired=first + later[-_REMEMBERED_DIGESTS:])
+
+    def is_retired(self, password: bytes) -> bool:
+        return _digest(password) in self.retired
+
+    def was_replaced(self, key: str, value: bytes) -> bool:
+        """By the rotation that began last, or by an earlier one."""
+        return value == self.old.get(key) or self.is_retired(value)
+
+    def old_keys_in(self, secret: Secret | None) -> list[str]:
+        """The keys that hold a value which this rotation, or an earlier one, replaced."""
+        held, latest = logins_in(secret.data) if secret else {}, self.old | self.new
+        differing = (key for key, value in held.items() if value != latest.get(key))
+        return sorted(key for key in differing if self.was_replaced(key, held[key]))
+
+    @property
+    def changes(self) -> dict[str, bytes]:
+        return {key: value for key, value in logins_in(self.new).items() if self.old.get(key) != value}
+
+    def have_landed(self, snapshot: Snapshot) -> bool:
+        return bool(self.changes and snapshot.users and self.changes.items() <= snapshot.users.data.items())
+
+    def custom_changes(self, cluster: Cluster, names: Sequence[str]) -> list[CustomChange]:
+        """A user that has left the spec since is left out."""
+        declared = {user.name: user for user in custom_users(cluster)}
+        keys = ((name, custom_key(index)) for index, name in enumerate(names))
+        return [
+            CustomChange(declared[name], self.old[key], self.new[key])
+            for name, key in keys
+            if name in declared and key in self.old and key in self.new
+        ]
