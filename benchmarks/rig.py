@@ -19,9 +19,9 @@ from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.control_plane import ControlPlane, control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from psmdb_reconciler.sandbox.processes import Process, free_port, running
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet
 from tests.support.mongodb import replica_set_spec
 from tests.support.paths import UPSTREAM
+from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import tls_data, users
 from tests.support.world import World
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from psmdb_reconciler.sandbox.programs import program
+from tests.support.programs import program
 from tests.support.repository import STAND_IN_CHART, write
 from tests.support.samples import PMM2, helm_users
 

@@ -57,14 +57,16 @@ FOR_ANOTHER_TOOL = {
 def test_what_another_tool_deploys_is_not_passed_in_silence(repository, chart, files):
     write(repository, BASE | files)
     scan = Scan(chart)
-    assert (scan.code, codes(scan)) == (2, ["NotRendered"])
+    assert scan.code == 2
+    assert codes(scan) == ["NotRendered"]
     assert Scan(chart, "--exclude", scan.findings[0]["file"]).code == 0
 
 
 def test_exclude_holds_for_a_file_that_flux_reaches(repository, chart):
     apps = {"apps/db.yaml": CLUSTER, "apps/set.yaml": application_set(chart="psmdb-db")}
     write(repository, apps | {"flux.yaml": flux("apps", "./apps")})
-    assert (Scan(chart).code, Scan(chart, "--exclude", "apps/set.yaml").code) == (2, 0)
+    assert Scan(chart).code == 2
+    assert Scan(chart, "--exclude", "apps/set.yaml").code == 0
 
 
 AT_THE_TOP = {name.removeprefix("shop/"): content for name, content in UMBRELLA.items()}
@@ -134,7 +136,8 @@ def test_a_fault_is_found_with_the_file_to_edit(repository, chart, files, file):
 def test_a_secret_that_its_kustomization_forgot_is_absent(repository):
     write(repository, BASE | {"base/kustomization.yaml": kustomization("db.yaml")})
     scan = Scan("--complete")
-    assert (codes(scan), "leaves it out" in scan.passed_over["base/users.yaml"]) == (["SecretMissing"], True)
+    assert codes(scan) == ["SecretMissing"]
+    assert "leaves it out" in scan.passed_over["base/users.yaml"]
 
 
 @pytest.mark.parametrize("layout", [("prod", "dev"), ("clusters/eu", "clusters/us")])
@@ -164,7 +167,8 @@ def test_each_stage_has_its_own_operator_and_cert_manager_is_known_by_its_releas
 def test_a_secret_that_kustomize_renames(repository, fields):
     write(repository, {"kustomization.yaml": fields, "db.yaml": CLUSTER, "users.yaml": SOUND, "users.env": ENV_FILE})
     (finding,) = Scan().findings
-    assert (finding["severity"], finding["message"][:33]) == ("warning", "kustomize renames Secret users to")
+    assert finding["severity"] == "warning"
+    assert finding["message"][:33] == "kustomize renames Secret users to"
 
 
 def test_the_line_is_in_the_env_file_or_the_json_patch(repository):
@@ -227,4 +231,6 @@ def test_a_stray_patch_of_the_replica_sets_is_no_cluster(repository):
 def test_a_token_in_the_charts_address_is_not_printed(repository):
     write(repository, {"app.yaml": application({"repoURL": "http://u:hush@127.0.0.1:1?t=hush", "chart": "psmdb-db"})})
     scan = Scan()
-    assert (scan.code, "hush" in scan.output, "--repo=http://127.0.0.1:1 " in scan.output) == (2, False, True)
+    assert scan.code == 2
+    assert "hush" not in scan.output
+    assert "--repo=http://127.0.0.1:1 " in scan.output

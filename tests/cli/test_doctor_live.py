@@ -34,7 +34,8 @@ def statuses(result):
 def test_the_pmm_failure_is_named_with_no_write_and_no_value(pmm_failure, proxy):
     result = pmm_failure.cli("doctor", "-o", "json", kubeconfig=proxy.kubeconfig)
     found = findings_of(result)
-    assert (result.exit_code, proxy.writes) == (1, [])
+    assert result.exit_code == 1
+    assert proxy.writes == []
     assert found["PmmCredentialInOtherSecret"].keys() >= {"function", "severity", "object", "message", "fix"}
     assert "Repointing a live cluster rotates its passwords" in found["UnusedUsersSecret"]["message"]
     assert "an-api-key" not in result.output
@@ -73,7 +74,8 @@ def test_a_forbidden_namespace_is_unknown_and_the_others_are_reported(new_world,
     plane.apply(ROLE_BINDING, allowed.name, binding)
     eventually(lambda: allowed.cli("doctor", kubeconfig=kubeconfig).exit_code == 0)
     result = allowed.cli("doctor", "-o", "json", "-n", forbidden.name, kubeconfig=kubeconfig)
-    assert (result.exit_code, statuses(result)) == (2, [(forbidden.name, "Unknown"), (allowed.name, "Unverified")])
+    assert result.exit_code == 2
+    assert statuses(result) == [(forbidden.name, "Unknown"), (allowed.name, "Unverified")]
 
 
 def test_all_namespaces(new_world, operator, plane):
@@ -104,15 +106,14 @@ def test_in_a_pod_it_uses_the_pods_account(world, operator, plane, tmp_path, mon
 
 def test_a_cluster_that_is_not_there(world):
     result = world.cli("doctor", "typo")
-    assert (result.exit_code, result.stderr) == (
-        2,
-        f"Error: there is no PerconaServerMongoDB typo in namespace {world.name}\n",
-    )
+    assert result.exit_code == 2
+    assert result.stderr == f"Error: there is no PerconaServerMongoDB typo in namespace {world.name}\n"
 
 
 def test_it_works_as_a_kubectl_plugin(pmm_failure):
     result = pmm_failure.shell(f"kubectl psmdb doctor -o json -n {pmm_failure.name}")
-    assert (result.returncode, findings_of(result).keys()) == (1, pmm_failure.doctor().keys())
+    assert result.returncode == 1
+    assert findings_of(result).keys() == pmm_failure.doctor().keys()
 
 
 def test_what_kubectl_get_prints_can_be_diagnosed(pmm_failure):
@@ -150,7 +151,8 @@ def test_an_error_of_the_operator_is_not_ready_live_or_in_a_dump(world, operator
     dump = doctor_on(world.shell(f"kubectl get psmdb,secrets -o yaml -n {world.name}").stdout)
     for result in (world.cli("doctor", "-o", "json"), dump):
         finding = findings_of(result)["OperatorError"]
-        assert (result.exit_code, statuses(result)) == (1, [(world.name, "Blocked")])
+        assert result.exit_code == 1
+        assert statuses(result) == [(world.name, "Blocked")]
         assert "check cert-manager: [withheld]" in finding["message"]
         assert "cert-manager's webhook" in finding["fix"]
 
@@ -158,7 +160,9 @@ def test_an_error_of_the_operator_is_not_ready_live_or_in_a_dump(world, operator
 def test_a_cluster_that_is_initializing_is_not_ready(world, operator):
     healthy(world, operator).set_state("initializing")
     report = world.report()
-    assert (report.code, report.status, report.marks["operator"]) == (0, "Waiting", "waiting")
+    assert report.code == 0
+    assert report.status == "Waiting"
+    assert report.marks["operator"] == "waiting"
     assert world.cluster().status_written_at
 
 
@@ -169,4 +173,5 @@ def test_a_supplier_is_ok_only_once_it_reports_a_delivery(world, operator):
         conditions = [{"type": "Ready", "status": status}]
         world.kube.patch(EXTERNAL_SECRET, world.name, "supply", {"status": {"conditions": conditions}}, "status")
         marks.append(world.report().marks["supplier"])
-    assert (marks, world.report().status) == (["?", "ok", "BROKEN"], "Waiting")
+    assert marks == ["?", "ok", "BROKEN"]
+    assert world.report().status == "Waiting"

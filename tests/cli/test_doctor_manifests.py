@@ -55,7 +55,8 @@ def test_every_form_that_kubectl_takes_gives_the_same_result(form):
     clean, result = doctor_on(PLAIN), doctor_on(SAVED_AS[form])
     assert list(findings_of(clean)) == ["SecretValueInvalid"]
     said = [re.sub(r'"line": \d+', "", each.output) for each in (result, clean)]
-    assert (result.exit_code, said[0]) == (1, said[1])
+    assert result.exit_code == 1
+    assert said[0] == said[1]
 
 
 def test_files_and_directories_are_read_together(tmp_path):
@@ -77,12 +78,14 @@ def test_n_is_the_default_namespace():
 def test_an_absent_secret_is_info_unless_the_input_is_complete():
     content = as_yaml(CLUSTER)
     assert findings_of(doctor_on(content))["SecretMissing"]["severity"] == "info"
-    assert (doctor_on(content).exit_code, doctor_on(content, "--complete").exit_code) == (0, 1)
+    assert doctor_on(content).exit_code == 0
+    assert doctor_on(content, "--complete").exit_code == 1
 
 
 def test_fail_on_warning():
     content = as_yaml(CLUSTER, SOUND | {"immutable": True})
-    assert (doctor_on(content).exit_code, doctor_on(content, "--fail-on", "warning").exit_code) == (0, 1)
+    assert doctor_on(content).exit_code == 0
+    assert doctor_on(content, "--fail-on", "warning").exit_code == 1
 
 
 @pytest.mark.parametrize("value", ["0123456", "", "null", "1e3", "0x1F", "no"])
@@ -100,7 +103,8 @@ def test_what_kubernetes_reads_as_text_is_text(value):
 @pytest.mark.parametrize("field", ["data", "stringData"])
 def test_values_that_arrive_later_are_not_inspected(field, value):
     result = doctor_on(as_yaml(CLUSTER, SOUND | {"stringData": None, field: dict.fromkeys(CORE_KEYS, value)}))
-    assert (result.exit_code, list(findings_of(result))) == (0, ["SecretNotInspected"])
+    assert result.exit_code == 0
+    assert list(findings_of(result)) == ["SecretNotInspected"]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +172,8 @@ def test_bad_input_is_named_and_never_quoted(message):
 
 def test_a_file_that_is_not_there(tmp_path):
     result = cli("doctor", "-f", tmp_path / "absent.yaml")
-    assert (result.exit_code, result.stderr) == (2, f"Error: {tmp_path}/absent.yaml: No such file or directory\n")
+    assert result.exit_code == 2
+    assert result.stderr == f"Error: {tmp_path}/absent.yaml: No such file or directory\n"
 
 
 def places(node, path=()):

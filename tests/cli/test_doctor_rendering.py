@@ -193,17 +193,16 @@ DEPLOYS = {
 def test_it_is_rendered_and_judged_once_and_nothing_is_written(repository, chart, case):
     before = sorted(write(repository, DEPLOYS[case]).rglob("*"))
     scan = Scan(chart, "--complete")
-    assert (scan.code, scan.verdicts) == (1, [("db/mdb", NO_PMM_KEY)]), scan.output
+    assert scan.code == 1, scan.output
+    assert scan.verdicts == [("db/mdb", NO_PMM_KEY)], scan.output
     assert sorted(repository.rglob("*")) == before
 
 
 def test_overlays_are_results_of_their_own_and_k_builds_one(repository):
     write(repository, DEPLOYS["an overlay"] | {"test/kustomization.yaml": kustomization("../base", namespace="db")})
     scan = Scan()
-    assert (scan.verdicts, [each["source"] for each in scan.reports]) == (
-        [("db/mdb", NO_PMM_KEY), ("db/mdb",)],
-        ["prod", "test"],
-    )
+    assert scan.verdicts == [("db/mdb", NO_PMM_KEY), ("db/mdb",)]
+    assert [each["source"] for each in scan.reports] == ["prod", "test"]
     assert Scan(paths=("-k", "test")).verdicts == [("db/mdb",)]
     assert "has no kustomization.yaml" in cli("doctor", "-k", ".").stderr
 
@@ -239,7 +238,8 @@ def test_perconas_chart_and_its_trap(repository, upstream):
         scan = Scan("--chart", upstream / "charts" / "psmdb-db", paths=("-f", name))
         (unused,) = (each for each in scan.findings if each["code"] == "UnusedUsersSecret")
         line = (repository / name).read_text().splitlines()[unused["line"] - 1]
-        assert (unused["file"], line.strip()) == (name, "secrets:")
+        assert unused["file"] == name
+        assert line.strip() == "secrets:"
 
 
 @pytest.fixture
@@ -262,11 +262,9 @@ def test_the_chart_comes_from_the_repository_that_the_input_names(repository, ch
     files = {"source.yaml": source_at(chart_repository), "shop/Chart.yaml": shop.replace("1.19.1", "1.22.x")}
     write(repository, UMBRELLA | DEPLOYS["a HelmRelease"] | files)
     result = cli("doctor", "-Rf.")
-    assert (result.exit_code, result.stdout.count("db/mdb  Blocked"), "default/shop  Ready" in result.stdout) == (
-        1,
-        1,
-        True,
-    )
+    assert result.exit_code == 1
+    assert result.stdout.count("db/mdb  Blocked") == 1
+    assert "default/shop  Ready" in result.stdout
 
 
 NOT_RENDERED = {
@@ -308,8 +306,11 @@ def test_what_cannot_be_rendered_is_exit_2_with_the_command(repository, cause):
     write(repository, NOT_RENDERED[cause])
     scan = Scan()
     (finding,) = scan.findings
-    assert (scan.code, finding["code"], cause in finding["message"]) == (2, "NotRendered", True), finding
-    assert (finding["fix"].endswith("| psmdb-reconciler doctor -f -"), "canary" in scan.output) == (True, False)
+    assert scan.code == 2, finding
+    assert finding["code"] == "NotRendered", finding
+    assert cause in finding["message"], finding
+    assert finding["fix"].endswith("| psmdb-reconciler doctor -f -")
+    assert "canary" not in scan.output
 
 
 @pytest.mark.parametrize(("case", "program"), [("an overlay", "kubectl"), ("a HelmRelease", "helm")])
@@ -317,7 +318,8 @@ def test_a_program_that_is_not_installed_is_named(repository, chart, monkeypatch
     write(repository, DEPLOYS[case])
     monkeypatch.setenv("PATH", "")
     scan = Scan(chart)
-    assert (scan.code, f"{program} is not installed" in scan.findings[0]["message"]) == (2, True)
+    assert scan.code == 2
+    assert f"{program} is not installed" in scan.findings[0]["message"]
 
 
 def test_no_plugin_runs(repository):
@@ -327,7 +329,8 @@ def test_no_plugin_runs(repository):
     files = {"kustomization.yaml": kustomization("db.yaml", generators=["plugin.yaml"]), "plugin.yaml": plugin}
     write(repository, files | {"db.yaml": CLUSTER, "run.sh": f"#!/bin/sh\n: > {repository}/ran\n"})
     (repository / "run.sh").chmod(0o755)
-    assert (Scan().code, (repository / "ran").exists()) == (2, False)
+    assert Scan().code == 2
+    assert not (repository / "ran").exists()
 
 
 def test_names_and_values_stay_text(repository, chart):
@@ -335,7 +338,8 @@ def test_names_and_values_stay_text(repository, chart):
     write(
         repository, {"a.yaml": release(values=values), "b.yaml": release(releaseName=f"--output-dir={repository}/out")}
     )
-    assert (Scan(chart).verdicts, (repository / "out").exists()) == ([("db/mdb",), ("/", "NotRendered")], False)
+    assert Scan(chart).verdicts == [("db/mdb",), ("/", "NotRendered")]
+    assert not (repository / "out").exists()
 
 
 def test_a_release_in_a_dump_is_not_rendered_again(repository):
@@ -352,4 +356,5 @@ def test_text_that_is_not_ascii_is_rendered_in_an_ascii_locale(repository, chart
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = [sys.executable, "-m", "psmdb_reconciler", "doctor", "-R", "-f", ".", chart]
     result = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert (result.returncode, "Traceback" in result.stderr) == (0, False)
+    assert result.returncode == 0
+    assert "Traceback" not in result.stderr

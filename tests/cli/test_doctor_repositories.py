@@ -35,7 +35,9 @@ UNRELATED = {
 def test_an_unrelated_file_is_passed_over_and_named(repository, case):
     write(repository, HEALTHY | UNRELATED[case])
     scan = Scan("--complete")
-    assert (scan.code, scan.verdicts, set(scan.passed_over)) == (0, [("default/mdb",)], set(UNRELATED[case]))
+    assert scan.code == 0
+    assert scan.verdicts == [("default/mdb",)]
+    assert set(scan.passed_over) == set(UNRELATED[case])
 
 
 def test_many_are_counted_and_v_lists_them(repository):
@@ -71,7 +73,9 @@ def test_what_may_hold_a_cluster_is_never_passed_over(repository, case):
     name, content, code = BROKEN[case]
     write(repository, HEALTHY | {name: content})
     scan = Scan()
-    assert (scan.code, scan.verdicts, scan.findings[0]["file"]) == (2, [("default/mdb",), ("/", code)], name)
+    assert scan.code == 2
+    assert scan.verdicts == [("default/mdb",), ("/", code)]
+    assert scan.findings[0]["file"] == name
     assert "canary" not in scan.output
     assert Scan("--exclude", name).code == 0
 
@@ -79,7 +83,8 @@ def test_what_may_hold_a_cluster_is_never_passed_over(repository, case):
 def test_a_broken_file_that_is_named_is_refused(repository):
     write(repository, HEALTHY | {"notes.yaml": "a: [\n"})
     result = cli("doctor", "-Rf.", "-f", "notes.yaml")
-    assert (result.exit_code, "notes.yaml:2: not valid YAML" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "notes.yaml:2: not valid YAML" in result.stderr
 
 
 def test_an_anchor_may_be_defined_twice_and_the_later_stands():

@@ -115,4 +115,5 @@ def test_the_answer(case):
     manifests, flags, code, words = CASES[case]
     result = cli("doctor", "-f", "-", *flags, stdin=yaml.safe_dump_all(manifests))
     said = " ".join(result.output.split())
-    assert (result.exit_code, [each for each in words if each not in said]) == (code, []), result.output
+    assert result.exit_code == code, result.output
+    assert [each for each in words if each not in said] == [], result.output

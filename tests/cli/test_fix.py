@@ -36,7 +36,8 @@ def test_fix_alone_cures_the_tls_failure_and_says_who_renews(world, operator):
 )
 def test_the_plan_is_shown_and_nothing_is_written_without_a_yes(pmm_failure, proxy, flags, answer, exit_code):
     result = pmm_failure.cli("fix", "mdb", *flags, stdin=answer, kubeconfig=proxy.kubeconfig)
-    assert (result.exit_code, proxy.writes) == (exit_code, [])
+    assert result.exit_code == exit_code
+    assert proxy.writes == []
     assert all(word in result.output for word in (DEFAULT_USERS, "PMM_SERVER_API_KEY", "Restarts:", "Undo:"))
     assert "an-api-key" not in result.output
 
@@ -61,7 +62,8 @@ def test_the_undo_command_works_as_it_is_printed(pmm_failure):
 def test_a_plan_gone_stale_is_refused(pmm_failure, proxy, monkeypatch, meanwhile):
     monkeypatch.setattr(click, "confirm", lambda *_, **__: meanwhile(pmm_failure))
     result = pmm_failure.cli("fix", "mdb", kubeconfig=proxy.kubeconfig)
-    assert (result.exit_code, proxy.writes) == (2, [])
+    assert result.exit_code == 2
+    assert proxy.writes == []
     assert "changed after the plan was made" in result.stderr
 
 

@@ -31,7 +31,8 @@ def forgotten(world):
 )
 def test_it_removes_the_states_and_nothing_else(recorded, words, exit_code, names):
     before = recorded.secrets()
-    assert (recorded.cli("forget", *words).exit_code, forgotten(recorded)) == (exit_code, names)
+    assert recorded.cli("forget", *words).exit_code == exit_code
+    assert forgotten(recorded) == names
     assert recorded.secrets() == before
 
 
@@ -39,7 +40,8 @@ def test_a_disabled_cluster_is_forgotten_and_a_second_run_writes_nothing(recorde
     recorded.annotate({"mode": "disabled", "state.of-a-later-release": "{}"})
     assert recorded.cli("forget", "mdb").output == f"{recorded.name}/mdb forgotten\n"
     assert recorded.cluster().annotations == ASKS | {PREFIX + "mode": "disabled"}
-    assert (recorded.cli("forget", "mdb", kubeconfig=proxy.kubeconfig).exit_code, proxy.writes) == (0, [])
+    assert recorded.cli("forget", "mdb", kubeconfig=proxy.kubeconfig).exit_code == 0
+    assert proxy.writes == []
 
 
 def test_in_every_namespace_one_refusal_stops_no_other_and_is_reported(world, new_world, proxy):
@@ -49,5 +51,6 @@ def test_in_every_namespace_one_refusal_stops_no_other_and_is_reported(world, ne
         each.reconcile(world.name)
     proxy.forbid(f"/{min(world.name, other.name)}/{CLUSTER.plural}", "PATCH")
     result = cli("forget", world.name, "-A", "--kubeconfig", proxy.kubeconfig)
-    assert (result.exit_code, result.stdout) == (2, f"{max(world.name, other.name)}/{world.name} forgotten\n")
+    assert result.exit_code == 2
+    assert result.stdout == f"{max(world.name, other.name)}/{world.name} forgotten\n"
     assert "403" in result.stderr

@@ -28,8 +28,10 @@ def test_an_ignored_finding_stays_visible_and_counts_for_nothing(ignoring):
     reconciler = ignoring.reconciler()
     reconciler.reconcile(ignoring.name, "mdb")
     (stored,) = ignoring.state("pmm-enable")["findings"]
-    assert (ignoring.status("pmm-enable"), stored["severity"]) == ("Ready", "info")
-    assert (stored["code"], stored["ignored"]) == (CODE, {"severity": "error", "status": "Blocked"})
+    assert ignoring.status("pmm-enable") == "Ready"
+    assert stored["severity"] == "info"
+    assert stored["code"] == CODE
+    assert stored["ignored"] == {"severity": "error", "status": "Blocked"}
     assert f"pmm-enable is Ready, with {CODE} ignored" in str(ignoring.events())
 
     lines = render(reconciler.results).decode().splitlines()
@@ -37,7 +39,9 @@ def test_an_ignored_finding_stays_visible_and_counts_for_nothing(ignoring):
     assert any("_cluster_status{" in line and 'status="Unverified"' in line for line in lines)
 
     report = ignoring.report()
-    assert (report.code, report.status, report.marks["PMM"]) == (0, "Unverified", "?")
+    assert report.code == 0
+    assert report.status == "Unverified"
+    assert report.marks["PMM"] == "?"
     assert report.found[CODE]["ignored"] == "PMM moves in March, with the rest"
     assert f"ignored {CODE}" in ignoring.cli("doctor").stdout
     ignoring.annotate({"ignore": f"UnusedUsersSecret=kept,{CODE}=later"})
@@ -48,7 +52,8 @@ def test_it_counts_again_as_soon_as_the_annotation_goes(ignoring):
     ignoring.reconcile()
     ignoring.annotate({"ignore": ""})
     (row,) = json.loads(ignoring.cli("status", "-o", "json").stdout)["clusters"]
-    assert (row["status"], row["cause"]["code"]) == ("Blocked", CODE)
+    assert row["status"] == "Blocked"
+    assert row["cause"]["code"] == CODE
     ignoring.reconcile()
     assert ignoring.status("pmm-enable") == "Blocked"
 
@@ -67,7 +72,8 @@ def test_an_ignored_cause_does_not_hide_the_operators_error(world):
     assert "OperatorError" not in world.report().found
     world.annotate({"ignore": "SecretValueInvalid=known"})
     report = world.report()
-    assert (report.status, "OperatorError" in report.found) == ("Blocked", True)
+    assert report.status == "Blocked"
+    assert "OperatorError" in report.found
 
 
 @pytest.mark.parametrize(
@@ -110,5 +116,7 @@ def test_a_pull_request_shows_the_reason_and_passes():
     given = as_yaml(cr(asks={"ignore": "SecretValueInvalid=no backups"}), EMPTY_PASSWORD)
     sarif, github = (cli("doctor", "-f", "-", "-o", output, stdin=given) for output in ("sarif", "github"))
     (result,) = json.loads(sarif.stdout)["runs"][0]["results"]
-    assert (sarif.exit_code, result["suppressions"]) == (0, [{"kind": "inSource", "justification": "no backups"}])
-    assert (github.stdout.startswith("::notice"), "Ignored: no backups" in github.stdout) == (True, True)
+    assert sarif.exit_code == 0
+    assert result["suppressions"] == [{"kind": "inSource", "justification": "no backups"}]
+    assert github.stdout.startswith("::notice")
+    assert "Ignored: no backups" in github.stdout

@@ -48,7 +48,8 @@ def test_no_command_writes_or_prints_it(world, field, name):
         assert_is_text(output)
         assert name not in output
     world.reconcile()
-    assert ("NameInvalid" in world.found(), "WriteFailed" in world.found()) == (True, False)
+    assert "NameInvalid" in world.found()
+    assert "WriteFailed" not in world.found()
     assert len(list(world.kube.each(SECRET, world.name))) == (2 if field == "users" else 1)
 
 

@@ -62,7 +62,8 @@ def test_the_line_is_the_one_to_edit(repository, chart, case, newline):
         path.write_text("# A comment.\n\n" + path.read_text(), newline=newline)
     finding = next(each for each in Scan(chart, "--complete").findings if each["code"] == code)
     line = Path(finding["file"]).read_text().splitlines()[finding["line"] - 1].strip()
-    assert (finding["file"], line[: len(start)]) == (file, start)
+    assert finding["file"] == file
+    assert line[: len(start)] == start
 
 
 @pytest.fixture
@@ -82,7 +83,8 @@ def test_sarif(faulty):
         ),
         "NotRendered": ("error", {"artifactLocation": {"uri": "values.yaml"}, "region": {"startLine": 1}}),
     }
-    assert (result.exit_code, [rule["id"] for rule in run["tool"]["driver"]["rules"]]) == (2, list(places))
+    assert result.exit_code == 2
+    assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == list(places)
 
 
 def test_each_workflow_command_is_one_line_whatever_the_file_is_called(faulty):
@@ -97,4 +99,5 @@ def test_the_hook_and_the_workflow_run_commands_that_find_it(repository):
     (job,) = yaml.safe_load((ROOT / "infra" / "gitops" / "pull-request.yaml").read_text())["jobs"].values()
     for command in (hook["entry"], job["steps"][-1]["run"]):
         result = cli(*shlex.split(command)[1:])
-        assert (result.exit_code, "SecretValueInvalid" in result.stdout) == (1, True)
+        assert result.exit_code == 1
+        assert "SecretValueInvalid" in result.stdout

@@ -53,12 +53,11 @@ def test_it_shows_its_plan_and_asks(fleet, world):
     for arguments, stdin, code in ((["--dry-run"], None, 0), ([], "n\n", 1)):
         result = world.cli("rotate", "mdb", *arguments, stdin=stdin)
         said = " ".join(result.output.split())
-        assert (result.exit_code, "Secret mdb-users" in said, "Backup/nightly has finished" in said) == (
-            code,
-            True,
-            True,
-        )
-    assert (fleet.users(), fleet.phase()) == (old, None)
+        assert result.exit_code == code
+        assert "Secret mdb-users" in said
+        assert "Backup/nightly has finished" in said
+    assert fleet.users() == old
+    assert fleet.phase() is None
 
 
 def test_with_nothing_installed_it_takes_them_by_priority_and_status_shows_it(fleet, world):
@@ -66,17 +65,17 @@ def test_with_nothing_installed_it_takes_them_by_priority_and_status_shows_it(fl
     old["prod"], order = fleet.add("prod"), []
     with operator_at_work(fleet, order):
         result = world.cli("rotate", "-l", "tier=staging", "--yes", "--timeout=60s")
-    assert (result.exit_code, order, "and 3 unverified" in result.output) == (0, ["z", "a", "b"], True), result.output
+    assert result.exit_code == 0, result.output
+    assert order == ["z", "a", "b"], result.output
+    assert "and 3 unverified" in result.output, result.output
     assert [fleet.users(name) == old[name] for name in old] == [False, False, False, True]
     assert not any(each.decode() in result.output for each in passwords(fleet.users("a")) | passwords(old["a"]))
     assert list(world.kube.each(LEASE, world.name)) == []
 
     rows = {row["name"]: row for row in json.loads(world.cli("status", "-o", "json").output)["clusters"]}
-    assert (rows["a"]["rotation"]["phase"], "rotatedAt" in rows["a"], "rotation" in rows["prod"]) == (
-        "unverified",
-        False,
-        False,
-    )
+    assert rows["a"]["rotation"]["phase"] == "unverified"
+    assert "rotatedAt" not in rows["a"]
+    assert "rotation" not in rows["prod"]
     assert "ROTATED" in world.cli("status").output
 
 
@@ -84,16 +83,16 @@ def test_a_second_run_goes_on_and_rotates_none_twice(fleet, world):
     for name in "abc":
         fleet.add(name, **STAGING)
     command = ("rotate", "-l", "tier=staging", "--yes")
-    assert (world.cli(*command, "--timeout=0s").exit_code, fleet.phases()) == (1, ["written", "requested", "requested"])
+    assert world.cli(*command, "--timeout=0s").exit_code == 1
+    assert fleet.phases() == ["written", "requested", "requested"]
     fleet.operator_rotates("a")
-    assert (world.cli(*command, "--timeout=0s").exit_code, fleet.phases()) == (
-        1,
-        ["unverified", "written", "requested"],
-    )
+    assert world.cli(*command, "--timeout=0s").exit_code == 1
+    assert fleet.phases() == ["unverified", "written", "requested"]
     before = [fleet.users(name) for name in "ab"]
     with operator_at_work(fleet):
         assert world.cli(*command, "--timeout=60s").exit_code == 0
-    assert ([fleet.users(name) for name in "ab"], fleet.phases()) == (before, ["unverified"] * 3)
+    assert [fleet.users(name) for name in "ab"] == before
+    assert fleet.phases() == ["unverified"] * 3
 
 
 def test_a_failure_stops_it_until_resume_and_the_rest_can_be_cancelled(fleet, world, monkeypatch):
@@ -101,11 +100,14 @@ def test_a_failure_stops_it_until_resume_and_the_rest_can_be_cancelled(fleet, wo
     old = fleet.add("b")
     monkeypatch.setattr("psmdb_reconciler.rotation.proof.PROOF_PATIENCE", fleet.ahead)
     result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
-    assert (result.exit_code, fleet.phases()) == (1, ["failed", "requested"]), result.output
+    assert result.exit_code == 1, result.output
+    assert fleet.phases() == ["failed", "requested"], result.output
     again = world.cli("rotate", "a", "b", "--yes")
-    assert (again.exit_code, "--resume" in again.output) == (2, True)
+    assert again.exit_code == 2
+    assert "--resume" in again.output
     assert world.cli("rotate", "a", "--resume").exit_code == world.cli("rotate", "b", "--cancel").exit_code == 0
-    assert (fleet.phases(), fleet.users("b")) == (["resumed", "dropped"], old)
+    assert fleet.phases() == ["resumed", "dropped"]
+    assert fleet.users("b") == old
     assert "not proven" in world.cli("status").output
 
 
@@ -114,7 +116,8 @@ def test_one_that_is_written_is_neither_cancelled_nor_resumed_and_the_rest_are_c
         fleet.add(name)
     world.cli("rotate", "a", "b", "--yes", "--timeout=0s")
     world.cli("rotate", "a", "b", "--resume")
-    assert (world.cli("rotate", "a", "b", "--cancel").exit_code, fleet.phases()) == (1, ["written", "dropped"])
+    assert world.cli("rotate", "a", "b", "--cancel").exit_code == 1
+    assert fleet.phases() == ["written", "dropped"]
 
 
 def test_one_that_has_reached_the_store_is_undone_and_not_cancelled(fleet, world, vault, monkeypatch):
@@ -123,9 +126,13 @@ def test_one_that_has_reached_the_store_is_undone_and_not_cancelled(fleet, world
     with monkeypatch.context() as patched:
         patched.setattr(stores, "write", lambda *arguments: (write(*arguments), fleet.start_backup()))
         world.cli("rotate", "mdb", "--yes", "--probes=store", "--timeout=0s", *store.flags)
-    assert (world.cli("rotate", "mdb", "--cancel").exit_code, fleet.users(), store.get() == before) == (1, old, False)
+    assert world.cli("rotate", "mdb", "--cancel").exit_code == 1
+    assert fleet.users() == old
+    assert store.get() != before
     world.cli("recover", "mdb", "--undo-rotation", "--yes", "--host=rs0=127.0.0.1:1", *store.flags)
-    assert (fleet.users(), store.get(), fleet.phase()) == (old, before, "undone")
+    assert fleet.users() == old
+    assert store.get() == before
+    assert fleet.phase() == "undone"
 
 
 def test_once_the_functions_have_finished_a_run_that_timed_out_the_next_one_is_new(fleet, world):
@@ -134,7 +141,8 @@ def test_once_the_functions_have_finished_a_run_that_timed_out_the_next_one_is_n
     assert world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code == 1
     fleet.reconcile()
     fleet.finish()
-    assert (world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code, fleet.phase()) == (1, "requested")
+    assert world.cli("rotate", "mdb", "--yes", "--timeout=0s").exit_code == 1
+    assert fleet.phase() == "requested"
 
 
 def test_after_a_canary_is_resumed_its_followers_go_on(fleet, world, monkeypatch):
@@ -146,11 +154,9 @@ def test_after_a_canary_is_resumed_its_followers_go_on(fleet, world, monkeypatch
     world.cli("rotate", "a", "--resume")
     with operator_at_work(fleet):
         result = world.cli("rotate", "a", "b", "--yes", "--timeout=60s")
-    assert (result.exit_code, "and 1 unverified" in result.output, fleet.phases()) == (
-        1,
-        True,
-        ["resumed", "unverified"],
-    )
+    assert result.exit_code == 1
+    assert "and 1 unverified" in result.output
+    assert fleet.phases() == ["resumed", "unverified"]
 
 
 def test_a_waiting_rotation_does_not_pass_for_one_with_a_custom_user(fleet, world):
@@ -163,7 +169,8 @@ def test_a_waiting_rotation_does_not_pass_for_one_with_a_custom_user(fleet, worl
     fleet.reconcile()
     fleet.operator_rotates()
     fleet.reconcile()
-    assert (fleet.phase(), fleet.record().current.custom_users) == ("requested", ("app",))
+    assert fleet.phase() == "requested"
+    assert fleet.record().current.custom_users == ("app",)
 
 
 @pytest.mark.parametrize("since", ["nothing", "a late proof", "a cancelled request"])
@@ -183,9 +190,12 @@ def test_after_an_undo_the_passwords_count_as_neither_rotated_nor_new(fleet, wor
     assert world.cli("recover", "mdb", "--undo-rotation", "--yes").exit_code == 0
     fleet.operator_rotates()
     world.cli("rotate", "mdb", "--resume")
-    assert (fleet.users(), fleet.phase(), fleet.record().proven_at) == (old, "undone", None)
+    assert fleet.users() == old
+    assert fleet.phase() == "undone"
+    assert fleet.record().proven_at is None
     fleet.reconcile()
-    assert (fleet.record().changed_at, fleet.phase()) == (counted_from, "requested")
+    assert fleet.record().changed_at == counted_from
+    assert fleet.phase() == "requested"
 
 
 def test_where_the_functions_are_installed_it_waits_for_their_turn(fleet, world):
@@ -194,7 +204,8 @@ def test_where_the_functions_are_installed_it_waits_for_their_turn(fleet, world)
     fleet.start("mdb", "other")
     with meanwhile(fleet.reconcile):
         result = world.cli("rotate", "mdb", "--yes", "--timeout=2s")
-    assert (result.exit_code, fleet.users()) == (1, old)
+    assert result.exit_code == 1
+    assert fleet.users() == old
     fleet.finish("other")
     with meanwhile(fleet.reconcile), operator_at_work(fleet):
         assert world.cli("rotate", "mdb", "--yes", "--timeout=60s").exit_code == 0
@@ -206,7 +217,8 @@ def test_it_says_why_the_functions_refuse(fleet, world, vault):
     fleet.reconcile()
     with meanwhile(fleet.reconcile):
         result = world.cli("rotate", "mdb", "--yes", "--timeout=60s")
-    assert (result.exit_code, "may not be written" in result.output) == (1, True)
+    assert result.exit_code == 1
+    assert "may not be written" in result.output
 
 
 def test_alone_it_writes_the_store_that_its_flags_allow(fleet, world, vault):
@@ -226,7 +238,8 @@ def test_one_that_cannot_be_rotated_stops_all_before_any_write(fleet, world, arg
     fleet.add()
     fleet.add("shared")
     world.create_cluster({"secrets": {"users": "shared-users"}}, name="twin")
-    assert (world.cli("rotate", *arguments, "--yes").exit_code, fleet.phases()) == (2, [None, None])
+    assert world.cli("rotate", *arguments, "--yes").exit_code == 2
+    assert fleet.phases() == [None, None]
 
 
 def test_a_real_process_rotates_on_events_alone_and_serves_the_metrics(fleet, world, start):

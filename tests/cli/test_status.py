@@ -47,31 +47,38 @@ def test_a_row_for_each_cluster_from_one_listing(fleet, proxy):
         "new": ("ready", "Unknown", "NotReported"),
         "sound": ("ready", "Unverified", None),
     }
-    assert ("certificateExpiresAt" in found["sound"], len(proxy.requests)) == (True, 1)
+    assert "certificateExpiresAt" in found["sound"]
+    assert len(proxy.requests) == 1
     head, blocked, *_ = (" ".join(line.split()) for line in fleet.cli("status").stdout.splitlines())
     assert head == "NAMESPACE NAME OPERATOR STATUS TLS EXPIRES PROVEN CAUSE"
     assert blocked.endswith("- PmmCredentialInOtherSecret Secret/mdb-secrets")
 
 
 def test_names_labels_and_every_namespace(fleet):
-    assert (list(rows(fleet, "-A", "-l", "tier in (sound)")), list(rows(fleet, "new"))) == (["sound"], ["new"])
+    assert list(rows(fleet, "-A", "-l", "tier in (sound)")) == ["sound"]
+    assert list(rows(fleet, "new")) == ["new"]
     assert fleet.cli("status", "absent").exit_code == fleet.cli("status", "-l", "a in (").exit_code == 2
 
 
 def test_a_namespace_or_context_that_cannot_be_read_is_named_beside_the_others(fleet, proxy):
     proxy.forbid("/closed/")
     result = fleet.cli("status", "-n", "closed", kubeconfig=proxy.kubeconfig)
-    assert (result.exit_code, "sound" in result.stdout, "closed" in result.stderr) == (2, True, True)
+    assert result.exit_code == 2
+    assert "sound" in result.stdout
+    assert "closed" in result.stderr
     current = fleet.shell("kubectl config current-context").stdout.strip()
     result = fleet.cli("status", "--context", "absent", "--context", current)
-    assert (result.exit_code, result.stdout.startswith("CONTEXT"), "context absent" in result.stderr) == (2, True, True)
+    assert result.exit_code == 2
+    assert result.stdout.startswith("CONTEXT")
+    assert "context absent" in result.stderr
 
 
 def test_the_operators_error_is_never_ready_and_is_not_quoted_without_the_secrets(fleet):
     patch = {"status": {"state": "error", "message": "login with first-backup failed"}}
     fleet.kube.patch(CLUSTER, fleet.name, "sound", patch, "status")
     row = rows(fleet)["sound"]
-    assert (summary(row), "first-backup" in str(row)) == (("error", "Blocked", "OperatorError"), False)
+    assert summary(row) == ("error", "Blocked", "OperatorError")
+    assert "first-backup" not in str(row)
 
 
 def test_in_a_state_with_no_expiry_a_proof_counts_until_it_is_overdue(fleet):
@@ -82,7 +89,8 @@ def test_in_a_state_with_no_expiry_a_proof_counts_until_it_is_overdue(fleet):
         state = fleet.state("internal-sync", "sound") | {"proofs": [proof], "validUntil": None}
         fleet.kube.patch(CLUSTER, fleet.name, "sound", {"metadata": {"annotations": {key: json.dumps(state)}}})
         row = rows(fleet)["sound"]
-        assert (summary(row)[1:], row["provenAt"]) == (expected, times["at"])
+        assert summary(row)[1:] == expected
+        assert row["provenAt"] == times["at"]
 
 
 def test_the_states_of_a_disabled_cluster_count_for_nothing(fleet):
@@ -106,15 +114,18 @@ def test_doctor_gives_a_healthy_cluster_one_line_in_a_fleet(fleet):
 def test_wait_ends_when_ready_or_early_with_the_reason(fleet, proxy, rights):
     where = {"kubeconfig": only_clusters(proxy)} if rights != "all" else {}
     ready = fleet.cli("wait", "sound", **where)
-    assert (ready.exit_code, "by the functions' states" in ready.stdout) == (0, rights != "all")
+    assert ready.exit_code == 0
+    assert ("by the functions' states" in ready.stdout) == (rights != "all")
     blocked = fleet.cli("wait", "mdb", "--grace", "0", **where)
-    assert (blocked.exit_code, "PmmCredentialInOtherSecret" in blocked.stdout) == (1, True)
+    assert blocked.exit_code == 1
+    assert "PmmCredentialInOtherSecret" in blocked.stdout
     assert fleet.cli("wait", "new", "--timeout", "0s", **where).exit_code == int(rights != "all")
 
 
 def test_wait_does_not_trust_a_state_that_is_older_than_a_change(fleet):
     fleet.put_secret("sound-users", {"MONGODB_BACKUP_PASSWORD": b""})
-    assert (rows(fleet)["sound"]["status"], fleet.cli("wait", "sound", "--grace=0").exit_code) == ("Unverified", 1)
+    assert rows(fleet)["sound"]["status"] == "Unverified"
+    assert fleet.cli("wait", "sound", "--grace=0").exit_code == 1
 
 
 def test_wait_outlasts_a_cluster_that_is_yet_to_come(world, operator):
@@ -125,7 +136,8 @@ def test_wait_outlasts_a_cluster_that_is_yet_to_come(world, operator):
 
     Timer(0.5, arrive).start()
     result = world.cli("wait", "mdb", "--timeout=1m")
-    assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, f"{world.name}/mdb is Unverified")
+    assert result.exit_code == 0
+    assert result.stdout.splitlines()[-1] == f"{world.name}/mdb is Unverified"
 
 
 def test_wait_that_may_not_look_or_is_given_no_duration(world, proxy):

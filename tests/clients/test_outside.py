@@ -42,4 +42,5 @@ def test_a_huge_answer_is_not_kept(packed):
 def test_a_redirect_is_not_followed():
     paths = []
     with serving(lambda handler, _: paths.append(handler.path) or handler.reply(307, {}, {"Location": "/b"})) as port:
-        assert (call_json(Trust(), "GET", f"http://127.0.0.1:{port}/a", {})[0], paths) == (307, ["/a"])
+        assert call_json(Trust(), "GET", f"http://127.0.0.1:{port}/a", {})[0] == 307
+        assert paths == ["/a"]

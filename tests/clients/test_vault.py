@@ -63,7 +63,8 @@ def test_a_nested_mount_is_read_and_a_refusal_makes_no_new_token(as_pod):
 def test_a_revoked_token_is_replaced(as_pod):
     as_pod.read("MOUNT/db/users")
     assert as_pod.revoke().status == 204
-    assert (as_pod.read("MOUNT/db/users")[0], as_pod.tokens()) == ({"a": "b"}, 1)
+    assert as_pod.read("MOUNT/db/users")[0] == {"a": "b"}
+    assert as_pod.tokens() == 1
 
 
 def test_a_refused_login_names_the_role(as_pod):

@@ -10,11 +10,11 @@ import yaml
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.objects import SECRET
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet
 from tests.support import chart
 from tests.support.failures import see_all_three_cured
 from tests.support.mongodb import all_work, attach, replica_set_spec
 from tests.support.paths import ROOT
+from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, helm_users, leaf_of, tls_data, users
 from tests.support.services import metric
 from tests.support.waiting import eventually
@@ -57,7 +57,8 @@ def test_a_state_keeps_its_status_and_its_time(world, operator, old_pass, proxy,
     old_pass(world)
     before, secrets = standing(world), world.secrets()
     world.reconcile(later=timedelta(hours=1), kubeconfig=proxy.kubeconfig)
-    assert (standing(world), world.secrets()) == (before, secrets)
+    assert standing(world) == before
+    assert world.secrets() == secrets
     # One write adds restore-guard's state, and gives a Waiting state the time until which it holds.
     assert len(proxy.writes) == 1
 

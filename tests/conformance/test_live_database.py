@@ -3,9 +3,9 @@
 import pytest
 
 from psmdb_reconciler.psmdb.objects import SECRET
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet
 from tests.support.mongodb import AWKWARD, all_work, replica_set_spec
 from tests.support.real_operator import containers, report_pods_ready
+from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import DEFAULT_USERS, INTERNAL, PMM2, helm_users, mongodb_keys, tls_data, users
 from tests.support.waiting import eventually
 

@@ -23,7 +23,8 @@ def test_without_the_gate_a_late_secret_loses_to_random_passwords(world):
     world.create_cluster(OWN_USERS)
     eventually(lambda: containers(world))
     generated = world.secret("users")
-    assert (generated.made_by_operator, generated.data_managers) == (True, [OPERATOR])
+    assert generated.made_by_operator is True
+    assert generated.data_managers == [OPERATOR]
     assert generated.data.keys() == set(CORE_KEYS)
     world.put_secret("users", users())
     assert world.data(INTERNAL)["MONGODB_USER_ADMIN_PASSWORD"] == generated.data["MONGODB_USER_ADMIN_PASSWORD"]

@@ -5,7 +5,6 @@ from cryptography import x509
 from pymongo.errors import OperationFailure
 
 from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet
 from psmdb_reconciler.sandbox.tenant import VOLUME, cluster_spec
 from tests.simulation.world.api import CLUSTERS, Write, decoded, dig, labels_of, name_of
 from tests.simulation.world.gitops import secret_manifest
@@ -26,6 +25,7 @@ from tests.simulation.world.workloads import COMPONENT, SIDECAR_VARIABLES
 from tests.simulation.world.world import World as Model
 from tests.support.mongodb import replica_set_spec
 from tests.support.real_operator import report_pods_ready
+from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import tls_data
 from tests.support.waiting import eventually
 

@@ -1,7 +1,7 @@
 import pytest
 
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet
 from tests.support.mongodb import attach, replica_set_spec
+from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import tls_data
 
 

@@ -60,7 +60,10 @@ def test_plain_recover_finds_a_route_and_names_it(restored, rs0, in_mongodb, rou
         world.put_secret("carried", OLD, labels={KEPT_FOR: "elsewhere"})
     result = world.cli("recover", "mdb", "--yes")
     said = " ".join(result.output.split())
-    assert (result.exit_code, route in said, "custom user app" in said, "later" in said) == (0, True, True, False)
+    assert result.exit_code == 0
+    assert route in said
+    assert "custom user app" in said
+    assert "later" not in said
     assert recovered(rs0)
 
 
@@ -68,7 +71,8 @@ def test_a_custom_user_alone_is_recovered_and_no_secret_is_made(restored, rs0):
     world = restored(NEW)
     before = world.secrets()
     assert world.cli("recover", "mdb", "--yes").exit_code == 0
-    assert (recovered(rs0), world.secrets()) == (True, before)
+    assert recovered(rs0) is True
+    assert world.secrets() == before
 
 
 def test_a_custom_user_with_a_system_users_name_is_left_alone(restored, rs0):
@@ -82,7 +86,8 @@ def test_it_acts_once_for_each_restore_and_leaves_events(restored, rs0):
     world = restored()
     world.annotate({"after-restore": "recover"})
     function(world)
-    assert (recovered(rs0), world.status("restore-guard")) == (True, "Ready")
+    assert recovered(rs0) is True
+    assert world.status("restore-guard") == "Ready"
     assert [event["reason"] for event in world.events()].count("LoginReset") == 5
     assert "RecoveredAfterRestore" in str(world.events())
     assert AWKWARD not in str(world.events()) + str(world.cluster().obj)
@@ -165,7 +170,8 @@ def test_fix_changes_no_password_though_the_cluster_is_annotated(restored, rs0):
 def test_with_no_route_it_says_so_and_never_uses_the_member_certificate(restored, rs0):
     annotated()(world := restored(OLD))
     function(world)
-    assert (world.status("restore-guard"), all_work(rs0, OLD)) == ("Blocked", True)
+    assert world.status("restore-guard") == "Blocked"
+    assert all_work(rs0, OLD) is True
     assert "--with-member-certificate" in world.doctor()["RecoveryFailed"]["message"]
 
 
@@ -179,5 +185,6 @@ def test_a_kill_after_any_write_heals(restored, rs0, proxy):
             function(world)
         else:
             break
-        assert (recovered(rs0), "uid" in world.state("restore-guard")["recoveredAfter"]) == (True, True)
+        assert recovered(rs0) is True
+        assert "uid" in world.state("restore-guard")["recoveredAfter"]
     assert writes > 8

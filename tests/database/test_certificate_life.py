@@ -9,7 +9,7 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet, tls_flags
+from tests.support.replica_set import LocalReplicaSet, tls_flags
 from tests.support.samples import leaf_of, users
 from tests.support.waiting import eventually
 

@@ -6,8 +6,8 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet, tls_flags
 from tests.support.issuers import ask, settle, start_from
+from tests.support.replica_set import LocalReplicaSet, tls_flags
 
 CLIENTS = pki.new_authority("clients", datetime.now(UTC))
 APPLICATION = pki.new_client(CLIENTS, "application", datetime.now(UTC), timedelta(days=1))

@@ -5,7 +5,7 @@ import pytest
 from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.psmdb.keys import keyfile_fault
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
-from psmdb_reconciler.sandbox.programs import program
+from tests.support.programs import program
 
 KEYFILES = {
     "as openssl writes it": (b"A" * 64 + b"\n") * 15,

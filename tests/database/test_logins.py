@@ -22,7 +22,8 @@ def connections(replica_set):
 def test_working_logins_are_shown_as_proven(database):
     result = database(LIVE, LIVE, LIVE, "ready").cli("doctor", "--login", "-o", "json")
     chain = {link["name"]: link["mark"] for link in json.loads(result.stdout)["clusters"][0]["chain"]}
-    assert (result.exit_code, chain["MongoDB"]) == (0, "ok")
+    assert result.exit_code == 0
+    assert chain["MongoDB"] == "ok"
 
 
 def test_equal_secrets_do_not_hide_a_rejected_login(database):
@@ -41,7 +42,8 @@ def test_a_random_internal_copy_is_set_to_what_works(database, rs0):
     assert not all_work(rs0, world.data(INTERNAL))
     world.reconcile(**AUTO)
     assert all_work(rs0, world.data(INTERNAL))
-    assert (world.status("internal-sync"), world.data("users")) == ("Ready", LIVE)
+    assert world.status("internal-sync") == "Ready"
+    assert world.data("users") == LIVE
 
 
 def test_fix_does_the_same_when_asked_to_log_in(database, rs0):

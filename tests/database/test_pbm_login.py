@@ -4,7 +4,7 @@ import pytest
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet, tls_flags
+from tests.support.replica_set import LocalReplicaSet, tls_flags
 from tests.support.samples import BACKUPS, users
 
 

@@ -31,19 +31,23 @@ def rejected(database):
 
 def test_plain_doctor_reports_what_the_function_recorded_with_its_age(rejected):
     report = rejected.report()
-    assert (report.code, report.status, report.marks["MongoDB"]) == (1, "Blocked", "BROKEN")
+    assert report.code == 1
+    assert report.status == "Blocked"
+    assert report.marks["MongoDB"] == "BROKEN"
     assert report.found["LoginRejected"]["message"].endswith("Recorded by internal-sync 3 minutes ago.")
 
 
 def test_a_login_that_works_now_outweighs_the_record(rejected, rs0):
     rs0.set_users(OTHER)
-    assert (rejected.report("--login").code, rejected.report().code) == (0, 1)
+    assert rejected.report("--login").code == 0
+    assert rejected.report().code == 1
 
 
 def test_logins_are_tried_though_restores_cannot_be_read(database, proxy):
     proxy.forbid(RESTORE.plural)
     report = database(LIVE, OTHER, OTHER, "ready").report("--login", kubeconfig=proxy.kubeconfig)
-    assert (report.marks["MongoDB"], {"LoginRejected", "ReadFailed"} <= report.found.keys()) == ("BROKEN", True)
+    assert report.marks["MongoDB"] == "BROKEN"
+    assert {"LoginRejected", "ReadFailed"} <= report.found.keys()
 
 
 def test_no_repair_is_made_while_restores_cannot_be_read(database, proxy):
@@ -69,7 +73,8 @@ def test_a_password_changed_in_mongodb_is_found_at_the_next_recheck(database, rs
     world = database(LIVE, LIVE, LIVE, "ready")
     world.reconcile(**LOGIN)
     world.reconcile(poll=True, later=timedelta(seconds=900), kubeconfig=proxy.kubeconfig, **LOGIN)
-    assert (world.status("internal-sync"), len(proxy.writes) <= 1) == ("Ready", True)
+    assert world.status("internal-sync") == "Ready"
+    assert len(proxy.writes) <= 1
     change_password(rs0, "clusterMonitor")
     world.reconcile(poll=True, later=timedelta(seconds=1800), **LOGIN)
     assert "MONGODB_CLUSTER_MONITOR" in world.found()["LoginRejected"]
@@ -85,7 +90,8 @@ def test_so_is_a_custom_users(database, rs0):
     assert world.status("internal-sync") == "Ready"
     change_password(rs0, "app", "shop")
     world.reconcile(poll=True, later=timedelta(seconds=900), **LOGIN)
-    assert (world.status("internal-sync"), "custom user app" in world.found()["LoginRejected"]) == ("Blocked", True)
+    assert world.status("internal-sync") == "Blocked"
+    assert "custom user app" in world.found()["LoginRejected"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--read-only"]])
@@ -103,7 +109,8 @@ def test_run_rechecks_on_its_own_timers_and_exports_when_the_link_was_proven(dat
     eventually(lambda: metric(run, "finding", code="LoginRejected"))
     last = proven()
     eventually(lambda: metric(run, "link_proven_timestamp_seconds", link="users Secret")[0] > last[0] + 4)
-    assert (proven(), metric(run, "cluster_status", status="Blocked")) == (last, [1])
+    assert proven() == last
+    assert metric(run, "cluster_status", status="Blocked") == [1]
 
 
 @pytest.mark.parametrize(("flags", "first_bytes"), [([], set()), (["--mongodb-insecure-tls"], {b"\x16"})])
@@ -123,4 +130,5 @@ def test_without_the_tls_secret_nothing_is_sent_in_the_clear(world, ssl, flags, 
         threading.Thread(target=listen, daemon=True).start()
         found = world.doctor("--login", "--host", f"rs0=127.0.0.1:{server.getsockname()[1]}", *flags)
     # 0x16 begins a TLS handshake.
-    assert (received - {b""}, "LoginUnverified" in found) == (first_bytes, True)
+    assert received - {b""} == first_bytes
+    assert "LoginUnverified" in found

@@ -148,7 +148,8 @@ def test_a_password_that_was_set_but_does_not_log_in_is_not_reported_as_recovere
     with rs0.as_member() as client:
         client.admin.command("updateUser", "backup", authenticationRestrictions=[{"clientSource": ["192.0.2.1"]}])
     result = world.cli("recover", "mdb", "--with-member-certificate", "--yes")
-    assert (result.exit_code, "still rejects MONGODB_BACKUP" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "still rejects MONGODB_BACKUP" in result.stderr
     assert recorded.items() <= world.data(INTERNAL).items()
 
 

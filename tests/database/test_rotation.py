@@ -31,11 +31,13 @@ def test_it_waits_for_logins_that_work_now_whatever_was_proven_before(fleet, wor
     fleet.reconcile()
     fleet.set_in_mongodb("mdb", BACKUP, b"known to nobody")
     fleet.later()
-    assert (fleet.users(), "MONGODB_BACKUP" in world.found()["RotationDeferred"]) == (old, True)
+    assert fleet.users() == old
+    assert "MONGODB_BACKUP" in world.found()["RotationDeferred"]
     fleet.set_in_mongodb("mdb", BACKUP, old[BACKUP.password_key])
     fleet.reconcile()
     fleet.finish()
-    assert (all_work(rs0, fleet.users()), working(rs0, old)) == (True, [])
+    assert all_work(rs0, fleet.users()) is True
+    assert working(rs0, old) == []
     assert "the old ones do not" in fleet.record().current.detail
 
 
@@ -87,7 +89,9 @@ def test_recover_mends_one_that_stopped_halfway(fleet, world, rs0, undo):
     world.set_state("ready")
     fleet.later()
     goal = old if undo else new
-    assert (all_work(rs0, goal), fleet.users(), fleet.phase()) == (True, goal, "undone" if undo else "proven")
+    assert all_work(rs0, goal) is True
+    assert fleet.users() == goal
+    assert fleet.phase() == ("undone" if undo else "proven")
 
 
 def test_an_undo_finds_its_way_in_by_the_kept_values_alone(fleet, world, rs0):
@@ -188,6 +192,7 @@ def test_twenty_clusters_two_replicas_and_a_kill_after_each_write(fleet, world, 
         return left[:3] + [name for name in left if now[name].phase != "requested"]
 
     run(unfinished)
-    assert (watched.most_at_once, watched.kills > 150) == (2, True)
+    assert watched.most_at_once == 2
+    assert watched.kills > 150
     assert {len(each) for each in watched.seen.values()} == {10}
     assert all(all_work(rs0, fleet.users(name)) for name in ("canary", names[0], names[-1]))

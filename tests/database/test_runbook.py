@@ -64,9 +64,11 @@ def test_changing_the_issuer_and_handing_it_back(world, operator, tmp_path):
     for _ in range(3):
         world.roll()
         assert follow(world, SECTIONS["Change the issuer"][0], tmp_path) == 0
-    assert (world.secret("mdb-ssl").made_by_us, "CaRotationInProgress" in world.doctor()) == (True, False)
+    assert world.secret("mdb-ssl").made_by_us is True
+    assert "CaRotationInProgress" not in world.doctor()
 
     assert [follow(world, block, tmp_path) for block in SECTIONS[HAND_BACK]] == [0, 0]
     operator.reconcile(world.cluster())
     assert world.cluster().controls(world.secret("mdb-ssl").raw)
-    assert (world.cluster().paused, list(tmp_path.iterdir())) == (False, [])
+    assert world.cluster().paused is False
+    assert list(tmp_path.iterdir()) == []

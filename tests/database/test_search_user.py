@@ -47,12 +47,14 @@ def test_its_login_is_proven_with_the_others(searching):
 def test_its_rejection_is_named_and_recovered(searching, password):
     world = searching(password)
     world.reconcile(probes=("login",))
-    assert (world.status("internal-sync"), "LoginRejected" in world.found()) == ("Waiting", False)
+    assert world.status("internal-sync") == "Waiting"
+    assert "LoginRejected" not in world.found()
     world.reconcile(**LATER)
     assert world.found()["LoginRejected"].endswith("holds for MONGODB_SEARCH.")
 
     result = world.cli("recover", "mdb", "--yes")
-    assert (result.exit_code, result.output.count("set the login of")) == (0, 1)
+    assert result.exit_code == 0
+    assert result.output.count("set the login of") == 1
     assert "all six logins work" in world.cli("doctor", "--login").output
 
 

@@ -5,10 +5,10 @@ import pytest
 from pymongo import MongoClient
 
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
-from psmdb_reconciler.sandbox.programs import program
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet, tls_flags
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.mongodb import all_work, attach, awkward_users, replica_set_spec
+from tests.support.programs import program
+from tests.support.replica_set import LocalReplicaSet, tls_flags
 from tests.support.samples import INTERNAL
 
 OLD, NEW = awkward_users("old"), awkward_users("new")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from psmdb_reconciler.sandbox.replica_set import LocalReplicaSet
 from tests.support.failures import killed_after
 from tests.support.mongodb import all_work, attach, replica_set_spec
+from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import INTERNAL, users
 
 OLD = users("old")

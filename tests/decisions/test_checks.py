@@ -166,7 +166,8 @@ def test_the_whole_decision(function, case):
     assert [decision.status, codes(decision), [action.describe() for action in decision.actions]] == expected
     # Random values are the executor's to make, so deciding twice gives the same.
     again = decision_of(function, snapshot_of(cluster(), *objects))
-    assert (again.findings, [a.data for a in again.actions]) == (decision.findings, [a.data for a in decision.actions])
+    assert again.findings == decision.findings
+    assert [a.data for a in again.actions] == [a.data for a in decision.actions]
 
 
 def test_a_decision_says_when_time_alone_will_change_it():
@@ -190,7 +191,8 @@ def test_a_check_fails_alone_and_its_crash_is_not_quoted(caplog):
     decision = decide(
         Function("tls", (Check("crashes", crashes), Check("works", works))), snapshot_of(cluster(), USERS)
     )
-    assert (decision.status, codes(decision)) == ("Unknown", ["DuplicateUsername", "InternalError", "SecretMissing"])
+    assert decision.status == "Unknown"
+    assert codes(decision) == ["DuplicateUsername", "InternalError", "SecretMissing"]
     assert "ValueError at test_checks.py" in decision.findings[0].message
     assert "first-backup" not in repr(decision)
 
@@ -281,4 +283,5 @@ def test_a_refusal_that_no_longer_stands_is_not_kept_for_another_checks_failure(
     refused = decision_of("secret-wait", snapshot)
     supplied = secret("users", users(), labels={"reconcile.external-secrets.io/managed": "true"})
     cured = snapshot_of(with_state("secret-wait", snapshot, refused), VOLUME_LEFT, supplied, forbidden=[SEALED_SECRET])
-    assert ("GenerationRefused" in codes(refused), codes(decision_of("secret-wait", cured))) == (True, ["ReadFailed"])
+    assert "GenerationRefused" in codes(refused)
+    assert codes(decision_of("secret-wait", cured)) == ["ReadFailed"]

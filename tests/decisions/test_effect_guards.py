@@ -7,23 +7,14 @@ import pytest
 from psmdb_reconciler.certificates.actions import IssuerChangeWrite, WriteBundle, WriteCertificate
 from psmdb_reconciler.engine.guards import refusal, refusals_of_effects
 from psmdb_reconciler.keys.keeping import keeping_write
-from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord, fingerprint
-from psmdb_reconciler.keys.standing import KeyState, standing_of
+from psmdb_reconciler.keys.standing import RECORD_KEY, KeyRecord, KeyState, fingerprint, standing_of
 from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
 from psmdb_reconciler.model.effects import Effect
 from psmdb_reconciler.model.ownership import against_taking
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import (
-    BACKUP,
-    MANAGED_BY,
-    OPERATOR,
-    RECONCILER,
-    RESTORE,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-)
+from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, OPERATOR, RECONCILER, RESTORE, STATEFUL_SET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (

@@ -11,7 +11,7 @@ from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.operations.sidecars import expected_sidecars
+from psmdb_reconciler.operations.recover import expected_sidecars
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, RECONCILER
 from tests.support.memory import NOW, cluster, decision_of, secret, snapshot_of
 from tests.support.samples import BACKUPS, tls_data
@@ -93,14 +93,16 @@ def test_our_certificate_covers_them(case):
 
 def test_a_host_that_only_clients_dial_is_a_warning():
     finding = name_finding(cluster(rs0(**EXPOSED) | FLEET | STRICT), ["*.db.svc.clusterset.local"])
-    assert (finding.severity, LOCAL in finding.message) == ("warning", True)
+    assert finding.severity == "warning"
+    assert LOCAL in finding.message
 
 
 def test_an_assigned_address_is_checked_and_kept_but_issued_only_when_asked():
     obj = reporting("192.0.2.7", rs0(**EXPOSED) | EXTERNAL | STRICT, asks={"tls-extra-names": "db.example.test"})
     names = issued_names(obj)
     finding = name_finding(obj, names, labels=OURS)
-    assert (finding.status, "192.0.2.7" in names) == ("Blocked", False)
+    assert finding.status == "Blocked"
+    assert "192.0.2.7" not in names
     assert "tls-extra-names=db.example.test,192.0.2.7" in finding.command
     had_it = secret("mdb-ssl", tls_data(["192.0.2.7", "192.0.2.8"], authority=AUTHORITY), labels=OURS)
     assert set(issued_names(obj, had_it)) - set(names) == {"192.0.2.7"}
@@ -142,7 +144,8 @@ def test_addresses_that_are_not_known_leave_the_link_unproven():
         return {proof.verdict for proof in decision_of("tls", snapshot_of(obj, ssl)).proofs}
 
     spec = rs0(**EXPOSED) | EXTERNAL | STRICT
-    assert ("untried" in verdicts(cluster(spec)), verdicts(reporting("192.0.2.7", spec))) == (True, {"passed"})
+    assert "untried" in verdicts(cluster(spec))
+    assert verdicts(reporting("192.0.2.7", spec)) == {"passed"}
 
 
 @pytest.mark.parametrize(
@@ -180,4 +183,5 @@ def test_manifests_show_what_the_operators_certificate_will_lack(spec, asks, sta
 def test_a_host_that_no_certificate_can_hold_is_the_users_to_correct():
     spec = rs0(replsetOverrides={"mdb-rs0-0": {"host": "my_host.example.test"}})
     finding = name_finding(cluster(spec | STRICT, BUILTIN), [LOCAL], labels=OURS)
-    assert (finding.command, finding.advice.endswith("Correct the host.")) == ("", True)
+    assert finding.command == ""
+    assert finding.advice.endswith("Correct the host.")

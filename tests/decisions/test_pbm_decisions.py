@@ -148,7 +148,8 @@ def test_the_tls_function(case):
     objects, status, words, writes = DECISIONS[case]
     decision = decision_of("tls", snapshot_of(*objects))
     said = [f"{f.severity} {f.code.name} {f.message} {f.fix} {f.patch}" for f in decision.findings]
-    assert (decision.status, [action.describe() for action in decision.actions]) == (status, writes), said
+    assert decision.status == status, said
+    assert [action.describe() for action in decision.actions] == writes, said
     assert all(expected in text for expected, text in zip(words, said, strict=True)), said
 
 
@@ -162,14 +163,16 @@ def test_the_link_is_not_proven_while_it_is_absent():
     def verdicts(*objects):
         return {proof.verdict for proof in decision_of("tls", snapshot_of(at(1.24), OPERATORS_SSL, *objects)).proofs}
 
-    assert (verdicts(), verdicts(client(THEIRS))) == ({"untried"}, {"passed"})
+    assert verdicts() == {"untried"}
+    assert verdicts(client(THEIRS)) == {"passed"}
 
 
 def test_a_name_that_the_gate_does_not_know_needs_an_exemption():
     snapshot = snapshot_of(at(1.23, RENAMED), OPERATORS_SSL)
     snapshot.parts_gated = {"tls"}
     (finding,) = decision_of("tls", snapshot).findings
-    assert (finding.severity, finding.advice) == ("warning", "Add to the gate's flags: --except db/agent")
+    assert finding.severity == "warning"
+    assert finding.advice == "Add to the gate's flags: --except db/agent"
 
 
 def staged(data, **status):

@@ -140,13 +140,16 @@ def test_rechecks_are_spread_over_the_interval_and_come_before_the_proof_expires
 def test_only_a_login_that_works_ends_a_rejection(cr, answer, objects, forbidden):
     for seconds in (1000, 2000):
         cr, decision = after(cr, answer, *objects, seconds=seconds, forbidden=forbidden)
-        assert (decision.status, "LoginRejected" in codes(decision)) == ("Blocked", True)
+        assert decision.status == "Blocked"
+        assert "LoginRejected" in codes(decision)
     assert codes(after(changed(cr, pause=False), WORKS, seconds=2001, probing=Probing.POLL)[1]) == []
 
 
 def test_with_no_probes_the_status_rests_on_the_secrets_alone():
     _, decision = after(FAILED, None, settings={})
-    assert (decision.status, decision.requests, decision.call_at) == ("Ready", [], [])
+    assert decision.status == "Ready"
+    assert decision.requests == []
+    assert decision.call_at == []
 
 
 def test_no_repair_while_a_replica_set_is_silent():
@@ -162,7 +165,8 @@ def test_no_repair_while_a_replica_set_is_silent():
 
         return len(after(cr, answer, VOLUME_LEFT, recorded)[1].actions)
 
-    assert (writes(True), writes(False)) == (1, 0)
+    assert writes(True) == 1
+    assert writes(False) == 0
 
 
 def test_the_new_password_is_not_sent_while_the_recorded_one_may_still_work_somewhere():
@@ -191,7 +195,8 @@ def test_what_plain_doctor_says_of_mongodb(cr, objects, seconds, mark, words):
     snapshot = snapshot_of(*SECRETS, *objects, cr, now=NOW + timedelta(seconds=seconds), caller=Caller.DOCTOR)
     report = report_of(snapshot)
     link = next(link for link in report.chain if link.name == "MongoDB")
-    assert (link.mark, report.status) == (mark, {"BROKEN": "Blocked", "?": "Unverified", "ok": "Ready"}[mark])
+    assert link.mark == mark
+    assert report.status == {"BROKEN": "Blocked", "?": "Unverified", "ok": "Ready"}[mark]
     assert words in " ".join([link.detail, *(finding.message for _, finding in report.findings)])
 
 
@@ -233,7 +238,8 @@ def test_the_operator_gets_time_to_set_a_custom_password(applied, seconds, statu
     password = secret("app", {"password": b"pw"}, annotations=annotations, managedFields=[{"time": timestamp(NOW)}])
     cr = cluster({"users": [APP]}, state="ready")
     _, decision = after(cr, lambda request: request.login.username != b"app", password, seconds=seconds)
-    assert (decision.status, codes(decision)) == (status, ["LoginRejected"])
+    assert decision.status == status
+    assert codes(decision) == ["LoginRejected"]
 
 
 def test_doctor_says_when_the_function_has_stopped_proving_and_nothing_of_a_disabled_clusters_record():
@@ -241,7 +247,8 @@ def test_doctor_says_when_the_function_has_stopped_proving_and_nothing_of_a_disa
         return report_of(snapshot_of(*SECRETS, cr, now=NOW + timedelta(days=2), caller=Caller.DOCTOR))
 
     expired = report(PROVEN)
-    assert (expired.status, [f.code.name for _, f in expired.findings]) == ("Unknown", ["ProofExpired"])
+    assert expired.status == "Unknown"
+    assert [f.code.name for _, f in expired.findings] == ["ProofExpired"]
     kind, obj = FAILED
     annotations = obj["metadata"]["annotations"] | {"psmdb-reconciler/mode": "disabled"}
     assert report((kind, obj | {"metadata": obj["metadata"] | {"annotations": annotations}})).findings == []
@@ -264,4 +271,5 @@ def test_doctor_says_when_the_function_has_stopped_proving_and_nothing_of_a_disa
 )
 def test_a_probe_that_is_on_and_cannot_be_made_is_unknown(function, objects, code):
     decision = decision_of(function, snapshot_of(*objects, settings={"probes": ("login", "pmm")}))
-    assert (decision.status, codes(decision)) == ("Unknown", [code])
+    assert decision.status == "Unknown"
+    assert codes(decision) == [code]

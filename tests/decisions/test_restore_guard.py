@@ -313,4 +313,5 @@ def test_an_old_failure_does_not_quote_a_key_that_has_been_replaced_since():
     failed["status"]["error"] = "access denied for key wJalrXUtnFEMI/K7MDENG"
     snapshot = snapshot_of(to_s3(), *SECRETS, secret("s3", S3_KEYS, **written(S3_KEYS, 5)), (kind, failed))
     (finding,) = decision_of("restore-guard", snapshot).findings
-    assert ("access denied" in finding.message, "wJalr" in finding.message) == (True, False)
+    assert "access denied" in finding.message
+    assert "wJalr" not in finding.message

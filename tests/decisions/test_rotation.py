@@ -11,7 +11,7 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.model.window import parse_window
-from psmdb_reconciler.passwords.restarts import RestartSidecars
+from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import POD
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS

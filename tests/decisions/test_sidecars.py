@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups
-from psmdb_reconciler.backups.storage_credentials import awaits_the_agents
+from psmdb_reconciler.backups.storage import awaits_the_agents
 from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.backup_agents import Agent, AgentRecords, ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.passwords.restarts import RestartSidecars
+from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.objects import BACKUP, CLUSTER, POD, RESTORE
 from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
@@ -226,7 +226,8 @@ def test_an_agent_that_started_in_the_very_second_is_judged_by_its_heartbeat(hos
 
 def test_without_the_right_to_list_pods_only_that_link_is_unchecked():
     decision = decision_of("restore-guard", after_a_change("MONGODB_BACKUP_PASSWORD", forbidden=[POD]))
-    assert (decision.status, {p.verdict for p in decision.proofs if p.link == "sidecars"}) == ("Ready", {"untried"})
+    assert decision.status == "Ready"
+    assert {p.verdict for p in decision.proofs if p.link == "sidecars"} == {"untried"}
 
 
 S3_SEEN, INTERNAL_SEEN = (("s3", "uid-s3.1"),), (("internal-mdb-users", "uid-inte.1"),)

@@ -49,7 +49,8 @@ def only(decision, code):
 def test_a_marked_secret_is_not_written_even_where_no_supplier_can_be_read(metadata):
     snapshot = snapshot_of(*COPYING, secret("users", users(), **metadata), forbidden=OPTIONAL_SUPPLIER_KINDS)
     decision = decision_of("pmm-enable", snapshot)
-    assert (decision.actions, "SecretOwnedElsewhere" in codes(decision)) == ([], True)
+    assert decision.actions == []
+    assert "SecretOwnedElsewhere" in codes(decision)
 
 
 def test_an_unmarked_secret_is_written_under_older_roles_and_not_beside_a_supplier():
@@ -126,7 +127,8 @@ def test_an_absent_path_in_the_store_is_not_cured_by_creating_the_secret():
 )
 def test_a_secret_that_another_is_to_make_is_not_to_be_created_by_hand(mdb, step):
     fix = only(decision_of("secret-wait", snapshot_of(mdb)), "SecretMissing").fix
-    assert (step in fix, "Create Secret" in fix) == (True, False)
+    assert step in fix
+    assert "Create Secret" not in fix
 
 
 AUTHORITY = pki.new_authority("mdb", NOW)
@@ -146,5 +148,6 @@ def test_our_certificate_under_another_issuer_is_still_called_ours(asked, metada
     ssl = secret("mdb-ssl", tls_data(authority=AUTHORITY), **metadata)
     decision = decision_of("tls", snapshot_of(cluster(asks={"tls-issuer": asked}), ssl, *held))
     finding = only(decision, "CertificateNotIssued")
-    assert (f"is ours, from {former}" in finding.message, f"tls-issuer={former} " in finding.command) == (True, True)
+    assert f"is ours, from {former}" in finding.message
+    assert f"tls-issuer={former} " in finding.command
     assert decision.actions == []

@@ -50,7 +50,8 @@ def test_each_backup_gets_what_it_needs_and_no_more(world, operator):
     assert "Not kept for backup too-old: its passwords" in world.found()["CredentialsNotKept"]
     (secret,) = (world.secret(name) for name in world.secrets() if name.startswith("logical-kept-"))
     (owner,) = secret.raw["metadata"]["ownerReferences"]
-    assert (secret.immutable, owner["uid"]) == (True, logical["metadata"]["uid"])
+    assert secret.immutable is True
+    assert owner["uid"] == logical["metadata"]["uid"]
 
 
 def test_a_replaced_key_is_not_kept_as_the_backups(world):
@@ -68,7 +69,8 @@ def test_many_backups_are_caught_up_with_in_bursts(world):
     world.annotate({"keep-credentials": "true"})
     world.reconcile()
     world.reconcile()
-    assert (len(kept(world)), world.status("restore-guard")) == (15, "Waiting")
+    assert len(kept(world)) == 15
+    assert world.status("restore-guard") == "Waiting"
     assert world.cli("fix", "mdb", "--yes").exit_code == 0
     assert len(kept(world)) == 30
 
@@ -95,7 +97,8 @@ def test_a_pending_restore_is_judged_and_after_restore_counts_only_if_it_can_act
     world.annotate({"after-restore": "recover"})
     world.reconcile()
     report = world.report()
-    assert (report.code, "without the login probe" in report.found["RecoveryFailed"]["message"]) == (1, True)
+    assert report.code == 1
+    assert "without the login probe" in report.found["RecoveryFailed"]["message"]
     # No MongoDB answers here.
     world.reconcile(probes=("login",))
     assert world.report().found["BackupPredatesPasswords"]["severity"] == "error"
@@ -105,10 +108,14 @@ def test_the_last_failure_is_quoted_without_the_key_until_a_backup_succeeds(worl
     back_up(world, "a", state="error", error="AccessDenied for first-secret at /b?X-Amz-Signature=0a1b2c")
     world.reconcile()
     message = world.found()["BackupFailed"]
-    assert ("AccessDenied" in message, "first-secret" in message, "0a1b2c" in message) == (True, False, False)
-    assert (world.report().status, world.report().marks["backups"]) == ("Waiting", "BROKEN")
+    assert "AccessDenied" in message
+    assert "first-secret" not in message
+    assert "0a1b2c" not in message
+    assert world.report().status == "Waiting"
+    assert world.report().marks["backups"] == "BROKEN"
     back_up(world, "b")
-    assert (world.report().status, "BackupFailed" in world.doctor()) == ("Unverified", False)
+    assert world.report().status == "Unverified"
+    assert "BackupFailed" not in world.doctor()
 
 
 def test_a_kept_secret_is_taken_to_another_cluster_as_the_docs_say(world, new_world, tmp_path):

@@ -36,7 +36,8 @@ def test_a_stale_internal_secret_is_reported_and_in_auto_repaired(running):
     after = running.secret(INTERNAL)
     assert running.data("users").items() <= after.data.items()
     assert after.data["MONGODB_BACKUP_PASSWORD_ESCAPED"] == b"a+b%40c"
-    assert (after.annotations, running.status("internal-sync")) == ({}, "Ready")
+    assert after.annotations == {}
+    assert running.status("internal-sync") == "Ready"
 
 
 def test_a_volume_that_is_left_forbids_that_repair(running):

@@ -12,16 +12,7 @@ from psmdb_reconciler.psmdb.objects import CERTIFICATE, CONFIG_MAP, RESTORE, SEC
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
-from tests.support.issuers import (
-    AUTHORITIES,
-    ask,
-    assert_issued_by,
-    cert_manager,
-    mounted,
-    settle,
-    start_from,
-    trusted,
-)
+from tests.support.issuers import AUTHORITIES, ask, assert_issued_by, cert_manager, mounted, settle, start_from, trusted
 from tests.support.samples import external_secret, leaf_of, tls_data
 
 
@@ -50,7 +41,8 @@ def test_the_issuer_alone_changes_nothing(world, operator):
     before = world.secrets()
     world.annotate({"tls-issuer": "builtin", "mode": "auto"})
     world.reconcile()
-    assert (world.secrets(), "change-issuer" in world.doctor()["CertificateNotIssued"]["fix"]) == (before, True)
+    assert world.secrets() == before
+    assert "change-issuer" in world.doctor()["CertificateNotIssued"]["fix"]
 
 
 @pytest.mark.parametrize("issuer", ["builtin", "Issuer/one"])
@@ -164,7 +156,8 @@ def test_it_is_refused_before_the_secret_is_touched(world, operator, reason):
     if "Certificate" not in reason:
         cert_manager(world)
     world.reconcile()
-    assert (world.secret("mdb-ssl").version, reason in world.found()["CertificateNotIssued"]) == (before, True)
+    assert world.secret("mdb-ssl").version == before
+    assert reason in world.found()["CertificateNotIssued"]
 
 
 def test_a_ca_that_the_user_added_for_clients_stays_beside_ours(world, operator):
@@ -283,10 +276,8 @@ def test_a_rotation_of_our_ca_stops_at_the_hold_and_the_bundle_follows(world, op
     (old,) = trusted(world)
     world.annotate({"rotate-ca": "first", "rotate-ca-hold": hold, "publish-ca": "true"})
     settle(world, rounds=4)
-    assert (len(pki.load_certificates(published(world))), pki.signed_by(leaf_of(world.secret("mdb-ssl")), old)) == (
-        2,
-        not swapped,
-    )
+    assert len(pki.load_certificates(published(world))) == 2
+    assert pki.signed_by(leaf_of(world.secret("mdb-ssl")), old) == (not swapped)
     # A hold must not keep the certificate from being renewed.
     leaf = leaf_of(world.secret("mdb-ssl"))
     world.annotate({"tls-extra-names": "db.example.test"})
@@ -304,7 +295,8 @@ def test_a_config_map_of_that_name_is_left_alone_and_holds_the_swap(world, opera
     world.kube.create(CONFIG_MAP, world.name, {"metadata": {"name": "mdb-ca-bundle"}, "data": {"ca.crt": "mine"}})
     world.annotate({"rotate-ca": "first", "publish-ca": "true"})
     settle(world, rounds=3)
-    assert (published(world), pki.signed_by(leaf_of(world.secret("mdb-ssl")), old)) == (b"mine", True)
+    assert published(world) == b"mine"
+    assert pki.signed_by(leaf_of(world.secret("mdb-ssl")), old) is True
 
 
 def test_only_certificates_are_published_and_only_when_asked(world):

@@ -39,7 +39,9 @@ def test_a_deleted_key_blocks_until_the_same_is_put_back(new_world, operator, ga
     world.delete(SECRET, KEY_SECRET)
     assert verdict(world) == ("Blocked", ["EncryptionKeyLost"])
     said = " ".join(world.cli("doctor").output.split())
-    assert ("Restart nothing" in said, "Create Secret" in said, "generate=keys" in said) == (True, False, False)
+    assert "Restart nothing" in said
+    assert "Create Secret" not in said
+    assert "generate=keys" not in said
     operator.reconcile(world.cluster())
     assert verdict(world) == ("Blocked", ["EncryptionKeyLost" if gate else "EncryptionKeyReplaced"])
     assert world.report().marks["encryption key"] == "BROKEN"
@@ -68,7 +70,8 @@ def test_a_failed_read_forgets_neither_the_key_nor_the_fault(world, operator, pr
     for part in ("persistentvolumeclaims", "/secrets"):
         proxy.forbid(part)
         world.reconcile(kubeconfig=proxy.kubeconfig)
-        assert (world.status("restore-guard"), "EncryptionKeyReplaced" in world.found()) == ("Blocked", True)
+        assert world.status("restore-guard") == "Blocked"
+        assert "EncryptionKeyReplaced" in world.found()
     assert verdict(world) == ("Blocked", ["EncryptionKeyReplaced"])
 
 
@@ -76,7 +79,9 @@ def test_without_the_newer_rights_only_that_link_is_unchecked(world, operator, p
     running(world, operator)
     proxy.forbid("persistentvolumeclaims")
     report = world.report(kubeconfig=proxy.kubeconfig)
-    assert (report.code, report.status, report.marks["encryption key"]) == (0, "Unverified", "?")
+    assert report.code == 0
+    assert report.status == "Unverified"
+    assert report.marks["encryption key"] == "?"
 
 
 def test_a_new_key_is_right_once_the_old_volumes_are_gone(world, operator):
@@ -170,4 +175,5 @@ def test_doctor_lists_what_a_deleted_cluster_left(world, operator):
     assert message.endswith(f"no cluster mdb, but its Secrets remain: internal-mdb-users, {KEY_SECRET}.")
     assert "LeftoverSecrets" not in world.doctor("stays")
     by_name = world.cli("doctor", "mdb")
-    assert (by_name.exit_code, KEY_SECRET in by_name.stdout) == (2, True)
+    assert by_name.exit_code == 2
+    assert KEY_SECRET in by_name.stdout

@@ -106,7 +106,9 @@ def test_a_commands_crash(world, monkeypatch):
     world.create_cluster()
     monkeypatch.setattr("psmdb_reconciler.cli.doctor.print_text", crash)
     result = world.cli("doctor")
-    assert (result.exit_code, "ValueError" in result.stderr, "canary" in result.output) == (2, True, False)
+    assert result.exit_code == 2
+    assert "ValueError" in result.stderr
+    assert "canary" not in result.output
 
 
 @pytest.mark.parametrize(

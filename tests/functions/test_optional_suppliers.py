@@ -40,14 +40,18 @@ def test_an_installed_kind_supplies_and_a_refusal_leaves_one_link_unchecked(worl
     assert "OnePasswordItem/users will supply it" in world.found()["SecretMissing"]
     world.put_secret("users", users())
     world.reconcile()
-    assert (world.data("users"), "SecretOwnedElsewhere" in world.found()) == (users(), True)
+    assert world.data("users") == users()
+    assert "SecretOwnedElsewhere" in world.found()
 
     world.delete(ONEPASSWORD_ITEM, "users")
     proxy.forbid(ONEPASSWORD_ITEM.plural)
     world.reconcile(kubeconfig=proxy.kubeconfig)
-    assert (world.data("users")["PMM_SERVER_API_KEY"], world.status("secret-wait")) == (b"key", "Ready")
+    assert world.data("users")["PMM_SERVER_API_KEY"] == b"key"
+    assert world.status("secret-wait") == "Ready"
     report = world.report(kubeconfig=proxy.kubeconfig)
-    assert (report.code, report.marks["supplier"], report.marks["users Secret"]) == (0, "?", "ok")
+    assert report.code == 0
+    assert report.marks["supplier"] == "?"
+    assert report.marks["users Secret"] == "ok"
 
 
 def test_a_write_sees_a_kind_that_was_installed_a_moment_ago(world, request):
@@ -57,4 +61,5 @@ def test_a_write_sees_a_kind_that_was_installed_a_moment_ago(world, request):
     world.create(ONEPASSWORD_ITEM, "users", {"itemPath": "vaults/a/items/b"})
     world.create_cluster(OWN_USERS, {"generate": "users"})
     reconciler.reconcile(world.name, "mdb")
-    assert (world.secret("users"), "SecretOwnedElsewhere" in world.found()) == (None, True)
+    assert world.secret("users") is None
+    assert "SecretOwnedElsewhere" in world.found()

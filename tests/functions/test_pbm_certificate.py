@@ -58,7 +58,8 @@ def test_with_a_supplied_ssl_it_is_the_users_to_supply(world, operator):
     world.create_cluster(BACKUPS | AFTER, {"mode": "auto"})
     assert operators_error(world, operator)
     world.reconcile()
-    assert (world.status("tls"), world.secret("mdb-pbm")) == ("Blocked", None)
+    assert world.status("tls") == "Blocked"
+    assert world.secret("mdb-pbm") is None
     assert world.report().marks["TLS"] == "BROKEN"
 
 
@@ -91,7 +92,8 @@ def test_with_a_lost_ca_it_is_issued_though_the_halted_operator_rolls_nothing(ru
     running.reconcile()
     ssl = running.secret("mdb-ssl")
     assert pki.chain_to([leaf_of(running.secret("mdb-pbm"))], pki.load_certificates(ssl.data["ca.crt"]))
-    assert (leaf_of(ssl), operators_error(running, operator)) == (old_leaf, "")
+    assert leaf_of(ssl) == old_leaf
+    assert operators_error(running, operator) == ""
 
 
 def test_cert_manager_is_asked_for_one_from_the_members_issuer(world, proxy):
@@ -106,8 +108,10 @@ def test_cert_manager_is_asked_for_one_from_the_members_issuer(world, proxy):
     world.patch_spec(AFTER)
     specs = requests()
     spec = specs["mdb-reconciler-pbm"]
-    assert (spec["secretName"], spec["subject"]) == ("mdb-pbm", {"organizations": ["PBM"]})
-    assert (spec["issuerRef"], "server auth" in spec["usages"]) == (specs["mdb-reconciler-ssl"]["issuerRef"], False)
+    assert spec["secretName"] == "mdb-pbm"
+    assert spec["subject"] == {"organizations": ["PBM"]}
+    assert spec["issuerRef"] == specs["mdb-reconciler-ssl"]["issuerRef"]
+    assert "server auth" not in spec["usages"]
     world.reconcile(kubeconfig=proxy.kubeconfig)
     assert proxy.writes == []
 

@@ -85,7 +85,8 @@ def test_no_placeholder_users_secret_is_made(world):
     world.put_secret("pmm", KEY)
     world.create_cluster(OWN_USERS | PMM2, ASKED)
     world.reconcile()
-    assert (world.secret("users"), world.status("pmm-enable")) == (None, "Waiting")
+    assert world.secret("users") is None
+    assert world.status("pmm-enable") == "Waiting"
 
 
 def test_a_secret_that_external_secrets_owns_gets_a_patch_and_no_write(world):

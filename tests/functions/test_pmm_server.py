@@ -40,12 +40,14 @@ def test_the_credential_and_its_role_are_checked_when_it_changes(world, operator
     operator.reconcile(world.cluster())
     assert probe(world, server) == ""
     server.requests.clear()
-    assert (probe(world, server, poll=True), server.requests) == ("", [])
+    assert probe(world, server, poll=True) == ""
+    assert server.requests == []
 
 
 def test_a_pmm2_login_works(world, monitored):
     server = monitored(PMM2, 2, LOGIN)
-    assert (probe(world, server), len(server.requests)) == ("", 4)
+    assert probe(world, server) == ""
+    assert len(server.requests) == 4
 
 
 def test_a_server_of_the_other_version(world, monitored):
@@ -63,7 +65,8 @@ def test_a_fault_of_the_server_is_unknown_until_it_passes(world, monitored):
 def test_nothing_is_sent_to_an_unverified_server_unless_a_setting_says_so(world, monitored):
     server = monitored(PMM3, 3, {TOKEN: b"admin-key"})
     world.reconcile(probes=("pmm",))
-    assert (world.status("pmm-enable"), server.requests) == ("Unknown", [])
+    assert world.status("pmm-enable") == "Unknown"
+    assert server.requests == []
     world.reconcile(probes=("pmm",), pmm_insecure_tls=True, poll=True)
     assert world.status("pmm-enable") == "Ready"
 
@@ -76,7 +79,8 @@ def mint(world, server, *flags, password=ADMIN_PASSWORD, **options):
 def test_fix_mints_a_token_and_the_functions_never_do(world, monitored):
     server = monitored(PMM3, 3, {})
     assert "PmmCredentialMissing" in probe(world, server, default_mode="auto")
-    assert (mint(world, server, "--dry-run").exit_code, server.requests) == (0, [])
+    assert mint(world, server, "--dry-run").exit_code == 0
+    assert server.requests == []
     result = mint(world, server)
     assert result.exit_code == 0
     assert world.data("users")[TOKEN] == world.data(INTERNAL)[TOKEN] == b"glsa_minted"
@@ -86,7 +90,8 @@ def test_fix_mints_a_token_and_the_functions_never_do(world, monitored):
 
 def test_a_wrong_admin_password_changes_nothing(world, monitored):
     result = mint(world, monitored(PMM3, 3, {}), password="wrong")
-    assert (result.exit_code, world.data("users")) == (2, users())
+    assert result.exit_code == 2
+    assert world.data("users") == users()
     assert "refused the admin login" in result.stderr
 
 
@@ -94,7 +99,8 @@ def test_a_token_that_cannot_be_stored_is_withdrawn(world, monitored, proxy):
     server = monitored(PMM3, 3, {})
     proxy.intercept = lambda method, path: (403, {}) if method == "PATCH" else None
     assert mint(world, server, kubeconfig=proxy.kubeconfig).exit_code == 2
-    assert (server.requests[-1][0], server.accounts) == ("DELETE", {})
+    assert server.requests[-1][0] == "DELETE"
+    assert server.accounts == {}
 
 
 def test_a_revoked_token_is_found_at_the_next_recheck_and_plain_doctor_passes_it_on(world, monitored):
@@ -104,10 +110,12 @@ def test_a_revoked_token_is_found_at_the_next_recheck_and_plain_doctor_passes_it
     server.revoke("admin-key")
     assert "PmmCredentialRejected" in probe(world, server, poll=True, later=timedelta(seconds=900))
     report = world.report()
-    assert (report.code, report.marks["PMM"]) == (1, "BROKEN")
+    assert report.code == 1
+    assert report.marks["PMM"] == "BROKEN"
     assert "Recorded by pmm-enable" in report.found["PmmCredentialRejected"]["message"]
 
 
 def test_a_credential_that_pmm_was_not_asked_about_is_not_ok(world, monitored):
     server = monitored(PMM3, 3, {TOKEN: b"revoked"})
-    assert (world.report().marks["PMM"], server.requests) == ("?", [])
+    assert world.report().marks["PMM"] == "?"
+    assert server.requests == []

@@ -29,11 +29,9 @@ def test_each_value_rotates_once_and_each_step_is_an_event(fleet, world, proxy):
     world.put_secret("mdb-users", {"OTHER": b"kept"})
     fleet.start()
     new = fleet.users()
-    assert (len(passwords(new) - passwords(old)), new["OTHER"], new["MONGODB_BACKUP_USER"]) == (
-        5,
-        b"kept",
-        old["MONGODB_BACKUP_USER"],
-    )
+    assert len(passwords(new) - passwords(old)) == 5
+    assert new["OTHER"] == b"kept"
+    assert new["MONGODB_BACKUP_USER"] == old["MONGODB_BACKUP_USER"]
     assert passwords(old) | passwords(new) <= set(world.data(KEPT).values())
     assert world.status("secret-wait") == "Waiting"
     fleet.finish()
@@ -50,7 +48,8 @@ def test_each_value_rotates_once_and_each_step_is_an_event(fleet, world, proxy):
 
     fleet.ahead += timedelta(minutes=1)
     fleet.reconcile(kubeconfig=proxy.kubeconfig)
-    assert (proxy.writes, [path for _, path in proxy.requests if "leases" in path]) == ([], [])
+    assert proxy.writes == []
+    assert [path for _, path in proxy.requests if "leases" in path] == []
     world.annotate({"rotate-passwords": "second"})
     fleet.start()
     fleet.finish()
@@ -71,13 +70,16 @@ def test_either_record_is_enough_not_to_rotate_twice(fleet, world, lost):
     else:
         world.annotate({key.partition("/")[2]: None for key in world.cluster().annotations} | ASK)
     fleet.start()
-    assert (fleet.users(), fleet.record().phase) == (rotated, "unverified")
+    assert fleet.users() == rotated
+    assert fleet.record().phase == "unverified"
 
 
 def test_nothing_is_rotated_or_recorded_unasked(fleet, world):
     old = fleet.add(asks={"mode": "auto"})
     fleet.later(days=400)
-    assert (fleet.users(), world.secret(KEPT), list(world.kube.each(LEASE, world.name))) == (old, None, [])
+    assert fleet.users() == old
+    assert world.secret(KEPT) is None
+    assert list(world.kube.each(LEASE, world.name)) == []
 
 
 def in_three_hours():
@@ -111,7 +113,8 @@ def test_it_waits_until(fleet, world, until):
     arise(fleet)
     before = fleet.users()
     fleet.start()
-    assert (fleet.users(), fleet.phase()) == (before, "requested")
+    assert fleet.users() == before
+    assert fleet.phase() == "requested"
     assert until in world.found()["RotationDeferred"]
     assert until in world.doctor()["RotationDeferred"]["message"]
     end(fleet)
@@ -125,7 +128,8 @@ def test_fix_and_a_read_only_installation_rotate_nothing(fleet, world):
     assert world.secret(KEPT) is None
     fleet.reconcile()
     world.cli("fix", "mdb", "--yes")
-    assert (fleet.users(), fleet.phase()) == (old, "requested")
+    assert fleet.users() == old
+    assert fleet.phase() == "requested"
 
 
 def test_a_request_that_is_taken_back_changes_nothing(fleet, world):
@@ -133,7 +137,8 @@ def test_a_request_that_is_taken_back_changes_nothing(fleet, world):
     fleet.reconcile()
     world.annotate({"rotate-passwords": None})
     fleet.later()
-    assert (fleet.users(), fleet.phase()) == (old, "dropped")
+    assert fleet.users() == old
+    assert fleet.phase() == "dropped"
 
 
 def test_by_age_and_passwords_that_someone_changed_are_new_too(fleet, world):
@@ -147,7 +152,8 @@ def test_by_age_and_passwords_that_someone_changed_are_new_too(fleet, world):
     fleet.finish()
     rotated = fleet.users()
     fleet.later(days=89)
-    assert (fleet.users(), fleet.phase()) == (rotated, "unverified")
+    assert fleet.users() == rotated
+    assert fleet.phase() == "unverified"
 
     counted_from = fleet.record().changed_at
     world.put_secret("mdb-users", {PASSWORD_KEYS[0]: b"only one"})
@@ -177,7 +183,8 @@ def test_it_is_refused_with_the_reason(fleet, world, reason):
     old = fleet.add(asks=ASK)
     REFUSALS[reason](world)
     fleet.start()
-    assert (fleet.users(), world.secret(KEPT)) == (old, None)
+    assert fleet.users() == old
+    assert world.secret(KEPT) is None
     assert reason in world.found()["RotationRefused"]
 
 
@@ -185,7 +192,9 @@ def test_a_secret_of_that_name_that_is_not_ours_is_left_alone(fleet, world):
     old = fleet.add(asks=ASK)
     world.put_secret(KEPT, {"mine": b"own"})
     fleet.start()
-    assert (fleet.users(), world.data(KEPT), world.secret(KEPT).annotations) == (old, {"mine": b"own"}, {})
+    assert fleet.users() == old
+    assert world.data(KEPT) == {"mine": b"own"}
+    assert world.secret(KEPT).annotations == {}
     assert "SecretOwnedElsewhere" in world.found()
 
 
@@ -222,7 +231,8 @@ def test_custom_users_only_when_asked(fleet, world):
     assert world.data("app")["password"] == b"the application's"
     fleet.operator_rotates()
     fleet.reconcile()
-    assert (len(world.data("app")["password"]), world.data("app")["other"]) == (24, b"kept")
+    assert len(world.data("app")["password"]) == 24
+    assert world.data("app")["other"] == b"kept"
     assert {b"the application's", world.data("app")["password"]} <= set(world.data(KEPT).values())
     assert "has not set the new password of app" in world.found()["RotationInProgress"]
 
@@ -249,10 +259,8 @@ def test_a_custom_user_gets_its_password_and_its_time_though_others_were_late(fl
     fleet.operator_rotates()
     fleet.reconciler("restore-guard").reconcile(world.name, "mdb")
     fleet.reconcile()
-    assert (len(world.data("app")["password"]), fleet.phase()) == (
-        24,
-        "failed" if late == "the operator" else "written",
-    )
+    assert len(world.data("app")["password"]) == 24
+    assert fleet.phase() == ("failed" if late == "the operator" else "written")
 
 
 def test_where_the_supplier_lets_go_meanwhile_we_make_the_passwords(fleet, world):

@@ -74,14 +74,16 @@ def test_a_kill_after_each_write_puts_one_new_version_in_the_store(fleet, store,
         versions.add(store.get()[PASSWORD_KEYS[0]].encode())
         if fleet.phase() == "unverified":
             break
-    assert (fleet.phase(), versions) == ("unverified", {old[PASSWORD_KEYS[0]], fleet.users()[PASSWORD_KEYS[0]]})
+    assert fleet.phase() == "unverified"
+    assert versions == {old[PASSWORD_KEYS[0]], fleet.users()[PASSWORD_KEYS[0]]}
 
 
 def test_a_store_is_written_only_where_the_installation_allows_it(fleet, store):
     old, before = store.add(asks=ASK), store.get()
     fleet.settings["allowed_store_writes"] = ()
     fleet.start()
-    assert (fleet.users(), store.get()) == (old, before)
+    assert fleet.users() == old
+    assert store.get() == before
     assert "--allow-store-write" in fleet.world.found()["RotationRefused"]
     store.edit(BY_HAND)
     fleet.start()
@@ -102,7 +104,8 @@ def test_a_write_that_vault_refuses_fails_the_rotation_and_changes_nothing(fleet
     fleet.start()
     assert "access is denied" in fleet.world.found()["WriteFailed"]
     fleet.later(minutes=11)
-    assert (fleet.users(), fleet.phase()) == (old, "failed")
+    assert fleet.users() == old
+    assert fleet.phase() == "failed"
 
 
 def test_a_path_that_another_cluster_reads_is_not_written(fleet, in_vault):
@@ -172,7 +175,8 @@ def test_an_unmanaged_site_follows_its_store_with_no_turn(fleet, world, in_vault
     world.patch_spec({"unmanaged": True})
     in_vault.edit(BY_HAND)
     fleet.reconcile()
-    assert (b"by hand" in fleet.users().values(), fleet.phase()) == (True, None)
+    assert b"by hand" in fleet.users().values()
+    assert fleet.phase() is None
 
 
 def test_a_delivery_keeps_to_the_window_and_is_dropped_if_the_store_goes_back(fleet, world, in_vault):
@@ -180,7 +184,9 @@ def test_a_delivery_keeps_to_the_window_and_is_dropped_if_the_store_goes_back(fl
     before = in_vault.get()
     in_vault.edit(BY_HAND)
     fleet.start()
-    assert (fleet.users(), fleet.phase(), world.report().marks["supplier"] == "ok") == (old, "requested", False)
+    assert fleet.users() == old
+    assert fleet.phase() == "requested"
+    assert world.report().marks["supplier"] != "ok"
     in_vault.edit(before)
     fleet.reconcile()
     assert fleet.phase() == "dropped"
@@ -191,12 +197,16 @@ def test_an_undo_puts_the_old_passwords_back_in_the_store_first(fleet, world, st
     fleet.start()
     fleet.finish()
     refused = world.cli("recover", "mdb", "--undo-rotation", "--yes")
-    assert (refused.exit_code, "--allow-store-path" in refused.output, fleet.phase()) == (2, True, "unverified")
+    assert refused.exit_code == 2
+    assert "--allow-store-path" in refused.output
+    assert fleet.phase() == "unverified"
     result = world.cli("recover", "mdb", "--undo-rotation", "--yes", *store.flags)
     assert result.exit_code == 0, result.output
     fleet.operator_rotates()
     fleet.start()
-    assert (fleet.users(), json.dumps(store.get()), fleet.phase()) == (old, json.dumps(before), "undone")
+    assert fleet.users() == old
+    assert json.dumps(store.get()) == json.dumps(before)
+    assert fleet.phase() == "undone"
 
 
 def test_passwords_that_a_rollback_of_the_store_brings_back_are_no_younger(fleet, in_vault):

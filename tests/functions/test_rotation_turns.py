@@ -78,12 +78,14 @@ def test_a_failure_halts_the_rest_until_a_person_resumes(pair, world):
     pair.operator_rotates(only=2)
     pair.later("mdb", "next", minutes=11)
     assert pair.phases() == ["failed", "requested"]
-    assert (world.status("secret-wait"), "RotationsHalted" in world.found("next")) == ("Blocked", True)
+    assert world.status("secret-wait") == "Blocked"
+    assert "RotationsHalted" in world.found("next")
 
     world.set_state("ready")
     pair.operator_rotates()
     pair.later("mdb", "next", days=2)
-    assert (pair.phases(), "since finished it" in world.found()["RotationFailed"]) == (["failed", "requested"], True)
+    assert pair.phases() == ["failed", "requested"]
+    assert "since finished it" in world.found()["RotationFailed"]
     assert world.cli("rotate", "mdb", "--resume").exit_code == 0
     pair.reconcile("mdb", "next")
     assert pair.phases() == ["unverified", "written"]
@@ -181,7 +183,8 @@ def test_without_the_right_to_the_lease_nothing_begins(fleet, world, proxy):
     proxy.forbid("leases")
     fleet.settings["kubeconfig"] = proxy.kubeconfig
     fleet.start()
-    assert (fleet.users(), world.status("secret-wait")) == (old, "Unknown")
+    assert fleet.users() == old
+    assert world.status("secret-wait") == "Unknown"
 
 
 def test_the_charts_roles_are_enough_for_each_function(fleet, world):
@@ -198,4 +201,5 @@ def test_the_charts_roles_are_enough_for_each_function(fleet, world):
     assert fleet.operator_rotates()
     run("restore-guard")
     run("secret-wait")
-    assert (fleet.phase(), fleet.record().turn) == ("unverified", None)
+    assert fleet.phase() == "unverified"
+    assert fleet.record().turn is None

@@ -177,7 +177,8 @@ def test_no_rule_is_broken_and_the_writes_stop(world, operator, proxy, vault, se
     for _ in range(40):
         scene.step()
     quiet = any(not any([scene.function_runs(name, faulty=False) for name in NAMES]) for _ in range(4))  # noqa: C419
-    assert (scene.broken_rules, quiet) == ([], True)
+    assert scene.broken_rules == []
+    assert quiet is True
     assert [world.cluster(name).spec for name in NAMES] == specs
     assert not {"InternalError", "WriteNotConverging"} & (world.found("a") | world.found("b")).keys()
     assert "value-" not in str([[world.cluster(name).annotations for name in NAMES], world.events()])

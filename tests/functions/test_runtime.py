@@ -18,7 +18,9 @@ def test_the_stored_state_has_the_documented_shape(world):
     cluster = world.create_cluster(OWN_USERS)
     world.reconcile()
     state = json.loads(world.cluster().annotations[PREFIX + "state.secret-wait"])
-    assert (state["v"], state["status"], state["uid"]) == (1, "Waiting", cluster.uid)
+    assert state["v"] == 1
+    assert state["status"] == "Waiting"
+    assert state["uid"] == cluster.uid
     assert state["since"].endswith("Z")
     assert state["findings"][0]["code"] == "SecretMissing"
     assert world.cluster().spec == cluster.spec
@@ -106,7 +108,8 @@ def test_what_is_forbidden_is_reported(world, proxy, verb, status, code):
     world.create_cluster(asks=EAGER)
     proxy.intercept = lambda method, path: (403, {}) if method == verb and "/secrets" in path else None
     world.reconcile(kubeconfig=proxy.kubeconfig)
-    assert (world.status("secret-wait"), world.status("tls")) == (status, status)
+    assert world.status("secret-wait") == status
+    assert world.status("tls") == status
     assert "403" in world.found()[code]
 
 

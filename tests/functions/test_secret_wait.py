@@ -31,7 +31,8 @@ def test_the_state_turns_ready_as_soon_as_the_secret_is_complete(new_world, oper
 
     world.put_secret("users", users())
     world.reconcile()
-    assert (world.status("secret-wait"), world.found()) == ("Ready", {})
+    assert world.status("secret-wait") == "Ready"
+    assert world.found() == {}
     assert [event["reason"] for event in sorted(world.events(), key=lambda e: e["type"] + e["reason"])] == [
         "Ready",
         "SecretMissing",

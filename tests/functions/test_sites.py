@@ -76,7 +76,9 @@ def test_each_stage_waits_for_a_word_that_names_it(main):
             signer = main.data(CA)["ca.crt"]
             assert stage(main, old) == expected
             assert main.cli("fix", "mdb", "--yes").exit_code in (0, 1)
-            assert (stage(main, old), main.status("tls"), main.data(CA)["ca.crt"]) == (expected, "Waiting", signer)
+            assert stage(main, old) == expected
+            assert main.status("tls") == "Waiting"
+            assert main.data(CA)["ca.crt"] == signer
             assert give_word(main) == word
         assert stage(main, old) == (1, False, False)
         main.roll()
@@ -90,7 +92,9 @@ def test_the_successor_to_a_lost_ca_waits_as_well(main):
     main.annotate({"rotate-ca": "first"})
     main.reconcile()
     main.roll()
-    assert (stage(main, old), give_word(main), stage(main, old)) == ((2, True, True), "trust", (2, True, False))
+    assert stage(main, old) == (2, True, True)
+    assert give_word(main) == "trust"
+    assert stage(main, old) == (2, True, False)
 
 
 def test_an_unmanaged_site_gets_no_ca_of_its_own(site):
@@ -98,7 +102,8 @@ def test_an_unmanaged_site_gets_no_ca_of_its_own(site):
     site.reconcile()
     site.cli("fix", "mdb", "--yes")
     assert set(site.secrets()) == {"users"}
-    assert (site.status("tls"), site.status("secret-wait")) == ("Blocked", "Waiting")
+    assert site.status("tls") == "Blocked"
+    assert site.status("secret-wait") == "Waiting"
     assert "Copy it from the main site" in site.doctor()["SecretMissing"]["fix"]
 
 
@@ -108,7 +113,8 @@ def test_a_copy_of_our_certificate_is_checked_and_never_renewed(main, site):
     site.reconcile()
     assert site.status("tls") == "Ready"
     site.reconcile(later=timedelta(days=300))
-    assert (site.data("mdb-ssl"), site.secret(CA)) == (main.data("mdb-ssl"), None)
+    assert site.data("mdb-ssl") == main.data("mdb-ssl")
+    assert site.secret(CA) is None
     assert "CertificateExpiring" in site.found()
 
 
@@ -147,7 +153,8 @@ def test_an_unmanaged_site_does_not_rotate_an_ageing_copy_of_our_ca(main, site):
     site.create_cluster(UNMANAGED, BUILTIN)
     (ca,) = pki.load_certificates(main.data(CA)["ca.crt"])
     site.reconcile(later=pki.renewal_time(ca) - datetime.now(UTC) + timedelta(days=1))
-    assert (site.data(CA), site.status("tls")) == (main.data(CA), "Ready")
+    assert site.data(CA) == main.data(CA)
+    assert site.status("tls") == "Ready"
     assert [finding["code"] for finding in site.state("tls")["findings"]] == ["CertificateExpiring"]
 
 
@@ -159,7 +166,8 @@ def test_after_a_failover_a_copied_certificate_gets_no_new_ca_unasked(main, site
     site.patch_spec(spec | {"unmanaged": False})
     site.reconcile(later=timedelta(days=250))
     site.cli("fix", "mdb", "--yes")
-    assert (site.data("mdb-ssl"), site.secret(CA)) == (main.data("mdb-ssl"), None)
+    assert site.data("mdb-ssl") == main.data("mdb-ssl")
+    assert site.secret(CA) is None
     assert "Copy the CA Secret here" in site.doctor()["CertificateNotIssued"]["fix"]
     site.annotate({"rotate-ca": "first"})
     site.reconcile()
@@ -208,7 +216,8 @@ def test_certificates_that_the_operator_made_here_block_until_the_main_sites_rep
         assert f"still counts Secret {name} as its own" in site.found()["NotFromMainSite"]
         copy(main, site, name)
     site.reconcile()
-    assert (site.status("tls"), "NotFromMainSite" in site.found()) == ("Ready", False)
+    assert site.status("tls") == "Ready"
+    assert "NotFromMainSite" not in site.found()
 
 
 def test_a_ca_that_an_earlier_release_made_here_blocks_but_not_at_a_former_main_site(main):
@@ -249,7 +258,8 @@ def test_fix_copies_a_late_pmm_key_that_the_operator_never_would(site, operator,
     site.put_secret("users", passwords | {"PMM_SERVER_API_KEY": b"late"})
     operator.reconcile(site.cluster())
     finding = site.doctor()["PmmCredentialPending"]
-    assert ("never copies it" in finding["message"], "psmdb-reconciler fix" in finding["fix"]) == (True, True)
+    assert "never copies it" in finding["message"]
+    assert "psmdb-reconciler fix" in finding["fix"]
     site.cli("fix", "mdb", "--yes")
     operator.reconcile(site.cluster())
     assert containers(site) == ["mongod", "pmm-client"]

@@ -43,7 +43,9 @@ def test_the_owner_conflict_is_cured_with_ssl_alone_and_cert_managers_objects_ar
     assert set(world.secrets()) - names == {"mdb-ssl", CA}
     assert theirs() == before
     ssl = world.secret("mdb-ssl")
-    assert (ssl.raw["type"], ssl.controller, len(pki.names_of(leaf_of(ssl)))) == ("kubernetes.io/tls", {}, 26)
+    assert ssl.raw["type"] == "kubernetes.io/tls"
+    assert ssl.controller == {}
+    assert len(pki.names_of(leaf_of(ssl))) == 26
     assert world.state("tls")["findings"] == []
 
 
@@ -156,7 +158,9 @@ def test_a_certificate_is_kept_for_an_issuer_with_current_names(world, issuer):
     (certificate,) = world.kube.each(CERTIFICATE, world.name)
     spec = certificate["spec"]
     assert "{kind}/{name}".format(**spec["issuerRef"]) == issuer
-    assert (spec["secretName"], len(spec["dnsNames"]), spec["ipAddresses"]) == ("mdb-ssl", 34, ["192.0.2.7"])
+    assert spec["secretName"] == "mdb-ssl"
+    assert len(spec["dnsNames"]) == 34
+    assert spec["ipAddresses"] == ["192.0.2.7"]
     assert "ownerReferences" not in certificate["metadata"]
 
 

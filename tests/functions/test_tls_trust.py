@@ -52,7 +52,8 @@ def test_a_copy_of_the_cluster_that_keeps_its_ssl_secret_is_reported_and_nothing
     for name in ("copy", "mdb", "copy"):
         issued.reconcile(name)
     issued.cli("fix", "copy", "--yes")
-    assert (issued.secrets(), list(issued.kube.each(CERTIFICATE, issued.name))) == (before, [])
+    assert issued.secrets() == before
+    assert list(issued.kube.each(CERTIFICATE, issued.name)) == []
     assert ["SharedTlsSecret" in issued.found(name) for name in ("mdb", "copy")] == [True, True]
 
 
@@ -136,7 +137,8 @@ def test_deleting_the_ca_beside_an_old_request_starts_nothing_and_a_new_request_
     assert issued.secrets() == before
     issued.annotate({"rotate-ca": "new"})
     settle(issued, act)
-    assert (len(trusted(issued)), old in trusted(issued)) == (1, False)
+    assert len(trusted(issued)) == 1
+    assert old not in trusted(issued)
 
 
 def test_an_address_with_a_zone_is_refused_and_costs_no_name(issued):
@@ -145,7 +147,8 @@ def test_an_address_with_a_zone_is_refused_and_costs_no_name(issued):
     before = issued.secret("mdb-ssl")
     issued.annotate({"tls-extra-names": "db.example.test, fe80::1%eth0"})
     issued.reconcile()
-    assert (issued.secret("mdb-ssl").version, "AnnotationInvalid" in issued.found()) == (before.version, True)
+    assert issued.secret("mdb-ssl").version == before.version
+    assert "AnnotationInvalid" in issued.found()
     issued.reconcile(later=timedelta(days=300))
     assert issued.secret("mdb-ssl").version != before.version
     assert "db.example.test" in pki.names_of(leaf_of(issued.secret("mdb-ssl")))
@@ -178,7 +181,8 @@ def test_a_ca_of_ours_that_nothing_accounts_for_is_named_and_left(issued):
     unknown = pki.new_authority("mdb", datetime.now(UTC))
     issued.put_secret("mdb-ssl", {"ca.crt": issued.data("mdb-ssl")["ca.crt"] + unknown.certificate_pem})
     settle(issued)
-    assert (unknown.certificate in trusted(issued), "LeftoverCa" in issued.found()) == (True, True)
+    assert unknown.certificate in trusted(issued)
+    assert "LeftoverCa" in issued.found()
 
 
 def pass_time(world, days, rounds=3):

@@ -62,13 +62,15 @@ def store(request):
 def test_a_gated_cluster_is_filled_from_the_store(world, store, operator):
     operator.reconcile(world.cluster())
     store.sweep()
-    assert (world.secrets(), world.status("secret-wait")) == ({}, "Unknown")
+    assert world.secrets() == {}
+    assert world.status("secret-wait") == "Unknown"
     assert "StoreUnavailable" in world.found()
 
     data = users(MONGODB_BACKUP_PASSWORD="p w@ä€".encode())
     store.put(as_text(data) | {"UNRELATED": "left in the store"})
     store.sweep()
-    assert (world.data("users"), world.status("secret-wait")) == (data, "Ready")
+    assert world.data("users") == data
+    assert world.status("secret-wait") == "Ready"
     operator.reconcile(world.cluster())
     assert data.items() <= world.data(INTERNAL).items()
 
@@ -149,7 +151,8 @@ def test_a_path_outside_the_allowance_is_refused_with_no_read(world, monkeypatch
         monkeypatch.setenv("AWS_ENDPOINT_URL", address)
         aws_secrets_manager._client.cache_clear()
         Store(world, url.format(world.name), None, vault_address=address).sweep()
-    assert (reads, world.secrets()) == ([], {})
+    assert reads == []
+    assert world.secrets() == {}
     assert code in world.found()
 
 

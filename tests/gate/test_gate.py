@@ -113,4 +113,5 @@ def test_the_command_prints_the_policy_with_its_flags():
 )
 def test_text_that_is_no_name_never_reaches_the_policy(flags):
     result = cli("gate", *flags)
-    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.exit_code == 2
+    assert result.stdout == ""

@@ -10,10 +10,10 @@ import yaml
 from psmdb_reconciler import __version__
 from psmdb_reconciler.cli.main import main
 from psmdb_reconciler.model.settings import _CHART_VALUES
-from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS, SUPPLIER_KINDS
 from tests.support.chart import CHART, helm, render
 from tests.support.paths import ROOT
+from tests.support.programs import program
 from tests.support.world import cli
 
 WEBHOOKS = {"webhooks": {"enabled": True, "existingSecret": "hooks"}}
@@ -106,7 +106,8 @@ def test_the_api_server_takes_every_field(new_world, request, variant):
         text=True,
         check=False,
     )
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert result.stderr == ""
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -288,10 +289,12 @@ def test_the_network_policy_opens_only_the_receiver_to_all():
 
     closed, public = (policy["spec"] for policy in of_kind(manifests, "NetworkPolicy"))
     ((own, *others),) = (rule["from"] for rule in closed["ingress"])
-    assert (sorted(selected(closed["podSelector"])), selected(own["podSelector"])) == (["", "-webhooks"], ["-webhooks"])
+    assert sorted(selected(closed["podSelector"])) == ["", "-webhooks"]
+    assert selected(own["podSelector"]) == ["-webhooks"]
     assert others == PLATFORM["networkPolicy"]["allowFrom"]
     assert closed["egress"][1:] == PLATFORM["networkPolicy"]["egress"]
-    assert (selected(public["podSelector"]), public["ingress"]) == (["-webhooks"], [{"ports": [{"port": 8080}]}])
+    assert selected(public["podSelector"]) == ["-webhooks"]
+    assert public["ingress"] == [{"ports": [{"port": 8080}]}]
 
 
 def test_the_chart_the_image_and_the_package_have_one_version():

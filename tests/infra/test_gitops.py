@@ -102,7 +102,8 @@ RELEASES = {
 @pytest.mark.parametrize("how", RELEASES)
 def test_a_state_that_nobody_keeps_up_holds_neither_tool(world, flux_verdict, how):
     waiting(world)
-    assert (argo_health(world.cluster())["status"], bool(eventually(flux_verdict))) == ("Progressing", True)
+    assert argo_health(world.cluster())["status"] == "Progressing"
+    assert bool(eventually(flux_verdict))
     RELEASES[how](world)
     assert argo_health(world.cluster())["status"] == ("Suspended" if how == "paused" else "Healthy")
     assert eventually(lambda: flux_verdict() == "")
@@ -126,7 +127,8 @@ def test_argo_cd_waits_only_for_as_long_as_a_function_renews_the_state(world):
     since = world.state("secret-wait")["since"]
     assert argo_health(world.cluster())["status"] == "Healthy"
     world.reconcile()
-    assert (argo_health(world.cluster())["status"], world.state("secret-wait")["since"]) == ("Progressing", since)
+    assert argo_health(world.cluster())["status"] == "Progressing"
+    assert world.state("secret-wait")["since"] == since
 
 
 def test_argo_cd_does_not_forget_a_fault_when_its_state_expires(world):

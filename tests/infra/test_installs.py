@@ -5,9 +5,9 @@ import venv
 
 import pytest
 
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.manifests import as_yaml, cluster_manifest
 from tests.support.paths import ROOT
+from tests.support.programs import program
 
 pytestmark = pytest.mark.package
 

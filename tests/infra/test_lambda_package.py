@@ -17,9 +17,9 @@ from psmdb_reconciler import __version__
 from psmdb_reconciler.bus.events import to_structured
 from psmdb_reconciler.model.hints import Sweep
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.lambdas import SERVERLESS, LambdaStandIn
 from tests.support.paths import ROOT
+from tests.support.programs import program
 from tests.support.samples import OWN_USERS
 
 pytestmark = pytest.mark.package

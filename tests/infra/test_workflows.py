@@ -5,16 +5,17 @@ import subprocess
 import yaml
 
 from psmdb_reconciler import __version__
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.chart import CHART, helm
 from tests.support.paths import ROOT
+from tests.support.programs import program
 
 
 def test_actionlint_passes():
     workflows = [*(ROOT / ".github" / "workflows").iterdir(), ROOT / "infra" / "gitops" / "pull-request.yaml"]
     command = [program("actionlint"), f"-shellcheck={program('shellcheck')}", *workflows]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout) == (0, "")
+    assert result.returncode == 0
+    assert result.stdout == ""
 
 
 def test_the_published_chart_names_the_published_image(tmp_path):

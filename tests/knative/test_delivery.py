@@ -63,5 +63,6 @@ def test_a_refused_write_is_not_retried_and_its_dead_letter_names_the_function(i
     log = installed.services["dead-letters"].log
     # Eight retries would take longer than this waits.
     (line,) = eventually(lambda: [line for line in log.read_text().splitlines() if "undelivered" in line])
-    assert (json.loads(line)["function"], json.loads(line)["status"]) == ("tls", "422")
+    assert json.loads(line)["function"] == "tls"
+    assert json.loads(line)["status"] == "422"
     eventually(lambda: world.status("secret-wait"))

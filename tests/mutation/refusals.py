@@ -2,8 +2,9 @@
 
     python -m tests.mutation.refusals [PART_OF_A_FILE_NAME ...]
 
-A refusal is a `yield` in a guard's module, or a `return` of a reason or a finding. Each is compiled behind a switch,
-so one run of the tables shows which rows reach it, and only those rows run again without it.
+A refusal is a `yield` in a file of guards or in an action's own guard, or a `return` of a reason or a finding.
+Each is compiled behind a switch, so one run of the tables shows which rows reach it, and only those rows run again
+without it.
 """
 
 import ast
@@ -18,16 +19,20 @@ from _pytest.runner import runtestprotocol
 
 SOURCE = Path(importlib.util.find_spec("psmdb_reconciler").origin).parent
 TABLES = Path(__file__).parents[1] / "decisions"
-GUARDS = [
-    *sorted(SOURCE.glob("*/*guards.py")),
-    *(SOURCE / name for name in ("model/ownership.py", "rotation/rules.py", "rotation/turns.py")),
-]
+RULES = [SOURCE / name for name in ("model/ownership.py", "rotation/rules.py", "rotation/turns.py")]
+WHOLE_FILES = [*SOURCE.glob("*/*guards.py"), *RULES]
+METHODS = ("refusals", "waits_until")
+GUARDS = sorted(
+    path
+    for path in SOURCE.glob("*/*.py")
+    if path in WHOLE_FILES or any(f"def {name}(self" in path.read_text() for name in METHODS)
+)
 REASON_TYPES = ("str", "Finding | None")
 
 
-def refusals_in(tree):
+def refusals_in(path, tree):
     for function in ast.walk(tree):
-        if not isinstance(function, ast.FunctionDef):
+        if not isinstance(function, ast.FunctionDef) or not (path in WHOLE_FILES or function.name in METHODS):
             continue
         is_property = any(ast.unparse(decorator) == "property" for decorator in function.decorator_list)
         returns_reasons = function.returns and ast.unparse(function.returns) in REASON_TYPES and not is_property
@@ -44,7 +49,7 @@ def place_of(path, node):
 
 class Switches(ast.NodeTransformer):
     def __init__(self, path, tree):
-        self.places = {node: place_of(path, node) for node in refusals_in(tree)}
+        self.places = {node: place_of(path, node) for node in refusals_in(path, tree)}
 
     def visit(self, node):
         if node not in self.places:
@@ -102,7 +107,7 @@ def main(chosen):
     paths = [path for path in GUARDS if not chosen or any(part in path.name for part in chosen)]
     if not paths:
         return f"No guard's file has {' or '.join(chosen)} in its name."
-    nodes = {place_of(path, node): node for path in paths for node in refusals_in(ast.parse(path.read_text()))}
+    nodes = {place_of(path, node): node for path in paths for node in refusals_in(path, ast.parse(path.read_text()))}
     mutations = Mutations(list(nodes))
     sys.meta_path.insert(0, mutations)
     if code := pytest.main([str(TABLES), "-qq"], plugins=[mutations]):

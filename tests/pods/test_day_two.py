@@ -48,7 +48,8 @@ def test_a_rotation_of_all_passwords_restarts_only_the_agents(db):
     for member in MEMBERS:
         db.wait(lambda member=member: db.exec(member, "backup-agent", "pbm", "status").returncode == 0)
     db.wait(db.all_ready)
-    assert (db.accepted(new), db.accepted(old)) == (SYSTEM_USERS, ())
+    assert db.accepted(new) == SYSTEM_USERS
+    assert db.accepted(old) == ()
     assert db.restarts("mongod") == servers
     assert db.takes_a_write(new)
     assert db.command("doctor", "mdb", "--login").returncode == 0

@@ -51,7 +51,8 @@ def test_passwords_come_from_vault_and_a_webhook_rotates_them(rig, controller, v
     db.kube.create(kind, db.name if kind == EXTERNAL_SECRET else None, {"metadata": {"name": "users"}, "spec": spec})
     db.create_cluster(SMALL | OWN_USERS | {"replsets": [replica_set()]})
     db.wait(lambda: "is waiting for Secret users" in db.message() and "SecretSyncFailed" in db.codes())
-    assert (db.secret("users"), db.pods()) == (None, {})
+    assert db.secret("users") is None
+    assert db.pods() == {}
 
     store_and_notify(users(), "first")
     db.wait(db.all_ready)

@@ -44,7 +44,9 @@ def test_a_changed_secret_reaches_the_volume_and_after_a_failed_liveness_probe_t
 
 def test_exec_carries_input_both_outputs_and_the_exit_code(db):
     result = run(db, "sh", "-c", "cat; id -u >&2; exit 3", stdin="given")
-    assert (result.stdout, result.stderr.split()[0], result.returncode) == ("given", "1001", 3)
+    assert result.stdout == "given"
+    assert result.stderr.split()[0] == "1001"
+    assert result.returncode == 3
 
 
 def test_a_pod_has_one_route_and_no_gateway(db):

@@ -127,7 +127,8 @@ def test_plain_recover_does_the_same_by_hand_with_nothing_kept(db):
     db.restore("by-hand", backupName="unkept")
     assert db.accepted(logins_of(db), EVERYONE) == (SYSTEM_USERS[3],)
     said = succeeds(db, "recover", "mdb", "--yes")
-    assert ("as the backup user" in said, "No sidecar needs a restart" in said) == (True, True)
+    assert "as the backup user" in said
+    assert "No sidecar needs a restart" in said
     works(db)
     db.back_up("after-recover")
     assert db.restarts("mongod") == servers

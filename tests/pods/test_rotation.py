@@ -51,7 +51,8 @@ def db(rig, storage):
 
 def assert_rotated(db, old, servers):
     new = db.data("users")
-    assert (db.accepted(new), db.accepted(old)) == (SYSTEM_USERS, ())
+    assert db.accepted(new) == SYSTEM_USERS
+    assert db.accepted(old) == ()
     for member in MEMBERS:
         held = db.exec(member, "backup-agent", "printenv", "PBM_AGENT_MONGODB_PASSWORD").stdout.strip()
         assert held.encode() == new["MONGODB_BACKUP_PASSWORD"]
@@ -75,9 +76,12 @@ def test_one_asked_for_during_a_backup_waits_and_is_then_proven(db, storage):
             db.wait(lambda: "Backup/slow has finished" in str(db.state("secret-wait")))
             # Longer than a request waits for higher priorities.
             time.sleep(20)
-            assert (db.data("users"), db.rotation().phase, backup_state() == "ready") == (old, "requested", False)
+            assert db.data("users") == old
+            assert db.rotation().phase == "requested"
+            assert backup_state() != "ready"
         db.wait(lambda: not db.rotation().is_open, patience=900)
-        assert (db.rotation().phase, backup_state()) == ("proven", "ready"), db.rotation()
+        assert db.rotation().phase == "proven", db.rotation()
+        assert backup_state() == "ready", db.rotation()
         assert_rotated(db, old, servers)
         db.wait(db.all_ready)
         db.back_up("afterwards")

@@ -12,7 +12,8 @@ def test_behind_the_gate_the_database_gets_the_late_secrets_passwords(new_namesp
         db.create_cluster(ONE_MEMBER | OWN_USERS)
         db.wait(lambda: "is waiting for Secret users" in db.message())
         db.wait(lambda: db.state("secret-wait").get("status") == "Waiting")
-        assert (db.secret("users"), db.pods()) == (None, {})
+        assert db.secret("users") is None
+        assert db.pods() == {}
 
         db.put_secret("users", users())
         db.wait(db.all_ready)

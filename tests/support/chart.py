@@ -6,8 +6,8 @@ import subprocess
 import yaml
 
 from psmdb_reconciler.psmdb.objects import Kind
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.paths import ROOT
+from tests.support.programs import program
 
 CHART = ROOT / "infra" / "chart"
 

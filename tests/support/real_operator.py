@@ -12,8 +12,8 @@ from psmdb_reconciler.psmdb.objects import DEPLOYMENT, OPERATOR, STATEFUL_SET, K
 from psmdb_reconciler.sandbox.crds import crds_in
 from psmdb_reconciler.sandbox.operator import OPERATOR_NAMESPACE, OperatorStandIn
 from psmdb_reconciler.sandbox.processes import running
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.node.settings import paths_in, version_in
+from tests.support.programs import program
 
 POD = Kind("Pod", "pods")
 # The operator reads its namespace from a fixed path, so it gets a mount namespace of its own.

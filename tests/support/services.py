@@ -9,7 +9,7 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
-from psmdb_reconciler.sandbox.programs import program
+from tests.support.programs import program
 
 
 def call(service, method, path, **options):

@@ -19,8 +19,8 @@ from psmdb_reconciler.model.state import read_state, state_key
 from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ssl_hash
-from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.tenant import Tenant
+from tests.support.programs import program
 
 # As `env`, this gives doctor and wait their real default. The cluster's hosts must be on loopback.
 TRYING_LOGINS = {"PSMDB_RECONCILER_LOGIN": None}

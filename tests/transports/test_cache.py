@@ -218,4 +218,5 @@ def test_large_objects_are_listed_in_small_pages(world):
     for number in range(12):
         world.put_secret(f"large-{number}", {"value": b"x" * 900_000})
     sizes = [len(page["items"]) for page in world.kube.pages(SECRET, world.name)]
-    assert (sum(sizes), max(sizes)) == (12, 3)
+    assert sum(sizes) == 12
+    assert max(sizes) == 3

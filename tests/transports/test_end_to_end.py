@@ -11,12 +11,12 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.objects import NAMESPACE, SECRET
-from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import CHART, helm, install_roles, start_pod
 from tests.support.failures import see_all_three_cured
 from tests.support.http import serving
 from tests.support.lambdas import LambdaStandIn
+from tests.support.programs import program
 from tests.support.samples import OWN_USERS, PMM2, external_secret, users
 from tests.support.services import call, metric
 from tests.support.waiting import eventually

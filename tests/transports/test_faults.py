@@ -46,7 +46,8 @@ def test_sigterm_ends_it_cleanly_and_every_log_line_is_json(world, run):
     waiting_cluster(world)
     run.stop(patience=60)
     messages = [json.loads(line)["message"] for line in run.log.read_text().splitlines()]
-    assert (run.child.returncode, messages[-1]) == (0, "stopped")
+    assert run.child.returncode == 0
+    assert messages[-1] == "stopped"
 
 
 @pytest.mark.parametrize("gone", [False, True])

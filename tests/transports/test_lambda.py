@@ -44,7 +44,8 @@ def test_no_record_is_begun_near_the_time_limit(world, proxy, monkeypatch):
     cold_start(monkeypatch, kubeconfig=proxy.kubeconfig)
     context = SimpleNamespace(get_remaining_time_in_millis=lambda: 5000)
     answer = aws_lambda.tls({"Records": [record("late", Sweep(world.name))]}, context)
-    assert (answer, proxy.requests) == ({"batchItemFailures": [{"itemIdentifier": "late"}]}, [])
+    assert answer == {"batchItemFailures": [{"itemIdentifier": "late"}]}
+    assert proxy.requests == []
 
 
 def test_a_sweep_fans_out_in_small_parts():
@@ -107,7 +108,9 @@ def test_every_entrys_result_is_checked(monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
         sink = open_sink("eventbridge://bus")
         again = sink.send([Sweep(f"n{index}") for index in range(13)])
-    assert (again, sink.refused, batches[1:]) == ([Sweep("n3"), Sweep("n11")], 1, [10, 3])
+    assert again == [Sweep("n3"), Sweep("n11")]
+    assert sink.refused == 1
+    assert batches[1:] == [10, 3]
 
 
 def test_an_eks_token_names_the_cluster_and_renews_while_warm(aws, plane, monkeypatch):
@@ -128,7 +131,8 @@ def test_an_eks_token_names_the_cluster_and_renews_while_warm(aws, plane, monkey
     query = parse_qs(
         urlsplit(base64.urlsafe_b64decode(tokens[-1].removeprefix("Bearer k8s-aws-v1.") + "==").decode()).query
     )
-    assert (query["Action"], query["X-Amz-SignedHeaders"]) == (["GetCallerIdentity"], ["host;x-k8s-aws-id"])
+    assert query["Action"] == ["GetCallerIdentity"]
+    assert query["X-Amz-SignedHeaders"] == ["host;x-k8s-aws-id"]
 
 
 def test_a_failed_record_comes_back_long_before_the_visibility_timeout(world, aws, monkeypatch):

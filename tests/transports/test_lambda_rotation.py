@@ -87,15 +87,20 @@ def manager(world, operator, aws, monkeypatch):
 def test_the_four_steps_rotate_through_the_operator_and_each_may_be_repeated(manager, world):
     manager.run(*(step for step in STEPS[:3] for _ in range(2)))
     new = manager.fleet.users()
-    assert (len(passwords(new) - passwords(manager.old)), manager.fleet.phase()) == (5, "unverified")
+    assert len(passwords(new) - passwords(manager.old)) == 5
+    assert manager.fleet.phase() == "unverified"
     # The current version is the old one still, and must not be delivered.
     manager.fleet.later(minutes=11)
-    assert (manager.fleet.users(), manager.current()) == (new, manager.old)
-    assert (world.status("secret-wait"), "StoreBehind" in world.found()) == ("Blocked", True)
+    assert manager.fleet.users() == new
+    assert manager.current() == manager.old
+    assert world.status("secret-wait") == "Blocked"
+    assert "StoreBehind" in world.found()
 
     manager.run("finishSecret", *STEPS)
     manager.fleet.reconcile()
-    assert (manager.fleet.users(), manager.current(), world.status("secret-wait")) == (new, new, "Ready")
+    assert manager.fleet.users() == new
+    assert manager.current() == new
+    assert world.status("secret-wait") == "Ready"
     assert manager.store.client.describe_secret(SecretId=manager.arn)["VersionIdsToStages"][manager.token] == [
         "AWSCURRENT"
     ]
@@ -133,7 +138,8 @@ def test_a_version_that_is_not_proven_does_not_become_current(manager):
 
 def test_the_trial_of_a_new_schedule_passes_and_changes_nothing(manager):
     manager.call("testSecret")
-    assert (manager.fleet.users(), manager.fleet.phase()) == (manager.old, None)
+    assert manager.fleet.users() == manager.old
+    assert manager.fleet.phase() is None
 
 
 def test_what_cannot_be_rotated_gets_no_pending_value(manager, world):

@@ -30,8 +30,10 @@ def test_the_server_takes_every_form_of_event_and_stops_cleanly(world, proxy, st
     ):
         world.annotate({"state.secret-wait": None})
         answer = call(server, "POST", "/", headers=headers, body=body)
-        assert (answer.status, answer.data) == (204, b"")
-        assert (world.status("secret-wait"), world.status("tls")) == ("Waiting", None)
+        assert answer.status == 204
+        assert answer.data == b""
+        assert world.status("secret-wait") == "Waiting"
+        assert world.status("tls") is None
 
     metrics = call(server, "GET", "/metrics").data.decode()
     assert f'psmdb_reconciler_finding{{code="SecretMissing",cr_name="mdb",cr_namespace="{world.name}"' in metrics
@@ -67,7 +69,8 @@ def test_the_server_takes_every_form_of_event_and_stops_cleanly(world, proxy, st
 def test_a_malformed_event_is_a_400_that_names_the_cause_and_quotes_nothing(headers, body, cause):
     handled = []
     answer = Client(App(on_event=lambda hint, _: handled.append(hint))).post("/", headers=headers, data=body)
-    assert (answer.status_code, handled) == (400, [])
+    assert answer.status_code == 400
+    assert handled == []
     assert re.search(cause, answer.text)
     assert "canary" not in answer.text
 
@@ -132,4 +135,5 @@ def test_a_dead_letter_names_its_function_and_the_answer(start, destination):
     headers = event.headers | {"ce-knativeerrordest": destination, "ce-knativeerrorcode": "422"}
     assert call(server, "POST", "/", headers=headers, body=event.body).status == 204
     logged = json.loads(server.log.read_text().splitlines()[-1])
-    assert (logged["function"], logged["status"]) == ("restore-guard", "422")
+    assert logged["function"] == "restore-guard"
+    assert logged["status"] == "422"

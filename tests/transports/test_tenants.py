@@ -161,8 +161,6 @@ def test_a_pass_gives_up_on_a_database_that_never_answers(world, monkeypatch):
         ]
         attach(world, {"replsets": shards}, tls_data(), users(), users(), "ready").reconcile(probes=("login",))
     said = world.found()["LoginUnverified"]
-    assert (said.count("no member answered"), said.count("too slow"), world.status("internal-sync")) == (
-        3,
-        5,
-        "Unknown",
-    )
+    assert said.count("no member answered") == 3
+    assert said.count("too slow") == 5
+    assert world.status("internal-sync") == "Unknown"

@@ -135,16 +135,21 @@ def test_a_google_token_for_anything_else_is_refused(client, claims):
 def test_a_provider_with_no_credential_is_closed(sender):
     delivered = []
     client = Client(App(on_hook=partial(Receiver({}).receive, deliver=delivered.append)))
-    assert (post(client, sender, *sender(SECRET)), post(client, sender, {}, "{}"), delivered) == (404, 404, [])
+    assert post(client, sender, *sender(SECRET)) == 404
+    assert post(client, sender, {}, "{}") == 404
+    assert delivered == []
 
 
 def test_both_azure_handshakes(client):
     event = {"eventType": "Microsoft.EventGrid.SubscriptionValidationEvent", "data": {"validationCode": "abc"}}
     answer = client.post("/hooks/azure", query_string={"token": SECRET}, json=[event])
-    assert (answer.status_code, answer.json) == (200, {"validationResponse": "abc"})
+    assert answer.status_code == 200
+    assert answer.json == {"validationResponse": "abc"}
     origin = {"WebHook-Request-Origin": "eventgrid.example.test"}
     answer = client.options("/hooks/azure", query_string={"token": SECRET}, headers=origin)
-    assert (answer.status_code, answer.headers["WebHook-Allowed-Origin"], answer.headers["Allow"]) == (200, "*", "POST")
+    assert answer.status_code == 200
+    assert answer.headers["WebHook-Allowed-Origin"] == "*"
+    assert answer.headers["Allow"] == "POST"
     assert "WebHook-Allowed-Origin" not in client.options("/hooks/azure", headers=origin).headers
 
 
@@ -218,4 +223,5 @@ def test_the_lambda_receiver_survives_unreadable_credentials_and_follows_rotated
     assert status(WRONG) == 204
     store.put_secret_value(SecretId=world.name, SecretString=json.dumps({"standard_secret": SECRET}))
     now[0] += 60
-    assert (status(SECRET), status(WRONG)) == (204, 401)
+    assert status(SECRET) == 204
+    assert status(WRONG) == 401

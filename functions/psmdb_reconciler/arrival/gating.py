@@ -7,8 +7,8 @@ from psmdb_reconciler.gate.policy import NAME, Gate, label_for
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, info, warning
-from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import yaml_patch
 from psmdb_reconciler.psmdb.objects import POLICY
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.suppliers import marked_owner

@@ -73,7 +73,7 @@ def named_certificate_absent(snapshot: Snapshot) -> Outcomes:
     if name == f"{cluster.name}-ssl" or not snapshot.source.complete or snapshot.asked.tls_issuer or cluster.unmanaged:
         return
     for reference in (each for each in _at_stake(snapshot) if each.field == "secrets.ssl"):
-        if snapshot.secret(name) or snapshot.secret(cluster.ssl_internal_secret) or snapshot.stateful_sets:
+        if snapshot.secret(name) or snapshot.ssl_internal or snapshot.stateful_sets:
             return
         if text(cluster.spec, "tls", "issuerConf", "name") or _is_expected(snapshot, reference):
             return

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from cloudevents.core.bindings.http import HTTPMessage, from_http_event, to_binary_event, to_structured_event
 from cloudevents.core.exceptions import CloudEventValidationError
@@ -126,3 +127,18 @@ def _texts(data: Obj, field: str) -> tuple[str, ...]:
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
         raise BadEvent(f"data.{field} is not a list of strings")
     return tuple(values)
+
+
+class Call(NamedTuple):
+    method: str
+    headers: Mapping[str, str]
+    """With lower-case names."""
+    query: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int = 204
+    body: str = ""
+    headers: Mapping[str, str] = field(default_factory=lambda: {"Content-Type": "text/plain"})

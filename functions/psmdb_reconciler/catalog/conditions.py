@@ -1,7 +1,7 @@
 """When a check applies, and the kinds that checks name in `also_reads`."""
 
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb import sidecars
+from psmdb_reconciler.psmdb import pods
 from psmdb_reconciler.psmdb.objects import (
     BACKUP,
     CERTIFICATE,
@@ -31,7 +31,7 @@ def has_custom_users(snapshot: Snapshot) -> bool:
 
 
 def has_sidecars(snapshot: Snapshot) -> bool:
-    return sidecars.has_sidecars(snapshot.cluster, snapshot.versions)
+    return pods.has_sidecars(snapshot.cluster, snapshot.versions)
 
 
 def backs_up(snapshot: Snapshot) -> bool:

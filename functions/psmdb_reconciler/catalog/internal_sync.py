@@ -13,7 +13,7 @@ def _has_custom_logins(snapshot: Snapshot) -> bool:
 
 CHECKS = (
     Check("passwords_differ", drift.passwords_differ, Link.INTERNAL),
-    Check("restore_running", logins.restore_running, Link.MONGODB, lambda it: "login" in it.settings.probes),
+    Check("restore_running", logins.restore_running, Link.MONGODB, lambda it: it.tries_logins),
     # Before the other keys, so that a lock-out is the first thing to be repaired.
     Check(logins.CHECK_ID, logins.login_rejected, Link.MONGODB, probe="login"),
     Check("other_keys_differ", drift.other_keys_differ, Link.INTERNAL),

@@ -1,6 +1,6 @@
 """Keeps a key, a backup, a restore or a rotation from costing data or logins."""
 
-from psmdb_reconciler.backups import last_backup, storage_credentials, storage_values
+from psmdb_reconciler.backups import last_backup, storage
 from psmdb_reconciler.catalog.conditions import GATE, JOBS, SUPPLIERS, WORKLOADS, backs_up, has_sidecars, has_tls
 from psmdb_reconciler.certificates import loss
 from psmdb_reconciler.certificates.notes import CERTIFICATE_BY
@@ -12,8 +12,8 @@ from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.passwords import history, sidecars
 from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
-from psmdb_reconciler.recovery import after_restore, finalizer, restores
-from psmdb_reconciler.recovery.keeping import keep_credentials
+from psmdb_reconciler.recovery import after_restore, restores
+from psmdb_reconciler.recovery.keeping import keep_credentials, secret_deleted
 from psmdb_reconciler.rotation import proof
 from psmdb_reconciler.rotation.record import has_rotations
 
@@ -61,21 +61,21 @@ CHECKS = (
     ),
     Check("key_not_kept", keep_key, Link.KEY, _keeps_key, also_reads=_AROUND),
     Check("encryption_key_unprotected", protection.key_unprotected, applies=_encrypts, also_reads=_AROUND),
-    Check("secret_deleted_with_cluster", finalizer.secret_deleted, applies=_deletes_secrets, also_reads=_AROUND),
+    Check("secret_deleted_with_cluster", secret_deleted, applies=_deletes_secrets, also_reads=_AROUND),
     Check("teardown_held", protection.teardown_held, Link.KEY, _is_deleting_secrets, also_reads=GATE),
     Check("keyfile_invalid", keyfile.keyfile_invalid, Link.KEYFILE, _uses_keyfile),
     Check("keyfile_changed", keyfile.keyfile_changed, Link.KEYFILE, _uses_keyfile, also_reads=WORKLOADS),
     Check("certificate_lost", loss.certificate_lost, Link.TLS, has_tls, note=CERTIFICATE_BY, also_reads=_AROUND),
     Check("changes_not_noted", history.note_changes, applies=_needs_history, note=history.KEY_CHANGES),
-    Check("storage_value_invalid", storage_values.storage_value_invalid, Link.BACKUPS, backs_up),
+    Check("storage_value_invalid", storage.storage_value_invalid, Link.BACKUPS, backs_up),
     Check("backup_failed", last_backup.backup_failed, Link.BACKUPS, backs_up, also_reads=JOBS),
     Check("backups_predate_passwords", restores.backups_predate_passwords, Link.BACKUPS, backs_up, also_reads=JOBS),
     Check("physical_backups_unusable", last_backup.physical_backups_unusable, Link.BACKUPS, backs_up),
     Check(
-        storage_credentials.CHECK_ID,
-        storage_credentials.storage_credential_stale,
+        storage.CHECK_ID,
+        storage.storage_credential_stale,
         Link.BACKUPS,
-        storage_credentials.agents_keep_a_copy,
+        storage.agents_keep_a_copy,
         probe="login",
         probes_in_fix=True,
         also_reads=_AROUND,

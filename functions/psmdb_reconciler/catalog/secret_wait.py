@@ -3,14 +3,14 @@
 from psmdb_reconciler.arrival import gating, generate, missing, races, supply
 from psmdb_reconciler.catalog.conditions import GATE, SUPPLIERS, WORKLOADS, before_apply, has_custom_users, has_tls
 from psmdb_reconciler.keys import keyfile
-from psmdb_reconciler.lint import custom_users, spec, values
+from psmdb_reconciler.lint import spec, values
 from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import users_secret
 from psmdb_reconciler.rotation import aftermath, delivery, lease, requests, steps
 from psmdb_reconciler.rotation.record import has_rotations
-from psmdb_reconciler.rotation.store_values import reads_store
+from psmdb_reconciler.rotation.values import reads_store
 
 
 def _searches(snapshot: Snapshot) -> bool:
@@ -48,7 +48,7 @@ CHECKS = (
     Check("users_secret_is_internal", users_secret.users_secret_is_internal, Link.USERS),
     Check("users_value_invalid", users_secret.users_value_invalid, Link.USERS),
     Check("custom_password_invalid", users_secret.custom_password_invalid, Link.CUSTOM_USERS),
-    Check("custom_user_unusable", custom_users.custom_user_unusable, Link.CUSTOM_USERS, has_custom_users),
+    Check("custom_user_unusable", spec.custom_user_unusable, Link.CUSTOM_USERS, has_custom_users),
     Check("other_value_invalid", values.other_value_invalid, Link.OTHER_SECRETS),
     Check("search_user_not_supplied", users_secret.search_user_not_supplied, Link.USERS, _searches),
     Check("users_secret_generated_or_deleted", users_secret.users_secret_generated_or_deleted, Link.USERS),

@@ -10,11 +10,8 @@ from psmdb_reconciler.certificates import (
     names,
     notes,
     operator_faults,
-    pbm_checks,
-    pbm_issuing,
+    pbm,
     requests,
-    settings,
-    sites,
     validity,
 )
 from psmdb_reconciler.certificates.issuer_stages import is_changing, stage_of
@@ -71,7 +68,7 @@ def _agent_follows(snapshot: Snapshot) -> bool:
     """During a change of issuer, the backup agent's certificate follows the members'."""
     if not (_live(snapshot) and _backs_up(snapshot)):
         return False
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    ssl = snapshot.ssl
     return not is_changing(snapshot) or bool(ssl and stage_of(snapshot, ssl) == "issue")
 
 
@@ -84,9 +81,11 @@ def _agent_by_cert_manager(snapshot: Snapshot) -> bool:
 
 
 CHECKS = (
-    Check("tls_setting_refused", settings.tls_setting_refused, Link.TLS),
-    Check("tls_turned_off", settings.tls_turned_off, applies=lambda it: not has_tls(it)),
-    Check("issuer_setting_overridden", settings.issuer_setting_overridden, Link.TLS, has_tls, also_reads=SUPPLIERS),
+    Check("tls_setting_refused", operator_faults.tls_setting_refused, Link.TLS),
+    Check("tls_turned_off", operator_faults.tls_turned_off, applies=lambda it: not has_tls(it)),
+    Check(
+        "issuer_setting_overridden", operator_faults.issuer_setting_overridden, Link.TLS, has_tls, also_reads=SUPPLIERS
+    ),
     Check("owner_conflict", operator_faults.owner_conflict, Link.TLS, has_tls),
     Check("owner_conflict_ahead", operator_faults.owner_conflict_ahead, Link.TLS, _in_manifests),
     Check("supplied_certificate_replaced", operator_faults.supplied_replaced, Link.TLS, has_tls, also_reads=SUPPLIERS),
@@ -94,9 +93,9 @@ CHECKS = (
     Check("old_secret_left", operator_faults.old_secret_left, Link.TLS, has_tls),
     Check("ca_formatting_differs", operator_faults.ca_formatting_differs, Link.TLS, has_tls),
     Check("certificate_invalid", validity.certificate_invalid, Link.TLS, has_tls, note=notes.EXPIRES),
-    Check("certificate_made_here", sites.certificate_made_here, Link.TLS, _joins_another_site),
+    Check("certificate_made_here", validity.certificate_made_here, Link.TLS, _joins_another_site),
     Check("operators_names_missing", names.operators_names_missing, Link.TLS, _strict_in_manifests),
-    Check("pbm_certificate_missing", pbm_checks.pbm_certificate_missing, Link.TLS, _backs_up),
+    Check("pbm_certificate_missing", pbm.pbm_certificate_missing, Link.TLS, _backs_up),
     Check("bundle_not_published", issuing.publish_bundle, applies=lambda it: it.asked.publish_ca and _live(it)),
     Check("request_has_no_effect", idle_requests.request_has_no_effect),
     Check("change_of_issuer_unrecorded", issuer_change.note_answer, applies=_asks_to_change),
@@ -109,7 +108,7 @@ CHECKS = (
     Check("clients_cas_not_kept", issuing.keep_clients_cas, applies=_by_our_ca),
     Check("certificate_not_issued", issuing.issue_certificate, Link.TLS, _by_our_ca),
     # Before the ssl Secret's swap, so that pods which have rolled to that have this too.
-    Check("pbm_certificate_outdated", pbm_issuing.maintain_certificate, Link.TLS, _agent_by_our_ca),
+    Check("pbm_certificate_outdated", pbm.maintain_certificate, Link.TLS, _agent_by_our_ca),
     Check("certificate_outdated", builtin.maintain_certificate, Link.TLS, _by_our_ca, note=notes.ANSWERED_REQUEST),
     Check("certificate_request_outdated", cert_manager.maintain_members_request, Link.TLS, _by_cert_manager),
     Check("pbm_request_outdated", cert_manager.maintain_pbm_request, Link.TLS, _agent_by_cert_manager),

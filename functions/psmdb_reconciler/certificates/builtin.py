@@ -27,7 +27,7 @@ from psmdb_reconciler.certificates.our_ca import (
     put_by_us,
     serial,
 )
-from psmdb_reconciler.certificates.pbm_issuing import why_issue
+from psmdb_reconciler.certificates.pbm import why_issue
 from psmdb_reconciler.certificates.pki import KeyPair
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes
@@ -70,11 +70,11 @@ def _as_asked(snapshot: Snapshot, ssl: Secret, write: WriteSecret) -> WriteSecre
 
 
 def maintain_certificate(snapshot: Snapshot) -> Outcomes:
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    ssl = snapshot.ssl
     if ssl is None or not our_ca.is_our_certificate(snapshot, ssl):
         yield ANSWERED_REQUEST.set_to(None)
         return
-    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    ca = snapshot.our_ca
     answered = ca_consent.answered_request(snapshot, ssl, ca)
     yield ANSWERED_REQUEST.set_to(answered)
     asked_to_rotate = snapshot.asked.rotate_ca not in ("", answered)

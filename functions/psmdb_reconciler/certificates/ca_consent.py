@@ -52,8 +52,7 @@ def answer_note(snapshot: Snapshot) -> Obj:
 
 def answers_note(snapshot: Snapshot, last: str) -> Obj:
     """For either Secret, so that the values outlast the loss or the restore of the other."""
-    cluster = snapshot.cluster
-    ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
+    ssl, ca = snapshot.ssl, snapshot.our_ca
     answers = dict.fromkeys(filter(None, [*answers_in(ssl), *answers_in(ca), *_known_answers(snapshot, ssl, ca), last]))
     history = {_ANSWERED: " ".join(list(answers)[-_REMEMBERED:])} if answers else {}
     return {ROTATED_FOR: last} | history
@@ -71,7 +70,7 @@ def consent_note(ssl: Secret) -> Obj:
 
 def lacks_consent(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> bool:
     """Whether a certificate from this CA would take the members to a CA that nobody asked for."""
-    in_use, ca = our_ca.authority_in_use(ssl), snapshot.secret(snapshot.cluster.our_ca_secret)
+    in_use, ca = our_ca.authority_in_use(ssl), snapshot.our_ca
     # An unmanaged site follows the main one, and waits for a person's word at each stage.
     if in_use in (None, new_ca) or snapshot.cluster.unmanaged or is_changing(snapshot):
         return False
@@ -80,7 +79,7 @@ def lacks_consent(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> 
 
 def lacks_consent_without_ssl(snapshot: Snapshot, served_by: str) -> bool:
     """The same where the ssl Secret is gone, and only the serial number of the members' CA is known."""
-    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    ca = snapshot.our_ca
     if snapshot.cluster.unmanaged or asks_anew(snapshot, None, ca):
         return False
     return not (ca and _is_still_asked(snapshot, ca) and text(ca.annotations, _MAY_LEAVE) == served_by)
@@ -115,6 +114,6 @@ def held(snapshot: Snapshot, ssl: Secret, new_ca: x509.Certificate) -> Finding:
 
 
 def consent_command(snapshot: Snapshot, ssl: Secret | None, new_ca: x509.Certificate) -> str:
-    used = _known_answers(snapshot, ssl, snapshot.secret(snapshot.cluster.our_ca_secret))
+    used = _known_answers(snapshot, ssl, snapshot.our_ca)
     values = (f"to-{our_ca.tag(new_ca)}.{number}" for number in count(1))
     return snapshot.annotate("rotate-ca", next(value for value in values if value not in used))

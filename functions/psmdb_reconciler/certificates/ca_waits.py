@@ -76,7 +76,7 @@ def _last_call(certificate: x509.Certificate) -> datetime:
 
 
 def _not_renewed(snapshot: Snapshot) -> list[x509.Certificate]:
-    ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
+    ssl, ca = snapshot.ssl, snapshot.our_ca
     chain = our_ca.certificates(ssl, "tls.crt")
     if ssl is None or not chain:
         return []
@@ -91,5 +91,5 @@ def _not_renewed(snapshot: Snapshot) -> list[x509.Certificate]:
 def _is_renewed(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> bool:
     if is_changing(snapshot):
         return stage_of(snapshot, ssl) == "issue"
-    signer = our_ca.pair(snapshot.secret(snapshot.cluster.our_ca_secret), "ca")
+    signer = our_ca.pair(snapshot.our_ca, "ca")
     return signer is not None and pki.signed_by(leaf, signer.certificate)

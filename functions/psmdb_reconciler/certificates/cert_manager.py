@@ -14,7 +14,7 @@ from psmdb_reconciler.certificates.leaf import (
     wanted_names,
 )
 from psmdb_reconciler.certificates.our_ca import has_our_label
-from psmdb_reconciler.certificates.pbm_issuing import is_due
+from psmdb_reconciler.certificates.pbm import is_due
 from psmdb_reconciler.model.annotations import is_address
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, awaited

@@ -13,9 +13,9 @@ from psmdb_reconciler.certificates.our_ca import CA_IS_ELSEWHERE
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, warning
-from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import yaml_patch
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import CONFIG_MAP, PREFIX, Obj, dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
@@ -62,7 +62,7 @@ def no_ca_of_its_own(snapshot: Snapshot) -> Finding:
 def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
     if shared := shared_tls_secret(snapshot):
         yield shared
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    ssl = snapshot.ssl
     if isinstance(action, WriteCertificate):
         yield from _certificate(snapshot, action, ssl)
         return
@@ -189,7 +189,7 @@ def until_trusted(snapshot: Snapshot, ssl: Secret, signer: x509.Certificate) -> 
     # The hold comes first, so that no other wait runs out meanwhile. A renewal from the members' CA is no new stage.
     if snapshot.asked.rotate_ca_hold == "trust" and not (leaf and pki.chain_to(leaf, [signer])):
         yield on_hold(snapshot, "both CAs are trusted")
-    internal = snapshot.secret(cluster.ssl_internal_secret)
+    internal = snapshot.ssl_internal
     if internal and signer not in our_ca.certificates(internal, "ca.crt"):
         reason = f"Secret {internal.name}, which is not ours to write, does not trust the new CA"
         advice = f"Add the CAs in {ssl.name} to the ca.crt of {internal.name}."

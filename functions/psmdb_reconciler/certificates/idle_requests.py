@@ -29,7 +29,7 @@ def request_has_no_effect(snapshot: Snapshot) -> Iterator[Finding]:
     if asked.change_issuer and not asked.tls_issuer:
         advice = f"Set {PREFIX}tls-issuer to builtin, Issuer/NAME or ClusterIssuer/NAME."
         yield _idle(snapshot, "change-issuer", "no issuer is named", advice)
-    ssl = snapshot.secret(cluster.ssl_secret)
+    ssl = snapshot.ssl
     yield from _about_our_ca(snapshot, ssl)
     if ssl and snapshot.source.live:
         yield from _about_the_secret(snapshot, ssl)
@@ -60,7 +60,7 @@ def _without_tls(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _asks_to_rotate(snapshot: Snapshot) -> bool:
     token = snapshot.asked.rotate_ca
-    return bool(token) and token not in answers_in(snapshot.secret(snapshot.cluster.our_ca_secret))
+    return bool(token) and token not in answers_in(snapshot.our_ca)
 
 
 def _during_a_change(snapshot: Snapshot) -> Iterator[Finding]:
@@ -89,7 +89,7 @@ def _other_issuer(snapshot: Snapshot, ssl: Secret | None) -> str:
     if ssl is None:
         # A manifest does not show a certificate that fix or mode auto issued.
         left_to_others = snapshot.source.live and not (asked.tls_issuer or snapshot.repairs_unasked)
-        return "the operator or you" if left_to_others and not snapshot.secret(snapshot.cluster.our_ca_secret) else ""
+        return "the operator or you" if left_to_others and not snapshot.our_ca else ""
     if our_ca.is_our_certificate(snapshot, ssl):
         return ""
     return "the operator" if is_the_operators(snapshot, ssl) else marked_owner(ssl) or "another CA"

@@ -70,8 +70,7 @@ class _NewIssuer(NamedTuple):
 
 
 def change_issuer(snapshot: Snapshot) -> Outcomes:
-    cluster = snapshot.cluster
-    if (ssl := snapshot.secret(cluster.ssl_secret)) is None:
+    if (ssl := snapshot.ssl) is None:
         return
     if obstacle := next(obstacles(snapshot), None):
         yield obstacle
@@ -235,7 +234,7 @@ def _issue(snapshot: Snapshot, ssl: Secret, rung: Rung, new: _NewIssuer) -> Writ
         annotations = cert_manager_annotations(new.staged) | note
         return replace(write, data={**data, **_leaf_of(new.staged)}, labels={MANAGED_BY: None}, annotations=annotations)
     # The move to our CA answers a rotate-ca that had no effect until now.
-    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    ca = snapshot.our_ca
     answered = snapshot.asked.rotate_ca or answered_request(snapshot, ssl, ca)
     return replace(
         write,
@@ -247,7 +246,7 @@ def _issue(snapshot: Snapshot, ssl: Secret, rung: Rung, new: _NewIssuer) -> Writ
 
 def _finish(snapshot: Snapshot, ssl: Secret) -> Outcomes:
     cluster = snapshot.cluster
-    internal = snapshot.secret(cluster.ssl_internal_secret) if cluster.ssl_internal_secret != ssl.name else None
+    internal = snapshot.ssl_internal if cluster.ssl_internal_secret != ssl.name else None
     if internal:
         yield from _retire_internal(snapshot, ssl, internal)
     elif snapshot.asked.tls_issuer != "builtin" and not snapshot.certificate_for(ssl.name):
@@ -306,7 +305,7 @@ def former_issuer_left(snapshot: Snapshot) -> Outcomes:
 def note_answer(snapshot: Snapshot) -> Outcomes:
     """The note has a Secret to itself: anyone may replace the cluster, the ssl Secret or a Certificate."""
     cluster = snapshot.cluster
-    ssl = snapshot.secret(cluster.ssl_secret)
+    ssl = snapshot.ssl
     if ssl is None or is_answered(snapshot) or not (stage_of(snapshot, ssl) or has_the_asked_issuer(snapshot, ssl)):
         return
     name = cluster.issuer_answer_secret

@@ -49,7 +49,7 @@ def obstacles(snapshot: Snapshot) -> Iterator[Finding]:
         if owner := _writer(snapshot, secret):
             advice = f"Have {owner} let go of it, and keep the Secret."
             yield not_changed(snapshot, f"Secret {secret.name} is written by {owner}", advice)
-    if (ssl := snapshot.secret(cluster.ssl_secret)) and was_replaced_meanwhile(snapshot, ssl):
+    if (ssl := snapshot.ssl) and was_replaced_meanwhile(snapshot, ssl):
         reason = f"another certificate was put in Secret {ssl.name} after the change began, and is left alone"
         command = snapshot.kubectl("annotate secret", ssl.name, *(f"{key}-" for key in NOTE_KEYS))
         yield not_changed(snapshot, reason, "Put the former one back, or end the change:", command)
@@ -67,7 +67,7 @@ def _writer(snapshot: Snapshot, secret: Secret) -> str:
 
 def refusals(snapshot: Snapshot, action: IssuerChangeWrite | RequestFromNewIssuer | DeleteSecret) -> Iterator[Finding]:
     """A stage may write a Secret that is not ours. In all else it meets the same rules as any write, and these."""
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    ssl = snapshot.ssl
     if ssl is None or not is_changing(snapshot):
         yield not_changed(snapshot, "no change is under way")
         return
@@ -103,7 +103,7 @@ def _order(snapshot: Snapshot, ref: str, stage: str, ssl: Secret) -> Iterator[Fi
         yield not_changed(snapshot, f"stage {stage} of {ref} would come out of turn", _REPORT)
     if stage in ("issue", "drop"):
         yield from _taken_back(snapshot)
-    internal = snapshot.secret(snapshot.cluster.ssl_internal_secret)
+    internal = snapshot.ssl_internal
     if stage == "drop" and internal and internal.data.get("tls.crt") != ssl.data.get("tls.crt"):
         yield not_changed(snapshot, f"Secret {internal.name} does not have the new certificate yet", _REPORT)
 

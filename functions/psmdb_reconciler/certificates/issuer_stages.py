@@ -31,7 +31,7 @@ def stage_note(snapshot: Snapshot, stage: Stage) -> Obj:
 
 def is_changing(snapshot: Snapshot) -> bool:
     """Whether a change was begun, or is asked for, needed and not yet answered."""
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    ssl = snapshot.ssl
     if ssl is None or not snapshot.source.live:
         return False
     if text(ssl.annotations, STAGE_KEY):

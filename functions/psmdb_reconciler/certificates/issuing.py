@@ -32,7 +32,7 @@ def tls_secret_shared(snapshot: Snapshot) -> Outcomes:
 
 def note_pods_trust(snapshot: Snapshot) -> Outcomes:
     """While the ssl Secret can be compared with the pods, notes which of our CAs they trust."""
-    ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
+    ssl, ca = snapshot.ssl, snapshot.our_ca
     if ssl is None or ca is None:
         return
     if not our_ca.is_our_certificate(snapshot, ssl):
@@ -52,7 +52,7 @@ def note_pods_trust(snapshot: Snapshot) -> Outcomes:
 
 def note_authority(snapshot: Snapshot) -> Outcomes:
     """Once the ssl Secret is gone, nothing else tells which CA the clients have."""
-    if (ssl := snapshot.secret(snapshot.cluster.ssl_secret)) is None:
+    if (ssl := snapshot.ssl) is None:
         return
     if not our_ca.is_our_certificate(snapshot, ssl):
         yield SERVED_BY.set_to(None)
@@ -62,7 +62,7 @@ def note_authority(snapshot: Snapshot) -> Outcomes:
 
 def keep_clients_cas(snapshot: Snapshot) -> Outcomes:
     """A certificate that is issued after a deletion must trust them again, or x509 logins fail."""
-    ssl, ca = snapshot.secret(snapshot.cluster.ssl_secret), snapshot.secret(snapshot.cluster.our_ca_secret)
+    ssl, ca = snapshot.ssl, snapshot.our_ca
     if not (ssl and ca and may_maintain(snapshot) and our_ca.is_our_certificate(snapshot, ssl)):
         return
     ours = [*our_ca.put_by_us(ssl), *certificates(ca, "ca.crt", "next.crt", "retired.crt")]
@@ -77,7 +77,7 @@ def keep_clients_cas(snapshot: Snapshot) -> Outcomes:
 
 def issue_certificate(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    ssl, ca = snapshot.secret(cluster.ssl_secret), snapshot.secret(cluster.our_ca_secret)
+    ssl, ca = snapshot.ssl, snapshot.our_ca
     if ssl:
         # One that another controller took over is left to it, as is a copy from the main site. Neither is a fault.
         ours = our_ca.is_our_certificate(snapshot, ssl) or (ssl.made_by_us and our_ca.taken_over(snapshot, ssl))
@@ -121,7 +121,7 @@ def _wanted(snapshot: Snapshot) -> bool:
 
 
 def publish_bundle(snapshot: Snapshot) -> Outcomes:
-    name, ssl = snapshot.cluster.bundle_config_map, snapshot.secret(snapshot.cluster.ssl_secret)
+    name, ssl = snapshot.cluster.bundle_config_map, snapshot.ssl
     # Parsed and written again, so that a key which was pasted into ca.crt stays behind.
     bundle, published = pki.to_pem(certificates(ssl, "ca.crt")).decode(), snapshot.source.get(CONFIG_MAP, name)
     if bundle and text(published, "data", "ca.crt") != bundle:

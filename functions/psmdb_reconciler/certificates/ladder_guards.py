@@ -16,7 +16,7 @@ from psmdb_reconciler.psmdb.secret import Secret
 
 def refusals(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterator[Finding]:
     """For every action that removes trust, whatever its stage."""
-    ssl, changed = snapshot.secret(snapshot.cluster.ssl_secret), action.base
+    ssl, changed = snapshot.ssl, action.base
     if ssl is None or changed is None or (isinstance(action, DeleteSecret) and changed.name == ssl.name):
         yield not_issued(snapshot, "the members would be left without a certificate", "Put the ssl Secret back.")
         return
@@ -45,7 +45,7 @@ def _members_cut_off(snapshot: Snapshot, shown: tuple[Secret, ...], after: list[
 
 def _clients_cut_off(snapshot: Snapshot, changed: Secret, after: list[x509.Certificate]) -> Iterator[Finding]:
     """Only a CA that issued for the members is ours to retire."""
-    ours = our_ca.certificates(snapshot.secret(snapshot.cluster.our_ca_secret), "ca.crt", "next.crt", "retired.crt")
+    ours = our_ca.certificates(snapshot.our_ca, "ca.crt", "next.crt", "retired.crt")
     for authority in added_for_clients(snapshot, changed):
         if authority not in (*after, *ours):
             reason = f"clients with a certificate from {authority.subject.rfc4514_string()} could no longer log in"

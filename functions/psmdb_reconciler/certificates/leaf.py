@@ -74,7 +74,7 @@ def deferred_hosts(snapshot: Snapshot) -> list[str] | None:
     They are the ones that were missing when we first looked. None where the certificate cannot be of that release.
     """
     cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
-    ssl = snapshot.secret(cluster.ssl_secret)
+    ssl = snapshot.ssl
     if ssl is None:
         return None
     if issuer in ("", "builtin"):

@@ -29,7 +29,7 @@ def _awaits_its_issuer(snapshot: Snapshot) -> bool:
 
 def certificate_lost(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    name, ssl = cluster.ssl_secret, snapshot.secret(cluster.ssl_secret)
+    name, ssl = cluster.ssl_secret, snapshot.ssl
     maker, earlier = _maker(ssl) if ssl else "", snapshot.recall(CERTIFICATE_BY)
     was_supplied = earlier == "user" or (earlier is None and name != f"{cluster.name}-ssl")
     workloads = snapshot.running_workloads if was_supplied and maker in ("", "operator") else []

@@ -1,15 +1,20 @@
-"""Where the operator's own cert-manager path goes wrong."""
+"""Where the operator's handling of TLS goes wrong: settings that it refuses or ignores, and its cert-manager path."""
 
+import re
 from collections.abc import Iterator
 
 from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
-from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, DEPLOYMENT, ISSUER, name_of, text
+from psmdb_reconciler.model.suggestions import annotation_patch, yaml_patch
+from psmdb_reconciler.psmdb.objects import CERTIFICATE, DEPLOYMENT, ISSUER, dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_of, owns_its_secrets
+
+_MODES = ("disabled", "allowTLS", "preferTLS", "requireTLS")
+_GO_DURATION = re.compile(r"[-+]?(0|((\d+(\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h))+)")
 
 
 def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
@@ -34,7 +39,7 @@ def _supplies(snapshot: Snapshot, name: str) -> bool:
 def is_supplied(snapshot: Snapshot) -> bool:
     """Whether the members' certificate comes, or is to come, from someone other than the operator."""
     cluster = snapshot.cluster
-    names = [cluster.ssl_secret] if snapshot.secret(cluster.ssl_secret) else cluster.tls_secrets
+    names = [cluster.ssl_secret] if snapshot.ssl else cluster.tls_secrets
     return bool(snapshot.asked.tls_issuer) or any(_supplies(snapshot, name) for name in names)
 
 
@@ -77,7 +82,7 @@ def supplied_replaced(snapshot: Snapshot) -> Iterator[Finding]:
 def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:
     """Judged from the objects: a failed webhook check ends in the same advice from the operator."""
     cluster = snapshot.cluster
-    ssl = snapshot.secret(cluster.ssl_secret)
+    ssl = snapshot.ssl
     if ssl and not is_the_operators(snapshot, ssl):
         return
     ca = snapshot.secret(cluster.operator_ca_secret)
@@ -103,7 +108,7 @@ def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:
 def _leftover(snapshot: Snapshot, old: Secret) -> Finding:
     message = f"Secret {old.name} is left from a certificate change by the operator."
     delete = snapshot.kubectl("delete secret", old.name)
-    ssl = snapshot.secret(snapshot.cluster.ssl_secret)
+    ssl = snapshot.ssl
     # The operator also makes such a copy of a supplied Secret that arrives in the middle of its pass.
     if ssl and not is_the_operators(snapshot, ssl):
         message += f" It is not read while {ssl.name} is supplied by someone else."
@@ -131,3 +136,50 @@ def ca_formatting_differs(snapshot: Snapshot) -> Iterator[Finding]:
             message = f"ca.crt holds the same certificate in {ca.name} and {name}, in different bytes."
             fix = f"Store ca.crt in Secret {ca.name} exactly as it is in {name}, final newline included."
             yield blocked(Code.CaFormattingDiffers, ca.ref, message, fix)
+
+
+def tls_setting_refused(snapshot: Snapshot) -> Outcomes:
+    cluster, spec = snapshot.cluster, snapshot.cluster.spec
+    mode, life = text(spec, "tls", "mode"), text(spec, "tls", "certValidityDuration")
+    flags = (spec.get("allowUnsafeConfigurations"), dig(spec, "unsafeFlags", "tls"))
+    if mode == "disabled" and not any(flag is True or snapshot.unresolved(flag) for flag in flags):
+        message = "The operator refuses tls.mode: disabled without unsafeFlags.tls."
+        patch = yaml_patch(cluster.ref, {"spec": {"unsafeFlags": {"tls": True}}})
+        yield blocked(Code.SettingRefused, cluster.ref, message, "Remove tls.mode, or allow it:", patch=patch)
+    if cluster.tls_enabled and mode not in ("", *_MODES) and not snapshot.unresolved(mode):
+        message = "The operator passes tls.mode on as it is, and mongod knows no such mode."
+        yield blocked(Code.SettingRefused, cluster.ref, message, f"Use one of {', '.join(_MODES)}.")
+    if life and not _GO_DURATION.fullmatch(life) and not snapshot.unresolved(life):
+        message = "The operator cannot read tls.certValidityDuration, whose largest unit is the hour."
+        yield blocked(Code.SettingRefused, cluster.ref, message, "Write it as in 2160h.")
+    for each in () if cluster.paused else cluster.replica_sets:
+        if dig(each.configuration, "net", "tls", "mode"):
+            message = f"The operator refuses net.tls.mode in the configuration of {each.name}."
+            yield blocked(Code.SettingRefused, cluster.ref, message, "Remove it there, and set spec.tls.mode.")
+
+
+def tls_turned_off(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    if text(cluster.spec, "tls", "mode") != "disabled":
+        message = "allowUnsafeConfigurations turns TLS off, whatever tls.mode says."
+        advice = (
+            "Replace it with the unsafeFlags that you need. On a running cluster, that turns TLS on: pause it first."
+        )
+        yield warning(Code.SettingIgnored, cluster.ref, message, advice)
+
+
+def issuer_setting_overridden(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    name, kind = (text(cluster.spec, "tls", "issuerConf", field) for field in ("name", "kind"))
+    if not name or cluster.signs_no_certificates:
+        return
+    if is_supplied(snapshot):
+        message = f"The operator does not use tls.issuerConf while Secret {cluster.ssl_secret} comes from elsewhere."
+        yield info(Code.SettingIgnored, cluster.ref, message, "Remove it.")
+    elif kind in ("", ISSUER.name) or not snapshot.versions.has(Feature.OWN_CERTIFICATES):
+        issuer = snapshot.source.get(ISSUER, name)
+        if issuer and not cluster.controls(issuer):
+            message = f"The operator overwrites Issuer {name}, which tls.issuerConf names, with a CA of its own."
+            advice = "Remove tls.issuerConf, and have that Issuer sign a certificate that the operator leaves alone:"
+            command = snapshot.annotate("tls-issuer", f"Issuer/{name}")
+            yield warning(Code.SettingIgnored, f"Issuer/{name}", message, advice, command)

@@ -117,7 +117,7 @@ def is_our_certificate(snapshot: Snapshot, ssl: Secret) -> bool:
     if not ssl.made_by_us or taken_over(snapshot, ssl):
         return False
     cluster, chain = snapshot.cluster, certificates(ssl, "tls.crt")
-    ca = snapshot.secret(cluster.our_ca_secret)
+    ca = snapshot.our_ca
     # At an unmanaged site, one from a CA that is not here is a copy of the main site's.
     copied = cluster.unmanaged and not (ca and written_here(ssl))
     if not copied and (not chain or pki.names_our_authority(chain[0], cluster.name)):
@@ -129,13 +129,12 @@ def is_our_certificate(snapshot: Snapshot, ssl: Secret) -> bool:
 def ca_may_be_elsewhere(snapshot: Snapshot, ssl: Secret) -> bool:
     """After a failover, a copy of the other site's certificate looks like one whose CA was lost."""
     copied = bool(ssl.data_managers) and RECONCILER not in ssl.data_managers
-    return snapshot.secret(snapshot.cluster.our_ca_secret) is None and (copied or snapshot.cluster.spans_sites)
+    return snapshot.our_ca is None and (copied or snapshot.cluster.spans_sites)
 
 
 def members_trust(snapshot: Snapshot) -> list[x509.Certificate]:
     """The CAs against which mongod verifies a client's certificate."""
-    cluster = snapshot.cluster
-    return certificates(snapshot.secret(cluster.ssl_internal_secret) or snapshot.secret(cluster.ssl_secret), "ca.crt")
+    return certificates(snapshot.ssl_internal or snapshot.ssl, "ca.crt")
 
 
 def pod_hashes(snapshot: Snapshot, ssl: Secret) -> list[str]:
@@ -148,7 +147,7 @@ def pod_hashes(snapshot: Snapshot, ssl: Secret) -> list[str]:
 
 def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:
     """The StatefulSets that do not run, ready, with the Secrets as they are."""
-    expected, internal = pod_hashes(snapshot, ssl), snapshot.secret(snapshot.cluster.ssl_internal_secret)
+    expected, internal = pod_hashes(snapshot, ssl), snapshot.ssl_internal
     # Pods go on using an ssl-internal that was deleted, until they restart.
     expected_internal = pod_hashes(snapshot, internal) if internal else [""]
     rolled = [

@@ -31,7 +31,7 @@ def _not_issued(snapshot: Snapshot, reason: str) -> Finding:
 
 
 def _secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
-    existing, ssl = snapshot.secret(write.name), snapshot.secret(snapshot.cluster.ssl_secret)
+    existing, ssl = snapshot.secret(write.name), snapshot.ssl
     signer, trusted = guards.signer_of(write), our_ca.members_trust(snapshot)
     if existing and not our_ca.is_our_certificate(snapshot, existing):
         yield _not_issued(snapshot, "it exists and is not ours")
@@ -47,7 +47,7 @@ def _secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
 
 def _request(snapshot: Snapshot, write: WriteCertificate) -> Iterator[Finding]:
     cluster = snapshot.cluster
-    existing, ssl = snapshot.secret(cluster.pbm_secret), snapshot.secret(cluster.ssl_secret)
+    existing, ssl = snapshot.secret(cluster.pbm_secret), snapshot.ssl
     if write.base and not our_ca.has_our_label(write.base):
         yield _not_issued(snapshot, f"Certificate {write.name} is not ours")
     if existing is None:

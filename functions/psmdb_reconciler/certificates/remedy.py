@@ -25,7 +25,7 @@ from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
     """The advice and the command."""
-    cluster, ssl = snapshot.cluster, snapshot.secret(snapshot.cluster.ssl_secret)
+    cluster, ssl = snapshot.cluster, snapshot.ssl
     if ssl and text(ssl.annotations, STAGE_KEY) and secret.name in cluster.tls_secrets:
         return "Let the change of issuer go on: nobody renews the former issuer's certificate.", ""
     if ssl and is_our_certificate(snapshot, ssl) and is_our_certificate(snapshot, secret):
@@ -50,7 +50,7 @@ def _renewal(snapshot: Snapshot, ssl: Secret, secret: Secret) -> tuple[str, str]
     """fix renews a certificate of ours, unless something holds that back."""
     if snapshot.asked.tls_issuer not in ("", "builtin"):
         return "Nothing renews it while tls-issuer names another issuer; see CertificateNotIssued.", ""
-    ca = snapshot.secret(snapshot.cluster.our_ca_secret)
+    ca = snapshot.our_ca
     signer, successor, leaf = pair(ca, "ca"), pair(ca, "next"), pair(ssl, "tls")
     # fix makes a successor to a lost CA only once there is something to sign.
     makes_a_successor = ca is None and (secret.name != ssl.name or why_reissue(snapshot, leaf))

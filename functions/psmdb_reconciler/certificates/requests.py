@@ -7,8 +7,8 @@ from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.names import known_names, listed
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
-from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import yaml_patch
 from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER_ISSUER, ISSUER, Obj, dig, mapping, name_of, text
 from psmdb_reconciler.psmdb.placeholders import may_become
 from psmdb_reconciler.psmdb.references import needs_pbm_certificate

@@ -11,18 +11,16 @@ from typing import Any
 import click
 
 from psmdb_reconciler.cli.live import HOSTS, connect, describe_scope, namespaces_of
-from psmdb_reconciler.cli.progress import progress
 from psmdb_reconciler.cli.pull_request import print_github, print_sarif
-from psmdb_reconciler.cli.render import print_json, print_left_out, print_text
+from psmdb_reconciler.cli.render import print_json, print_left_out, print_text, progress
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.clients.kubeconfig import current_context
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.inputs import kustomize
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.files import Scan
 from psmdb_reconciler.inputs.reading import Reading, read
-from psmdb_reconciler.model.errors import ConfigError, Failure
+from psmdb_reconciler.model.errors import BadInput, ConfigError, Failure
 from psmdb_reconciler.model.findings import Code, Severity, Status
 from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, unreadable
 from psmdb_reconciler.operations.live import LiveContext

@@ -15,10 +15,10 @@ from psmdb_reconciler.cli.render import paragraph, print_finding
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.actions import Action, WriteSecret
-from psmdb_reconciler.model.commands import Command
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Finding, Severity, Status, most_severe_first
 from psmdb_reconciler.model.snapshot import Caller
+from psmdb_reconciler.model.suggestions import Command
 from psmdb_reconciler.operations import repair
 from psmdb_reconciler.operations.live import Session
 from psmdb_reconciler.operations.repair import Minting, Plan
@@ -121,7 +121,7 @@ def _say_who_renews(session: Session, actions: list[Action]) -> None:
     if not written:
         return
     snapshot = session.look()
-    if (ssl := snapshot.secret(snapshot.cluster.ssl_secret)) is None or ssl.name not in written:
+    if (ssl := snapshot.ssl) is None or ssl.name not in written:
         return
     leaf = pki.load_certificates(ssl.data["tls.crt"])[0]
     advice = (

@@ -9,7 +9,7 @@ from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.engine.next_state import ForgetStates
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.operations.forget import with_states
+from psmdb_reconciler.operations.status import with_states
 
 
 @click.command()

@@ -10,21 +10,12 @@ from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.engine.logs import crash_site
 from psmdb_reconciler.model.errors import Failure
 
-_COMMANDS = (
-    "doctor",
-    "status",
-    "wait",
-    "fix",
-    "recover",
-    "rotate",
-    "forget",
-    "gate",
-    "run",
-    "serve",
-    "forward",
-    "demo",
-    "sandbox",
-)
+# With the module of each.
+_COMMANDS = {
+    **{name: name for name in ("doctor", "status", "wait", "fix", "recover", "rotate", "forget", "gate")},
+    **dict.fromkeys(("run", "serve", "forward"), "service"),
+    **dict.fromkeys(("demo", "sandbox"), "sandbox"),
+}
 
 
 class _Commands(click.Group):
@@ -32,7 +23,8 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+        module = _COMMANDS.get(cmd_name)
+        return getattr(import_module(f"{__package__}.{module}"), cmd_name) if module else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -16,10 +16,16 @@ from psmdb_reconciler.model.actions import WakeOperator
 from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.operations.live import Session
-from psmdb_reconciler.operations.recover import Recovering, apply_all
-from psmdb_reconciler.operations.sidecars import await_restart, expected_sidecars, needed_restart, restart_commands
-from psmdb_reconciler.passwords.restarts import RestartSidecars
-from psmdb_reconciler.psmdb.sidecars import has_sidecars
+from psmdb_reconciler.operations.recover import (
+    Recovering,
+    apply_all,
+    await_restart,
+    expected_sidecars,
+    needed_restart,
+    restart_commands,
+)
+from psmdb_reconciler.passwords.sidecars import RestartSidecars
+from psmdb_reconciler.psmdb.pods import has_sidecars
 from psmdb_reconciler.psmdb.users import CORE_KEYS, all_logins
 from psmdb_reconciler.recovery.plan import Recovery
 from psmdb_reconciler.rotation import by_hand

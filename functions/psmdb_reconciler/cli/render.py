@@ -4,9 +4,12 @@ import json
 import os
 import re
 import shutil
+import sys
 import textwrap
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 import click
@@ -26,6 +29,8 @@ _COLOURS = {
 }  # fmt: skip
 _CHAIN_MARGIN = 27
 _NAMED_UNASKED = 3
+_FIRST_SECONDS, _EVERY_SECONDS = 0.5, 0.05
+_CLEAR = "\r\x1b[K"
 
 
 def coloured(word: str) -> str:
@@ -182,3 +187,21 @@ def print_json(reports: Sequence[Report], reading: Reading | None, *, logins_tri
         whole["passedOver"] = [{"file": file, "reason": why} for file, why in sorted(reading.passed_over.items())]
         whole["notes"] = reading.notes
     click.echo(json.dumps(whole, indent=2))
+
+
+@contextmanager
+def progress(verb: str) -> Iterator[Callable[[str], None]]:
+    terminal, due, shown = sys.stderr.isatty(), time.monotonic() + _FIRST_SECONDS, False
+
+    def step(subject: str) -> None:
+        nonlocal due, shown
+        if terminal and time.monotonic() >= due:
+            line = printable(f"{verb} {subject}")[: shutil.get_terminal_size().columns - 1]
+            click.echo(_CLEAR + line, err=True, nl=False)
+            due, shown = time.monotonic() + _EVERY_SECONDS, True
+
+    try:
+        yield step
+    finally:
+        if shown:
+            click.echo(_CLEAR, err=True, nl=False)

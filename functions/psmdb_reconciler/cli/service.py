@@ -1,22 +1,28 @@
-"""What run, serve and forward have in common."""
+"""The commands that keep running: run, serve and forward."""
 
+import gc
 import logging
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from psmdb_reconciler import __version__
-from psmdb_reconciler.bus.http import Call
+from psmdb_reconciler.bus.events import Call
+from psmdb_reconciler.bus.sinks import open_sink, send_now
+from psmdb_reconciler.bus.webhooks import Receiver
 from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine import logs
+from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.entrypoints.options import setting
-from psmdb_reconciler.entrypoints.web import App, listening
+from psmdb_reconciler.entrypoints.options import list_setting, setting
+from psmdb_reconciler.entrypoints.web import App, listening, log_dead_letter
 from psmdb_reconciler.model.hints import Hint
+from psmdb_reconciler.model.settings import FUNCTION_NAMES
 
 if TYPE_CHECKING:
     from psmdb_reconciler.engine.reconciler import Reconciler
@@ -66,3 +72,75 @@ def run_until_stopped(
         service.start()
     service.stop()
     logs.log("stopped")
+
+
+@click.command()
+@SERVICE
+@WATCHER
+@setting("--accept-events", is_flag=True, help="Also take CloudEvents on that port, as from serve webhooks.")
+@options.FUNCTION_SETTINGS
+def run(**given: Any) -> None:
+    """Run the forwarder, the sweep and all five functions in one process.
+
+    Without -n it serves every namespace.
+    """
+    from psmdb_reconciler.entrypoints.embedded import Embedded
+
+    if given["accept_events"] and not given["port"]:
+        raise click.UsageError("--accept-events needs --port")
+    logs.configure(given["log_level"])
+    service = Embedded(new_reconciler(given), given["sweep_seconds"])
+    run_until_stopped(service, given, (lambda hint, _: service.accept(hint)) if given["accept_events"] else None)
+
+
+@click.command()
+@click.argument("function", type=click.Choice([*FUNCTION_NAMES, "webhooks", "dead-letters"]))
+@SERVICE
+@setting("--port", type=click.IntRange(1, 65535), default=8080, envvar=["PSMDB_RECONCILER_PORT", "PORT"])
+@options.FUNCTION_SETTINGS
+@setting("--sink", metavar="URL", help="Where webhooks sends its hints. Without one it acts on them itself.")
+@options.webhook_settings()
+def serve(function: str, **given: Any) -> None:
+    """Serve one function over HTTP (POST /), or the webhook receiver (POST /hooks/PROVIDER).
+
+    dead-letters only logs the events that it is sent.
+    """
+    logs.configure(given["log_level"])
+    with until_stopped(_app(function, given), given, function=function, port=given["port"]):
+        gc.freeze()
+
+
+def _app(function: str, given: dict[str, Any]) -> App:
+    if function == "dead-letters":
+        return App(on_event=log_dead_letter)
+    if function != "webhooks":
+        reconciler = new_reconciler(given, function)
+        return App(reconciler.results, on_event=lambda hint, _: handle(reconciler, hint))
+    receiver = Receiver(given)
+    if given["sink"]:
+        return App(on_hook=partial(receiver.receive, deliver=partial(send_now, open_sink(given["sink"]))))
+    return App(on_hook=partial(receiver.receive, deliver=partial(handle, new_reconciler(given, "secret-wait"))))
+
+
+@click.command()
+@list_setting(
+    "--sink",
+    "sinks",
+    required=True,
+    metavar="URL",
+    help="http(s)://... or eventbridge://BUS; may be repeated.",
+)
+@SERVICE
+@WATCHER
+def forward(**given: Any) -> None:
+    """Send Kubernetes changes as CloudEvents, which name objects and hold no values.
+
+    Without -n it watches every namespace.
+    """
+    from psmdb_reconciler.bus.sinks import open_sink
+    from psmdb_reconciler.entrypoints.relay import Relay
+
+    logs.configure(given["log_level"])
+    sinks = [open_sink(url) for url in given["sinks"]]
+    kube = Kube.from_kubeconfig(given["kubeconfig"], given["context"])
+    run_until_stopped(Relay(kube, options.settings_from(given), given["sweep_seconds"], sinks), given)

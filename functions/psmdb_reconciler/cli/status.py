@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from psmdb_reconciler.cli.live import connect, namespaces_of
-from psmdb_reconciler.cli.progress import progress
-from psmdb_reconciler.cli.render import coloured, time_field
+from psmdb_reconciler.cli.render import coloured, progress, time_field
 from psmdb_reconciler.cli.stop import Stop, printable
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting

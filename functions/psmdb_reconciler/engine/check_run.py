@@ -1,14 +1,17 @@
-"""One check on one snapshot: what it yields, sorted into a decision, and what it had recorded before."""
+"""One check on one snapshot: what it yields, what it had recorded, and whether its probe must be repeated."""
 
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any
 
 from psmdb_reconciler.model.actions import Action
 from psmdb_reconciler.model.checks import CallAt, Check, Decision, Outcomes, Probe
-from psmdb_reconciler.model.findings import Code, Finding, Status
-from psmdb_reconciler.model.probes import Request, Unanswered
-from psmdb_reconciler.model.proofs import Proof, Result, Verdict
-from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.errors import GiveUp
+from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, unknown
+from psmdb_reconciler.model.probes import Probing, Request, Unanswered
+from psmdb_reconciler.model.proofs import CLOCK_SKEW, OVERDUE, Proof, Result, Verdict, next_recheck
+from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.state import Noted, State
 
 FAILURES = (Code.ReadFailed, Code.InternalError)
@@ -92,3 +95,117 @@ class CheckRun:
         decision.findings += [finding for finding in earlier if (finding.code, finding.object) not in found_again]
         decision.proofs += filter(None, [self.earlier_proof])
         return decision
+
+
+def with_probe(run: CheckRun) -> Decision:
+    outcomes = list(run.check.run(run.snapshot))
+    if len(outcomes) == 1 and isinstance(probe := outcomes[0], Probe):
+        return _repeated(run, probe) or _judged(run, probe)
+    decision = run.collect(outcomes)
+    if any(proof.verdict == Verdict.UNTRIED for proof in decision.proofs):
+        _keep_faults(run, decision)
+        if earlier := run.earlier_proof:
+            # So that it is still known when the link last passed, and so that the next probe is not skipped.
+            fields = {"at": earlier.at, "expires": earlier.expires, "last_passed": _last_passed(earlier)}
+            decision.proofs.append(run.proof(Verdict.UNTRIED, **fields))
+    return decision
+
+
+def without_probe(run: CheckRun) -> Decision:
+    """A function then rests on the Secrets alone. doctor passes on what the installed function found."""
+    untried = Decision(proofs=[run.proof(Verdict.UNTRIED)])
+    if run.snapshot.caller is not Caller.DOCTOR or run.snapshot.mode == "disabled":
+        return untried
+    untried.findings = run.earlier_findings(dated=True)
+    if (earlier := run.earlier_proof) is None:
+        return untried
+    if earlier.verdict == Verdict.PASSED and earlier.expires and _is_past(run, earlier):
+        with suppress(GiveUp):
+            probe = next(iter(run.check.run(run.snapshot)), None)
+            stands = isinstance(probe, Probe) and probe.basis == earlier.basis and not probe.always
+            if isinstance(probe, Probe) and stands and run.snapshot.now < earlier.expires:
+                return Decision(untried.findings, [earlier.model_copy(update={"detail": probe.proves})])
+    if earlier.verdict == Verdict.PASSED and earlier.expires and run.snapshot.now > earlier.expires + OVERDUE:
+        finding = unknown(Code.ProofExpired, run.snapshot.cluster.ref, f"The proof of {earlier.link} was not renewed.")
+        untried.findings += run.collect([replace(finding, recorded_at=earlier.at)]).findings
+    untried.proofs = [run.proof(Verdict.UNTRIED, expires=earlier.expires, last_passed=_last_passed(earlier))]
+    return untried
+
+
+def _is_past(run: CheckRun, proof: Proof) -> bool:
+    return proof.at <= run.snapshot.now + CLOCK_SKEW
+
+
+def _due(run: CheckRun, proof: Proof) -> datetime:
+    snapshot = run.snapshot
+    return min(
+        next_recheck(proof.at, snapshot.cluster.uid, snapshot.settings.recheck_seconds), proof.expires or proof.at
+    )
+
+
+def _standing(run: CheckRun, basis: str) -> Proof | None:
+    """The recorded proof, if it rests on the same objects and is not yet due."""
+    earlier = run.earlier_proof
+    if earlier is None or earlier.basis != basis or run.snapshot.probing == Probing.ALWAYS:
+        return None
+    return earlier if _is_past(run, earlier) and run.snapshot.now < _due(run, earlier) else None
+
+
+def _repeated(run: CheckRun, probe: Probe) -> Decision | None:
+    if probe.always or (proof := _standing(run, probe.basis)) is None:
+        return None
+    findings, good = run.earlier_findings(dated=False), proof.verdict == Verdict.PASSED
+    if run.snapshot.probing == Probing.POLL and (probe.poll or not good):
+        return None
+    # The state holds only so many findings, and may have been edited.
+    if proof.verdict in (Verdict.FAILED, Verdict.UNREACHED) and not findings:
+        return None
+    proof = proof.model_copy(update={"detail": probe.proves if good else ""})
+    return Decision(findings, [proof], call_at=[_due(run, proof)])
+
+
+def _judged(run: CheckRun, probe: Probe) -> Decision:
+    decision = run.collect(probe.judge())
+    if decision.requests:
+        return Decision(requests=decision.requests)
+    verdict = _verdict(decision)
+    # A write that is still wanted must be decided afresh, so it leaves nothing to repeat.
+    wants_write = decision.actions or any(finding.refusal for finding in decision.findings)
+    basis = "" if wants_write else probe.basis
+    if verdict == Verdict.UNREACHED:
+        _keep_faults(run, decision)
+    detail = probe.proves if verdict == Verdict.PASSED else "; ".join(proof.detail for proof in decision.proofs)
+    if (proof := _standing(run, basis)) and proof.verdict == verdict:
+        # A poll that learns nothing new writes nothing.
+        proof = proof.model_copy(update={"detail": detail})
+    else:
+        earlier, snapshot = run.earlier_proof, run.snapshot
+        proof = run.proof(
+            verdict,
+            basis=basis,
+            detail=detail,
+            expires=snapshot.now + timedelta(seconds=snapshot.settings.recheck_seconds),
+            last_passed=_last_passed(earlier) if earlier and verdict != Verdict.PASSED else None,
+        )
+    decision.proofs = [proof]
+    decision.call_at.append(_due(run, proof))
+    return decision
+
+
+def _verdict(decision: Decision) -> Verdict:
+    if any(finding.severity == Severity.ERROR for finding in decision.findings):
+        return Verdict.FAILED
+    unreached = any(proof.verdict == Verdict.UNREACHED for proof in decision.proofs)
+    if unreached or any(finding.status == Status.UNKNOWN for finding in decision.findings):
+        return Verdict.UNREACHED
+    return Verdict.UNTRIED if decision.findings or decision.actions or decision.proofs else Verdict.PASSED
+
+
+def _keep_faults(run: CheckRun, decision: Decision) -> None:
+    """Only an answer ends a known fault."""
+    earlier = run.earlier_findings(dated=True) if run.earlier_proof else []
+    decision.findings += [each for each in earlier if each.severity == Severity.ERROR and not each.refusal]
+
+
+def _last_passed(proof: Proof) -> datetime | None:
+    return proof.at if proof.verdict == Verdict.PASSED else proof.last_passed

@@ -3,9 +3,8 @@
 import logging
 from dataclasses import replace
 
-from psmdb_reconciler.engine.check_run import CheckRun
+from psmdb_reconciler.engine.check_run import CheckRun, with_probe, without_probe
 from psmdb_reconciler.engine.logs import crash_site, log
-from psmdb_reconciler.engine.probe_proofs import with_probe, without_probe
 from psmdb_reconciler.model.checks import Decision, Function
 from psmdb_reconciler.model.errors import Forbidden, GiveUp, Retry
 from psmdb_reconciler.model.findings import Code, Finding, Status, info, unknown

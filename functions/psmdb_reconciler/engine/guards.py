@@ -12,7 +12,6 @@ from psmdb_reconciler.model.effects import Effect
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import guards as passwords
-from psmdb_reconciler.passwords import internal_guards
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.rotation import guards as rotation
 
@@ -41,7 +40,7 @@ _OF_ANY_SECRET = (arrival.against_generating, ownership.against_writing)
 _OF_USE: dict[Use | None, tuple[Guard, ...]] = {
     None: (),
     Use.USERS: (*_OF_ANY_SECRET, passwords.against_writing_users, rotation.against_new_passwords),
-    Use.INTERNAL: (*_OF_ANY_SECRET, internal_guards.refusals),
+    Use.INTERNAL: (*_OF_ANY_SECRET, passwords.against_writing_internal),
     Use.KEY: (*_OF_ANY_SECRET, keys.against_putting_back),
     Use.KEPT_KEYS: (*_OF_ANY_SECRET, keys.against_keeping),
     Use.UNCLAIMED: _OF_ANY_SECRET,

@@ -161,7 +161,7 @@ def _receiver(period: float) -> "Receiver":
 
 
 def webhooks(event: Obj, context: Any) -> Obj:
-    from psmdb_reconciler.bus.http import Answer, Call
+    from psmdb_reconciler.bus.events import Answer, Call
 
     body = text(event, "body")
     call = Call(

@@ -11,8 +11,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
-from psmdb_reconciler.bus.events import MAX_BODY, BadEvent, from_http
-from psmdb_reconciler.bus.http import Answer, Call
+from psmdb_reconciler.bus.events import MAX_BODY, Answer, BadEvent, Call, from_http
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.errors import ConfigError, Failure, GiveUp

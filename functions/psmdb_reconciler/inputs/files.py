@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import click
 
-from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
 from psmdb_reconciler.inputs.documents import SUFFIXES, Document, Place, parse
 from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
+from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
 from psmdb_reconciler.psmdb.objects import Kind
 
 STDIN = Path("-")

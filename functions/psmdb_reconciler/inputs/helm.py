@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.documents import Document, Place
 from psmdb_reconciler.inputs.files import CHART, Files, label_of, walk
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
+from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 PSMDB_DB = "psmdb-db"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.documents import Document, parse, strings_in
+from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import DEPLOYMENT, Obj, items, mapping, text
 
 _OPERATOR_CHART = "psmdb-operator"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from psmdb_reconciler.inputs.bad_input import BadInput
+from psmdb_reconciler.model.errors import BadInput
 
 SUFFIXES = (".json",)
 

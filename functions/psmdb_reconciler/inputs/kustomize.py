@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.documents import Document, parse, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of
 from psmdb_reconciler.inputs.kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
 from psmdb_reconciler.inputs.origins import Origins
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
+from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 _REMOTE = re.compile(r"(?i)(git::)?((https?|ssh)://|[-\w]+@|github\.com[/:])")

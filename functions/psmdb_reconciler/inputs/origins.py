@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.documents import Document, Place, strings_in
 from psmdb_reconciler.inputs.files import Files, label_of
+from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj, items, name_of, text
 
 _GENERATORS = {"Secret": "secretGenerator", "ConfigMap": "configMapGenerator"}

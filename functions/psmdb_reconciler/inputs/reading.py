@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.deployments import Deployments, Unchecked
 from psmdb_reconciler.inputs.documents import Document, Place
 from psmdb_reconciler.inputs.environments import Environment, environments
@@ -16,6 +15,7 @@ from psmdb_reconciler.inputs.mentions import mentions_a_cluster, without_owners
 from psmdb_reconciler.inputs.rendering import NotRendered, Workshop
 from psmdb_reconciler.inputs.repository import named_path
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS, VARIABLE, check_shape, kind_of
+from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, Kind, dig, is_name, text
 from psmdb_reconciler.psmdb.references import watched_secrets

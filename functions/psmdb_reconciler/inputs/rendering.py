@@ -13,9 +13,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import ClassVar
 
-from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
 from psmdb_reconciler.inputs.documents import Document, Place, parse
 from psmdb_reconciler.inputs.files import Files
+from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
 from psmdb_reconciler.psmdb.objects import Obj
 
 _PATIENCE_SECONDS = 120

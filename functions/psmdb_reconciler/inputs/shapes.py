@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from psmdb_reconciler.inputs.bad_input import BadInput
 from psmdb_reconciler.inputs.manifests import KINDS
+from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import (
     CLUSTER,
     DEPLOYMENT,

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from psmdb_reconciler.inputs.bad_input import MAX_BYTES, BadInput
+from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
 
 SUFFIXES = (".yaml", ".yml")
 _MAX_DEPTH, _MAX_NODES, _NODE_BYTES = 100, 1_500_000, 16

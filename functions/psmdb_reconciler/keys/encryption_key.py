@@ -4,9 +4,17 @@ from dataclasses import replace
 
 from psmdb_reconciler.keys.guards import against_putting_back
 from psmdb_reconciler.keys.keeping import keeping_write
-from psmdb_reconciler.keys.kept_keys import fingerprint
 from psmdb_reconciler.keys.protection import allowing_removal, is_protected
-from psmdb_reconciler.keys.standing import KNOWN_KEY, Fit, KeyStanding, KeyState, KnownKey, standing_of, volume_id
+from psmdb_reconciler.keys.standing import (
+    KNOWN_KEY,
+    Fit,
+    KeyStanding,
+    KeyState,
+    KnownKey,
+    fingerprint,
+    standing_of,
+    volume_id,
+)
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord
 from psmdb_reconciler.keys.keyfile import KeyfileState, keyfile_state
-from psmdb_reconciler.keys.standing import Fit, KeyState, standing_of
+from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyState, standing_of
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
 from psmdb_reconciler.model.effects import holds_a_key

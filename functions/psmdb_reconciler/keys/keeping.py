@@ -2,8 +2,7 @@
 
 import hashlib
 
-from psmdb_reconciler.keys.kept_keys import RECORD_KEY, KeyRecord
-from psmdb_reconciler.keys.standing import Fit, KeyStanding, KeyState, standing_of, volume_id
+from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of, volume_id
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.snapshot import Caller, Snapshot

@@ -2,12 +2,11 @@
 
 import ipaddress
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.ignoring import InvalidReasons, Reasons, graded, reasons_in
+from psmdb_reconciler.model.findings import Code, Finding, Ignored, Severity, Status, one_line
 from psmdb_reconciler.model.settings import MODES
 from psmdb_reconciler.model.stores import STORES, store_of
 from psmdb_reconciler.model.window import WINDOW_FORM, Window, duration, parse_window
@@ -15,6 +14,14 @@ from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import PREFIX, is_name
 
 _DNS_NAME = re.compile(r"(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*")
+# These say that we cannot see or cannot act, or are the operator's own word.
+_NEVER_IGNORED = (
+    Code.AnnotationInvalid, Code.InternalError, Code.NotRendered, Code.NotReported, Code.OperatorError,
+    Code.OperatorNotReady, Code.OperatorNotRunning, Code.ProofExpired, Code.ReadFailed, Code.WriteFailed,
+    Code.WriteNotConverging,
+)  # fmt: skip
+# A reason may hold commas.
+_NEXT_ENTRY = re.compile(r"[,;\n]\s*(?=[A-Z]\w+(?:/[-.\w]+)?\s*=)")
 
 
 def is_address(value: str) -> bool:
@@ -41,6 +48,27 @@ def _is_issuer(value: str) -> bool:
 
 def _interval(value: str) -> timedelta | None:
     return duration(value, timedelta(hours=1), timedelta(days=3650))
+
+
+Reasons = Mapping[tuple[Code, str], str]
+"""By code and the name of the finding's object, which is empty for any."""
+
+
+class InvalidReasons(Exception):
+    """Its text says what the annotation must be."""
+
+
+def reasons_in(annotation: str) -> Reasons:
+    reasons = {}
+    for entry in _NEXT_ENTRY.split(annotation):
+        subject, _, reason = (part.strip(", \t\r\n") for part in entry.partition("="))
+        name, slash, only = subject.partition("/")
+        if name not in Code.__members__ or not reason or (slash and not is_name(only)):
+            raise InvalidReasons("CODE=reason or CODE/NAME=reason, with commas, and each CODE from docs/findings.md")
+        if Code[name] in _NEVER_IGNORED:
+            raise InvalidReasons(f"without {name}, which cannot be ignored")
+        reasons[Code[name], only] = one_line(reason)
+    return reasons
 
 
 _TOKEN = (re.compile(r"[\w.:+-]{1,63}", re.ASCII).fullmatch, "a word or a date, up to 63 characters")
@@ -153,4 +181,12 @@ class Annotations:
 
     def graded(self, findings: Iterable[Finding]) -> list[Finding]:
         """As they are to be reported."""
-        return [graded(finding, self.ignore) for finding in findings]
+        return [_graded(finding, self.ignore) for finding in findings]
+
+
+def _graded(finding: Finding, reasons: Reasons) -> Finding:
+    reason = reasons.get((finding.code, finding.object.partition("/")[2])) or reasons.get((finding.code, ""))
+    if finding.ignored or not reason:
+        return finding
+    ignored = Ignored(reason, finding.severity, finding.status)
+    return replace(finding, severity=Severity.INFO, status=Status.READY, ignored=ignored)

@@ -42,6 +42,6 @@ def agents_request(snapshot: Snapshot) -> ReadAgents | None:
     home, login = home_of_custom_users(cluster), BACKUP.login(internal.data if internal else {})
     begun = text(cluster.obj, "status", "backupVersion") or text(cluster.obj, "status", "backupConfigHash")
     # fix asks without --login, and so only where the operator says that agents run.
-    if not (home and login and (begun or "login" in snapshot.settings.probes)) or cluster.paused:
+    if not (home and login and (begun or snapshot.tries_logins)) or cluster.paused:
         return None
     return ReadAgents(home.name, login) if snapshot.data_evidence and not snapshot.running_restore else None

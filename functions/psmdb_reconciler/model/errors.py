@@ -2,6 +2,8 @@
 
 from psmdb_reconciler.psmdb.objects import Kind
 
+MAX_BYTES = 16 << 20
+
 
 class Failure(Exception):
     pass
@@ -36,3 +38,7 @@ class ConfigError(GiveUp):
 
 class Unreachable(Exception):
     """A system outside Kubernetes gave no usable answer. The text is the same from one try to the next."""
+
+
+class BadInput(Exception):
+    """It gives the file and the line, and never the line's text."""

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.patches import supplier_patch
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import supplier_patch
 from psmdb_reconciler.psmdb.claims import Use, claims, internal_secret_of
 from psmdb_reconciler.psmdb.objects import is_name
 from psmdb_reconciler.suppliers import marked_owner

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from psmdb_reconciler.model.annotations import Annotations
-from psmdb_reconciler.model.commands import Annotate, Command, OurCommand
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.installation import Installation, Operator
@@ -18,6 +17,7 @@ from psmdb_reconciler.model.proofs import Proof
 from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import Note, State, Value, read_state
+from psmdb_reconciler.model.suggestions import Annotate, Command, OurCommand
 from psmdb_reconciler.model.supplier_index import SupplierIndex
 from psmdb_reconciler.psmdb.backups import Backup, Restore
 from psmdb_reconciler.psmdb.claims import Use, claims
@@ -183,6 +183,22 @@ class Snapshot:
     @property
     def internal(self) -> Secret | None:
         return self.secret(self.cluster.internal_secret)
+
+    @property
+    def ssl(self) -> Secret | None:
+        return self.secret(self.cluster.ssl_secret)
+
+    @property
+    def ssl_internal(self) -> Secret | None:
+        return self.secret(self.cluster.ssl_internal_secret)
+
+    @property
+    def our_ca(self) -> Secret | None:
+        return self.secret(self.cluster.our_ca_secret)
+
+    @property
+    def tries_logins(self) -> bool:
+        return "login" in self.settings.probes
 
     @cached_property
     def operator(self) -> Operator | None:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from psmdb_reconciler.backups import storage_credentials
+from psmdb_reconciler.backups import storage
 from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups, is_resyncing
-from psmdb_reconciler.backups.storage_credentials import awaits_the_agents
+from psmdb_reconciler.backups.storage import awaits_the_agents
 from psmdb_reconciler.catalog import load_functions, only_checks
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.driver import Driver, poll
@@ -21,8 +21,8 @@ from psmdb_reconciler.model.proofs import Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.live import Session
-from psmdb_reconciler.operations.sidecars import await_restart
-from psmdb_reconciler.passwords.restarts import RestartSidecars
+from psmdb_reconciler.operations.recover import await_restart
+from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.pmm.mint import MintPmmToken, minting_host, token_write
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import revision
@@ -158,7 +158,7 @@ def follow(session: Session, applied: Plan, say: Callable[[str], None]) -> None:
 
 def _follow_storage_cure(session: Session, say: Callable[[str], None]) -> None:
     """Until MongoDB shows that the agents and their backups have the key. A step may have to be made again."""
-    (function,) = only_checks(storage_credentials.CHECK_ID)
+    (function,) = only_checks(storage.CHECK_ID)
     pause, said, passes = ReloadStorage.pause.total_seconds(), "", 0
 
     def nudge(snapshot: Snapshot, decision: Decision) -> bool:

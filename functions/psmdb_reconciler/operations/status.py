@@ -1,13 +1,14 @@
-"""How clusters stand by their own status and annotations. It needs no right but to list the clusters."""
+"""The states on clusters: how each cluster stands by them, and which have any. It needs only to list clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from psmdb_reconciler.certificates.notes import EXPIRES
+from psmdb_reconciler.engine.next_state import state_keys
 from psmdb_reconciler.engine.results import whole_status
-from psmdb_reconciler.model.errors import Failure, Forbidden
+from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Finding, Severity, Status, cluster_status
 from psmdb_reconciler.model.installation import Installation
 from psmdb_reconciler.model.operator_state import operator_state
@@ -100,3 +101,18 @@ def first_cause(findings: Sequence[Finding]) -> Finding | None:
         key=lambda each: (list(Status).index(cluster_status([each])), list(Severity).index(each.severity)),
         default=None,
     )
+
+
+def with_states(
+    live: LiveContext, namespaces: Sequence[str], names: Collection[str]
+) -> tuple[list[Snapshot], list[str]]:
+    """The named clusters, or else all, that have a state; and why any namespace could not be read."""
+    found, faults = [], []
+    for view in map(live.view, namespaces):
+        try:
+            found += [Snapshot(view, cluster) for name, cluster in view.clusters.items() if not names or name in names]
+        except Failure as error:
+            faults.append(str(error))
+    if not faults and (absent := set(names) - {each.cluster.name for each in found}):
+        raise GiveUp(f"there is no {CLUSTER.name} {', '.join(sorted(absent))}, so nothing was changed")
+    return [each for each in found if state_keys(each.cluster)], faults

@@ -10,7 +10,7 @@ from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, pend
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.passwords.internal_guards import crossed_logins
+from psmdb_reconciler.passwords.guards import crossed_logins
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret, revision

@@ -1,22 +1,25 @@
 """Sidecars that run with an old password. Each reads its own only when it starts."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
+from psmdb_reconciler.model.actions import Nudge
 from psmdb_reconciler.model.backup_agents import AgentRecords, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
+from psmdb_reconciler.model.effects import Effect
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, warning
 from psmdb_reconciler.model.probes import ReadVariables
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
+from psmdb_reconciler.model.writes import EndContainer, Write
 from psmdb_reconciler.passwords.history import perhaps_changed_at, surely_changed_at
-from psmdb_reconciler.passwords.restarts import RestartSidecars
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, Container, running, variables_from
+from psmdb_reconciler.psmdb.objects import name_of
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, Container, running, variables_from
 from psmdb_reconciler.psmdb.secret import UNDATED, revision
-from psmdb_reconciler.psmdb.sidecars import KEYS_READ, LOGROTATE
-from psmdb_reconciler.psmdb.users import BACKUP
+from psmdb_reconciler.psmdb.users import BACKUP, changed_mongodb_keys
 
 BY_AGE_ID, BY_VALUES_ID = "sidecar_older_than_password", "sidecar_holds_old_password"
 # Until a container that the operator has ended shows as restarted, and its agent has had time to report.
@@ -29,6 +32,42 @@ class Sidecar(NamedTuple):
     container: Container
     variables: dict[str, str]
     """The internal Secret's key for each."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestartSidecars(Nudge):
+    containers: tuple[Container, ...]
+    restarts: str = "those containers alone; mongod and mongos go on"
+    kind = "restart"
+    pause = timedelta(seconds=60)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return *super().identity, sorted(container.ref for container in self.containers)
+
+    def describe(self) -> str:
+        return f"restart {', '.join(sorted(container.ref for container in self.containers))}"
+
+    def is_granted(self, snapshot: Snapshot) -> bool:
+        return snapshot.settings.restart_sidecars and snapshot.mode == "auto"
+
+    def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
+        if any(container.name == BACKUP_AGENT for container in self.containers):
+            yield Effect.RESTARTS_BACKUP_AGENT
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from super().refusals(snapshot)
+        users, internal = snapshot.users, snapshot.internal
+        if users and internal and changed_mongodb_keys(users.data, internal.data):
+            yield self.deferred("a rotation has not finished")
+        pods = {name_of(pod): pod for pod in snapshot.pods}
+        for container in self.containers:
+            now = running(pods.get(container.pod, {}), container.name)
+            if now is None or (now.pod_uid, now.started_at) != (container.pod_uid, container.started_at):
+                yield self.deferred(f"{container.ref} has restarted already")
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        return *map(EndContainer, self.containers), self.announced()
 
 
 def reading(keys: Collection[str]) -> set[str]:
@@ -79,7 +118,7 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
     elif stale:
         yield from _stale(snapshot, stale)
     elif in_doubt:
-        asked = "login" in snapshot.settings.probes or snapshot.caller.repairs
+        asked = snapshot.tries_logins or snapshot.caller.repairs
         if not asked and not (snapshot.caller is Caller.DOCTOR and _were_compared(snapshot, in_doubt)):
             yield from _perhaps_stale(snapshot, in_doubt)
     elif any(sidecars_of(snapshot)) and snapshot.internal:
@@ -153,7 +192,7 @@ def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> tuple[list[Si
         elif holds_old_values(snapshot, sidecar, values):
             stale.append(sidecar)
     agents = [each for each in unknown if each.container.name == BACKUP_AGENT]
-    may_log_in = snapshot.caller.repairs or "login" in snapshot.settings.probes
+    may_log_in = snapshot.caller.repairs or snapshot.tries_logins
     request = agents_request(snapshot) if agents and may_log_in else None
     if request and not isinstance(records := snapshot.answers.need(request), Unreachable):
         silent, just_in_time = _by_heartbeat(snapshot, records, agents)

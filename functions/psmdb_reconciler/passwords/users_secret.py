@@ -2,8 +2,8 @@
 
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
-from psmdb_reconciler.model.patches import supplier_patch, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import supplier_patch, yaml_patch
 from psmdb_reconciler.psmdb.claims import Use, internal_secret_of
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import custom_users

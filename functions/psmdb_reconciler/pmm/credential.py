@@ -5,15 +5,7 @@ import re
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.pmm import (
-    API_KEY,
-    PASSWORD,
-    PMM2_KEYS,
-    TOKEN,
-    USER,
-    credential_fault,
-    selected_keys,
-)
+from psmdb_reconciler.psmdb.pmm import API_KEY, PASSWORD, PMM2_KEYS, TOKEN, USER, credential_fault, selected_keys
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.versions import Feature, image_tag
 

@@ -4,13 +4,25 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import Obj, created_at, dig, is_name, items, latest_time, mapping, name_of, text
+from psmdb_reconciler.psmdb.pmm import PMM_KEYS
+from psmdb_reconciler.psmdb.users import BACKUP, CLUSTER_MONITOR
+from psmdb_reconciler.psmdb.versions import Versions
 
 BACKUP_AGENT = "backup-agent"
 PMM_CLIENT = "pmm-client"
 _MONGOD_CONTAINERS = ("mongod", "mongod-hidden", "mongod-nv", "mongod-arbiter")
 # How long a kubelet may take to bring a changed Secret into a running pod.
 _VOLUME_REFRESH = timedelta(minutes=3)
+# Its first process is go-cron or supercronic. Both end on SIGTERM, once a job that runs has finished.
+LOGROTATE = "logrotate"
+KEYS_READ = {
+    BACKUP_AGENT: BACKUP.keys,
+    PMM_CLIENT: (*CLUSTER_MONITOR.keys, *PMM_KEYS),
+    LOGROTATE: ("MONGODB_CLUSTER_ADMIN_USER", "MONGODB_CLUSTER_ADMIN_PASSWORD"),
+}
+_FIRST_WITH_LOGROTATE = (1, 21)
 
 
 @dataclass(frozen=True)
@@ -88,3 +100,11 @@ def is_rolling(stateful_set: Obj) -> bool:
         status["observedGeneration"] == dig(stateful_set, "metadata", "generation")
         and all(status.get(count, 0) == wanted for count in ("replicas", "updatedReplicas", "readyReplicas"))
     )
+
+
+def has_logrotate(cluster: Cluster, versions: Versions) -> bool:
+    return cluster.enabled("logcollector") and versions.cr >= _FIRST_WITH_LOGROTATE
+
+
+def has_sidecars(cluster: Cluster, versions: Versions) -> bool:
+    return cluster.enabled("backup") or cluster.enabled("pmm") or has_logrotate(cluster, versions)

@@ -35,7 +35,7 @@ RECOVERED = Note("recoveredAfter", Recovered)
 
 
 def _may_act(snapshot: Snapshot) -> bool:
-    return "login" in snapshot.settings.probes and not snapshot.settings.read_only
+    return snapshot.tries_logins and not snapshot.settings.read_only
 
 
 def will_recover(snapshot: Snapshot) -> bool:

@@ -2,21 +2,24 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import NamedTuple
 
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.probes import FindUser, TryLogin
+from psmdb_reconciler.model.errors import Forbidden, GiveUp, Unreachable
+from psmdb_reconciler.model.probes import FindUser, Request, TryLogin
 from psmdb_reconciler.model.proofs import basis_of
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.passwords.saved import BACKUP_OF, TARGET_PREFIX
+from psmdb_reconciler.passwords.saved import BACKUP_OF, TARGET_PREFIX, targets_in
+from psmdb_reconciler.psmdb.backups import Backup
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, SECRET, items, name_of, text
+from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import (
     ESCAPED_SUFFIX,
     USER_ADMIN,
@@ -29,7 +32,19 @@ from psmdb_reconciler.psmdb.users import (
     unusable_because,
 )
 from psmdb_reconciler.recovery.actions import SetCustomPassword, SetLogin, SetPassword
-from psmdb_reconciler.recovery.routes import Ask, Route, route_into
+from psmdb_reconciler.recovery.kept import KEPT_FOR, all_kept, kept_for
+
+_MAX_KEPT = 50
+
+
+Ask = Callable[[Request[bool]], bool]
+"""Raises Unreachable where there is no answer."""
+
+
+class Route(NamedTuple):
+    login: Login | None
+    """None stands for the member certificate."""
+    name: str
 
 
 @dataclass(frozen=True)
@@ -200,3 +215,54 @@ def _record(snapshot: Snapshot, users: Secret) -> WriteSecret | None:
         reason="every replica set accepts these",
         kept_in=_backup_name(snapshot, users),
     )
+
+
+def _secret_names(snapshot: Snapshot, from_secret: str | None) -> Iterator[str]:
+    """The likeliest first, and read only as far as needed."""
+    cluster = snapshot.cluster
+    yield from filter(None, (cluster.internal_secret, cluster.users_secret, from_secret))
+    # Without the right to list backups, the other routes remain.
+    with suppress(Forbidden):
+        for restore in sorted(snapshot.restores, key=lambda each: each.ended_at)[-1:]:
+            backup = next(filter(restore.restores, map(Backup, snapshot.source.objects(BACKUP))), None)
+            yield from kept_for(snapshot, backup, text(restore.source, "destination"))
+            if backup:
+                yield f"internal-{backup.cluster}-users"
+    # An earlier run may have been cut off, and the users Secret changed since.
+    for obj in snapshot.source.objects(SECRET):
+        if text(obj, "metadata", "annotations", BACKUP_OF) == cluster.name:
+            yield name_of(obj)
+    # One with no owner was brought here by a person.
+    yield from [
+        name_of(obj)
+        for obj in all_kept(snapshot)
+        if text(obj, "metadata", "labels", KEPT_FOR) == cluster.name or not items(obj, "metadata", "ownerReferences")
+    ][:_MAX_KEPT]
+
+
+def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[str, Data]]:
+    for name in _secret_names(snapshot, from_secret):
+        if secret := snapshot.secret(name):
+            yield from ((name, secret.data), (name, targets_in(secret)))
+
+
+def route_into(
+    snapshot: Snapshot, ask: Ask, replica_set: str, from_secret: str | None, member_certificate: bool
+) -> Route:
+    for user in USER_MANAGERS:
+        for name, data in _candidates(snapshot, from_secret):
+            if (login := user.login(data)) and ask(TryLogin(replica_set, login)):
+                return Route(
+                    login, f"the {user.default_name}{' user' * (user.default_name == 'backup')} of Secret {name}"
+                )
+    if not member_certificate:
+        raise GiveUp(
+            f"replica set {replica_set} accepts no userAdmin login that was found, nor one of backup or databaseAdmin."
+            " Name a Secret that has one with --from-secret, or use --with-member-certificate"
+        )
+    if not ask(TryLogin(replica_set, None)):
+        raise GiveUp(
+            f"replica set {replica_set} does not accept the member certificate;"
+            " its members may use a keyfile. See docs/runbook.md"
+        )
+    return Route(None, "a member, by certificate")

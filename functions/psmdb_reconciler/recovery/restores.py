@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from psmdb_reconciler.backups.last_backup import oldest_first, physical_restore_fault
-from psmdb_reconciler.backups.storage_credentials import agents_keep_a_copy, copies_are_current
-from psmdb_reconciler.backups.storage_values import value_faults
+from psmdb_reconciler.backups.storage import agents_keep_a_copy, copies_are_current, value_faults
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, info, warning
-from psmdb_reconciler.model.patches import annotation_patch
 from psmdb_reconciler.model.proofs import Result, Verdict, untried
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import annotation_patch
 from psmdb_reconciler.passwords.history import perhaps_changed_at
 from psmdb_reconciler.psmdb.backups import Backup, Restore, is_physical
 from psmdb_reconciler.psmdb.objects import BACKUP, is_name, text

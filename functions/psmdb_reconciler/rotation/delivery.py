@@ -26,8 +26,7 @@ from psmdb_reconciler.rotation.record import (
     returned_passwords,
     rotations_of,
 )
-from psmdb_reconciler.rotation.store_values import may_read, reads_store, usable_values
-from psmdb_reconciler.rotation.values import RotationValues, logins_in
+from psmdb_reconciler.rotation.values import RotationValues, logins_in, may_read, reads_store, usable_values
 
 _MOST_REVERTS = 3
 
@@ -101,7 +100,7 @@ def _deleted_logins(snapshot: Snapshot, changes: Data) -> Data:
     if not (differing and delivery_needs_rotation(snapshot) and snapshot.data_evidence):
         return {}
     # Where the internal Secret is the wrong one, the store's values are the way back in.
-    login = USER_ADMIN.login(recorded) if "login" in snapshot.settings.probes else None
+    login = USER_ADMIN.login(recorded) if snapshot.tries_logins else None
     answers = (snapshot.answers.need(TryLogin(rs.name, login)) for rs in snapshot.cluster.replica_sets if login)
     return {} if any(answer is False for answer in answers) else differing
 

@@ -11,12 +11,7 @@ from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys, is_mongodb_key
 from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import (
-    Rotations,
-    delivery_needs_rotation,
-    returned_passwords,
-    rotations_of,
-)
+from psmdb_reconciler.rotation.record import Rotations, delivery_needs_rotation, returned_passwords, rotations_of
 from psmdb_reconciler.rotation.turns import ReadTurns, needs_turn
 from psmdb_reconciler.rotation.values import RotationValues, logins_in
 

@@ -12,7 +12,6 @@ from psmdb_reconciler.model.writes import IfPossible, Put, Wake, Write
 from psmdb_reconciler.psmdb.objects import LEASE, MANAGED_BY, RECONCILER
 from psmdb_reconciler.rotation.actions import RotationWrite, keep
 from psmdb_reconciler.rotation.record import Rotation, rotations_of
-from psmdb_reconciler.rotation.store_values import may_read
 from psmdb_reconciler.rotation.turns import (
     HOLDERS_KEY,
     LEASE_NAME,
@@ -31,6 +30,7 @@ from psmdb_reconciler.rotation.turns import (
     next_in_line,
     queued,
 )
+from psmdb_reconciler.rotation.values import may_read
 
 # More than there are turns, since the first in line may by now be taking a backup.
 _SPARE_WAKES = 2

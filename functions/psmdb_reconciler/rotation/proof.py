@@ -10,10 +10,9 @@ from psmdb_reconciler.model.findings import Code, pending
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import sidecars
-from psmdb_reconciler.passwords.restarts import RestartSidecars
+from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.custom_users import home_of_custom_users, is_applied
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
-from psmdb_reconciler.psmdb.sidecars import LOGROTATE, has_sidecars
+from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, LOGROTATE, has_sidecars
 from psmdb_reconciler.psmdb.users import CORE_KEYS, Login
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, fail, take
@@ -82,7 +81,7 @@ def prove_rotation(snapshot: Snapshot) -> Outcomes:
 
 def _completed(snapshot: Snapshot, record: Rotations, kept: RotationValues, in_sidecars: Ending) -> KeepRotations:
     untried = [user.name for user, *_ in kept.custom_changes(snapshot.cluster, record.custom_users) if user.restricted]
-    if "login" not in snapshot.settings.probes:
+    if not snapshot.tries_logins:
         ending = Ending(False, "the Secrets agree, and no login was tried")
     elif untried:
         ending = Ending(False, f"the login of {untried[0]}, which only certain addresses may use, was not tried")
@@ -137,7 +136,7 @@ def _changes(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Ite
 
 
 def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Lack | None:
-    if "login" not in snapshot.settings.probes:
+    if not snapshot.tries_logins:
         return None
     for name, who, old, new in _changes(snapshot, record, kept):
         for login, expected in ((new, True), (old if old != new else None, False)):
@@ -152,7 +151,7 @@ def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> 
 
 
 def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: RotationValues) -> Lack | Ending:
-    probes = "login" in snapshot.settings.probes
+    probes = snapshot.tries_logins
     if not has_sidecars(snapshot.cluster, snapshot.versions):
         return _NONE_LEFT
     if not (probes or _may_restart(snapshot)):

@@ -63,7 +63,7 @@ def unsettled_until(snapshot: Snapshot) -> str:
 def unproven_until(snapshot: Snapshot) -> str:
     """It asks MongoDB now: a recorded proof may be a quarter of an hour old."""
     internal = snapshot.internal
-    if "login" not in snapshot.settings.probes or internal is None:
+    if not snapshot.tries_logins or internal is None:
         return ""
     logins = {user: user.login(internal.data) for user in snapshot.system_users_in(internal)}
     for name in snapshot.cluster.replica_set_names:

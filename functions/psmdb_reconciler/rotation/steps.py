@@ -12,8 +12,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import INSTANCE, POD
+from psmdb_reconciler.psmdb.pods import has_sidecars
 from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.sidecars import has_sidecars
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, drop, fail, keep, take, write_store
 from psmdb_reconciler.rotation.lease import turn_to_take, waits_for_turn
@@ -28,9 +28,15 @@ from psmdb_reconciler.rotation.record import (
     passwords_written_at,
     rotations_of,
 )
-from psmdb_reconciler.rotation.store_values import may_read, usable_values
 from psmdb_reconciler.rotation.turns import needs_turn, with_way_out
-from psmdb_reconciler.rotation.values import PASSWORD_KEYS, RotationValues, custom_key, logins_in
+from psmdb_reconciler.rotation.values import (
+    PASSWORD_KEYS,
+    RotationValues,
+    custom_key,
+    logins_in,
+    may_read,
+    usable_values,
+)
 
 CHECK_ID = "rotation_unfinished"
 # How long a rotation that has begun keeps its turn when something comes between, such as a backup.
@@ -121,7 +127,7 @@ def _wanted_in_store(snapshot: Snapshot, url: str, rotation: Rotation) -> Stored
 
 def _unprovable_until(snapshot: Snapshot) -> str:
     """The proof would fail for want of that right, and halt the others."""
-    if "login" in snapshot.settings.probes and has_sidecars(snapshot.cluster, snapshot.versions):
+    if snapshot.tries_logins and has_sidecars(snapshot.cluster, snapshot.versions):
         try:
             snapshot.source.labelled(POD, INSTANCE, snapshot.cluster.name)
         except Forbidden as error:

@@ -19,12 +19,7 @@ from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, PREFIX, Obj, is_name, text, timestamp
 from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import (
-    Rotation,
-    Rotations,
-    may_have_rotations,
-    rotations_of,
-)
+from psmdb_reconciler.rotation.record import Rotation, Rotations, may_have_rotations, rotations_of
 
 LEASE_NAME = "psmdb-reconciler-rotations"
 # A holder may use its turn only within the first of each pair, well before the others take it for lapsed.

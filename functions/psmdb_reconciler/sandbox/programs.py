@@ -10,33 +10,15 @@ from pathlib import Path
 from psmdb_reconciler.model.errors import ConfigError
 
 _CONTROL_PLANE = ("kubernetes-server 1.34.*", "etcd")
-_PACKAGES = {
-    "etcd": _CONTROL_PLANE,
-    "kube-apiserver": _CONTROL_PLANE,
-    "kube-controller-manager": _CONTROL_PLANE,
-    "kubectl": ("kubernetes-client 1.34.*",),
-    "mongod": ("mongodb 8.0.*",),
-    "mongos": ("mongodb 8.0.*",),
-    "helm": ("kubernetes-helm",),
-    "vault": ("vault",),
-    "weed": ("seaweedfs",),
-    "node": ("nodejs 22.*",),
-    "npm": ("nodejs 22.*",),
-    "npx": ("nodejs 22.*",),
-    "actionlint": ("actionlint", "shellcheck"),
-    "shellcheck": ("actionlint", "shellcheck"),
-    "python3.13": ("python 3.13.*", "pip"),
-}
 
 
 def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "psmdb-reconciler")
 
 
-def program(name: str) -> str:
+def program(name: str, specs: tuple[str, ...] = _CONTROL_PLANE) -> str:
     if (assets := os.environ.get("KUBEBUILDER_ASSETS")) and (found := shutil.which(name, path=assets)):
         return found
-    specs = _PACKAGES[name]
     prefix = cache_directory() / specs[0].replace(" ", "-").rstrip(".*")
     prefix.mkdir(parents=True, exist_ok=True)
     finished = prefix / ".installed"

@@ -3,8 +3,8 @@
 import os
 import subprocess
 
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.enclosure import is_inside, run_pytest, use_resolver
+from tests.support.programs import program
 
 PROGRAMS = os.environ.get("PSMDB_RECONCILER_KNATIVE")
 SOURCE = os.environ.get("PSMDB_RECONCILER_KNATIVE_SOURCE")

@@ -4,8 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
-from psmdb_reconciler.sandbox.programs import cache_directory, program
+from psmdb_reconciler.sandbox.programs import cache_directory
 from tests.support.paths import ROOT
+from tests.support.programs import program
 
 _MONGOSH_VERSION = "2.12.0"
 MONGOSH = cache_directory() / f"mongosh-{_MONGOSH_VERSION}"

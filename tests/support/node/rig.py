@@ -10,13 +10,13 @@ from psmdb_reconciler.psmdb.objects import DEPLOYMENT, NAMESPACE, OPERATOR, Kind
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.crds import CRD, crds_in
 from psmdb_reconciler.sandbox.processes import running
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.cert_manager import real_cert_manager
 from tests.support.node.images import images_of
 from tests.support.node.network import SERVICE_RANGE
 from tests.support.node.node import node_stand_in
 from tests.support.node.settings import CERT_MANAGER
 from tests.support.paths import UPSTREAM
+from tests.support.programs import program
 from tests.support.waiting import eventually
 
 OPERATOR_NAMESPACE = "psmdb-operator"

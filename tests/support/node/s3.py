@@ -8,8 +8,8 @@ import boto3
 from botocore.exceptions import BotoCoreError, ClientError
 
 from psmdb_reconciler.sandbox.processes import running
-from psmdb_reconciler.sandbox.programs import program
 from tests.support.node.network import NODE_ADDRESS
+from tests.support.programs import program
 
 BUCKET, URL = "backups", f"http://{NODE_ADDRESS}:8333"
 KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret"}

@@ -18,10 +18,10 @@ from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, random_users
 from psmdb_reconciler.rotation.record import shown_on
 from psmdb_reconciler.sandbox.processes import running
-from psmdb_reconciler.sandbox.programs import program
 from psmdb_reconciler.sandbox.tenant import VOLUME, Tenant
 from tests.support.node.node import POD
 from tests.support.node.rig import OPERATOR_NAMESPACE
+from tests.support.programs import program
 
 SMALL = {"unsafeFlags": {"replsetSize": True, "mongosSize": True}}
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from psmdb_reconciler.bus.events import MAX_BODY, BadEvent
-from psmdb_reconciler.bus.http import Answer, Call
+from psmdb_reconciler.bus.events import MAX_BODY, Answer, BadEvent, Call
 from psmdb_reconciler.bus.webhooks import azure, doppler, google, infisical, standard
 from psmdb_reconciler.bus.webhooks.sender import Sender
 from psmdb_reconciler.model.hints import StoreChanged

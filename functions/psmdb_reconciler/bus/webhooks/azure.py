@@ -3,8 +3,7 @@
 import json
 import uuid
 
-from psmdb_reconciler.bus.events import parse_json
-from psmdb_reconciler.bus.http import Answer, Call
+from psmdb_reconciler.bus.events import Answer, Call, parse_json
 from psmdb_reconciler.bus.webhooks.sender import UNAUTHENTICATED, Outcome, Sender, Setting, equal, strings
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.psmdb.objects import text

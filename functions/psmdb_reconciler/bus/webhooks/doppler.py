@@ -2,8 +2,7 @@
 
 import uuid
 
-from psmdb_reconciler.bus.events import parse_json
-from psmdb_reconciler.bus.http import Call
+from psmdb_reconciler.bus.events import Call, parse_json
 from psmdb_reconciler.bus.webhooks.sender import UNAUTHENTICATED, Outcome, Sender, Setting, equal, signature, strings
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.psmdb.objects import mapping

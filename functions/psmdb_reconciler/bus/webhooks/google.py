@@ -4,8 +4,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from psmdb_reconciler.bus.events import parse_json
-from psmdb_reconciler.bus.http import Call
+from psmdb_reconciler.bus.events import Call, parse_json
 from psmdb_reconciler.bus.webhooks.sender import UNAUTHENTICATED, Outcome, Sender, Setting
 from psmdb_reconciler.model.errors import ConfigError, Retry
 from psmdb_reconciler.model.hints import StoreChanged

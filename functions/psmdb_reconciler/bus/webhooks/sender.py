@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from psmdb_reconciler.bus.http import Answer, Call
+from psmdb_reconciler.bus.events import Answer, Call
 from psmdb_reconciler.model.hints import StoreChanged
 
 Outcome = Answer | list[StoreChanged]

@@ -4,8 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from psmdb_reconciler.bus.events import BadEvent
-from psmdb_reconciler.bus.http import Call
+from psmdb_reconciler.bus.events import BadEvent, Call
 from psmdb_reconciler.bus.webhooks.sender import UNAUTHENTICATED, Outcome, Sender, Setting, strings
 from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.hints import StoreChanged

@@ -13,7 +13,7 @@ from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, USER_ADMIN
 from psmdb_reconciler.sandbox.processes import Process, free_port, listens, running
-from psmdb_reconciler.sandbox.programs import program
+from tests.support.programs import program
 
 
 def tls_flags(directory: Path, ssl: Data) -> list[str]:

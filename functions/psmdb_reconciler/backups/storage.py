@@ -1,22 +1,24 @@
-"""Whether the backup agents, which keep their own copy in MongoDB, hold the storage keys that the Secrets do."""
+"""The storages' keys: whether their values are sound, and whether the agents' own copies in MongoDB match them."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups, is_resyncing
-from psmdb_reconciler.backups.storage_values import value_faults
 from psmdb_reconciler.model.actions import Nudge
 from psmdb_reconciler.model.backup_agents import AgentRecords, ReadAgents, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
-from psmdb_reconciler.model.commands import is_plain_fix
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, pending
+from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, pending, warning
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import is_plain_fix
 from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
+from psmdb_reconciler.psmdb.references import storage_references
 from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
+from psmdb_reconciler.psmdb.users import text_fault
 from psmdb_reconciler.psmdb.versions import Feature
 
 CHECK_ID = "storage_credential_stale"
@@ -25,6 +27,8 @@ _OPERATORS_TURN = timedelta(seconds=30)
 # An agent tries its storage once a minute, and until then repeats its last result.
 _AGENTS_TURN = timedelta(seconds=75)
 _LOOK_AGAIN = timedelta(seconds=10)
+_SESSION_TOKEN = "AWS_SESSION_TOKEN"
+_FILES = ("GCS_PRIVATE_KEY", "OCI_PRIVATE_KEY")
 
 
 def agents_keep_a_copy(snapshot: Snapshot) -> bool:
@@ -220,3 +224,37 @@ def _has_another_customer_key(snapshot: Snapshot, storage: Storage, stores: list
     supplied = sse.data.get(SSE_CUSTOMER_KEY, b"").decode(errors="replace") if sse else ""
     held = {text(store, "s3", "serverSideEncryption", "sseCustomerKey") for store in stores}
     return bool(held - {"", text(storage.encryption, "sseCustomerKey") or supplied})
+
+
+def storage_value_invalid(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    for storage in storages(cluster):
+        yield from value_faults(snapshot, storage)
+        secret = snapshot.secret(storage.secret) if storage.provider in ("s3", "minio") else None
+        if secret and secret.data.get(_SESSION_TOKEN):
+            message = (
+                f"The operator drops {_SESSION_TOKEN}, without which the temporary key in {secret.ref} is refused."
+            )
+            yield warning(Code.StorageSettingIgnored, secret.ref, message, "Use a lasting key, or the pods' IAM role.")
+        if not storage.secret and any(
+            text(storage.encryption, key) for key in ("sseAlgorithm", "sseCustomerAlgorithm")
+        ):
+            message = (
+                f"The operator ignores serverSideEncryption in {storage.field}, since it has no credentialsSecret."
+            )
+            yield warning(Code.StorageSettingIgnored, cluster.ref, message, "Name one, or encrypt the bucket itself.")
+        if storage.sse_keys and not text(cluster.spec, "secrets", "sse"):
+            message = f"{storage.field} needs {' and '.join(storage.sse_keys)}, but secrets.sse names no Secret."
+            yield blocked(Code.SecretMissing, cluster.ref, message, "Name a Secret with that key in secrets.sse.")
+
+
+def value_faults(snapshot: Snapshot, storage: Storage) -> Iterator[Finding]:
+    for reference in storage_references(snapshot.cluster, storage, snapshot.versions):
+        if (secret := snapshot.secret(reference.name)) is None:
+            continue
+        for key in sorted({key for keys in reference.key_sets for key in keys} & secret.readable.keys()):
+            value = secret.data[key]
+            is_file = key in _FILES or reference.field.endswith("caBundle")
+            if fault := text_fault(value) if not (is_file and value) else "":
+                advice = "Correct the value at its source; it is never trimmed for you."
+                yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice)

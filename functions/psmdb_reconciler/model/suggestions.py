@@ -1,4 +1,4 @@
-"""Patches that belong in Git. They hold names and placeholders, never a value."""
+"""What a finding suggests: a command, whose type says what it does, or a patch for Git. Neither holds a value."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,28 @@ import yaml
 from psmdb_reconciler.model.findings import one_line
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj
 from psmdb_reconciler.suppliers.supplier import Supplier
+
+
+class Command(str):
+    pass
+
+
+class OurCommand(Command):
+    """A command of ours, on the finding's own cluster."""
+
+    verb: str
+    arguments: tuple[str, ...]
+
+
+class Annotate(Command):
+    """It sets one of our annotations on the cluster, or with no value removes it."""
+
+    key: str
+    value: str | None
+
+
+def is_plain_fix(command: str) -> bool:
+    return isinstance(command, OurCommand) and command.verb == "fix" and not command.arguments
 
 
 def yaml_patch(target: str, body: Obj) -> str:

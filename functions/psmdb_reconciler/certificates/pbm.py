@@ -1,22 +1,87 @@
-"""Whether the backup agent's certificate will be there when the operator needs it."""
+"""The backup agent's certificate: whether it will be there when it is needed, and issuing it under our CA."""
+
+from cryptography import x509
 
 from psmdb_reconciler.certificates import our_ca, pki
 from psmdb_reconciler.certificates.guards import issuer_at_this_site
-from psmdb_reconciler.certificates.leaf import may_maintain
+from psmdb_reconciler.certificates.leaf import (
+    may_maintain,
+    new_client_leaf,
+    our_labels,
+    renewal_key,
+    restarts,
+    why_renew,
+)
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
 from psmdb_reconciler.certificates.remedy import remedy
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.commands import is_plain_fix
+from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, awaited, blocked, info, warning
-from psmdb_reconciler.model.patches import yaml_patch
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.model.suggestions import is_plain_fix, yaml_patch
+from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.references import PBM_KEYS
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 _SUPPLY_IT = "Supply it: tls.crt and tls.key for client authentication, with O=PBM, from a CA that the members trust."
+
+
+def is_due(snapshot: Snapshot) -> bool:
+    """The functions see crVersion change. A person who runs fix is not there then, and gets it ahead of time."""
+    versions = snapshot.versions
+    return versions.has(Feature.PBM_CERTIFICATE) or (
+        snapshot.caller.repairs and versions.nears(Feature.PBM_CERTIFICATE)
+    )
+
+
+def why_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> str:
+    name = snapshot.cluster.pbm_secret
+    # secrets.sslPBM may name the members' own Secret.
+    if not snapshot.cluster.backs_up_over_tls or name in snapshot.cluster.tls_secrets:
+        return ""
+    if (secret := snapshot.secret(name)) is None:
+        ours_to_make = is_due(snapshot) and not (snapshot.supplier(name) or snapshot.certificate_for(name))
+        return "the backup agent needs a client certificate from crVersion 1.24" if ours_to_make else ""
+    if not our_ca.is_our_certificate(snapshot, secret):
+        return ""
+    leaf = our_ca.pair(secret, "tls")
+    if leaf and signer and not pki.signed_by(leaf.certificate, signer):
+        return "swap to a certificate from the new CA"
+    return why_renew(snapshot, leaf)
+
+
+def maintain_certificate(snapshot: Snapshot) -> Outcomes:
+    cluster = snapshot.cluster
+    ssl = snapshot.ssl
+    if not (ssl and may_maintain(snapshot) and our_ca.is_our_certificate(snapshot, ssl)):
+        return
+    signer = our_ca.pair(snapshot.our_ca, "ca")
+    # The ssl Secret's own check mends these two first.
+    if signer is None or signer.certificate not in our_ca.certificates(ssl, "ca.crt"):
+        return
+    secret = snapshot.secret(cluster.pbm_secret)
+    leaf = our_ca.pair(secret, "tls")
+    if reason := why_issue(snapshot, signer.certificate):
+        yield WriteSecret(
+            Use.PBM,
+            cluster.pbm_secret,
+            secret,
+            {},
+            reason=reason,
+            restarts=restarts(snapshot, Use.PBM),
+            undo="none needed: the pods trust the certificate"
+            if secret
+            else snapshot.kubectl("delete secret", cluster.pbm_secret),
+            recipe=new_client_leaf(snapshot, signer),
+            type="kubernetes.io/tls",
+            labels=our_labels(snapshot),
+            source_version=renewal_key(snapshot, leaf),
+        )
+    elif leaf and secret and secret.made_by_us:
+        yield CallAt(pki.renewal_time(leaf.certificate))
 
 
 def pbm_certificate_missing(snapshot: Snapshot) -> Outcomes:
@@ -70,11 +135,11 @@ def _has_supplier(snapshot: Snapshot, name: str) -> bool:
 
 def _why_not_made(snapshot: Snapshot) -> str:
     cluster = snapshot.cluster
-    ssl = snapshot.secret(cluster.ssl_secret)
+    ssl = snapshot.ssl
     if cluster.signs_no_certificates:
         return "certManagementPolicy is userProvidedOnly"
     # The operator copies a user's ssl-internal to an absent ssl, which then counts as the user's.
-    seen = ssl or snapshot.secret(cluster.ssl_internal_secret)
+    seen = ssl or snapshot.ssl_internal
     if (seen and not is_the_operators(snapshot, seen)) or (not ssl and _has_supplier(snapshot, cluster.ssl_secret)):
         return f"it did not make {cluster.ssl_secret}"
     return "the gate holds it" if ssl and _gate_holds(snapshot) else ""
@@ -83,7 +148,7 @@ def _why_not_made(snapshot: Snapshot) -> str:
 def _gate_holds(snapshot: Snapshot) -> bool:
     """The gate knows it only by its default name, or by its cert-manager Certificate."""
     cluster = snapshot.cluster
-    ssl = snapshot.secret(cluster.ssl_secret)
+    ssl = snapshot.ssl
     self_signed = ssl and cluster.controls(ssl.raw) and CERT_MANAGER_NAME not in ssl.annotations
     renamed = cluster.pbm_secret != f"{cluster.name}-pbm"
     return bool(self_signed and renamed and snapshot.gate_holds("tls", cluster.pbm_secret))
@@ -92,11 +157,11 @@ def _gate_holds(snapshot: Snapshot) -> bool:
 def _remedy(snapshot: Snapshot) -> tuple[str, str]:
     """The advice, and a command where it is ours to issue."""
     cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
-    ssl = snapshot.secret(cluster.ssl_secret)
+    ssl = snapshot.ssl
     if cluster.pbm_secret in cluster.tls_secrets:
         return "Name a Secret of its own in secrets.sslPBM.", ""
     if ssl and our_ca.is_our_certificate(snapshot, ssl):
-        ca_is_lost = not (snapshot.secret(cluster.our_ca_secret) or our_ca.ca_may_be_elsewhere(snapshot, ssl))
+        ca_is_lost = not (snapshot.our_ca or our_ca.ca_may_be_elsewhere(snapshot, ssl))
         return ("", snapshot.our_command("fix")) if ca_is_lost else remedy(snapshot, ssl)
     if issuer and (ssl is None or issuer == issuer_at_this_site(snapshot, ssl)):
         return "", snapshot.our_command("fix")

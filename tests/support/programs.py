@@ -1,0 +1,22 @@
+"""The programs that tests run, each with its packages on conda-forge."""
+
+from psmdb_reconciler.sandbox import programs
+
+_PACKAGES = {
+    "kubectl": ("kubernetes-client 1.34.*",),
+    "mongod": ("mongodb 8.0.*",),
+    "mongos": ("mongodb 8.0.*",),
+    "helm": ("kubernetes-helm",),
+    "vault": ("vault",),
+    "weed": ("seaweedfs",),
+    "node": ("nodejs 22.*",),
+    "npm": ("nodejs 22.*",),
+    "npx": ("nodejs 22.*",),
+    "actionlint": ("actionlint", "shellcheck"),
+    "shellcheck": ("actionlint", "shellcheck"),
+    "python3.13": ("python 3.13.*", "pip"),
+}
+
+
+def program(name):
+    return programs.program(name, _PACKAGES[name]) if name in _PACKAGES else programs.program(name)
