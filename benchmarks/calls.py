@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.latency import await_status, changes_from_now, put_password
 from benchmarks.rig import Rig, Row, compared, verdict
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from tests.support.proxy import ApiProxy
 
 _FEW, _MANY = 10, 500

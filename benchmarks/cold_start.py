@@ -11,7 +11,7 @@ from benchmarks.rig import PRODUCT, Rig, Row, compared
 from psmdb_reconciler.bus.events import to_structured
 from psmdb_reconciler.model.hints import ObjectChanged
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.sandbox.processes import free_port, listens
 
 _ROUNDS = 9

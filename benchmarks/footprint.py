@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.latency import reads_of_one_pass, sample, start_peer
 from benchmarks.rig import PRODUCT, Rig, Row, compared, sweeps_done, verdict
-from psmdb_reconciler.psmdb.objects import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.sandbox.processes import Process
 from tests.support.http import serving

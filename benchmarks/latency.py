@@ -10,7 +10,8 @@ from statistics import median
 from benchmarks.rig import Rig, Row, compared
 from psmdb_reconciler.model.state import state_key
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, Kind
+from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.sandbox.processes import Process
 from tests.support.proxy import ApiProxy

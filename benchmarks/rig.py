@@ -13,7 +13,7 @@ from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.state import read_state
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.psmdb.tls import operator_names
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.control_plane import ControlPlane, control_plane

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from benchmarks.latency import changes_from_now
 from benchmarks.rig import Rig, Row, new_rig, verdict
-from psmdb_reconciler.psmdb.objects import SECRET, name_of
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import name_of
 from tests.support.paths import UPSTREAM
 from tests.support.real_operator import operator_binaries, real_operator
 from tests.support.samples import INTERNAL, OWN_USERS, users

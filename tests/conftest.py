@@ -5,7 +5,7 @@ import pytest
 
 from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from tests.support.paths import UPSTREAM

@@ -5,7 +5,8 @@ import shlex
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import NAMESPACE, PREFIX, items, mapping
+from psmdb_reconciler.psmdb.kinds import NAMESPACE
+from psmdb_reconciler.psmdb.objects import PREFIX, items, mapping
 from tests.support.samples import KEY, KEY_SECRET, PMM2, helm_users
 
 BY_FLUX = {"kustomize.toolkit.fluxcd.io/name": "databases"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER_ISSUER, DEPLOYMENT, ISSUER, RESTORE, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER_ISSUER, DEPLOYMENT, ISSUER, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.judging import COMPLETE, USERS, annotated, assert_judged, cr, manifest
 from tests.support.manifests import secret_manifest

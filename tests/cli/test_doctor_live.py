@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from kubernetes.config import incluster_config
 
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.manifests import doctor_on
 from tests.support.samples import OWN_USERS, external_secret, users

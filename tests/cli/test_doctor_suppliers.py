@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, NAMESPACE
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, NAMESPACE
 from psmdb_reconciler.psmdb.placeholders import has_placeholder
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.suppliers.csi_driver import PROVIDER_CLASS

@@ -8,7 +8,8 @@ import pytest
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.model.hints import Sweep
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import CLUSTER, DEPLOYMENT, OPERATOR
+from psmdb_reconciler.psmdb.kinds import CLUSTER, DEPLOYMENT
+from psmdb_reconciler.psmdb.objects import OPERATOR
 from tests.support.samples import OWN_USERS, users
 from tests.support.world import TRYING_LOGINS, cli, findings_of
 

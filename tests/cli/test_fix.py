@@ -2,7 +2,7 @@ import click
 import pytest
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.psmdb.objects import CLUSTER, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, STATEFUL_SET
 from tests.support.samples import DEFAULT_USERS, OWN_USERS, leaf_of, mongodb_keys, users
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, PREFIX
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import PREFIX
 from tests.support.world import cli
 
 ASKS = {PREFIX + "tls-issuer": "builtin"}

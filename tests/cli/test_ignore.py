@@ -5,7 +5,7 @@ import json
 import pytest
 
 from psmdb_reconciler.entrypoints.metrics import render
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from tests.support.judging import USERS, assert_judged, cr
 from tests.support.manifests import as_yaml, secret_manifest
 from tests.support.samples import users

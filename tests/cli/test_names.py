@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.manifests import as_yaml, cluster_manifest
 from tests.support.samples import OWN_USERS, tls_data, users

@@ -8,7 +8,7 @@ import pytest
 
 from psmdb_reconciler.clients import stores
 from psmdb_reconciler.engine import driver
-from psmdb_reconciler.psmdb.objects import LEASE
+from psmdb_reconciler.psmdb.kinds import LEASE
 from tests.support.rotation import APP, Fleet, InVault, passwords
 from tests.support.services import metric
 from tests.support.waiting import eventually

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from tests.support.waiting import eventually
 
 

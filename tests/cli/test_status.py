@@ -5,7 +5,8 @@ from threading import Timer
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, PREFIX
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import PREFIX
 from tests.support.samples import OWN_USERS, users
 from tests.support.world import cli
 

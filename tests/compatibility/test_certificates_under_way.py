@@ -8,7 +8,7 @@ import pytest
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
-from psmdb_reconciler.psmdb.objects import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from tests.support.issuers import ask, assert_issued_by, cert_manager, settle, start_from, tls_pass, trusted
 from tests.support.releases import environment_of
 from tests.support.samples import leaf_of, tls_data

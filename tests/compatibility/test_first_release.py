@@ -9,7 +9,7 @@ import yaml
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.findings import Code
-from psmdb_reconciler.psmdb.objects import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from tests.support import chart
 from tests.support.failures import see_all_three_cured
 from tests.support.mongodb import all_work, attach, replica_set_spec

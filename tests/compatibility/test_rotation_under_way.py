@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import LEASE
+from psmdb_reconciler.psmdb.kinds import LEASE
 from tests.support.releases import environment_of
 from tests.support.rotation import Fleet, passwords
 

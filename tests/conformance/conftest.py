@@ -9,7 +9,8 @@ import pytest
 
 from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.crds import CRD
 from tests.support.cert_manager import real_cert_manager

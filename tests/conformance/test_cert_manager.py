@@ -3,7 +3,8 @@
 import pytest
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, ISSUER, NAMESPACE
+from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
 from psmdb_reconciler.sandbox.operator import owner_conflict_message
 from tests.support.real_operator import containers

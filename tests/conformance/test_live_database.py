@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from tests.support.mongodb import AWKWARD, all_work, replica_set_spec
 from tests.support.real_operator import containers, report_pods_ready
 from tests.support.replica_set import LocalReplicaSet

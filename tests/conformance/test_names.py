@@ -3,7 +3,7 @@
 import pytest
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.psmdb.objects import STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.versions import Versions, parse_version
 from psmdb_reconciler.sandbox.tenant import VOLUME

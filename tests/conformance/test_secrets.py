@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, MANAGED_BY, OPERATOR, SECRET, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, text
 from psmdb_reconciler.psmdb.users import CORE_KEYS, internal_data
 from psmdb_reconciler.psmdb.versions import Versions, parse_version
 from tests.support.real_operator import containers

@@ -4,7 +4,7 @@ import pytest
 from cryptography import x509
 from pymongo.errors import OperationFailure
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET
 from psmdb_reconciler.sandbox.tenant import VOLUME, cluster_spec
 from tests.simulation.world.api import CLUSTERS, Write, decoded, dig, labels_of, name_of
 from tests.simulation.world.gitops import secret_manifest

@@ -6,7 +6,8 @@ from itertools import count
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import RESTORE, timestamp
+from psmdb_reconciler.psmdb.kinds import RESTORE
+from psmdb_reconciler.psmdb.objects import timestamp
 from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN
 from psmdb_reconciler.recovery.kept import KEPT_FOR
 from tests.support.mongodb import AWKWARD, all_work, awkward_users, working

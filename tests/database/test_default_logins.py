@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import RESTORE
+from psmdb_reconciler.psmdb.kinds import RESTORE
 from psmdb_reconciler.sandbox.processes import free_port
 from tests.support.mongodb import awkward_users
 from tests.support.world import TRYING_LOGINS

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, SECRET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET
 from psmdb_reconciler.sandbox.processes import free_port
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.kubelet import kubelet_stand_in

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import RESTORE, SECRET
+from psmdb_reconciler.psmdb.kinds import RESTORE, SECRET
 from tests.support.mongodb import attach, awkward_users
 from tests.support.services import metric
 from tests.support.waiting import eventually

@@ -3,7 +3,7 @@ from itertools import count
 import click
 import pytest
 
-from psmdb_reconciler.psmdb.objects import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from tests.support.failures import killed_after
 from tests.support.mongodb import AWKWARD, all_work, awkward_users, working

@@ -10,7 +10,7 @@ import pytest
 
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN
 from psmdb_reconciler.rotation.record import RECORD_KEY, record_in, shown_on

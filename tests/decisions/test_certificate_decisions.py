@@ -7,7 +7,8 @@ import pytest
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import entries, serial
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, MANAGED_BY, PREFIX, RECONCILER, RESTORE
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, RESTORE
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER
 from psmdb_reconciler.psmdb.tls import operator_names
 from tests.support.memory import (
     NOW,

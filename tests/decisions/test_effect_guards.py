@@ -14,7 +14,8 @@ from psmdb_reconciler.model.ownership import against_taking
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, OPERATOR, RECONCILER, RESTORE, STATEFUL_SET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, STATEFUL_SET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (

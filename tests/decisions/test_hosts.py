@@ -12,7 +12,8 @@ from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.operations.recover import expected_sidecars
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from tests.support.memory import NOW, cluster, decision_of, secret, snapshot_of
 from tests.support.samples import BACKUPS, tls_data
 

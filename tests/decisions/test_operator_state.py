@@ -3,7 +3,8 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.psmdb.objects import SECRET, timestamp
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import timestamp
 from tests.support.memory import NOW, cluster, internal, report_of, secret, snapshot_of
 from tests.support.samples import PMM2, users
 

@@ -9,7 +9,8 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.proofs import next_recheck
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.psmdb.objects import RESTORE, timestamp
+from psmdb_reconciler.psmdb.kinds import RESTORE
+from psmdb_reconciler.psmdb.objects import timestamp
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.memory import (
     NOW,

@@ -13,7 +13,7 @@ from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.model.window import parse_window
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import POD
+from psmdb_reconciler.psmdb.kinds import POD
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from psmdb_reconciler.rotation import phases
 from psmdb_reconciler.rotation.actions import KeepRotations, keep, write_store

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import NAMESPACE
+from psmdb_reconciler.psmdb.kinds import NAMESPACE
 from psmdb_reconciler.rotation.record import Rotation
 from psmdb_reconciler.rotation.turns import Holder, Peer, Seen, Turns, behind_holders, behind_peers
 from tests.support.memory import NOW, cluster, other, snapshot_of

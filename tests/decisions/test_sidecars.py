@@ -11,7 +11,7 @@ from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.backup_agents import Agent, AgentRecords, ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
-from psmdb_reconciler.psmdb.objects import BACKUP, CLUSTER, POD, RESTORE
+from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, POD, RESTORE
 from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
 from tests.support.memory import (

@@ -5,7 +5,8 @@ import pytest
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.model.stores import NotInStore
-from psmdb_reconciler.psmdb.objects import ISSUER, MANAGED_BY, OPERATOR, RECONCILER
+from psmdb_reconciler.psmdb.kinds import ISSUER
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
 from psmdb_reconciler.suppliers.doppler import DOPPLER_SECRET

@@ -2,7 +2,8 @@ import pytest
 
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
 from psmdb_reconciler.sandbox.crds import crds_in
 from tests.support.memory import cluster, internal, report_of, secret, snapshot_of

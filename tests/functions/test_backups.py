@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import BACKUP, RESTORE, SECRET, timestamp
+from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, SECRET
+from psmdb_reconciler.psmdb.objects import timestamp
 from tests.functions.test_keys import next_second, running
 from tests.support.paths import ROOT
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, S3, S3_KEYS, TO_S3, users

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from tests.support.samples import OWN_USERS, PMM2, users
 
 KEY = "PMM_SERVER_API_KEY"

@@ -10,7 +10,7 @@ from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.hints import ObjectChanged, Sweep
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, leaf_of, users
 
 ASKS = {"mode": "auto", "pmm-secret": "pmm", "tls-issuer": "builtin", "generate": "keys"}

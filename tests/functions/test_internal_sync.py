@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.secret import encode
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, mongodb_keys, users
 

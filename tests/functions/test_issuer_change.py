@@ -8,7 +8,8 @@ import pytest
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CONFIG_MAP, RESTORE, SECRET, name_of
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CONFIG_MAP, RESTORE, SECRET
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, PREFIX, SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE, SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import PREFIX
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, users
 from tests.support.waiting import eventually
 

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, MANAGED_BY, OPERATOR, SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, tls_data, users
 
 KEYFILE = "mdb-mongodb-keyfile"

@@ -12,7 +12,7 @@ from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.clients.kube import _error
 from psmdb_reconciler.engine.logs import JsonFormatter
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, SECRET
+from psmdb_reconciler.psmdb.kinds import POLICY, POLICY_BINDING, SECRET
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.samples import OWN_USERS, PMM2, external_secret, tls_data, users
 from tests.support.waiting import eventually

@@ -7,7 +7,8 @@ from cryptography import x509
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, SECRET, name_of, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, ISSUER, NAMESPACE, SECRET
+from psmdb_reconciler.psmdb.objects import name_of, text
 from tests.support.samples import BACKUPS, leaf_of, tls_data
 
 BUILTIN, BEFORE, AFTER = {"tls-issuer": "builtin"}, {"crVersion": "1.23.1"}, {"crVersion": "1.24.0"}

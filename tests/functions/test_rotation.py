@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, SECRET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, LEASE, SECRET
 from psmdb_reconciler.rotation.record import RECORD_KEY
 from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET

@@ -9,7 +9,7 @@ from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.operations.live import LiveContext, Session, Target
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET
 from psmdb_reconciler.rotation.by_hand import undo
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.rotation import APP, Fleet, passwords

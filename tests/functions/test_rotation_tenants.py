@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import NAMESPACE
+from psmdb_reconciler.psmdb.kinds import NAMESPACE
 from psmdb_reconciler.rotation.record import RECORD_KEY
 from tests.support.chart import install_roles
 from tests.support.rotation import Fleet, InVault

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE
+from psmdb_reconciler.psmdb.kinds import CLUSTER, LEASE
 from psmdb_reconciler.rotation.turns import LEASE_NAME
 from tests.support.chart import install_roles
 from tests.support.rotation import Fleet

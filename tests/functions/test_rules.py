@@ -12,7 +12,7 @@ import pytest
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import RESTORE, SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import RESTORE, SECRET, STATEFUL_SET
 from tests.support.samples import PMM2, mongodb_keys, tls_data, users
 from tests.support.services import call
 

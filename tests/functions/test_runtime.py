@@ -7,7 +7,8 @@ from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.model.actions import WakeOperator
 from psmdb_reconciler.model.errors import Failure, GiveUp
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import CLUSTER, PREFIX, SECRET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
+from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.samples import OWN_USERS, PMM2, external_secret, users
 

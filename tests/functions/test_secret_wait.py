@@ -1,6 +1,7 @@
 import pytest
 
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import MANAGED_BY
 from psmdb_reconciler.psmdb.users import CORE_KEYS, unusable_because
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.tenant import VOLUME

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, SECRET
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, SECRET
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.real_operator import containers
 from tests.support.samples import BACKUPS, INTERNAL, OWN_USERS, PMM2, leaf_of, tls_data, users

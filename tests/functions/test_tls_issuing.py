@@ -5,7 +5,7 @@ import pytest
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, ISSUER, SECRET
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, ISSUER, SECRET
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.samples import leaf_of, tls_data
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, NAMESPACE, PREFIX, SECRET
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, ISSUER, NAMESPACE, SECRET
+from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.issuers import tls_pass
 from tests.support.samples import external_secret, leaf_of, tls_data

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from psmdb_reconciler.clients.stores import aws_secrets_manager
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.http import serving
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, external_secret, users

@@ -5,7 +5,8 @@ import yaml
 
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, INSTANCE, MANAGED_BY, OPERATOR, SECRET
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, SECRET
+from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR
 from psmdb_reconciler.psmdb.secret import encode
 from tests.support.samples import INTERNAL, OWN_USERS, users
 from tests.support.world import cli

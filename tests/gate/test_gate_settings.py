@@ -3,7 +3,8 @@
 import pytest
 
 from psmdb_reconciler.gate.policy import NAME, Gate, label_for
-from psmdb_reconciler.psmdb.objects import DEPLOYMENT, OPERATOR, POLICY_BINDING
+from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, POLICY_BINDING
+from psmdb_reconciler.psmdb.objects import OPERATOR
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn

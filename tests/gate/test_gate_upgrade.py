@@ -9,7 +9,7 @@ import pytest
 
 from psmdb_reconciler import __version__
 from psmdb_reconciler.gate.policy import NAME, SETTINGS_ANNOTATION
-from psmdb_reconciler.psmdb.objects import DEPLOYMENT, POLICY, POLICY_BINDING
+from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, POLICY, POLICY_BINDING
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from tests.support.chart import CHART, helm
 from tests.support.releases import checked_out

@@ -6,7 +6,8 @@ import pytest
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.psmdb.objects import CLUSTER, POLICY, POLICY_BINDING, name_of
+from psmdb_reconciler.psmdb.kinds import CLUSTER, POLICY, POLICY_BINDING
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.storage import RESYNC
 from tests.support.chart import install_roles, own_writes_policy, render
 from tests.support.samples import OWN_USERS

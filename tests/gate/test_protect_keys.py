@@ -4,7 +4,7 @@ import pytest
 
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, PROTECT_KEYS
 from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, SECRET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE, SECRET
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, users
 from tests.support.waiting import eventually
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from lupa.lua51 import LuaRuntime
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, POLICY, POLICY_BINDING
+from psmdb_reconciler.psmdb.kinds import CLUSTER, POLICY, POLICY_BINDING
 from tests.support.paths import ROOT
 from tests.support.samples import OWN_USERS, users
 from tests.support.waiting import eventually

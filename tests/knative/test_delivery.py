@@ -5,7 +5,7 @@ import json
 import signal
 
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from tests.support.failures import see_all_three_cured
 from tests.support.samples import OWN_USERS
 from tests.support.waiting import eventually

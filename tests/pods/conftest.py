@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from tests.support.node import enclosure, settings
 from tests.support.node.node import Timing
 from tests.support.node.rig import rig_of

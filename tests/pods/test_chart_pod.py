@@ -1,6 +1,7 @@
 """Our own chart, installed by helm, with its Deployment run as a pod."""
 
-from psmdb_reconciler.psmdb.objects import POLICY, POLICY_BINDING, name_of
+from psmdb_reconciler.psmdb.kinds import POLICY, POLICY_BINDING
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.users import USER_ADMIN
 from tests.support.chart import CHART, helm
 from tests.support.node.user import SMALL, replica_set

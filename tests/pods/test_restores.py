@@ -2,7 +2,8 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import BACKUP, EVENT, SECRET, name_of
+from psmdb_reconciler.psmdb.kinds import BACKUP, EVENT, SECRET
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, SystemUser
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.node import s3

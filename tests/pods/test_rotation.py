@@ -5,7 +5,8 @@ import time
 import pytest
 from pymongo.errors import ConnectionFailure
 
-from psmdb_reconciler.psmdb.objects import BACKUP, text
+from psmdb_reconciler.psmdb.kinds import BACKUP
+from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, Login
 from tests.support.node import s3
 from tests.support.node.user import UserNamespace, replica_set

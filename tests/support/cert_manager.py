@@ -4,7 +4,7 @@ import base64
 import json
 from contextlib import contextmanager
 
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.sandbox.crds import open_crd
 from psmdb_reconciler.sandbox.processes import free_port, running
 from tests.support.http import server_tls, serving

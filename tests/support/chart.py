@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from tests.support.paths import ROOT
 from tests.support.programs import program
 

@@ -5,7 +5,8 @@ from functools import partial
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER, ISSUER, name_of
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, ISSUER
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_named_by, issuer_of
 from tests.support.samples import leaf_of, tls_data
 

@@ -15,17 +15,8 @@ from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import state_key
 from psmdb_reconciler.operations.diagnose import diagnose
-from psmdb_reconciler.psmdb.objects import (
-    CLUSTER,
-    INSTANCE,
-    POD,
-    PREFIX,
-    SECRET,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    name_of,
-    timestamp,
-)
+from psmdb_reconciler.psmdb.kinds import CLUSTER, POD, SECRET, STATEFUL_SET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import INSTANCE, PREFIX, name_of, timestamp
 from psmdb_reconciler.psmdb.secret import Secret, encode
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ssl_hash
 from psmdb_reconciler.psmdb.users import internal_data

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from psmdb_reconciler.clients.stores import aws_secrets_manager
-from psmdb_reconciler.psmdb.objects import BACKUP
+from psmdb_reconciler.psmdb.kinds import BACKUP
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, USER_ADMIN
 from psmdb_reconciler.rotation.record import RECORD_KEY, record_in, shown_on
 from psmdb_reconciler.rotation.values import PASSWORD_KEYS

@@ -16,7 +16,7 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.model.state import read_state, state_key
-from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.sandbox.tenant import Tenant

@@ -10,7 +10,7 @@ from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints.embedded import Embedded
 from psmdb_reconciler.gate.policy import label_for
 from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged, Sweep
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, SECRET, STATEFUL_SET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE, SECRET, STATEFUL_SET, VOLUME_CLAIM
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.samples import OWN_USERS, PMM2, external_secret, users

@@ -10,7 +10,7 @@ import pytest
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import NAMESPACE, SECRET
+from psmdb_reconciler.psmdb.kinds import NAMESPACE, SECRET
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import CHART, helm, install_roles, start_pod
 from tests.support.failures import see_all_three_cured

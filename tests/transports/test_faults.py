@@ -9,7 +9,7 @@ import pytest
 
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.objects import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.processes import free_port
 from tests.support.chart import install_roles

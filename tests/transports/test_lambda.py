@@ -14,7 +14,7 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.model.errors import ConfigError
 from psmdb_reconciler.model.hints import Sweep, sweeps_of
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
 from tests.support.http import serving

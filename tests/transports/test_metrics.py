@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from tests.support.http import serving

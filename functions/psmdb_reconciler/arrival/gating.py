@@ -9,7 +9,7 @@ from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, info, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import yaml_patch
-from psmdb_reconciler.psmdb.objects import POLICY
+from psmdb_reconciler.psmdb.kinds import POLICY
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.suppliers import marked_owner
 from psmdb_reconciler.suppliers.mirrors import is_stub

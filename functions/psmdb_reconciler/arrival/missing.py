@@ -71,13 +71,13 @@ def _check(snapshot: Snapshot, concerns: Callable[[Reference], bool]) -> Outcome
             # A default name has a variable only because the cluster's own name does.
             if reference.gate == "users" or not (reference.generated and reference.name.startswith(cluster.name)):
                 message = f"The Secret name in {reference.field} holds a variable, so that Secret was not looked for."
-                yield info(Code.SecretNotInspected, cluster.ref, message, _PIPE)
+                yield info(Code.SecretNotInspected, cluster.ref, message, _PIPE).at(reference.field)
             yield from [untried()] if reference.gate or not reference.generated else []
             continue
         # The name is not repeated: it may be a password in the wrong place.
         message = f"Kubernetes would not accept the Secret name in {reference.field}."
         advice = "Use lower-case letters, digits, - and . only, with a letter or digit at each end."
-        yield reference_graded(reference, blocked(Code.NameInvalid, cluster.ref, message, advice))
+        yield reference_graded(reference, blocked(Code.NameInvalid, cluster.ref, message, advice).at(reference.field))
         yield Result(Verdict.FAILED)
     for reference in filter(concerns, references(cluster, snapshot.versions)):
         secret = snapshot.secret(reference.name)
@@ -206,7 +206,7 @@ def _not_in_input(snapshot: Snapshot, reference: Reference, *, held: bool) -> It
     advice = COPY_FROM_MAIN_SITE if reference.from_main_site else "Add it, or the object that supplies it."
     if reference.gate == "keys" and _has_encrypted_data(snapshot):
         advice = "Add the original: no other key opens the volumes."
-    yield grade(Code.SecretMissing, ref, f"{message} {reference.without}".strip(), advice)
+    yield grade(Code.SecretMissing, ref, f"{message} {reference.without}".strip(), advice).at(reference.field)
 
 
 def _has_encrypted_data(snapshot: Snapshot) -> bool:
@@ -222,7 +222,7 @@ def _present(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterat
     for key, fault in secret.malformed.items():
         yield blocked(
             Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", "Correct it in the manifest or the values."
-        )
+        ).at_keys(key)
     if secret.uninspected:
         message = f"Secret {secret.name} has encrypted or placeholder values, which were not inspected."
         yield info(Code.SecretNotInspected, secret.ref, message, _PIPE)
@@ -283,15 +283,15 @@ def _finding(
     if keys_stay and _operator_fills(snapshot, reference, keys, secret):
         source = "Vault's values, or else " if snapshot.filled_from_vault else ""
         message += f" The operator adds them, with {source}default names and random passwords."
-        return info(Code.SecretKeyMissing, ref, message, "Add them only if you want to choose them.")
+        return info(Code.SecretKeyMissing, ref, message, "Add them only if you want to choose them.").at_keys(*keys)
     if supplier is None:
         advice = f"Have {owner} deliver these keys." if owner else f"Add these keys to Secret {reference.name}."
         if reference.gate == "users" and snapshot.asked.users_source and not owner:
             advice = f"Put these keys in {snapshot.asked.users_source}, from which it is filled."
-        return awaited(Code.SecretKeyMissing, ref, f"{message} {reference.without}".strip(), advice)
+        return awaited(Code.SecretKeyMissing, ref, f"{message} {reference.without}".strip(), advice).at_keys(*keys)
     if supplier.ref not in subject:
         message += f" {supplier.ref} supplies it."
     advice = f"Have {supplier.ref} deliver these keys"
     advice += "." if keys_stay else "; it would remove any that were added by hand."
     grade = awaited if supplier.declared_keys is None or supplier.declared_keys.issuperset(keys) else blocked
-    return grade(Code.SecretKeyMissing, ref, message, advice, patch=supplier_patch(supplier, keys))
+    return grade(Code.SecretKeyMissing, ref, message, advice, patch=supplier_patch(supplier, keys)).at_keys(*keys)

@@ -87,7 +87,9 @@ def named_certificate_absent(snapshot: Snapshot) -> Outcomes:
         gate = not_gated(snapshot, warning, "", "tls")
         message = f"Nothing supplies Secret {name} (secrets.ssl), so the operator will make it, with a new CA."
         grade = warning if snapshot.source.live else blocked
-        yield grade(Code.SecretMissing, f"Secret/{name}", message, f"{advice} by the gate:", gate.command, gate.patch)
+        yield grade(
+            Code.SecretMissing, f"Secret/{name}", message, f"{advice} by the gate:", gate.command, gate.patch
+        ).at(reference.field)
 
 
 def named_key_absent(snapshot: Snapshot) -> Outcomes:
@@ -104,7 +106,7 @@ def named_key_absent(snapshot: Snapshot) -> Outcomes:
             advice = f"Add it, or the object that supplies it. If a random one will do, remove {reference.field}."
             if not reference.gate:
                 advice = f"Add it, or the object that supplies it. If a random one will do, name it {defaults[1]}."
-            yield blocked(Code.SecretMissing, f"Secret/{name}", message, advice)
+            yield blocked(Code.SecretMissing, f"Secret/{name}", message, advice).at(reference.field)
 
 
 def _is_expected(snapshot: Snapshot, reference: Reference) -> bool:

@@ -8,7 +8,8 @@ from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, blo
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, SECRET, name_of, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, SECRET
+from psmdb_reconciler.psmdb.objects import name_of, text
 from psmdb_reconciler.psmdb.placeholders import may_become
 from psmdb_reconciler.psmdb.references import Reference, references
 from psmdb_reconciler.suppliers import marked_owner, parse_supplier

@@ -39,7 +39,7 @@ def physical_backups_unusable(snapshot: Snapshot) -> Outcomes:
     if any(is_physical(text(task, "type")) for task in tasks) and (fault := physical_restore_fault(snapshot)):
         yield warning(
             Code.BackupNotRestorable, cluster.ref, fault, "Upgrade the operator, or take logical backups too."
-        )
+        ).at("tls.mode")
 
 
 def physical_restore_fault(snapshot: Snapshot) -> str:

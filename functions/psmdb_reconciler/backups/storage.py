@@ -235,17 +235,23 @@ def storage_value_invalid(snapshot: Snapshot) -> Outcomes:
             message = (
                 f"The operator drops {_SESSION_TOKEN}, without which the temporary key in {secret.ref} is refused."
             )
-            yield warning(Code.StorageSettingIgnored, secret.ref, message, "Use a lasting key, or the pods' IAM role.")
+            yield warning(
+                Code.StorageSettingIgnored, secret.ref, message, "Use a lasting key, or the pods' IAM role."
+            ).at_keys(_SESSION_TOKEN)
         if not storage.secret and any(
             text(storage.encryption, key) for key in ("sseAlgorithm", "sseCustomerAlgorithm")
         ):
             message = (
                 f"The operator ignores serverSideEncryption in {storage.field}, since it has no credentialsSecret."
             )
-            yield warning(Code.StorageSettingIgnored, cluster.ref, message, "Name one, or encrypt the bucket itself.")
+            yield warning(
+                Code.StorageSettingIgnored, cluster.ref, message, "Name one, or encrypt the bucket itself."
+            ).at(f"{storage.field}.serverSideEncryption")
         if storage.sse_keys and not text(cluster.spec, "secrets", "sse"):
             message = f"{storage.field} needs {' and '.join(storage.sse_keys)}, but secrets.sse names no Secret."
-            yield blocked(Code.SecretMissing, cluster.ref, message, "Name a Secret with that key in secrets.sse.")
+            yield blocked(Code.SecretMissing, cluster.ref, message, "Name a Secret with that key in secrets.sse.").at(
+                storage.field
+            )
 
 
 def value_faults(snapshot: Snapshot, storage: Storage) -> Iterator[Finding]:
@@ -257,4 +263,4 @@ def value_faults(snapshot: Snapshot, storage: Storage) -> Iterator[Finding]:
             is_file = key in _FILES or reference.field.endswith("caBundle")
             if fault := text_fault(value) if not (is_file and value) else "":
                 advice = "Correct the value at its source; it is never trimmed for you."
-                yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice)
+                yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice).at_keys(key)

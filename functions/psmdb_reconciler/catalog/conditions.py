@@ -2,7 +2,7 @@
 
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb import pods
-from psmdb_reconciler.psmdb.objects import (
+from psmdb_reconciler.psmdb.kinds import (
     BACKUP,
     CERTIFICATE,
     ISSUER,

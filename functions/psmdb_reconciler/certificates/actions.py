@@ -9,7 +9,8 @@ from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.writes import Put, Write
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CONFIG_MAP, Obj, mapping, name_of, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CONFIG_MAP
+from psmdb_reconciler.psmdb.objects import Obj, mapping, name_of, text
 
 
 @dataclass(frozen=True)

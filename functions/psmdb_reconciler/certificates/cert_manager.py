@@ -20,7 +20,8 @@ from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, awaited
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, ISSUER, Obj, mapping, name_of, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, ISSUER
+from psmdb_reconciler.psmdb.objects import Obj, mapping, name_of, text
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 _KEY_USAGES = ("digital signature", "key encipherment")

@@ -17,7 +17,8 @@ from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import yaml_patch
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import CONFIG_MAP, PREFIX, Obj, dig, name_of, text
+from psmdb_reconciler.psmdb.kinds import CONFIG_MAP
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by, issuer_of

@@ -43,8 +43,8 @@ from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, info, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE
 from psmdb_reconciler.psmdb.objects import (
-    CERTIFICATE,
     MANAGED_BY,
     Obj,
     created_at,

@@ -8,7 +8,8 @@ from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import annotation_patch, yaml_patch
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, DEPLOYMENT, ISSUER, dig, name_of, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, DEPLOYMENT, ISSUER
+from psmdb_reconciler.psmdb.objects import dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_of, owns_its_secrets
@@ -60,7 +61,7 @@ def owner_conflict_ahead(snapshot: Snapshot) -> Iterator[Finding]:
     )
     patch = annotation_patch(cluster.ref, "tls-issuer", "builtin")
     grade = info if snapshot.mode == "auto" else blocked
-    yield grade(Code.CertManagerOwnerConflict, cluster.ref, message, advice, patch=patch)
+    yield grade(Code.CertManagerOwnerConflict, cluster.ref, message, advice, patch=patch).at("crVersion")
 
 
 def supplied_replaced(snapshot: Snapshot) -> Iterator[Finding]:
@@ -145,17 +146,21 @@ def tls_setting_refused(snapshot: Snapshot) -> Outcomes:
     if mode == "disabled" and not any(flag is True or snapshot.unresolved(flag) for flag in flags):
         message = "The operator refuses tls.mode: disabled without unsafeFlags.tls."
         patch = yaml_patch(cluster.ref, {"spec": {"unsafeFlags": {"tls": True}}})
-        yield blocked(Code.SettingRefused, cluster.ref, message, "Remove tls.mode, or allow it:", patch=patch)
+        yield blocked(Code.SettingRefused, cluster.ref, message, "Remove tls.mode, or allow it:", patch=patch).at(
+            "tls.mode"
+        )
     if cluster.tls_enabled and mode not in ("", *_MODES) and not snapshot.unresolved(mode):
         message = "The operator passes tls.mode on as it is, and mongod knows no such mode."
-        yield blocked(Code.SettingRefused, cluster.ref, message, f"Use one of {', '.join(_MODES)}.")
+        yield blocked(Code.SettingRefused, cluster.ref, message, f"Use one of {', '.join(_MODES)}.").at("tls.mode")
     if life and not _GO_DURATION.fullmatch(life) and not snapshot.unresolved(life):
         message = "The operator cannot read tls.certValidityDuration, whose largest unit is the hour."
-        yield blocked(Code.SettingRefused, cluster.ref, message, "Write it as in 2160h.")
+        yield blocked(Code.SettingRefused, cluster.ref, message, "Write it as in 2160h.").at("tls.certValidityDuration")
     for each in () if cluster.paused else cluster.replica_sets:
         if dig(each.configuration, "net", "tls", "mode"):
             message = f"The operator refuses net.tls.mode in the configuration of {each.name}."
-            yield blocked(Code.SettingRefused, cluster.ref, message, "Remove it there, and set spec.tls.mode.")
+            yield blocked(Code.SettingRefused, cluster.ref, message, "Remove it there, and set spec.tls.mode.").at(
+                "net.tls.mode"
+            )
 
 
 def tls_turned_off(snapshot: Snapshot) -> Outcomes:
@@ -165,7 +170,7 @@ def tls_turned_off(snapshot: Snapshot) -> Outcomes:
         advice = (
             "Replace it with the unsafeFlags that you need. On a running cluster, that turns TLS on: pause it first."
         )
-        yield warning(Code.SettingIgnored, cluster.ref, message, advice)
+        yield warning(Code.SettingIgnored, cluster.ref, message, advice).at("allowUnsafeConfigurations")
 
 
 def issuer_setting_overridden(snapshot: Snapshot) -> Outcomes:
@@ -175,7 +180,7 @@ def issuer_setting_overridden(snapshot: Snapshot) -> Outcomes:
         return
     if is_supplied(snapshot):
         message = f"The operator does not use tls.issuerConf while Secret {cluster.ssl_secret} comes from elsewhere."
-        yield info(Code.SettingIgnored, cluster.ref, message, "Remove it.")
+        yield info(Code.SettingIgnored, cluster.ref, message, "Remove it.").at("tls.issuerConf")
     elif kind in ("", ISSUER.name) or not snapshot.versions.has(Feature.OWN_CERTIFICATES):
         issuer = snapshot.source.get(ISSUER, name)
         if issuer and not cluster.controls(issuer):

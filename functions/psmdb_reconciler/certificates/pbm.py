@@ -113,11 +113,14 @@ def pbm_certificate_missing(snapshot: Snapshot) -> Outcomes:
             advice, command = "Once the operator is 1.23 or later, run fix before you raise crVersion.", ""
         if not promised or versions.nears(Feature.PBM_CERTIFICATE):
             grade = info if promised else before_upgrade
-            yield grade(Code.UpgradeNeedsSecret, ref, f"{message} It is needed from crVersion 1.24.", advice, command)
+            message += " It is needed from crVersion 1.24."
+            yield grade(Code.UpgradeNeedsSecret, ref, message, advice, command).at("secrets.sslPBM", "crVersion")
     elif snapshot.source.live:
-        yield (awaited if promised else blocked)(Code.SecretMissing, ref, message, advice, command)
+        yield (awaited if promised else blocked)(Code.SecretMissing, ref, message, advice, command).at("secrets.sslPBM")
     elif not promised:
-        yield (blocked if snapshot.source.complete else warning)(Code.SecretMissing, ref, message, advice)
+        yield (blocked if snapshot.source.complete else warning)(Code.SecretMissing, ref, message, advice).at(
+            "secrets.sslPBM"
+        )
 
 
 def _is_untrusted(snapshot: Snapshot, secret: Secret) -> bool:

@@ -9,7 +9,8 @@ from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import yaml_patch
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, CLUSTER_ISSUER, ISSUER, Obj, dig, mapping, name_of, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
+from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of, text
 from psmdb_reconciler.psmdb.placeholders import may_become
 from psmdb_reconciler.psmdb.references import needs_pbm_certificate
 

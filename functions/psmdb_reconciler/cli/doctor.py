@@ -25,7 +25,7 @@ from psmdb_reconciler.model.findings import Code, Severity, Status
 from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, unreadable
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.manifest_reports import diagnose_manifests, more_kinds
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 
 _PARALLEL_NAMESPACES = 8
 

@@ -13,7 +13,7 @@ from psmdb_reconciler.clients.kubeconfig import current_context, default_namespa
 from psmdb_reconciler.engine.prober import WayToMongoDb
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.operations.live import LiveContext, Target
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.reads.live import ClusterSource
 
 HOSTS = options.list_setting(

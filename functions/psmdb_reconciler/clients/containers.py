@@ -12,7 +12,7 @@ from websocket import ABNF, WebSocketBadStatusException, WebSocketException
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.psmdb.objects import POD
+from psmdb_reconciler.psmdb.kinds import POD
 from psmdb_reconciler.psmdb.pods import Container
 
 _SECONDS = 10

@@ -17,18 +17,8 @@ from psmdb_reconciler import __version__
 from psmdb_reconciler.clients.kubeconfig import load_configuration
 from psmdb_reconciler.clients.trust import tls_context
 from psmdb_reconciler.model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry, TooLarge
-from psmdb_reconciler.psmdb.objects import (
-    CLUSTER,
-    FLUX_MANAGER,
-    RECONCILER,
-    SECRET,
-    Kind,
-    Obj,
-    is_name,
-    items,
-    mapping,
-    text,
-)
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, Kind
+from psmdb_reconciler.psmdb.objects import FLUX_MANAGER, RECONCILER, Obj, is_name, items, mapping, text
 
 JSON = "application/json"
 _PAGE_SIZE = 250

@@ -11,7 +11,7 @@ from kubernetes.client.exceptions import ApiException
 from kubernetes.stream import ws_client
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.psmdb.objects import POD
+from psmdb_reconciler.psmdb.kinds import POD
 
 
 def _relay(one: socket.socket, other: socket.socket) -> None:

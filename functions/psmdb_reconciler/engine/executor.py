@@ -20,7 +20,8 @@ from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.writes import Write
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, EVENT, PREFIX, RECONCILER, Obj, timestamp
+from psmdb_reconciler.psmdb.kinds import CLUSTER, EVENT
+from psmdb_reconciler.psmdb.objects import PREFIX, RECONCILER, Obj, timestamp
 from psmdb_reconciler.reads.live import ClusterSource
 
 

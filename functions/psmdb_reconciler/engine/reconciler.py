@@ -28,7 +28,7 @@ from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import EXECUTOR, State
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.reads.cached import CachedSource, ConfirmingSource

@@ -11,7 +11,7 @@ from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.engine.sweep import in_need_of_a_pass
 from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
 from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.reads.live import ClusterSource
 
 _QUICK_LOOK_FROM = 3

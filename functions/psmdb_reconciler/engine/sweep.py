@@ -9,7 +9,7 @@ from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.results import Basis
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread
 from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.reads.cached import CachedSource
 from psmdb_reconciler.reads.live import LiveSource
 from psmdb_reconciler.reads.noting import NotingSource

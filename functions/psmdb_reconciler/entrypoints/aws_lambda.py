@@ -18,7 +18,8 @@ from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure, Retry, Unreachable
 from psmdb_reconciler.model.hints import Hint, sweeps_of
-from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
 from psmdb_reconciler.reads.live import selected_namespaces
 
 if TYPE_CHECKING:

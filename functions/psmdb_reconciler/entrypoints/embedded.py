@@ -11,7 +11,7 @@ from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import Job, Refresh, do, route
 from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
-from psmdb_reconciler.psmdb.objects import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.watch.forwarder import Forwarder
 from psmdb_reconciler.watch.work_queue import Lane, Limit, WorkQueue

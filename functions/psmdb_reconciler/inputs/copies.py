@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, SECRET, Kind, Obj, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, SECRET, Kind
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
 from psmdb_reconciler.psmdb.placeholders import may_become
 from psmdb_reconciler.suppliers import parse_supplier
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET

@@ -13,7 +13,8 @@ from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, File, label_of
 from psmdb_reconciler.inputs.mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
 from psmdb_reconciler.inputs.rendering import Deployer, NotRendered, Workshop
 from psmdb_reconciler.inputs.stages import stage_words
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, dig, mapping, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE
+from psmdb_reconciler.psmdb.objects import dig, mapping, text
 
 _DEPLOYERS: tuple[type[Deployer], ...] = (flux.Kustomization, flux.HelmRelease, argo_cd.Application)
 _MAX_CHAIN = 12

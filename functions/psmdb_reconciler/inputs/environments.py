@@ -7,7 +7,7 @@ from psmdb_reconciler.inputs.documents import Document
 from psmdb_reconciler.inputs.manifests import CLUSTER_SCOPED, Manifests
 from psmdb_reconciler.inputs.stages import Objects, stages
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, SECRET, Kind
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
 from psmdb_reconciler.psmdb.references import watched_secrets
 
 Key = tuple[Kind, str, str]

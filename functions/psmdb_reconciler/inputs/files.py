@@ -15,7 +15,7 @@ from psmdb_reconciler.inputs.documents import SUFFIXES, Document, Place, parse
 from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 
 STDIN = Path("-")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")

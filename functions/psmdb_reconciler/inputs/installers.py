@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from psmdb_reconciler.inputs.documents import Document, parse, strings_in
 from psmdb_reconciler.model.errors import BadInput
-from psmdb_reconciler.psmdb.objects import DEPLOYMENT, Obj, items, mapping, text
+from psmdb_reconciler.psmdb.kinds import DEPLOYMENT
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 _OPERATOR_CHART = "psmdb-operator"
 

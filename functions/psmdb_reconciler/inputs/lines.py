@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from psmdb_reconciler.inputs.documents import Document, Place
 from psmdb_reconciler.inputs.environments import Environment
 from psmdb_reconciler.model.findings import Code, Finding, Link
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, SECRET
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS, parse_suppliers
 
 # The cluster's own section for a link, where nothing more exact is named.
@@ -74,10 +74,8 @@ def _clues(finding: Finding, in_the_cluster: bool) -> Iterator[Sequence[str]]:
         yield from ([_key("secrets"), _key("users")], [_key("secrets")])
     if in_the_cluster and kind == SECRET.name:
         yield [rf"^[^#\n]*:\s*[\"']?{re.escape(name)}[\"',]*\s*(#.*)?$"]
-    for key in re.findall(r"\b[A-Z]+(?:_[A-Z]+)+\b", finding.message):
-        yield [_key(key)]
-    for path in re.findall(r"\b[a-z]\w*(?:\.\w+)+|\b[a-z]+[A-Z]\w+", finding.message):
-        yield [_key(part) for part in path.removeprefix("spec.").split(".")]
+    for path in finding.fields:
+        yield [_key(part) for part in path]
     if in_the_cluster and finding.link in _SECTIONS:
         yield [_key(part) for part in _SECTIONS[finding.link]]
 

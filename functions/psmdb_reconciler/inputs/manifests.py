@@ -10,7 +10,7 @@ from psmdb_reconciler.inputs.copies import copy_sources, pushed_copies, selects
 from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.psmdb.objects import (
+from psmdb_reconciler.psmdb.kinds import (
     CLUSTER_ISSUER,
     DEPLOYMENT,
     ISSUER,
@@ -21,11 +21,8 @@ from psmdb_reconciler.psmdb.objects import (
     SECRET,
     VOLUME_CLAIM,
     Kind,
-    Obj,
-    mapping,
-    name_of,
-    text,
 )
+from psmdb_reconciler.psmdb.objects import Obj, mapping, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
 from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET

@@ -4,7 +4,8 @@ import re
 
 from psmdb_reconciler.inputs import helm
 from psmdb_reconciler.inputs.documents import Document, mappings_in, strings_in
-from psmdb_reconciler.psmdb.objects import CLUSTER, dig, name_of, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import dig, name_of, text
 
 _CLUSTER_IN_TEXT = re.compile(
     rf"^[^#\n]*kind\W*[:=]\W*{CLUSTER.name}\b|^[^#\n]*(chart|name|path|url)\w*\W*[:=][^#\n]*\b{helm.PSMDB_DB}[\"',]*\s*(#.*)?$",

@@ -17,7 +17,8 @@ from psmdb_reconciler.inputs.repository import named_path
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS, VARIABLE, check_shape, kind_of
 from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, Kind, dig, is_name, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, Kind
+from psmdb_reconciler.psmdb.objects import dig, is_name, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 
 _OUR_KIND = re.compile(rf"^\W*kind\W*:\W*({'|'.join(kind.name for kind in SECRET_KINDS)})\b", re.MULTILINE)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from psmdb_reconciler.inputs.manifests import KINDS
 from psmdb_reconciler.model.errors import BadInput
-from psmdb_reconciler.psmdb.objects import (
+from psmdb_reconciler.psmdb.kinds import (
     CLUSTER,
     DEPLOYMENT,
     ISSUER,
@@ -18,13 +18,8 @@ from psmdb_reconciler.psmdb.objects import (
     STATEFUL_SET,
     VOLUME_CLAIM,
     Kind,
-    Obj,
-    dig,
-    is_name,
-    mapping,
-    name_of,
-    text,
 )
+from psmdb_reconciler.psmdb.objects import Obj, dig, is_name, mapping, name_of, text
 
 _KINDS = {(kind.group, kind.name): kind for kind in KINDS}
 _SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in KINDS}

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from psmdb_reconciler.inputs.documents import Document
-from psmdb_reconciler.psmdb.objects import CLUSTER, RESTORE, Kind, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, Kind
+from psmdb_reconciler.psmdb.objects import text
 
 Objects = Sequence[tuple[Kind, Document]]
 _SPELLINGS = {

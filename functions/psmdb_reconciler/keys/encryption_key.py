@@ -32,7 +32,7 @@ def key_invalid(snapshot: Snapshot) -> Outcomes:
     if secret and ENCRYPTION_KEY in secret.readable and key_bytes(secret.data[ENCRYPTION_KEY]) is None:
         message = f"{ENCRYPTION_KEY} is neither 32 bytes nor 32 bytes in base64."
         advice = "Beside data, restore the original. For a new cluster, use the output of: openssl rand -base64 32"
-        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice)
+        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice).at_keys(ENCRYPTION_KEY)
 
 
 def key_changed(snapshot: Snapshot) -> Outcomes:

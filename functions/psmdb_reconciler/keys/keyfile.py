@@ -61,7 +61,7 @@ def keyfile_invalid(snapshot: Snapshot) -> Outcomes:
         return
     if fault := keyfile_fault(secret.data[KEYFILE_KEY]):
         advice = "Beside running members, restore the original. Otherwise use the output of: openssl rand -base64 756"
-        yield blocked(Code.SecretValueInvalid, secret.ref, f"{KEYFILE_KEY} {fault}.", advice)
+        yield blocked(Code.SecretValueInvalid, secret.ref, f"{KEYFILE_KEY} {fault}.", advice).at_keys(KEYFILE_KEY)
     else:
         yield passed(secret)
 

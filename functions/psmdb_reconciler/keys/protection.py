@@ -8,7 +8,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import yaml_patch
 from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
-from psmdb_reconciler.psmdb.objects import NAMESPACE, mapping
+from psmdb_reconciler.psmdb.kinds import NAMESPACE
+from psmdb_reconciler.psmdb.objects import mapping
 from psmdb_reconciler.psmdb.secret import Secret
 
 

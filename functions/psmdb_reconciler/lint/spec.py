@@ -38,7 +38,7 @@ def field_too_new(snapshot: Snapshot) -> Outcomes:
             switch, first, _ = feature.value
             what = versions.describe_binary() if switch == "binary" else f"crVersion {show_version(versions.cr)}"
             message = f"spec.{field} has no effect with {what}; it came with {show_version(first)}."
-            yield warning(Code.SettingIgnored, cluster.ref, message, "Upgrade, or remove the field.")
+            yield warning(Code.SettingIgnored, cluster.ref, message, "Upgrade, or remove the field.").at(field)
 
 
 def spec_not_understood(snapshot: Snapshot) -> Outcomes:
@@ -46,20 +46,24 @@ def spec_not_understood(snapshot: Snapshot) -> Outcomes:
         what = "may add members" if field.adds_members else "may name a Secret"
         message = f"This release does not know {field.name}, which {what}."
         advice = "Correct the field's name, or upgrade psmdb-reconciler. To accept the gap, ignore this finding."
-        yield unknown(Code.SpecNotUnderstood, snapshot.cluster.ref, message, advice)
+        yield unknown(Code.SpecNotUnderstood, snapshot.cluster.ref, message, advice).at(field.name)
 
 
 def vault_setting_refused(snapshot: Snapshot) -> Outcomes:
     spec = snapshot.cluster.spec
     if text(spec, "vault", "endpointURL").startswith("https://") and not text(spec, "vault", "tlsSecret"):
         message = "The operator refuses an https vault.endpointURL without vault.tlsSecret."
-        yield blocked(Code.SettingRefused, snapshot.cluster.ref, message, "Name a Secret with Vault's ca.crt there.")
+        yield blocked(
+            Code.SettingRefused, snapshot.cluster.ref, message, "Name a Secret with Vault's ca.crt there."
+        ).at("vault.endpointURL")
 
 
 def setting_not_inspected(snapshot: Snapshot) -> Outcomes:
     if fields := [field for field, value in _judged(snapshot) if snapshot.unresolved(value)]:
         message = f"A variable or a placeholder keeps {', '.join(fields)} from being inspected."
-        yield info(Code.SecretNotInspected, snapshot.cluster.ref, message, "Pipe the final manifests to doctor -f -.")
+        yield info(
+            Code.SecretNotInspected, snapshot.cluster.ref, message, "Pipe the final manifests to doctor -f -."
+        ).at(*fields)
 
 
 def _judged(snapshot: Snapshot) -> Iterator[tuple[str, object]]:
@@ -74,7 +78,9 @@ def annotation_invalid(snapshot: Snapshot) -> Outcomes:
     for key, fault in snapshot.asked.faults:
         if not (is_known(key) and snapshot.unresolved(cluster.annotation(key))):
             message = f"{PREFIX}{key} {fault}."
-            yield blocked(Code.AnnotationInvalid, cluster.ref, message, "Correct or remove the annotation.")
+            yield blocked(Code.AnnotationInvalid, cluster.ref, message, "Correct or remove the annotation.").at_keys(
+                PREFIX + key
+            )
 
 
 def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
@@ -82,7 +88,9 @@ def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
     for index, shard in enumerate(cluster.shards):
         if not is_name(name := f"{cluster.name}-{shard.name}") and not snapshot.unresolved(name):
             message = f"Kubernetes would not accept replsets[{index}].name as part of a StatefulSet's name."
-            yield blocked(Code.NameInvalid, cluster.ref, message, "Use lower-case letters, digits and - only.")
+            yield blocked(Code.NameInvalid, cluster.ref, message, "Use lower-case letters, digits and - only.").at(
+                "replsets.name"
+            )
 
 
 def operator_version_untested(snapshot: Snapshot) -> Outcomes:

@@ -12,7 +12,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.writes import Announce, Delete, Put, Wake, Write
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import SECRET, Obj
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode, revision
 
 

@@ -12,7 +12,7 @@ from psmdb_reconciler.model.proofs import Proof, Result
 from psmdb_reconciler.model.settings import ProbeKind
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Note, Noted
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 
 
 class CallAt(NamedTuple):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, StrEnum
 from typing import NamedTuple
@@ -183,11 +183,22 @@ class Finding:
     recorded_at: datetime | None = None
     """Set where it comes from a state annotation, and was not seen just now."""
     ignored: Ignored | None = None
+    fields: tuple[tuple[str, ...], ...] = ()
+    """Paths in the manifest, the likeliest first, by which `doctor -f` finds the line to edit."""
 
     def __post_init__(self) -> None:
         # Names and other programs' words stay within one line, so that none can pass for a line of ours.
         for name in ("object", "message", "advice", "command"):
             object.__setattr__(self, name, one_line(getattr(self, name)))
+
+    def at(self, *fields: str) -> "Finding":
+        """Each is a path such as tls.mode or users[0].name."""
+        paths = (tuple(re.sub(r"\[.*?\]", "", field).split(".")) for field in fields)
+        return replace(self, fields=(*self.fields, *paths))
+
+    def at_keys(self, *keys: str) -> "Finding":
+        """For keys of a Secret or of annotations, which may hold dots."""
+        return replace(self, fields=(*self.fields, *((key,) for key in keys)))
 
     @property
     def fix(self) -> str:

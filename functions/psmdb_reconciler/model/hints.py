@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from psmdb_reconciler.psmdb.objects import BACKUP, CERTIFICATE, CLUSTER, RESTORE, SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import BACKUP, CERTIFICATE, CLUSTER, RESTORE, SECRET, STATEFUL_SET
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
 WATCHED_KINDS = (CLUSTER, SECRET, STATEFUL_SET, BACKUP, RESTORE, CERTIFICATE, *SUPPLIER_KINDS)

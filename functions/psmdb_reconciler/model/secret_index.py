@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from sys import intern
 
-from psmdb_reconciler.psmdb.objects import BACKUP, RESTORE, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind, Obj, text
+from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from psmdb_reconciler.psmdb.objects import Obj, text
 from psmdb_reconciler.suppliers import parse_supplier
 
 

@@ -22,19 +22,12 @@ from psmdb_reconciler.model.supplier_index import SupplierIndex
 from psmdb_reconciler.psmdb.backups import Backup, Restore
 from psmdb_reconciler.psmdb.claims import Use, claims
 from psmdb_reconciler.psmdb.cluster import Cluster
+from psmdb_reconciler.psmdb.kinds import BACKUP, CERTIFICATE, NAMESPACE, POD, RESTORE, STATEFUL_SET, VOLUME_CLAIM, Kind
 from psmdb_reconciler.psmdb.objects import (
-    BACKUP,
-    CERTIFICATE,
     INSTANCE,
     MANAGED_BY,
-    NAMESPACE,
     OPERATOR,
-    POD,
     PREFIX,
-    RESTORE,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    Kind,
     Obj,
     dig,
     is_name,

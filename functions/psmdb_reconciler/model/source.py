@@ -6,7 +6,8 @@ from functools import cached_property
 
 from psmdb_reconciler.model.secret_index import SecretIndex
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj, mapping, name_of
+from psmdb_reconciler.psmdb.kinds import CLUSTER, Kind
+from psmdb_reconciler.psmdb.objects import Obj, mapping, name_of
 from psmdb_reconciler.psmdb.references import named_secrets
 from psmdb_reconciler.psmdb.secret import Secret
 

@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.psmdb.objects import Kind, Obj
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.placeholders import has_placeholder, may_become
 from psmdb_reconciler.suppliers import OFFLINE_SUPPLIER_KINDS, OPTIONAL_SUPPLIER_KINDS, SUPPLIER_KINDS, parse_suppliers
 from psmdb_reconciler.suppliers.supplier import Supplier

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
 from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
-from psmdb_reconciler.psmdb.objects import VOLUME_CLAIM, Obj, dig, mapping, name_of
+from psmdb_reconciler.psmdb.kinds import VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of
 
 
 def volumes(snapshot: Snapshot, replica_sets: Sequence[ReplicaSet]) -> list[Obj]:

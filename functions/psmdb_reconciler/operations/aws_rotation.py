@@ -10,7 +10,8 @@ from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext, Session, Target
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, Obj, mapping, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import Rotation
 from psmdb_reconciler.rotation.secrets_manager import PendingVersion, check_may_rotate

@@ -22,7 +22,8 @@ from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
 from psmdb_reconciler.operations.default_logins import try_unproven_logins
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.psmdb.objects import INSTANCE, SECRET, dig, name_of, text
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import INSTANCE, dig, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.reads.live import LiveSource

@@ -19,7 +19,8 @@ from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.operations.diagnose import Question, Report, reports_of
 from psmdb_reconciler.psmdb.backups import Restore
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import RESTORE, Kind, is_name
+from psmdb_reconciler.psmdb.kinds import RESTORE, Kind
+from psmdb_reconciler.psmdb.objects import is_name
 
 # In place of a function's name.
 _INPUT = "input"

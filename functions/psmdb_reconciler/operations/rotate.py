@@ -17,7 +17,8 @@ from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext, Session, Target
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, name_of
+from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.rotation import aftermath, by_hand, proof, rules, steps
 from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import (

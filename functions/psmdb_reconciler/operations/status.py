@@ -18,7 +18,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj
+from psmdb_reconciler.psmdb.kinds import CLUSTER, Kind
+from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.rotation.record import Rotations, shown_on
 

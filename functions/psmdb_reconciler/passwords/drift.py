@@ -103,7 +103,9 @@ def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, changed: list
     if user and not snapshot.cluster.unmanaged:
         message = f"{user.user_key} in Secret {users.name} is the name that another system user has in MongoDB."
         advice = "Put the names back, if you did not mean this. Either way, then set every login to match the Secret:"
-        yield blocked(Code.UsernameTaken, users.ref, message, advice, snapshot.our_command("recover"))
+        yield blocked(Code.UsernameTaken, users.ref, message, advice, snapshot.our_command("recover")).at_keys(
+            user.user_key
+        )
         return
     obstacle = _rotation_obstacle(snapshot, users, internal)
     began = max(filter(None, (users.written_at, snapshot.cluster.state_changed_at)), default=snapshot.now)
@@ -119,7 +121,7 @@ def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, changed: list
     command = snapshot.our_command("doctor", "--login")
     if snapshot.cluster.unmanaged:
         advice, command = "Once the main site has rotated to these values:", snapshot.our_command("fix", "--login")
-    yield blocked(Code.RotationStalled, users.ref, f"{message} {obstacle}", advice, command)
+    yield blocked(Code.RotationStalled, users.ref, f"{message} {obstacle}", advice, command).at_keys(*changed)
 
 
 def _rotation_obstacle(snapshot: Snapshot, users: Secret, internal: Secret) -> str:

@@ -28,10 +28,12 @@ def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     faults = backup_faults(users.readable) if snapshot.cluster.enabled("backup") else {}
     for key, fault in (faults | value_faults(users.readable, snapshot.versions, snapshot.system_users)).items():
         fix = "Correct the value at its source; it is never trimmed for you."
-        yield blocked(Code.SecretValueInvalid, users.ref, f"{key} {fault}.", fix)
+        yield blocked(Code.SecretValueInvalid, users.ref, f"{key} {fault}.", fix).at_keys(key)
     if duplicates := duplicate_usernames(users.readable, snapshot.system_users):
         message = f"{', '.join(duplicates)} do not all differ."
-        yield blocked(Code.DuplicateUsername, users.ref, message, "Give each system user its own name.")
+        yield blocked(Code.DuplicateUsername, users.ref, message, "Give each system user its own name.").at_keys(
+            *duplicates
+        )
     if users.immutable:
         fix = "Recreate it with the same values, without immutable, before changing any password."
         yield warning(Code.ImmutableUsersSecret, users.ref, f"Secret {users.name} is immutable.", fix)
@@ -42,7 +44,7 @@ def custom_password_invalid(snapshot: Snapshot) -> Outcomes:
         secret = snapshot.secret(user.secret)
         if secret and user.key in secret.readable and (fault := text_fault(secret.data[user.key])):
             fix = "Correct the value at its source; it is never trimmed for you."
-            yield blocked(Code.SecretValueInvalid, secret.ref, f"{user.key} {fault}.", fix)
+            yield blocked(Code.SecretValueInvalid, secret.ref, f"{user.key} {fault}.", fix).at_keys(user.key)
 
 
 def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
@@ -72,7 +74,7 @@ def users_secret_is_internal(snapshot: Snapshot) -> Outcomes:
             f"secrets.users names {cluster.users_secret}, the internal Secret of {owner}, so {effect}.",
             "Do not edit that Secret. Copy its keys, without the _ESCAPED ones, to a new Secret, and name the copy.",
             patch=_own_users_secret(cluster),
-        )
+        ).at("secrets.users")
 
 
 def _own_users_secret(cluster: Cluster) -> str:

@@ -43,7 +43,9 @@ def malformed(secret: Secret, entries: Data) -> Finding | None:
     if not faults:
         return None
     message = f"In Secret {secret.name}, {'; '.join(faults)}."
-    return blocked(Code.PmmCredentialInvalid, secret.ref, message, "Correct the value, or remove the key.")
+    return blocked(Code.PmmCredentialInvalid, secret.ref, message, "Correct the value, or remove the key.").at_keys(
+        *entries
+    )
 
 
 def mismatch(snapshot: Snapshot, secret_name: str, data: Data) -> Finding | None:
@@ -60,4 +62,4 @@ def mismatch(snapshot: Snapshot, secret_name: str, data: Data) -> Finding | None
         fix, command = f"Add {TOKEN}, or mint one:", snapshot.our_command("fix", "--mint-pmm-token")
     else:
         return None
-    return blocked(Code.PmmVersionMismatch, snapshot.cluster.ref, message, fix, command)
+    return blocked(Code.PmmVersionMismatch, snapshot.cluster.ref, message, fix, command).at("pmm.image")

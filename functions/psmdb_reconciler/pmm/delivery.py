@@ -10,7 +10,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import annotation_patch, supplier_patch
 from psmdb_reconciler.pmm.credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import SECRET, name_of
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
 from psmdb_reconciler.psmdb.secret import Data, Secret, revision
 from psmdb_reconciler.suppliers.supplier import Supplier

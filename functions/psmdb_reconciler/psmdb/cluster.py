@@ -7,8 +7,8 @@ from functools import cached_property
 
 import yaml
 
+from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.psmdb.objects import (
-    CLUSTER,
     INSTANCE,
     MANAGED_BY,
     OPERATOR,

@@ -1,8 +1,8 @@
-"""Kubernetes objects as plain JSON, and the kinds that we read."""
+"""Kubernetes objects as plain JSON."""
 
 import re
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 Obj = dict[str, Any]
 
@@ -15,38 +15,6 @@ RECONCILER = "psmdb-reconciler"
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
-
-
-class Kind(NamedTuple):
-    name: str
-    plural: str
-    group: str = ""
-    versions: tuple[str, ...] = ("v1",)
-
-    @property
-    def api_version(self) -> str:
-        return f"{self.group}/{self.versions[0]}".lstrip("/")
-
-
-CLUSTER = Kind("PerconaServerMongoDB", "perconaservermongodbs", "psmdb.percona.com")
-RESTORE = Kind("PerconaServerMongoDBRestore", "perconaservermongodbrestores", "psmdb.percona.com")
-BACKUP = Kind("PerconaServerMongoDBBackup", "perconaservermongodbbackups", "psmdb.percona.com")
-SECRET = Kind("Secret", "secrets")
-EVENT = Kind("Event", "events")
-CONFIG_MAP = Kind("ConfigMap", "configmaps")
-LEASE = Kind("Lease", "leases", "coordination.k8s.io")
-POD = Kind("Pod", "pods")
-NAMESPACE = Kind("Namespace", "namespaces")
-VOLUME_CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims")
-STATEFUL_SET = Kind("StatefulSet", "statefulsets", "apps")
-DEPLOYMENT = Kind("Deployment", "deployments", "apps")
-CERTIFICATE = Kind("Certificate", "certificates", "cert-manager.io")
-ISSUER = Kind("Issuer", "issuers", "cert-manager.io")
-CLUSTER_ISSUER = Kind("ClusterIssuer", "clusterissuers", "cert-manager.io")
-POLICY = Kind("ValidatingAdmissionPolicy", "validatingadmissionpolicies", "admissionregistration.k8s.io")
-POLICY_BINDING = Kind(
-    "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", "admissionregistration.k8s.io"
-)
 
 
 def is_name(value: object) -> bool:

@@ -13,7 +13,8 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.secret_index import SecretIndex
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, SECRET, Kind, Obj, name_of, text, version_of
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, Kind
+from psmdb_reconciler.psmdb.objects import Obj, name_of, text, version_of
 from psmdb_reconciler.psmdb.references import named_secrets
 from psmdb_reconciler.psmdb.secret import without_large_values
 from psmdb_reconciler.reads.live import listing

@@ -6,17 +6,8 @@ from typing import Any
 
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import (
-    CLUSTER,
-    INSTANCE,
-    SECRET,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    Kind,
-    Obj,
-    name_of,
-    text,
-)
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from psmdb_reconciler.psmdb.objects import INSTANCE, Obj, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.reads.cache import Entry, ObjectCache

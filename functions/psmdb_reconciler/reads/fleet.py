@@ -16,7 +16,8 @@ from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER, LEASE, NAMESPACE
+from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.reads.live import ClusterSource, selected_namespaces
 from psmdb_reconciler.rotation.record import record_of, shown_on
 from psmdb_reconciler.rotation.turns import (

@@ -7,7 +7,8 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.gate.policy import NAME, Gate, denies, protects_keys
 from psmdb_reconciler.model.errors import GiveUp, Retry
 from psmdb_reconciler.model.installation import OPERATOR_NAMES, GateState, Operator, operator_among, parse_operator
-from psmdb_reconciler.psmdb.objects import DEPLOYMENT, POLICY, POLICY_BINDING, items, name_of, text
+from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, POLICY, POLICY_BINDING
+from psmdb_reconciler.psmdb.objects import items, name_of, text
 from psmdb_reconciler.reads.live import Memo
 
 

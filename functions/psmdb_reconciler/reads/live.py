@@ -13,23 +13,8 @@ from psmdb_reconciler.model.secret_index import SecretIndex
 from psmdb_reconciler.model.source import Source, with_label
 from psmdb_reconciler.model.state import Value, read_state
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import (
-    CLUSTER,
-    MANAGED_BY,
-    NAMESPACE,
-    OPERATOR,
-    POD,
-    SECRET,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    Kind,
-    Obj,
-    is_name,
-    mapping,
-    name_of,
-    text,
-    version_of,
-)
+from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE, POD, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, Obj, is_name, mapping, name_of, text, version_of
 from psmdb_reconciler.psmdb.references import named_secrets, watched_secrets
 from psmdb_reconciler.psmdb.secret import Secret, without_large_values
 

@@ -8,7 +8,8 @@ from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import Value
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Kind, Obj
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.reads.cached import CachedSource
 from psmdb_reconciler.reads.live import LiveSource, fingerprint

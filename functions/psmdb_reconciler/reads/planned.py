@@ -7,7 +7,8 @@ from typing import Any
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.writes import Delete, Put
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import SECRET, Kind, Obj, dig, mapping, name_of
+from psmdb_reconciler.psmdb.kinds import SECRET, Kind
+from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of
 from psmdb_reconciler.psmdb.secret import Secret
 
 

@@ -17,7 +17,8 @@ from psmdb_reconciler.passwords.history import perhaps_changed_at
 from psmdb_reconciler.psmdb.backups import Backup, is_physical
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
-from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, OPERATOR, RECONCILER, created_at, items, name_of, text
+from psmdb_reconciler.psmdb.kinds import BACKUP
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER, created_at, items, name_of, text
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
 from psmdb_reconciler.psmdb.versions import Feature

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.backups import Backup
-from psmdb_reconciler.psmdb.objects import PREFIX, SECRET, Obj, created_at, items, name_of, text
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, created_at, items, name_of, text
 
 # A label, whose value is the cluster's name.
 KEPT_FOR = PREFIX + "kept-for"

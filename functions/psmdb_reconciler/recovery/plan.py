@@ -18,7 +18,8 @@ from psmdb_reconciler.passwords.saved import BACKUP_OF, TARGET_PREFIX, targets_i
 from psmdb_reconciler.psmdb.backups import Backup
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
-from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, SECRET, items, name_of, text
+from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import (
     ESCAPED_SUFFIX,

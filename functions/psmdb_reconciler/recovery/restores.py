@@ -12,7 +12,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import annotation_patch
 from psmdb_reconciler.passwords.history import perhaps_changed_at
 from psmdb_reconciler.psmdb.backups import Backup, Restore, is_physical
-from psmdb_reconciler.psmdb.objects import BACKUP, is_name, text
+from psmdb_reconciler.psmdb.kinds import BACKUP
+from psmdb_reconciler.psmdb.objects import is_name, text
 from psmdb_reconciler.psmdb.references import storage_references
 from psmdb_reconciler.psmdb.storage import Storage, storages
 from psmdb_reconciler.recovery.after_restore import will_recover
@@ -130,7 +131,9 @@ def _storage_secrets(snapshot: Snapshot, storage: Storage) -> Iterator[Finding]:
         if secret is None and (source.live or not snapshot.supplier(reference.name)):
             where = "does not exist" if source.live else "is not in the input"
             message = f"The restore needs Secret {reference.name} ({reference.field}), which {where}."
-            yield (blocked if source.complete else info)(Code.SecretMissing, ref, message, "Add it before the restore.")
+            yield (blocked if source.complete else info)(
+                Code.SecretMissing, ref, message, "Add it before the restore."
+            ).at(reference.field)
         elif secret and (missing := reference.missing_keys(set(secret.data))):
             message = f"The restore needs {', '.join(missing)} in Secret {secret.name}."
             yield (blocked if reference.needs_keys else warning)(Code.SecretKeyMissing, ref, message, "Add these keys.")

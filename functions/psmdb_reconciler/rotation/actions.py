@@ -16,7 +16,8 @@ from psmdb_reconciler.model.writes import Announce, IfPossible, Put, PutInStore,
 from psmdb_reconciler.passwords.saved import BACKUP_OF
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, SECRET, Obj
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode, revision
 from psmdb_reconciler.psmdb.users import random_password
 from psmdb_reconciler.rotation import phases, rules

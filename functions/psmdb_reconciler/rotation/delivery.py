@@ -11,7 +11,8 @@ from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.objects import BACKUP, MANAGED_BY, RECONCILER, RESTORE
+from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import USER_ADMIN
 from psmdb_reconciler.rotation import phases

@@ -9,7 +9,8 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.writes import IfPossible, Put, Wake, Write
-from psmdb_reconciler.psmdb.objects import LEASE, MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.kinds import LEASE
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.rotation.actions import RotationWrite, keep
 from psmdb_reconciler.rotation.record import Rotation, rotations_of
 from psmdb_reconciler.rotation.turns import (

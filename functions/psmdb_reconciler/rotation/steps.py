@@ -11,7 +11,8 @@ from psmdb_reconciler.model.probes import ReadStore, StoredValue
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import custom_users
-from psmdb_reconciler.psmdb.objects import INSTANCE, POD
+from psmdb_reconciler.psmdb.kinds import POD
+from psmdb_reconciler.psmdb.objects import INSTANCE
 from psmdb_reconciler.psmdb.pods import has_sidecars
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.rotation import phases, rules

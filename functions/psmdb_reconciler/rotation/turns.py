@@ -17,7 +17,8 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import read_state
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, LEASE, NAMESPACE, PREFIX, Obj, is_name, text, timestamp
+from psmdb_reconciler.psmdb.kinds import CLUSTER, LEASE, NAMESPACE
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, is_name, text, timestamp
 from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import Rotation, Rotations, may_have_rotations, rotations_of
 

@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.objects import NAMESPACE, POLICY, POLICY_BINDING, Kind, Obj, items, name_of
+from psmdb_reconciler.psmdb.kinds import NAMESPACE, POLICY, POLICY_BINDING, Kind
+from psmdb_reconciler.psmdb.objects import Obj, items, name_of
 from psmdb_reconciler.sandbox.crds import CRD, definitions
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
 from psmdb_reconciler.sandbox.programs import program

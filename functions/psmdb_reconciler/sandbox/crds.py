@@ -4,7 +4,8 @@ from pathlib import Path
 
 import yaml
 
-from psmdb_reconciler.psmdb.objects import BACKUP, CERTIFICATE, CLUSTER, ISSUER, RESTORE, Kind, Obj, name_of
+from psmdb_reconciler.psmdb.kinds import BACKUP, CERTIFICATE, CLUSTER, ISSUER, RESTORE, Kind
+from psmdb_reconciler.psmdb.objects import Obj, name_of
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 from psmdb_reconciler.suppliers.external_secrets import SECRET_STORE
 

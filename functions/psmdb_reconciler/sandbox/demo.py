@@ -12,7 +12,8 @@ from psmdb_reconciler.keys.standing import KNOWN_KEY
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.state import State, read_state
-from psmdb_reconciler.psmdb.objects import PREFIX, SECRET, STATEFUL_SET, items, text
+from psmdb_reconciler.psmdb.kinds import SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.objects import PREFIX, items, text
 from psmdb_reconciler.psmdb.pmm import API_KEY
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import USER_ADMIN, random_users

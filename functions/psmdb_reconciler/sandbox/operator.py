@@ -13,19 +13,8 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
-from psmdb_reconciler.psmdb.objects import (
-    CERTIFICATE,
-    CLUSTER,
-    INSTANCE,
-    ISSUER,
-    MANAGED_BY,
-    OPERATOR,
-    SECRET,
-    STATEFUL_SET,
-    Kind,
-    Obj,
-    text,
-)
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, ISSUER, SECRET, STATEFUL_SET, Kind
+from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, Obj, text
 from psmdb_reconciler.psmdb.pmm import selected_keys
 from psmdb_reconciler.psmdb.references import needs_pbm_certificate
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode

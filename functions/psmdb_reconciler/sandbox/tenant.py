@@ -2,7 +2,8 @@
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import CLUSTER, NAMESPACE, PREFIX, SECRET, VOLUME_CLAIM, Obj
+from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE, SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode
 
 VOLUME = {"persistentVolumeClaim": {"resources": {"requests": {"storage": "1Gi"}}}}

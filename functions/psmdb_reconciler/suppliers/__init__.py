@@ -1,6 +1,7 @@
 """Other controllers that deliver Secrets, and would revert a write of ours. Each is one file and one line below."""
 
-from psmdb_reconciler.psmdb.objects import CLUSTER, Kind, Obj, items, mapping, text
+from psmdb_reconciler.psmdb.kinds import CLUSTER, Kind
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import (
     cert_manager,

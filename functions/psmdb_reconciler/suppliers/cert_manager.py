@@ -1,6 +1,7 @@
 """cert-manager. Its Certificates are read only for TLS Secrets, so they are not among the listed supplier kinds."""
 
-from psmdb_reconciler.psmdb.objects import CERTIFICATE, Obj, dig, items, text
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE
+from psmdb_reconciler.psmdb.objects import Obj, dig, items, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 

@@ -1,6 +1,7 @@
 """The Secrets Store CSI driver."""
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, items, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, items, text
 from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
 
 PROVIDER_CLASS = Kind("SecretProviderClass", "secretproviderclasses", "secrets-store.csi.x-k8s.io")

@@ -1,6 +1,7 @@
 """The Doppler operator."""
 
-from psmdb_reconciler.psmdb.objects import Kind, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 DOPPLER_SECRET = Kind("DopplerSecret", "dopplersecrets", "secrets.doppler.com", ("v1alpha1",))

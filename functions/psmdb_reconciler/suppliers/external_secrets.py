@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, dig, items, mapping, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 from psmdb_reconciler.suppliers.sync_windows import allow_a_refresh

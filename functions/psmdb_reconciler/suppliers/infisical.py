@@ -1,6 +1,7 @@
 """The Infisical operator."""
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, items, mapping, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 INFISICAL_SECRET = Kind("InfisicalSecret", "infisicalsecrets", "secrets.infisical.com", ("v1alpha1",))

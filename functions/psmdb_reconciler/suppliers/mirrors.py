@@ -2,7 +2,8 @@
 
 import re
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, text
 from psmdb_reconciler.psmdb.placeholders import has_placeholder
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier

@@ -1,6 +1,6 @@
 """The 1Password Connect operator."""
 
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 ONEPASSWORD_ITEM = Kind("OnePasswordItem", "onepassworditems", "onepassword.com")

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, mapping, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
 

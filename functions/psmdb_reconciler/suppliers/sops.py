@@ -1,6 +1,7 @@
 """The two operators that decrypt a SopsSecret: isindir's and craftypath's. Both become the Secret's controller."""
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, items, mapping, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
 
 SOPS_SECRET = Kind("SopsSecret", "sopssecrets", "isindir.github.com", ("v1alpha3",))

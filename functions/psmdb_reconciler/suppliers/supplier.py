@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import ClassVar, NamedTuple
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, failed_condition, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, failed_condition, items, mapping, name_of, text
 from psmdb_reconciler.psmdb.placeholders import has_placeholder
 from psmdb_reconciler.psmdb.secret import Secret
 

@@ -1,6 +1,7 @@
 """Red Hat's Vault Config Operator. It becomes the Secret's controller, and needs no other mark."""
 
-from psmdb_reconciler.psmdb.objects import Kind, Obj, items, latest_time, mapping, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, items, latest_time, mapping, text
 from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
 
 RED_HAT_VAULT_SECRET = Kind("VaultSecret", "vaultsecrets", "redhatcop.redhat.io", ("v1alpha1",))

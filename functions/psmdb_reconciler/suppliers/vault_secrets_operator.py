@@ -1,6 +1,7 @@
 """HashiCorp's Vault Secrets Operator."""
 
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, Kind, dig, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, dig, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
 

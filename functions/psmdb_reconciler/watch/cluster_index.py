@@ -7,7 +7,8 @@ from sys import intern
 from psmdb_reconciler.model.secret_index import SecretIndex
 from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Kind, Obj, name_of, text
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj, name_of, text
 from psmdb_reconciler.psmdb.references import named_secrets
 
 

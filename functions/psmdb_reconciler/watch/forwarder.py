@@ -13,17 +13,8 @@ from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
 from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import (
-    CLUSTER,
-    SECRET,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    Kind,
-    Obj,
-    name_of,
-    text,
-    version_of,
-)
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from psmdb_reconciler.psmdb.objects import Obj, name_of, text, version_of
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.reads.live import METADATA_ONLY, selected_namespaces
 from psmdb_reconciler.watch.cluster_index import ClusterIndex

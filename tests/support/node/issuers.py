@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
 from psmdb_reconciler.certificates.our_ca import entries
-from psmdb_reconciler.psmdb.objects import CONFIG_MAP, ISSUER, STATEFUL_SET
+from psmdb_reconciler.psmdb.kinds import CONFIG_MAP, ISSUER, STATEFUL_SET
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, has_rolled, pod_annotation, ssl_hash
 
 

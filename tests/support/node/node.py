@@ -6,7 +6,8 @@ import threading
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from psmdb_reconciler.psmdb.objects import Kind, name_of
+from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import name_of
 from tests.support.node.container import in_thread
 from tests.support.node.endpoint import serving_streams
 from tests.support.node.network import NODE_ADDRESS

@@ -3,7 +3,8 @@
 import base64
 import re
 
-from psmdb_reconciler.psmdb.objects import SECRET, Kind, dig
+from psmdb_reconciler.psmdb.kinds import SECRET, Kind
+from psmdb_reconciler.psmdb.objects import dig
 
 CONFIG_MAP = Kind("ConfigMap", "configmaps")
 

@@ -8,7 +8,7 @@ import dns.rcode
 import dns.rdatatype
 import dns.rrset
 
-from psmdb_reconciler.psmdb.objects import Kind
+from psmdb_reconciler.psmdb.kinds import Kind
 from tests.support.node.container import in_thread
 from tests.support.node.network import NODE_ADDRESS
 

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import yaml
 
 from psmdb_reconciler.gate.policy import Gate
-from psmdb_reconciler.psmdb.objects import DEPLOYMENT, NAMESPACE, OPERATOR, Kind, dig, name_of
+from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, NAMESPACE, Kind
+from psmdb_reconciler.psmdb.objects import OPERATOR, dig, name_of
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.crds import CRD, crds_in
 from psmdb_reconciler.sandbox.processes import running

@@ -13,7 +13,8 @@ from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
 from psmdb_reconciler.model.settings import FUNCTION_NAMES as FUNCTIONS
-from psmdb_reconciler.psmdb.objects import BACKUP, OPERATOR, PREFIX, RESTORE, mapping, name_of, text
+from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
+from psmdb_reconciler.psmdb.objects import OPERATOR, PREFIX, mapping, name_of, text
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.psmdb.users import DATABASE_ADMIN, SYSTEM_USERS, random_users
 from psmdb_reconciler.rotation.record import shown_on

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from tempfile import mkdtemp
 
-from psmdb_reconciler.psmdb.objects import SECRET, VOLUME_CLAIM, dig
+from psmdb_reconciler.psmdb.kinds import SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.objects import dig
 from psmdb_reconciler.sandbox.control_plane import ACCOUNT
 from tests.support.node.references import CONFIG_MAP, NotYet, data_of, field_of
 
