@@ -41,8 +41,8 @@ def measure(rig: Rig) -> Iterator[Row]:
     kopf = start_peer(rig, "kopf", other, reads_of_one_pass(rig))
 
     def settled() -> float:
-        for each in (world, other):
-            sample(each)
+        for tenant in (world, other):
+            sample(tenant)
         before = sweeps_done(ours)
         ours.wait_until(lambda: sweeps_done(ours) > before + 3)
         return peak_megabytes(ours)

@@ -29,7 +29,7 @@ def _doctor(path: Path) -> tuple[float, float]:
 
 def _unrelated(number: int) -> dict[str, object]:
     kind, version = (("Deployment", "apps/v1"), ("ConfigMap", "v1"), ("Secret", "v1"), ("Service", "v1"))[number % 4]
-    labels = {f"label-{each}": f"value-{each}" for each in range(30)}
+    labels = {f"label-{label}": f"value-{label}" for label in range(30)}
     return {"apiVersion": version, "kind": kind, "metadata": {"name": f"app-{number}", "labels": labels}}
 
 

@@ -31,7 +31,7 @@ OLD = cluster_manifest(OWN_USERS | {"crVersion": "1.20.0"})
 
 
 def codes(scan):
-    return sorted(each["code"] for each in scan.findings)
+    return sorted(finding["code"] for finding in scan.findings)
 
 
 def application_set(**source):
@@ -129,7 +129,7 @@ HIDDEN = {
 def test_a_fault_is_found_with_the_file_to_edit(repository, chart, files, file):
     write(repository, files)
     scan = Scan(chart)
-    assert [(each["code"], each["file"]) for each in scan.findings] == [(NO_PMM_KEY, file)]
+    assert [(finding["code"], finding["file"]) for finding in scan.findings] == [(NO_PMM_KEY, file)]
     assert not {"app.yaml", "flux/apps.yaml"} & scan.passed_over.keys()
 
 
@@ -154,7 +154,9 @@ def test_each_stage_has_its_own_operator_and_cert_manager_is_known_by_its_releas
     for stage, version in (("prod", "1.20.1"), ("staging", "1.22.x")):
         operator = installing("psmdb-operator", version, watchAllNamespaces=True)
         write(repository, {f"{stage}/db.yaml": OLD, f"{stage}/users.yaml": SOUND, f"{stage}/operator.yaml": operator})
-    assert [(each["code"], each["file"]) for each in Scan().findings] == [("CertManagerOwnerConflict", "prod/db.yaml")]
+    assert [(finding["code"], finding["file"]) for finding in Scan().findings] == [
+        ("CertManagerOwnerConflict", "prod/db.yaml")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +188,9 @@ def test_a_restores_secret_has_the_restores_line(repository):
     spec = {"clusterName": "mdb", "backupSource": source}
     restore = manifest(CLUSTER["apiVersion"], "PerconaServerMongoDBRestore", "back", spec=spec)
     write(repository, {"db.yaml": CLUSTER, "users.yaml": SOUND, "restore.yaml": restore})
-    assert [each["file"] for each in Scan("--complete").findings if "old-s3" in each["object"]] == ["restore.yaml"]
+    assert [finding["file"] for finding in Scan("--complete").findings if "old-s3" in finding["object"]] == [
+        "restore.yaml"
+    ]
 
 
 SECRET_FROM = [{"metadata": {"name": "users"}, "envs": ["users.env"]}]
@@ -225,7 +229,7 @@ def test_no_false_alarm(repository, files):
 def test_a_stray_patch_of_the_replica_sets_is_no_cluster(repository):
     patch = WITH_PMM | {"spec": {"replsets": [{"name": "rs0", "size": 5}]}}
     write(repository, {"db.yaml": CLUSTER | {"spec": patch["spec"] | {"image": "mongod"}}, "size.yaml": patch})
-    assert [(each["code"], each["file"]) for each in Scan().findings] == [("NotRendered", "size.yaml")]
+    assert [(finding["code"], finding["file"]) for finding in Scan().findings] == [("NotRendered", "size.yaml")]
 
 
 def test_a_token_in_the_charts_address_is_not_printed(repository):

@@ -54,7 +54,7 @@ SAVED_AS = {
 def test_every_form_that_kubectl_takes_gives_the_same_result(form):
     clean, result = doctor_on(PLAIN), doctor_on(SAVED_AS[form])
     assert list(findings_of(clean)) == ["SecretValueInvalid"]
-    said = [re.sub(r'"line": \d+', "", each.output) for each in (result, clean)]
+    said = [re.sub(r'"line": \d+', "", ran.output) for ran in (result, clean)]
     assert result.exit_code == 1
     assert said[0] == said[1]
 

@@ -202,7 +202,7 @@ def test_overlays_are_results_of_their_own_and_k_builds_one(repository):
     write(repository, DEPLOYS["an overlay"] | {"test/kustomization.yaml": kustomization("../base", namespace="db")})
     scan = Scan()
     assert scan.verdicts == [("db/mdb", NO_PMM_KEY), ("db/mdb",)]
-    assert [each["source"] for each in scan.reports] == ["prod", "test"]
+    assert [report["source"] for report in scan.reports] == ["prod", "test"]
     assert Scan(paths=("-k", "test")).verdicts == [("db/mdb",)]
     assert "has no kustomization.yaml" in cli("doctor", "-k", ".").stderr
 
@@ -236,7 +236,7 @@ def test_perconas_chart_and_its_trap(repository, upstream):
     )
     for name in ("values.yaml", "db.yaml"):
         scan = Scan("--chart", upstream / "charts" / "psmdb-db", paths=("-f", name))
-        (unused,) = (each for each in scan.findings if each["code"] == "UnusedUsersSecret")
+        (unused,) = (finding for finding in scan.findings if finding["code"] == "UnusedUsersSecret")
         line = (repository / name).read_text().splitlines()[unused["line"] - 1]
         assert unused["file"] == name
         assert line.strip() == "secrets:"

@@ -122,7 +122,7 @@ def test_each_environment_is_judged_with_its_own_secrets(repository, layout, nam
     write(repository, dict(zip(names, (CLUSTER, FAULTY, cluster_manifest(OWN_USERS, name), SOUND), strict=True)))
     scan = Scan()
     assert scan.verdicts == [("default/mdb", "SecretValueInvalid"), (f"default/{name}",)]
-    assert [each["source"] for each in scan.reports] == [names[0], names[2]]
+    assert [report["source"] for report in scan.reports] == [names[0], names[2]]
 
 
 @pytest.mark.parametrize(("folder", "in_test"), [("prod", ("SecretMissing",)), ("common", ())])

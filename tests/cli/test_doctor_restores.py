@@ -116,4 +116,4 @@ def test_the_answer(case):
     result = cli("doctor", "-f", "-", *flags, stdin=yaml.safe_dump_all(manifests))
     said = " ".join(result.output.split())
     assert result.exit_code == code, result.output
-    assert [each for each in words if each not in said] == [], result.output
+    assert [word for word in words if word not in said] == [], result.output

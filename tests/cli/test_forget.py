@@ -47,9 +47,9 @@ def test_a_disabled_cluster_is_forgotten_and_a_second_run_writes_nothing(recorde
 
 def test_in_every_namespace_one_refusal_stops_no_other_and_is_reported(world, new_world, proxy):
     other = new_world()
-    for each in (world, other):
-        each.create_cluster(name=world.name)
-        each.reconcile(world.name)
+    for tenant in (world, other):
+        tenant.create_cluster(name=world.name)
+        tenant.reconcile(world.name)
     proxy.forbid(f"/{min(world.name, other.name)}/{CLUSTER.plural}", "PATCH")
     result = cli("forget", world.name, "-A", "--kubeconfig", proxy.kubeconfig)
     assert result.exit_code == 2

@@ -60,7 +60,7 @@ def test_the_line_is_the_one_to_edit(repository, chart, case, newline):
     files, code, file, start = CASES[case]
     for path in write(repository, files).rglob("*.yaml"):
         path.write_text("# A comment.\n\n" + path.read_text(), newline=newline)
-    finding = next(each for each in Scan(chart, "--complete").findings if each["code"] == code)
+    finding = next(finding for finding in Scan(chart, "--complete").findings if finding["code"] == code)
     line = Path(finding["file"]).read_text().splitlines()[finding["line"] - 1].strip()
     assert finding["file"] == file
     assert line[: len(start)] == start
@@ -75,7 +75,9 @@ def faulty(repository):
 def test_sarif(faulty):
     result = cli("doctor", "-Rf.", "-o", "sarif")
     (run,) = json.loads(result.stdout)["runs"]
-    places = {each["ruleId"]: (each["level"], each["locations"][0]["physicalLocation"]) for each in run["results"]}
+    places = {
+        result["ruleId"]: (result["level"], result["locations"][0]["physicalLocation"]) for result in run["results"]
+    }
     assert places == {
         "SecretValueInvalid": (
             "error",

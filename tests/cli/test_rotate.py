@@ -69,7 +69,7 @@ def test_with_nothing_installed_it_takes_them_by_priority_and_status_shows_it(fl
     assert order == ["z", "a", "b"], result.output
     assert "and 3 unverified" in result.output, result.output
     assert [fleet.users(name) == old[name] for name in old] == [False, False, False, True]
-    assert not any(each.decode() in result.output for each in passwords(fleet.users("a")) | passwords(old["a"]))
+    assert not any(password.decode() in result.output for password in passwords(fleet.users("a")) | passwords(old["a"]))
     assert list(world.kube.each(LEASE, world.name)) == []
 
     rows = {row["name"]: row for row in json.loads(world.cli("status", "-o", "json").output)["clusters"]}

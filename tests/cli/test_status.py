@@ -29,7 +29,7 @@ def fleet(pmm_failure, operator):
 def rows(world, *flags, **options):
     result = world.cli("status", "-o", "json", *flags, **options)
     assert result.exit_code == 0, result.output
-    return {each["name"]: each for each in json.loads(result.stdout)["clusters"] if each["namespace"] == world.name}
+    return {row["name"]: row for row in json.loads(result.stdout)["clusters"] if row["namespace"] == world.name}
 
 
 def summary(row):
@@ -108,7 +108,12 @@ def test_a_cluster_that_is_being_deleted_is_not_ready(fleet):
 
 def test_doctor_gives_a_healthy_cluster_one_line_in_a_fleet(fleet):
     brief, full = (fleet.cli("doctor", "-A", *flags).stdout for flags in ((), ("-v",)))
-    assert [each.count(f"{fleet.name}/{name} ") for each in (brief, full) for name in ("sound", "mdb")] == [1, 2, 2, 2]
+    assert [table.count(f"{fleet.name}/{name} ") for table in (brief, full) for name in ("sound", "mdb")] == [
+        1,
+        2,
+        2,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("rights", ["all", "only clusters"])

@@ -74,9 +74,11 @@ def test_a_ca_and_its_rotation_are_carried_on_from_any_stage(world, operator, ol
     for _ in range(stages_done):
         world.roll()
         old_pass(world)
-    before = {name: world.secret(name).raw for name in (CA, "mdb-ssl")}, standing(world)
+    secrets_before = {name: world.secret(name).raw for name in (CA, "mdb-ssl")}
+    standing_before = standing(world)
     world.reconcile()
-    assert ({name: world.secret(name).raw for name in (CA, "mdb-ssl")}, standing(world)) == before
+    assert {name: world.secret(name).raw for name in (CA, "mdb-ssl")} == secrets_before
+    assert standing(world) == standing_before
 
     world.annotate({"rotate-ca": "once"})
     seen = []

@@ -113,8 +113,8 @@ class Watched:
     def check(self):
         with self.lock:
             listed = self.fleet.world.kube.each(SECRET, self.fleet.world.name)
-            secrets = {each.name: each for each in map(Secret.from_api, listed)}
-            stored = {value for each in secrets.values() for value in each.data.values()}
+            secrets = {secret.name: secret for secret in map(Secret.from_api, listed)}
+            stored = {value for secret in secrets.values() for value in secret.data.values()}
             rotating = 0
             for name, accepted in self.fleet.in_mongodb.items():
                 assert passwords(accepted) <= stored
@@ -153,7 +153,8 @@ def test_twenty_clusters_two_replicas_and_a_kill_after_each_write(fleet, world, 
 
     def records():
         return {
-            each.name: shown_on(each) for each in map(Cluster, world.kube.each(CLUSTER, world.name, metadata_only=True))
+            cluster.name: shown_on(cluster)
+            for cluster in map(Cluster, world.kube.each(CLUSTER, world.name, metadata_only=True))
         }
 
     def run(choose):
@@ -194,5 +195,5 @@ def test_twenty_clusters_two_replicas_and_a_kill_after_each_write(fleet, world, 
     run(unfinished)
     assert watched.most_at_once == 2
     assert watched.kills > 150
-    assert {len(each) for each in watched.seen.values()} == {10}
+    assert {len(seen) for seen in watched.seen.values()} == {10}
     assert all(all_work(rs0, fleet.users(name)) for name in ("canary", names[0], names[-1]))

@@ -29,7 +29,7 @@ def running(world, operator, spec=None):
 
 def verdict(world):
     world.reconcile()
-    errors = [each["code"] for each in world.state("restore-guard")["findings"] if each["severity"] == "error"]
+    errors = [finding["code"] for finding in world.state("restore-guard")["findings"] if finding["severity"] == "error"]
     return world.status("restore-guard"), errors
 
 
@@ -115,7 +115,7 @@ def test_with_nothing_installed_doctor_tells_the_operators_key_from_one_put_back
 def test_the_state_holds_no_plain_hash_of_the_key(new_world, operator):
     first, second = (running(new_world(), operator) for _ in range(2))
     assert verdict(first) == verdict(second)
-    marks = [each.state("restore-guard")["encryptionKey"]["fingerprint"] for each in (first, second)]
+    marks = [tenant.state("restore-guard")["encryptionKey"]["fingerprint"] for tenant in (first, second)]
     values = (KEY["encryption-key"], base64.b64decode(KEY["encryption-key"]))
     assert marks[0] != marks[1]
     assert not any(marks[0] in hashlib.sha256(value).hexdigest() for value in values)

@@ -41,9 +41,9 @@ def test_each_value_rotates_once_and_each_step_is_an_event(fleet, world, proxy):
         [world.events(), world.cluster().obj, world.secret(KEPT).annotations, list(world.kube.each(LEASE, world.name))]
     )
     assert not [
-        each
-        for each in passwords(old) | passwords(new)
-        if each.decode() in told or base64.b64encode(each).decode() in told
+        value
+        for value in passwords(old) | passwords(new)
+        if value.decode() in told or base64.b64encode(value).decode() in told
     ]
 
     fleet.ahead += timedelta(minutes=1)

@@ -120,10 +120,10 @@ def test_after_downtime_a_holder_is_judged_before_another_begins(pair):
 @pytest.mark.parametrize(("failed", "then"), [(False, "written"), (True, "requested")])
 def test_a_holder_that_cannot_be_read_expires_unless_it_had_failed(new_world, operator, proxy, failed, then):
     one, other = (Fleet(new_world(), operator) for _ in range(2))
-    for each in (one, other):
-        each.settings["namespaces"] = (one.world.name, other.world.name)
-        each.add(asks=ASK)
-        each.start()
+    for tenant in (one, other):
+        tenant.settings["namespaces"] = (one.world.name, other.world.name)
+        tenant.add(asks=ASK)
+        tenant.start()
     if failed:
         one.later(minutes=11)
     proxy.intercept = lambda method, path: (403, {}) if one.world.name in path and "leases" not in path else None

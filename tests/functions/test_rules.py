@@ -49,7 +49,7 @@ class Scene:
     def annotate(self, name, key=None):
         other = NAMES[name == "a"]
         values = {
-            "users-source": [f"vault://secret/{self.world.name}/{each}" for each in (name, name, other)],
+            "users-source": [f"vault://secret/{self.world.name}/{path}" for path in (name, name, other)],
             "pmm-secret": [f"{name}-pmm", f"{other}-pmm", f"{other}-users", None],
             "generate": ["both"],
             "tls-issuer": ["builtin", None],
@@ -96,7 +96,7 @@ class Scene:
         self.restoring ^= {name}
 
     def function_runs(self, name, faulty=True):
-        functions = self.chance.choice([(), *((each,) for each in FUNCTION_NAMES)]) if faulty else ()
+        functions = self.chance.choice([(), *((function,) for function in FUNCTION_NAMES)]) if faulty else ()
         forbidden = self.chance.choice(["statefulsets", "externalsecrets", "/secrets/", *["nothing"] * 9])
         killed_after = self.chance.choice([1, 2, 3, 99, 99, 99])
 
@@ -119,7 +119,9 @@ class Scene:
 
     def judge_last_write(self, writer):
         before, self.before = self.before, None
-        for name, after in self.world.secrets().items() if before is not None else ():
+        if before is None:
+            return
+        for name, after in self.world.secrets().items():
             if after != before.get(name):
                 write = SimpleNamespace(name=name, old=before.get(name, {}), new=after, others=before)
                 self.broken_rules += [f"{writer} wrote {name}: {rule}" for rule in self.rules_broken_by(writer, write)]
@@ -135,7 +137,7 @@ class Scene:
         if write.name == own.internal_secret and changed and self.has_data(own):
             yield "the record of a database's passwords changed, unproven"
         if write.name == own.users_secret:
-            for cluster in (each for each in clusters.values() if each.users_secret == write.name):
+            for cluster in (cluster for cluster in clusters.values() if cluster.users_secret == write.name):
                 yield from self.users_rules(cluster, write, changed)
         if write.name == own.ssl_secret:
             if write.old.get("tls.key") == OWN_CERTIFICATE["tls.key"]:

@@ -125,8 +125,8 @@ def test_with_a_copy_of_our_ca_it_issues_its_own_and_follows_the_main_sites_rota
     operator.reconcile(site.cluster())
     site.roll()
     (old,) = pki.load_certificates(main.data("mdb-ssl")["ca.crt"])
-    for each in (main, site):
-        each.annotate({"rotate-ca": "first"})
+    for place in (main, site):
+        place.annotate({"rotate-ca": "first"})
     assert stage(site, old) == (1, True, True)
     assert [(found["code"], found["severity"]) for found in site.state("tls")["findings"]] == [
         ("SettingIgnored", "info")
@@ -135,12 +135,13 @@ def test_with_a_copy_of_our_ca_it_issues_its_own_and_follows_the_main_sites_rota
     main.reconcile()
     copy(main, site, CA)
     for expected in ((2, True, True), (2, True, False), (1, False, False)):
-        for each in (main, site):
-            assert stage(each, old) == expected
-            each.roll()
-            assert stage(each, old) == expected
-        for each in (main, site) if expected[1] else ():
-            give_word(each)
+        for place in (main, site):
+            assert stage(place, old) == expected
+            place.roll()
+            assert stage(place, old) == expected
+        if expected[1]:
+            give_word(main)
+            give_word(site)
     assert site.data("mdb-ssl")["ca.crt"] == main.data("mdb-ssl")["ca.crt"]
     site.patch_spec({"unmanaged": False})
     site.annotate({"other-sites-have": None})

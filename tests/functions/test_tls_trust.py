@@ -276,7 +276,8 @@ def test_a_value_that_git_puts_back_starts_nothing_after_the_ca_is_lost(issued):
 @pytest.mark.parametrize("removed_again", [False, True])
 def test_a_clients_ca_returns_with_a_deleted_certificate_unless_it_was_removed(issued, removed_again):
     ours, clients_ca = issued.data("mdb-ssl")["ca.crt"], tls_data()["ca.crt"]
-    for bundle in (ours + clients_ca, ours) if removed_again else (ours + clients_ca,):
+    bundles = [ours + clients_ca, ours] if removed_again else [ours + clients_ca]
+    for bundle in bundles:
         issued.put_secret("mdb-ssl", {"ca.crt": bundle})
         pass_time(issued, 0, rounds=2)
     issued.delete(SECRET, "mdb-ssl")

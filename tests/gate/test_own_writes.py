@@ -42,7 +42,7 @@ def test_our_account_may_change_our_annotations_and_nothing_else(world, request,
     for kind, manifest in zip((POLICY, POLICY_BINDING), own_writes_policy(manifests), strict=True):
         world.plane.apply(kind, None, manifest)
         request.addfinalizer(partial(world.kube.delete, kind, None, name_of(manifest)))
-    account = "psmdb-reconciler" + "-restore-guard" * (transport == "knative")
+    account = "psmdb-reconciler-restore-guard" if transport == "knative" else "psmdb-reconciler"
     kubeconfig = (
         world.plane.group_kubeconfig("psmdb-reconciler:restore-guard")
         if transport == "eventbridge"
@@ -63,8 +63,8 @@ def test_our_account_may_change_our_annotations_and_nothing_else(world, request,
         {"status": {"state": "error", "ready": 0, "size": 3, "backupConfigHash": "1"}},
         "status",
     )
-    assert [each for each in REFUSED if not is_refused(ours, world, *each)] == []
-    assert not any(is_refused(world.kube, world, *each) for each in REFUSED)
+    assert [write for write in REFUSED if not is_refused(ours, world, *write)] == []
+    assert not any(is_refused(world.kube, world, *write) for write in REFUSED)
     ours.patch(CLUSTER, world.name, "mdb", {"metadata": {"annotations": {RESYNC: "true"}}})
     ours.patch(CLUSTER, world.name, "mdb", {"status": {"backupConfigHash": None}}, "status")
 

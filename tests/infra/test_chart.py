@@ -177,11 +177,11 @@ def test_no_role_enters_pods_writes_a_status_deletes_or_has_a_wildcard(variant):
 def test_each_further_right_has_its_value_and_goes_to_restore_guard_alone(value, resource, read_only):
     manifests = render("db", transport="knative", restoreGuard={value: True}, readOnly=read_only)
     granted = [
-        (role["metadata"]["name"].rpartition(".")[2], each)
+        (role["metadata"]["name"].rpartition(".")[2], resource)
         for role in of_kind(manifests, "Role")
         for rule in role["rules"]
-        for each in rule["resources"]
-        if "/" in each
+        for resource in rule["resources"]
+        if "/" in resource
     ]
     assert granted == ([] if read_only else [("restore-guard", resource)])
 

@@ -56,14 +56,14 @@ def test_osls_packages_it_and_cfn_lint_passes(tmp_path, parameters):
     functions = [resource for resource in resources.values() if resource["Type"].endswith("::Function")]
     public = any(resource["Type"] == "AWS::Lambda::Url" for resource in resources.values())
     reserved = resources["WebhooksLambdaFunction"]["Properties"]["ReservedConcurrentExecutions"]
-    assert (public, reserved) == ((True, 5) if parameters else (False, 0))
+    assert public == bool(parameters)
+    assert reserved == (5 if parameters else 0)
     assert json.dumps(resources["ErrorsAlarm"]).count("LambdaFunction") == len(functions)
     assert sum("VpcConfig" in function["Properties"] for function in functions) == (7 if parameters else 0)
     writes = resources["RotationRole"]["Properties"]["Policies"][0]["PolicyDocument"]["Statement"][-1]
     allowed = functions[0]["Properties"]["Environment"]["Variables"]["PSMDB_RECONCILER_ALLOW_STORE_WRITE"]
-    assert (writes["Effect"], allowed) == (
-        ("Allow", "aws-secretsmanager://psmdb/{namespace}/*") if parameters else ("Deny", "")
-    )
+    assert writes["Effect"] == ("Allow" if parameters else "Deny")
+    assert allowed == ("aws-secretsmanager://psmdb/{namespace}/*" if parameters else "")
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def unpacked(tmp_path_factory):
     with zipfile.ZipFile(ARTIFACT) as archive:
         assert sum(entry.file_size for entry in archive.infolist()) < 160 << 20
         archive.extractall(directory)
-    packed = {f"{each.name}=={each.version}" for each in distributions(path=[str(directory)])}
+    packed = {f"{package.name}=={package.version}" for package in distributions(path=[str(directory)])}
     assert packed - set((ROOT / "infra" / "pins.txt").read_text().splitlines()) == {f"psmdb-reconciler=={__version__}"}
     return directory
 

@@ -35,7 +35,7 @@ def installed(eventing, world, start):
     manifests, heard = install_roles(world, transport="knative", probes=[]), []
 
     def of_kind(kind):
-        return [each for each in manifests if each["kind"] == kind and "knative.dev" in each["apiVersion"]]
+        return [obj for obj in manifests if obj["kind"] == kind and "knative.dev" in obj["apiVersion"]]
 
     def listen(handler, body):
         heard.append(f"{handler.headers}{body.decode()}")

@@ -49,7 +49,7 @@ def see_all_three_cured(world, operator, meanwhile=lambda: None, lacks_rights=()
         wait(lambda name=name: all(world.status(function, name) == "Ready" for function in FUNCTION_NAMES))
         for function in set(FUNCTION_NAMES) - set(lacks_rights):
             assert not {"ReadFailed", "WriteFailed"} & {
-                each["code"] for each in world.state(function, name)["findings"]
+                finding["code"] for finding in world.state(function, name)["findings"]
             }
 
 

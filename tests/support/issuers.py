@@ -82,8 +82,12 @@ def assert_issued_by(world, issuer):
     authority = trusted(world, "mdb-reconciler-ca")[0] if ours else AUTHORITIES[issuer].certificate
     assert trusted(world) == [authority]
     assert pki.signed_by(leaf_of(ssl), authority) is True
-    requests = [each for each in world.kube.each(CERTIFICATE, world.name) if each["spec"]["secretName"] in TLS]
-    assert [issuer_named_by(each) for each in requests] == ([] if ours else [issuer])
+    requests = [
+        certificate
+        for certificate in world.kube.each(CERTIFICATE, world.name)
+        if certificate["spec"]["secretName"] in TLS
+    ]
+    assert [issuer_named_by(request) for request in requests] == ([] if ours else [issuer])
     assert STAGE_KEY not in ssl.annotations
     assert ssl.controller == {}
     assert ssl.made_by_us == ours

@@ -25,12 +25,16 @@ def annotated(obj, annotations, **metadata):
 
 def assert_judged(given, expected):
     """`given` holds manifests and flags. Each of `expected` is "SEVERITY CODE", then ": WORDS" that the finding has."""
-    flags = [each for each in given if isinstance(each, str)]
-    result = doctor_on(as_yaml(*(each for each in given if each not in flags)), "-n", "db", *flags)
+    flags = [word for word in given if isinstance(word, str)]
+    result = doctor_on(as_yaml(*(word for word in given if word not in flags)), "-n", "db", *flags)
     found = [finding for cluster in json.loads(result.stdout)["clusters"] for finding in cluster["findings"]]
-    heads = [each.partition(": ")[0] for each in expected]
-    assert sorted(f"{each['severity']} {each['code']}" for each in found) == sorted(heads), found
-    for head, _, words in (each.partition(": ") for each in expected):
-        said = (" ".join(map(str, each.values())) for each in found if f"{each['severity']} {each['code']}" == head)
+    heads = [line.partition(": ")[0] for line in expected]
+    assert sorted(f"{finding['severity']} {finding['code']}" for finding in found) == sorted(heads), found
+    for head, _, words in (line.partition(": ") for line in expected):
+        said = (
+            " ".join(map(str, finding.values()))
+            for finding in found
+            if f"{finding['severity']} {finding['code']}" == head
+        )
         assert any(words in text for text in said), (words, found)
     assert result.exit_code == any(head.startswith("error") for head in heads)

@@ -56,20 +56,22 @@ class Scan:
         self.code, self.output = self.result.exit_code, self.result.output
         whole = json.loads(self.result.stdout)
         self.reports, self.notes = whole["clusters"], whole["notes"]
-        self.passed_over = {each["file"]: each["reason"] for each in whole["passedOver"]}
-        self.findings = [each for report in self.reports for each in report["findings"] if each["severity"] != "info"]
+        self.passed_over = {passed["file"]: passed["reason"] for passed in whole["passedOver"]}
+        self.findings = [
+            finding for report in self.reports for finding in report["findings"] if finding["severity"] != "info"
+        ]
 
     @property
     def verdicts(self):
         """Each result, with the codes of its errors and warnings."""
         return [
             (
-                f"{each['namespace']}/{each['name']}",
-                *sorted({f["code"] for f in each["findings"] if f in self.findings}),
+                f"{report['namespace']}/{report['name']}",
+                *sorted({f["code"] for f in report["findings"] if f in self.findings}),
             )
-            for each in self.reports
+            for report in self.reports
         ]
 
     @property
     def places(self):
-        return [f"{each['file']}:{each['line']}" for each in self.findings]
+        return [f"{finding['file']}:{finding['line']}" for finding in self.findings]

@@ -176,9 +176,9 @@ def test_a_change_costs_few_calls_and_one_that_cannot_matter_none(new_world, ope
         shelf = service._reconciler.cache.shelf(CLUSTER, world.name)
         eventually(lambda: shelf.entries["mdb"].version >= int(latest) and not len(service.queue))
         return [
-            each
-            for each in proxy.requests
-            if "watch=1" not in each[1] and "limit=1" not in each[1].split("?")[-1].split("&")
+            call
+            for call in proxy.requests
+            if "watch=1" not in call[1] and "limit=1" not in call[1].split("?")[-1].split("&")
         ]
 
     def break_users():

@@ -107,21 +107,38 @@ def test_a_canary_password_appears_nowhere(world, operator, start):
     assert base64.b64encode(canary.encode()[:30]).decode() not in everything
 
 
+def commands_to_serve_a_namespace(home, **values):
+    notes = helm("install", NAME, CHART, "-n", home.name, "--dry-run=client", values=values).stdout
+    return "\n".join(line for line in notes.partition("NOTES:")[2].splitlines() if "NAME" in line and "kubectl" in line)
+
+
+def test_on_knative_a_labelled_namespace_with_no_binding_keeps_no_later_one_out(new_world, start):
+    home, unbound, late = new_world(), new_world(), new_world()
+    label, heard = {"served-by": home.name}, []
+    unbound.kube.patch(NAMESPACE, None, unbound.name, {"metadata": {"labels": label}})
+    with serving(lambda handler, body: heard.append((handler.path, body)) or handler.reply(202)) as broker_stand_in:
+        ingress = {"brokerIngress": f"http://127.0.0.1:{broker_stand_in}"}
+        values = {"transport": "knative", "namespaceSelector": label, "knative": ingress}
+        manifests = install_roles(home, **values)
+        assert "ApiServerSource" not in {manifest["kind"] for manifest in manifests}
+        commands = commands_to_serve_a_namespace(home, **values)
+        home.shell(commands.replace("NAME", home.name), check=True)
+        start_pod(start, home, manifests, "Deployment", f"{NAME}-forwarder")
+
+        late.shell(commands.replace("NAME", late.name), check=True)
+        late.create_cluster(OWN_USERS)
+
+        def paths_of_its_events():
+            late.put_secret("users", users(uuid.uuid4().hex))
+            return {path for path, body in heard if late.name.encode() in body and b'"Secret"' in body}
+
+        assert eventually(paths_of_its_events) == {f"/{home.name}/{NAME}"}
+
+
 def test_a_new_namespace_is_served_without_an_upgrade_and_no_other_can_be_read(new_world, start):
     home, early, late = new_world(), new_world(), new_world()
     manifests = install_roles(home, probes=[], namespaceSelector={"served-by": home.name})
-    notes = helm(
-        "install",
-        NAME,
-        CHART,
-        "-n",
-        home.name,
-        "--dry-run=client",
-        values={"namespaceSelector": {"served-by": home.name}},
-    ).stdout
-    commands = "\n".join(
-        line for line in notes.partition("NOTES:")[2].splitlines() if "NAME" in line and "kubectl" in line
-    )
+    commands = commands_to_serve_a_namespace(home, namespaceSelector={"served-by": home.name})
     pod = start_pod(start, home, manifests, "Deployment", NAME)
     ours = Kube.from_kubeconfig(str(home.plane.account_kubeconfig(home.name, NAME)))
     for world in (early, late):

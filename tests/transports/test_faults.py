@@ -1,8 +1,11 @@
 """A real `run` or `forward`, with things going wrong around it."""
 
 import json
+import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -67,6 +70,38 @@ def test_the_api_server_may_restart_in_mid_watch(start):
         eventually(lambda: call(service, "GET", "/readyz").status == 503)
         plane.server.start()
         plane.server.wait_until(plane.answers)
+        assert supply(world)
+
+
+@contextmanager
+def stopped(plane):
+    plane.server.stop()
+    plane.etcd.stop(patience=30)
+    yield plane.directory / "etcd"
+    plane.etcd.start()
+    plane.server.start()
+    plane.server.wait_until(plane.answers)
+
+
+def test_etcd_may_be_restored_to_an_older_revision_while_we_see_only_a_cut_connection(start, tmp_path):
+    with control_plane() as plane:
+        world = World(plane, "db")
+        world.create_cluster({"secrets": {"users": "mdb-users"}})
+        with stopped(plane) as data:
+            shutil.copytree(data, tmp_path / "snapshot")
+        for number in range(300):
+            world.put_secret("busy", {"count": b"%d" % number})
+        service = start("run", "--kubeconfig", plane.kubeconfig, "--sweep-seconds=0")
+        eventually(lambda: world.status("secret-wait") == "Waiting")
+
+        service.child.send_signal(signal.SIGSTOP)
+        with stopped(plane) as data:
+            shutil.rmtree(data)
+            shutil.copytree(tmp_path / "snapshot", data)
+        assert world.status("secret-wait") is None
+        service.child.send_signal(signal.SIGCONT)
+
+        eventually(lambda: world.status("secret-wait") == "Waiting")
         assert supply(world)
 
 

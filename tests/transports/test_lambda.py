@@ -144,6 +144,6 @@ def test_a_failed_record_comes_back_long_before_the_visibility_timeout(world, aw
     failing = {"messageId": "1", "body": "{", "receiptHandle": message["ReceiptHandle"], "eventSourceARN": arn}
     cold_start(monkeypatch, kubeconfig=world.plane.kubeconfig)
     # A stack that is older than the right, or whose queue is gone, still reports the record.
-    for each in (failing | {"eventSourceARN": f"{arn}-gone"}, failing):
-        assert aws_lambda.tls({"Records": [each]}, None) == {"batchItemFailures": [{"itemIdentifier": "1"}]}
+    for record in (failing | {"eventSourceARN": f"{arn}-gone"}, failing):
+        assert aws_lambda.tls({"Records": [record]}, None) == {"batchItemFailures": [{"itemIdentifier": "1"}]}
     assert eventually(lambda: sqs.receive_message(QueueUrl=url).get("Messages"))

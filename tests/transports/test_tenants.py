@@ -4,7 +4,7 @@ import itertools
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -86,21 +86,35 @@ def test_nor_does_it_stop_the_sweep_lambda(new_world, proxy, aws, monkeypatch):
         aws_lambda.sweep({}, None)
 
 
-def test_uploads_that_stall_do_not_block_the_webhook_receiver(start):
-    receiver = start("serve", "webhooks", "--sink=http://127.0.0.1:1", env={"PSMDB_RECONCILER_DOPPLER_SECRET": "s"})
+@contextmanager
+def stalled_uploads(service, path):
     with ExitStack() as stack:
         for _ in range(100):
-            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", int(receiver.url.rpartition(":")[2]))))
-            stalled.sendall(b"POST /hooks/doppler HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n{")
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", int(service.url.rpartition(":")[2]))))
+            stalled.sendall(f"POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n{{".encode())
+        yield
+
+
+def test_uploads_that_stall_do_not_block_the_webhook_receiver(start):
+    receiver = start("serve", "webhooks", "--sink=http://127.0.0.1:1", env={"PSMDB_RECONCILER_DOPPLER_SECRET": "s"})
+    with stalled_uploads(receiver, "/hooks/doppler"):
         assert call(receiver, "POST", "/hooks/doppler", body=b"{}").status == 401
         assert call(receiver, "POST", "/hooks/doppler", body=b" " * (2**20 + 1)).status == 413
     receiver.stop(patience=60)
     assert receiver.child.returncode == 0
 
 
+def test_nor_the_health_check_of_a_function(world, start):
+    function = start("serve", "tls", "--kubeconfig", world.plane.kubeconfig, "-n", world.name)
+    with stalled_uploads(function, "/"):
+        assert call(function, "GET", "/healthz").status == 200
+
+
 def test_the_stacks_metric_filters_match_what_is_logged():
     resources, source = SERVERLESS["resources"]["Resources"].values(), Path(aws_lambda.__file__).read_text()
-    patterns = [each["Properties"]["FilterPattern"] for each in resources if each["Type"].endswith("MetricFilter")]
+    patterns = [
+        resource["Properties"]["FilterPattern"] for resource in resources if resource["Type"].endswith("MetricFilter")
+    ]
     assert [f"logs.log({pattern}" in source for pattern in patterns] == [True, True]
 
 

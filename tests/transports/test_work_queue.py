@@ -79,3 +79,26 @@ def test_slow_work_has_a_limit_and_what_is_put_off_comes_again():
     release.set()
     eventually(lambda: len(queue) == 0)
     assert sorted(slow) == sorted(asked)
+
+
+def test_the_marks_of_a_burst_add_up_and_are_not_lost_with_a_failure():
+    queue, seen = WorkQueue({}), []
+
+    def fail_once(keys):
+        seen.append(queue.marks_of("key"))
+        return keys if len(seen) == 1 else []
+
+    for marks in (1, 0, 2):
+        queue.add("key", marks=marks)
+    queue.start(fail_once, workers=1)
+    eventually(lambda: len(queue) == 0)
+    assert seen == [3, 3]
+
+
+def test_the_earlier_of_two_timers_brings_the_key_with_its_marks():
+    queue, seen = WorkQueue({}), []
+    queue.start(lambda keys: seen.append(queue.marks_of("key")) or [], workers=1)
+    queue.add_later("key", 3000, marks=1)
+    queue.add_later("key", 0.05, marks=2)
+    queue.add_later("key", 3000, marks=4)
+    assert eventually(lambda: seen) == [2]

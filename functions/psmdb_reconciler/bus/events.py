@@ -30,12 +30,7 @@ def _to_event(hint: Hint) -> CloudEvent:
     data: Obj
     if isinstance(hint, ObjectChanged):
         attributes |= {"type": OBJECT_CHANGED, "subject": f"{hint.namespace}/{hint.kind}/{hint.name}"}
-        data = {
-            "apiVersion": hint.api_version,
-            "kind": hint.kind,
-            "namespace": hint.namespace,
-            "name": hint.name,
-        }
+        data = {"apiVersion": hint.api_version, "kind": hint.kind, "namespace": hint.namespace, "name": hint.name}
         data["clusters"] = list(hint.clusters)
     elif isinstance(hint, Sweep):
         attributes["type"] = SWEEP
@@ -103,6 +98,10 @@ def _to_hint(type_: str, data: Any) -> Hint | None:
         return Sweep()
     if not isinstance(data, dict):
         raise BadEvent("the data is not a JSON object")
+    return _from_data(type_, data)
+
+
+def _from_data(type_: str, data: Obj) -> Hint | None:
     if type_ == STORE_CHANGED:
         return StoreChanged(_text(data, "provider"), _text(data, "notification"), _texts(data, "keys"))
     namespace = data.get("namespace", "")

@@ -5,7 +5,6 @@ from psmdb_reconciler.psmdb import pods
 from psmdb_reconciler.psmdb.kinds import (
     BACKUP,
     CERTIFICATE,
-    ISSUER,
     NAMESPACE,
     POD,
     POLICY,
@@ -16,7 +15,7 @@ from psmdb_reconciler.psmdb.kinds import (
 )
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 
-SUPPLIERS = (*SUPPLIER_KINDS, CERTIFICATE, ISSUER)
+SUPPLIERS = (*SUPPLIER_KINDS, CERTIFICATE)
 WORKLOADS = (STATEFUL_SET, VOLUME_CLAIM, POD)
 JOBS = (BACKUP, RESTORE)
 GATE = (POLICY, POLICY_BINDING, NAMESPACE)

@@ -18,6 +18,7 @@ from psmdb_reconciler.certificates.issuer_stages import is_changing, stage_of
 from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
+from psmdb_reconciler.psmdb.kinds import ISSUER
 
 
 def _in_manifests(snapshot: Snapshot) -> bool:
@@ -80,15 +81,17 @@ def _agent_by_cert_manager(snapshot: Snapshot) -> bool:
     return _names_cert_manager(snapshot) and _agent_follows(snapshot)
 
 
+_SUPPLY = (*SUPPLIERS, ISSUER)
+
 CHECKS = (
     Check("tls_setting_refused", operator_faults.tls_setting_refused, Link.TLS),
     Check("tls_turned_off", operator_faults.tls_turned_off, applies=lambda it: not has_tls(it)),
     Check(
-        "issuer_setting_overridden", operator_faults.issuer_setting_overridden, Link.TLS, has_tls, also_reads=SUPPLIERS
+        "issuer_setting_overridden", operator_faults.issuer_setting_overridden, Link.TLS, has_tls, also_reads=_SUPPLY
     ),
     Check("owner_conflict", operator_faults.owner_conflict, Link.TLS, has_tls),
     Check("owner_conflict_ahead", operator_faults.owner_conflict_ahead, Link.TLS, _in_manifests),
-    Check("supplied_certificate_replaced", operator_faults.supplied_replaced, Link.TLS, has_tls, also_reads=SUPPLIERS),
+    Check("supplied_certificate_replaced", operator_faults.supplied_replaced, Link.TLS, has_tls, also_reads=_SUPPLY),
     Check("certificate_request_invalid", requests.certificate_request_invalid, Link.TLS, _in_manifests),
     Check("old_secret_left", operator_faults.old_secret_left, Link.TLS, has_tls),
     Check("ca_formatting_differs", operator_faults.ca_formatting_differs, Link.TLS, has_tls),

@@ -108,8 +108,8 @@ class Kube:
         # Asking the library costs a third as much as the request, and may run a login plugin.
         with self._login_lock:
             if abs(time.time() - self._authorization[0]) >= _AUTHORIZATION_MAX_AGE:
-                settings = self.configuration.auth_settings().values()
-                self._authorization = time.time(), {each["key"]: each["value"] for each in settings if each["value"]}
+                ways = self.configuration.auth_settings().values()
+                self._authorization = time.time(), {way["key"]: way["value"] for way in ways if way["value"]}
             return self._authorization[1]
 
     def _open(
@@ -164,7 +164,7 @@ class Kube:
     def serves(self, group: str) -> bool:
         """One request a minute, which needs no right, saves a listing of each kind that is not installed."""
         if abs(time.time() - self._groups[0]) >= _GROUPS_MAX_AGE:
-            self._groups = time.time(), {text(each, "name") for each in items(self.request("GET", "/apis"), "groups")}
+            self._groups = time.time(), {text(api, "name") for api in items(self.request("GET", "/apis"), "groups")}
         return group in self._groups[1]
 
     def forget_groups(self) -> None:

@@ -204,7 +204,7 @@ def _verdict(decision: Decision) -> Verdict:
 def _keep_faults(run: CheckRun, decision: Decision) -> None:
     """Only an answer ends a known fault."""
     earlier = run.earlier_findings(dated=True) if run.earlier_proof else []
-    decision.findings += [each for each in earlier if each.severity == Severity.ERROR and not each.refusal]
+    decision.findings += [finding for finding in earlier if finding.severity == Severity.ERROR and not finding.refusal]
 
 
 def _last_passed(proof: Proof) -> datetime | None:

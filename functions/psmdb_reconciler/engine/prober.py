@@ -137,8 +137,8 @@ class Prober(ExitStack):
             raise Unreachable("the cluster is too slow to answer")
         if name not in self._primaries:
             try:
-                replica_set = next(each for each in self.snapshot.cluster.replica_sets if each.name == name)
-                self._primaries[name] = self._find_primary(replica_set)
+                by_name = {replica_set.name: replica_set for replica_set in self.snapshot.cluster.replica_sets}
+                self._primaries[name] = self._find_primary(by_name[name])
             except (Unreachable, GiveUp) as error:
                 self._primaries[name] = Unreachable(str(error))
         if isinstance(primary := self._primaries[name], Unreachable):
@@ -165,5 +165,5 @@ class Prober(ExitStack):
             return [member.host for member in members]
         from psmdb_reconciler.clients.portforward import port_forward
 
-        tunnels = [self.enter_context(port_forward(kube, cluster.namespace, each.pod, each.port)) for each in members]
-        return [member.host for member in members if member.overridden] + tunnels
+        tunnels = (port_forward(kube, cluster.namespace, member.pod, member.port) for member in members)
+        return [*(member.host for member in members if member.overridden), *map(self.enter_context, tunnels)]

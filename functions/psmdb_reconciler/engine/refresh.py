@@ -47,11 +47,14 @@ class RefreshSupplier(Action):
 
 def refreshes(view: NamespaceView, hint: StoreChanged) -> Iterator[tuple[Snapshot, RefreshSupplier]]:
     snapshots = (Snapshot(view, cluster) for cluster in view.clusters.values() if not cluster.terminating)
-    served = {name: each for each in snapshots if each.mode != "disabled" for name in watched_secrets(each.cluster)}
+    enabled = (snapshot for snapshot in snapshots if snapshot.mode != "disabled")
+    served = {name: snapshot for snapshot in enabled for name in watched_secrets(snapshot.cluster)}
+    if not served:
+        return
     # A digest of the notification's id, which keeps a sender's text out of the annotation.
     token = hashlib.sha256(f"{hint.provider} {hint.notification}".encode(errors="replace")).hexdigest()[:12]
     changed = partial(_has_changed, view, hint)
-    for kind in REFRESHABLE_KINDS if served else ():
+    for kind in REFRESHABLE_KINDS:
         for obj in view.source.objects(kind):
             supplier, handled = parse_supplier(kind, obj), text(obj, "metadata", "annotations", _HANDLED).split()
             if supplier.target not in served or token in handled or not supplier.reads(changed):
@@ -61,16 +64,14 @@ def refreshes(view: NamespaceView, hint: StoreChanged) -> Iterator[tuple[Snapsho
                 yield served[supplier.target], RefreshSupplier(supplier, annotations, reason=hint.provider)
             else:
                 where = {"namespace": view.source.namespace, kind.name.lower(): supplier.name}
-                log(
-                    "not refreshed: it has a generator, never refreshes, or may not now", logging.WARNING, None, **where
-                )
+                log("not refreshed: it has a generator, never refreshes or may not now", logging.WARNING, None, **where)
 
 
 def _has_changed(view: NamespaceView, hint: StoreChanged, key: str, store_name: str) -> bool:
     if not hint.may_end_with(key):
         return False
     try:
-        store = next((each for each in view.source.objects(SECRET_STORE) if name_of(each) == store_name), None)
+        store = next((obj for obj in view.source.objects(SECRET_STORE) if name_of(obj) == store_name), None)
     except Forbidden:
         store = None
     if store is None:
@@ -90,7 +91,7 @@ def ask_until_seen(
             return
         for seconds in _LOOK_AFTER_SECONDS:
             time.sleep(seconds)
-            obj = next((each for each in look().source.objects(asked.kind) if name_of(each) == asked.name), None)
+            obj = next((seen for seen in look().source.objects(asked.kind) if name_of(seen) == asked.name), None)
             if obj is None or dig(obj, "status") != dig(asked.obj, "status"):
                 return
         action = replace(action, supplier=parse_supplier(asked.kind, obj or {}))

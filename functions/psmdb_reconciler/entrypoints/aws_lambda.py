@@ -39,10 +39,7 @@ def _given() -> Obj:
         options.NAMESPACE_SELECTOR,
         options.LOG_LEVEL,
         options.FUNCTION_SETTINGS,
-        *map(
-            options.setting,
-            ("--sink", "--eks-cluster", "--eks-endpoint", "--eks-ca-file", "--webhook-secret-id"),
-        ),
+        *map(options.setting, ("--sink", "--eks-cluster", "--eks-endpoint", "--eks-ca-file", "--webhook-secret-id")),
     )
     logs.configure(given["log_level"])
     return given
@@ -75,11 +72,20 @@ def _run(function: str, event: Obj, context: Any) -> Obj:
         if hint := from_envelope(event):
             handle(reconciler, hint)
         return {}
-    failed = []
-    done: set[Hint | None] = {None}
-    for record in items(event, "Records"):
+    failed = _failed_records(reconciler, items(event, "Records"), context)
+    if from_sqs := [record for record in failed if "receiptHandle" in record and "eventSourceARN" in record]:
+        from psmdb_reconciler.bus.sqs_retries import retry_soon
+
+        retry_soon(from_sqs)
+    return {"batchItemFailures": [{"itemIdentifier": record["messageId"]} for record in failed]}
+
+
+def _failed_records(reconciler: Reconciler, records: list[Obj], context: Any) -> list[Obj]:
+    failed, done = [], set[Hint]()
+    for record in records:
         try:
-            if (hint := from_envelope(parse_json(text(record, "body")))) not in done and hint:
+            hint = from_envelope(parse_json(text(record, "body")))
+            if hint and hint not in done:
                 if context and context.get_remaining_time_in_millis() < _RESERVE_MS:
                     raise Retry("too little time is left")
                 handle(reconciler, hint)
@@ -89,11 +95,7 @@ def _run(function: str, event: Obj, context: Any) -> Obj:
             foreseen = isinstance(error, Failure | BadEvent)
             logs.log("a record failed", logging.WARNING, None if foreseen else error, error=foreseen and str(error))
             failed.append(record)
-    if from_sqs := [record for record in failed if "receiptHandle" in record and "eventSourceARN" in record]:
-        from psmdb_reconciler.bus.sqs_retries import retry_soon
-
-        retry_soon(from_sqs)
-    return {"batchItemFailures": [{"itemIdentifier": record["messageId"]} for record in failed]}
+    return failed
 
 
 def secret_wait(event: Obj, context: Any) -> Obj:
@@ -179,9 +181,4 @@ def webhooks(event: Obj, context: Any) -> Obj:
         # An alarm of the stack counts this message. The caller may be anyone, and is told no more.
         logs.log("could not take a notification", logging.ERROR, error=str(error))
         answer = Answer(503, "try again\n")
-    return {
-        "statusCode": answer.status,
-        "headers": answer.headers,
-        "body": answer.body,
-        "isBase64Encoded": False,
-    }
+    return {"statusCode": answer.status, "headers": answer.headers, "body": answer.body, "isBase64Encoded": False}

@@ -151,9 +151,9 @@ def webhook_settings() -> Decorator:
 
     return options(
         *(
-            setting("--" + each.name.replace("_", "-"), metavar=each.metavar, help=each.help)
+            setting("--" + wanted.name.replace("_", "-"), metavar=wanted.metavar, help=wanted.help)
             for sender in SENDERS.values()
-            for each in sender.settings
+            for wanted in sender.settings
         )
     )
 

@@ -30,14 +30,13 @@ class Effect(Enum):
 
 
 def effects_of_writing(snapshot: Snapshot, write: "WriteSecret") -> Iterator[Effect]:
-    cluster = snapshot.cluster
+    cluster, changed = snapshot.cluster, write.changed_keys
     before = write.base.data if write.base else {}
-    changed = write.changed_keys
     if write.name in cluster.tls_secrets and changed:
         # The operator hashes these Secrets into the pod template.
         yield Effect.RESTARTS_MEMBERS
-    if write.name in cluster.tls_secrets and "ca.crt" in changed and _certificates(before) - _certificates(write.data):
-        yield Effect.REMOVES_TRUST
+        if "ca.crt" in changed and _certificates(before) - _certificates(write.data):
+            yield Effect.REMOVES_TRUST
     if write.name in (cluster.users_secret, cluster.internal_secret) and _changes_pmm_sidecar(snapshot, write):
         yield Effect.RESTARTS_MEMBERS
     if write.name == cluster.users_secret:

@@ -36,21 +36,26 @@ def live_status(findings: Iterable[Finding], proofs: Iterable[Proof], now: datet
 
 
 def health_of(link: Link, findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> LinkHealth:
-    findings, proofs = [each for each in findings if each.link == link], [each for each in proofs if each.link == link]
-    mark = _mark(findings, proofs, now)
+    findings = [finding for finding in findings if finding.link == link]
+    proofs = [proof for proof in proofs if proof.link == link]
+    mark = _mark(findings, _verdicts(findings, proofs, now))
     if mark == Mark.OK:
         return LinkHealth(mark, min(proof.at for proof in proofs if proof.verdict == Verdict.PASSED), findings, proofs)
     earlier = (proof.at if proof.verdict == Verdict.PASSED else proof.last_passed for proof in proofs if proof.expires)
     return LinkHealth(mark, min(filter(None, earlier), default=None), findings, proofs)
 
 
-def _mark(findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> Mark:
-    statuses = {finding.status for finding in findings}
+def _verdicts(findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> set[Verdict]:
     verdicts = {Verdict.UNTRIED if proof.expires and proof.expires <= now else proof.verdict for proof in proofs}
     # An ignored fault does not break its link, and does not prove it either.
-    own_grades = [each.ignored for each in findings if each.ignored]
+    own_grades = [finding.ignored for finding in findings if finding.ignored]
     if any(own.severity == Severity.ERROR or own.status != Status.READY for own in own_grades):
-        verdicts = verdicts - {Verdict.FAILED} | {Verdict.UNTRIED}
+        return verdicts - {Verdict.FAILED} | {Verdict.UNTRIED}
+    return verdicts
+
+
+def _mark(findings: Sequence[Finding], verdicts: set[Verdict]) -> Mark:
+    statuses = {finding.status for finding in findings}
     if Status.BLOCKED in statuses or Verdict.FAILED in verdicts or Severity.ERROR in (f.severity for f in findings):
         return Mark.BROKEN
     if Status.UNKNOWN in statuses:

@@ -41,7 +41,9 @@ class StoreChanged:
     def may_end_with(self, key: str) -> bool:
         """For a key whose store may put a prefix before it."""
         endings = tuple(_spellings(key))
-        return self.may_name(key) or any(name.endswith(endings) for each in self.keys for name in _spellings(each))
+        return self.may_name(key) or any(
+            name.endswith(endings) for changed in self.keys for name in _spellings(changed)
+        )
 
 
 def _spellings(key: str) -> set[str]:

@@ -14,7 +14,7 @@ def written_here(secret: Secret) -> bool:
     entries = items(secret.raw, "metadata", "managedFields")
     managers = [text(entry, "manager") for entry in entries if "f:data" in mapping(entry, "fieldsV1")]
     return bool(managers) and all(
-        each in (OPERATOR, RECONCILER) or each.startswith("cert-manager") for each in managers
+        name in (OPERATOR, RECONCILER) or name.startswith("cert-manager") for name in managers
     )
 
 

@@ -25,12 +25,14 @@ class SupplierIndex:
         found, refusals = [], {}
         for kind in kinds:
             try:
-                found += [each for obj in self._objects(kind) for each in parse_suppliers(kind, obj)]
+                found += [supplier for obj in self._objects(kind) for supplier in parse_suppliers(kind, obj)]
             except GiveUp as error:
                 refusals[kind] = error
-        here = (each for each in found if each.writes_in(self._namespace))
+        here = (supplier for supplier in found if supplier.writes_in(self._namespace))
         # Where two target one Secret, the one that creates it wins.
-        return _Listing({each.target: each for each in sorted(here, key=lambda each: each.creates)}, refusals)
+        return _Listing(
+            {supplier.target: supplier for supplier in sorted(here, key=lambda supplier: supplier.creates)}, refusals
+        )
 
     @cached_property
     def _watched(self) -> _Listing:
@@ -59,8 +61,8 @@ class SupplierIndex:
 
     def perhaps_of(self, secret_name: str) -> list[Supplier]:
         """Those whose target is encrypted or holds a variable, and may turn out to be this Secret."""
-        return [each for each in self._unresolved if may_become(each.target, secret_name)]
+        return [supplier for supplier in self._unresolved if may_become(supplier.target, secret_name)]
 
     @cached_property
     def _unresolved(self) -> list[Supplier]:
-        return [each for each in self.all() if has_placeholder(each.target)]
+        return [supplier for supplier in self.all() if has_placeholder(supplier.target)]

@@ -18,8 +18,8 @@ def volumes(snapshot: Snapshot, replica_sets: Sequence[ReplicaSet]) -> list[Obj]
         pattern = re.compile(rf"mongod-data-{re.escape(workload)}-(hidden-|nv-)?\d+")
         found += [claim for claim in snapshot.source.objects(VOLUME_CLAIM) if pattern.fullmatch(name_of(claim))]
         if {"hostPath", "emptyDir"} & mapping(replica_set.spec, "volumeSpec").keys():
-            found += [each for each in snapshot.stateful_sets if name_of(each) == workload]
-    return [each for each in found if not dig(each, "metadata", "deletionTimestamp")]
+            found += [stateful_set for stateful_set in snapshot.stateful_sets if name_of(stateful_set) == workload]
+    return [volume for volume in found if not dig(volume, "metadata", "deletionTimestamp")]
 
 
 def encrypted_volumes(snapshot: Snapshot) -> list[Obj]:

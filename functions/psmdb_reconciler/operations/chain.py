@@ -37,12 +37,11 @@ def chain_of(snapshot: Snapshot, findings: Sequence[Finding], proofs: Sequence[P
     chain = []
     for link in Link:
         health = health_of(link, findings, proofs, snapshot.now)
-        if link == Link.OPERATOR:
-            chain.append(_operator_link(snapshot, health))
-        elif (link != Link.TLS or snapshot.cluster.tls_enabled) and (
-            link not in _ONLY_WHERE_USED or health.mark != Mark.UNUSED
-        ):
-            chain.append(_link(snapshot, link, health))
+        if link == Link.TLS and not snapshot.cluster.tls_enabled:
+            continue
+        if link in _ONLY_WHERE_USED and health.mark == Mark.UNUSED:
+            continue
+        chain.append(_operator_link(snapshot, health) if link == Link.OPERATOR else _link(snapshot, link, health))
     return chain
 
 
@@ -76,11 +75,13 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
 
 
 def _codes(health: LinkHealth) -> str:
-    return ", ".join(sorted({each.code.name + " (ignored)" * bool(each.ignored) for each in health.findings}))
+    codes = {f"{found.code.name} (ignored)" if found.ignored else found.code.name for found in health.findings}
+    return ", ".join(sorted(codes))
 
 
 def _doubts(health: LinkHealth) -> list[str]:
-    return list(dict.fromkeys(each.detail for each in health.proofs if each.detail and each.verdict != Verdict.PASSED))
+    details = (proof.detail for proof in health.proofs if proof.verdict != Verdict.PASSED)
+    return list(dict.fromkeys(filter(None, details)))
 
 
 def _said(snapshot: Snapshot, link: Link, health: LinkHealth) -> str:
@@ -117,9 +118,8 @@ def _supplier_detail(snapshot: Snapshot, health: LinkHealth) -> str:
         return "none"
     if health.mark != Mark.UNSEEN or health.findings or not snapshot.source.live:
         return supplier
-    return (
-        f"{supplier}; {next((proof.detail for proof in health.proofs if proof.detail), 'only the function reads it')}"
-    )
+    said = next((proof.detail for proof in health.proofs if proof.detail), "only the function reads it")
+    return f"{supplier}; {said}"
 
 
 def _pmm_detail(snapshot: Snapshot, health: LinkHealth) -> str:

@@ -1,6 +1,5 @@
 """Runs the functions' own decisions over clusters, and writes nothing."""
 
-import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,7 +12,7 @@ from psmdb_reconciler.engine.prober import Prober
 from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.model.checks import Decision
 from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown, warning, worst
+from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown, worst
 from psmdb_reconciler.model.health import logins_proven
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
@@ -21,11 +20,8 @@ from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
 from psmdb_reconciler.operations.default_logins import try_unproven_logins
+from psmdb_reconciler.operations.leftovers import leftovers
 from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.psmdb.kinds import SECRET
-from psmdb_reconciler.psmdb.objects import INSTANCE, dig, name_of, text
-from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.reads.live import LiveSource
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
@@ -34,17 +30,6 @@ _SEEN_BY_LOGIN = (
     Code.StorageCredentialStale, Code.StorageUnusable, Code.SidecarCredentialStale,
 )  # fmt: skip
 _PARALLEL_LOGINS = 8
-_NAMED_FOR_A_CLUSTER = re.compile(r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-(?:ca|key|rotation))")
-_FOUND_BY_NAME = (
-    "mongodb-encryption-key",
-    "mongodb-keyfile",
-    "custom-user-secret",
-    "reconciler-ca",
-    "reconciler-key",
-    "reconciler-rotation",
-    "ssl",
-    "ssl-internal",
-)
 
 
 @dataclass
@@ -176,30 +161,3 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
         return replace(finding, message=message, advice="See this code in docs/findings.md.", command="")
     advice = f"See this code in docs/findings.md. If {function} no longer runs, remove what it recorded:"
     return replace(finding, message=message, advice=advice, command=snapshot.our_command("forget"))
-
-
-def leftovers(view: NamespaceView, wanted: str | None) -> Iterator[Finding]:
-    in_use = {name for cluster in view.clusters.values() for name in watched_secrets(cluster)}
-    # The garbage collector is about to delete one that has an owner.
-    unused = [
-        Secret(name_of(obj), {}, obj)
-        for obj in view.source.objects(SECRET)
-        if name_of(obj) not in in_use and not dig(obj, "metadata", "ownerReferences")
-    ]
-    generated = {secret.name for secret in unused if secret.made_by_operator or secret.made_by_us}
-    matches = filter(None, map(_NAMED_FOR_A_CLUSTER.fullmatch, generated))
-    for gone in sorted({match[1] or match[2] for match in matches} - view.clusters.keys()):
-        if wanted not in (None, gone):
-            continue
-        inherited = {f"internal-{gone}-users", *(f"{gone}-{suffix}" for suffix in _FOUND_BY_NAME)}
-        names = sorted(
-            secret.name
-            for secret in unused
-            if secret.name in inherited or (secret.made_by_operator and text(secret.labels, INSTANCE) == gone)
-        )
-        yield warning(
-            Code.LeftoverSecrets,
-            f"Secret/{names[0]}",
-            f"There is no cluster {gone}, but its Secrets remain: {', '.join(names)}.",
-            "Keep them while its volumes or backups exist, since those need them. Otherwise delete them.",
-        )

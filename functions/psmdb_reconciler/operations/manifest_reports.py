@@ -43,17 +43,15 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
             for report in (*found, *_restores_alone(view, asked)):
                 cluster = lines.cluster(namespace, report.name)
                 report.source = cluster.source if cluster else ""
-                report.findings = [(by, _explained(each, lines, report)) for by, each in report.findings]
-                places = ((each, lines.of(each, namespace, report.name)) for _, each in report.findings)
-                report.places = {each: place for each, place in places if place}
+                report.findings = [(by, _explained(finding, lines, report)) for by, finding in report.findings]
+                places = ((finding, lines.of(finding, namespace, report.name)) for _, finding in report.findings)
+                report.places = {finding: place for finding, place in places if place}
                 reports.append(report)
     names = Counter((report.namespace, report.name) for report in reports)
     for report in reports:
         report.has_a_namesake = names[report.namespace, report.name] > 1
-    return [
-        *sorted(reports, key=lambda each: (each.namespace, not each.name, each.name, each.source)),
-        *_unread(reading),
-    ]
+    reports.sort(key=lambda report: (report.namespace, not report.name, report.name, report.source))
+    return [*reports, *_unread(reading)]
 
 
 def _explained(finding: Finding, lines: Lines, report: Report) -> Finding:
@@ -74,13 +72,11 @@ def _unread(reading: Reading) -> Iterator[Report]:
     def report(place: Place, finding: Finding) -> Report:
         return Report(None, "", "", [(_INPUT, finding)], source=place.file, places={finding: place})
 
-    for place, subject, error in {
-        (each.place, each.subject, str(each.error)): each for each in reading.unchecked
-    }.values():
-        advice = error.advice or "Render it yourself:" * bool(error.command)
-        yield report(
-            place, unknown(Code.NotRendered, subject, f"{subject} was not rendered: {error}.", advice, error.command)
-        )
+    distinct = {(place, subject, str(error)): error for place, subject, error in reading.unchecked}
+    for (place, subject, why), error in distinct.items():
+        advice = error.advice or ("Render it yourself:" if error.command else "")
+        message = f"{subject} was not rendered: {why}."
+        yield report(place, unknown(Code.NotRendered, subject, message, advice, error.command))
     for place, fault in reading.broken:
         advice = "Correct the file, or leave it out with --exclude."
         yield report(place, unknown(Code.ReadFailed, place.file, f"{fault}.", advice))
@@ -90,11 +86,10 @@ def _restores_alone(view: NamespaceView, asked: Question) -> Iterator[Report]:
     """A Restore is often applied by itself, without its cluster's manifest."""
     namespace, restores = view.source.namespace, map(Restore, view.source.objects(RESTORE))
     (function,) = only_checks("restore_will_not_fit")
-    for name in sorted({each.cluster for each in restores if not each.ended} - view.clusters.keys()):
+    for name in sorted({restore.cluster for restore in restores if not restore.ended} - view.clusters.keys()):
         if is_name(name) and asked.cluster in (None, name):
-            snapshot = Snapshot(
-                view, Cluster({"metadata": {"name": name, "namespace": namespace}}), caller=Caller.DOCTOR
-            )
+            cluster = Cluster({"metadata": {"name": name, "namespace": namespace}})
+            snapshot = Snapshot(view, cluster, caller=Caller.DOCTOR)
             absent = unknown(Code.ReadFailed, snapshot.cluster.ref, f"Cluster {name} is not in the input.", "Add it.")
             findings = (*decide(function, snapshot).findings, absent)
             yield Report(None, namespace, name, [(function.name, finding) for finding in findings])

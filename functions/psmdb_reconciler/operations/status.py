@@ -65,8 +65,8 @@ def rows_of(
             listed = live.kube.each(CLUSTER, namespace, labelSelector=selector)
             rows += [_row(live, installation, Cluster(obj), now) for obj in listed]
         except Failure as error:
-            if namespace is None and isinstance(error, Forbidden) and (each := live.all_namespaces()):
-                return rows_of(live, each, selector)
+            if namespace is None and isinstance(error, Forbidden) and (one_by_one := live.all_namespaces()):
+                return rows_of(live, one_by_one, selector)
             faults.append(str(error))
     return sorted(rows, key=lambda row: (row.namespace, row.name)), faults
 
@@ -88,7 +88,7 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
         status,
         first_cause(findings),
         EXPIRES.value_in(states.values()),
-        tuple(sorted({each.code.name for each in findings if each.ignored})),
+        tuple(sorted({finding.code.name for finding in findings if finding.ignored})),
         min((proof.at for proof in proofs if proven), default=None),
         shown_on(cluster),
     )
@@ -96,12 +96,12 @@ def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: d
 
 def first_cause(findings: Sequence[Finding]) -> Finding | None:
     """The first of those that weigh most. A notice is no cause."""
-    causes = [each for each in findings if cluster_status([each]) != Status.READY or each.severity != Severity.INFO]
-    return max(
-        causes,
-        key=lambda each: (list(Status).index(cluster_status([each])), list(Severity).index(each.severity)),
-        default=None,
-    )
+    causes = [found for found in findings if cluster_status([found]) != Status.READY or found.severity != Severity.INFO]
+    return max(causes, key=_weight, default=None)
+
+
+def _weight(finding: Finding) -> tuple[int, int]:
+    return list(Status).index(cluster_status([finding])), list(Severity).index(finding.severity)
 
 
 def with_states(
@@ -114,6 +114,6 @@ def with_states(
             found += [Snapshot(view, cluster) for name, cluster in view.clusters.items() if not names or name in names]
         except Failure as error:
             faults.append(str(error))
-    if not faults and (absent := set(names) - {each.cluster.name for each in found}):
+    if not faults and (absent := set(names) - {snapshot.cluster.name for snapshot in found}):
         raise GiveUp(f"there is no {CLUSTER.name} {', '.join(sorted(absent))}, so nothing was changed")
-    return [each for each in found if state_keys(each.cluster)], faults
+    return [snapshot for snapshot in found if state_keys(snapshot.cluster)], faults

@@ -38,9 +38,9 @@ def look(live: LiveContext, namespace: str, name: str, *, try_logins: bool = Fal
     if try_logins and _only_logins_remain(report):
         report = diagnose(snapshot, live.prober(snapshot), try_logins=True)
     findings = [finding for _, finding in report.findings]
-    for each in findings:
-        if each.code == Code.ReadFailed and each.status == Status.UNKNOWN and each.recorded_at is None:
-            raise GiveUp(each.message.removesuffix("."))
+    for finding in findings:
+        if finding.code == Code.ReadFailed and finding.status == Status.UNKNOWN and finding.recorded_at is None:
+            raise GiveUp(finding.message.removesuffix("."))
     return Standing(report.status, first_cause(findings))
 
 

@@ -72,7 +72,8 @@ class ObjectCache:
     def forget(self, kind: Kind, scope: str | None) -> None:
         """For a watch that begins afresh, and so has missed changes."""
         with self._lock:
-            for namespace in [scope] if scope else [*self._shelves, *self._secrets]:
+            namespaces = [scope] if scope else [*self._shelves, *self._secrets]
+            for namespace in namespaces:
                 self._shelves.get(namespace, {}).pop(kind, None)
                 if kind == SECRET:
                     self._secrets.pop(namespace, None)

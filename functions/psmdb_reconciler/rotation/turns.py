@@ -194,8 +194,7 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
     if (asked.mode or settings.default_mode) == "disabled":
         # Whoever looks into a failure may well disable that cluster, and does not mean the others to go on.
         return peer._replace(disabled=True) if peer.halts else None
-    # Its own pass may not have come yet, so the annotations count as much as the record.
-    is_due = bool(record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at))
+    is_due = _is_due(record, asked, now)
     codes = _recorded_codes(cluster) if is_due else set()
     window_is_invalid = asked.rotation_window is None and bool(cluster.annotation("rotation-window"))
     if is_allowed(asked.users_source, settings.allowed_store_paths, cluster.namespace):
@@ -210,6 +209,11 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
         requested_at=record.current.requested_at if record.current else None,
         stuck=Code.RotationRefused.name in codes or window_is_invalid or record.halts,
     )
+
+
+def _is_due(record: Rotations, asked: Annotations, now: datetime) -> bool:
+    """Its own pass may not have come yet, so the annotations count as much as the record."""
+    return bool(record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at))
 
 
 def _recorded_codes(cluster: Cluster) -> set[str]:

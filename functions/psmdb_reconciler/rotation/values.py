@@ -122,19 +122,22 @@ def usable_values(snapshot: Snapshot, answer: StoredValue) -> tuple[dict[str, by
     """The values, and what is wrong with them."""
     stored, sharing = answer.value, snapshot.with_others_using(snapshot.cluster.users_secret, Use.USERS)
     # Where any cluster on this Secret has pmm-secret, the PMM keys are pmm-enable's to write.
-    from_pmm_secret = any(each.asked.pmm_secret for each in sharing)
+    from_pmm_secret = any(other.asked.pmm_secret for other in sharing)
     wanted = (*CORE_KEYS, *SEARCH.keys, *(() if from_pmm_secret else PMM_KEYS))
     faults = [f"{key} is not a string" for key in wanted if not isinstance(stored.get(key, ""), str)]
     values = {key: stored[key].encode(errors="surrogatepass") for key in wanted if isinstance(stored.get(key), str)}
-    if not faults:
-        faults = unusable_because(values, snapshot.versions, snapshot.system_users)
-        if any(each.cluster.enabled("backup") for each in sharing):
-            faults += [f"{key} {fault}" for key, fault in backup_faults(values).items()]
-        for key in sorted(values.keys() - set(CORE_KEYS)):
-            fault = credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key])
-            if fault and f"{key} {fault}" not in faults:
-                faults.append(f"{key} {fault}")
-    return values, faults or _taken_names(snapshot, values)
+    backs_up = any(other.cluster.enabled("backup") for other in sharing)
+    return values, faults or _faults(snapshot, values, backs_up=backs_up) or _taken_names(snapshot, values)
+
+
+def _faults(snapshot: Snapshot, values: Data, *, backs_up: bool) -> list[str]:
+    faults = unusable_because(values, snapshot.versions, snapshot.system_users)
+    if backs_up:
+        faults += [f"{key} {fault}" for key, fault in backup_faults(values).items()]
+    for key in sorted(values.keys() - set(CORE_KEYS)):
+        if fault := credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key]):
+            faults.append(f"{key} {fault}")
+    return list(dict.fromkeys(faults))
 
 
 def _taken_names(snapshot: Snapshot, values: Data) -> list[str]:

@@ -22,6 +22,10 @@ secret-wait internal-sync pmm-enable tls restore-guard
 {{- join "," $pairs }}
 {{- end }}
 
+{{- define "reconciler.brokerSink" -}}
+--sink={{ .Values.knative.brokerIngress }}/{{ .Release.Namespace }}/{{ include "reconciler.name" . }}
+{{- end }}
+
 {{- define "reconciler.labels" -}}
 app.kubernetes.io/name: psmdb-reconciler
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

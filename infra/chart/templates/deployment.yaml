@@ -46,4 +46,10 @@ spec:
   {{- /* A Lambda sweeps on a schedule. This slower one shows, in the metrics, that the bus takes events. */}}
   {{- $args := list "forward" (print "--sink=eventbridge://" $bus) "--sweep-seconds=600" }}
   {{- include "reconciler.deployment" (set $main "args" $args) }}
+
+{{- else if .Values.namespaceSelector }}
+  {{- /* An ApiServerSource takes no new namespace while any labelled one refuses it, so one tenant could stop all. */}}
+  {{- $args := list "forward" (include "reconciler.brokerSink" .) "--sweep-seconds=0" }}
+  {{- $forwarder := dict "suffix" "-forwarder" "component" "forwarder" "account" (print $name "-forwarder") "args" $args }}
+  {{- include "reconciler.deployment" (merge $forwarder $main) }}
 {{- end }}

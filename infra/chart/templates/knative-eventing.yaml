@@ -43,6 +43,8 @@ spec:
   schedule: {{ .Values.knative.sweepSchedule | default (include "reconciler.staysUp" . | empty | ternary "*/5 * * * *" "* * * * *") | quote }}
   sink: {{ toJson $broker }}
 
+{{- /* With a selector our forwarder takes their place; deployment.yaml says why. */}}
+{{- if not .Values.namespaceSelector }}
 {{- $sources := dict "core" (list
   "psmdb.percona.com/v1/PerconaServerMongoDB" "psmdb.percona.com/v1/PerconaServerMongoDBRestore"
   "psmdb.percona.com/v1/PerconaServerMongoDBBackup" "v1/Secret" "apps/v1/StatefulSet") }}
@@ -71,8 +73,9 @@ spec:
   namespaceSelector:
     matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: {{ splitList "," . | toJson }}}]
   {{- else }}
-  namespaceSelector: {{ with $.Values.namespaceSelector }}{matchLabels: {{ toJson . }}}{{ else }}{}{{ end }}
+  namespaceSelector: {}
   {{- end }}
   sink: {{ toJson $broker }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -29,7 +29,7 @@ spec:
     {{- include "reconciler.service" (dict "root" . "part" "dead-letters" "args" (list "serve" "dead-letters") "env" "") }}
   {{- end }}
   {{- if .Values.webhooks.enabled }}
-    {{- $args := list "serve" "webhooks" (printf "--sink=%s/%s/%s" .Values.knative.brokerIngress .Release.Namespace $name) }}
+    {{- $args := list "serve" "webhooks" (include "reconciler.brokerSink" .) }}
     {{- include "reconciler.service" (dict "root" . "part" "webhooks" "args" $args "env" (include "reconciler.webhookSettings" .)) }}
   {{- end }}
 {{- end }}

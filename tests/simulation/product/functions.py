@@ -112,8 +112,8 @@ class Functions:
     def notify(self, store_path):
         """As a store's webhook does."""
         hint = find("StoreChanged")("aws", str(self._clock.seconds), (store_path,))
-        for names in self._groups()[:1]:
-            self._run(0, names, lambda reconciler: find("handle", "router")(reconciler, hint))
+        if groups := self._groups():
+            self._run(0, groups[0], lambda reconciler: find("handle", "router")(reconciler, hint))
 
     def rotation_step(self, store_path, version, step):
         """Calls Secrets Manager's rotation function. Returns whether the step succeeded."""

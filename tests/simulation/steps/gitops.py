@@ -63,7 +63,8 @@ def delete_cluster(simulation, tenant, with_it, again):
         for claim in site.list(CLAIMS):
             api.delete(CLAIMS, site.namespace, name_of(claim), "kubectl")
         tenant.forget_the_database()
-    for name in (USERS, INTERNAL, KEY) if with_it == "finalizer" else ():
+    deleted_with_it = (USERS, INTERNAL, KEY) if with_it == "finalizer" else ()
+    for name in deleted_with_it:
         with suppress(Refused):
             api.delete("secrets", site.namespace, name, "kubectl")
     api.collect_garbage()
@@ -89,7 +90,8 @@ def change_storage_key(simulation, tenant):
 def supply_certificate(simulation, tenant):
     """The team's own certificate, in both Secrets if there are two. Its clients have that CA."""
     site, data = tenant.site, own_certificate(simulation.world, tenant)
-    for name in (SSL, SSL_INTERNAL) if site.data(SSL_INTERNAL) else (SSL,):
+    names = (SSL, SSL_INTERNAL) if site.data(SSL_INTERNAL) else (SSL,)
+    for name in names:
         commit_secret(tenant, name, data, "kubernetes.io/tls")
     site.clients_trust += tenant.authority.certificate
     if tenant.issuer_change_ended:

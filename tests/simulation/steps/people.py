@@ -97,8 +97,9 @@ def edit_internal_secret(simulation, tenant, what):
 
 @step("passwords", "rotation", secret=(USERS, INTERNAL, "both", _OUR_RECORD))
 def delete_passwords(simulation, tenant, secret):
-    for doomed in (USERS, INTERNAL) if secret == "both" else (secret,):
-        _delete(simulation, tenant, doomed)
+    names = (USERS, INTERNAL) if secret == "both" else (secret,)
+    for name in names:
+        _delete(simulation, tenant, name)
 
 
 @step("keys", weight=3, how=("delete", "replace", "replace", "delete our copy"))

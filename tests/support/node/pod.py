@@ -21,8 +21,8 @@ class Pod:
         self.volumes = Volumes(node.kube, obj, self.directory / "volumes", node.directory / "claims")
         self.grace, self.ending = spec["terminationGracePeriodSeconds"], threading.Event()
         self.network, self._waits_for, self._started = None, None, now()
-        self._init = [Container(self, each) for each in spec.get("initContainers", ())]
-        self.containers = {each["name"]: Container(self, each) for each in spec["containers"]}
+        self._init = [Container(self, container) for container in spec.get("initContainers", ())]
+        self.containers = {container["name"]: Container(self, container) for container in spec["containers"]}
         self.thread = in_thread(self._run)
 
     @property

@@ -96,7 +96,12 @@ class UserNamespace(Tenant):
 
     def restarts(self, container):
         statuses = {name: pod["status"].get("containerStatuses", ()) for name, pod in self.pods().items()}
-        return {name: s["restartCount"] for name, each in statuses.items() for s in each if s["name"] == container}
+        return {
+            name: s["restartCount"]
+            for name, containers in statuses.items()
+            for s in containers
+            if s["name"] == container
+        }
 
     def wait(self, look, patience=420):
         """The first true result. The patience only bounds a failure."""

@@ -39,7 +39,7 @@ class Volumes:
 
     def _files(self, kind, source):
         if kind == "projected":
-            parts = [self._files(*part) for each in source["sources"] for part in each.items()]
+            parts = [self._files(*part) for projected in source["sources"] for part in projected.items()]
             return {name: content for part in parts for name, content in part.items()}
         if kind == "serviceAccountToken":
             return {source["path"]: self._token()}

@@ -1,0 +1,46 @@
+"""Secrets whose cluster is gone, and which a new cluster of that name would inherit."""
+
+import re
+from collections.abc import Iterator
+
+from psmdb_reconciler.model.findings import Code, Finding, warning
+from psmdb_reconciler.model.snapshot import NamespaceView
+from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import INSTANCE, dig, name_of, text
+from psmdb_reconciler.psmdb.references import watched_secrets
+from psmdb_reconciler.psmdb.secret import Secret
+
+_NAMED_FOR_A_CLUSTER = re.compile(r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-(?:ca|key|rotation))")
+_OPERATORS = ("mongodb-encryption-key", "mongodb-keyfile", "custom-user-secret", "ssl", "ssl-internal")
+_OURS = ("reconciler-ca", "reconciler-key", "reconciler-rotation")
+
+
+def _unused(view: NamespaceView) -> list[Secret]:
+    in_use = {name for cluster in view.clusters.values() for name in watched_secrets(cluster)}
+    # The garbage collector is about to delete one that has an owner.
+    return [
+        Secret(name_of(obj), {}, obj)
+        for obj in view.source.objects(SECRET)
+        if name_of(obj) not in in_use and not dig(obj, "metadata", "ownerReferences")
+    ]
+
+
+def leftovers(view: NamespaceView, wanted: str | None) -> Iterator[Finding]:
+    unused = _unused(view)
+    generated = {secret.name for secret in unused if secret.made_by_operator or secret.made_by_us}
+    matches = filter(None, map(_NAMED_FOR_A_CLUSTER.fullmatch, generated))
+    for gone in sorted({match[1] or match[2] for match in matches} - view.clusters.keys()):
+        if wanted not in (None, gone):
+            continue
+        inherited = {f"internal-{gone}-users", *(f"{gone}-{suffix}" for suffix in _OPERATORS + _OURS)}
+        names = sorted(
+            secret.name
+            for secret in unused
+            if secret.name in inherited or (secret.made_by_operator and text(secret.labels, INSTANCE) == gone)
+        )
+        yield warning(
+            Code.LeftoverSecrets,
+            f"Secret/{names[0]}",
+            f"There is no cluster {gone}, but its Secrets remain: {', '.join(names)}.",
+            "Keep them while its volumes or backups exist, since those need them. Otherwise delete them.",
+        )
