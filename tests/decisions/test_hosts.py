@@ -166,7 +166,10 @@ def test_scaling_restarts_no_pod_for_a_name_that_nothing_verifies(issuer, spec, 
         ).actions
 
     (first,) = writes(cluster(spec, {"tls-issuer": issuer}))
-    issued = secret("mdb-ssl", first.recipe.make(NOW), labels=OURS) if issuer == "builtin" else (CERTIFICATE, first.obj)
+    if issuer == "builtin":
+        issued = secret("mdb-ssl", first.data | first.recipe.make(NOW), labels=OURS)
+    else:
+        issued = CERTIFICATE, first.obj
     grown = json.loads(json.dumps(spec).replace('"size": 1', '"size": 2'))
     assert bool(writes(cluster(grown, {"tls-issuer": issuer}), issued)) == reissued
 
