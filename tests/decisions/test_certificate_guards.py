@@ -1,4 +1,7 @@
-"""Each row is a write of TLS data, the objects around it, and the words that refuse it (None: allowed)."""
+"""Each row is a write of TLS data, the objects around it, and the code that refuses it (None: allowed).
+
+Any strings after the code are names that the message must carry.
+"""
 
 import json
 from datetime import timedelta
@@ -10,6 +13,7 @@ from psmdb_reconciler.certificates.actions import WriteCertificate
 from psmdb_reconciler.certificates.our_ca import NewAuthority, NewLeaf, entries, serial, tag
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, CONFIG_MAP, STATEFUL_SET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
@@ -75,86 +79,108 @@ def hold(stage):
 
 
 CHANGES = {
-    "a swap that nobody asked for": ({}, NEW, [UNASKED_CA, *rolled(STAGE_1)], "CaRotationHeld"),
-    "a swap whose request was removed": ({}, NEW, [memory.cluster(), *rolled(STAGE_1)], "CaRotationHeld"),
-    "a renewal meanwhile": ({}, OLD, [UNASKED_CA, *rolled(STAGE_1)], None),
-    "a swap under a hold": ({}, NEW, [hold("trust"), *rolled(STAGE_1)], "rotate-ca-hold holds it"),
+    "a swap that nobody asked for": ({}, NEW, [UNASKED_CA, *rolled(STAGE_1)], Code.CaRotationHeld),
+    "a swap whose request was removed": ({}, NEW, [memory.cluster(), *rolled(STAGE_1)], Code.CaRotationHeld),
+    "a renewal while a swap awaits its request": ({}, OLD, [UNASKED_CA, *rolled(STAGE_1)], None),
+    "a swap under a hold": ({}, NEW, [hold("trust"), *rolled(STAGE_1)], Code.CaRotationInProgress),
     "a swap under a later hold": ({}, NEW, [hold("issue"), *rolled(STAGE_1)], None),
-    "a swap before the CA is published": ({}, NEW, published(ON_OLD), "does not have the new CA yet"),
-    "a swap once it is": ({}, NEW, published(STAGE_1), None),
-    "a swap without the other sites' word": ({}, NEW, [cluster(FAR), *rolled(STAGE_1)], "OtherSitesUnconfirmed"),
-    "a swap on a word for another CA": ({}, NEW, [word("trust", OLD), *rolled(STAGE_1)], "OtherSitesUnconfirmed"),
-    "a swap on their word": ({}, NEW, [word("trust"), *rolled(STAGE_1)], None),
+    "a swap before the CA is published": ({}, NEW, published(ON_OLD), Code.CaRotationInProgress, "mdb-ca-bundle"),
+    "a swap once the CA is published": ({}, NEW, published(STAGE_1), None),
+    "a swap without the other sites' word": ({}, NEW, [cluster(FAR), *rolled(STAGE_1)], Code.OtherSitesUnconfirmed),
+    "a swap on a word for another CA": ({}, NEW, [word("trust", OLD), *rolled(STAGE_1)], Code.OtherSitesUnconfirmed),
+    "a swap on the other sites' word": ({}, NEW, [word("trust"), *rolled(STAGE_1)], None),
     "a swap while the pods still run with a deleted ssl-internal": (
         {},
         NEW,
         [ssl(STAGE_1), pods(STAGE_1, annotations={SSL_INTERNAL_HASH: ssl_hash(ON_OLD)})],
-        "not finished rolling",
+        Code.CaRotationInProgress,
     ),
     "a ready-made certificate from a CA that is not trusted": (
         {key: FOREIGN[key] for key in ("tls.crt", "tls.key")},
         None,
         rolled(ON_OLD),
-        "would not trust each other",
+        Code.CertificateNotIssued,
     ),
-    "a drop under a hold": (ONLY_NEW, None, [hold("issue"), *rolled(STAGE_2)], "rotate-ca-hold holds it"),
-    "a drop on the word for the stage before": (ONLY_NEW, None, [word("trust"), *rolled(STAGE_2)], "OtherSites"),
+    "a drop under a hold": (ONLY_NEW, None, [hold("issue"), *rolled(STAGE_2)], Code.CaRotationInProgress),
+    "a drop on the word for the stage before": (
+        ONLY_NEW,
+        None,
+        [word("trust"), *rolled(STAGE_2)],
+        Code.OtherSitesUnconfirmed,
+    ),
     "a drop on the other sites' word": (ONLY_NEW, None, [word("issue"), *rolled(STAGE_2)], None),
-    "a drop of the backup agent's CA": (ONLY_NEW, None, agent(OLD), "the backup agent's certificate"),
+    "a drop of the backup agent's CA": (ONLY_NEW, None, agent(OLD), Code.CaRotationInProgress, "mdb-pbm"),
     "a drop once the agent has swapped": (ONLY_NEW, None, agent(NEW), None),
     "a drop of a CA that was added for clients": (
         ONLY_NEW,
         None,
         rolled(STAGE_2 | {"ca.crt": BOTH["ca.crt"] + CLIENTS.certificate_pem}),
-        "could no longer log in",
+        Code.CertificateNotIssued,
     ),
     "a renewal needs no roll before it": ({}, OLD, [ssl(ON_OLD), pods({})], None),
-    "nor does more trust": (BOTH, None, [ssl(ON_OLD), pods({})], None),
+    "more trust needs no roll before it": (BOTH, None, [ssl(ON_OLD), pods({})], None),
     "a swap, once all pods trust both": ({}, NEW, rolled(STAGE_1), None),
-    "a swap to a CA that is not trusted": ({}, NEW, rolled(ON_OLD), "would not trust each other"),
-    "trust and swap in one step": (BOTH, NEW, rolled(ON_OLD), "would not trust each other"),
-    "swap and drop in one step": (ONLY_NEW, NEW, rolled(STAGE_1), "would not trust each other"),
-    "a swap before the template changed": ({}, NEW, [ssl(STAGE_1), pods(ON_OLD)], "not finished rolling"),
-    "a swap before the controller saw it": ({}, NEW, rolled(STAGE_1, observedGeneration=0), "not finished rolling"),
-    "a swap before all pods are new": ({}, NEW, rolled(STAGE_1, updatedReplicas=2), "not finished rolling"),
-    "a swap before all pods are ready": ({}, NEW, rolled(STAGE_1, readyReplicas=2), "not finished rolling"),
-    "a swap while the StatefulSet is gone": ({}, NEW, [ssl(STAGE_1), VOLUME_LEFT], "not finished rolling"),
-    "a swap that ssl-internal does not trust": ({}, NEW, with_internal(ON_OLD, ON_OLD), "does not trust the new CA"),
-    "a swap before the pods have ssl-internal's": ({}, NEW, with_internal(STAGE_1, ON_OLD), "not finished rolling"),
-    "a swap once they have": ({}, NEW, with_internal(STAGE_1, STAGE_1), None),
+    "a swap to a CA that is not trusted": ({}, NEW, rolled(ON_OLD), Code.CertificateNotIssued),
+    "trust and swap in one step": (BOTH, NEW, rolled(ON_OLD), Code.CertificateNotIssued),
+    "swap and drop in one step": (ONLY_NEW, NEW, rolled(STAGE_1), Code.CertificateNotIssued),
+    "a swap before the template changed": ({}, NEW, [ssl(STAGE_1), pods(ON_OLD)], Code.CaRotationInProgress),
+    "a swap before the controller saw it": ({}, NEW, rolled(STAGE_1, observedGeneration=0), Code.CaRotationInProgress),
+    "a swap before all pods are new": ({}, NEW, rolled(STAGE_1, updatedReplicas=2), Code.CaRotationInProgress),
+    "a swap before all pods are ready": ({}, NEW, rolled(STAGE_1, readyReplicas=2), Code.CaRotationInProgress),
+    "a swap while the StatefulSet is gone": ({}, NEW, [ssl(STAGE_1), VOLUME_LEFT], Code.CaRotationInProgress),
+    "a swap that ssl-internal does not trust": (
+        {},
+        NEW,
+        with_internal(ON_OLD, ON_OLD),
+        Code.CaRotationInProgress,
+        "mdb-ssl-internal",
+    ),
+    "a swap before the pods have ssl-internal's": ({}, NEW, with_internal(STAGE_1, ON_OLD), Code.CaRotationInProgress),
+    "a swap once the pods have ssl-internal's": ({}, NEW, with_internal(STAGE_1, STAGE_1), None),
     "a drop, once all pods have swapped": (ONLY_NEW, None, rolled(STAGE_2), None),
-    "a drop before that": (ONLY_NEW, None, [ssl(STAGE_2), pods(STAGE_1)], "not finished rolling"),
-    "a drop of the CA in use": (ONLY_NEW, None, rolled(STAGE_1), "would not trust each other"),
-    "a Secret without our label": ({}, OLD, [ssl(ON_OLD, labels={})], "is not ours"),
-    "a certificate applied over ours": (BOTH, None, [ssl(FOREIGN)], "is not ours"),
-    "cert-manager took it": ({}, OLD, [ssl(ON_OLD, annotations={"cert-manager.io/certificate-name": "c"})], "not ours"),
-    "the operator took it": ({}, OLD, [ssl(ON_OLD, ownerReferences=OF_THE_CLUSTER)], "is not ours"),
+    "a drop before all pods have swapped": (ONLY_NEW, None, [ssl(STAGE_2), pods(STAGE_1)], Code.CaRotationInProgress),
+    "a drop of the CA in use": (ONLY_NEW, None, rolled(STAGE_1), Code.CertificateNotIssued),
+    "a Secret without our label": ({}, OLD, [ssl(ON_OLD, labels={})], Code.CertificateNotIssued),
+    "a certificate applied over ours": (
+        {"ca.crt": FOREIGN["ca.crt"] + NEW.certificate_pem},
+        None,
+        [ssl(FOREIGN)],
+        Code.CertificateNotIssued,
+    ),
+    "cert-manager took it": (
+        {},
+        OLD,
+        [ssl(ON_OLD, annotations={"cert-manager.io/certificate-name": "c"})],
+        Code.CertificateNotIssued,
+    ),
+    "the operator took it": ({}, OLD, [ssl(ON_OLD, ownerReferences=OF_THE_CLUSTER)], Code.CertificateNotIssued),
     "a supplier targets it": (
         {},
         OLD,
         [ssl(ON_OLD), other(EXTERNAL_SECRET, external_secret("mdb-ssl"))],
-        "written by ExternalSecret/it",
+        Code.SecretOwnedElsewhere,
+        "ExternalSecret/it",
     ),
-    "another cluster names it": ({}, OLD, [ssl(ON_OLD), COPY], "SharedTlsSecret"),
+    "another cluster names it": ({}, OLD, [ssl(ON_OLD), COPY], Code.SharedTlsSecret),
     "another cluster's members use it": (
         {},
         OLD,
         [ssl(ON_OLD), cluster({"secrets": {"sslInternal": "mdb-ssl"}}, name="copy")],
-        "SharedTlsSecret",
+        Code.SharedTlsSecret,
     ),
 }
 
 
 @pytest.mark.parametrize("case", CHANGES)
 def test_a_change_to_the_ssl_secret(case):
-    data, signer, objects, words = CHANGES[case]
+    data, signer, objects, *expected = CHANGES[case]
     snapshot = snapshot_of(cluster(), CA, *objects)
     write = WriteSecret(Use.TLS, "mdb-ssl", snapshot.secret("mdb-ssl"), data, recipe=signer and leaf(signer))
-    assert_refused(refusal(snapshot, write), words)
+    assert_refused(refusal(snapshot, write), *expected)
 
 
 def recorded(issuer="", trusted=(OLD,), generations=None):
-    trust = {"serials": [serial(each.certificate) for each in trusted], "generations": generations or {}}
+    trust = {"serials": [serial(authority.certificate) for authority in trusted], "generations": generations or {}}
     state = {"v": 1, "status": "Ready", "since": "2026-01-01T00:00:00Z", "uid": "uid-mdb", "podsTrust": trust}
     return cluster(asks={"tls-issuer": issuer, "state.tls": json.dumps(state)})
 
@@ -163,34 +189,46 @@ DECLARED, SEEN, RUNNING = cluster(asks={"tls-issuer": "builtin"}), {"mdb-rs0": 1
 FIRST_ISSUES = {
     "a new cluster": ([], None),
     "the pods were seen to trust this CA": ([recorded(generations=SEEN), RUNNING], None),
-    "nothing was recorded": ([RUNNING], "not known to trust"),
+    "nothing was recorded": ([RUNNING], Code.CertificateNotIssued),
+    "nothing was recorded, and a person names another issuer": (
+        [cluster(asks={"tls-issuer": "Issuer/team"}), RUNNING],
+        Code.CertificateNotIssued,
+    ),
     "nothing was recorded, but a person names the CA": ([DECLARED, RUNNING], None),
-    "the pods ran on another certificate": ([recorded("builtin", (), SEEN), RUNNING], "not known to trust"),
-    "the pods trust another CA of ours": ([recorded("builtin", (NEW,), SEEN), RUNNING], "not known to trust"),
-    "the pods changed since": ([recorded("builtin", generations=SEEN), pods(FOREIGN, 2)], "not known to trust"),
-    "the pods came later": ([recorded(), RUNNING], "not known to trust"),
+    "the pods ran on another certificate": ([recorded("builtin", (), SEEN), RUNNING], Code.CertificateNotIssued),
+    "the pods trust another CA of ours": ([recorded("builtin", (NEW,), SEEN), RUNNING], Code.CertificateNotIssued),
+    "the pods changed since": ([recorded("builtin", generations=SEEN), pods(FOREIGN, 2)], Code.CertificateNotIssued),
+    "the pods came later": ([recorded(), RUNNING], Code.CertificateNotIssued),
+    "the pods came later, and a person names another issuer": (
+        [recorded("Issuer/team"), RUNNING],
+        Code.CertificateNotIssued,
+    ),
     "the pods have a member certificate": (
         [DECLARED, pods(FOREIGN, annotations={SSL_INTERNAL_HASH: "x"})],
-        "not known to trust",
+        Code.CertificateNotIssued,
     ),
     "paused, with pods that have yet to stop": (
         [recorded("builtin", ()), other(STATEFUL_SET, {"replicas": 0}, {"replicas": 2}, "mdb-rs0")],
-        "not known to trust",
+        Code.CertificateNotIssued,
     ),
-    "paused, and not asked": ([pods(FOREIGN, replicas=0)], "clients may trust only the old CA"),
+    "paused, and not asked": ([pods(FOREIGN, replicas=0)], Code.CertificateNotIssued),
     "paused, and asked": ([recorded("builtin", ()), pods(FOREIGN, replicas=0)], None),
-    "ssl-internal exists": ([secret("mdb-ssl-internal", FOREIGN)], "mdb-ssl-internal exists"),
-    "a Certificate targets it": ([other(CERTIFICATE, {"secretName": "mdb-ssl"})], "Certificate it targets it"),
-    "a supplier will deliver it": ([other(EXTERNAL_SECRET, external_secret("mdb-ssl"))], "written by ExternalSecret"),
-    "another cluster names it": ([COPY], "SharedTlsSecret"),
+    "ssl-internal exists": ([secret("mdb-ssl-internal", FOREIGN)], Code.CertificateNotIssued, "mdb-ssl-internal"),
+    "a Certificate targets it": ([other(CERTIFICATE, {"secretName": "mdb-ssl"})], Code.CertificateNotIssued),
+    "a supplier will deliver it": (
+        [other(EXTERNAL_SECRET, external_secret("mdb-ssl"))],
+        Code.SecretOwnedElsewhere,
+        "ExternalSecret/it",
+    ),
+    "another cluster names it": ([COPY], Code.SharedTlsSecret),
 }
 
 
 @pytest.mark.parametrize("case", FIRST_ISSUES)
 def test_creating_the_ssl_secret(case):
-    objects, words = FIRST_ISSUES[case]
+    objects, *expected = FIRST_ISSUES[case]
     write = WriteSecret(Use.TLS, "mdb-ssl", None, {"ca.crt": OLD.certificate_pem}, recipe=leaf(OLD))
-    assert_refused(refusal(snapshot_of(cluster(), CA, *objects), write), words)
+    assert_refused(refusal(snapshot_of(cluster(), CA, *objects), write), *expected)
 
 
 def served_by_old(**asks):
@@ -200,21 +238,21 @@ def served_by_old(**asks):
 
 
 RETURNS = {
-    "nobody asked": (BOTH, [served_by_old(), UNASKED_CA], "clients may trust only that one"),
+    "nobody asked": (BOTH, [served_by_old(), UNASKED_CA], Code.CertificateNotIssued),
     "a person asks now": (BOTH, [served_by_old(**{"rotate-ca": "new"}), UNASKED_CA], None),
     "a person had asked": (BOTH, [served_by_old()], None),
-    "under a hold": (BOTH, [served_by_old(**{"rotate-ca-hold": "trust"})], "clients may trust only that one"),
-    "the pods' CA is not kept": (ONLY_NEW, [served_by_old(), RUNNING], "a CA that is not kept"),
-    "the same, with no pods": (ONLY_NEW, [served_by_old()], None),
+    "under a hold": (BOTH, [served_by_old(**{"rotate-ca-hold": "trust"})], Code.CertificateNotIssued),
+    "the pods' CA is not kept": (ONLY_NEW, [served_by_old(), RUNNING], Code.CertificateNotIssued),
+    "the old CA is not kept, and no pods run": (ONLY_NEW, [served_by_old()], None),
 }
 
 
 @pytest.mark.parametrize("case", RETURNS)
 def test_a_deleted_ssl_secret_returns_under_another_ca_behind_the_gate(case):
-    data, objects, words = RETURNS[case]
+    data, objects, *expected = RETURNS[case]
     snapshot = snapshot_of(CA, *objects)
     snapshot.parts_gated = {"tls"}
-    assert_refused(refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, data, recipe=leaf(NEW))), words)
+    assert_refused(refusal(snapshot, WriteSecret(Use.TLS, "mdb-ssl", None, data, recipe=leaf(NEW))), *expected)
 
 
 def test_without_the_gate_it_returns_unasked_before_the_operator_makes_one_that_nobody_trusts():
@@ -225,42 +263,55 @@ def test_without_the_gate_it_returns_unasked_before_the_operator_makes_one_that_
 
 CA_WRITES = {
     "a first CA": ({}, [], None),
-    "a first CA under running pods": ({}, [DECLARED, RUNNING], "not known to trust"),
+    "a first CA under running pods": ({}, [DECLARED, RUNNING], Code.CertificateNotIssued),
     "a CA for a certificate that cannot be issued": (
         {},
         [other(EXTERNAL_SECRET, external_secret("mdb-ssl"))],
-        "Secret mdb-ssl is written by",
+        Code.SecretOwnedElsewhere,
+        "mdb-ssl",
     ),
     "a successor, at any time": ({}, [CA, ssl(ON_OLD), pods({})], None),
     "a successor for a Secret that a supplier targets": (
         {},
         [CA, ssl(ON_OLD), other(EXTERNAL_SECRET, external_secret("mdb-ssl"))],
-        "Secret mdb-ssl is written by",
+        Code.SecretOwnedElsewhere,
+        "mdb-ssl",
     ),
     "a CA Secret that a supplier targets": (
         {},
         [CA, ssl(ON_OLD), other(EXTERNAL_SECRET, external_secret("mdb-reconciler-ca"))],
-        "Secret mdb-reconciler-ca is written by",
+        Code.SecretOwnedElsewhere,
+        "mdb-reconciler-ca",
     ),
-    "a CA at an unmanaged site": ({}, [cluster({"unmanaged": True})], "only the main site may make a CA"),
-    "a successor to a CA that may be at another site": ({}, [cluster(FAR), ssl(ON_OLD)], "is not here"),
-    "a new signer that nobody asked for": (entries("ca", NEW), [UNASKED_CA, *rolled(STAGE_1)], "CaRotationHeld"),
+    "a CA at an unmanaged site": (
+        {},
+        [cluster({"unmanaged": True}, {"tls-issuer": "builtin"})],
+        Code.CertificateNotIssued,
+    ),
+    "a successor to a CA that may be at another site": ({}, [cluster(FAR), ssl(ON_OLD)], Code.CertificateNotIssued),
+    "a new signer that nobody asked for": (entries("ca", NEW), [UNASKED_CA, *rolled(STAGE_1)], Code.CaRotationHeld),
     "the end of a rotation, before the last roll": (
         {"retired.crt": b""},
         [CA, ssl(STAGE_2 | ONLY_NEW), pods(STAGE_2)],
-        "not finished rolling",
+        Code.CaRotationInProgress,
     ),
     "a new signer, once the pods trust it": (entries("ca", NEW), [CA, *rolled(STAGE_1)], None),
-    "a new signer before that": (entries("ca", NEW), [CA, *rolled(STAGE_1, readyReplicas=2)], "not finished rolling"),
+    "a new signer before the pods trust it": (
+        entries("ca", NEW),
+        [CA, *rolled(STAGE_1, readyReplicas=2)],
+        Code.CaRotationInProgress,
+    ),
 }
 
 
 @pytest.mark.parametrize("case", CA_WRITES)
 def test_a_write_to_our_ca(case):
-    data, objects, words = CA_WRITES[case]
+    data, objects, *expected = CA_WRITES[case]
     snapshot, name = snapshot_of(cluster(), *objects), "mdb-reconciler-ca"
     recipe = None if data else NewAuthority("next", "mdb")
-    assert_refused(refusal(snapshot, WriteSecret(Use.OUR_CA, name, snapshot.secret(name), data, recipe=recipe)), words)
+    assert_refused(
+        refusal(snapshot, WriteSecret(Use.OUR_CA, name, snapshot.secret(name), data, recipe=recipe)), *expected
+    )
 
 
 def request(issuer, labels=OURS):
@@ -274,22 +325,22 @@ def signed_by(issuer):
 
 CERTIFICATES = {
     "for a new cluster": ([], None),
-    "under running pods": ([RUNNING], "not known to trust"),
-    "over another certificate": ([signed_by("other")], "is not ours"),
-    "over a certificate from our CA": ([ssl(ON_OLD)], "its certificate is ours, from builtin"),
+    "under running pods": ([RUNNING], Code.CertificateNotIssued),
+    "over another certificate": ([signed_by("other")], Code.CertificateNotIssued),
+    "over a certificate from our CA": ([ssl(ON_OLD)], Code.CertificateNotIssued, "builtin"),
     "for a Secret that only lost its Certificate": ([signed_by("team"), RUNNING], None),
     "the same issuer": ([request("team"), signed_by("team"), RUNNING], None),
     "another issuer before any was issued": ([request("other")], None),
-    "another issuer": ([request("other"), signed_by("other")], "would swap the CA in one step"),
-    "another issuer while the Secret is gone": ([request("other"), RUNNING], "would swap the CA in one step"),
-    "someone else's Certificate": ([request("team", labels={})], "Certificate it is not ours"),
-    "another cluster names the Secret": ([COPY], "SharedTlsSecret"),
+    "another issuer": ([request("other"), signed_by("other")], Code.CertificateNotIssued),
+    "another issuer while the Secret is gone": ([request("other"), RUNNING], Code.CertificateNotIssued),
+    "someone else's Certificate": ([request("team", labels={})], Code.CertificateNotIssued),
+    "another cluster names the Secret": ([COPY], Code.SharedTlsSecret),
 }
 
 
 @pytest.mark.parametrize("case", CERTIFICATES)
 def test_a_certificate_for_issuer_team(case):
-    objects, words = CERTIFICATES[case]
+    objects, *expected = CERTIFICATES[case]
     snapshot = snapshot_of(cluster(asks={"tls-issuer": "Issuer/team"}), *objects)
     write = WriteCertificate(request("team")[1], snapshot.certificate_for("mdb-ssl"))
-    assert_refused(refusal(snapshot, write), words)
+    assert_refused(refusal(snapshot, write), *expected)

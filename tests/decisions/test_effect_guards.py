@@ -1,15 +1,21 @@
-"""Guards that go by what a write does. Each row has the words that refuse it (None: allowed)."""
+"""Guards that go by what a write does. Each row has the code that refuses it (None: allowed).
+
+Any strings after the code are names that the message must carry.
+"""
 
 from dataclasses import replace
+from itertools import chain
 
 import pytest
 
 from psmdb_reconciler.certificates.actions import IssuerChangeWrite, WriteBundle, WriteCertificate
 from psmdb_reconciler.engine.guards import refusal, refusals_of_effects
+from psmdb_reconciler.keys.guards import against_putting_back
 from psmdb_reconciler.keys.keeping import keeping_write
 from psmdb_reconciler.keys.standing import RECORD_KEY, KeyRecord, KeyState, fingerprint, standing_of
 from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
 from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.ownership import against_taking
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
@@ -54,7 +60,7 @@ def key(data, minutes=30, manager="kubectl", **options):
 def kept(*keys, accepted=None, **options):
     """The first key is on record for the first volume."""
     record = KeyRecord(salt="salt", volumes={"db-rs0-0": fingerprint("salt", KEY["encryption-key"])}, accepted=accepted)
-    data = {f"encryption-key-{number}": each["encryption-key"] for number, each in enumerate(keys, 1)}
+    data = {f"encryption-key-{number}": entry["encryption-key"] for number, entry in enumerate(keys, 1)}
     return secret(KEPT, data, **{"labels": OURS, "annotations": {RECORD_KEY: record.to_text()}, **options})
 
 
@@ -92,56 +98,71 @@ def test_a_write_has_its_effects_whatever_it_calls_itself(name, data, objects, e
 
 RESTARTS = {
     "a healthy cluster": ([], None),
-    "a restore": ([RESTORING], "Restore/it has not finished"),
-    "a replaced key": ([kept(KEY), key(OTHER_KEY)], "not known to hold the volumes' key"),
-    "the same with no member running": ([kept(KEY), key(OTHER_KEY), members(0)], None),
-    "a key that is newer than the volume": ([key(KEY)], "not known to hold the volumes' key"),
+    "a restore": ([RESTORING], Code.WriteDeferred, "Restore/it"),
+    "a replaced key": ([kept(KEY), key(OTHER_KEY)], Code.WriteDeferred),
+    "a replaced key, with no member running": ([kept(KEY), key(OTHER_KEY), members(0)], None),
+    "a key that is newer than the volume": ([key(KEY)], Code.WriteDeferred),
     "a key that was put back": ([kept(KEY), key(KEY)], None),
-    "a lost key": ([secret(KEY_SECRET, {})], "not known to hold the volumes' key"),
-    "an invalid key": ([key({"encryption-key": b"short"}, 90)], "no valid key"),
+    "a lost key": ([secret(KEY_SECRET, {})], Code.WriteDeferred),
+    "an invalid key": ([key({"encryption-key": b"short"}, 90)], Code.WriteDeferred),
     "the members' keyfile": ([WITH_KEYFILE, secret("mdb-mongodb-keyfile", KEYFILE)], None),
-    "a lost keyfile": ([WITH_KEYFILE], "the members' keyfile"),
+    "a lost keyfile": ([WITH_KEYFILE], Code.WriteDeferred),
     "a replaced keyfile": (
         [WITH_KEYFILE, secret("mdb-mongodb-keyfile", KEYFILE, **written(KEYFILE, 5, OPERATOR))],
-        "the members' keyfile",
+        Code.WriteDeferred,
     ),
-    "an invalid keyfile": ([WITH_KEYFILE, secret("mdb-mongodb-keyfile", {"mongodb-key": b"!"})], "no valid keyfile"),
-    "an absent mount": ([cluster({"secrets": {"vault": "vault"}}, state="ready")], "Secret vault is absent"),
+    "an invalid keyfile": ([WITH_KEYFILE, secret("mdb-mongodb-keyfile", {"mongodb-key": b"!"})], Code.WriteDeferred),
+    "an absent mount": ([cluster({"secrets": {"vault": "vault"}}, state="ready")], Code.WriteDeferred, "vault"),
 }
 
 
-@pytest.mark.parametrize(("objects", "words"), RESTARTS.values(), ids=RESTARTS)
+@pytest.mark.parametrize("case", RESTARTS)
 @pytest.mark.parametrize("kind", ["Secret", "staged Secret", "Certificate"])
-def test_no_write_restarts_a_member_that_may_not_come_back(kind, objects, words):
+def test_no_write_restarts_a_member_that_may_not_come_back(kind, case):
+    objects, *expected = RESTARTS[case]
     snapshot = snapshot_of(*RUNNING, *objects)
     action = writing(snapshot, "mdb-ssl", {"tls.key": b"new"}, Use.TLS, stage="issue" if "staged" in kind else "")
     if kind == "Certificate":
         action = WriteCertificate({"spec": {"dnsNames": ["new"]}}, {"spec": {"secretName": "mdb-ssl"}})
-    assert_refused(next(refusals_of_effects(snapshot, action), None), words)
+    assert_refused(next(refusals_of_effects(snapshot, action), None), *expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "data", "objects", "words"),
-    [
-        ("app", {"password": b"new"}, [cluster(APP)], None),
-        ("app", {"password": b"new"}, [cluster(APP), RESTORING], "would change a login"),
-        ("users", users("new"), [BACKING_UP], "would restart the backup agents"),
-        (KEY_SECRET, OTHER_KEY, [], "last copy of a key"),
-        (KEY_SECRET, OTHER_KEY, [kept(KEY)], None),
-        ("mdb-mongodb-keyfile", {"mongodb-key": b"other"}, [secret("mdb-mongodb-keyfile", KEYFILE)], "last copy"),
-        (KEPT, {"encryption-key-1": b""}, [kept(KEY)], "last copy"),
-        (KEPT, {"encryption-key-1": b""}, [kept(KEY), cluster(asks={"keep-credentials": "false"})], None),
-        (
-            KEPT,
-            {"encryption-key-1": b""},
-            [kept(KEY), cluster(asks={"keep-credentials": "false"}), key(OTHER_KEY)],
-            "last copy",
-        ),
-    ],
-)
-def test_the_other_effects(name, data, objects, words):
+def test_a_lost_key_is_refused_both_as_lost_and_as_invalid():
+    snapshot = snapshot_of(*RUNNING, secret(KEY_SECRET, {}))
+    findings = refusals_of_effects(snapshot, writing(snapshot, "mdb-ssl", {"tls.key": b"new"}, Use.TLS))
+    assert [finding.code for finding in findings] == [Code.WriteDeferred, Code.WriteDeferred]
+
+
+NEW_PASSWORD, EMPTIED = {"password": b"new"}, {"encryption-key-1": b""}
+KEEPS_NOTHING = cluster(asks={"keep-credentials": "false"})
+OTHER_EFFECTS = {
+    "a custom password": ("app", NEW_PASSWORD, [cluster(APP)], None),
+    "a custom password during a restore": ("app", NEW_PASSWORD, [cluster(APP), RESTORING], Code.WriteDeferred),
+    "the backup agent's password during a backup": ("users", users("new"), [BACKING_UP], Code.WriteDeferred),
+    "over a key that is not kept": (KEY_SECRET, OTHER_KEY, [], Code.WriteDeferred),
+    "over a key that is kept": (KEY_SECRET, OTHER_KEY, [kept(KEY)], None),
+    "over a keyfile": (
+        "mdb-mongodb-keyfile",
+        {"mongodb-key": b"other"},
+        [secret("mdb-mongodb-keyfile", KEYFILE)],
+        Code.WriteDeferred,
+    ),
+    "over our copy": (KEPT, EMPTIED, [kept(KEY)], Code.WriteDeferred),
+    "over our copy, where none is to be kept": (KEPT, EMPTIED, [kept(KEY), KEEPS_NOTHING], None),
+    "over our copy, where none is to be kept but it is the last": (
+        KEPT,
+        EMPTIED,
+        [kept(KEY), KEEPS_NOTHING, key(OTHER_KEY)],
+        Code.WriteDeferred,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", OTHER_EFFECTS)
+def test_the_other_effects(case):
+    name, data, objects, code = OTHER_EFFECTS[case]
     snapshot = snapshot_of(*RUNNING, *objects)
-    assert_refused(next(refusals_of_effects(snapshot, writing(snapshot, name, data)), None), words)
+    assert_refused(next(refusals_of_effects(snapshot, writing(snapshot, name, data)), None), code)
 
 
 CHANGE = {"tls-issuer": "builtin", "change-issuer": "true"}
@@ -156,24 +177,31 @@ def test_the_end_of_a_change_of_issuer_deletes_no_other_secret(name):
     snapshot = snapshot_of(*RUNNING, *AT_THE_END)
     deletion = DeleteSecret(snapshot.secret(name))
     assert refusal(snapshot, deletion)
-    assert_refused(next(against_taking(snapshot, deletion), None), "is not the ssl-internal")
+    # Each is refused as not ssl-internal, and all but ssl also as no TLS Secret.
+    expected = [Code.SecretOwnedElsewhere] if name == "mdb-ssl" else [Code.SecretOwnedElsewhere] * 2
+    assert [finding.code for finding in against_taking(snapshot, deletion)] == expected
 
 
-@pytest.mark.parametrize(
-    ("data", "objects", "words"),
-    [
-        (SSL, [], None),
-        (SSL | KEY, [], "last copy of a key"),
-        (SSL, [cluster({"secrets": {"users": "mdb-ssl-internal"}}, name="peer")], "the users Secret of peer"),
-    ],
-)
-def test_nor_an_ssl_internal_that_holds_more(data, objects, words):
+DELETIONS = {
+    "it holds only a certificate": (SSL, [], None),
+    "it holds a key too": (SSL | KEY, [], Code.WriteDeferred),
+    "it is another cluster's users Secret": (
+        SSL,
+        [cluster({"secrets": {"users": "mdb-ssl-internal"}}, name="peer")],
+        Code.SecretOwnedElsewhere,
+        "peer",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", DELETIONS)
+def test_nor_an_ssl_internal_that_holds_more(case):
+    data, objects, *expected = DELETIONS[case]
     rolled = pods(SSL, annotations={SSL_INTERNAL_HASH: ssl_hash(data)})
     snapshot = snapshot_of(*RUNNING, rolled, secret("mdb-ssl-internal", data), *objects)
     deletion = DeleteSecret(snapshot.secret("mdb-ssl-internal"))
-    assert_refused(
-        next(against_taking(snapshot, deletion), None) or next(refusals_of_effects(snapshot, deletion), None), words
-    )
+    findings = chain(against_taking(snapshot, deletion), refusals_of_effects(snapshot, deletion))
+    assert_refused(next(findings, None), *expected)
 
 
 @pytest.mark.parametrize("stage", ["prepare", "trust", "issue", "drop", "finish"])
@@ -181,7 +209,7 @@ def test_a_stage_lets_no_write_into_another_secret(stage):
     snapshot = snapshot_of(*RUNNING, *AT_THE_END)
     write = writing(snapshot, "users", {"ca.crt": SSL["ca.crt"]}, Use.TLS, stage=stage)
     assert refusal(snapshot, write)
-    assert_refused(next(against_taking(snapshot, write), None), "is not the TLS Secret of mdb")
+    assert_refused(next(against_taking(snapshot, write), None), Code.SecretOwnedElsewhere, "users")
 
 
 REPLACED = [kept(KEY, OTHER_KEY), key(OTHER_KEY)]
@@ -189,34 +217,59 @@ SHARING = cluster({"secrets": {"users": "b", "encryptionKey": KEY_SECRET}}, name
 IN_USERS = cluster({"secrets": {"users": "absent", "encryptionKey": "absent"}})
 PUTTING_BACK = {
     "a replaced key": (REPLACED, None),
-    "a key that is right": ([kept(KEY)], "not known to need it"),
-    "a key of which nothing is known": ([key(OTHER_KEY)], "not known to need it"),
-    "a supplier delivers it": ([*REPLACED, other(EXTERNAL_SECRET, external_secret(KEY_SECRET))], "ExternalSecret/it"),
-    "its Secret held the passwords too": ([kept(KEY), IN_USERS], "holds the passwords too"),
-    "it is immutable": ([*REPLACED, key(OTHER_KEY, immutable=True)], "is immutable"),
-    "Flux applies it": ([*REPLACED, key(OTHER_KEY, manager="kustomize-controller")], "Flux would undo"),
+    "a key that is right": ([kept(KEY)], Code.WriteDeferred),
+    "a key of which nothing is known": ([key(OTHER_KEY)], Code.WriteDeferred),
+    "a supplier delivers it": (
+        [*REPLACED, other(EXTERNAL_SECRET, external_secret(KEY_SECRET))],
+        Code.SecretOwnedElsewhere,
+        "ExternalSecret/it",
+    ),
+    "its Secret held the passwords too": ([kept(KEY), IN_USERS], Code.WriteDeferred),
+    "it is immutable": ([*REPLACED, key(OTHER_KEY, immutable=True)], Code.WriteDeferred),
+    "Flux applies it": ([*REPLACED, key(OTHER_KEY, manager="kustomize-controller")], Code.WriteDeferred, "Flux"),
     "Helm made it anew": ([*REPLACED, key(OTHER_KEY, manager="helm")], None),
     "a neighbour has no data": ([*REPLACED, SHARING], None),
-    "a neighbour's data is newer": ([*REPLACED, SHARING, claim("peer-rs0-0", 5)], "volumes of peer may need"),
-    "one of its own volumes is": ([*REPLACED, claim("mdb-rs0-1", 5)], "a newer volume needs"),
-    "the present one is not kept yet": ([kept(KEY), key(OTHER_KEY)], "last copy"),
-    "and may not be": ([kept(KEY), key(OTHER_KEY), cluster(asks={"keep-credentials": "false"})], "may not be kept"),
-    "a restore may need the present one": ([*REPLACED, RESTORING], "Restore/it has finished"),
-    "but never one that the operator made": ([*REPLACED, key(OTHER_KEY, manager=OPERATOR), RESTORING], None),
+    "a neighbour's data is newer": ([*REPLACED, SHARING, claim("peer-rs0-0", 5)], Code.WriteDeferred, "peer"),
+    "one of its own volumes is newer": ([*REPLACED, claim("mdb-rs0-1", 5)], Code.WriteDeferred),
+    "the present one is not kept yet": ([kept(KEY), key(OTHER_KEY)], Code.WriteDeferred),
+    "the present one may not be kept": ([kept(KEY), key(OTHER_KEY), KEEPS_NOTHING], Code.WriteDeferred),
+    "a restore may need the present one": ([*REPLACED, RESTORING], Code.WriteDeferred, "Restore/it"),
+    "a restore never needs one that the operator made": (
+        [*REPLACED, key(OTHER_KEY, manager=OPERATOR), RESTORING],
+        None,
+    ),
 }
 
 
-@pytest.mark.parametrize(("objects", "words"), PUTTING_BACK.values(), ids=PUTTING_BACK)
-def test_putting_a_key_back(objects, words):
+@pytest.mark.parametrize("case", PUTTING_BACK)
+def test_putting_a_key_back(case):
+    objects, *expected = PUTTING_BACK[case]
     snapshot = snapshot_of(*RUNNING, *objects)
     write = writing(snapshot, snapshot.cluster.encryption_key_secret, KEY, Use.KEY)
-    assert_refused(refusal(snapshot, write), words)
+    assert_refused(refusal(snapshot, write), *expected)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "a key that is right",
+        "a key of which nothing is known",
+        "a supplier delivers it",
+        "the present one may not be kept",
+    ],
+)
+def test_the_guard_of_putting_back_refuses_by_itself_what_another_would_too(case):
+    objects, *expected = PUTTING_BACK[case]
+    # For a person, a volume that needs the present key is no obstacle.
+    snapshot = snapshot_of(*RUNNING, *objects, caller=Caller.REPAIR)
+    (finding,) = against_putting_back(snapshot, writing(snapshot, KEY_SECRET, KEY, Use.KEY))
+    assert_refused(finding, *expected)
 
 
 def test_where_a_supplier_would_undo_that_the_finding_does_not_name_fix():
     snapshot = snapshot_of(*RUNNING, *REPLACED, other(EXTERNAL_SECRET, external_secret(KEY_SECRET)))
     findings = decision_of("restore-guard", snapshot).findings
-    assert [finding.command for finding in findings if finding.code.name == "EncryptionKeyReplaced"] == [""]
+    assert [finding.command for finding in findings if finding.code == Code.EncryptionKeyReplaced] == [""]
 
 
 def test_a_person_may_put_it_back_beside_a_newer_volume():
@@ -224,11 +277,20 @@ def test_a_person_may_put_it_back_beside_a_newer_volume():
     assert refusal(snapshot, writing(snapshot, KEY_SECRET, KEY, Use.KEY)) is None
 
 
-@pytest.mark.parametrize(("objects", "words"), [([], None), ([kept()], None), ([kept(labels={})], "is not ours")])
-def test_a_key_is_kept_only_in_a_secret_of_ours(objects, words):
+KEEPING = {
+    "the Secret is absent": ([], None),
+    "it is ours": ([kept()], None),
+    "it lacks our label": ([kept(labels={})], Code.SecretOwnedElsewhere),
+    "a supplier targets it": ([kept(), other(EXTERNAL_SECRET, external_secret(KEPT))], Code.SecretOwnedElsewhere),
+}
+
+
+@pytest.mark.parametrize("case", KEEPING)
+def test_a_key_is_kept_only_in_a_secret_of_ours(case):
+    objects, code = KEEPING[case]
     snapshot = snapshot_of(*RUNNING, *objects)
     write = writing(snapshot, KEPT, {"encryption-key-1": KEY["encryption-key"]}, Use.KEPT_KEYS)
-    assert_refused(refusal(snapshot, write), words)
+    assert_refused(refusal(snapshot, write), code)
 
 
 def member(name, minutes, **status):
@@ -238,23 +300,30 @@ def member(name, minutes, **status):
 
 
 CRASHING = member("mdb-rs0-0", 5, ready=False, state={"waiting": {"reason": "CrashLoopBackOff"}})
+ACCEPTING = {
+    "nothing speaks against it": ([], None),
+    "the operator made it after the volume": ([key(OTHER_KEY, manager=OPERATOR)], Code.WriteDeferred),
+    "mongod does not start with it": ([CRASHING], Code.WriteDeferred, "mdb-rs0-0"),
+}
+
+
+@pytest.mark.parametrize("case", ACCEPTING)
+def test_a_key_is_not_accepted_against_the_evidence(case):
+    objects, *expected = ACCEPTING[case]
+    snapshot = snapshot_of(*RUNNING, *REPLACED, *objects, caller=Caller.ACCEPT_KEY)
+    assert_refused(refusal(snapshot, writing(snapshot, KEPT, {}, Use.KEPT_KEYS)), *expected)
 
 
 @pytest.mark.parametrize(
-    ("objects", "words"),
-    [([], None), ([key(OTHER_KEY, manager=OPERATOR)], "the operator made it"), ([CRASHING], "does not start in pod")],
+    ("judged", "code"),
+    [(KEY, None), (OTHER_KEY, Code.WriteDeferred)],
+    ids=["the key that was judged", "replaced since"],
 )
-def test_a_key_is_not_accepted_against_the_evidence(objects, words):
-    snapshot = snapshot_of(*RUNNING, *REPLACED, *objects, caller=Caller.ACCEPT_KEY)
-    assert_refused(refusal(snapshot, writing(snapshot, KEPT, {}, Use.KEPT_KEYS)), words)
-
-
-@pytest.mark.parametrize(("judged", "words"), [(KEY, None), (OTHER_KEY, "has changed since it was judged")])
-def test_a_volume_goes_on_record_only_with_the_key_that_is_there(judged, words):
+def test_a_volume_goes_on_record_only_with_the_key_that_is_there(judged, code):
     snapshot = snapshot_of(*RUNNING, kept(KEY), key(KEY))
     record = KeyRecord(salt="salt", volumes={"new": fingerprint("salt", judged["encryption-key"])})
     write = replace(writing(snapshot, KEPT, {}, Use.KEPT_KEYS), annotations={RECORD_KEY: record.to_text()})
-    assert_refused(refusal(snapshot, write), words)
+    assert_refused(refusal(snapshot, write), code)
 
 
 @pytest.mark.parametrize(("pods", "state"), [([], KeyState.ACCEPTED), ([CRASHING], KeyState.REPLACED)])
@@ -305,7 +374,7 @@ def test_the_cas_are_published_only_in_a_config_map_of_ours():
     snapshot = snapshot_of(*RUNNING)
     write = WriteBundle("mdb-ca-bundle", {"metadata": {"labels": OURS}}, "", OURS)
     assert refusal(snapshot, write) is None
-    assert_refused(refusal(snapshot, replace(write, base={"metadata": {}})), "is not ours")
+    assert_refused(refusal(snapshot, replace(write, base={"metadata": {}})), Code.SecretOwnedElsewhere)
 
 
 def test_a_recovery_is_not_even_planned_during_a_restore():

@@ -1,4 +1,7 @@
-"""Each row is a write of a change of issuer, the objects around it, and the words that refuse it (None: allowed)."""
+"""Each row is a write of a change of issuer, the objects around it, and the code that refuses it (None: allowed).
+
+Any strings after the code are names that the message must carry.
+"""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -11,6 +14,7 @@ from psmdb_reconciler.certificates.issuer_stages import INVOLVED_KEY, STAGE_KEY,
 from psmdb_reconciler.certificates.our_ca import NewAuthority, NewLeaf
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import DeleteSecret
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, POD
 from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, RECONCILER
@@ -23,7 +27,7 @@ SSL, INTERNAL, CA, STAGED = "mdb-ssl", "mdb-ssl-internal", "mdb-reconciler-ca", 
 OURS, ASKS = {MANAGED_BY: RECONCILER}, {"tls-issuer": "Issuer/team", "change-issuer": "true"}
 OLD, NEW, CLIENTS = (pki.new_authority(name, NOW) for name in ("old", "new", "clients"))
 BOTH, ONLY_NEW = {"ca.crt": OLD.certificate_pem + NEW.certificate_pem}, {"ca.crt": NEW.certificate_pem}
-BEFORE, FROM_NEW = tls_data(authority=OLD), tls_data(authority=NEW)
+BEFORE, FROM_NEW, APPLIED = tls_data(authority=OLD), tls_data(authority=NEW), tls_data()
 NEW_LEAF = {key: FROM_NEW[key] for key in ("tls.crt", "tls.key")}
 DATA_AT = {"": BEFORE, "trust": BEFORE | BOTH, "issue": FROM_NEW | BOTH, "drop": FROM_NEW}
 INVOLVED = {INVOLVED_KEY: f"{fingerprint(OLD.certificate)} {fingerprint(NEW.certificate)}"}
@@ -79,82 +83,158 @@ WITH_CLIENTS = ISSUED | {"ca.crt": BOTH["ca.crt"] + CLIENTS.certificate_pem}
 ANSWER = secret("mdb-reconciler-issuer", {}, annotations={"psmdb-reconciler/changed-to": "Issuer/team"})
 ROWS = {
     "trust": (TRUST, at(""), None),
-    "nobody asked": (TRUST, [cluster(), *at("")], "no change is under way"),
-    "it was answered before": (TRUST, [ANSWER, *at("")], "no change is under way"),
-    "it is no longer asked for": (ISSUE, [cluster(asks={"tls-issuer": "Issuer/team"}), *at("trust")], "no longer"),
-    "an unmanaged site": (TRUST, [cluster({"unmanaged": True}, ASKS), *at("")], "unmanaged"),
-    "another cluster's Secret": (TRUST, [cluster({"secrets": {"ssl": SSL}}, name="twin"), *at("")], "also serves"),
-    "an immutable Secret": (TRUST, [ssl("", immutable=True)], "is immutable"),
-    "a supplier's Secret": (TRUST, [other(EXTERNAL_SECRET, external_secret(SSL)), *at("")], "is written by Ext"),
-    "a Certificate of the user's": (TRUST, [other(CERTIFICATE, {"secretName": SSL}), *at("")], "by Certificate it"),
-    "a certificate that was applied meanwhile": (TRUST, [ssl("trust", tls_data())], "after the change began"),
+    "nobody asked": (TRUST, [cluster(), *at("")], Code.CertificateNotIssued),
+    "it was answered before": (TRUST, [ANSWER, *at("")], Code.CertificateNotIssued),
+    "it is no longer asked for": (
+        ISSUE,
+        [cluster(asks={"tls-issuer": "Issuer/team"}), *at("trust")],
+        Code.CertificateNotIssued,
+    ),
+    "an unmanaged site": (TRUST, [cluster({"unmanaged": True}, ASKS), *at("")], Code.CertificateNotIssued),
+    "another cluster's Secret": (
+        TRUST,
+        [cluster({"secrets": {"ssl": SSL}}, name="twin"), *at("")],
+        Code.CertificateNotIssued,
+        "twin",
+    ),
+    "an immutable Secret": (TRUST, [ssl("", immutable=True)], Code.CertificateNotIssued),
+    "another cluster's users Secret": (
+        TRUST,
+        [cluster({"secrets": {"users": SSL}}, name="twin"), *at("")],
+        Code.CertificateNotIssued,
+        "twin",
+    ),
+    "a Secret that is this cluster's users Secret too": (
+        TRUST,
+        [cluster({"secrets": {"users": SSL}}, ASKS), *at("")],
+        Code.SecretOwnedElsewhere,
+    ),
+    "a supplier's Secret": (
+        TRUST,
+        [other(EXTERNAL_SECRET, external_secret(SSL)), *at("")],
+        Code.CertificateNotIssued,
+        "ExternalSecret/it",
+    ),
+    "a Certificate of the user's": (
+        TRUST,
+        [other(CERTIFICATE, {"secretName": SSL}), *at("")],
+        Code.CertificateNotIssued,
+    ),
+    "a certificate that was applied meanwhile": (
+        write("trust", {"ca.crt": APPLIED["ca.crt"] + NEW.certificate_pem}),
+        [ssl("trust", APPLIED)],
+        Code.CertificateNotIssued,
+    ),
     "the operator's Certificate lets go": (releasing, [OPERATORS_REQUEST, *at("")], None),
-    "into a Secret that is in use": (releasing, [secret("mdb-ssl-retired", {}), *at("")], "is in the way"),
+    "the operator's Certificate lets go into a Secret that is in use": (
+        releasing,
+        [secret("mdb-ssl-retired", {}), *at("")],
+        Code.CertificateNotIssued,
+    ),
     "our CA": (NEW_CA, at(""), None),
-    "our CA, where a supplier writes": (NEW_CA, [other(EXTERNAL_SECRET, external_secret(CA)), *at("")], "written by"),
-    "our CA, over one that exists": (NEW_CA, [secret(CA, {}), *at("")], "is no TLS Secret"),
-    "a new ssl-internal": (write("trust", BEFORE, INTERNAL), at(""), "is no TLS Secret that exists"),
+    "our CA, where a supplier writes": (
+        NEW_CA,
+        [other(EXTERNAL_SECRET, external_secret(CA)), *at("")],
+        Code.SecretOwnedElsewhere,
+    ),
+    "our CA, over one that exists": (NEW_CA, [secret(CA, {}), *at("")], Code.CertificateNotIssued),
+    "our CA, into a TLS Secret": (write("trust", BOTH, SSL, Use.OUR_CA), at(""), Code.SecretOwnedElsewhere),
+    "a new ssl-internal": (write("trust", BEFORE, INTERNAL), at(""), Code.CertificateNotIssued),
     "a staged Certificate": (request(STAGED), at(""), None),
-    "over a Secret": (request(STAGED), [secret(STAGED, {}), *at("")], "is in the way"),
-    "over a Certificate": (request(STAGED, {"metadata": {}}), at(""), "is not ours"),
-    "straight into ssl": (request(SSL), at(""), "swap the CA in one step"),
-    "trust that brings a certificate": (write("trust", FROM_NEW | BOTH), at(""), "would not trust each other"),
-    "trust that drops the CA in use": (write("trust", ONLY_NEW), at(""), "would not trust each other"),
+    "a staged Certificate over a Secret": (request(STAGED), [secret(STAGED, {}), *at("")], Code.CertificateNotIssued),
+    "a staged Certificate over one that is not ours": (
+        request(STAGED, {"metadata": {}}),
+        at(""),
+        Code.CertificateNotIssued,
+    ),
+    "a Certificate straight into ssl": (request(SSL), at(""), Code.CertificateNotIssued),
+    "trust that brings a certificate": (write("trust", FROM_NEW | BOTH), at(""), Code.CertificateNotIssued),
+    "trust that drops the CA in use": (write("trust", ONLY_NEW), at(""), Code.CertificateNotIssued),
     "issue": (ISSUE, at("trust"), None),
-    "issue before trust": (ISSUE, at(""), "out of turn"),
-    "issue before the roll": (ISSUE, at("trust", updatedReplicas=2), "not finished rolling"),
-    "issue under a hold": (ISSUE, [hold("trust"), *at("trust")], "rotate-ca-hold holds it"),
+    "issue before trust": (ISSUE, at(""), Code.CertificateNotIssued),
+    "issue before trust, where both CAs were trusted already": (
+        ISSUE,
+        [ssl("", TRUSTING), pods(TRUSTING)],
+        Code.CertificateNotIssued,
+    ),
+    "issue before the roll": (ISSUE, at("trust", updatedReplicas=2), Code.CaRotationInProgress),
+    "issue under a hold": (ISSUE, [hold("trust"), *at("trust")], Code.CaRotationInProgress),
     "issue from a CA that is not trusted": (
         write("issue", {}, recipe=NewLeaf(CLIENTS, "mdb", (), timedelta(days=1))),
         at("trust"),
-        "would not trust each other",
+        Code.CertificateNotIssued,
     ),
-    "issue after the operator took it back": (ISSUE, [OPERATORS_REQUEST, *at("trust")], "another writer again"),
-    "issue to ssl-internal first": (write("issue", NEW_LEAF, INTERNAL), at("trust", TRUSTING), "out of turn"),
+    "issue after the operator took it back": (ISSUE, [OPERATORS_REQUEST, *at("trust")], Code.CertificateNotIssued),
+    "issue to ssl-internal first": (
+        write("issue", NEW_LEAF, INTERNAL),
+        at("trust", TRUSTING),
+        Code.CertificateNotIssued,
+    ),
     "issue to ssl-internal second": (write("issue", NEW_LEAF, INTERNAL), at("issue", TRUSTING), None),
     "issue to an ssl-internal that a pod has yet to start with": (
         write("issue", NEW_LEAF, INTERNAL),
         [*at("issue", TRUSTING), member_with(BEFORE)],
-        "not finished rolling",
+        Code.CaRotationInProgress,
     ),
     "drop": (DROP, at("issue", ISSUED), None),
-    "drop before issue": (DROP, at("trust"), "out of turn"),
-    "drop before ssl-internal's swap": (DROP, at("issue", TRUSTING), "does not have the new certificate"),
-    "drop before the roll": (DROP, at("issue", updatedReplicas=2), "not finished rolling"),
-    "drop under a hold": (DROP, [hold("issue"), *at("issue")], "rotate-ca-hold holds it"),
-    "drop without the other sites' word": (DROP, [cluster(FAR, ASKS), *at("issue")], "OtherSitesUnconfirmed"),
-    "drop of a clients' CA": (DROP, [ssl("issue", WITH_CLIENTS), pods(WITH_CLIENTS)], "could no longer log in"),
+    "drop before issue": (DROP, at("trust"), Code.CertificateNotIssued),
+    "drop before issue, where the certificate is new already": (
+        DROP,
+        [ssl("trust", ISSUED), pods(ISSUED)],
+        Code.CertificateNotIssued,
+    ),
+    "drop before ssl-internal's swap": (DROP, at("issue", TRUSTING), Code.CertificateNotIssued),
+    "drop before the roll": (DROP, at("issue", updatedReplicas=2), Code.CaRotationInProgress),
+    "drop under a hold": (DROP, [hold("issue"), *at("issue")], Code.CaRotationInProgress),
+    "drop without the other sites' word": (DROP, [cluster(FAR, ASKS), *at("issue")], Code.OtherSitesUnconfirmed),
+    "drop of a clients' CA": (DROP, [ssl("issue", WITH_CLIENTS), pods(WITH_CLIENTS)], Code.CertificateNotIssued),
     "delete, with the drop": (delete(), at("drop", ISSUED, (ISSUED, ISSUED)), None),
     "delete, in the drop's roll": (delete(), at("drop", ISSUED, updatedReplicas=1), None),
-    "delete before the drop": (delete(), at("issue", ISSUED), "out of turn"),
-    "delete before the pods have its certificate": (delete(), at("drop", ISSUED, (ISSUED, TRUSTING)), "rolling"),
-    "delete while they roll to it": (delete(), at("drop", ISSUED, (ISSUED, ISSUED), updatedReplicas=1), "rolling"),
-    "delete of a certificate from the old CA": (delete(), at("drop", TRUSTING), "would not trust each other"),
-    "delete of a clients' CA": (delete(), at("drop", WITH_CLIENTS), "could no longer log in"),
+    "delete before the drop": (delete(), at("issue", ISSUED), Code.CertificateNotIssued),
+    "delete before the pods have its certificate": (
+        delete(),
+        at("drop", ISSUED, (ISSUED, TRUSTING)),
+        Code.CaRotationInProgress,
+    ),
+    "delete while they roll to it": (
+        delete(),
+        at("drop", ISSUED, (ISSUED, ISSUED), updatedReplicas=1),
+        Code.CaRotationInProgress,
+    ),
+    "delete of a certificate from the old CA": (delete(), at("drop", TRUSTING), Code.CertificateNotIssued),
+    "delete of a clients' CA": (delete(), at("drop", WITH_CLIENTS), Code.CertificateNotIssued),
     "delete once ssl has that CA": (
         delete(),
         [*at("drop", WITH_CLIENTS), ssl("drop", FROM_NEW | {"ca.crt": NEW.certificate_pem + CLIENTS.certificate_pem})],
         None,
     ),
-    "delete under a hold": (delete(), [hold("issue"), *at("drop", ISSUED)], "rotate-ca-hold holds it"),
-    "delete of another Secret": (delete("users"), [secret("users", {}), *at("drop")], "is no TLS Secret"),
-    "delete of ssl": (delete(SSL), at("drop"), "Secret mdb-ssl"),
+    "delete under a hold": (delete(), [hold("issue"), *at("drop", ISSUED)], Code.CaRotationInProgress),
+    "delete of another Secret": (delete("users"), [secret("users", {}), *at("drop")], Code.CertificateNotIssued),
+    "delete of ssl": (delete(SSL), at("drop"), Code.SecretOwnedElsewhere),
     "cert-manager takes over": (request(SSL), [ssl("drop", marks=FROM_TEAM)], None),
-    "before the drop": (request(SSL), [ssl("issue", marks=FROM_TEAM)], "swap the CA in one step"),
-    "a certificate that it would replace": (request(SSL), at("drop"), "swap the CA in one step"),
+    "cert-manager takes over before the drop": (
+        request(SSL),
+        [ssl("issue", marks=FROM_TEAM)],
+        Code.CertificateNotIssued,
+    ),
+    "cert-manager takes over a certificate that it would replace": (
+        request(SSL),
+        at("drop"),
+        Code.CertificateNotIssued,
+    ),
     "finish": (write("finish", {}), at("drop"), None),
-    "finish before the drop": (write("finish", {}), at("issue"), "out of turn"),
-    "finish that brings a certificate": (write("finish", BEFORE), at("drop"), "would not trust each other"),
+    "finish before the drop": (write("finish", {}), at("issue"), Code.CertificateNotIssued),
+    "finish that brings a certificate": (write("finish", BEFORE | ONLY_NEW), at("drop"), Code.CertificateNotIssued),
 }
 
 
 @pytest.mark.parametrize("case", ROWS)
 def test_a_write_of_a_change_of_issuer(case):
-    action, objects, words = ROWS[case]
+    action, objects, *expected = ROWS[case]
     snapshot = snapshot_of(cluster(asks=ASKS), *objects)
-    assert_refused(refusal(snapshot, action(snapshot)), words)
+    assert_refused(refusal(snapshot, action(snapshot)), *expected)
 
 
 def test_the_guard_of_trust_by_itself_lets_nobody_delete_the_ssl_secret():
     snapshot = snapshot_of(cluster(asks=ASKS), *at("drop"))
-    assert_refused(next(ladder_guards.refusals(snapshot, delete(SSL)(snapshot)), None), "left without a certificate")
+    assert_refused(next(ladder_guards.refusals(snapshot, delete(SSL)(snapshot)), None), Code.CertificateNotIssued)

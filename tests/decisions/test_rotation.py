@@ -8,6 +8,7 @@ from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.model.window import parse_window
@@ -17,6 +18,7 @@ from psmdb_reconciler.psmdb.kinds import POD
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from psmdb_reconciler.rotation import phases
 from psmdb_reconciler.rotation.actions import KeepRotations, keep, write_store
+from psmdb_reconciler.rotation.guards import is_undo
 from psmdb_reconciler.rotation.record import RECORD_KEY, Rotations
 from psmdb_reconciler.rotation.turns import Holder, ReadTurns, Seen, Turns
 from psmdb_reconciler.rotation.values import RotationValues
@@ -32,7 +34,7 @@ from tests.support.memory import (
     snapshot_of,
     written,
 )
-from tests.support.samples import BACKUPS, PMM2, users
+from tests.support.samples import BACKUPS, INTERNAL, PMM2, users
 
 OLD, NEW = users("old"), users("new")
 URL = "vault://secret/db/mdb"
@@ -52,7 +54,7 @@ URL = "vault://secret/db/mdb"
     ],
 )
 def test_when_a_window_opens(window, now, opens):
-    now, opens = (datetime.fromisoformat(each).replace(tzinfo=UTC) for each in (now, opens or now))
+    now, opens = (datetime.fromisoformat(text).replace(tzinfo=UTC) for text in (now, opens or now))
     assert parse_window(window).opens_at(now) == opens
 
 
@@ -103,39 +105,38 @@ def turn(rotation=BEGUN.current.id, since=NOW):
 def logins(answer):
     return {
         "settings": {"probes": ("login",)},
-        "answers": turn() | {TryLogin("rs0", each.login(OLD)): answer for each in SYSTEM_USERS},
+        "answers": turn() | {TryLogin("rs0", user.login(OLD)): answer for user in SYSTEM_USERS},
     }
 
 
-WRITES = [
-    ("", {}),
-    ("", logins(True)),
-    ("accepts the current login", logins(False)),
-    ("can be tried", logins(Unreachable("no member answered"))),
-    ("a rotation has begun", {"rotations": record()}),
-    ("a rotation has begun", {"rotations": record(begun_at=NOW, failed_at=NOW)}),
-    ("keeps the old and the new", {"kept": RotationValues(OLD, users("other"))}),
-    ("keeps the old and the new", {"kept": RotationValues(users("other"), NEW)}),
-    ("this cluster's turn", {"answers": {ReadTurns(): Turns(None, ())}}),
-    ("this cluster's turn", {"answers": turn("earlier")}),
-    ("is ready", {"state": "error"}),
-    ("the window opens", {"asks": {"rotation-window": "0 0 29 2 * for 1m"}}),
-]
+WRITES = {
+    "in its turn": ({}, None),
+    "the current logins work": (logins(True), None),
+    "a current login is rejected": (logins(False), Code.WriteDeferred, "rs0"),
+    "the logins cannot be tried": (logins(Unreachable("no member answered")), Code.WriteDeferred, "no member answered"),
+    "the rotation has not begun": ({"rotations": record()}, Code.WriteDeferred),
+    "the rotation has failed": ({"rotations": record(begun_at=NOW, failed_at=NOW)}, Code.WriteDeferred),
+    "other new values are kept": ({"kept": RotationValues(OLD, users("other"))}, Code.WriteDeferred),
+    "other old values are kept": ({"kept": RotationValues(users("other"), NEW)}, Code.WriteDeferred),
+    "it holds no turn": ({"answers": {ReadTurns(): Turns(None, ())}}, Code.WriteDeferred),
+    "its turn was an earlier rotation's": ({"answers": turn("earlier")}, Code.WriteDeferred),
+    "the cluster is not ready": ({"state": "error"}, Code.WriteDeferred),
+    "the window is closed": ({"asks": {"rotation-window": "0 0 29 2 * for 1m"}}, Code.WriteDeferred),
+}
 
 
 @pytest.mark.parametrize("to", ["the Secret", "the store"])
-@pytest.mark.parametrize(("words", "case"), WRITES)
-def test_new_passwords_are_written_only_in_their_turn(to, words, case):
-    asks, settings = (
-        {"users-source": URL} | case.get("asks", {}),
-        {"allowed_store_writes": (URL,)} | case.get("settings", {}),
-    )
-    snapshot = rotating(**{"answers": turn()} | case | {"asks": asks, "settings": settings})
-    action = write_store(URL, StoredValue({}, "1"), NEW, "")
-    assert_refused(
-        refusal(snapshot, action if to == "the store" else WriteSecret(Use.USERS, "users", snapshot.users, NEW)),
-        words,
-    )
+@pytest.mark.parametrize("case", WRITES)
+def test_new_passwords_are_written_only_in_their_turn(to, case):
+    given, *expected = WRITES[case]
+    asks = {"users-source": URL} | given.get("asks", {})
+    settings = {"allowed_store_writes": (URL,)} | given.get("settings", {})
+    snapshot = rotating(**{"answers": turn()} | given | {"asks": asks, "settings": settings})
+    if to == "the store":
+        action = write_store(URL, StoredValue({}, "1"), NEW, "")
+    else:
+        action = WriteSecret(Use.USERS, "users", snapshot.users, NEW)
+    assert_refused(refusal(snapshot, action), *expected)
 
 
 @pytest.mark.parametrize(("seconds", "held"), [(50, True), (70, False)])
@@ -146,62 +147,106 @@ def test_a_turn_must_be_begun_well_before_others_take_it_for_unused(seconds, hel
 
 def test_a_store_is_written_only_within_the_allowance():
     snapshot = rotating(asks={"users-source": URL}, answers=turn())
-    assert_refused(refusal(snapshot, write_store(URL, StoredValue({}, "1"), NEW, "")), "StoreNotAllowed")
+    assert_refused(refusal(snapshot, write_store(URL, StoredValue({}, "1"), NEW, "")), Code.StoreNotAllowed)
 
 
 FAILED = record(begun_at=NOW, written_at=NOW, failed_at=NOW, resumed_at=NOW)
+REPLACEMENTS = {
+    "the last rotation has settled": ({"rotations": FAILED, "now": (NEW, NEW)}, BEGUN, RotationValues(NEW, OLD), None),
+    "only the record changes": ({"rotations": FAILED, "now": (NEW, OLD)}, record(), None, None),
+    "the two Secrets differ": (
+        {"rotations": FAILED, "now": (users("third"), OLD)},
+        BEGUN,
+        RotationValues(OLD, OLD),
+        Code.WriteDeferred,
+    ),
+    "a current login is rejected": (
+        {"rotations": FAILED} | logins(False),
+        BEGUN,
+        RotationValues(OLD, OLD),
+        Code.WriteDeferred,
+    ),
+    "a step back after a write that is not on record": ({"now": (NEW, NEW)}, record(), None, Code.WriteDeferred),
+    "new values after a write that is not on record": (
+        {"now": (NEW, NEW)},
+        BEGUN,
+        RotationValues(NEW, OLD),
+        Code.WriteDeferred,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", REPLACEMENTS)
+def test_kept_values_are_replaced_only_when_none_can_be_needed(case):
+    given, after, values, code = REPLACEMENTS[case]
+    snapshot = rotating(**given)
+    assert_refused(refusal(snapshot, keep(snapshot, after, "", values)), code)
+
+
+def undoing(**given):
+    return rotating(FAILED, **{"now": (NEW, OLD), "state": "error", "caller": Caller.UNDO_ROTATION} | given)
 
 
 @pytest.mark.parametrize(
-    ("words", "case", "after", "values"),
-    [
-        ("", {"rotations": FAILED, "now": (NEW, NEW)}, BEGUN, RotationValues(NEW, OLD)),
-        ("", {"rotations": FAILED, "now": (NEW, OLD)}, record(), None),
-        ("agree", {"rotations": FAILED, "now": (users("third"), OLD)}, BEGUN, RotationValues(OLD, OLD)),
-        ("accepts the current login", {"rotations": FAILED} | logins(False), BEGUN, RotationValues(OLD, OLD)),
-        ("has been recorded", {"now": (NEW, NEW)}, record(), None),
-        ("has been recorded", {"now": (NEW, NEW)}, BEGUN, RotationValues(NEW, OLD)),
-    ],
+    ("state", "code"),
+    [("error", None), ("ready", Code.WriteDeferred)],
+    ids=["the cluster is not ready", "the operator may be rotating"],
 )
-def test_kept_values_are_replaced_only_when_none_can_be_needed(words, case, after, values):
-    snapshot = rotating(**case)
-    assert_refused(refusal(snapshot, keep(snapshot, after, "", values)), words)
+def test_an_undo_waits_only_for_the_operator(state, code):
+    snapshot = undoing(state=state)
+    assert is_undo(snapshot, OLD)
+    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", snapshot.users, OLD)), code)
 
 
-@pytest.mark.parametrize(
-    ("words", "case", "data"),
-    [
-        ("", {"caller": Caller.UNDO_ROTATION}, OLD),
-        ("differ", {}, OLD),
-        ("differ", {"caller": Caller.UNDO_ROTATION}, users("third")),
-        ("differ", {"caller": Caller.UNDO_ROTATION, "now": (users("third"), OLD)}, OLD),
-        ("agree", {"caller": Caller.UNDO_ROTATION, "state": "ready"}, OLD),
-    ],
-)
-def test_an_undo_replaces_only_values_that_stay_kept(words, case, data):
-    snapshot = rotating(FAILED, **{"now": (NEW, OLD), "state": "error", "caller": Caller.REPAIR} | case)
-    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", snapshot.users, data)), words)
+NO_UNDO = {
+    "another command writes the old values": ({"caller": Caller.REPAIR}, OLD),
+    "it writes values that were never kept": ({}, users("third")),
+    "it replaces values that were never kept": ({"now": (users("third"), OLD)}, OLD),
+}
 
 
-@pytest.mark.parametrize(
-    ("started", "holds", "case", "expected"),
-    [
-        (4, None, {}, "proven"),
-        (60, None, {}, "may hold an old password"),
-        (60, OLD, {"restart_sidecars": True}, "restart"),
-        (60, NEW, {"restart_sidecars": True}, "proven"),
-        (4, None, {"forbidden": [POD]}, "cannot be seen"),
-        (60, None, {"probes": ()}, "unverified"),
-        (60, None, {"kept": RotationValues(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)}, "unverified"),
-    ],
-)
-def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(started, holds, case, expected):
+@pytest.mark.parametrize("case", NO_UNDO)
+def test_an_undo_replaces_only_values_that_stay_kept(case):
+    given, data = NO_UNDO[case]
+    snapshot = undoing(**given)
+    assert not is_undo(snapshot, data)
+    write = WriteSecret(Use.USERS, "users", snapshot.users, data)
+    assert_refused(refusal(snapshot, write), Code.WriteDeferred, INTERNAL)
+
+
+# How many minutes ago pmm-client started, and what it holds. Then the outcome, and what a wait must name.
+PROOFS = {
+    "it started after the write": (4, None, {}, "proven"),
+    "it is older, and cannot be asked": (60, None, {}, "waits", "mdb-rs0-0/pmm-client"),
+    "it holds the old password": (60, OLD, {"restart_sidecars": True}, "restart"),
+    "it is older, but holds the new password": (60, NEW, {"restart_sidecars": True}, "proven"),
+    "pods may not be listed": (4, None, {"forbidden": [POD]}, "waits", "403"),
+    "no probe is on": (60, None, {"probes": ()}, "unverified"),
+    "another change left it behind": (
+        60,
+        None,
+        {"kept": RotationValues(NEW | {"MONGODB_BACKUP_PASSWORD": b"old"}, NEW)},
+        "unverified",
+    ),
+}
+
+
+def outcome_of(decision):
+    if any(isinstance(action, RestartSidecars) for action in decision.actions):
+        return "restart"
+    return next((action.record.phase for action in decision.actions if isinstance(action, KeepRotations)), "waits")
+
+
+@pytest.mark.parametrize("case", PROOFS)
+def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(case):
+    started, holds, given, outcome, *names = PROOFS[case]
+
     def answer(request):
         if isinstance(request, ReadVariables):
             return [holds["MONGODB_CLUSTER_MONITOR_PASSWORD"]]
         return Unreachable() if isinstance(request, ReadAgents) else request.login.password in NEW.values()
 
-    settings, since = {"probes": ("login",)} | case, NOW - timedelta(minutes=6)
+    settings, since = {"probes": ("login",)} | given, NOW - timedelta(minutes=6)
     snapshot = rotating(
         record(begun_at=since, written_at=since),
         settings.pop("kept", None),
@@ -212,8 +257,9 @@ def test_a_rotation_is_proven_only_once_the_sidecars_hold_the_new_values(started
         settings=settings,
     )
     decision = decision_of("restore-guard", snapshot, answer)
-    said = [each.message for each in decision.findings if each.check == "rotation_unproven"]
-    said += [each.record.phase for each in decision.actions if isinstance(each, KeepRotations)]
-    said += ["restart" for each in decision.actions if isinstance(each, RestartSidecars)]
-    assert expected in " ".join(said)
-    assert ("proven" in said) == (expected == "proven")
+    assert outcome_of(decision) == outcome
+    recorded = [action.record.phase for action in decision.actions if isinstance(action, KeepRotations)]
+    assert ("proven" in recorded) == (outcome == "proven")
+    if outcome == "waits":
+        (wait,) = (finding for finding in decision.findings if finding.check == "rotation_unproven")
+        assert_refused(wait, Code.RotationInProgress, *names)

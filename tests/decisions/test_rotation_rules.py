@@ -9,9 +9,10 @@ from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Forbidden, Unreachable
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
+from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import BACKUP, POD, RESTORE
 from psmdb_reconciler.rotation import rules
@@ -21,10 +22,11 @@ from psmdb_reconciler.rotation.secrets_manager import PromotePending
 from psmdb_reconciler.rotation.values import RotationValues
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.decisions.test_rotation import NEW, OLD, URL, record, rotating, turn
+from tests.decisions.test_rotation import NEW, OLD, URL, outcome_of, record, rotating, turn
 from tests.support.memory import (
     NOW,
     ago,
+    assert_names,
     assert_refused,
     cluster,
     codes,
@@ -53,26 +55,34 @@ def with_member(kind):
     return BACKUPS | {"replsets": [{"name": "rs0", "size": 3, "volumeSpec": VOLUME, kind: {"enabled": True}}]}
 
 
-def assert_says(reason, words):
-    assert words in reason if words else reason == "", reason
+def assert_reason(reason, names):
+    """A rule gives a reason, and no code. `names` are data that it must carry, or None where there must be none."""
+    if names is None:
+        assert reason == ""
+        return
+    assert reason
+    assert_names(reason, names)
 
 
+STARTING_BACKUP = other(BACKUP, {"clusterName": "mdb"}, name="new", creationTimestamp=ago(1))
 WAITS = {
-    "": [],
-    "no longer paused": [cluster({"pause": True}, state="paused")],
-    "mdb is ready": [cluster(state="error")],
-    "Restore/it has finished": [other(RESTORE, {"clusterName": "mdb"}, {"state": "running"})],
-    "Backup/it has finished": [other(BACKUP, {"clusterName": "mdb"}, {"state": "running"})],
-    "Backup/new has finished": [other(BACKUP, {"clusterName": "mdb"}, name="new", creationTimestamp=ago(1))],
-    "has finished rolling": [pods(tls_data(), updatedReplicas=1)],
-    "rotation-window is corrected": [ready(asks={"rotation-window": "saturdays"})],
-    "the window opens": [ready(asks={"rotation-window": "0 0 29 2 * for 1m"})],
+    "nothing is in the way": ([], None),
+    "the cluster is paused": ([cluster({"pause": True}, state="paused")], ["mdb"]),
+    "it is being paused, and is still ready": ([ready({"pause": True})], ["mdb"]),
+    "it is not ready": ([cluster(state="error")], ["mdb"]),
+    "a restore runs": ([other(RESTORE, {"clusterName": "mdb"}, {"state": "running"})], ["Restore/it"]),
+    "a backup runs": ([other(BACKUP, {"clusterName": "mdb"}, {"state": "running"})], ["Backup/it"]),
+    "a backup is about to start": ([STARTING_BACKUP], ["Backup/new"]),
+    "the pods roll": ([pods(tls_data(), updatedReplicas=1)], ["mdb-rs0"]),
+    "the window is invalid": ([ready(asks={"rotation-window": "saturdays"})], ["rotation-window"]),
+    "the window is closed": ([ready(asks={"rotation-window": "0 0 29 2 * for 1m"})], ["-02-29T00:00"]),
 }
 
 
-@pytest.mark.parametrize("words", WAITS)
-def test_new_passwords_wait_until(words):
-    assert_says(rules.unsafe_until(snapshot_of(*SETTLED, *WAITS[words])), words)
+@pytest.mark.parametrize("case", WAITS)
+def test_what_new_passwords_wait_for(case):
+    objects, names = WAITS[case]
+    assert_reason(rules.unsafe_until(snapshot_of(*SETTLED, *objects)), names)
 
 
 @pytest.mark.parametrize("kind", [BACKUP, RESTORE])
@@ -82,7 +92,7 @@ def test_a_missing_right_is_not_taken_for_no_backup(kind):
 
 
 def test_secrets_that_agree_are_not_settled_until_the_cluster_is_ready():
-    assert_says(rules.unsettled_until(snapshot_of(*SETTLED, cluster(state="error"))), "is ready")
+    assert rules.unsettled_until(snapshot_of(*SETTLED, cluster(state="error")))
 
 
 FROM_STORE = ready(asks={"users-source": URL})
@@ -90,38 +100,43 @@ READS = {"probes": ("store",), "allowed_store_paths": (URL,)}
 WITH_APP = [ready({"users": [APP]}), secret("app", {"password": b"own"})]
 APP_IN_USERS = APP | {"passwordSecretRef": {"name": "users", "key": "MONGODB_BACKUP_PASSWORD"}}
 SUPPLIED = other(EXTERNAL_SECRET, external_secret())
+# What the reason must name (None: allowed), the objects, and the rotation's fields and the settings.
 REFUSALS = {
-    "nothing is in the way": ("", [], {}),
-    "several sites": ("spans sites", [ready({"unmanaged": True})], {}),
-    "a shared Secret": ("also serves peer", [cluster(name="peer")], {}),
-    "an immutable Secret": ("is immutable", [internal(OLD, immutable=True)], {}),
-    "a missing key": ("is missing", [secret("users", {"MONGODB_BACKUP_USER": b"backup"})], {}),
-    "an empty PMM key": ("aborts every", [ready(PMM2), secret("users", OLD | {"PMM_SERVER_API_KEY": b""})], {}),
-    "PMM": ("restoreGuard.restartSidecars", [ready(PMM2)], {}),
-    "PMM, with restarts": ("", [ready(PMM2)], {"restart_sidecars": True}),
-    "PMM, by the command": ("", [ready(PMM2)], {"by": "command"}),
-    "a hidden member": ("mdb-rs0-hidden-0", [ready(with_member("hidden"))], {}),
-    "a non-voting member": ("mdb-rs0-nv-0", [ready(with_member("nonvoting"))], {}),
-    "an arbiter": ("", [ready(with_member("arbiter"))], {}),
-    "logrotate": ("", [ready(LOGROTATE)], {}),
-    "a delivery, with PMM": ("", [ready(PMM2, {"users-source": URL})], {"by": "store"}),
-    "a delivery from no store": ("no longer comes from a store", [], {"by": "store"}),
-    "a pending version, and a supplier": ("cannot deliver a pending", [SUPPLIED], {"by": "aws"}),
-    "an invalid store": ("users-source is invalid", [ready(asks={"users-source": "vault:/"})], {}),
-    "a store that is not to be read": ("may not be read", [FROM_STORE], {}),
-    "a store that is not to be written": ("may not be written", [FROM_STORE], READS),
-    "a custom user": ("", WITH_APP, {"custom_users": ("app",)}),
-    "too many": ("at most 50", [], {"custom_users": tuple(map(str, range(51)))}),
-    "an unknown user": ("is no user", [], {"custom_users": ("app",)}),
-    "one with no password": ("is not in Secret app", WITH_APP[:1], {"custom_users": ("app",)}),
-    "one that Helm writes": (
-        "written by Helm",
+    "nothing is in the way": (None, [], {}),
+    "several sites": ([], [ready({"unmanaged": True})], {}),
+    "a shared Secret": (["peer"], [cluster(name="peer")], {}),
+    "an immutable Secret": ([INTERNAL], [internal(OLD, immutable=True)], {}),
+    "a missing key": (["MONGODB_"], [secret("users", {"MONGODB_BACKUP_USER": b"backup"})], {}),
+    "an empty PMM key": (["PMM_SERVER_API_KEY"], [ready(PMM2), secret("users", OLD | {"PMM_SERVER_API_KEY": b""})], {}),
+    "PMM": (["restoreGuard.restartSidecars"], [ready(PMM2)], {}),
+    "PMM, with restarts": (None, [ready(PMM2)], {"restart_sidecars": True}),
+    "PMM, by the command": (None, [ready(PMM2)], {"by": "command"}),
+    "a hidden member": (["mdb-rs0-hidden-0"], [ready(with_member("hidden"))], {}),
+    "a non-voting member": (["mdb-rs0-nv-0"], [ready(with_member("nonvoting"))], {}),
+    "an arbiter": (None, [ready(with_member("arbiter"))], {}),
+    "logrotate": (None, [ready(LOGROTATE)], {}),
+    "a delivery, with PMM": (None, [ready(PMM2, {"users-source": URL})], {"by": "store"}),
+    "a delivery from no store": ([], [], {"by": "store"}),
+    "a pending version, and a supplier": (["ExternalSecret/it"], [SUPPLIED], {"by": "aws"}),
+    "an invalid store": (["users-source"], [ready(asks={"users-source": "vault:/"})], {}),
+    "a store that is not to be read": ([URL, setting_name("--allow-store-path")], [FROM_STORE], {}),
+    "a store that is not to be written": ([URL, setting_name("--allow-store-write")], [FROM_STORE], READS),
+    "a custom user": (None, WITH_APP, {"custom_users": ("app",)}),
+    "too many custom users": (["50"], [], {"custom_users": tuple(map(str, range(51)))}),
+    "an unknown user": (["app", "spec.users"], [], {"custom_users": ("app",)}),
+    "a custom user with no password": (["app"], WITH_APP[:1], {"custom_users": ("app",)}),
+    "a custom password that Helm writes": (
+        ["Helm"],
         [*WITH_APP, secret("app", {"password": b"own"}, annotations=HELM)],
         {"custom_users": ("app",)},
     ),
-    "one in the users Secret": ("own Secrets", [ready({"users": [APP_IN_USERS]})], {"custom_users": ("app",)}),
-    "two in one key": (
-        "in the same key",
+    "a custom password in the users Secret": (
+        ["users"],
+        [ready({"users": [APP_IN_USERS]})],
+        {"custom_users": ("app",)},
+    ),
+    "two custom passwords in one key": (
+        ["twin"],
         [*WITH_APP, ready({"users": [APP, APP | {"name": "twin"}]})],
         {"custom_users": ("app",)},
     ),
@@ -130,10 +145,10 @@ REFUSALS = {
 
 @pytest.mark.parametrize("case", REFUSALS)
 def test_why_a_rotation_is_refused(case):
-    words, objects, given = REFUSALS[case]
+    names, objects, given = REFUSALS[case]
     asked = {"by": "annotation"} | {key: value for key, value in given.items() if key in Rotation.model_fields}
     snapshot = snapshot_of(*SETTLED, *objects, settings={key: given[key] for key in given.keys() - asked.keys()})
-    assert_says(rules.why_refused(snapshot, Rotation(id="", requested_at=NOW, **asked)), words)
+    assert_reason(rules.why_refused(snapshot, Rotation(id="", requested_at=NOW, **asked)), names)
 
 
 @pytest.mark.parametrize("asks", [{"rotate-every": "90d"}, {"rotate-passwords": "first"}])
@@ -177,12 +192,6 @@ def after_the_write(spec, more, by="annotation", now=NOW, kept=None, custom=(), 
     snapshot = rotating(rotations, kept, now=(NEW, NEW), spec=spec, more=more, settings=settings)
     snapshot.now = now
     return decision_of("restore-guard", snapshot, answer)
-
-
-def outcome_of(decision):
-    if any(isinstance(action, RestartSidecars) for action in decision.actions):
-        return "restart"
-    return next((action.record.phase for action in decision.actions if isinstance(action, KeepRotations)), "waits")
 
 
 HIDDEN_AGENT = [sidecar("backup-agent", pod_name="mdb-rs0-hidden-0")]
@@ -259,49 +268,59 @@ WRITTEN = record(begun_at=NOW, written_at=NOW)
 PROVEN = WRITTEN.with_current(proven_at=NOW)
 
 
-@pytest.mark.parametrize(("held", "words"), [(NEW, ""), (OLD, "the new passwords are in place")])
-def test_a_proof_is_recorded_only_of_passwords_that_are_still_there(held, words):
+@pytest.mark.parametrize(
+    ("held", "code"), [(NEW, None), (OLD, Code.WriteDeferred)], ids=["they are there", "they are gone"]
+)
+def test_a_proof_is_recorded_only_of_passwords_that_are_still_there(held, code):
     snapshot = rotating(WRITTEN, now=(held, NEW))
-    assert_refused(refusal(snapshot, keep(snapshot, PROVEN, "")), words)
+    assert_refused(refusal(snapshot, keep(snapshot, PROVEN, "")), code)
 
 
-@pytest.mark.parametrize(("held", "words"), [(OLD, ""), (NEW, "an old password is back")])
-def test_a_revert_is_recorded_only_while_it_lasts(held, words):
+@pytest.mark.parametrize(("held", "code"), [(OLD, None), (NEW, Code.WriteDeferred)], ids=["it lasts", "it has ended"])
+def test_a_revert_is_recorded_only_while_it_lasts(held, code):
     snapshot = rotating(PROVEN, now=(held, NEW))
-    assert_refused(refusal(snapshot, keep(snapshot, PROVEN.reverted(NOW, ""), "")), words)
+    assert_refused(refusal(snapshot, keep(snapshot, PROVEN.reverted(NOW, ""), "")), code)
+
+
+NOT_OURS = {
+    "it holds no record": (secret("mdb-reconciler-rotation", {"mine": b"own"}), "mdb-reconciler-rotation"),
+    "a supplier targets it": (other(EXTERNAL_SECRET, external_secret("mdb-reconciler-rotation")), "ExternalSecret/it"),
+}
+
+
+@pytest.mark.parametrize("case", NOT_OURS)
+def test_the_record_goes_only_to_a_secret_of_ours(case):
+    obj, name = NOT_OURS[case]
+    snapshot = snapshot_of(*SETTLED, obj)
+    assert_refused(refusal(snapshot, keep(snapshot, record(), "")), Code.SecretOwnedElsewhere, name)
 
 
 @pytest.mark.parametrize(
-    ("objects", "words"),
-    [
-        ([secret("mdb-reconciler-rotation", {"mine": b"own"})], "holds no record"),
-        ([other(EXTERNAL_SECRET, external_secret("mdb-reconciler-rotation"))], "written by ExternalSecret/it"),
-    ],
+    ("shown", "code"), [(WRITTEN, None), (record(), Code.WriteDeferred)], ids=["the present one", "an earlier one"]
 )
-def test_the_record_goes_only_to_a_secret_of_ours(objects, words):
-    snapshot = snapshot_of(*SETTLED, *objects)
-    assert_refused(refusal(snapshot, keep(snapshot, record(), "")), words)
+def test_the_cluster_is_shown_only_the_present_record(shown, code):
+    assert_refused(refusal(rotating(WRITTEN), ShowRotations(rotating().cluster, shown)), code)
 
 
-@pytest.mark.parametrize(("shown", "words"), [(WRITTEN, ""), (record(), "read again")])
-def test_the_cluster_is_shown_only_the_present_record(shown, words):
-    assert_refused(refusal(rotating(WRITTEN), ShowRotations(rotating().cluster, shown)), words)
+PROMOTIONS = {
+    "it is in use": ((NEW, NEW), (URL,), None),
+    "the store may not be written": ((NEW, NEW), (), Code.StoreNotAllowed),
+    "the operator has not rotated": ((NEW, OLD), (URL,), Code.WriteDeferred),
+}
 
 
-@pytest.mark.parametrize(
-    ("held", "allowed", "words"),
-    [((NEW, NEW), (URL,), ""), ((NEW, NEW), (), "StoreNotAllowed"), ((NEW, OLD), (URL,), "runs with them")],
-)
-def test_a_pending_version_becomes_current_only_once_it_is_in_use(held, allowed, words):
+@pytest.mark.parametrize("case", PROMOTIONS)
+def test_a_pending_version_becomes_current_only_once_it_is_in_use(case):
+    held, allowed, code = PROMOTIONS[case]
     snapshot = rotating(PROVEN, now=held, asks={"users-source": URL}, settings={"allowed_store_writes": allowed})
     pending = {key: value.decode() for key, value in NEW.items()}
     action = PromotePending(URL, "version", StoredValue({}, "1"), pending, pending)
-    assert_refused(refusal(snapshot, action), words)
+    assert_refused(refusal(snapshot, action), code)
 
 
 def test_a_deleted_users_secret_does_not_return_changed_while_a_backup_is_about_to_start():
-    snapshot = snapshot_of(ready(), internal(OLD), *WAITS["Backup/new has finished"])
-    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", None, NEW)), "has finished")
+    snapshot = snapshot_of(ready(), internal(OLD), STARTING_BACKUP)
+    assert_refused(refusal(snapshot, WriteSecret(Use.USERS, "users", None, NEW)), Code.WriteDeferred, "Backup/new")
 
 
 @pytest.mark.parametrize(("old_logins_work", "expected"), [(True, OLD), (False, NEW)])

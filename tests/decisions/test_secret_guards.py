@@ -1,4 +1,7 @@
-"""Each row is a write, the objects around it, and the words with which a guard refuses it (None: allowed)."""
+"""Each row is a write, the objects around it, and the code with which a guard refuses it (None: allowed).
+
+Any strings after the code are names that the message must carry.
+"""
 
 from dataclasses import replace
 
@@ -8,8 +11,10 @@ from psmdb_reconciler.arrival.generate import RandomKey, RandomUsers
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Caller
+from psmdb_reconciler.pmm.mint import MintPmmToken
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, STATEFUL_SET
@@ -21,7 +26,7 @@ from psmdb_reconciler.recovery.actions import SetCustomPassword, SetLogin, SetLo
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import VOLUME_LEFT, assert_refused, cluster, internal, other, secret, snapshot_of
-from tests.support.samples import INTERNAL, external_secret, users
+from tests.support.samples import INTERNAL, KEY_SECRET, external_secret, users
 
 OLD, NEW = users("old"), users("new")
 PMM_KEY = {"PMM_SERVER_API_KEY": b"key"}
@@ -43,51 +48,83 @@ def peer(spec=None, **options):
 USERS_WRITES = {
     "a key that starts no rotation": (PMM_KEY, [], None),
     "new passwords for a ready cluster": (NEW, [], None),
-    "a supplier targets it": (PMM_KEY, [other(EXTERNAL_SECRET, external_secret())], "written by ExternalSecret/it"),
-    "a controller marked it": (PMM_KEY, [secret("users", OLD, labels=MARKED)], "written by External Secrets"),
-    "spec.vault fills it": (PMM_KEY, [cluster(VAULT)], "spec.vault"),
-    "another cluster's spec.vault fills it": (PMM_KEY, [peer(VAULT)], "spec.vault"),
+    "a supplier targets it": (
+        PMM_KEY,
+        [other(EXTERNAL_SECRET, external_secret())],
+        Code.SecretOwnedElsewhere,
+        "ExternalSecret/it",
+    ),
+    "a controller marked it": (
+        PMM_KEY,
+        [secret("users", OLD, labels=MARKED)],
+        Code.SecretOwnedElsewhere,
+        "External Secrets",
+    ),
+    "spec.vault fills it": (PMM_KEY, [cluster(VAULT)], Code.SecretOwnedElsewhere, "spec.vault"),
+    "another cluster's spec.vault fills it": (PMM_KEY, [peer(VAULT)], Code.SecretOwnedElsewhere, "spec.vault"),
     "it is another cluster's internal Secret": (
         NEW,
         [named("internal-peer-users"), peer({"secrets": {}}), secret("internal-peer-users", OLD)],
-        "the internal Secret of peer",
+        Code.SecretOwnedElsewhere,
     ),
-    "it would be that, once made": (NEW, [named("internal-peer-users"), peer()], "the internal Secret of peer"),
+    "it would be another cluster's internal Secret, once made": (
+        NEW,
+        [named("internal-peer-users"), peer()],
+        Code.SecretOwnedElsewhere,
+    ),
     "it was a deleted cluster's internal Secret": (
         NEW,
         [named("internal-x-users"), secret("internal-x-users", OLD, labels={MANAGED_BY: OPERATOR, INSTANCE: "x"})],
-        "the internal Secret of x",
+        Code.SecretOwnedElsewhere,
     ),
-    "it is this cluster's internal Secret": (NEW, [named(INTERNAL, state="ready")], "the internal Secret of mdb"),
-    "it is another cluster's certificate": (NEW, [named("peer-ssl"), peer()], "the TLS Secret of peer"),
-    "it is another cluster's CA": (NEW, [named("peer-reconciler-ca"), peer()], "the CA Secret of peer"),
+    "it is this cluster's internal Secret": (NEW, [named(INTERNAL, state="ready")], Code.SecretOwnedElsewhere),
+    "it is another cluster's certificate": (NEW, [named("peer-ssl"), peer()], Code.SecretOwnedElsewhere),
+    "it is another cluster's CA": (NEW, [named("peer-reconciler-ca"), peer()], Code.SecretOwnedElsewhere),
     "it also holds the encryption key": (
         PMM_KEY,
         [cluster({"secrets": {"users": "users", "encryptionKey": "users"}})],
         None,
     ),
-    "its name is no name": (NEW, [named("--all")], "NameInvalid"),
-    "it is immutable": (PMM_KEY, [secret("users", OLD, immutable=True)], "ImmutableUsersSecret"),
-    "it would be a placeholder": (PMM_KEY, [named("absent")], "not written until it exists"),
+    "its name is no name": (NEW, [named("--all")], Code.NameInvalid),
+    "it is immutable": (PMM_KEY, [secret("users", OLD, immutable=True)], Code.ImmutableUsersSecret),
+    "it would be a placeholder": (PMM_KEY, [named("absent")], Code.WriteDeferred),
     "a sharer names another source": (
         PMM_KEY,
         [cluster(asks={"pmm-secret": "a"}), peer(asks={"pmm-secret": "b"})],
-        "name another source",
+        Code.SharedUsersSecret,
     ),
-    "a rotation is under way": (PMM_KEY, [secret("users", NEW)], "differ from internal-mdb-users"),
+    "a rotation is under way": (PMM_KEY, [secret("users", NEW)], Code.WriteDeferred, "internal-mdb-users"),
     "a sharer's rotation is under way": (
         PMM_KEY,
         [peer(), internal(NEW, "internal-peer-users")],
-        "differ from internal-peer-users",
+        Code.WriteDeferred,
+        "internal-peer-users",
     ),
-    "the cluster is not ready": (NEW, [cluster(state="error"), VOLUME_LEFT], "until mdb is ready"),
+    "the cluster is not ready": (NEW, [cluster(state="error"), VOLUME_LEFT], Code.WriteDeferred),
     "no database exists yet": (NEW, [cluster(state="error")], None),
-    "a sharer is not ready": (NEW, [peer({"unmanaged": True}, state="error")], "until peer is ready"),
-    "a restore runs": (NEW, [RESTORING], "Restore/it has finished"),
-    "a backup runs": (NEW, [BACKING_UP], "Backup/it has finished"),
+    "a sharer is not ready": (NEW, [peer({"unmanaged": True}, state="error")], Code.WriteDeferred, "peer"),
+    "a restore runs": (NEW, [RESTORING], Code.WriteDeferred, "Restore/it"),
+    "a backup runs": (NEW, [BACKING_UP], Code.WriteDeferred, "Backup/it"),
+    "a restore runs, and no internal Secret records the old logins": (
+        NEW,
+        [RESTORING, internal({})],
+        Code.WriteDeferred,
+        "Restore/it",
+    ),
+    "a backup runs, and the backup user's password stays": (
+        {"MONGODB_USER_ADMIN_PASSWORD": b"new"},
+        [BACKING_UP],
+        Code.WriteDeferred,
+        "Backup/it",
+    ),
     "it was deleted, and returns as it was": (OLD, [named("absent", state="error"), VOLUME_LEFT, BACKING_UP], None),
     "it was deleted, and returns changed": (NEW, [named("absent", state="error"), VOLUME_LEFT], None),
-    "and does so during a backup": (NEW, [named("absent", state="error"), VOLUME_LEFT, BACKING_UP], "has finished"),
+    "it was deleted, and returns changed during a backup": (
+        NEW,
+        [named("absent", state="error"), VOLUME_LEFT, BACKING_UP],
+        Code.WriteDeferred,
+        "Backup/it",
+    ),
     "a backup runs, and no password changes": (PMM_KEY, [BACKING_UP], None),
     "another cluster's backup runs": (NEW, [other(BACKUP, {"clusterName": "peer"}, {"state": "running"})], None),
 }
@@ -95,67 +132,103 @@ USERS_WRITES = {
 
 @pytest.mark.parametrize("case", USERS_WRITES)
 def test_a_write_to_the_users_secret(case):
-    data, objects, words = USERS_WRITES[case]
+    data, objects, *expected = USERS_WRITES[case]
     snapshot = snapshot_of(*HEALTHY, *objects)
     write = WriteSecret(
         Use.USERS, snapshot.cluster.users_secret, snapshot.users, data, reason="from a test", asked=True
     )
-    assert_refused(refusal(snapshot, write), words)
+    assert_refused(refusal(snapshot, write), *expected)
 
 
 def test_a_shared_users_secret_is_written_only_when_asked():
     snapshot = snapshot_of(*HEALTHY, peer())
     write = WriteSecret(Use.USERS, "users", snapshot.users, PMM_KEY)
-    assert_refused(refusal(snapshot, write), "only when an annotation asks")
+    assert_refused(refusal(snapshot, write), Code.SharedUsersSecret)
     assert refusal(snapshot, replace(write, asked=True)) is None
 
 
-@pytest.mark.parametrize(
-    ("use", "name", "words"),
-    [
-        (Use.USERS, "elsewhere", "is not the users Secret of mdb"),
-        (Use.INTERNAL, "internal-peer-users", "is not the internal Secret of mdb"),
-        (Use.UNCLAIMED, "users", "is the users Secret of mdb"),
-        (Use.UNCLAIMED, "pmm", None),
-    ],
-)
-def test_a_write_cannot_escape_its_guards_under_another_use(use, name, words):
+OTHER_USES = {
+    "a Secret that is not the users Secret": (Use.USERS, "elsewhere", Code.SecretOwnedElsewhere),
+    "another cluster's internal Secret": (Use.INTERNAL, "internal-peer-users", Code.SecretOwnedElsewhere),
+    "the users Secret, as an unclaimed one": (Use.UNCLAIMED, "users", Code.SecretOwnedElsewhere),
+    "an unclaimed Secret": (Use.UNCLAIMED, "pmm", None),
+}
+
+
+@pytest.mark.parametrize("case", OTHER_USES)
+def test_a_write_cannot_escape_its_guards_under_another_use(case):
+    use, name, code = OTHER_USES[case]
     snapshot = snapshot_of(*HEALTHY)
-    assert_refused(refusal(snapshot, WriteSecret(use, name, snapshot.secret(name), PMM_KEY)), words)
+    assert_refused(refusal(snapshot, WriteSecret(use, name, snapshot.secret(name), PMM_KEY)), code)
+
+
+@pytest.mark.parametrize(
+    ("objects", "code"),
+    [([], None), ([secret("users", OLD, labels=MARKED)], Code.SecretOwnedElsewhere)],
+    ids=["ours to write", "a controller marked it"],
+)
+def test_a_pmm_token_is_minted_only_where_it_could_be_stored(objects, code):
+    snapshot = snapshot_of(*HEALTHY, *objects)
+    write = WriteSecret(Use.USERS, "users", snapshot.users, {"PMM_SERVER_TOKEN": b"to-be-minted"}, asked=True)
+    assert_refused(refusal(snapshot, MintPmmToken(write, "pmm.example.test", "admin", "password")), code)
 
 
 HOST_PATH = {"replsets": [{"name": "rs0", "volumeSpec": {"hostPath": {"path": "/data"}}}]}
-SHARED_KEY = {"secrets": {"users": "peer-users", "encryptionKey": "mdb-mongodb-encryption-key"}}
+SHARED_KEY = {"secrets": {"users": "peer-users", "encryptionKey": KEY_SECRET}}
 GENERATED = {
     "users for a new cluster": (Use.USERS, [], None),
     "a key for a new cluster": (Use.KEY, [], None),
-    "users beside a volume": (Use.USERS, [VOLUME_LEFT], "mongod-data-mdb-rs0-0"),
-    "a key beside a volume": (Use.KEY, [VOLUME_LEFT], "mongod-data-mdb-rs0-0"),
-    "a key beside a StatefulSet": (Use.KEY, [other(STATEFUL_SET, {}, name="mdb-rs0")], "StatefulSet mdb-rs0"),
-    "a key beside a host path": (Use.KEY, [cluster(HOST_PATH)], "hostPath"),
-    "users that another cluster's data needs": (Use.USERS, [peer()], "is ready"),
-    "a key that another cluster's data needs": (Use.KEY, [peer(SHARED_KEY)], "is ready"),
+    "users beside a volume": (Use.USERS, [VOLUME_LEFT], Code.GenerationRefused, "mongod-data-mdb-rs0-0"),
+    "a key beside a volume": (Use.KEY, [VOLUME_LEFT], Code.GenerationRefused, "mongod-data-mdb-rs0-0"),
+    "a key beside a StatefulSet": (
+        Use.KEY,
+        [other(STATEFUL_SET, {}, name="mdb-rs0")],
+        Code.GenerationRefused,
+        "mdb-rs0",
+    ),
+    "a key beside a host path": (Use.KEY, [cluster(HOST_PATH)], Code.GenerationRefused, "hostPath"),
+    "a key in a Secret that a supplier targets": (
+        Use.KEY,
+        [other(EXTERNAL_SECRET, external_secret(KEY_SECRET))],
+        Code.SecretOwnedElsewhere,
+        "ExternalSecret/it",
+    ),
+    "users that another cluster's data needs": (Use.USERS, [peer()], Code.GenerationRefused),
+    "a key that another cluster's data needs": (Use.KEY, [peer(SHARED_KEY)], Code.GenerationRefused),
     "users that a sharer takes from a store": (
         Use.USERS,
         [peer(asks={"users-source": "vault://a/b"}, state="")],
-        "peer fills it from a store",
+        Code.GenerationRefused,
+        "peer",
     ),
     "a key in a Secret that is awaited as a users Secret": (
         Use.KEY,
-        [peer({"secrets": {"users": "mdb-mongodb-encryption-key"}}, state="")],
-        "also the users Secret of peer",
+        [peer({"secrets": {"users": KEY_SECRET}}, state="")],
+        Code.GenerationRefused,
+        "peer",
     ),
 }
 
 
 @pytest.mark.parametrize("case", GENERATED)
 def test_random_values(case):
-    use, objects, words = GENERATED[case]
-    name, recipe = (
-        ("users", RandomUsers(CORE_KEYS)) if use == Use.USERS else ("mdb-mongodb-encryption-key", RandomKey())
-    )
+    use, objects, *expected = GENERATED[case]
+    name, recipe = ("users", RandomUsers(CORE_KEYS)) if use == Use.USERS else (KEY_SECRET, RandomKey())
     write = WriteSecret(use, name, None, {}, recipe=recipe, asked=True)
-    assert_refused(refusal(snapshot_of(cluster(), *objects), write), words)
+    assert_refused(refusal(snapshot_of(cluster(), *objects), write), *expected)
+
+
+@pytest.mark.parametrize(
+    ("objects", "code"), [([], None), ([VOLUME_LEFT], Code.GenerationRefused)], ids=["a new cluster", "beside a volume"]
+)
+@pytest.mark.parametrize(
+    ("use", "name"),
+    [(Use.INTERNAL, INTERNAL), (Use.KEPT_KEYS, "mdb-reconciler-key"), (Use.UNCLAIMED, "unclaimed")],
+    ids=["the internal Secret", "our copies of the keys", "an unclaimed Secret"],
+)
+def test_random_values_meet_that_guard_under_any_use(use, name, objects, code):
+    write = WriteSecret(use, name, None, {}, recipe=RandomKey())
+    assert_refused(refusal(snapshot_of(cluster(), *objects), write), code)
 
 
 SHARDED = {"replsets": [{"name": name, "size": 3, "volumeSpec": VOLUME} for name in ("rs0", "rs1")]}
@@ -168,7 +241,7 @@ SILENT = Unreachable("no member answered")
 
 def answers(old=(False, False), new=(True, True)):
     pairs = ((OLD_LOGIN, old), (NEW_LOGIN, new))
-    return {TryLogin(f"rs{n}", login): answer for login, each in pairs for n, answer in enumerate(each)}
+    return {TryLogin(f"rs{n}", login): answer for login, by_set in pairs for n, answer in enumerate(by_set)}
 
 
 def beside_a_failing_user(*, opened):
@@ -181,74 +254,110 @@ def beside_a_failing_user(*, opened):
 
 INTERNAL_WRITES = {
     "proven everywhere": (NEW_BACKUP_LOGIN, [], answers(), None),
-    "never tried": (NEW_BACKUP_LOGIN, [], {}, "not proven on every replica set"),
-    "rejected on one": (NEW_BACKUP_LOGIN, [], answers(new=(True, False)), "not proven on every replica set"),
-    "one is silent": (NEW_BACKUP_LOGIN, [], answers(new=(True, SILENT)), "not proven on every replica set"),
-    "the old login works on one": (NEW_BACKUP_LOGIN, [], answers(old=(False, True)), "only copy"),
-    "the old login may work on one": (NEW_BACKUP_LOGIN, [], answers(old=(False, SILENT)), "only copy"),
+    "never tried": (NEW_BACKUP_LOGIN, [], {}, Code.WriteDeferred),
+    "only the old login was tried": (NEW_BACKUP_LOGIN, [], answers(new=()), Code.WriteDeferred),
+    "rejected on one": (NEW_BACKUP_LOGIN, [], answers(new=(True, False)), Code.WriteDeferred),
+    "one is silent": (NEW_BACKUP_LOGIN, [], answers(new=(True, SILENT)), Code.WriteDeferred),
+    "the old login works on one": (NEW_BACKUP_LOGIN, [], answers(old=(False, True)), Code.WriteDeferred),
+    "the old login may work on one": (NEW_BACKUP_LOGIN, [], answers(old=(False, SILENT)), Code.WriteDeferred),
     "the old login works, and is kept": (NEW_BACKUP_LOGIN, [KEPT], answers(old=(True, True)), None),
-    "what is kept is another login": (NEW_BACKUP_LOGIN, [secret("kept", NEW)], answers(old=(True, True)), "only copy"),
+    "what is kept is another login": (
+        NEW_BACKUP_LOGIN,
+        [secret("kept", NEW)],
+        answers(old=(True, True)),
+        Code.WriteDeferred,
+    ),
     "another user fails too": (NEW_BACKUP_LOGIN, [], beside_a_failing_user(opened=False), None),
-    "the old password opens that user": (NEW_BACKUP_LOGIN, [], beside_a_failing_user(opened=True), "another user's"),
-    "the cluster is ready": (NEW_BACKUP_LOGIN, [cluster(SHARDED, state="ready")], answers(), "the cluster is ready"),
-    "a restore runs": (NEW_BACKUP_LOGIN, [RESTORING], answers(), "has not finished"),
-    "a supplier writes it": (NEW_BACKUP_LOGIN, [internal(OLD, labels=MARKED)], answers(), "External Secrets"),
+    "the old password opens that user": (NEW_BACKUP_LOGIN, [], beside_a_failing_user(opened=True), Code.WriteDeferred),
+    "the cluster is ready": (NEW_BACKUP_LOGIN, [cluster(SHARDED, state="ready")], answers(), Code.WriteDeferred),
+    "a restore runs": (NEW_BACKUP_LOGIN, [RESTORING], answers(), Code.WriteDeferred),
+    "a supplier writes it": (
+        NEW_BACKUP_LOGIN,
+        [internal(OLD, labels=MARKED)],
+        answers(),
+        Code.SecretOwnedElsewhere,
+        "External Secrets",
+    ),
     "another cluster names it": (NEW_BACKUP_LOGIN, [peer({"secrets": {"users": INTERNAL}})], answers(), None),
-    "a login that cannot be tried": ({"MONGODB_SEARCH_PASSWORD": b"x"}, [], answers(), "cannot be proven"),
-    "a wrong escaped copy": ({"MONGODB_BACKUP_PASSWORD_ESCAPED": b"x"}, [], {}, "escaped copy"),
+    "a login that cannot be tried": ({"MONGODB_SEARCH_PASSWORD": b"x"}, [], answers(), Code.WriteDeferred),
+    "a wrong escaped copy": ({"MONGODB_BACKUP_PASSWORD_ESCAPED": b"x"}, [], {}, Code.WriteDeferred),
     "a PMM key while not ready": (PMM_KEY, [], {}, None),
-    "a PMM key while ready": (PMM_KEY, HEALTHY, {}, "the cluster is ready"),
+    "a PMM key while ready": (PMM_KEY, HEALTHY, {}, Code.WriteDeferred),
     "an escaped copy while ready": ({"MONGODB_BACKUP_USER_ESCAPED": b"backup"}, HEALTHY, {}, None),
     "an escaped copy during a rotation": (
         {"MONGODB_BACKUP_USER_ESCAPED": b"backup"},
         [*HEALTHY, secret("users", NEW)],
         {},
-        "the cluster is ready",
+        Code.WriteDeferred,
     ),
 }
 
 
 @pytest.mark.parametrize("case", INTERNAL_WRITES)
 def test_a_write_to_the_internal_secret(case):
-    data, objects, answered, words = INTERNAL_WRITES[case]
+    data, objects, answered, *expected = INTERNAL_WRITES[case]
     snapshot = snapshot_of(*LOCKED_OUT, *objects, answers=answered)
     write = WriteSecret(Use.INTERNAL, INTERNAL, snapshot.internal, data, kept_in="kept")
-    assert_refused(refusal(snapshot, write), words)
+    assert_refused(refusal(snapshot, write), *expected)
 
 
-@pytest.mark.parametrize(("forbidden", "words"), [([], None), ([STATEFUL_SET], "not proven")])
-def test_unproven_passwords_enter_the_internal_secret_only_where_no_database_is_seen_to_exist(forbidden, words):
-    snapshot = snapshot_of(cluster(), secret("users", NEW), internal(OLD), forbidden=forbidden)
-    assert_refused(refusal(snapshot, WriteSecret(Use.INTERNAL, INTERNAL, snapshot.internal, NEW)), words)
+UNPROVEN = {
+    "there is no database": ([], "", None),
+    "none can be seen": ([STATEFUL_SET], "", Code.WriteDeferred),
+    "none can be seen, and the old logins are kept": ([STATEFUL_SET], "kept", Code.WriteDeferred),
+}
+
+
+@pytest.mark.parametrize("case", UNPROVEN)
+def test_unproven_passwords_enter_the_internal_secret_only_where_no_database_is_seen_to_exist(case):
+    forbidden, kept_in, code = UNPROVEN[case]
+    snapshot = snapshot_of(cluster(), secret("users", NEW), internal(OLD), KEPT, forbidden=forbidden)
+    write = WriteSecret(Use.INTERNAL, INTERNAL, snapshot.internal, NEW, kept_in=kept_in)
+    assert_refused(refusal(snapshot, write), code)
+
+
+SET_LOGIN = SetLogin("rs0", NEW_LOGIN, None, "a member", user=BACKUP_USER, kept_in="kept")
+LOGINS = {
+    "the new login is kept": ([KEPT], None),
+    "nothing is kept": ([], Code.WriteDeferred),
+    "only the old login is kept": ([secret("kept", OLD)], Code.WriteDeferred),
+    "a restore runs": ([KEPT, RESTORING], Code.WriteDeferred),
+    "the cluster is paused": ([KEPT, cluster({"pause": True})], Code.WriteDeferred),
+    "the cluster is unmanaged": ([KEPT, cluster({"unmanaged": True})], Code.WriteDeferred),
+    "the operator may be rotating": ([KEPT, cluster(state="ready")], Code.WriteDeferred),
+}
+
+
+@pytest.mark.parametrize("case", LOGINS)
+def test_setting_a_password_in_mongodb(case):
+    objects, code = LOGINS[case]
+    snapshot = snapshot_of(*LOCKED_OUT, *objects, caller=Caller.REPAIR)
+    assert_refused(refusal(snapshot, SET_LOGIN), code)
+    # The guard of its effect refuses a restore too, and would hide the loss of its own.
+    assert_refused(next(iter(SET_LOGIN.refusals(snapshot)), None), code)
 
 
 @pytest.mark.parametrize(
-    ("objects", "words"),
-    [
-        ([KEPT], None),
-        ([], "does not hold the new login"),
-        ([secret("kept", OLD)], "does not hold the new login"),
-        ([KEPT, RESTORING], "has not finished"),
-        ([KEPT, cluster({"pause": True})], "is paused"),
-        ([KEPT, cluster({"unmanaged": True})], "unmanaged"),
-        ([KEPT, cluster(state="ready")], "may be rotating"),
-    ],
+    ("asks", "code"),
+    [({"mode": "auto"}, Code.WriteDeferred), ({"after-restore": "recover"}, None)],
+    ids=["mode auto alone", "after-restore"],
 )
-def test_setting_a_password_in_mongodb(objects, words):
-    change = SetLogin("rs0", NEW_LOGIN, None, "a member", user=BACKUP_USER, kept_in="kept")
-    assert_refused(refusal(snapshot_of(*LOCKED_OUT, *objects, caller=Caller.REPAIR), change), words)
+def test_a_function_sets_a_password_only_by_the_annotation(asks, code):
+    batch = SetLogins("Restore/it", (SET_LOGIN,))
+    assert_refused(refusal(snapshot_of(*LOCKED_OUT, KEPT, cluster(SHARDED, asks, "error")), batch), code)
 
 
-@pytest.mark.parametrize(("asks", "words"), [({"mode": "auto"}, "nobody asked"), ({"after-restore": "recover"}, None)])
-def test_a_function_sets_a_password_only_by_the_annotation(asks, words):
-    batch = SetLogins("Restore/it", (SetLogin("rs0", NEW_LOGIN, None, "a member", user=BACKUP_USER, kept_in="kept"),))
-    assert_refused(refusal(snapshot_of(*LOCKED_OUT, KEPT, cluster(SHARDED, asks, "error")), batch), words)
+CUSTOM_PASSWORDS = {
+    "its Secret holds it": (b"planned", [], None),
+    "its Secret holds a later one": (b"later", [], Code.WriteDeferred),
+    "the cluster is paused": (b"planned", [cluster({"pause": True})], Code.WriteDeferred),
+}
 
 
-@pytest.mark.parametrize(("password", "words"), [(b"planned", None), (b"later", "does not hold the new password")])
-def test_a_custom_password_is_set_only_to_its_secrets_value(password, words):
+@pytest.mark.parametrize("case", CUSTOM_PASSWORDS)
+def test_setting_a_custom_password(case):
+    held, objects, code = CUSTOM_PASSWORDS[case]
     user = CustomUser("shop", "admin", "shop", "password", False)
     change = SetCustomPassword("rs0", Login(b"shop", b"planned"), None, "a member", user=user)
-    assert_refused(
-        refusal(snapshot_of(*LOCKED_OUT, secret("shop", {"password": password}), caller=Caller.REPAIR), change), words
-    )
+    snapshot = snapshot_of(*LOCKED_OUT, secret("shop", {"password": held}), *objects, caller=Caller.REPAIR)
+    assert_refused(refusal(snapshot, change), code)

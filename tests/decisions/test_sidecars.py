@@ -10,6 +10,7 @@ from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.backup_agents import Agent, AgentRecords, ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, POD, RESTORE
 from psmdb_reconciler.psmdb.pods import running
@@ -57,9 +58,12 @@ def records(held=None, backups=(), agents=WORKING, seconds=600):
     return AgentRecords(NOW, NOW - timedelta(seconds=seconds), {"": held or store()}, list(backups), agents)
 
 
-def said_and_done(decision, *codes):
-    findings = [f"{each.severity} {each.code.name}" for each in decision.findings if each.code.name.startswith(codes)]
-    return findings, [type(action) for action in decision.actions]
+def graded(finding):
+    return f"{finding.severity} {finding.code.name}"
+
+
+def said(decision, *prefixes):
+    return [graded(finding) for finding in decision.findings if finding.code.name.startswith(prefixes)]
 
 
 OLD, STALE = store("old"), ["error StorageCredentialStale"]
@@ -96,7 +100,9 @@ STORAGE = {
 def test_a_storage_key(case):
     answer, objects, findings, actions = STORAGE[case]
     snapshot = snapshot_of(backed_up(), *SECRETS, *objects, settings=GRANTED)
-    assert said_and_done(decision_of("restore-guard", snapshot, lambda _: answer), "Storage") == (findings, actions)
+    decision = decision_of("restore-guard", snapshot, lambda _: answer)
+    assert said(decision, "Storage") == findings
+    assert [type(action) for action in decision.actions] == actions
 
 
 def test_fix_waits_only_where_time_brings_the_cure():
@@ -122,7 +128,7 @@ TAKEN = other(BACKUP, {"clusterName": "mdb", "storageName": "main"}, {"state": "
 
 
 def said_of(kind, decision):
-    return [f"{each.severity} {each.code.name}" for each in decision.findings if each.object == f"{kind.name}/it"]
+    return [graded(finding) for finding in decision.findings if finding.object == f"{kind.name}/it"]
 
 
 @pytest.mark.parametrize(("held", "expected"), [(store(), []), (OLD, STALE)])
@@ -159,7 +165,7 @@ def after_a_change(key, witnessed=True, pods=PODS, **options):
 
 
 def restarted(decision):
-    return sorted(each.ref for action in decision.actions for each in action.containers)
+    return sorted(container.ref for action in decision.actions for container in action.containers)
 
 
 @pytest.mark.parametrize(
@@ -173,12 +179,15 @@ def restarted(decision):
 def test_a_change_that_was_seen_names_exactly_the_older_containers(key, expected):
     assert restarted(decision_of("restore-guard", after_a_change(key, settings={"restart_sidecars": True}))) == expected
     ungranted = decision_of("restore-guard", after_a_change(key))
-    assert said_and_done(ungranted, "Sidecar", "Write") == (["error SidecarCredentialStale"] * bool(expected), [])
+    assert said(ungranted, "Sidecar", "Write") == (["error SidecarCredentialStale"] if expected else [])
+    assert ungranted.actions == []
 
 
 def test_a_change_that_was_missed_is_only_a_warning_and_restarts_nothing():
     snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings={"restart_sidecars": True})
-    assert said_and_done(decision_of("restore-guard", snapshot), "Sidecar") == (["warning SidecarCredentialStale"], [])
+    decision = decision_of("restore-guard", snapshot)
+    assert said(decision, "Sidecar") == ["warning SidecarCredentialStale"]
+    assert decision.actions == []
 
 
 @pytest.mark.parametrize(
@@ -199,7 +208,9 @@ def test_a_fresh_write_excuses_only_a_sidecar_that_may_be_restarting(key, contai
     new = users(**{key: b"new"})
     just_written = internal(new, version="3", **written(new, 0))
     later = snapshot_of(obj, *SECRETS, secret("users", new), just_written, *pods, settings={"restart_sidecars": True})
-    assert said_and_done(decision_of("restore-guard", later), "Sidecar") == (expected, [])
+    decision = decision_of("restore-guard", later)
+    assert said(decision, "Sidecar") == expected
+    assert decision.actions == []
 
 
 def test_the_containers_own_values_settle_it():
@@ -221,7 +232,8 @@ def test_an_agent_that_started_in_the_very_second_is_judged_by_its_heartbeat(hos
     pods = [pod("mdb-rs0-0", {"backup-agent": 5})]
     snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", pods=pods, settings={"probes": ("login",)})
     decision = decision_of("restore-guard", snapshot, lambda _: records(agents=[Agent(host, "") for host in hosts]))
-    assert said_and_done(decision, "Sidecar") == (findings, [])
+    assert said(decision, "Sidecar") == findings
+    assert decision.actions == []
 
 
 def test_without_the_right_to_list_pods_only_that_link_is_unchecked():
@@ -235,29 +247,33 @@ RELOAD, RESYNC = ReloadStorage(S3_SEEN), ResyncBackups(S3_SEEN)
 RESTART = RestartSidecars(INTERNAL_SEEN, containers=(running(PODS[1][1], "backup-agent"),))
 GUARDS = {
     "a reload": (RELOAD, [backed_up(state="initializing")], None),
-    "in manual mode": (RELOAD, [backed_up({})], "nobody asked"),
-    "for a Secret that has changed again": (RELOAD, [secret("s3", S3_KEYS, version="2")], "has changed"),
-    "during a restore": (RELOAD, [RESTORING], "has not finished"),
-    "while paused": (RELOAD, [backed_up(spec=TO_S3 | {"pause": True})], "paused"),
+    "a reload in manual mode": (RELOAD, [backed_up({})], Code.WriteDeferred),
+    "a reload for a Secret that has changed again": (RELOAD, [secret("s3", S3_KEYS, version="2")], Code.WriteDeferred),
+    "a reload during a restore": (RELOAD, [RESTORING], Code.WriteDeferred),
+    "a reload while paused": (RELOAD, [backed_up(spec=TO_S3 | {"pause": True})], Code.WriteDeferred),
     "a resync": (RESYNC, [], None),
-    "of a cluster that is not ready": (RESYNC, [backed_up(state="initializing")], "not ready"),
-    "during another": (RESYNC, [backed_up(annotations={RESYNCING: "true"})], "under way"),
+    "a resync of a cluster that is not ready": (RESYNC, [backed_up(state="initializing")], Code.WriteDeferred),
+    "a resync during another": (RESYNC, [backed_up(annotations={RESYNCING: "true"})], Code.WriteDeferred),
     "a restart": (RESTART, [], None),
-    "during a backup": (RESTART, [BACKING_UP], "has not finished"),
-    "during a rotation": (RESTART, [secret("users", users("next"))], "rotation"),
-    "of one that has restarted": (RESTART, [pod("mdb-rs0-hidden-0", {"backup-agent": 1})], "restarted already"),
+    "a restart during a backup": (RESTART, [BACKING_UP], Code.WriteDeferred),
+    "a restart during a rotation": (RESTART, [secret("users", users("next"))], Code.WriteDeferred),
+    "a restart of one that has restarted": (
+        RESTART,
+        [pod("mdb-rs0-hidden-0", {"backup-agent": 1})],
+        Code.WriteDeferred,
+    ),
 }
 
 
 @pytest.mark.parametrize("case", GUARDS)
 def test_the_guards(case):
-    action, objects, words = GUARDS[case]
-    assert_refused(refusal(snapshot_of(backed_up(), *SECRETS, *PODS, *objects, settings=GRANTED), action), words)
+    action, objects, *expected = GUARDS[case]
+    assert_refused(refusal(snapshot_of(backed_up(), *SECRETS, *PODS, *objects, settings=GRANTED), action), *expected)
 
 
-@pytest.mark.parametrize("action", [RELOAD, RESYNC, RESTART])
+@pytest.mark.parametrize("action", [RELOAD, RESYNC, RESTART], ids=["a reload", "a resync", "a restart"])
 def test_mode_auto_alone_allows_none_of_them(action):
-    assert_refused(refusal(snapshot_of(backed_up(), *SECRETS, *PODS), action), "nobody asked")
+    assert_refused(refusal(snapshot_of(backed_up(), *SECRETS, *PODS), action), Code.WriteDeferred)
 
 
 def test_a_reload_is_repeated_with_pauses_and_not_without_end():

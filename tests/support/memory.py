@@ -70,12 +70,16 @@ def pod(name, started, created=600, mounts=""):
     """`started` says how many minutes ago each container did."""
     keys = {"backup-agent": "MONGODB_BACKUP_PASSWORD", "pmm-client": "MONGODB_CLUSTER_MONITOR_PASSWORD"}
     containers = [
-        {"name": each, "env": [{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": INTERNAL, "key": key}}}]}
-        for each, key in keys.items()
+        {
+            "name": container,
+            "env": [{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": INTERNAL, "key": key}}}],
+        }
+        for container, key in keys.items()
     ]
     spec = {"containers": containers, "volumes": [{"secret": {"secretName": mounts}}]}
     statuses = [
-        {"name": each, "ready": True, "state": {"running": {"startedAt": ago(at)}}} for each, at in started.items()
+        {"name": container, "ready": True, "state": {"running": {"startedAt": ago(minutes)}}}
+        for container, minutes in started.items()
     ]
     metadata = {"labels": {INSTANCE: "mdb"}, "creationTimestamp": ago(created)}
     return other(POD, spec, {"containerStatuses": statuses}, name, **metadata)
@@ -95,7 +99,7 @@ class Objects(Source):
             error = Forbidden(f"GET {kind.plural}: 403 Forbidden")
             error.kind = kind
             raise error
-        return [obj for (each, _), obj in self._objects.items() if each == kind]
+        return [obj for (its_kind, _), obj in self._objects.items() if its_kind == kind]
 
     def get(self, kind, name):
         return next((obj for obj in self.objects(kind) if name_of(obj) == name), None)
@@ -139,8 +143,26 @@ def codes(decision):
     return sorted({finding.code.name for finding in decision.findings})
 
 
-def assert_refused(finding, words):
-    assert (finding and words in f"{finding.code.name} {finding.message}") if words else finding is None, finding
+def secret_writes(decision):
+    """Such as "create Secret/users (KEY, KEY)", built from the fields of each write and not from its description."""
+    return [
+        f"{'update' if write.base else 'create'} {write.ref} ({', '.join(write.keys)})" for write in decision.actions
+    ]
+
+
+def assert_refused(finding, code, *names):
+    """A `code` of None means that nothing refuses. `names` are data that the message must carry, never its wording."""
+    if code is None:
+        assert finding is None, finding
+        return
+    assert finding is not None, f"allowed, where {code.name} was expected"
+    assert finding.code == code, finding
+    assert_names(finding.message, names)
+
+
+def assert_names(text, names):
+    for name in names:
+        assert name in text, f"{name} is not in: {text}"
 
 
 def report_of(snapshot):
