@@ -1,5 +1,6 @@
 """What the tls function says of requests that can have no effect, of waits that last, and of older certificates."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -80,7 +81,8 @@ IDLE = {
 def test_a_request_that_can_have_no_effect_is_answered(case):
     objects, keys = IDLE[case]
     answers = found(decision_of("tls", snapshot_of(*objects)), "SettingIgnored")
-    assert sorted(finding.message.split()[0].removeprefix(PREFIX) for finding in answers) == sorted(keys)
+    named = [re.search(rf"{PREFIX}([\w-]+)", finding.message)[1] for finding in answers]
+    assert sorted(named) == sorted(keys)
 
 
 def rotating(minutes, asked=True, **status):

@@ -29,6 +29,7 @@ from tests.support.memory import (
     other,
     pods,
     secret,
+    secret_writes,
     snapshot_of,
     with_state,
 )
@@ -162,9 +163,11 @@ CASES = {
 
 @pytest.mark.parametrize(("function", "case"), [(function, case) for function in CASES for case in CASES[function]])
 def test_the_whole_decision(function, case):
-    objects, *expected = CASES[function][case]
+    objects, status, expected_codes, writes = CASES[function][case]
     decision = decision_of(function, snapshot_of(cluster(), *objects))
-    assert [decision.status, codes(decision), [action.describe() for action in decision.actions]] == expected
+    assert decision.status == status
+    assert codes(decision) == expected_codes
+    assert secret_writes(decision) == writes
     # Random values are the executor's to make, so deciding twice gives the same.
     again = decision_of(function, snapshot_of(cluster(), *objects))
     assert again.findings == decision.findings
@@ -194,7 +197,8 @@ def test_a_check_fails_alone_and_its_crash_is_not_quoted(caplog):
     )
     assert decision.status == "Unknown"
     assert codes(decision) == ["DuplicateUsername", "InternalError", "SecretMissing"]
-    assert "ValueError at test_checks.py" in decision.findings[0].message
+    assert "ValueError" in decision.findings[0].message
+    assert "test_checks.py" in decision.findings[0].message
     assert "first-backup" not in repr(decision)
 
 

@@ -42,7 +42,7 @@ def reporting(host, spec, **options):
 def name_finding(obj, names, **metadata):
     ssl = secret("mdb-ssl", tls_data(names, authority=AUTHORITY), **metadata)
     findings = decision_of("tls", snapshot_of(obj, ssl, CA)).findings
-    return next((each for each in findings if each.code == Code.CertificateNameMissing), None)
+    return next((finding for finding in findings if finding.code == Code.CertificateNameMissing), None)
 
 
 def status_with(obj, names):
@@ -79,7 +79,7 @@ def test_strict_tls_needs_exactly_the_hosts_that_are_dialled(case):
     spec, hosts = DIALLED[case]
     assert status_with(cluster(spec | STRICT), hosts) == "Ready"
     for host in hosts:
-        without = ["localhost", *(each for each in hosts if each != host)]
+        without = ["localhost", *(kept for kept in hosts if kept != host)]
         assert status_with(cluster(spec | STRICT), without) == "Blocked"
         assert name_finding(cluster(spec), without).severity == "warning"
 
@@ -109,16 +109,26 @@ def test_an_assigned_address_is_checked_and_kept_but_issued_only_when_asked():
     assert set(issued_names(obj, had_it)) - set(names) == {"192.0.2.7"}
 
 
-@pytest.mark.parametrize(
-    ("trusts_both", "words"), [(False, "ca.crt lacks the CA of mdb-ssl, so mongod refuses the operator"), (True, "")]
-)
-def test_ssl_internal_must_trust_the_certificate_that_the_operator_shows(trusts_both, words):
+def with_ssl_internal(*, trusts_ssl):
     ssl, member = tls_data([LOCAL]), tls_data([LOCAL])
-    member["ca.crt"] += ssl["ca.crt"] if trusts_both else b""
-    objects = cluster(rs0()), secret("mdb-ssl", ssl), secret("mdb-ssl-internal", member)
-    decision = decision_of("tls", snapshot_of(*objects))
-    assert [each.message for each in decision.findings] == ([f"In Secret mdb-ssl-internal, {words}."] if words else [])
-    assert decision.status == ("Blocked" if words else "Ready")
+    if trusts_ssl:
+        member["ca.crt"] += ssl["ca.crt"]
+    return decision_of("tls", snapshot_of(cluster(rs0()), secret("mdb-ssl", ssl), secret("mdb-ssl-internal", member)))
+
+
+def test_ssl_internal_must_trust_the_certificate_that_the_operator_shows():
+    decision = with_ssl_internal(trusts_ssl=False)
+    (finding,) = decision.findings
+    assert finding.code == Code.CertificateInvalid
+    assert finding.object == "Secret/mdb-ssl-internal"
+    assert "ca.crt" in finding.message
+    assert decision.status == "Blocked"
+
+
+def test_ssl_internal_may_have_another_ca_where_it_trusts_both():
+    decision = with_ssl_internal(trusts_ssl=True)
+    assert decision.findings == []
+    assert decision.status == "Ready"
 
 
 @pytest.mark.parametrize(("spec", "status"), [({}, "Ready"), (STRICT, "Blocked")])
@@ -128,7 +138,7 @@ def test_two_cas_of_one_name_as_the_operator_makes_them_work_only_in_lax_mode(sp
     name, dates = first.certificate.subject, (NOW - timedelta(days=1), NOW + timedelta(days=900))
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
     twin = builder.add_extension(x509.BasicConstraints(True, None), critical=True).sign(key, hashes.SHA256())
-    ssl, member = (tls_data([LOCAL], authority=each) for each in (first, pki.KeyPair(twin, key_pem)))
+    ssl, member = (tls_data([LOCAL], authority=ca) for ca in (first, pki.KeyPair(twin, key_pem)))
     objects = cluster(rs0() | spec), secret("mdb-ssl", ssl), secret("mdb-ssl-internal", member)
     assert decision_of("tls", snapshot_of(*objects)).status == status
 
@@ -188,4 +198,7 @@ def test_a_host_that_no_certificate_can_hold_is_the_users_to_correct():
     spec = rs0(replsetOverrides={"mdb-rs0-0": {"host": "my_host.example.test"}})
     finding = name_finding(cluster(spec | STRICT, BUILTIN), [LOCAL], labels=OURS)
     assert finding.command == ""
-    assert finding.advice.endswith("Correct the host.")
+    assert "my_host.example.test" in finding.message
+    # Whoever issued the certificate, a reissue would not help.
+    assert finding.advice == name_finding(cluster(spec | STRICT), [LOCAL]).advice
+    assert finding.advice != name_finding(cluster(rs0() | STRICT), ["localhost"]).advice

@@ -73,10 +73,12 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_operators_state_counts(case):
-    objects, *expected = CASES[case]
+    objects, status, mark, findings = CASES[case]
     report = report_of(snapshot_of(*objects, caller=Caller.DOCTOR))
     own = [f"{finding.severity} {finding.code.name}" for function, finding in report.findings if function == "operator"]
-    assert [report.status, report.chain[-1].mark, own] == expected
+    assert report.status == status
+    assert report.chain[-1].mark == mark
+    assert own == findings
 
 
 @pytest.mark.parametrize("forbidden", [[], [SECRET]])

@@ -15,6 +15,7 @@ from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.memory import (
     NOW,
     VOLUME_LEFT,
+    assert_names,
     cluster,
     codes,
     decision_of,
@@ -104,7 +105,9 @@ FIRST_START = {
 def test_a_first_start_is_no_fault_until_the_users_should_be_there(case):
     cr, answer, objects, seconds, status, code = FIRST_START[case]
     findings = after(cr, answer, VOLUME_LEFT, *objects, seconds=seconds)[1].findings
-    assert [(each.status, each.code.name) for each in findings if each.link == "MongoDB"] == [(status, code)]
+    (finding,) = (finding for finding in findings if finding.link == "MongoDB")
+    assert finding.code.name == code
+    assert finding.status == status
 
 
 def test_the_wait_for_a_first_start_ends_without_an_event_and_hides_no_known_rejection():
@@ -181,24 +184,26 @@ def test_the_new_password_is_not_sent_while_the_recorded_one_may_still_work_some
     assert sent == {False}
 
 
-@pytest.mark.parametrize(
-    ("cr", "objects", "seconds", "mark", "words"),
-    [
-        (cluster(state="ready"), [], 0, "?", "logins were not tried (add --login)"),
-        (PROVEN, [], 180, "ok", "proven 3 minutes ago"),
-        (PROVEN, [], 900, "?", "last proven 15 minutes ago"),
-        (PROVEN, [internal(users(), version="2")], 180, "?", "last proven 3 minutes ago"),
-        (PROVEN, [RESTORED], 180, "?", "last proven 3 minutes ago"),
-        (FAILED, [], 7200, "BROKEN", "Recorded by internal-sync 2 hours ago"),
-    ],
-)
-def test_what_plain_doctor_says_of_mongodb(cr, objects, seconds, mark, words):
+# How many seconds later doctor runs, the link's mark, and the data that the report must carry.
+DOCTOR = {
+    "never tried": (cluster(state="ready"), [], 0, "?", "--login"),
+    "proven lately": (PROVEN, [], 180, "ok", "3 minutes"),
+    "the proof has expired": (PROVEN, [], 900, "?", "15 minutes"),
+    "the internal Secret changed since": (PROVEN, [internal(users(), version="2")], 180, "?", "3 minutes"),
+    "a restore ended since": (PROVEN, [RESTORED], 180, "?", "3 minutes"),
+    "the function recorded a rejection": (FAILED, [], 7200, "BROKEN", "internal-sync", "2 hours"),
+}
+
+
+@pytest.mark.parametrize("case", DOCTOR)
+def test_what_plain_doctor_says_of_mongodb(case):
+    cr, objects, seconds, mark, *names = DOCTOR[case]
     snapshot = snapshot_of(*SECRETS, *objects, cr, now=NOW + timedelta(seconds=seconds), caller=Caller.DOCTOR)
     report = report_of(snapshot)
     link = next(link for link in report.chain if link.name == "MongoDB")
     assert link.mark == mark
     assert report.status == {"BROKEN": "Blocked", "?": "Unverified", "ok": "Ready"}[mark]
-    assert words in " ".join([link.detail, *(finding.message for _, finding in report.findings)])
+    assert_names(" ".join([link.detail, *(finding.message for _, finding in report.findings)]), names)
 
 
 ROLES = [{"name": "read", "db": "shop"}]
@@ -227,7 +232,7 @@ def test_which_custom_logins_are_tried_and_where(spec, tried):
     requests = decision_of(
         "internal-sync", snapshot_of(cluster(spec, state="ready"), *SECRETS, *PASSWORDS, settings=LOGIN)
     ).requests
-    custom = [each for each in requests if not each.login.password.startswith(b"first")]
+    custom = [request for request in requests if not request.login.password.startswith(b"first")]
     assert [(r.replica_set, r.login.username, r.login.password, r.login.database) for r in custom] == tried
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 
+from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
-from tests.support.memory import cluster, decision_of, other, pods, secret, snapshot_of
+from tests.support.memory import assert_names, cluster, decision_of, other, pods, secret, snapshot_of
 from tests.support.samples import INTERNAL, external_secret, users
 
 NEW, IT = {"crVersion": "1.24.0"}, {"name": "it"}
@@ -32,7 +33,7 @@ def reading(name):
 
 def found(spec, *objects, logins=None):
     snapshot = snapshot_of(cluster(spec), secret("users", logins or users()), *objects)
-    return [f"{each.code.name} {each.message}" for each in decision_of("secret-wait", snapshot).findings]
+    return decision_of("secret-wait", snapshot).findings
 
 
 NEEDED = {
@@ -62,12 +63,13 @@ NEEDED = {
 def test_it_is_awaited_watched_and_needs_each_key(case):
     spec, keys = NEEDED[case]
     (absent,) = found(spec)
-    assert absent.startswith("SecretMissing Secret it ")
+    assert absent.code == Code.SecretMissing
+    assert absent.object == "Secret/it"
     assert "it" in watched_secrets(snapshot_of(cluster(spec)).cluster)
     assert found(spec, secret("it", dict.fromkeys(keys, b"value"))) == []
     for key in keys:
         (lacking,) = found(spec, secret("it", dict.fromkeys(set(keys) - {key}, b"value")))
-        assert lacking.startswith("SecretKeyMissing")
+        assert lacking.code == Code.SecretKeyMissing
 
 
 NOT_NEEDED = {
@@ -100,13 +102,15 @@ def test_what_nothing_waits_for_is_no_finding(case):
 )
 def test_a_sidecar_waits_for_what_the_operator_does_not_make_after_all(spec, objects):
     (absent,) = found(spec, *objects)
-    assert "(sidecars of rs0) does not exist" in absent
+    assert absent.code == Code.SecretMissing
+    assert "rs0" in absent.message
 
 
 def test_before_1_24_a_connection_string_will_not_do():
     spec = storage("azure", credentialsSecret="it") | {"crVersion": "1.23.1"}
     (lacking,) = found(spec, secret("it", {"AZURE_STORAGE_CONNECTION_STRING": b"value"}))
-    assert ", ".join(AZURE) in lacking
+    assert lacking.code == Code.SecretKeyMissing
+    assert_names(lacking.message, AZURE)
 
 
 SEARCH = NEW | {"search": {"enabled": True}}
@@ -114,17 +118,20 @@ SEARCHER = {"MONGODB_SEARCH_USER": b"searcher", "MONGODB_SEARCH_PASSWORD": b"sec
 
 
 @pytest.mark.parametrize(
-    ("values", "words"),
+    ("values", "code", "keys"),
     [
-        ({"MONGODB_SEARCH_PASSWORD": b"secret\n"}, "SecretValueInvalid MONGODB_SEARCH_PASSWORD ends in a newline"),
-        ({"MONGODB_SEARCH_USER": b"backup"}, "DuplicateUsername MONGODB_BACKUP_USER, MONGODB_SEARCH_USER"),
+        ({"MONGODB_SEARCH_PASSWORD": b"secret\n"}, Code.SecretValueInvalid, ["MONGODB_SEARCH_PASSWORD"]),
+        ({"MONGODB_SEARCH_USER": b"backup"}, Code.DuplicateUsername, ["MONGODB_BACKUP_USER", "MONGODB_SEARCH_USER"]),
     ],
+    ids=["a password that ends in a newline", "another user's name"],
 )
-def test_the_search_users_values_are_judged_only_where_search_runs(values, words):
+def test_the_search_users_values_are_judged_only_where_search_runs(values, code, keys):
     logins = users(**SEARCHER | values)
     (fault,) = found(SEARCH, logins=logins)
-    assert fault.startswith(words)
-    assert found(NEW, logins=logins) == found(SEARCH | {"crVersion": "1.22.0"}, logins=logins) == []
+    assert fault.code == code
+    assert_names(fault.message, keys)
+    assert found(NEW, logins=logins) == []
+    assert found(SEARCH | {"crVersion": "1.22.0"}, logins=logins) == []
 
 
 @pytest.mark.parametrize("declared", [True, False])
@@ -133,5 +140,6 @@ def test_a_supplier_that_leaves_out_the_search_user_is_named(declared):
         return other(EXTERNAL_SECRET, external_secret(keys=keys if declared else ()))
 
     (warned,) = found(SEARCH, supplier(users()))
-    assert "ExternalSecret/it does not deliver MONGODB_SEARCH_USER, MONGODB_SEARCH_PASSWORD" in warned
+    assert warned.code == Code.SecretKeyMissing
+    assert_names(warned.message, ["ExternalSecret/it", *SEARCHER])
     assert found(SEARCH, supplier(users(**SEARCHER)), logins=users(**SEARCHER)) == []

@@ -265,12 +265,16 @@ def test_the_findings(case):
     objects, expected = CASES[case]
     report = report_of(snapshot_of(cluster(), *SECRETS, *objects, caller=Caller.DOCTOR))
     found = [finding for _, finding in report.findings if finding.severity != "info"]
-    assert sorted(f"{each.severity} {each.code.name}" for each in found) == expected, found
+    assert sorted(f"{finding.severity} {finding.code.name}" for finding in found) == expected, found
 
 
 def test_a_paused_cluster_with_a_lost_key_is_not_to_be_resumed():
-    (finding,) = decision_of("restore-guard", snapshot_of(cluster(NO_KEY | {"pause": True}), *SECRETS, CLAIM)).findings
-    assert finding.advice.startswith("Do not resume")
+    (paused,) = decision_of("restore-guard", snapshot_of(cluster(NO_KEY | {"pause": True}), *SECRETS, CLAIM)).findings
+    (running,) = decision_of("restore-guard", snapshot_of(cluster(NO_KEY), *SECRETS, CLAIM)).findings
+    assert paused.code.name == "EncryptionKeyLost"
+    # The warning exists only in the advice, so this one word of it is pinned.
+    assert "resume" in paused.advice
+    assert "resume" not in running.advice
 
 
 def test_a_rotation_between_two_looks_is_not_explained_by_an_earlier_difference():
@@ -280,7 +284,7 @@ def test_a_rotation_between_two_looks_is_not_explained_by_an_earlier_difference(
     now = users("second") | token
     rotated = [secret("users", now, version="2"), internal(now, version="3", **written(now, 5))]
     found = decision_of("restore-guard", snapshot_of(seen, *SECRETS, *rotated, backup())).findings
-    assert "BackupPredatesPasswords" in [each.code.name for each in found]
+    assert "BackupPredatesPasswords" in [finding.code.name for finding in found]
 
 
 def test_a_backup_that_may_not_be_read_is_not_said_to_fit():

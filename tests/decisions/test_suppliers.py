@@ -4,6 +4,7 @@ import pytest
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.our_ca import entries
+from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.kinds import ISSUER
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER
@@ -14,6 +15,7 @@ from psmdb_reconciler.suppliers.infisical import INFISICAL_SECRET
 from psmdb_reconciler.suppliers.onepassword import ONEPASSWORD_ITEM
 from psmdb_reconciler.suppliers.sealed_secrets import SEALED_SECRET
 from psmdb_reconciler.suppliers.sops import CRAFTYPATH_SECRET, SOPS_SECRET
+from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT
 from psmdb_reconciler.suppliers.vault_config_operator import RED_HAT_VAULT_SECRET
 from tests.support.memory import NOW, ago, cluster, codes, decision_of, other, secret, snapshot_of, with_state
 from tests.support.samples import PMM2, tls_data, users
@@ -28,7 +30,7 @@ def failing(condition, **more):
 
 
 def only(decision, code):
-    (finding,) = (each for each in decision.findings if each.code.name == code)
+    (finding,) = (finding for finding in decision.findings if finding.code.name == code)
     return finding
 
 
@@ -80,7 +82,8 @@ FAILING = [
 def test_a_failure_is_passed_on_and_outlasts_a_lost_right(supplier):
     snapshot = snapshot_of(cluster(), supplier)
     decision = decision_of("secret-wait", snapshot)
-    assert only(decision, "SecretSyncFailed").message.endswith(("access denied", "Decryption error"))
+    its_words = "Decryption error" if supplier[0] == SOPS_SECRET else "access denied"
+    assert its_words in only(decision, "SecretSyncFailed").message
     blind = snapshot_of(with_state("secret-wait", snapshot, decision), supplier, forbidden=[supplier[0]])
     assert {"SecretSyncFailed", "ReadFailed"} <= set(codes(decision_of("secret-wait", blind)))
 
@@ -96,7 +99,7 @@ def test_red_hats_old_failure_ends_with_a_later_delivery():
     [
         (other(SEALED_SECRET, {"encryptedData": {"PMM_SERVER_TOKEN": "Ag"}}, name="users"), "bitnami.com/patch=true"),
         (other(SOPS_SECRET, {"secretTemplates": [{"name": "users", "data": ALL_KEYS}]}), "sopssecret/managed=true"),
-        (other(RED_HAT_VAULT_SECRET, RED_HAT), "Gate the namespace"),
+        (other(RED_HAT_VAULT_SECRET, RED_HAT), ONLY_IF_ABSENT.advice),
     ],
 )
 def test_a_supplier_that_came_too_late_gets_its_own_way_in(supplier, step):
@@ -110,26 +113,40 @@ def test_behind_the_gate_the_operator_fills_no_key():
     assert only(decision_of("secret-wait", snapshot_of(cluster(), partial)), "SecretKeyMissing").severity == "error"
 
 
+def advice_to_create_it():
+    """For a users Secret that nobody else is to make."""
+    snapshot = snapshot_of(cluster())
+    snapshot.parts_gated = set()
+    return only(decision_of("secret-wait", snapshot), "SecretMissing").advice
+
+
 def test_an_absent_path_in_the_store_is_not_cured_by_creating_the_secret():
     url = "vault://kv/db/mdb"
-    settings = {"probes": ("store",), "allowed_store_paths": (url,)}
-    snapshot = snapshot_of(cluster(asks={"users-source": url}), settings=settings)
-    decision = decision_of("secret-wait", snapshot, lambda request: NotInStore("it is absent or deleted"))
-    assert only(decision, "SecretMissing").fix.startswith(f"See that {url} exists")
-    assert only(decision, "StoreUnavailable").fix.startswith("Put the ten MONGODB_* keys at that path")
+
+    def decision_after(answer):
+        settings = {"probes": ("store",), "allowed_store_paths": (url,)}
+        snapshot = snapshot_of(cluster(asks={"users-source": url}), settings=settings)
+        return decision_of("secret-wait", snapshot, lambda request: answer)
+
+    absent, down = decision_after(NotInStore("it is absent or deleted")), decision_after(Unreachable("no answer"))
+    assert url in only(absent, "SecretMissing").fix
+    assert advice_to_create_it() not in only(absent, "SecretMissing").fix
+    assert "MONGODB_" in only(absent, "StoreUnavailable").fix
+    assert "MONGODB_" not in only(down, "StoreUnavailable").fix
 
 
 @pytest.mark.parametrize(
-    ("mdb", "step"),
+    ("mdb", "name"),
     [
-        (cluster({"crVersion": "1.22.0", "vault": {"endpointURL": "http://vault"}}), "it must reach Vault"),
+        (cluster({"crVersion": "1.22.0", "vault": {"endpointURL": "http://vault"}}), "Vault"),
         (cluster(asks={"generate": "users"}), "psmdb-reconciler fix mdb"),
     ],
+    ids=["the operator makes it from Vault", "we generate it"],
 )
-def test_a_secret_that_another_is_to_make_is_not_to_be_created_by_hand(mdb, step):
+def test_a_secret_that_another_is_to_make_is_not_to_be_created_by_hand(mdb, name):
     fix = only(decision_of("secret-wait", snapshot_of(mdb)), "SecretMissing").fix
-    assert step in fix
-    assert "Create Secret" not in fix
+    assert name in fix
+    assert advice_to_create_it() not in fix
 
 
 AUTHORITY = pki.new_authority("mdb", NOW)
@@ -149,6 +166,6 @@ def test_our_certificate_under_another_issuer_is_still_called_ours(asked, metada
     ssl = secret("mdb-ssl", tls_data(authority=AUTHORITY), **metadata)
     decision = decision_of("tls", snapshot_of(cluster(asks={"tls-issuer": asked}), ssl, *held))
     finding = only(decision, "CertificateNotIssued")
-    assert f"is ours, from {former}" in finding.message
+    assert former in finding.message
     assert f"tls-issuer={former} " in finding.command
     assert decision.actions == []
