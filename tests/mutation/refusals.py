@@ -3,8 +3,10 @@
     python -m tests.mutation.refusals [PART_OF_A_FILE_NAME ...]
 
 A refusal is a `yield` in a file of guards or in an action's own guard, or a `return` of a reason or a finding.
-Each is compiled behind a switch, so one run of the tables shows which rows reach it, and only those rows run again
-without it.
+Each entry of the two tables in engine/guards.py counts as one too. Each is put behind a switch, so one run of the
+decision tables shows which rows reach it, and only those rows run again without it.
+
+The folder counts as part of a file's name, so `keys/guards` chooses one file and `rotation/` chooses a package.
 """
 
 import ast
@@ -27,6 +29,8 @@ GUARDS = sorted(
     for path in SOURCE.glob("*/*.py")
     if path in WHOLE_FILES or any(f"def {name}(self" in path.read_text() for name in METHODS)
 )
+ENGINE = SOURCE / "engine/guards.py"
+ENGINE_TABLES = ("_OF_USE", "_OF_EFFECT")
 REASON_TYPES = ("str", "Finding | None")
 
 
@@ -61,8 +65,8 @@ class Switches(ast.NodeTransformer):
 class Mutations:
     """An import hook that adds the switches, and a pytest plugin that turns each off."""
 
-    def __init__(self, places):
-        self.places, self.survivors = places, []
+    def __init__(self):
+        self.places, self.survivors = [], []
         self.removed, self.row = None, None
         self.rows_reaching = defaultdict(dict)
 
@@ -88,6 +92,21 @@ class Mutations:
         module.__is_on__ = self.is_on
         exec(compile(tree, path, "exec"), vars(module))
 
+    def switched(self, place, guard):
+        return lambda snapshot, action: guard(snapshot, action) if self.is_on(place) else ()
+
+    def add_switches_to_engine(self):
+        """Returns the guard's name for each new place."""
+        engine, names = importlib.import_module("psmdb_reconciler.engine.guards"), {}
+        for table_name in ENGINE_TABLES:
+            table = getattr(engine, table_name)
+            for key, guards in table.items():
+                row = f"{ENGINE.relative_to(SOURCE)}:{table_name}[{key.name if key else None}]"
+                entries = {f"{row}[{index}]": guard for index, guard in enumerate(guards)}
+                table[key] = tuple(self.switched(place, guard) for place, guard in entries.items())
+                names |= {place: f"{guard.__module__}.{guard.__name__}" for place, guard in entries.items()}
+        return names
+
     def fails(self, row):
         self.row = row
         row._initrequest()
@@ -104,17 +123,24 @@ class Mutations:
 
 
 def main(chosen):
-    paths = [path for path in GUARDS if not chosen or any(part in path.name for part in chosen)]
+    paths = [path for path in GUARDS if not chosen or any(part in str(path.relative_to(SOURCE)) for part in chosen)]
     if not paths:
         return f"No guard's file has {' or '.join(chosen)} in its name."
-    nodes = {place_of(path, node): node for path in paths for node in refusals_in(path, ast.parse(path.read_text()))}
-    mutations = Mutations(list(nodes))
+    mutations = Mutations()
     sys.meta_path.insert(0, mutations)
+    refusals = {
+        place_of(path, node): ast.unparse(node)
+        for path in paths
+        for node in refusals_in(path, ast.parse(path.read_text()))
+    }
+    if ENGINE in paths:
+        refusals |= mutations.add_switches_to_engine()
+    mutations.places = list(refusals)
     if code := pytest.main([str(TABLES), "-qq"], plugins=[mutations]):
         return code
     for place in mutations.survivors:
-        print(f"No test fails without {place}: {ast.unparse(nodes[place])[:110]}")
-    print(f"A test failed for {len(nodes) - len(mutations.survivors)} of {len(nodes)} removed refusals.")
+        print(f"No test fails without {place}: {refusals[place][:110]}")
+    print(f"A test failed for {len(refusals) - len(mutations.survivors)} of {len(refusals)} removed refusals.")
     return 1 if mutations.survivors else 0
 
 
