@@ -41,9 +41,9 @@ class Gate:
     wait_for: tuple[str, ...] = ("users",)
     exempt: tuple[str, ...] = ()
     outdated: bool = field(default=False, kw_only=True)
-    """Of an installed one: it holds what operator 1.24 adds to a running cluster."""
+    """Whether an installed gate holds what operator 1.24 adds to a running cluster."""
     helm_release: str = field(default="", kw_only=True)
-    """Of an installed one: NAMESPACE/NAME of the release that owns it."""
+    """NAMESPACE/NAME of the release that owns an installed gate."""
 
     def __post_init__(self) -> None:
         for values, pattern, expected in (
@@ -73,7 +73,7 @@ class Gate:
             raise ValueError("incomplete settings") from error
 
     def flags(self) -> list[str]:
-        """With which the gate command prints these settings."""
+        """The flags with which the gate command prints these settings."""
         given = {
             "--operator-service-account": () if self.accounts == DEFAULT_ACCOUNTS else self.accounts,
             "--namespace": self.namespaces,
@@ -120,7 +120,7 @@ def denies(binding: Obj | None) -> bool:
 
 
 def protects_keys(policy: Obj) -> bool:
-    """An installed policy may be older than this label."""
+    """An installed policy may be older than the protect-keys label."""
     return any(PROTECT_KEYS in text(rule, "expression") for rule in items(policy, "spec", "validations"))
 
 

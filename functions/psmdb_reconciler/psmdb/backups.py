@@ -36,7 +36,7 @@ class Backup:
 
     @property
     def taken_at(self) -> datetime:
-        """The moment whose data it holds."""
+        """The moment whose data the backup holds."""
         return _first_time(self.obj, "lastWriteAt", "completed", "start")
 
 
@@ -67,7 +67,7 @@ class Restore:
 
     @property
     def has_run(self) -> bool:
-        """One that failed after the agents had begun may have replaced the users too."""
+        """A restore that failed after the agents had begun may have replaced the users too."""
         return self.state == "ready" or (self.state == "error" and bool(text(self.obj, "status", "pbmName")))
 
     @property

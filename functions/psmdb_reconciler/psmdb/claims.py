@@ -12,7 +12,7 @@ class Use(Enum):
     INTERNAL = "internal Secret"
     TLS = "TLS Secret"
     PBM = "backup agent's TLS Secret"
-    """Before crVersion 1.24 its name is free for any use, so no cluster claims it."""
+    """No cluster claims this Secret, since before crVersion 1.24 its name is free for any use."""
     OUR_CA = "CA Secret"
     OPERATOR_CA = "operator's CA Secret"
     KEY = "key Secret"
@@ -37,6 +37,6 @@ def claims(cluster: Cluster) -> frozenset[tuple[str, Use]]:
 
 
 def internal_secret_of(secret: Secret) -> str:
-    """The cluster for which the operator made this as the internal Secret, even if that cluster is gone; or ""."""
+    """The cluster for which the operator made `secret` as the internal Secret, even if that cluster is gone; or ""."""
     instance = text(secret.labels, INSTANCE)
     return instance if secret.made_by_operator and secret.name == f"internal-{instance}-users" else ""

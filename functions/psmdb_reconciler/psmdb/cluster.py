@@ -46,7 +46,7 @@ class ReplicaSet:
 
     @property
     def extra_members(self) -> dict[str, Obj]:
-        """The enabled kinds of member that have a StatefulSet of their own, by what their pods' names add."""
+        """The enabled kinds of member that have a StatefulSet of their own, by the infix in their pods' names."""
         kinds = {"hidden": "hidden", "nv": "nonvoting", "arbiter": "arbiter"}
         return {infix: self.spec[key] for infix, key in kinds.items() if dig(self.spec, key, "enabled") is True}
 
@@ -103,27 +103,30 @@ class Cluster:
         self.ready = self.state == "ready"
         self.ref = f"{CLUSTER.name}/{self.name}"
 
-        self.users_secret = self._secret("users", DEFAULT_USERS_SECRET)
+        self.users_secret = self._secret_name("users", DEFAULT_USERS_SECRET)
         self.internal_secret = f"internal-{self.name}-users"
+        self.custom_users_secret = f"{self.name}-custom-user-secret"
         self.helm_secret = f"{self.name}-secrets"
-        self.ssl_secret = self._secret("ssl", f"{self.name}-ssl")
-        self.ssl_internal_secret = self._secret("sslInternal", f"{self.name}-ssl-internal")
+        self.ssl_secret = self._secret_name("ssl", f"{self.name}-ssl")
+        self.ssl_internal_secret = self._secret_name("sslInternal", f"{self.name}-ssl-internal")
         self.tls_secrets = tuple(dict.fromkeys((self.ssl_secret, self.ssl_internal_secret)))
-        self.pbm_secret = self._secret("sslPBM", f"{self.name}-pbm")
+        self.pbm_secret = self._secret_name("sslPBM", f"{self.name}-pbm")
         self.operator_ca_secret = f"{self.name}-ca-cert"
         self.our_ca_secret = f"{self.name}-reconciler-ca"
         self.issuer_answer_secret = f"{self.name}-reconciler-issuer"
         self.bundle_config_map = f"{self.name}-ca-bundle"
         self.rotation_secret = f"{self.name}-reconciler-rotation"
         self.kept_keys_secret = f"{self.name}-reconciler-key"
-        self.keyfile_secret = self._secret("keyFile", f"{self.name}-mongodb-keyfile")
-        self.encryption_key_secret = self._secret("encryptionKey", f"{self.name}-mongodb-encryption-key")
+        self.keyfile_secret = self._secret_name("keyFile", f"{self.name}-mongodb-keyfile")
+        self.encryption_key_secret = self._secret_name("encryptionKey", f"{self.name}-mongodb-encryption-key")
 
-    def _secret(self, key: str, default: str) -> str:
+    def _secret_name(self, key: str, default: str) -> str:
         name = text(self.spec, "secrets", key) or default
-        # Such a name could pass for a flag or a line of ours, so the field stands in for it.
-        unresolved = not self.uid and has_placeholder(name) and name.isprintable() and not name.startswith("-")
-        return name if is_name(name) or unresolved else f"<secrets.{key}>"
+        awaits_rendering = not self.uid and has_placeholder(name)
+        if is_name(name) or (awaits_rendering and name.isprintable() and not name.startswith("-")):
+            return name
+        # Any other name could pass for a flag or a line of our output, so the field stands in for it.
+        return f"<secrets.{key}>"
 
     def enabled(self, section: str) -> bool:
         return dig(self.spec, section, "enabled") is True
@@ -151,12 +154,12 @@ class Cluster:
 
     @property
     def spans_sites(self) -> bool:
-        return self.unmanaged or any(each.spec.get("externalNodes") for each in self.replica_sets)
+        return self.unmanaged or any(replica_set.spec.get("externalNodes") for replica_set in self.replica_sets)
 
     @property
     def only_ever_joined(self) -> bool:
         """Unmanaged, and not a former main site, whose own certificates and keyfile are the originals."""
-        return self.unmanaged and not any(self.has_initialized(each.name) for each in self.replica_sets)
+        return self.unmanaged and not any(map(self.has_initialized, self.replica_set_names))
 
     @property
     def tls_enabled(self) -> bool:
@@ -177,7 +180,7 @@ class Cluster:
 
     @property
     def uses_keyfile(self) -> bool:
-        """Otherwise members know each other by their certificates."""
+        """Without a keyfile, members know each other by their certificates."""
         named = bool(text(self.spec, "secrets", "keyFile"))
         return named or not self.tls_enabled or text(self.spec, "tls", "mode") == "allowTLS"
 
@@ -206,17 +209,17 @@ class Cluster:
 
     @property
     def status_written_at(self) -> datetime | None:
-        """Conditions keep the time at which they first appeared, so only the API server knows this."""
+        """Conditions keep the time at which they first appeared, so only the managed fields show this."""
         entries = items(self.obj, "metadata", "managedFields")
         return latest_time([entry for entry in entries if entry.get("subresource") == "status"], "time")
 
-    @property
-    def dns_suffix(self) -> str:
-        return text(self.spec, "clusterServiceDNSSuffix") or "svc.cluster.local"
+    def host_of(self, service: str) -> str:
+        suffix = text(self.spec, "clusterServiceDNSSuffix") or "svc.cluster.local"
+        return f"{service}.{self.namespace}.{suffix}"
 
-    @property
-    def multi_cluster_suffix(self) -> str:
-        return text(self.spec, "multiCluster", "DNSSuffix") or "svc.clusterset.local"
+    def multi_cluster_host_of(self, service: str) -> str:
+        suffix = text(self.spec, "multiCluster", "DNSSuffix") or "svc.clusterset.local"
+        return f"{service}.{self.namespace}.{suffix}"
 
     @cached_property
     def shards(self) -> list[ReplicaSet]:
@@ -235,23 +238,22 @@ class Cluster:
         return [replica_set.name for replica_set in self.replica_sets]
 
     def pods(self, replica_set: ReplicaSet, *, arbiter: bool = True) -> list[str]:
-        sizes = {"": replica_set.size}
-        sizes |= {f"{infix}-": _size(spec, 1) for infix, spec in replica_set.extra_members.items()}
-        kinds = (kind for kind in sizes if arbiter or kind != "arbiter-")
-        return [f"{self.name}-{replica_set.name}-{kind}{index}" for kind in kinds for index in range(sizes[kind])]
+        stem = f"{self.name}-{replica_set.name}"
+        pods = [f"{stem}-{index}" for index in range(replica_set.size)]
+        for infix, spec in replica_set.extra_members.items():
+            if arbiter or infix != "arbiter":
+                pods += [f"{stem}-{infix}-{index}" for index in range(_size(spec, 1))]
+        return pods
 
     def members(self, replica_set: ReplicaSet) -> list[Member]:
-        service = f"{self.name}-{replica_set.name}"
+        service, port = f"{self.name}-{replica_set.name}", replica_set.port
+        in_mesh = text(self.spec, "clusterServiceDNSMode") == "ServiceMesh"
         members = []
         for index in range(replica_set.size):
             pod = f"{service}-{index}"
-            if override := text(replica_set.spec, "replsetOverrides", pod, "host"):
-                host = override if ":" in override else f"{override}:{replica_set.port}"
-            elif text(self.spec, "clusterServiceDNSMode") == "ServiceMesh":
-                host = f"{pod}.{self.namespace}.{self.dns_suffix}:{replica_set.port}"
-            else:
-                host = f"{pod}.{service}.{self.namespace}.{self.dns_suffix}:{replica_set.port}"
-            members.append(Member(pod, host, replica_set.port, bool(override)))
+            override = text(replica_set.spec, "replsetOverrides", pod, "host")
+            host = override or self.host_of(pod if in_mesh else f"{pod}.{service}")
+            members.append(Member(pod, host if ":" in override else f"{host}:{port}", port, bool(override)))
         return members
 
     def controls(self, obj: Obj) -> bool:
@@ -268,5 +270,5 @@ class Cluster:
         if labels.get(INSTANCE) == self.name and MANAGED_BY not in labels:
             return True
         name = name_of(obj)
-        services = {f"{self.name}-{part}" for part in ("cfg", "mongos", *(rs.name for rs in self.shards))}
+        services = {f"{self.name}-{part}" for part in ("cfg", "mongos", *(shard.name for shard in self.shards))}
         return name in services or name.startswith(f"mongod-data-{self.name}-")

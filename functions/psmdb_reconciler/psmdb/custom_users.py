@@ -32,7 +32,7 @@ def custom_users(cluster: Cluster) -> list[CustomUser]:
         name, roles = text(spec, "name"), {text(role, "name") for role in items(spec, "roles")}
         if name not in seen and roles and text(spec, "db") != "$external":
             reference = mapping(spec, "passwordSecretRef")
-            secret = text(reference, "name") or f"{cluster.name}-custom-user-secret"
+            secret = text(reference, "name") or cluster.custom_users_secret
             key = (text(reference, "key") or "password") if reference else name
             users.append(CustomUser(name, text(spec, "db") or "admin", secret, key, bool(roles & restricted)))
         seen.add(name)
@@ -52,7 +52,7 @@ def _restricted_roles(cluster: Cluster) -> set[str]:
 
 
 def home_of_custom_users(cluster: Cluster) -> ReplicaSet | None:
-    """They are made through mongos, which keeps them on the config servers, or else on the first replica set."""
+    """Custom users are made through mongos, which keeps them on the config servers, or on the first replica set."""
     return cluster.replica_sets[-1] if cluster.enabled("sharding") else next(iter(cluster.shards), None)
 
 

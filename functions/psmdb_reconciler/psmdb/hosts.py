@@ -7,39 +7,38 @@ _MAX_ROUTERS = 200
 
 
 def member_hosts(cluster: Cluster) -> list[str]:
-    """Where the spec settles what members dial."""
-    return [host for each in cluster.replica_sets for pod in cluster.pods(each) if (host := _host(cluster, each, pod))]
+    """What members dial, as far as the spec settles that."""
+    return [host for replica_set, pod in _pods(cluster) if (host := _host(cluster, replica_set, pod))]
 
 
 def reported_hosts(cluster: Cluster) -> list[str]:
     """What members dial according to the status. Only there does a load balancer's or a node's address show."""
-    names = (_reported(cluster, each, pod) for each in cluster.replica_sets for pod in cluster.pods(each))
+    names = (_reported(cluster, replica_set, pod) for replica_set, pod in _pods(cluster))
     return [_without_port(name) for name in names if name]
 
 
 def has_unknown_hosts(cluster: Cluster) -> bool:
-    return any(
-        not (_host(cluster, each, pod) or _reported(cluster, each, pod))
-        for each in cluster.replica_sets
-        for pod in cluster.pods(each)
-    )
+    return not all(_host(cluster, *member) or _reported(cluster, *member) for member in _pods(cluster))
 
 
 def entry_hosts(cluster: Cluster) -> list[str]:
     """The way in for clients that do not dial a member's own host."""
     one_service = cluster.enabled("sharding") and not _routers(cluster)
-    router = [f"{cluster.name}-mongos.{cluster.namespace}.{cluster.dns_suffix}"] if one_service else []
+    router = [cluster.host_of(f"{cluster.name}-mongos")] if one_service else []
     return router + [host for shard in cluster.shards for host in shard.horizon_hosts]
 
 
 def other_hosts(cluster: Cluster) -> list[str]:
-    """They lead to the cluster too, but it runs without them."""
-    hosts = [_local_host(cluster, each, pod) for each in cluster.replica_sets for pod in cluster.pods(each)]
-    hosts += [f"{router}.{cluster.namespace}.{cluster.dns_suffix}" for router in _routers(cluster)]
+    """Hosts that lead to the cluster too, and that the cluster runs without."""
+    hosts = [_local_host(cluster, replica_set, pod) for replica_set, pod in _pods(cluster)]
+    hosts += map(cluster.host_of, _routers(cluster))
     if cluster.enabled("sharding") and cluster.enabled("multiCluster"):
-        services = _routers(cluster) or [f"{cluster.name}-mongos"]
-        hosts += [f"{service}.{cluster.namespace}.{cluster.multi_cluster_suffix}" for service in services]
+        hosts += map(cluster.multi_cluster_host_of, _routers(cluster) or [f"{cluster.name}-mongos"])
     return hosts
+
+
+def _pods(cluster: Cluster) -> list[tuple[ReplicaSet, str]]:
+    return [(replica_set, pod) for replica_set in cluster.replica_sets for pod in cluster.pods(replica_set)]
 
 
 def _host(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
@@ -47,9 +46,9 @@ def _host(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
     if override := text(replica_set.spec, "replsetOverrides", pod, "host"):
         return _without_port(override)
     if mode == "ServiceMesh":
-        return f"{pod}.{cluster.namespace}.{cluster.dns_suffix}"
+        return cluster.host_of(pod)
     if exposed and cluster.enabled("multiCluster"):
-        return f"{pod}.{cluster.namespace}.{cluster.multi_cluster_suffix}"
+        return cluster.multi_cluster_host_of(pod)
     return "" if exposed and mode == "External" else _local_host(cluster, replica_set, pod)
 
 
@@ -58,7 +57,7 @@ def _reported(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
 
 
 def _local_host(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
-    return f"{pod}.{cluster.name}-{replica_set.name}.{cluster.namespace}.{cluster.dns_suffix}"
+    return cluster.host_of(f"{pod}.{cluster.name}-{replica_set.name}")
 
 
 def _routers(cluster: Cluster) -> list[str]:

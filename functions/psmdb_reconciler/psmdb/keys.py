@@ -16,8 +16,8 @@ _LONGEST_KEYFILE = 65536
 
 
 def encrypted_replica_sets(cluster: Cluster) -> list[ReplicaSet]:
-    """Those whose data only the key Secret opens."""
-    return [each for each in cluster.replica_sets if _uses_the_key(each)]
+    """The replica sets whose data only the key Secret opens."""
+    return list(filter(_uses_the_key, cluster.replica_sets))
 
 
 def uses_vault(replica_set: ReplicaSet) -> bool:
@@ -34,7 +34,7 @@ def _uses_the_key(replica_set: ReplicaSet) -> bool:
 
 
 def key_bytes(value: bytes) -> bytes | None:
-    """None where mongod would refuse it. mongod reads the first word, which is the key or the key in base64."""
+    """None where mongod would refuse the value. mongod reads the first word, which is the key or the key in base64."""
     word = next(iter(value.split()), b"")
     if len(word) == _KEY_BYTES:
         return word
@@ -50,11 +50,12 @@ def keyfile_fault(value: bytes) -> str:
         loaded = yaml.load(value[:_LONGEST_KEYFILE], yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError):
         return "is neither one key nor a YAML list of keys"
-    for key in (loaded if isinstance(loaded, list) else [loaded]) or [None]:
+    keys = loaded if isinstance(loaded, list) else [loaded]
+    for key in keys:
         if not isinstance(key, str):
             return "is neither one key nor a YAML list of keys" if key else "is empty"
         if re.search(r"[^A-Za-z0-9+/=\s]", key, re.ASCII):
             return "holds a character that is not base64"
         if not 6 <= len("".join(key.split())) <= 1024:
             return "is not 6 to 1024 characters long"
-    return ""
+    return "" if keys else "is empty"

@@ -1,6 +1,7 @@
 """Kubernetes objects as plain JSON."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -52,10 +53,14 @@ def controller_of(obj: Obj) -> Obj:
     return next((ref for ref in items(obj, "metadata", "ownerReferences") if ref.get("controller")), {})
 
 
+def conditions_of(obj: Obj, *types: str) -> list[Obj]:
+    return [condition for condition in items(obj, "status", "conditions") if condition.get("type") in types]
+
+
 def failed_condition(obj: Obj, *types: str) -> str:
     """The reason and message of the first of these conditions that is False, or ""."""
-    for condition in items(obj, "status", "conditions"):
-        if condition.get("type") in types and condition.get("status") == "False":
+    for condition in conditions_of(obj, *types):
+        if condition.get("status") == "False":
             return ": ".join(filter(None, (text(condition, "reason"), text(condition, "message")))) or "failed"
     return ""
 
@@ -63,10 +68,8 @@ def failed_condition(obj: Obj, *types: str) -> str:
 def latest_time(entries: list[Obj], field: str) -> datetime | None:
     times = []
     for entry in entries:
-        try:
+        with suppress(ValueError, OverflowError):
             times.append(datetime.fromisoformat(text(entry, field)).astimezone(UTC))
-        except (ValueError, OverflowError):
-            continue
     return max(times, default=None)
 
 
@@ -79,5 +82,5 @@ def timestamp(moment: datetime) -> str:
 
 
 def version_of(obj: Obj | None) -> int:
-    """The versions of one kind grow. 0 stands for an object that is absent."""
+    """Resource versions grow within one kind. 0 stands for an object that is absent."""
     return int(text(obj, "metadata", "resourceVersion") or 0)

@@ -24,7 +24,7 @@ def has_placeholder(value: object) -> bool:
 
 
 def may_become(template: str, name: str) -> bool:
-    """Whether some values for its placeholders would give this name."""
+    """Whether some values for the template's placeholders would give this name."""
     if not has_placeholder(template):
         return False
     first, *middle, last = _PLACEHOLDER.sub("\0", template).split("\0")

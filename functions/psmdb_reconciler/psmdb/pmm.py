@@ -41,7 +41,7 @@ def credential_fault(key: str, value: bytes) -> str:
 
 
 def server_host(cluster: Cluster) -> str:
-    """The PMM server as seen from outside the cluster's namespace, or "" where it is no host[:port]."""
+    """The PMM server as seen from outside the cluster's namespace, or "" where serverHost is no host[:port]."""
     match = re.fullmatch(r"([-\w.]+|\[[0-9a-fA-F:]+\])(:\d+)?", text(cluster.spec, "pmm", "serverHost"), re.ASCII)
     if match is None:
         return ""
@@ -50,6 +50,5 @@ def server_host(cluster: Cluster) -> str:
 
 
 def key_that_aborts_rotations(data: Data) -> str:
-    """An empty PMM2 user name or password, or ""."""
-    selected = selected_keys(data, pmm3_supported=False)
-    return next((key for key in PMM2_KEYS if key in selected and not data[key]), "")
+    """The first key of the selected PMM2 credential whose value is empty, or ""."""
+    return next((key for key in selected_keys(data, pmm3_supported=False) if not data[key]), "")

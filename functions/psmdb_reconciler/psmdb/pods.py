@@ -15,7 +15,7 @@ PMM_CLIENT = "pmm-client"
 _MONGOD_CONTAINERS = ("mongod", "mongod-hidden", "mongod-nv", "mongod-arbiter")
 # How long a kubelet may take to bring a changed Secret into a running pod.
 _VOLUME_REFRESH = timedelta(minutes=3)
-# Its first process is go-cron or supercronic. Both end on SIGTERM, once a job that runs has finished.
+# This container's first process is go-cron or supercronic. Both end on SIGTERM, once a job that runs has finished.
 LOGROTATE = "logrotate"
 KEYS_READ = {
     BACKUP_AGENT: BACKUP.keys,
@@ -40,8 +40,12 @@ class Container:
         return f"{self.pod}/{self.name}"
 
 
+def _named(name: str, entries: list[Obj]) -> Obj:
+    return next((entry for entry in entries if entry.get("name") == name), {})
+
+
 def running(pod: Obj, name: str) -> Container | None:
-    status = next((each for each in items(pod, "status", "containerStatuses") if each.get("name") == name), {})
+    status = _named(name, items(pod, "status", "containerStatuses"))
     started_at = latest_time([mapping(status, "state", "running")], "startedAt")
     if started_at is None or dig(pod, "metadata", "deletionTimestamp") or not is_name(name_of(pod)):
         return None
@@ -54,15 +58,14 @@ def running_mongod(pod: Obj) -> Container | None:
 
 def has_failing_mongod(pod: Obj) -> bool:
     """Whether mongod has ended before, and is not serving now."""
-    statuses = (
-        status for status in items(pod, "status", "containerStatuses") if status.get("name") in _MONGOD_CONTAINERS
-    )
-    return any(status.get("ready") is not True and _has_ended(status) for status in statuses)
+    statuses = items(pod, "status", "containerStatuses")
+    return any(_is_failing(status) for status in statuses if status.get("name") in _MONGOD_CONTAINERS)
 
 
-def _has_ended(status: Obj) -> bool:
+def _is_failing(status: Obj) -> bool:
     backs_off = text(status, "state", "waiting", "reason") == "CrashLoopBackOff"
-    return backs_off or any(dig(status, state, "terminated") is not None for state in ("state", "lastState"))
+    has_ended = any(dig(status, state, "terminated") is not None for state in ("state", "lastState"))
+    return status.get("ready") is not True and (backs_off or has_ended)
 
 
 def has_read(pod: Obj, container: Container, written_at: datetime) -> bool:
@@ -72,7 +75,7 @@ def has_read(pod: Obj, container: Container, written_at: datetime) -> bool:
 
 
 def spec_of(pod: Obj, name: str) -> Obj:
-    return next((each for each in items(pod, "spec", "containers") if each.get("name") == name), {})
+    return _named(name, items(pod, "spec", "containers"))
 
 
 def variables_from(pod: Obj, container: str, secret_name: str) -> dict[str, str]:
@@ -93,7 +96,7 @@ def mounts(pod: Obj, secret_name: str) -> bool:
 
 
 def is_rolling(stateful_set: Obj) -> bool:
-    """One that its controller has yet to report on has no pods that could roll."""
+    """A StatefulSet that its controller has yet to report on has no pods that could roll."""
     status, wanted = mapping(stateful_set, "status"), dig(stateful_set, "spec", "replicas")
     # currentRevision is no use: it never moves under OnDelete, which SmartUpdate uses.
     return "observedGeneration" in status and not (

@@ -3,37 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 
 from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
 from psmdb_reconciler.psmdb.objects import Obj, is_name, items, mapping, text
-from psmdb_reconciler.psmdb.storage import (
-    AWS_KEYS,
-    AZURE_CONNECTION_STRING,
-    AZURE_KEYS,
-    GCS_KEYS,
-    KMS_KEY_ID,
-    OSS_KEYS,
-    SSE_CUSTOMER_KEY,
-    Storage,
-    storages,
-)
+from psmdb_reconciler.psmdb.storage import KMS_KEY_ID, SSE_CUSTOMER_KEY, Storage, credential_key_sets, storages
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.psmdb.versions import NEWEST, Feature, Versions
 
 TLS_KEYS = ("ca.crt", "tls.crt", "tls.key")
 PBM_KEYS = ("tls.crt", "tls.key")
 _OCI_KEYS = ("OCI_TENANCY", "OCI_USER", "OCI_FINGERPRINT", "OCI_PRIVATE_KEY")
-_STORAGE_KEYS: dict[str, tuple[tuple[str, ...], ...]] = {
-    "s3": (AWS_KEYS,),
-    "minio": (AWS_KEYS,),
-    "azure": (AZURE_KEYS,),
-    "gcs": (GCS_KEYS, AWS_KEYS),
-    "oss": (OSS_KEYS, AWS_KEYS),
-}
-# Many checks of one pass ask for the same.
+# Many checks of one pass ask about the same cluster.
 _RECENT = 16
 
 
@@ -45,16 +29,16 @@ class Reference:
     """Any one of these sets will do."""
     generated: bool = False
     gate: str = ""
-    """The part of the gate that stops the operator from generating it."""
+    """The part of the gate that stops the operator from generating the Secret."""
     essential: bool = True
-    """Whether the database, or the operator, cannot run without it."""
+    """Whether the database, or the operator, cannot run without the Secret."""
     needs_keys: bool = True
     from_main_site: bool = False
     """Whether only a copy of the main site's will do."""
     read_by_pods: bool = False
-    """Whether the user added it to the pods, which cannot start without it."""
+    """Whether the user added the Secret to the pods, which cannot start without it."""
     without: str = ""
-    """What happens without it, where that is less than a person would fear."""
+    """What happens without the Secret, where that is less than a person would fear."""
 
     @property
     def is_certificate(self) -> bool:
@@ -62,7 +46,7 @@ class Reference:
 
     @property
     def needed_to_start(self) -> bool:
-        """Whether a member's pod cannot start without it. The keys and the certificates are judged apart."""
+        """Whether a member's pod cannot start without the Secret. The keys and the certificates are judged apart."""
         return self.read_by_pods or self.field == "secrets.vault" or self.field.endswith(".caBundle")
 
     def missing_keys(self, present: frozenset[str] | set[str]) -> list[str]:
@@ -76,8 +60,9 @@ def references(cluster: Cluster, versions: Versions) -> tuple[Reference, ...]:
 
 @lru_cache(_RECENT)
 def invalid_references(cluster: Cluster, versions: Versions) -> tuple[Reference, ...]:
-    """Those whose name Kubernetes would not accept."""
-    return tuple(each for each in _all_references(cluster, versions) if each.name and not is_name(each.name))
+    """The references whose name Kubernetes would not accept."""
+    named = (reference for reference in _all_references(cluster, versions) if reference.name)
+    return tuple(reference for reference in named if not is_name(reference.name))
 
 
 def needs_pbm_certificate(cluster: Cluster, versions: Versions) -> bool:
@@ -90,9 +75,10 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
     names = {reference.name for reference in references(cluster, Versions(NEWEST))}
     names |= {cluster.internal_secret, cluster.helm_secret, cluster.encryption_key_secret, cluster.kept_keys_secret}
     names |= {cluster.operator_ca_secret, cluster.our_ca_secret, cluster.annotation("pmm-secret")}
-    names |= {cluster.pbm_secret} if cluster.backs_up_over_tls else set()
     names |= {cluster.ssl_secret + "-old", cluster.ssl_internal_secret + "-old"}
     names |= {user.secret for user in custom_users(cluster)}
+    if cluster.backs_up_over_tls:
+        names.add(cluster.pbm_secret)
     if cluster.asks_about_rotation or cluster.annotation("rotation") or cluster.annotation("users-source"):
         names.add(cluster.rotation_secret)
     if cluster.annotation("change-issuer"):
@@ -101,52 +87,58 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
 
 
 def named_secrets(cluster: Cluster) -> frozenset[str]:
-    """Those, and any other that it claims."""
+    """The watched Secrets, and any other that the cluster claims."""
     return watched_secrets(cluster).union(name for name, _ in claims(cluster))
 
 
 def _all_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
-    own = list(_own_references(cluster, versions))
-    generated = _made_by_the_operator(cluster, versions) | {each.name for each in own if each.generated}
+    own = [*_member_references(cluster, versions), *_service_references(cluster, versions)]
+    generated = _made_by_the_operator(cluster, versions) | {reference.name for reference in own if reference.generated}
     if versions.has(Feature.OPTIONAL_KEYFILE) and not cluster.uses_keyfile:
         generated.discard(cluster.keyfile_secret)
-    for each in own:
+    for reference in own:
         # A CA bundle may come from a Secret that the operator makes.
-        is_made = each.field.endswith(("caBundle", "ldapSecret")) and each.name in generated
-        yield replace(each, generated=True, read_by_pods=True) if is_made else each
-    yield from (replace(each, generated=each.name in generated) for each in _pod_references(cluster, versions))
+        is_made = reference.field.endswith(("caBundle", "ldapSecret")) and reference.name in generated
+        yield replace(reference, generated=True, read_by_pods=True) if is_made else reference
+    for reference in _pod_references(cluster, versions):
+        yield replace(reference, generated=reference.name in generated)
 
 
-def _own_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
+def _member_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
+    """The members' own passwords, certificates and keys."""
     spec, joins = cluster.spec, cluster.unmanaged
-    named = mapping(spec, "secrets")
-    yield Reference(cluster.users_secret, "secrets.users", (CORE_KEYS,), not joins, "users")
+    yield Reference(cluster.users_secret, "secrets.users", (CORE_KEYS,), generated=not joins, gate="users")
     if cluster.tls_enabled:
-        self_signed, copied = not cluster.signs_no_certificates, joins and not text(spec, "tls", "issuerConf", "name")
-        yield Reference(cluster.ssl_secret, "secrets.ssl", (TLS_KEYS,), self_signed, "tls", from_main_site=copied)
+        signs, copied = not cluster.signs_no_certificates, joins and not text(spec, "tls", "issuerConf", "name")
+        yield Reference(cluster.ssl_secret, "secrets.ssl", (TLS_KEYS,), signs, gate="tls", from_main_site=copied)
         yield Reference(cluster.ssl_internal_secret, "secrets.sslInternal", (TLS_KEYS,), generated=True)
     if needs_pbm_certificate(cluster, versions):
-        # The operator makes it only beside an ssl Secret of its own, so its absence is the tls function's finding.
+        # The operator makes this one only beside its own ssl Secret, so its absence is the tls function's finding.
         yield Reference(cluster.pbm_secret, "secrets.sslPBM", (PBM_KEYS,), generated=True)
-    if not (text(named, "vault") and versions.has(Feature.OPTIONAL_ENCRYPTION_KEY)):
-        yield Reference(cluster.encryption_key_secret, "secrets.encryptionKey", ((ENCRYPTION_KEY,),), True, "keys")
+    if not (text(spec, "secrets", "vault") and versions.has(Feature.OPTIONAL_ENCRYPTION_KEY)):
+        name = cluster.encryption_key_secret
+        yield Reference(name, "secrets.encryptionKey", ((ENCRYPTION_KEY,),), generated=True, gate="keys")
     copied = joins and cluster.uses_keyfile
-    yield Reference(cluster.keyfile_secret, "secrets.keyFile", ((KEYFILE_KEY,),), True, from_main_site=copied)
+    yield Reference(cluster.keyfile_secret, "secrets.keyFile", ((KEYFILE_KEY,),), generated=True, from_main_site=copied)
+
+
+def _service_references(cluster: Cluster, versions: Versions) -> Iterator[Reference]:
+    """The Secrets for Vault, LDAP, custom users, backup storages and image registries."""
+    spec, named = cluster.spec, mapping(cluster.spec, "secrets")
     yield Reference(text(named, "vault"), "secrets.vault")
     yield Reference(text(named, "ldapSecret"), "secrets.ldapSecret", (("ca.crt",),), essential=False)
     if cluster.uses_vault:
         yield Reference(text(spec, "vault", "tlsSecret"), "vault.tlsSecret", (("ca.crt",),))
-        token_secret = text(spec, "vault", "syncUsers", "tokenSecret")
-        yield Reference(token_secret, "vault.syncUsers.tokenSecret", (("token",),))
+        yield Reference(text(spec, "vault", "syncUsers", "tokenSecret"), "vault.syncUsers.tokenSecret", (("token",),))
     for index, user in enumerate(items(spec, "users")):
         key = text(user, "passwordSecretRef", "key") or "password"
         name = text(user, "passwordSecretRef", "name")
         # The operator tops up its own Secret, and reads none for an external user.
-        if name != f"{cluster.name}-custom-user-secret" and text(user, "db") != "$external":
+        if name != cluster.custom_users_secret and text(user, "db") != "$external":
             without = "The cluster runs without it; the operator only skips that user."
             yield Reference(name, f"users[{index}].passwordSecretRef", ((key,),), essential=False, without=without)
     used = storages(cluster) if cluster.enabled("backup") else []
-    yield from dict.fromkeys(each for storage in used for each in storage_references(cluster, storage, versions))
+    yield from dict.fromkeys(chain.from_iterable(storage_references(cluster, storage, versions) for storage in used))
     if not any(storage.sse_keys for storage in used):
         yield Reference(text(named, "sse"), "secrets.sse", ((KMS_KEY_ID,), (SSE_CUSTOMER_KEY,)), essential=False)
     for pull_secret in items(spec, "imagePullSecrets"):
@@ -157,9 +149,7 @@ def storage_references(cluster: Cluster, storage: Storage, versions: Versions) -
     """The operator reads every storage's Secrets in each pass, and fails on an absent one, from crVersion 1.20."""
     provider, settings, field = storage.provider, storage.settings, f"{storage.field}.{storage.provider}"
     stops = versions.has(Feature.STANDING_BACKUP_CONFIG)
-    if key_sets := _STORAGE_KEYS.get(provider):
-        if provider == "azure" and versions.has(Feature.AZURE_CONNECTION_STRING):
-            key_sets += ((AZURE_CONNECTION_STRING,),)
+    if key_sets := credential_key_sets(provider, versions):
         # Without its keys, the S3 client falls back on the pod's IAM role.
         yield Reference(
             storage.secret, f"{field}.credentialsSecret", key_sets, essential=stops, needs_keys=provider != "s3"
@@ -167,9 +157,8 @@ def storage_references(cluster: Cluster, storage: Storage, versions: Versions) -
     if storage.sse_keys:
         yield Reference(text(cluster.spec, "secrets", "sse"), "secrets.sse", (storage.sse_keys,), essential=stops)
     if provider == "oci" and text(settings, "credentials", "type") != "okeWorkloadIdentity":
-        yield Reference(
-            text(settings, "credentials", "secretName"), f"{field}.credentials", (_OCI_KEYS,), essential=stops
-        )
+        name = text(settings, "credentials", "secretName")
+        yield Reference(name, f"{field}.credentials", (_OCI_KEYS,), essential=stops)
     if provider == "minio":
         bundle = mapping(settings, "caBundle")
         yield Reference(text(bundle, "name"), f"{field}.caBundle", ((text(bundle, "key") or "ca.crt",),))
@@ -207,13 +196,13 @@ def _variable_selectors(container: Obj) -> list[Obj]:
 def _required(field: str, selectors: list[Obj]) -> Iterator[Reference]:
     for selector in selectors:
         if selector.get("optional") is not True:
-            keys = tuple(filter(None, (text(each, "key") for each in (selector, *items(selector, "items")))))
+            keys = tuple(filter(None, (text(entry, "key") for entry in (selector, *items(selector, "items")))))
             yield Reference(text(selector, "name") or text(selector, "secretName"), field, (keys,), read_by_pods=True)
 
 
 def _made_by_the_operator(cluster: Cluster, versions: Versions) -> set[str]:
-    """Those that need nothing from the user, though a sidecar may read them."""
-    names = {cluster.internal_secret, cluster.operator_ca_secret, f"{cluster.name}-custom-user-secret"}
+    """The Secrets that need nothing from the user, though a sidecar may read them."""
+    names = {cluster.internal_secret, cluster.operator_ca_secret, cluster.custom_users_secret}
     if versions.has(Feature.CONNECTION_STRINGS):
         stems = (f"{cluster.name}-databaseadmin", *(user.secret for user in custom_users(cluster)))
         names |= {f"{stem}-conn-str" for stem in stems}

@@ -27,7 +27,7 @@ Data = Mapping[str, bytes]
 
 UNDATED = "the input does not say when it was written (kubectl get --show-managed-fields does)"
 _HELD_BYTES = 32 << 10
-# No value is this in base64.
+# Not base64, so no real value looks like this.
 _LEFT_OUT = "*"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -135,24 +135,26 @@ class Secret:
         return dig(self.raw, "immutable") is True
 
     @property
+    def _managed_fields(self) -> list[Obj]:
+        return items(self.raw, "metadata", "managedFields")
+
+    @property
     def written_at(self) -> datetime | None:
-        return latest_time(items(self.raw, "metadata", "managedFields"), "time")
+        return latest_time(self._managed_fields, "time")
 
     def write_of(self, key: str) -> KeyWrite:
         """Whoever changes a value becomes its only manager. A dump has no managers, and only its labels tell."""
-        entries = items(self.raw, "metadata", "managedFields")
-        fields = ((entry, mapping(entry, "fieldsV1", part)) for entry in entries for part in ("f:data", "f:stringData"))
-        managers = [entry for entry, keys in fields if f"f:{key}" in keys]
+        if not self._managed_fields:
+            by_operator = self.made_by_operator and _LAST_APPLIED not in self.annotations
+            return KeyWrite(None, by_operator, created_at(self.raw))
+        managers = [entry for entry in self._managed_fields if _manages(entry, key)]
         times = filter(None, (latest_time([entry], "time") for entry in managers))
         at = min(times, default=self.written_at)
-        if entries:
-            return KeyWrite(at, any(entry.get("manager") == OPERATOR for entry in managers), at)
-        return KeyWrite(None, self.made_by_operator and _LAST_APPLIED not in self.annotations, created_at(self.raw))
+        return KeyWrite(at, any(entry.get("manager") == OPERATOR for entry in managers), at)
 
     @property
     def data_managers(self) -> list[str]:
-        entries = items(self.raw, "metadata", "managedFields")
-        return sorted({text(entry, "manager") for entry in entries if dig(entry, "fieldsV1", "f:data")})
+        return sorted({text(entry, "manager") for entry in self._managed_fields if dig(entry, "fieldsV1", "f:data")})
 
     @property
     def made_by_operator(self) -> bool:
@@ -167,6 +169,10 @@ class Secret:
         """The keys whose real value is known."""
         unknown = self.uninspected.union(self.malformed)
         return {key: value for key, value in self.data.items() if key not in unknown} if unknown else self.data
+
+
+def _manages(entry: Obj, key: str) -> bool:
+    return any(f"f:{key}" in mapping(entry, "fieldsV1", part) for part in ("f:data", "f:stringData"))
 
 
 def revision(secret: Secret | None) -> str:

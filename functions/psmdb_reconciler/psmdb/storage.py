@@ -5,6 +5,7 @@ import dataclasses
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.versions import Feature, Versions
 
 AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 GCS_KEYS = ("GCS_CLIENT_EMAIL", "GCS_PRIVATE_KEY")
@@ -13,6 +14,13 @@ OSS_KEYS = ("ALIBABA_ACCESS_KEY_ID", "ALIBABA_ACCESS_KEY_SECRET")
 AZURE_CONNECTION_STRING = "AZURE_STORAGE_CONNECTION_STRING"
 SSE_CUSTOMER_KEY = "SSE_CUSTOMER_KEY"
 KMS_KEY_ID = "KMS_KEY_ID"
+_KEY_SETS: dict[str, tuple[tuple[str, ...], ...]] = {
+    "s3": (AWS_KEYS,),
+    "minio": (AWS_KEYS,),
+    "azure": (AZURE_KEYS,),
+    "gcs": (GCS_KEYS, AWS_KEYS),
+    "oss": (OSS_KEYS, AWS_KEYS),
+}
 RESYNC = "percona.com/resync-pbm"
 RESYNCING = "percona.com/resync-in-progress"
 _PROVIDERS = ("s3", "minio", "gcs", "azure", "oss", "oci", "filesystem")
@@ -28,8 +36,8 @@ class Storage:
 
     @classmethod
     def inline(cls, where: str, source: Obj) -> "Storage":
-        """As a Backup's status or a Restore's backupSource has it, where `type` is the backup's."""
-        provider = next((each for each in _PROVIDERS if mapping(source, each)), "")
+        """The storage in a Backup's status or a Restore's backupSource, where `type` is the backup's type."""
+        provider = next((name for name in _PROVIDERS if mapping(source, name)), "")
         return cls("", where, provider, mapping(source, provider))
 
     @property
@@ -66,18 +74,25 @@ def storages(cluster: Cluster) -> list[Storage]:
     return found
 
 
+def credential_key_sets(provider: str, versions: Versions) -> tuple[tuple[str, ...], ...]:
+    if provider == "azure" and versions.has(Feature.AZURE_CONNECTION_STRING):
+        return AZURE_KEYS, (AZURE_CONNECTION_STRING,)
+    return _KEY_SETS.get(provider, ())
+
+
 def copied_keys(provider: str, data: Data) -> dict[str, tuple[str, ...]]:
     """Each key that the operator reads, and its path in the agents' configuration. Empty where that is not known."""
     has_aws_keys = AWS_KEYS[0] in data
-    if provider == "azure":
-        paths = (("account",), ("credentials", "key"))
-        return {} if AZURE_CONNECTION_STRING in data else dict(zip(AZURE_KEYS, paths, strict=True))
-    keys, names = {
-        "s3": (AWS_KEYS, ("access-key-id", "secret-access-key")),
-        "minio": (AWS_KEYS, ("access-key-id", "secret-access-key")),
-        "gcs": (AWS_KEYS, ("hmacAccessKey", "hmacSecret"))
-        if has_aws_keys
-        else (GCS_KEYS, ("clientEmail", "privateKey")),
-        "oss": (AWS_KEYS if has_aws_keys else OSS_KEYS, ("accessKeyId", "accessKeySecret")),
-    }.get(provider, ((), ()))
+    if provider == "azure" and AZURE_CONNECTION_STRING not in data:
+        return {AZURE_KEYS[0]: ("account",), AZURE_KEYS[1]: ("credentials", "key")}
+    if provider in ("s3", "minio"):
+        keys, names = AWS_KEYS, ("access-key-id", "secret-access-key")
+    elif provider == "gcs" and has_aws_keys:
+        keys, names = AWS_KEYS, ("hmacAccessKey", "hmacSecret")
+    elif provider == "gcs":
+        keys, names = GCS_KEYS, ("clientEmail", "privateKey")
+    elif provider == "oss":
+        keys, names = AWS_KEYS if has_aws_keys else OSS_KEYS, ("accessKeyId", "accessKeySecret")
+    else:
+        return {}
     return {key: ("credentials", name) for key, name in zip(keys, names, strict=True)}

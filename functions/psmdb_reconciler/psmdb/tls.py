@@ -1,4 +1,4 @@
-"""The names in the operator's certificates, and how it notices a new one."""
+"""The names in the operator's certificates, and how the operator notices a new certificate."""
 
 import hashlib
 from collections.abc import Collection
@@ -15,15 +15,14 @@ SSL_INTERNAL_HASH = "percona.com/ssl-internal-hash"
 
 def operator_names(cluster: Cluster, versions: Versions) -> list[str]:
     """The subject alternative names that the operator asks for, in its order."""
-    namespace, multi = cluster.namespace, cluster.multi_cluster_suffix
 
     def local(part: str) -> list[str]:
         service = f"{cluster.name}-{part}"
-        plain = [service, f"{service}.{namespace}", f"{service}.{namespace}.{cluster.dns_suffix}"]
+        plain = [service, f"{service}.{cluster.namespace}", cluster.host_of(service)]
         return plain + [f"*.{name}" for name in plain]
 
     def exported(part: str) -> list[str]:
-        name = f"{cluster.name}-{part}.{namespace}.{multi}"
+        name = cluster.multi_cluster_host_of(f"{cluster.name}-{part}")
         return [name, f"*.{name}"]
 
     names = ["localhost"]
@@ -33,12 +32,12 @@ def operator_names(cluster: Cluster, versions: Versions) -> list[str]:
             names += shard.horizon_hosts
         if versions.has(Feature.SEARCH) and cluster.enabled("search"):
             names += local(f"{shard.name}-search") + exported(f"{shard.name}-search")
-    names.append(f"*.{namespace}.{multi}")
+    names.append(cluster.multi_cluster_host_of("*"))
     return names + local("mongos") + local("cfg") + exported("mongos") + exported("cfg")
 
 
 def ssl_hash(data: Data) -> str:
-    """MD5 of the map as Go prints it. It is a hash of a private key: compare it, never show it."""
+    """MD5 of the map as Go prints it. The result is a hash of a private key: compare it, never show it."""
     entries = " ".join(f"{key}:[{' '.join(map(str, data[key]))}]" for key in sorted(data))
     return hashlib.md5(f"map[{entries}]\n".encode(), usedforsecurity=False).hexdigest()
 
@@ -47,7 +46,7 @@ def ca_hashes(data: Data) -> list[str]:
     """What an operator that looks at ca.crt alone may note."""
     bundle = data.get("ca.crt", b"")
     digests = (hashlib.md5(bundle, usedforsecurity=False), hashlib.sha256(bundle))
-    return [ssl_hash({"ca.crt": bundle}), *(each.hexdigest() for each in digests)]
+    return [ssl_hash({"ca.crt": bundle}), *(digest.hexdigest() for digest in digests)]
 
 
 def pod_annotation(stateful_set: Obj, key: str) -> str:

@@ -34,7 +34,7 @@ _DEEPEST = 12
 class UnknownField(NamedTuple):
     name: str
     adds_members: bool
-    """Otherwise it names a Secret."""
+    """Otherwise the field names a Secret."""
 
 
 def unknown_fields(cluster: Cluster) -> list[UnknownField]:

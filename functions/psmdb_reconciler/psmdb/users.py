@@ -69,7 +69,7 @@ SYSTEM_USERS = (
     USER_ADMIN,
 )
 CORE_KEYS = tuple(key for user in SYSTEM_USERS for key in user.keys)
-# Not every MongoDB version has its role. The operator grants that in its next pass.
+# Not every MongoDB version has this user's role. The operator grants the role in its next pass.
 SEARCH = SystemUser("MONGODB_SEARCH", "searchCoordinator", ())
 
 
@@ -139,19 +139,16 @@ def text_fault(value: bytes) -> str:
 
 
 def value_faults(data: Data, versions: Versions, users: Iterable[SystemUser] = SYSTEM_USERS) -> dict[str, str]:
+    unescaped = () if versions.has(Feature.ESCAPED_COPIES) else BACKUP.keys
     faults = {}
     for key in (key for user in users for key in user.keys):
         if (value := data.get(key)) is None:
             continue
         if fault := text_fault(value):
             faults[key] = fault
-        elif key.startswith(USER_ADMIN.prefix) and (b'"' in value or b"\\" in value):
+        elif key in USER_ADMIN.keys and (b'"' in value or b"\\" in value):
             faults[key] = "holds a double quote or a backslash, which breaks the operator's first login"
-        elif (
-            key.startswith(BACKUP.prefix)
-            and not versions.has(Feature.ESCAPED_COPIES)
-            and any(character in value for character in b"@:/?#%")
-        ):
+        elif key in unescaped and any(character in value for character in b"@:/?#%"):
             faults[key] = "holds a character that breaks the backup agent's URI before crVersion 1.19"
     return faults
 
@@ -159,7 +156,7 @@ def value_faults(data: Data, versions: Versions, users: Iterable[SystemUser] = S
 def backup_faults(data: Data) -> dict[str, str]:
     """The operator escapes a space as a plus sign, which the driver does not turn back."""
     fault = "holds a space, with which the backup agent cannot log in"
-    return {key: fault for key in (BACKUP.user_key, BACKUP.password_key) if b" " in data.get(key, b"")}
+    return {key: fault for key in BACKUP.keys if b" " in data.get(key, b"")}
 
 
 def unusable_because(data: Data, versions: Versions, users: tuple[SystemUser, ...] = SYSTEM_USERS) -> list[str]:

@@ -13,7 +13,6 @@ NEWEST: Version = (1, 24)
 class Feature(Enum):
     """What switches the feature on, the first version that has it, and what it is."""
 
-    SECRET_LABELS = ("crVersion", (1, 17), "labels the Secrets it creates")
     CUSTOM_USERS = ("binary", (1, 17), "makes the users of spec.users")
     CUSTOM_ROLES = ("binary", (1, 18), "makes roles, skips a user with none, and puts the cluster's name in its notes")
     NAMED_KEYFILE = ("binary", (1, 18), "takes secrets.keyFile")
@@ -76,7 +75,7 @@ class Versions:
         return bool((self.binary if switch == "binary" else self.cr) >= first)
 
     def nears(self, feature: Feature) -> bool:
-        """Whether the operator has it, or will have after its next upgrade."""
+        """Whether the operator has the feature, or will have after its next upgrade."""
         major, minor = feature.value[1]
         return self.binary >= (major, minor - 1)
 
