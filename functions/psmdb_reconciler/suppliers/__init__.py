@@ -37,7 +37,7 @@ _BY_KIND = {supplier.kind: supplier for supplier in _ALL}
 SUPPLIER_KINDS = tuple(supplier.kind for controller in _WATCHED for supplier in controller.suppliers)
 """Watched, and listed in each pass."""
 OPTIONAL_SUPPLIER_KINDS = tuple(supplier.kind for controller in _OPTIONAL for supplier in controller.suppliers)
-"""Not watched, and listed only where their API is served. Older Roles lack them, so a refusal stops nothing."""
+"""Not watched, and listed only where their API is served. Few people may list them, so a refusal stops nothing."""
 OFFLINE_SUPPLIER_KINDS = tuple(supplier.kind for supplier in _OFFLINE)
 """Read from manifests only. In a live namespace, what they made speaks for them."""
 REFRESHABLE_KINDS = tuple(supplier.kind for supplier in _LISTED if supplier.refreshable)
@@ -49,9 +49,9 @@ def parse_supplier(kind: Kind, obj: Obj) -> Supplier:
 
 
 def parse_suppliers(kind: Kind, obj: Obj) -> list[Supplier]:
-    """One for each Secret that the object asks for."""
-    supplier = _BY_KIND[kind]
-    return [each for entry in supplier.entries(mapping(obj, "spec")) if (each := supplier(obj, entry)).target]
+    """A supplier for each Secret that the object asks for."""
+    suppliers = (_BY_KIND[kind](obj, entry) for entry in _BY_KIND[kind].entries(mapping(obj, "spec")))
+    return [supplier for supplier in suppliers if supplier.target]
 
 
 def marked_owner(secret: Secret) -> str:

@@ -14,7 +14,7 @@ def cert_manager_annotations(secret: Secret) -> Obj:
 
 
 def issuer_of(secret: Secret) -> str:
-    """As KIND/NAME, or "" where cert-manager did not write it."""
+    """As KIND/NAME, or "" where cert-manager did not write the Secret."""
     name = text(secret.annotations, "cert-manager.io/issuer-name")
     return name and f"{text(secret.annotations, 'cert-manager.io/issuer-kind')}/{name}"
 
@@ -35,12 +35,9 @@ def owns_its_secrets(deployment: Obj) -> bool:
 
 class Certificate(Supplier):
     kind = CERTIFICATE
-    # It is not Ready while it is being issued, which is no failure.
+    target_field = ("secretName",)
+    # A Certificate is not Ready while it is being issued, which is no failure.
     conditions = ("Issuing",)
-
-    @property
-    def target(self) -> str:
-        return text(self.spec, "secretName")
 
 
 CONTROLLER = Controller("cert-manager", lambda secret: CERT_MANAGER_NAME in secret.annotations)

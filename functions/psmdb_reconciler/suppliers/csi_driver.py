@@ -2,13 +2,15 @@
 
 from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.psmdb.objects import Obj, items, text
-from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
+from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier
 
 PROVIDER_CLASS = Kind("SecretProviderClass", "secretproviderclasses", "secrets-store.csi.x-k8s.io")
 
 
 class SecretProviderClass(Supplier):
     kind = PROVIDER_CLASS
+    target_field = ("secretName",)
+    takeover = ONLY_IF_ABSENT
     precondition = "The driver writes it only while a pod mounts that class, and the cluster's own pods start too late."
 
     @staticmethod
@@ -16,16 +18,8 @@ class SecretProviderClass(Supplier):
         return items(spec, "secretObjects")
 
     @property
-    def target(self) -> str:
-        return text(self.entry, "secretName")
-
-    @property
     def declared_keys(self) -> frozenset[str]:
-        return frozenset(text(each, "key") for each in items(self.entry, "data"))
-
-    @property
-    def takeover(self) -> Takeover:
-        return ONLY_IF_ABSENT
+        return frozenset(text(item, "key") for item in items(self.entry, "data"))
 
 
 CONTROLLER = Controller(

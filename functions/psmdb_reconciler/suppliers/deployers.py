@@ -22,11 +22,13 @@ _MANAGERS = {
 
 
 def deployer_of(secret: Secret) -> str:
-    found = (
-        *(name for mark, name in _MARKS.items() if mark in secret.labels or mark in secret.annotations),
-        *(_MANAGERS[each] for each in secret.data_managers if each in _MANAGERS),
-    )
-    return next(iter(found), "Helm" if secret.labels.get(MANAGED_BY) == "Helm" else "")
+    for mark, deployer in _MARKS.items():
+        if mark in secret.labels or mark in secret.annotations:
+            return deployer
+    for manager in secret.data_managers:
+        if manager in _MANAGERS:
+            return _MANAGERS[manager]
+    return "Helm" if secret.labels.get(MANAGED_BY) == "Helm" else ""
 
 
 def is_applied_by_flux(obj: Obj) -> bool:

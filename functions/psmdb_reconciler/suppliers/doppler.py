@@ -1,7 +1,6 @@
 """The Doppler operator."""
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 DOPPLER_SECRET = Kind("DopplerSecret", "dopplersecrets", "secrets.doppler.com", ("v1alpha1",))
@@ -9,15 +8,9 @@ DOPPLER_SECRET = Kind("DopplerSecret", "dopplersecrets", "secrets.doppler.com", 
 
 class DopplerSecret(Supplier):
     kind = DOPPLER_SECRET
+    target_field = ("managedSecret", "name")
+    namespace_field = ("managedSecret", "namespace")
     conditions = ("secrets.doppler.com/SecretSyncReady",)
-
-    @property
-    def target(self) -> str:
-        return text(self.spec, "managedSecret", "name")
-
-    @property
-    def target_namespace(self) -> str:
-        return text(self.spec, "managedSecret", "namespace")
 
     @property
     def declared_keys(self) -> frozenset[str] | None:

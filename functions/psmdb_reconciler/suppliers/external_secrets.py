@@ -32,7 +32,7 @@ class ExternalSecret(Supplier):
 
     @property
     def _store_keys(self) -> list[tuple[str, str]]:
-        """Each with its SecretStore's name, which is empty for a ClusterSecretStore."""
+        """Each key in the store, with its SecretStore's name, which is empty for a ClusterSecretStore."""
         keys = []
         for entry in (*items(self.spec, "data"), *items(self.spec, "dataFrom")):
             store = mapping(entry, "sourceRef", "storeRef") or mapping(self.spec, "secretStoreRef")

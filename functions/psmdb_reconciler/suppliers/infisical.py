@@ -1,7 +1,7 @@
 """The Infisical operator."""
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
 
 INFISICAL_SECRET = Kind("InfisicalSecret", "infisicalsecrets", "secrets.infisical.com", ("v1alpha1",))
@@ -10,19 +10,13 @@ INFISICAL_STATIC_SECRET = Kind("InfisicalStaticSecret", "infisicalstaticsecrets"
 
 class InfisicalSecret(Supplier):
     kind = INFISICAL_SECRET
+    target_field = ("secretName",)
+    namespace_field = ("secretNamespace",)
     conditions = ("secrets.infisical.com/ReadyToSyncSecrets",)
 
     @staticmethod
     def entries(spec: Obj) -> list[Obj]:
         return [mapping(spec, "managedSecretReference"), *items(spec, "managedKubeSecretReferences")]
-
-    @property
-    def target(self) -> str:
-        return text(self.entry, "secretName")
-
-    @property
-    def target_namespace(self) -> str:
-        return text(self.entry, "secretNamespace")
 
     @property
     def declared_keys(self) -> frozenset[str] | None:
@@ -32,19 +26,13 @@ class InfisicalSecret(Supplier):
 
 class InfisicalStaticSecret(Supplier):
     kind = INFISICAL_STATIC_SECRET
+    target_field = ("name",)
+    namespace_field = ("namespace",)
     conditions = ("secrets.infisical.com/LastReconcileStatus",)
 
     @staticmethod
     def entries(spec: Obj) -> list[Obj]:
         return [target for target in items(spec, "targets") if target.get("kind") == "Secret"]
-
-    @property
-    def target(self) -> str:
-        return text(self.entry, "name")
-
-    @property
-    def target_namespace(self) -> str:
-        return text(self.entry, "namespace")
 
 
 CONTROLLER = Controller(

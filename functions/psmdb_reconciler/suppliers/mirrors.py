@@ -1,6 +1,7 @@
 """Controllers that copy a Secret from another namespace. Only reflector's and replicator's requests are read."""
 
 import re
+from contextlib import suppress
 
 from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.psmdb.objects import Obj, text
@@ -20,10 +21,6 @@ class Mirror(Supplier):
     def __init__(self, obj: Obj, entry: Obj | None = None) -> None:
         super().__init__(obj, entry)
         self.ref = text(self.spec, "controller")
-
-    @property
-    def target(self) -> str:
-        return self.name
 
 
 def mirror(name: str, controller: str, *, stub: bool) -> Obj:
@@ -53,14 +50,12 @@ def pusher_to(annotations: Obj, namespace: str) -> str:
 
 def _lists(patterns: str, namespace: str) -> bool:
     for pattern in map(str.strip, patterns.split(",")):
-        # Such a pattern could take for ever to match, so it is taken to.
+        # Such a pattern could take for ever to match, so it counts as a match.
         if has_placeholder(pattern) or re.search(r"\)[*+{]", pattern) or len(re.findall(r"[*+?{|]", pattern)) > 4:
             return True
-        try:
+        with suppress(re.error, OverflowError, RecursionError):
             if re.fullmatch(pattern, namespace):
                 return True
-        except (re.error, OverflowError, RecursionError):
-            continue
     return False
 
 

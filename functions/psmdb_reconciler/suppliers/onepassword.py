@@ -9,10 +9,6 @@ ONEPASSWORD_ITEM = Kind("OnePasswordItem", "onepassworditems", "onepassword.com"
 class OnePasswordItem(Supplier):
     kind = ONEPASSWORD_ITEM
 
-    @property
-    def target(self) -> str:
-        return self.name
-
 
 CONTROLLER = Controller(
     "the 1Password operator", lambda secret: "operator.1password.io/item-path" in secret.annotations, (OnePasswordItem,)

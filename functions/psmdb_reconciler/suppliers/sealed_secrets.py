@@ -17,21 +17,17 @@ class SealedSecret(Supplier):
     conditions = ("Synced",)
 
     @property
-    def target(self) -> str:
-        return self.name
-
-    @property
     def declared_keys(self) -> frozenset[str]:
         return frozenset({*mapping(self.spec, "encryptedData"), *mapping(self.spec, "template", "data")})
 
     def keeps_other_keys(self, secret: Secret | None) -> bool:
-        # The controller looks at the Secret's annotation, which one that it makes gets from the template.
+        # The controller looks at the Secret's annotation, and a Secret that it makes gets that from the template.
         asked = text(self.spec, "template", "metadata", "annotations", _PATCH)
         return "true" in (asked, secret and secret.annotations.get(_PATCH))
 
     @property
     def takeover(self) -> Takeover:
-        # Taking over would remove every password that it does not hold.
+        # Taking over would remove every password that the SealedSecret does not hold.
         if self.keeps_other_keys(None) or not any(key.startswith("MONGODB_") for key in self.declared_keys):
             return Takeover("Let it add its keys to the others, then restart its controller.", f"{_PATCH}=true")
         advice = "Let it take over, then restart its controller. The operator rotates to its values."

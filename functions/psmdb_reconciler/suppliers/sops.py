@@ -11,14 +11,11 @@ _MANAGED = "sopssecret/managed"
 
 class SopsSecret(Supplier):
     kind = SOPS_SECRET
+    target_field = ("name",)
 
     @staticmethod
     def entries(spec: Obj) -> list[Obj]:
         return items(spec, "secretTemplates")
-
-    @property
-    def target(self) -> str:
-        return text(self.entry, "name")
 
     @property
     def declared_keys(self) -> frozenset[str]:
@@ -41,10 +38,7 @@ class SopsSecret(Supplier):
 
 class CraftypathSecret(Supplier):
     kind = CRAFTYPATH_SECRET
-
-    @property
-    def target(self) -> str:
-        return self.name
+    takeover = ONLY_IF_ABSENT
 
     @property
     def declared_keys(self) -> frozenset[str]:
@@ -57,10 +51,6 @@ class CraftypathSecret(Supplier):
     @property
     def delivered(self) -> bool:
         return text(self.obj, "status", "status") == "Success"
-
-    @property
-    def takeover(self) -> Takeover:
-        return ONLY_IF_ABSENT
 
 
 CONTROLLER = Controller(

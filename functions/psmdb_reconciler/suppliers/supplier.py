@@ -1,12 +1,11 @@
 """What we know of any controller that delivers Secrets. Each one's own file overrides what applies to it."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import ClassVar, NamedTuple
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, failed_condition, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import Obj, conditions_of, failed_condition, mapping, name_of, text
 from psmdb_reconciler.psmdb.placeholders import has_placeholder
 from psmdb_reconciler.psmdb.secret import Secret
 
@@ -23,49 +22,48 @@ ONLY_IF_ABSENT = Takeover(
 )
 
 
-class Supplier(ABC):
+class Supplier:
     """One object's request to its controller for one Secret."""
 
     kind: ClassVar[Kind]
+    target_field: ClassVar[tuple[str, ...]] = ()
+    """The path of the Secret's name in `entry`. Empty where the Secret is named after the object."""
+    namespace_field: ClassVar[tuple[str, ...]] = ()
+    """The path of the Secret's namespace in `entry`. Empty where that is always the object's own."""
     conditions: ClassVar[tuple[str, ...]] = ("Ready",)
-    """The condition types that say whether it delivered."""
+    """The condition types that say whether the Secret was delivered."""
     refreshable: ClassVar[bool] = False
     precondition: ClassVar[str] = ""
-    """What else must be so before it delivers."""
+    """What else must be so before the controller delivers."""
 
     def __init__(self, obj: Obj, entry: Obj | None = None) -> None:
         self.obj = obj
-        self.entry = entry or {}
         self.spec = mapping(obj, "spec")
+        self.entry = self.spec if entry is None else entry
         self.name = name_of(obj)
         self.ref = f"{self.kind.name}/{self.name}"
 
     @staticmethod
     def entries(spec: Obj) -> list[Obj]:
-        """The part of the spec for each Secret, where it may ask for several."""
+        """The part of the spec for each Secret, where the object may ask for several."""
         return [spec]
 
     @property
-    @abstractmethod
     def target(self) -> str:
-        """The Secret's name, or "" where it writes none."""
-
-    @property
-    def target_namespace(self) -> str:
-        """Empty for its own."""
-        return ""
+        """The Secret's name, or "" where the controller writes none."""
+        return text(self.entry, *self.target_field) if self.target_field else self.name
 
     def writes_in(self, namespace: str) -> bool:
-        where = self.target_namespace or text(self.obj, "metadata", "namespace")
+        where = text(self.entry, *self.namespace_field) or text(self.obj, "metadata", "namespace")
         return where in ("", namespace) or has_placeholder(where)
 
     def keeps_other_keys(self, secret: Secret | None) -> bool:
-        """Whether keys that it does not deliver stay in the Secret."""
+        """Whether keys that the controller does not deliver stay in the Secret."""
         return not self.creates
 
     @property
     def creates(self) -> bool:
-        """False where it only merges into a Secret that exists."""
+        """False where the controller only merges into a Secret that exists."""
         return True
 
     @property
@@ -80,24 +78,23 @@ class Supplier(ABC):
 
     @property
     def delivered(self) -> bool:
-        conditions = items(self.obj, "status", "conditions")
-        return any(each.get("type") in self.conditions and each.get("status") == "True" for each in conditions)
+        return any(condition.get("status") == "True" for condition in conditions_of(self.obj, *self.conditions))
 
     @property
     def takeover(self) -> Takeover | None:
-        """None where it overwrites a Secret that it did not make."""
+        """None where the controller overwrites a Secret that it did not make."""
         return None
 
     def spec_adding(self, keys: Sequence[str]) -> Obj:
-        """What to add to its spec to have these keys delivered too, with placeholders for values."""
+        """What to add to the spec to have these keys delivered too, with placeholders for values."""
         return {}
 
     def reads(self, changed: Callable[[str, str], bool]) -> bool:
-        """Whether it reads a key that has changed. `changed` takes the key, and the name of its SecretStore if any."""
+        """Whether the spec reads a changed key. `changed` takes the key, and the name of its SecretStore if any."""
         return False
 
     def refresh_annotations(self, token: str, now: datetime) -> dict[str, str]:
-        """The annotations that have it read its store now. Empty where it must not, or would not."""
+        """The annotations that have the controller read its store now. Empty where it must not, or would not."""
         return {}
 
 
@@ -106,4 +103,4 @@ class Controller(NamedTuple):
     marks: Callable[[Secret], bool]
     """Whether a Secret carries this controller's label or annotation."""
     suppliers: tuple[type[Supplier], ...] = ()
-    """Empty where no object of the namespace is read to learn what it will write."""
+    """Empty where no object of the namespace is read to learn what the controller will write."""

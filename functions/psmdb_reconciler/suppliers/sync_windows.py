@@ -6,7 +6,7 @@ from psmdb_reconciler.psmdb.objects import Obj, items, text
 
 
 def allow_a_refresh(sync_windows: Obj, now: datetime) -> bool:
-    """A window that we cannot read forbids it, since a refresh can rotate a database's passwords."""
+    """A window that we cannot read forbids a refresh, since one can rotate a database's passwords."""
     if not (windows := items(sync_windows, "windows")):
         return True
     try:

@@ -1,7 +1,7 @@
 """HashiCorp's Vault Secrets Operator."""
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, dig, text
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, dig
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
 
@@ -10,11 +10,8 @@ VAULT_SECRET = Kind("VaultStaticSecret", "vaultstaticsecrets", "secrets.hashicor
 
 class VaultStaticSecret(Supplier):
     kind = VAULT_SECRET
+    target_field = ("destination", "name")
     conditions = ("Ready", "SecretSynced")
-
-    @property
-    def target(self) -> str:
-        return text(self.spec, "destination", "name")
 
     @property
     def creates(self) -> bool:
