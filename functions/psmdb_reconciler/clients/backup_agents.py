@@ -25,19 +25,15 @@ def read_records(primary: Primary, login: Login) -> AgentRecords:
     stores = [{"$match": {"status": "done"}}, {"$group": {"_id": "$store"}}, {"$limit": _MAX_RECORDS}]
     with primary.session(login) as admin:
         now = admin.command("hello")["localTime"].replace(tzinfo=UTC)
-        configs = {
-            text(each, "name"): each for each in admin.pbmConfig.find({}, ["name", "storage", "epoch"], **limits)
-        }
+        found = admin.pbmConfig.find({}, ["name", "storage", "epoch"], **limits)
+        configs = {text(config, "name"): config for config in found}
         agents = list(admin.pbmAgents.find({}, ["n", "hb", "stors"], **limits))
-        backup_stores = [mapping(each, "_id") for each in admin.pbmBackups.aggregate(stores, maxTimeMS=_MAX_TIME_MS)]
+        backup_stores = [mapping(group, "_id") for group in admin.pbmBackups.aggregate(stores, maxTimeMS=_MAX_TIME_MS)]
+    reporting = (agent for agent in agents if (beat := _time(agent.get("hb"))) and now - beat < _SILENT_AFTER)
     return AgentRecords(
         now,
         _time(mapping(configs, "").get("epoch")),
         {name: mapping(config, "storage") for name, config in configs.items()},
         backup_stores,
-        [
-            Agent(text(each, "n"), text(each, "stors", "e"))
-            for each in agents
-            if (beat := _time(each.get("hb"))) and now - beat < _SILENT_AFTER
-        ],
+        [Agent(text(agent, "n"), text(agent, "stors", "e")) for agent in reporting],
     )

@@ -22,17 +22,20 @@ _OUTPUT, _STATUS = b"\x01", b"\x03"
 
 def _run(kube: Kube, namespace: str, container: Container, script: str) -> tuple[bytes, bool]:
     """The output, and whether the script succeeded."""
-    query = [("container", container.name), ("stdout", "true"), *(("command", w) for w in ("/bin/sh", "-c", script))]
+    query = {"container": container.name, "stdout": "true", "command": ("/bin/sh", "-c", script)}
     host = kube.configuration.host.replace("http", "ws", 1)
-    url = f"{host}{kube.path(POD, namespace, container.pod)}/exec?{urlencode(query)}"
+    url = f"{host}{kube.path(POD, namespace, container.pod)}/exec?{urlencode(query, doseq=True)}"
     channels: dict[bytes, bytes] = defaultdict(bytes)
     deadline = time.monotonic() + _SECONDS
     try:
         connection = ws_client.create_websocket(kube.configuration, url, kube.authorization())  # type: ignore[no-untyped-call]
         with closing(connection):
             connection.settimeout(_SECONDS)
-            while not channels[_STATUS] and (frame := connection.recv_data())[0] != ABNF.OPCODE_CLOSE:
-                channels[frame[1][:1]] += frame[1][1:]
+            while not channels[_STATUS]:
+                opcode, frame = connection.recv_data()
+                if opcode == ABNF.OPCODE_CLOSE:
+                    break
+                channels[frame[:1]] += frame[1:]
                 if time.monotonic() > deadline or sum(map(len, channels.values())) > _MAX_BYTES:
                     raise Unreachable(f"{container.ref} did not finish a command")
         return channels[_OUTPUT], json.loads(channels[_STATUS])["status"] == "Success"
@@ -50,5 +53,5 @@ def read_variables(kube: Kube, namespace: str, container: Container, names: Sequ
 
 
 def restart(kube: Kube, namespace: str, container: Container) -> None:
-    """As the operator does it. The shell may end with the container, so only the pod's status tells the result."""
+    """The operator's own way. The shell may end with the container, so only the pod's status tells the result."""
     _run(kube, namespace, container, "kill 1")

@@ -44,10 +44,7 @@ class PmmServer:
             3: (("GET", "/v1/server/version"), ("GET", "/v1/inventory/services")),
             2: (("GET", "/v1/version"), ("POST", "/v1/inventory/Services/List")),
         }[major]
-        for (method, path), refusal in (
-            (version, "it is not valid"),
-            (admin_only, "it lacks the Admin role"),
-        ):
+        for (method, path), refusal in ((version, "it is not valid"), (admin_only, "it lacks the Admin role")):
             status, answer = self._call(method, path, authorization, {} if method == "POST" else None)
             if status in (401, 403) and dig(answer, "code") != _INTERNAL_FAILURE:
                 return PmmAnswer(major, refusal)

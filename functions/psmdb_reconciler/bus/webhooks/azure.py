@@ -21,7 +21,8 @@ class Azure(Sender):
         if call.method == "OPTIONS":
             return Answer(200, "", {"WebHook-Allowed-Origin": "*", "WebHook-Allowed-Rate": "*", "Allow": "POST"})
         parsed, hints = parse_json(call.body), []
-        for event in parsed if isinstance(parsed, list) else [parsed]:
+        events = parsed if isinstance(parsed, list) else [parsed]
+        for event in events:
             type_ = text(event, "eventType") or text(event, "type")
             if type_ == _HANDSHAKE:
                 reply = json.dumps({"validationResponse": text(event, "data", "validationCode")})

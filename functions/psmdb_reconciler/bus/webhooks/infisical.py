@@ -7,7 +7,7 @@ from psmdb_reconciler.bus.webhooks.sender import UNAUTHENTICATED, Outcome, Sende
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.psmdb.objects import dig, text
 
-_TOLERANCE_SECONDS = 300
+_TOLERANCE_MS = 300_000
 
 
 class Infisical(Sender):
@@ -20,7 +20,7 @@ class Infisical(Sender):
         event = parse_json(call.body)
         # The header's time is not signed; the body's is.
         sent, now = dig(event, "timestamp"), time.time() * 1000
-        if not isinstance(sent, int) or not now - _TOLERANCE_SECONDS * 1000 < sent < now + _TOLERANCE_SECONDS * 1000:
+        if not isinstance(sent, int) or not now - _TOLERANCE_MS < sent < now + _TOLERANCE_MS:
             return UNAUTHENTICATED
         notification = f"{text(event, 'project', 'workspaceId')} {sent}"
         return [StoreChanged("infisical", notification)] if text(event, "event") == "secrets.modified" else []

@@ -21,7 +21,7 @@ class Setting(NamedTuple):
 
 class Sender(ABC):
     settings: ClassVar[tuple[Setting, ...]]
-    """The first is its credential; without that the sender is closed."""
+    """The first setting is the credential; without that the sender is closed."""
     methods: ClassVar[tuple[str, ...]] = ("POST",)
 
     def __init__(self, given: Mapping[str, Any]) -> None:

@@ -16,7 +16,7 @@ def _client(url: str) -> tuple[ModuleType, str]:
 
 
 def read(url: str, settings: Settings, version: str = "") -> tuple[Obj, str]:
-    """The value, and the store's name for this version of it."""
+    """The value, and the store's name for this version of the value."""
     client, location = _client(url)
     value, version = client.read(location, settings, version)
     if not isinstance(value, dict):

@@ -20,16 +20,13 @@ from psmdb_reconciler.psmdb.objects import dig, text
 _POD_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 # Any valid token may read this, whatever its policies. The vault command finds a path's mount there too.
 _MOUNTS = "sys/internal/ui/mounts"
-_MEANINGS = {
-    Forbidden: "access is denied",
-    VaultDown: "Vault is sealed or down",
-}
-_Call = Callable[[Any, str, str], Any]
+_MEANINGS = {Forbidden: "access is denied", VaultDown: "Vault is sealed or down"}
+_KvOperation = Callable[[Any, str, str], Any]
 """Takes the KV client, the path and the mount."""
 
 
 class _LimitedAdapter(hvac.adapters.Adapter):  # type: ignore[misc]
-    """hvac's own has no deadline or size limit, and follows redirects."""
+    """hvac's own adapter has no deadline or size limit, and follows redirects."""
 
     def request(self, method: str, url: str, **options: Any) -> Any:
         given = {"X-Vault-Token": self.token, "X-Vault-Namespace": self.namespace, "X-Vault-Request": "true"}
@@ -46,7 +43,7 @@ class _LimitedAdapter(hvac.adapters.Adapter):  # type: ignore[misc]
 
 
 class Vault:
-    """With a role it logs in as the pod; without one it uses VAULT_TOKEN."""
+    """A client that logs in as the pod where it has a role, and otherwise uses VAULT_TOKEN."""
 
     def __init__(self, address: str, role: str, auth_mount: str) -> None:
         self._address, self._role, self._auth_mount = address, role, auth_mount
@@ -62,27 +59,27 @@ class Vault:
     def write(self, location: str, value: Any, replaces: int) -> None:
         self._logged_in(location, lambda kv, path, mount: kv.create_or_update_secret(path, value, replaces, mount))
 
-    def _logged_in(self, location: str, call: _Call) -> Any:
+    def _logged_in(self, location: str, operation: _KvOperation) -> Any:
         with _explained():
             if not self._role:
-                return self._call(os.environ.get("VAULT_TOKEN", ""), location, call)
+                return self._call(os.environ.get("VAULT_TOKEN", ""), location, operation)
             token = self._token or self._log_in(replacing="")
             try:
-                return self._call(token, location, call)
+                return self._call(token, location, operation)
             except Forbidden:
                 # A new token would be refused that path too, and would stay in Vault for weeks.
                 if self._is_valid(token):
                     raise
-            return self._call(self._log_in(replacing=token), location, call)
+            return self._call(self._log_in(replacing=token), location, operation)
 
     def _client(self, token: str) -> Any:
         return hvac.Client(self._address, token, namespace=os.environ.get("VAULT_NAMESPACE"), adapter=_LimitedAdapter)
 
-    def _call(self, token: str, location: str, call: _Call) -> Any:
+    def _call(self, token: str, location: str, operation: _KvOperation) -> Any:
         client = self._client(token)
-        # Remembered only while it works, since a mount can move.
+        # The mount is remembered only while it works, since a mount can move.
         mount = self._mounts.pop(location, None) or _mount_of(client, location)
-        answer = call(client.secrets.kv.v2, location.removeprefix(mount), mount.rstrip("/"))
+        answer = operation(client.secrets.kv.v2, location.removeprefix(mount), mount.rstrip("/"))
         self._mounts[location] = mount
         return answer
 
@@ -110,7 +107,7 @@ class Vault:
 
 
 def _mount_of(client: Any, location: str) -> str:
-    """With its final slash."""
+    """The path of the mount that holds `location`, with its final slash."""
     mount = dig(client.adapter.get(f"/v1/{_MOUNTS}/{location}"), "data")
     if text(mount, "options", "version") != "2" or not location.startswith(path := text(mount, "path") or "/"):
         raise Unreachable("it is not a path in a mount of KV version 2")
