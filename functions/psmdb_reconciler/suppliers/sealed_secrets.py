@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
 
@@ -14,11 +14,8 @@ _PATCH = "sealedsecrets.bitnami.com/patch"
 
 class SealedSecret(Supplier):
     kind = SEALED_SECRET
+    key_fields = (("encryptedData",), ("template", "data"))
     conditions = ("Synced",)
-
-    @property
-    def declared_keys(self) -> frozenset[str]:
-        return frozenset({*mapping(self.spec, "encryptedData"), *mapping(self.spec, "template", "data")})
 
     def keeps_other_keys(self, secret: Secret | None) -> bool:
         # The controller looks at the Secret's annotation, and a Secret that it makes gets that from the template.
@@ -28,7 +25,7 @@ class SealedSecret(Supplier):
     @property
     def takeover(self) -> Takeover:
         # Taking over would remove every password that the SealedSecret does not hold.
-        if self.keeps_other_keys(None) or not any(key.startswith("MONGODB_") for key in self.declared_keys):
+        if self.keeps_other_keys(None) or not any(key.startswith("MONGODB_") for key in self.declared_keys or ()):
             return Takeover("Let it add its keys to the others, then restart its controller.", f"{_PATCH}=true")
         advice = "Let it take over, then restart its controller. The operator rotates to its values."
         return Takeover(advice, f"{_MANAGED}=true")

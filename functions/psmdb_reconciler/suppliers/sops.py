@@ -1,7 +1,7 @@
 """The two operators that decrypt a SopsSecret: isindir's and craftypath's. Both become the Secret's controller."""
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, items, text
 from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
 
 SOPS_SECRET = Kind("SopsSecret", "sopssecrets", "isindir.github.com", ("v1alpha3",))
@@ -12,14 +12,11 @@ _MANAGED = "sopssecret/managed"
 class SopsSecret(Supplier):
     kind = SOPS_SECRET
     target_field = ("name",)
+    key_fields = (("data",), ("stringData",))
 
     @staticmethod
     def entries(spec: Obj) -> list[Obj]:
         return items(spec, "secretTemplates")
-
-    @property
-    def declared_keys(self) -> frozenset[str]:
-        return frozenset({*mapping(self.entry, "data"), *mapping(self.entry, "stringData")})
 
     @property
     def error(self) -> str:
@@ -38,11 +35,8 @@ class SopsSecret(Supplier):
 
 class CraftypathSecret(Supplier):
     kind = CRAFTYPATH_SECRET
+    key_fields = (("stringData",),)
     takeover = ONLY_IF_ABSENT
-
-    @property
-    def declared_keys(self) -> frozenset[str]:
-        return frozenset(mapping(self.spec, "stringData"))
 
     @property
     def error(self) -> str:

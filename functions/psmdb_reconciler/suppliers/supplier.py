@@ -30,6 +30,8 @@ class Supplier:
     """The path of the Secret's name in `entry`. Empty where the Secret is named after the object."""
     namespace_field: ClassVar[tuple[str, ...]] = ()
     """The path of the Secret's namespace in `entry`. Empty where that is always the object's own."""
+    key_fields: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """The paths of the maps in `entry` that have the Secret's keys as theirs."""
     conditions: ClassVar[tuple[str, ...]] = ("Ready",)
     """The condition types that say whether the Secret was delivered."""
     refreshable: ClassVar[bool] = False
@@ -69,7 +71,8 @@ class Supplier:
     @property
     def declared_keys(self) -> frozenset[str] | None:
         """None where only the store knows which keys will come."""
-        return None
+        keys = frozenset(key for field in self.key_fields for key in mapping(self.entry, *field))
+        return keys if self.key_fields else None
 
     @property
     def error(self) -> str:

@@ -10,12 +10,9 @@ RED_HAT_VAULT_SECRET = Kind("VaultSecret", "vaultsecrets", "redhatcop.redhat.io"
 class VaultSecret(Supplier):
     kind = RED_HAT_VAULT_SECRET
     target_field = ("output", "name")
+    key_fields = (("output", "stringData"),)
     takeover = ONLY_IF_ABSENT
     conditions = ("ReconcileSuccessful", "ReconcileFailed")
-
-    @property
-    def declared_keys(self) -> frozenset[str]:
-        return frozenset(mapping(self.spec, "output", "stringData"))
 
     @property
     def error(self) -> str:
