@@ -67,10 +67,11 @@ def _deadline(connected: socket.socket) -> Iterator[None]:
     def cut() -> None:
         passed.set()
         with suppress(OSError):
-            line.shutdown(socket.SHUT_RDWR)
+            duplicate.shutdown(socket.SHUT_RDWR)
 
-    with socket.fromfd(connected.fileno(), connected.family, connected.type) as line:
-        (timer := threading.Timer(_SECONDS, cut)).start()
+    with socket.fromfd(connected.fileno(), connected.family, connected.type) as duplicate:
+        timer = threading.Timer(_SECONDS, cut)
+        timer.start()
         try:
             yield
         finally:

@@ -98,11 +98,11 @@ def mounts(pod: Obj, secret_name: str) -> bool:
 def is_rolling(stateful_set: Obj) -> bool:
     """A StatefulSet that its controller has yet to report on has no pods that could roll."""
     status, wanted = mapping(stateful_set, "status"), dig(stateful_set, "spec", "replicas")
+    if "observedGeneration" not in status:
+        return False
     # currentRevision is no use: it never moves under OnDelete, which SmartUpdate uses.
-    return "observedGeneration" in status and not (
-        status["observedGeneration"] == dig(stateful_set, "metadata", "generation")
-        and all(status.get(count, 0) == wanted for count in ("replicas", "updatedReplicas", "readyReplicas"))
-    )
+    lacks_pods = any(status.get(count, 0) != wanted for count in ("replicas", "updatedReplicas", "readyReplicas"))
+    return lacks_pods or status["observedGeneration"] != dig(stateful_set, "metadata", "generation")
 
 
 def has_logrotate(cluster: Cluster, versions: Versions) -> bool:

@@ -50,16 +50,7 @@ class Vault:
         self._token, self._login_lock = "", threading.Lock()
         self._mounts: dict[str, str] = {}
 
-    def read(self, location: str) -> Any:
-        def read(kv: Any, path: str, mount: str) -> Any:
-            return dig(kv.read_secret_version(path, mount_point=mount, raise_on_deleted_version=True), "data")
-
-        return self._logged_in(location, read)
-
-    def write(self, location: str, value: Any, replaces: int) -> None:
-        self._logged_in(location, lambda kv, path, mount: kv.create_or_update_secret(path, value, replaces, mount))
-
-    def _logged_in(self, location: str, operation: _KvOperation) -> Any:
+    def run(self, location: str, operation: _KvOperation) -> Any:
         with _explained():
             if not self._role:
                 return self._call(os.environ.get("VAULT_TOKEN", ""), location, operation)
@@ -109,7 +100,8 @@ class Vault:
 def _mount_of(client: Any, location: str) -> str:
     """The path of the mount that holds `location`, with its final slash."""
     mount = dig(client.adapter.get(f"/v1/{_MOUNTS}/{location}"), "data")
-    if text(mount, "options", "version") != "2" or not location.startswith(path := text(mount, "path") or "/"):
+    path = text(mount, "path") or "/"
+    if text(mount, "options", "version") != "2" or not location.startswith(path):
         raise Unreachable("it is not a path in a mount of KV version 2")
     return path
 
@@ -136,13 +128,16 @@ def _vault_of(settings: Settings) -> Vault:
 def read(location: str, settings: Settings, version: str = "") -> tuple[Any, str]:
     if version:
         raise Unreachable("only its current version is read")
-    answer = _vault_of(settings).read(location)
-    return dig(answer, "data"), str(dig(answer, "metadata", "version"))
+    answer = _vault_of(settings).run(
+        location, lambda kv, path, mount: kv.read_secret_version(path, mount_point=mount, raise_on_deleted_version=True)
+    )
+    return dig(answer, "data", "data"), str(dig(answer, "data", "metadata", "version"))
 
 
 def write(location: str, settings: Settings, value: Any, replaces: str) -> None:
     try:
-        _vault_of(settings).write(location, value, int(replaces))
+        vault, version = _vault_of(settings), int(replaces)
+        vault.run(location, lambda kv, path, mount: kv.create_or_update_secret(path, value, version, mount))
     except Unreachable:
         # Vault answers a failed check-and-set like any other bad request.
         if read(location, settings)[1] != replaces:
