@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import HOSTS, connect, describe_scope, namespaces_of
+from psmdb_reconciler.cli.live import CONTEXTS, HOSTS, connect, describe_scope, namespaces_of
 from psmdb_reconciler.cli.pull_request import print_github, print_sarif
 from psmdb_reconciler.cli.render import print_json, print_left_out, print_text, progress
 from psmdb_reconciler.cli.stop import Stop
@@ -42,7 +42,7 @@ _PARALLEL_NAMESPACES = 8
 @setting("--complete", is_flag=True, help="The manifests are all there is: a Secret not among them is an error.")
 @options.NAMESPACES
 @options.ALL_NAMESPACES
-@setting("--context", "contexts", multiple=True, metavar="NAME", help="As for kubectl; may be repeated.")
+@CONTEXTS
 @options.KUBECONFIG
 @setting(
     "--login/--no-login", envvar="PSMDB_RECONCILER_LOGIN", default=None,
@@ -68,28 +68,29 @@ def doctor(**given: Any) -> None:
     """
     if given["backup"] and not given["cluster"]:
         raise click.UsageError("--backup needs the CLUSTER that it would be restored into")
-    if reading := _read(given) if given["paths"] or given["kustomizations"] else None:
-        asked, settings = Question(given["cluster"], given["backup"]), options.settings_from(given, probes=())
-        reports = diagnose_manifests(reading, asked, settings, complete=given["complete"])
-        shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
-        where = "the input" + " (-R reads subdirectories)" * shallow
-    else:
-        reports, where = _from_clusters(given)
+    reading = _read(given) if given["paths"] or given["kustomizations"] else None
+    reports, where = _from_manifests(reading, given) if reading else _from_clusters(given)
+    _print(reports, reading, given)
+    # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
+    needs_a_cluster = given["cluster"] or not reading
+    if not reports or (needs_a_cluster and all(report.is_leftovers for report in reports)):
+        wanted = f"{CLUSTER.name} {given['cluster']}" if given["cluster"] else CLUSTER.name
+        raise Stop(f"there is no {wanted} in {where}")
+    sys.exit(_exit_code(reports, given["fail_on"]))
+
+
+def _print(reports: Sequence[Report], reading: Reading | None, given: dict[str, Any]) -> None:
     if given["output"] == "json":
         print_json(reports, reading, logins_tried=given["login"] or any(report.logins_tried for report in reports))
-    elif given["output"] == "sarif":
+        return
+    if given["output"] == "sarif":
         print_sarif(reports)
     elif given["output"] == "github":
         print_github(reports)
     else:
         print_text(reports, brief=(given["all_namespaces"] or given["recursive"]) and not given["verbose"])
-    if reading and given["output"] != "json":
+    if reading:
         print_left_out(reading, verbose=given["verbose"])
-    # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
-    needs_a_cluster = given["cluster"] or not reading
-    if not reports or (needs_a_cluster and all(report.is_leftovers for report in reports)):
-        raise Stop(f"there is no {CLUSTER.name} {given['cluster'] + ' ' if given['cluster'] else ''}in {where}")
-    sys.exit(_exit_code(reports, given["fail_on"]))
 
 
 def _read(given: dict[str, Any]) -> Reading:
@@ -107,6 +108,13 @@ def _read(given: dict[str, Any]) -> Reading:
             return read(paths, namespace, Scan(given["recursive"], given["exclude"], step, more_kinds()), chart)
     except BadInput as error:
         raise Stop(str(error)) from None
+
+
+def _from_manifests(reading: Reading, given: dict[str, Any]) -> tuple[list[Report], str]:
+    asked, settings = Question(given["cluster"], given["backup"]), options.settings_from(given, probes=())
+    reports = diagnose_manifests(reading, asked, settings, complete=given["complete"])
+    shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
+    return reports, "the input (-R reads subdirectories)" if shallow else "the input"
 
 
 def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
@@ -139,10 +147,12 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
 
 def _exit_code(reports: Sequence[Report], fail_on: str) -> int:
     findings = [finding for report in reports for _, finding in report.findings]
-    # What a function could not see is a warning here: it does not say that doctor failed.
-    unseen = {each.code for each in findings if each.status == Status.UNKNOWN and each.recorded_at is None}
+    # A recorded finding is about what a function could not see, which does not mean that doctor failed.
+    unseen = {finding.code for finding in findings if finding.status == Status.UNKNOWN and not finding.recorded_at}
     if unseen & {Code.ReadFailed, Code.NotRendered, Code.InternalError}:
         return 2
     if any(finding.severity == Severity.ERROR for finding in findings):
         return 1
-    return 2 if unseen else int(any(finding.severity == fail_on for finding in findings))
+    if unseen:
+        return 2
+    return int(any(finding.severity == fail_on for finding in findings))

@@ -4,10 +4,9 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import connect, namespaces_of
+from psmdb_reconciler.cli.live import SCOPE, connect, namespaces_of
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.engine.next_state import ForgetStates
-from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.operations.status import with_states
 
@@ -15,10 +14,7 @@ from psmdb_reconciler.operations.status import with_states
 @click.command()
 @click.argument("clusters", nargs=-1)
 @click.option("--all", "every", is_flag=True, help="Every cluster of the namespace.")
-@options.NAMESPACES
-@options.ALL_NAMESPACES
-@options.CONTEXT
-@options.KUBECONFIG
+@SCOPE
 @click.option("--dry-run", is_flag=True, help="Name the clusters and stop.")
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 def forget(**given: Any) -> None:

@@ -21,17 +21,16 @@ HOSTS = options.list_setting(
     accepts=lambda value: bool(re.fullmatch(r"[-a-z0-9]+=[-\w.:\[\]]+:\d{1,5}", value, re.ASCII)),
     expected="RS=HOST:PORT", help="Use this address, and no port-forward; may be repeated.",
 )  # fmt: skip
-ONE_CLUSTER = options.options(
-    click.argument("cluster"),
-    options.NAMESPACES,
-    options.ALL_NAMESPACES,
-    options.CONTEXT,
-    options.KUBECONFIG,
+CONTEXTS = options.setting(
+    "--context", "contexts", multiple=True, metavar="NAME", help="As for kubectl; may be repeated."
+)
+SCOPE = options.options(options.NAMESPACES, options.ALL_NAMESPACES, options.CONTEXT, options.KUBECONFIG)
+CONFIRMATION = options.options(
     click.option("--dry-run", is_flag=True, help="Show the plan and stop."),
     click.option("--yes", "-y", is_flag=True, help="Do not ask."),
-    HOSTS,
-    options.MONGODB_TLS,
-    options.OPERATOR_VERSION,
+)
+ONE_CLUSTER = options.options(
+    click.argument("cluster"), SCOPE, CONFIRMATION, HOSTS, options.MONGODB_TLS, options.OPERATOR_VERSION
 )
 
 
@@ -57,7 +56,7 @@ def connect(given: dict[str, Any], context: str | None, probes: tuple[str, ...])
 
 
 def in_context(given: dict[str, Any]) -> str:
-    """For a plan's title, so that nobody confirms it for the wrong Kubernetes cluster."""
+    """For a plan's title, so that nobody confirms the plan for the wrong Kubernetes cluster."""
     context = given["context"] or current_context(given["kubeconfig"])
     return f" in context {printable(context)}" if context else ""
 

@@ -1,6 +1,5 @@
 """Findings as a pull request shows them: SARIF, and GitHub's workflow commands."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -8,7 +7,7 @@ from urllib.parse import quote
 import click
 
 from psmdb_reconciler import __version__
-from psmdb_reconciler.cli.render import title
+from psmdb_reconciler.cli.render import echo_json, if_set, title
 from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.model.findings import Code, Finding, Severity
 from psmdb_reconciler.operations.diagnose import Report
@@ -25,11 +24,10 @@ def _severity(finding: Finding) -> Severity:
 
 
 def _text(report: Report, finding: Finding) -> str:
+    headline = f"{title(report)}: {finding.message}"
     if finding.ignored:
-        return f"{title(report)}: {finding.message}\nIgnored: {finding.ignored.reason}"
-    return "\n".join(
-        filter(None, (f"{title(report)}: {finding.message}", finding.code.value, finding.fix, finding.patch))
-    )
+        return f"{headline}\nIgnored: {finding.ignored.reason}"
+    return "\n".join(filter(None, (headline, finding.code.value, finding.fix, finding.patch)))
 
 
 def _in_a_file(report: Report, finding: Finding) -> Place | None:
@@ -42,14 +40,13 @@ def _result(report: Report, finding: Finding) -> Obj:
         path = Path(place.file)
         uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
         location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}
+    suppressions = [{"kind": "inSource", "justification": finding.ignored.reason}] if finding.ignored else []
     return {
         "ruleId": finding.code.name,
         "level": "note" if finding.severity == Severity.INFO else _severity(finding),
         "message": {"text": _text(report, finding)},
         "locations": [location],
-        **(
-            {"suppressions": [{"kind": "inSource", "justification": finding.ignored.reason}]} if finding.ignored else {}
-        ),
+        **if_set(suppressions=suppressions),
     }
 
 
@@ -60,14 +57,14 @@ def print_sarif(reports: Sequence[Report]) -> None:
         "tool": {"driver": {"name": RECONCILER, "version": __version__, "rules": rules}},
         "results": [_result(report, finding) for report in reports for _, finding in report.findings],
     }
-    click.echo(json.dumps({"version": "2.1.0", "runs": [run]}, indent=2))
+    echo_json({"version": "2.1.0", "runs": [run]})
 
 
 def print_github(reports: Sequence[Report]) -> None:
     for report in reports:
         for _, finding in report.findings:
-            place = _in_a_file(report, finding)
-            properties = ({"file": place.file, "line": str(place.line)} if place else {}) | {"title": finding.code.name}
-            listed = ",".join(f"{key}={value.translate(_IN_A_PROPERTY)}" for key, value in properties.items())
+            properties = f"title={finding.code.name}"
+            if place := _in_a_file(report, finding):
+                properties = f"file={place.file.translate(_IN_A_PROPERTY)},line={place.line},{properties}"
             level = "notice" if finding.severity == Severity.INFO else _severity(finding)
-            click.echo(f"::{level} {listed}::{_text(report, finding).translate(_IN_A_MESSAGE)}")
+            click.echo(f"::{level} {properties}::{_text(report, finding).translate(_IN_A_MESSAGE)}")

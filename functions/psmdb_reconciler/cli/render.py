@@ -1,4 +1,4 @@
-"""Reports for people and for programs. click drops the colours in a pipe."""
+"""Reports as text and as JSON, and a line of progress. click drops the colours in a pipe."""
 
 import json
 import os
@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 
 import click
 
@@ -19,7 +18,7 @@ from psmdb_reconciler.inputs.documents import Place
 from psmdb_reconciler.inputs.reading import Reading
 from psmdb_reconciler.model.findings import Finding, Severity, Status
 from psmdb_reconciler.operations.diagnose import Report
-from psmdb_reconciler.psmdb.objects import timestamp
+from psmdb_reconciler.psmdb.objects import Obj, timestamp
 
 _COLOURS = {
     Status.READY: "green", Status.WAITING: "yellow", Status.UNKNOWN: "magenta", Status.BLOCKED: "red",
@@ -38,7 +37,7 @@ def coloured(word: str) -> str:
 
 
 def _continued(command: str, width: int) -> list[str]:
-    """Broken as a shell allows, so that it can still be copied."""
+    """Breaks the command as a shell allows, so that it can still be copied."""
     first, *words = re.findall(r"(?:'[^']*'|\S)+", command)
     lines = [first]
     for word in words:
@@ -94,9 +93,13 @@ def _verdict(report: Report) -> str:
     return "no cluster" if report.is_leftovers else report.status
 
 
+def _counted(grade: str, count: int) -> str:
+    return f"{count} {grade}s" if count > 1 and grade in ("error", "warning") else f"{count} {grade}"
+
+
 def _summary(report: Report, width: int = 0, verdict_width: int = 0) -> str:
     counts = Counter(_grade(finding) for _, finding in _by_severity(report))
-    tally = ", ".join(f"{n} {grade}{'s' * (n > 1 and grade in ('error', 'warning'))}" for grade, n in counts.items())
+    tally = ", ".join(_counted(grade, count) for grade, count in counts.items())
     status = _verdict(report).ljust(verdict_width)
     return f"{title(report).ljust(width)}  {coloured(status)}  {tally or 'no findings'}"
 
@@ -111,21 +114,25 @@ def title(report: Report) -> str:
 
 def _is_healthy(report: Report) -> bool:
     faultless = report.status in (Status.READY, Status.UNVERIFIED)
-    return faultless and all(each.severity == Severity.INFO for _, each in report.findings)
+    return faultless and all(finding.severity == Severity.INFO for _, finding in report.findings)
 
 
 def print_text(reports: Sequence[Report], *, brief: bool = False) -> None:
     """`brief` leaves healthy clusters to the summary."""
     in_full = [report for report in reports if not (brief and len(reports) > 1 and _is_healthy(report))]
     for index, report in enumerate(in_full):
-        click.echo("\n" * bool(index) + _summary(report) + "\n" * bool(report.chain))
+        if index:
+            click.echo()
+        click.echo(_summary(report))
+        if report.chain:
+            click.echo()
         for link in report.chain:
             label = f"{coloured(link.mark.ljust(7))} {link.name.ljust(16)} "
             _print_under(label, _wrapped(link.detail, _CHAIN_MARGIN), 2, _CHAIN_MARGIN - 2)
         for _, finding in _by_severity(report):
             print_finding(finding, report.places.get(finding))
     if len(reports) > 1:
-        click.echo("\n" * bool(in_full) + "Summary")
+        click.echo("\nSummary" if in_full else "Summary")
         width = max(len(title(report)) for report in reports)
         verdict_width = max(len(_verdict(report)) for report in reports)
         for report in reports:
@@ -138,55 +145,62 @@ def print_left_out(reading: Reading, *, verbose: bool) -> None:
         lines += [f"Passed over {file}: {reason}." for file, reason in sorted(files.items())]
     else:
         lines.append(f"Passed over {len(files):,} files; -v lists them.")
-    for line in [""] * bool(lines) + lines:
+    if lines:
+        click.echo(err=True)
+    for line in lines:
         click.echo(printable(line), err=True)
 
 
-def _place(place: Place | None) -> dict[str, str | int]:
-    return {"file": place.file, "line": place.line} if place else {}
+def if_set(**fields: object) -> Obj:
+    """The JSON output leaves these fields out where they are empty."""
+    return {name: value for name, value in fields.items() if value}
 
 
-def time_field(field: str, moment: datetime | None) -> dict[str, str]:
-    return {field: timestamp(moment)} if moment else {}
+def echo_json(document: Obj) -> None:
+    click.echo(json.dumps(document, indent=2, default=timestamp))
+
+
+def _finding_as_json(function: str, finding: Finding, place: Place | None) -> Obj:
+    return {
+        "function": function,
+        "code": finding.code.name,
+        "severity": finding.severity,
+        "object": finding.object,
+        "message": finding.message,
+        "why": finding.code.value,
+        "fix": finding.fix,
+        **if_set(patch=finding.patch),
+        **({"ignored": finding.ignored.reason} if finding.ignored else {}),
+        **({"file": place.file, "line": place.line} if place else {}),
+        **if_set(recordedAt=finding.recorded_at),
+    }
+
+
+def _report_as_json(report: Report) -> Obj:
+    return {
+        **if_set(context=report.context),
+        "namespace": report.namespace,
+        "name": report.name,
+        **if_set(source=report.source),
+        "status": report.status,
+        "operatorState": report.operator_state,
+        "chain": [
+            {"name": link.name, "mark": link.mark, "detail": link.detail, **if_set(provenAt=link.proven_at)}
+            for link in report.chain
+        ],
+        "findings": [
+            _finding_as_json(function, finding, report.places.get(finding))
+            for function, finding in _by_severity(report)
+        ],
+    }
 
 
 def print_json(reports: Sequence[Report], reading: Reading | None, *, logins_tried: bool) -> None:
-    clusters = [
-        {
-            **({"context": report.context} if report.context else {}),
-            "namespace": report.namespace,
-            "name": report.name,
-            **({"source": report.source} if report.source else {}),
-            "status": report.status,
-            "operatorState": report.operator_state,
-            "chain": [
-                {"name": link.name, "mark": link.mark, "detail": link.detail, **time_field("provenAt", link.proven_at)}
-                for link in report.chain
-            ],
-            "findings": [
-                {
-                    "function": function,
-                    "code": finding.code.name,
-                    "severity": finding.severity,
-                    "object": finding.object,
-                    "message": finding.message,
-                    "why": finding.code.value,
-                    "fix": finding.fix,
-                    **({"patch": finding.patch} if finding.patch else {}),
-                    **({"ignored": finding.ignored.reason} if finding.ignored else {}),
-                    **_place(report.places.get(finding)),
-                    **time_field("recordedAt", finding.recorded_at),
-                }
-                for function, finding in _by_severity(report)
-            ],
-        }
-        for report in reports
-    ]
-    whole: dict[str, object] = {"clusters": clusters, "loginsTried": logins_tried}
+    whole: Obj = {"clusters": list(map(_report_as_json, reports)), "loginsTried": logins_tried}
     if reading:
         whole["passedOver"] = [{"file": file, "reason": why} for file, why in sorted(reading.passed_over.items())]
         whole["notes"] = reading.notes
-    click.echo(json.dumps(whole, indent=2))
+    echo_json(whole)
 
 
 @contextmanager

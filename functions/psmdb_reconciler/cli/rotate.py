@@ -2,12 +2,13 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import HOSTS, confirm, connect, in_context, namespaces_of, seconds
+from psmdb_reconciler.cli.live import CONFIRMATION, HOSTS, SCOPE, confirm, connect, in_context, namespaces_of, seconds
 from psmdb_reconciler.cli.render import paragraph
 from psmdb_reconciler.cli.stop import printable
 from psmdb_reconciler.engine.driver import poll
@@ -24,13 +25,9 @@ from psmdb_reconciler.rotation.phases import Phase
 @click.command()
 @click.argument("clusters", nargs=-1)
 @click.option("--selector", "-l", default="", metavar="LABELS", help="In place of names; as for kubectl.")
-@options.NAMESPACES
-@options.ALL_NAMESPACES
-@options.CONTEXT
-@options.KUBECONFIG
+@SCOPE
 @click.option("--custom-user", "custom_users", multiple=True, metavar="NAME", help="Also this user of spec.users.")
-@click.option("--dry-run", is_flag=True, help="Show the plan and stop.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@CONFIRMATION
 @click.option("--timeout", default="1h", callback=seconds, metavar="DURATION", show_default=True)
 @click.option("--resume", is_flag=True, help="Let rotations go on that these clusters halt or hold up.")
 @click.option("--cancel", is_flag=True, help="Withdraw these clusters' rotations that have changed nothing yet.")
@@ -71,7 +68,7 @@ def rotate(**given: Any) -> None:
 
 
 def _amend(live: LiveContext, targets: list[Target], given: dict[str, Any]) -> None:
-    """One that cannot be changed does not stop the others."""
+    """Resumes or cancels. A cluster that cannot be changed does not stop the others."""
     change, done = (by_hand.resume, "resumed") if given["resume"] else (by_hand.cancel, "cancelled")
     refused = False
     for target in targets:
@@ -92,11 +89,10 @@ def _say(target: Target, line: str) -> None:
 
 
 def _show(entries: list[Entry], custom_users: tuple[str, ...], where: str) -> None:
-    click.echo(
-        printable(f"Plan{where}: new passwords for {', '.join(('the five system users', *custom_users))}") + "\n"
-    )
+    users = ", ".join(("the five system users", *custom_users))
+    click.echo(printable(f"Plan{where}: new passwords for {users}") + "\n")
     for number, entry in enumerate(entries, 1):
-        paragraph(f"{number}.", " ".join(filter(None, _sentences(entry))), indent=2, label_width=5)
+        paragraph(f"{number}.", " ".join(_sentences(entry)), indent=2, label_width=5)
     click.echo()
     closing = "The sidecars restart; mongod does not. Applications that use these logins need the new passwords."
     if any(entry.by_functions for entry in entries):
@@ -104,25 +100,30 @@ def _show(entries: list[Entry], custom_users: tuple[str, ...], where: str) -> No
     paragraph("", closing, indent=0, label_width=0)
 
 
-def _sentences(entry: Entry) -> list[str]:
-    where = f"you change them at the source of {entry.supplier}" if entry.supplier else f"written to {entry.source}"
-    return [
-        f"{entry.target}: {f'already {entry.rotation.phase}' if entry.rotation else where}.",
-        "That was in the run that this one continues, so it gets no new passwords." if _is_done(entry) else "",
-        f"It includes {', '.join(entry.rotation.custom_users)}."
-        if entry.rotation and entry.rotation.custom_users
-        else "",
-        f"Priority {entry.priority}." if entry.priority else "",
-        f"Waits until {entry.waits_until}." if entry.waits_until else "",
-        f"Last proven {age(entry.last_proven, datetime.now(UTC))}." if entry.last_proven else "",
-    ]
+def _sentences(entry: Entry) -> Iterator[str]:
+    if entry.rotation:
+        yield f"{entry.target}: already {entry.rotation.phase}."
+    elif entry.supplier:
+        yield f"{entry.target}: you change them at the source of {entry.supplier}."
+    else:
+        yield f"{entry.target}: written to {entry.source}."
+    if _is_done(entry):
+        yield "That was in the run that this one continues, so it gets no new passwords."
+    if entry.rotation and entry.rotation.custom_users:
+        yield f"It includes {', '.join(entry.rotation.custom_users)}."
+    if entry.priority:
+        yield f"Priority {entry.priority}."
+    if entry.waits_until:
+        yield f"Waits until {entry.waits_until}."
+    if entry.last_proven:
+        yield f"Last proven {age(entry.last_proven, datetime.now(UTC))}."
 
 
 def _is_done(entry: Entry) -> bool:
     return entry.rotation is not None and not entry.rotation.is_open
 
 
-def _follow(live: LiveContext, entries: list[Entry], seconds: float) -> None:
+def _follow(live: LiveContext, entries: list[Entry], timeout: float) -> None:
     run = Run(live, entries, _say)
 
     def is_over() -> bool:
@@ -132,7 +133,7 @@ def _follow(live: LiveContext, entries: list[Entry], seconds: float) -> None:
             click.echo(printable(f"Trying again: {error}"), err=True)
         return run.is_over
 
-    if not poll(is_over, seconds):
+    if not poll(is_over, timeout):
         _leave(run.phases, "The time is up.")
     if run.given_up:
         first = run.given_up[0]

@@ -15,9 +15,13 @@ UPSTREAM = setting(
     "--upstream", type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A directory whose crds/ holds the real CRDs, to use in place of the sandbox's own.",
 )  # fmt: skip
+_INTRODUCTION = (
+    "A real kube-apiserver, the real gate and a real `psmdb-reconciler run`. The operator itself does not run:"
+    " a stand-in makes its requests, under the operator's service account."
+)
 
 
-def unwind_on_sigterm() -> None:
+def _unwind_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
@@ -27,7 +31,7 @@ def sandbox(upstream: Path | None) -> None:
     """Start etcd and kube-apiserver on loopback, and print the kubeconfig's path."""
     from psmdb_reconciler.sandbox.control_plane import control_plane
 
-    unwind_on_sigterm()
+    _unwind_on_sigterm()
     with suppress(KeyboardInterrupt), control_plane(upstream) as plane:
         click.echo(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
         click.echo("There is no kubelet, so no pod runs. Ctrl-C stops it and deletes its data.", err=True)
@@ -49,14 +53,8 @@ def demo(upstream: Path | None) -> None:
     from psmdb_reconciler.sandbox.control_plane import control_plane
     from psmdb_reconciler.sandbox.demo import Demo
 
-    unwind_on_sigterm()
+    _unwind_on_sigterm()
     with control_plane(upstream) as plane:
-        paragraph(
-            "",
-            "A real kube-apiserver, the real gate and a real `psmdb-reconciler run`. The operator itself does not run:"
-            " a stand-in makes its requests, under the operator's service account.",
-            indent=0,
-            label_width=0,
-        )
+        paragraph("", _INTRODUCTION, indent=0, label_width=0)
         Demo(plane, _say).play()
     click.echo("\nThe lost key was caught.\nAll three failures were cured.")
