@@ -6,10 +6,10 @@ import pytest
 from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.sandbox.control_plane import control_plane
-from psmdb_reconciler.sandbox.operator import OperatorStandIn
+from tests.support.group_users import control_plane_with_groups
 from tests.support.paths import UPSTREAM
 from tests.support.proxy import ApiProxy
+from tests.support.stand_in import StandInOfAnyVersion
 from tests.support.world import World
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "VAULT_", "KUBERNETES_SERVICE_"))]:
@@ -37,14 +37,14 @@ pytest_plugins = ["tests.support.services"]
 @pytest.fixture(scope="session")
 def plane():
     groups = [f"psmdb-reconciler:{name}" for name in (*FUNCTION_NAMES, "sweep")]
-    with control_plane(UPSTREAM, groups=groups) as started:
+    with control_plane_with_groups(UPSTREAM, groups) as started:
         started.install_gate(Gate())
         yield started
 
 
 @pytest.fixture(scope="session")
 def operator(plane):
-    return OperatorStandIn(plane)
+    return StandInOfAnyVersion(plane)
 
 
 @pytest.fixture

@@ -7,39 +7,39 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.kinds import NAMESPACE, POLICY, POLICY_BINDING, Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, name_of
-from psmdb_reconciler.sandbox.crds import CRD, definitions
+from psmdb_reconciler.psmdb.objects import Obj, name_of
+from psmdb_reconciler.sandbox.crds import CRD, definitions, is_established
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
 from psmdb_reconciler.sandbox.programs import program
 
 ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
-_ADMINS = "system:masters"
 
 
 class ControlPlane:
-    def __init__(self, directory: Path, stack: ExitStack, flags: Sequence[str], groups: Sequence[str]) -> None:
-        """Each of `groups` gets a user of its own."""
+    def __init__(self, directory: Path, stack: ExitStack, flags: Sequence[str]) -> None:
         self.directory = directory
         self.port = free_port()
-        self._tokens = {group: secrets.token_hex(16) for group in (_ADMINS, *groups)}
-        users = (f"{token},user-{n},{n},{group}\n" for n, (group, token) in enumerate(self._tokens.items()))
-        (directory / "tokens.csv").write_text("".join(users))
+        token = secrets.token_hex(16)
+        self._write_tokens(f"{token},user-0,0,system:masters\n")
         (directory / "accounts.key").write_bytes(_signing_key())
         etcd_port = free_port()
         etcd_command, server_command = self._etcd(etcd_port), self._server(etcd_port)
         stack.enter_context(running(etcd_command, directory / "etcd.log")).wait_until(lambda: listens(etcd_port))
         self.server = stack.enter_context(running([*server_command, *flags], directory / "kube-apiserver.log"))
         self.server.wait_until(lambda: listens(self.port) and (directory / "apiserver.crt").exists())
-        self.kubeconfig = self.write_kubeconfig("admin", self._tokens[_ADMINS])
+        self.kubeconfig = self.write_kubeconfig("admin", token)
         self.kube = Kube.from_kubeconfig(str(self.kubeconfig), manager="sandbox")
         self.server.wait_until(self.answers)
+
+    def _write_tokens(self, users: str) -> None:
+        (self.directory / "tokens.csv").write_text(users)
 
     def _etcd(self, port: int) -> list[str]:
         client, peer = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{free_port()}"
@@ -79,17 +79,13 @@ class ControlPlane:
         return False
 
     def write_kubeconfig(self, name: str, token: str, server: str = "") -> Path:
-        cluster = {"server": server or f"https://127.0.0.1:{self.port}"}
+        server = server or f"https://127.0.0.1:{self.port}"
+        cluster = {"server": server, "certificate-authority": f"{self.directory}/apiserver.crt"}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "sandbox",
-            "clusters": [
-                {
-                    "name": "sandbox",
-                    "cluster": cluster | {"certificate-authority": f"{self.directory}/apiserver.crt"},
-                }
-            ],
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
             "users": [{"name": name, "user": {"token": token}}],
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
         }
@@ -102,9 +98,6 @@ class ControlPlane:
         whole = {"apiVersion": kind.api_version, "kind": kind.name, **obj}
         return self.kube.request("PATCH", path, whole, content_type="application/apply-patch+yaml")
 
-    def group_kubeconfig(self, group: str) -> Path:
-        return self.write_kubeconfig(group.replace(":", "."), self._tokens[group])
-
     def account_kubeconfig(self, namespace: str, name: str) -> Path:
         self.apply(NAMESPACE, None, {"metadata": {"name": namespace}})
         if self.kube.get(ACCOUNT, namespace, name) is None:
@@ -116,12 +109,7 @@ class ControlPlane:
     def install_crds(self, crds: Sequence[Obj]) -> None:
         for crd in crds:
             self.apply(CRD, None, crd)
-
-        def established() -> bool:
-            conditions = [items(crd, "status", "conditions") for crd in self.kube.each(CRD, None)]
-            return all(any(c["type"] == "Established" and c["status"] == "True" for c in each) for each in conditions)
-
-        self.server.wait_until(established)
+        self.server.wait_until(lambda: all(map(is_established, self.kube.each(CRD, None))))
 
     def install_gate(self, gate: Gate) -> None:
         for kind, manifest in zip((POLICY, POLICY_BINDING), gate.manifests(), strict=True):
@@ -129,18 +117,13 @@ class ControlPlane:
 
 
 def _signing_key() -> bytes:
-    return ec.generate_private_key(ec.SECP256R1()).private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.TraditionalOpenSSL,
-        serialization.NoEncryption(),
-    )
+    key = ec.generate_private_key(ec.SECP256R1())
+    return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
 
 
 @contextmanager
-def control_plane(
-    upstream: Path | None = None, flags: Sequence[str] = (), groups: Sequence[str] = ()
-) -> Iterator[ControlPlane]:
+def control_plane(upstream: Path | None = None, flags: Sequence[str] = ()) -> Iterator[ControlPlane]:
     with TemporaryDirectory(prefix="psmdb-sandbox-") as directory, ExitStack() as stack:
-        plane = ControlPlane(Path(directory), stack, flags, groups)
+        plane = ControlPlane(Path(directory), stack, flags)
         plane.install_crds(definitions(upstream))
         yield plane

@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from psmdb_reconciler.psmdb.kinds import BACKUP, CERTIFICATE, CLUSTER, ISSUER, RESTORE, Kind
-from psmdb_reconciler.psmdb.objects import Obj, name_of
+from psmdb_reconciler.psmdb.objects import Obj, conditions_of, name_of
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 from psmdb_reconciler.suppliers.external_secrets import SECRET_STORE
 
@@ -27,16 +27,20 @@ def open_crd(kind: Kind) -> Obj:
     }
 
 
+def is_established(crd: Obj) -> bool:
+    return any(condition["status"] == "True" for condition in conditions_of(crd, "Established"))
+
+
 def crds_in(*files: Path) -> list[Obj]:
     documents = (document for file in files for document in yaml.load_all(file.read_bytes(), yaml.CSafeLoader))
     crds = [document for document in documents if document and document.get("kind") == CRD.name]
     for crd in crds:
-        crd["spec"].pop("conversion", None)  # It names a webhook, which does not run here.
+        crd["spec"].pop("conversion", None)  # Conversion needs a webhook, which does not run here.
     return crds
 
 
 def definitions(upstream: Path | None) -> list[Obj]:
-    """Of two with one name, the later file's stands."""
+    """Of two CRDs with one name, the later file's stands."""
     own = [open_crd(kind) for kind in (CLUSTER, BACKUP, RESTORE, CERTIFICATE, ISSUER, SECRET_STORE, *SUPPLIER_KINDS)]
     real = crds_in(*sorted(upstream.glob("crds/*.yaml"))) if upstream else []
     return list({name_of(crd): crd for crd in own + real}.values())

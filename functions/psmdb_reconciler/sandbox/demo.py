@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from psmdb_reconciler.certificates import pki
@@ -43,31 +42,20 @@ class Demo:
 
     def play(self) -> None:
         self._plane.install_gate(Gate())
-        with self._reconciler():
+        command = [sys.executable, "-m", "psmdb_reconciler", "run", "--probes", "none", "--default-mode", "manual"]
+        with running([*command, "-A", "--kubeconfig", str(self._plane.kubeconfig)], self._plane.directory / "run.log"):
             for scene in (self._late_secret, self._pmm, self._tls, self._lost_key):
                 scene()
-
-    def _reconciler(self) -> AbstractContextManager[object]:
-        command = [
-            sys.executable,
-            "-m",
-            "psmdb_reconciler",
-            "run",
-            "--probes",
-            "none",
-            "--default-mode",
-            "manual",
-            "-A",
-        ]
-        return running([*command, "--kubeconfig", str(self._plane.kubeconfig)], self._plane.directory / "run.log")
 
     def _report(self, tenant: Tenant, function: str, status: str, cause: Code | None = None) -> None:
         def look() -> State | None:
             state = read_state(tenant.cluster(), function)
-            named = state and (cause is None or any(each.code == cause.name for each in state.findings))
-            return state if state and named and state.status == status else None
+            if state is None or state.status != status:
+                return None
+            return state if cause is None or any(finding.code == cause.name for finding in state.findings) else None
 
-        causes = [f"{each.code}: {each.message}" for each in _seen(look).findings if each.severity == "error"]
+        errors = (finding for finding in _seen(look).findings if finding.severity == "error")
+        causes = [f"{error.code}: {error.message}" for error in errors]
         self._say("State", "\n".join([f"{function} is {status}.", *causes]))
 
     def _late_secret(self) -> None:
@@ -101,9 +89,8 @@ class Demo:
         self._say("", '2. "Can\'t enable PMM: ... out of sync"')
         tenant = Tenant(self._plane.kube, "monitored")
         tenant.put_secret("mdb-secrets", random_users() | {API_KEY: b"an-api-key"})
-        self._operator.reconcile(
-            tenant.create_cluster({"pmm": {"enabled": True, "image": "percona/pmm-client:2.44.0"}})
-        )
+        cluster = tenant.create_cluster({"pmm": {"enabled": True, "image": "percona/pmm-client:2.44.0"}})
+        self._operator.reconcile(cluster)
         tenant.set_state("ready")
 
         def containers() -> list[str]:
@@ -111,15 +98,14 @@ class Demo:
             return [container["name"] for container in items(stateful_set, "spec", "template", "spec", "containers")]
 
         def passwords() -> list[dict[str, bytes]]:
-            secrets = filter(None, map(tenant.secret, names))
-            return [{key: value for key, value in s.data.items() if key.startswith("MONGODB_")} for s in secrets]
+            secrets = filter(None, map(tenant.secret, ("mdb-secrets", cluster.users_secret, cluster.internal_secret)))
+            return [{key: secret.data[key] for key in secret.data if key.startswith("MONGODB_")} for secret in secrets]
 
-        names = ("mdb-secrets", tenant.cluster().users_secret, "internal-mdb-users")
         before = passwords()
         self._say("Failure", f"PMM is enabled, yet the pods' containers are: {', '.join(containers())}.")
         self._report(tenant, "pmm-enable", "Blocked")
         self._opt_in(tenant)
-        _seen(lambda: (users := tenant.secret(names[1])) and API_KEY in users.data)
+        _seen(lambda: (users := tenant.secret(cluster.users_secret)) and API_KEY in users.data)
         self._operator.reconcile(tenant.cluster())
         self._report(tenant, "pmm-enable", "Ready")
         _seen(lambda: "pmm-client" in containers() and passwords() == before)

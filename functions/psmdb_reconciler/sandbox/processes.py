@@ -62,7 +62,7 @@ def running(command: Sequence[str], log: Path, env: Mapping[str, str] | None = N
 
 
 def free_port() -> int:
-    """From below the ephemeral range, where no outgoing connection can take it before the server does."""
+    """A port from below the ephemeral range, where no outgoing connection can take it before the server does."""
     while True:
         port = random.SystemRandom().randrange(10000, 32000)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):

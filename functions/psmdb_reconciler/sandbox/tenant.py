@@ -19,6 +19,10 @@ def cluster_spec(overrides: Obj | None = None) -> Obj:
     }
 
 
+def status_fields(state: str, message: str = "") -> Obj:
+    return {"state": state, "message": message or None, "ready": 0, "size": 3}
+
+
 class Tenant:
     def __init__(self, kube: Kube, name: str, labels: Obj | None = None) -> None:
         self.kube, self.name = kube, name
@@ -40,8 +44,7 @@ class Tenant:
         self.kube.patch(CLUSTER, self.name, name, {"metadata": {"annotations": annotations}})
 
     def set_state(self, state: str, name: str = "mdb", message: str = "") -> None:
-        status = {"state": state, "message": message or None, "ready": 0, "size": 3}
-        self.kube.patch(CLUSTER, self.name, name, {"status": status}, "status")
+        self.kube.patch(CLUSTER, self.name, name, {"status": status_fields(state, message)}, "status")
 
     def add_volume_claim(self, name: str = "mongod-data-mdb-rs0-0") -> None:
         spec = VOLUME["persistentVolumeClaim"] | {"accessModes": ["ReadWriteOnce"]}
@@ -52,7 +55,7 @@ class Tenant:
         return Secret.from_api(obj) if obj else None
 
     def put_secret(self, name: str, data: Data, fields: Obj | None = None, **metadata: object) -> None:
-        """Creates it, or merges into it."""
+        """Creates the Secret, or merges into it."""
         obj = {"metadata": {"name": name, **metadata}, "data": encode(data), **(fields or {})}
         if self.secret(name):
             self.kube.patch(SECRET, self.name, name, obj)
