@@ -1,7 +1,7 @@
 """The two operators that decrypt a SopsSecret: isindir's and craftypath's. Both become the Secret's controller."""
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, items, text
 from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
 
 SOPS_SECRET = Kind("SopsSecret", "sopssecrets", "isindir.github.com", ("v1alpha3",))
@@ -11,18 +11,12 @@ _MANAGED = "sopssecret/managed"
 
 class SopsSecret(Supplier):
     kind = SOPS_SECRET
+    target_field = ("name",)
+    key_fields = (("data",), ("stringData",))
 
     @staticmethod
     def entries(spec: Obj) -> list[Obj]:
         return items(spec, "secretTemplates")
-
-    @property
-    def target(self) -> str:
-        return text(self.entry, "name")
-
-    @property
-    def declared_keys(self) -> frozenset[str]:
-        return frozenset({*mapping(self.entry, "data"), *mapping(self.entry, "stringData")})
 
     @property
     def error(self) -> str:
@@ -41,14 +35,8 @@ class SopsSecret(Supplier):
 
 class CraftypathSecret(Supplier):
     kind = CRAFTYPATH_SECRET
-
-    @property
-    def target(self) -> str:
-        return self.name
-
-    @property
-    def declared_keys(self) -> frozenset[str]:
-        return frozenset(mapping(self.spec, "stringData"))
+    key_fields = (("stringData",),)
+    takeover = ONLY_IF_ABSENT
 
     @property
     def error(self) -> str:
@@ -57,10 +45,6 @@ class CraftypathSecret(Supplier):
     @property
     def delivered(self) -> bool:
         return text(self.obj, "status", "status") == "Success"
-
-    @property
-    def takeover(self) -> Takeover:
-        return ONLY_IF_ABSENT
 
 
 CONTROLLER = Controller(
