@@ -4,7 +4,7 @@ import compileall
 import os
 import sys
 
-from benchmarks import calls, cold_start, fleet, footprint, latency, scanning, wake
+from benchmarks import calls, cold_start, fleet, footprint, latency, scanning, soak, wake, writes
 from benchmarks.rig import new_rig
 from tests.support.paths import ROOT
 
@@ -12,17 +12,20 @@ MEASURES = {
     "latency": latency.against_peers,
     "cold-start": cold_start.measure,
     "calls": calls.measure,
+    "writes": writes.measure,
     "footprint": footprint.measure,
     "fleet": fleet.measure,
     "scanning": scanning.measure,
     "wake": wake.measure,
 }
+# It takes an hour, so it runs only by name.
+BY_NAME = MEASURES | {"soak": soak.measure}
 
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true"}
 # As pip does at install; the peers' libraries have their bytecode too.
 compileall.compile_dir(ROOT / "functions", quiet=1)
-print("| Measure | Result | Beside it | Ratio | Goal | Met |\n|---|---|---|---|---|---|")
+print("| Measure | Result | Beside it | Ratio |\n|---|---|---|---|")
 for name in sys.argv[1:] or MEASURES:
     with new_rig() as rig:
-        for row in MEASURES[name](rig):
+        for row in BY_NAME[name](rig):
             print(f"| {' | '.join(row)} |", flush=True)

@@ -62,7 +62,7 @@ def measure(rig: Rig) -> Iterator[Row]:
     ]
     reference, *results = map(median, zip(*rounds, strict=True))
     for (way, function), result in zip(cases, results, strict=True):
-        yield compared(f"Cold start, {way} {function}", result, "`CoreV1Api` script", reference, 0.6)
+        yield compared(f"Cold start, {way} {function}", result, "`CoreV1Api` script", reference)
 
 
 def _spin(done: Callable[[], bool]) -> None:

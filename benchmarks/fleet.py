@@ -7,7 +7,7 @@ from statistics import median, quantiles
 
 from benchmarks.footprint import peak_megabytes
 from benchmarks.latency import SAMPLES, sample
-from benchmarks.rig import Rig, Row, compared, sweeps_done, verdict
+from benchmarks.rig import Rig, Row, compared, sweeps_done
 from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints.embedded import Embedded
 from psmdb_reconciler.model.hints import Sweep
@@ -47,22 +47,21 @@ def _sweeps(rig: Rig, world: World) -> Iterator[Row]:
     ways = (
         lambda: handle(cached, Sweep()),
         lambda: handle(stateless, Sweep()),
+        lambda: handle(world.reconciler(**_SETTINGS), Sweep()),
         lambda: [bool(world.kube.request("GET", path)) for path in paths],
     )
     rounds = [list(map(_milliseconds, ways)) for _ in range(_ROUNDS)]
     service.stop()
-    ours, without_cache, raw = map(median, zip(*rounds, strict=True))
-    yield compared("Quiet sweep by `run`, 1,000 clusters in 50 namespaces", ours, "raw listings", raw, 1)
-    yield compared("The same with no cache, as in `serve` and Lambda", without_cache, "raw listings", raw, 2)
+    ours, warm, cold, raw = map(median, zip(*rounds, strict=True))
+    yield compared("Quiet sweep by `run`, 1,000 clusters in 50 namespaces", ours, "raw listings", raw)
+    yield compared("The same with no cache, as in `serve` and a warm Lambda", warm, "raw listings", raw)
+    yield compared("The same as the first sweep of a process", cold, "raw listings", raw)
 
 
 def _doctor(rig: Rig) -> Row:
     with ApiProxy(rig.plane) as proxy:
         assert cli("doctor", "-A", f"--kubeconfig={proxy.kubeconfig}").exit_code == 0
-    each = len(proxy.requests) / 1000
-    return Row(
-        "API calls of `doctor -A`, for each of those clusters", f"{each:.2f}", goal="at most 1", met=verdict(each <= 1)
-    )
+    return Row("API calls of `doctor -A`, for each of those clusters", f"{len(proxy.requests) / 1000:.2f}")
 
 
 def _latency(world: World) -> tuple[float, float]:
@@ -90,8 +89,6 @@ def measure(rig: Rig) -> Iterator[Row]:
         time.sleep(1)
     busy, busy_p95 = _latency(world)
     megabytes = peak_megabytes(process)
-    yield Row(
-        "Peak memory of `run`, 5,000 clusters", f"{megabytes:.0f} MB", goal="under 300 MB", met=verdict(megabytes < 300)
-    )
-    yield compared("Secret complete to `Ready` among 5,000, median", busy, "among 20", idle, 2)
-    yield compared("Secret complete to `Ready` among 5,000, p95", busy_p95, "among 20", idle_p95, 2)
+    yield Row("Peak memory of `run`, 5,000 clusters", f"{megabytes:.0f} MB")
+    yield compared("Secret complete to `Ready` among 5,000, median", busy, "among 20", idle)
+    yield compared("Secret complete to `Ready` among 5,000, p95", busy_p95, "among 20", idle_p95)

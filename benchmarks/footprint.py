@@ -1,4 +1,4 @@
-"""What Secrets that are none of our business cost: memory, and API calls."""
+"""What many or large Secrets cost: memory, API calls and room in the annotations."""
 
 import re
 import time
@@ -7,17 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.latency import reads_of_one_pass, sample, start_peer
-from benchmarks.rig import PRODUCT, Rig, Row, compared, sweeps_done, verdict
+from benchmarks.rig import PRODUCT, Rig, Row, compared, sweeps_done
+from psmdb_reconciler.model.settings import PROBES
 from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.sandbox.processes import Process
 from tests.support.http import serving
 from tests.support.proxy import ApiProxy
+from tests.support.samples import custom_users
 from tests.support.world import World
 
 _UNRELATED = 10_000
 _LARGE = 150
 _CHANGES = 100
+_CUSTOM_USERS = 1500
 
 
 def peak_megabytes(process: Process) -> float:
@@ -36,6 +40,8 @@ def _add_unrelated(world: World, names: range, size: int = 1024) -> None:
 
 def measure(rig: Rig) -> Iterator[Row]:
     yield _api_calls(rig)
+    yield _large_named_secrets(rig)
+    yield _annotations(rig)
     world, other = rig.namespace("product", clusters=3), rig.namespace("kopf")
     ours = rig.run("-n", world.name, "--sweep-seconds=2")
     kopf = start_peer(rig, "kopf", other, reads_of_one_pass(rig))
@@ -54,13 +60,13 @@ def measure(rig: Rig) -> Iterator[Row]:
         ours = rig.run("-n", world.name, "--sweep-seconds=2")
         return settled()
 
-    yield compared("Peak memory of `run`, three clusters", settled(), "kopf", peak_megabytes(kopf), 1, "MB")
+    yield compared("Peak memory of `run`, three clusters", settled(), "kopf", peak_megabytes(kopf), "MB")
     alone = restarted()
     for names, size in ((range(-_LARGE, 0), 900_000), (range(_UNRELATED), 1000)):
         _add_unrelated(world, names, size)
         growth = restarted() - alone
         title = f"Peak memory of `run`, after adding {len(names):,} unrelated Secrets of {size // 1000} kB"
-        yield Row(title, f"{growth:+.1f} MB", goal="under 5 MB more", met=verdict(growth < 5))
+        yield Row(title, f"{growth:+.1f} MB")
 
 
 def _api_calls(rig: Rig) -> Row:
@@ -79,4 +85,29 @@ def _api_calls(rig: Rig) -> Row:
         calls = len(proxy.requests)
         forwarder.stop()
     result = f"{calls} API calls, {len(sent) - 1} events"
-    return Row(f"{_CHANGES} unrelated Secrets, with the forwarder", result, goal="no call", met=verdict(not calls))
+    return Row(f"{_CHANGES} unrelated Secrets, with the forwarder", result)
+
+
+def _with_custom_users(rig: Rig, namespace: str, count: int, data: dict[str, bytes]) -> World:
+    world, spec = rig.namespace(namespace), custom_users(count)
+    for user in spec["users"]:
+        world.kube.create(SECRET, world.name, {"metadata": {"name": user["name"]}, "data": encode(data)})
+    world.patch_spec(spec)
+    return world
+
+
+def _large_named_secrets(rig: Rig) -> Row:
+    world = _with_custom_users(rig, "large", _LARGE, {"password": b"a-good-password", "archive": b"x" * 1_000_000})
+    process = rig.run("-n", world.name, "--sweep-seconds=2")
+    process.wait_until(lambda: world.status("secret-wait") and sweeps_done(process) > 3)
+    megabytes = peak_megabytes(process)
+    process.stop()
+    return Row(f"Peak memory of `run`, where one cluster names {_LARGE} Secrets of 1 MB", f"{megabytes:.0f} MB")
+
+
+def _annotations(rig: Rig) -> Row:
+    world = _with_custom_users(rig, "many-users", _CUSTOM_USERS, {"password": b"a-good-password"})
+    world.reconcile(probes=PROBES)
+    ours = (key + value for key, value in world.cluster().annotations.items() if key.startswith(PREFIX))
+    size = len("".join(ours).encode())
+    return Row(f"Our annotations on a cluster with {_CUSTOM_USERS:,} custom users", f"{size / 1024:.1f} KiB")

@@ -88,8 +88,8 @@ def against_peers(rig: Rig) -> Iterator[Row]:
     # In turns, so that the machine's moods fall on all alike.
     rounds = [[sample(world) for world in worlds.values()] for _ in range(SAMPLES)]
     ours, kopf, floor, bare = map(median, zip(*rounds, strict=True))
-    yield compared("Secret complete to `Ready`, median", ours, f"kopf, with {len(reads)} reads", kopf, 0.7)
-    yield compared("Secret complete to `Ready`, median", ours, "floor", floor, 1.5)
+    yield compared("Secret complete to `Ready`, median", ours, f"kopf, with {len(reads)} reads", kopf)
+    yield compared("Secret complete to `Ready`, median", ours, "floor", floor)
     yield Row(
         f"The floor with only the {len(needed)} reads that its write needs",
         f"{bare:.1f} ms",

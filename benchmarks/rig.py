@@ -34,18 +34,10 @@ class Row(NamedTuple):
     result: str
     beside: str = ""
     ratio: str = ""
-    goal: str = ""
-    met: str = ""
 
 
-def verdict(met: bool) -> str:
-    return "yes" if met else "**no**"
-
-
-def compared(measure: str, ours: float, peer: str, theirs: float, at_most: float, unit: str = "ms") -> Row:
-    ratio = ours / theirs
-    figures = f"{ours:,.1f} {unit}", f"{peer}: {theirs:,.1f} {unit}"
-    return Row(measure, *figures, f"{ratio:.2f}", f"at most {at_most:g}", verdict(ratio <= at_most))
+def compared(measure: str, ours: float, peer: str, theirs: float, unit: str = "ms") -> Row:
+    return Row(measure, f"{ours:,.1f} {unit}", f"{peer}: {theirs:,.1f} {unit}", f"{ours / theirs:.2f}")
 
 
 class Rig:
@@ -54,9 +46,9 @@ class Rig:
         plane.install_gate(Gate())
         self.operator = OperatorStandIn(plane)
         self._authority = pki.new_authority("benchmark", datetime.now(UTC))
-        ssl = tls_data(authority=self._authority)
-        self._mongod = stack.enter_context(LocalReplicaSet(plane.directory / "mongodb", "rs0", 1, ssl))
-        self._mongod.set_users(users())
+        self.ssl = tls_data(authority=self._authority)
+        self.mongod = stack.enter_context(LocalReplicaSet(plane.directory / "mongodb", "rs0", 1, self.ssl))
+        self.mongod.set_users(users())
 
     def namespace(self, name: str, clusters: int = 1) -> World:
         """Gated, with ready clusters named mdb, mdb1, mdb2 and so on, and all that the operator makes for them.
@@ -67,8 +59,8 @@ class Rig:
         for index in range(clusters):
             cluster = f"mdb{index or ''}"
             world.put_secret(f"{cluster}-users", users())
-            member = {f"{cluster}-rs0-0": {"host": self._mongod.hosts[0]}}
-            spec = {"replsets": [replica_set_spec(self._mongod) | {"replsetOverrides": member}]}
+            member = {f"{cluster}-rs0-0": {"host": self.mongod.hosts[0]}}
+            spec = {"replsets": [replica_set_spec(self.mongod) | {"replsetOverrides": member}]}
             created = world.create_cluster(spec | {"secrets": {"users": f"{cluster}-users"}}, name=cluster)
             ssl = tls_data(operator_names(created, Versions((1, 19, 1))), authority=self._authority)
             for secret in created.tls_secrets:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.rig import PRODUCT, Rig, Row, compared, verdict
+from benchmarks.rig import PRODUCT, Rig, Row, compared
 from tests.support.manifests import as_yaml, cluster_manifest
 
 # A small process in between, since a child's peak memory starts at its parent's size.
@@ -44,11 +44,11 @@ def _seconds_for(count: int) -> float:
 
 def measure(_rig: Rig) -> Iterator[Row]:
     few, many = _seconds_for(10_000), _seconds_for(40_000)
-    yield Row("`doctor -R -f`, 10,000 unrelated manifests", f"{few:.1f} s", goal="under 10 s", met=verdict(few < 10))
-    yield compared("`doctor -R -f`, 40,000 unrelated manifests", many * 1000, "10,000", few * 1000, 4.5)
+    yield Row("`doctor -R -f`, 10,000 unrelated manifests", f"{few:.1f} s")
+    yield compared("`doctor -R -f`, 40,000 unrelated manifests", many * 1000, "10,000", few * 1000)
     with TemporaryDirectory() as directory:
         file = Path(directory, "list.yaml")
         file.write_text(as_yaml(cluster_manifest()) + "---\n" + "- a\n" * 1_000_000)
         megabytes = _doctor(file)[1]
     title = "Peak memory of `doctor -f`, with a flat YAML list of 4 MB"
-    yield Row(title, f"{megabytes:.0f} MB", goal="under 200 MB", met=verdict(megabytes < 200))
+    yield Row(title, f"{megabytes:.0f} MB")

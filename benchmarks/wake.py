@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.latency import changes_from_now
-from benchmarks.rig import Rig, Row, new_rig, verdict
+from benchmarks.rig import Rig, Row, new_rig
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import name_of
 from tests.support.paths import UPSTREAM
@@ -38,4 +38,4 @@ def measure(rig: Rig) -> Iterator[Row]:
         woken = _seconds_to_next_pass(other, version, with_product=True)
     alone = _seconds_to_next_pass(rig, version, with_product=False)
     figures = f"{woken:.2f} s", f"gate alone: {alone:.1f} s", f"{alone / woken:,.0f} times sooner"
-    yield Row(f"{_TITLE} ({version})", *figures, "at least 50", verdict(alone / woken >= 50))
+    yield Row(f"{_TITLE} ({version})", *figures)

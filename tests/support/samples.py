@@ -51,3 +51,10 @@ def tls_data(names=("localhost",), age=timedelta(0), life=timedelta(days=365), a
 
 def leaf_of(secret):
     return pki.load_certificates(secret.data["tls.crt"])[0]
+
+
+def custom_users(count):
+    """A spec in which each user has a Secret of its own name."""
+    role = {"name": "read", "db": "shop"}
+    names = (f"application-number-{number}" for number in range(count))
+    return {"users": [{"name": name, "roles": [role], "passwordSecretRef": {"name": name}} for name in names]}

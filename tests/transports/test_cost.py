@@ -12,7 +12,7 @@ from psmdb_reconciler.psmdb.kinds import SECRET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.reads.live import ClusterSource
-from tests.support.samples import OWN_USERS, users
+from tests.support.samples import OWN_USERS, custom_users, users
 
 KEY = "mdb-mongodb-encryption-key"
 MEGABYTE = b"x" * 1_000_000
@@ -22,12 +22,6 @@ def add_ready(world, operator, name, spec=None):
     world.put_secret(f"{name}-users", users())
     operator.reconcile(world.create_cluster({"secrets": {"users": f"{name}-users"}} | (spec or {}), name=name))
     world.set_state("ready", name)
-
-
-def custom_users(count):
-    role = {"name": "read", "db": "shop"}
-    names = (f"application-number-{number}" for number in range(count))
-    return {"users": [{"name": name, "roles": [role], "passwordSecretRef": {"name": name}} for name in names]}
 
 
 def test_a_fault_is_confirmed_with_the_same_bytes_among_few_clusters_and_many(new_world, operator, proxy):
@@ -41,6 +35,8 @@ def test_a_fault_is_confirmed_with_the_same_bytes_among_few_clusters_and_many(ne
         for kind in (*WATCHED_KINDS, VOLUME_CLAIM):
             cache.watching(kind, world.name, up=True)
         handle(reconciler, Sweep())
+        # No watch tells this cache of the kept keys, which that sweep made.
+        cache.forget(SECRET, world.name)
 
         def received_for_a_fault(secret, change):
             world.put_secret(secret, change)

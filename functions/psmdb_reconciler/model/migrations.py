@@ -26,7 +26,7 @@ def migrate_state(stored: Obj) -> Obj:
             _attribute_to_its_probe(stored, finding, probed)
         if "status" not in finding:
             finding["status"] = _likely_status(stored, finding)
-    if "validUntil" not in stored:
+    if not stored.get("validUntil"):
         # Before states expired, only a proof that was not renewed showed that a function had stopped.
         passed = [proof for proof in items(stored, "proofs") if proof.get("verdict") == Verdict.PASSED]
         ends = filter(None, (latest_time([proof], "expires") for proof in passed))
