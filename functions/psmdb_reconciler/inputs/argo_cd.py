@@ -6,8 +6,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from psmdb_reconciler.inputs import helm, kustomize
-from psmdb_reconciler.inputs.documents import SUFFIXES, Document, strings_in
+from psmdb_reconciler.inputs.documents import Document, strings_in
 from psmdb_reconciler.inputs.files import CHART, walk
+from psmdb_reconciler.inputs.formats import SUFFIXES
 from psmdb_reconciler.inputs.rendering import Deployer
 from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
 
@@ -15,22 +16,25 @@ from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
 def _matches(name: str, pattern: str) -> bool:
     before, brace, rest = pattern.partition("{")
     choices, _, after = rest.partition("}")
-    return any(fnmatch(name, before + each + after) for each in choices.split(",")) if brace else fnmatch(name, pattern)
+    patterns = [before + choice + after for choice in choices.split(",")] if brace else [pattern]
+    return any(fnmatch(name, expanded) for expanded in patterns)
+
+
+def sources_of(spec: Obj) -> list[Obj]:
+    return items(spec, "sources") or [mapping(spec, "source")]
 
 
 class Application(Deployer):
     kind, group = "Application", "argoproj.io"
 
-    def _sources(self) -> list[Obj]:
-        return items(self.spec, "sources") or [mapping(self.spec, "source")]
-
     def _directory(self, source: Obj) -> Path | None:
-        """Every repository has a top, so that path shows that ours is meant only where a chart is there."""
         path = text(source, "path")
         directory = self.shop.files.locate(path, self.by) if path else None
-        if directory and not path.strip("./") and not (source.get("helm") and (directory / CHART).is_file()):
+        if directory is None or not directory.is_dir():
             return None
-        return directory if directory and directory.is_dir() else None
+        # Every repository has a top, so that path shows that ours is meant only where a chart is there.
+        ours = path.strip("./") or (source.get("helm") and (directory / CHART).is_file())
+        return directory if ours else None
 
     def _remote(self, source: Obj) -> helm.Remote | None:
         url, version = text(source, "repoURL"), text(source, "targetRevision")
@@ -44,7 +48,9 @@ class Application(Deployer):
     def _entries(self, source: Obj) -> list[Path]:
         if (directory := self._directory(source)) is None:
             return []
-        if file := (directory / CHART if (directory / CHART).is_file() else kustomize.file_in(directory)):
+        if (directory / CHART).is_file():
+            return [directory / CHART]
+        if file := kustomize.file_in(directory):
             return [file]
         paths = walk(directory, recursive=dig(source, "directory", "recurse") is True)
         entries = [path for path in paths if path.suffix in SUFFIXES]
@@ -56,7 +62,7 @@ class Application(Deployer):
 
     def _values_files(self, source: Obj) -> Iterator[tuple[str, Path | None]]:
         directory = self._directory(source)
-        for _, name in strings_in(dig(source, "helm", "valueFiles")):
+        for name in strings_in(source, "helm", "valueFiles"):
             if name.startswith(("$", "/")):
                 yield name, self.shop.files.locate(name.partition("/")[2], self.by)
             elif directory:
@@ -65,35 +71,35 @@ class Application(Deployer):
                 yield name, None
 
     def inputs(self) -> Iterator[Path]:
-        for source in self._sources():
+        for source in sources_of(self.spec):
             yield from self._entries(source)
             yield from (path for _, path in self._values_files(source) if path and path.is_file())
 
     def names_a_cluster(self) -> bool:
-        return any(map(self._remote, self._sources()))
+        return any(map(self._remote, sources_of(self.spec)))
 
     def render(self) -> list[Document]:
         namespace = text(self.spec, "destination", "namespace")
-        documents = [each for source in self._sources() for each in self._render(source, namespace)]
-        return [each if each.namespace else each.in_namespace(namespace) for each in documents]
+        documents = [document for source in sources_of(self.spec) for document in self._render(source, namespace)]
+        return [document.with_default_namespace(namespace) for document in documents]
 
     def _render(self, source: Obj, namespace: str) -> list[Document]:
         entries, via = self._entries(source), (*self.by.via, self.by.ref)
-        if chart := self._remote(source) or next((each.parent for each in entries[:1] if each.name == CHART), None):
-            return helm.render(self.shop, self._release(source, chart, namespace))
-        if entries and entries[0] == kustomize.file_in(entries[0].parent):
+        if remote := self._remote(source):
+            return helm.render(self.shop, self._release(source, remote, namespace))
+        if not entries:
+            return []
+        directory = entries[0].parent
+        if entries[0].name == CHART:
+            return helm.render(self.shop, self._release(source, directory, namespace))
+        if entries[0] == kustomize.file_in(directory):
             options = mapping(source, "kustomize")
-            overlay = {key: options.get(key) for key in ("namePrefix", "nameSuffix", "namespace")}
-            overlay["patches"] = [
-                {key: each.get(key) for key in ("patch", "target")} for each in items(options, "patches")
-            ]
-            components = strings_in(options.get("components"))
-            overlay["components"] = [(entries[0].parent / name).resolve() for _, name in components]
+            overlay = kustomize.overlay_of(options, directory) | {"namespace": options.get("namespace")}
             return kustomize.build(self.shop, entries, via, overlay)
         # A broken file is left for the scan to name.
         files = [file for path in entries if not (file := self.shop.files[path]).fault and not file.template]
         self.shop.used.update(file.path for file in files)
-        return [replace(each, via=via) for file in files for each in file.documents]
+        return [replace(document, via=via) for file in files for document in file.documents]
 
     def _release(self, source: Obj, chart: Path | helm.Remote, namespace: str) -> helm.Release:
         options = mapping(source, "helm")
@@ -105,9 +111,9 @@ class Application(Deployer):
             release.add_inline(options["valuesObject"])
         elif text(options, "values"):
             release.values.append(helm.Values(options["values"], self.by.place))
-        for each in items(options, "parameters"):
-            flag = "--set-string" if each.get("forceString") else "--set"
-            value = text(each, "value")
+        for parameter in items(options, "parameters"):
+            flag = "--set-string" if parameter.get("forceString") else "--set"
+            value = text(parameter, "value")
             value = value if value.startswith("{") else value.replace(",", "\\,")
-            release.values.append(helm.Values(value, self.by.place, flag, text(each, "name")))
+            release.values.append(helm.Values(value, self.by.place, flag, text(parameter, "name")))
         return release

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from psmdb_reconciler.inputs import argo_cd, flux, helm, kustomize
-from psmdb_reconciler.inputs.documents import Document, Place, strings_in
+from psmdb_reconciler.inputs.documents import Document, Place, keyed_strings
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, File, label_of
 from psmdb_reconciler.inputs.mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
 from psmdb_reconciler.inputs.rendering import Deployer, NotRendered, Workshop
@@ -70,7 +70,9 @@ class Deployments:
         """A chart of this repository with a cluster in it, which a tool that we do not run is to deploy."""
         if self._deployer(document) or dig(document.obj, "metadata", "uid"):
             return None
-        for name in (name for key, name in strings_in(document.obj) if key in ("chart", "path") and name.strip("./")):
+        for name in (
+            name for key, name in keyed_strings(document.obj) if key in ("chart", "path") and name.strip("./")
+        ):
             for chart in self._charts:
                 if str(chart).endswith("/" + name.strip("./")) and chart != document.directory:
                     return chart
@@ -95,7 +97,7 @@ class Deployments:
             yield from kustomize.inputs_of(self.shop.files, file.path)
         elif file.path.name == CHART:
             yield from helm.inputs_of(self.shop.files, file.path.parent)
-            yield from helm.environments_of(file.path.parent)
+            yield from helm.other_values_files(file.path.parent)
         for deployer in filter(None, map(self._deployer, file.documents)):
             yield from deployer.inputs()
 
@@ -160,7 +162,9 @@ class Deployments:
             label = label_of(directory) if directory != Path.cwd() else "."
             # A component is only ever a part.
             if not any(each.obj.get("kind") == "Component" for each in file.documents):
-                self._attempt((label,), file.place, label, lambda: kustomize.build(shop, [file.path], (label,)))
+                self._attempt(
+                    (label,), file.place, label, lambda: kustomize.build(shop, [file.path], (label,), overlay={})
+                )
         elif file.template and file.path in self._clusters:
             self.unchecked.append(Unchecked(file.place, file.label, NotRendered("it is a template", advice=_PIPE_IT)))
         elif file.strays and not file.documents and file.path in self._clusters:
@@ -178,7 +182,7 @@ class Deployments:
         if chart == shop.chart and not file.named:
             shop.used |= inputs
             return
-        choices = [each for each in helm.environments_of(chart) if not shop.files.excludes(each)]
+        choices = [each for each in helm.other_values_files(chart) if not shop.files.excludes(each)]
         for values in choices or (None,):
             label = label_of(values or chart)
             place = Place(label) if values else file.place
@@ -193,7 +197,9 @@ class Deployments:
             if (deployer.names_a_cluster() or inputs & self._wanted) and not again and len(document.via) < _MAX_CHAIN:
                 charts = _reach({each for each in inputs if each.name == CHART}, lambda path: self._edges.get(path, []))
                 # A values file that this release does not take may be another environment's.
-                charts -= {each for path in inputs if path.name == CHART for each in helm.environments_of(path.parent)}
+                charts -= {
+                    each for path in inputs if path.name == CHART for each in helm.other_values_files(path.parent)
+                }
                 self.followed.add(document.place.file)
                 self._attempt(key, document.place, document.ref, deployer.render, charts, deployer.names_a_cluster())
             elif isinstance(deployer, flux.Kustomization) or not embeds_a_cluster(document):
@@ -234,7 +240,7 @@ class Deployments:
             before, shop.used = shop.used, set(inputs or ())
             try:
                 self._done[key] = (rendered := render()), shop.used
-                shop.known += rendered
+                shop.rendered += rendered
             except NotRendered as error:
                 self._done[key] = error, shop.used
             shop.used = before

@@ -1,4 +1,4 @@
-"""Finds files and reads each once. One that says nothing about a cluster is not parsed."""
+"""Finds files and reads each once. A file that says nothing about a cluster is not parsed."""
 
 import json
 import os
@@ -11,15 +11,18 @@ from typing import NamedTuple
 
 import click
 
-from psmdb_reconciler.inputs.documents import SUFFIXES, Document, Place, parse
+from psmdb_reconciler.inputs.documents import Document, Place
+from psmdb_reconciler.inputs.formats import SUFFIXES, parse
 from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
 from psmdb_reconciler.psmdb.kinds import Kind
+from psmdb_reconciler.psmdb.objects import Obj
 
 STDIN = Path("-")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 CHART = "Chart.yaml"
+REQUIREMENTS = "requirements.yaml"
 # Other tools' sources. They are only searched for a cluster, which then counts as not rendered.
 _TEMPLATES = {".tpl", ".tmpl", ".gotmpl", ".j2", ".jinja2", ".tf", ".tftpl", ".jsonnet", ".libsonnet", ".cue"}
 _NOT_ENTERED = {".git", "node_modules", ".venv", ".terraform"}
@@ -36,10 +39,10 @@ class File:
     label: str
     named: bool
     text: str = ""
-    """Empty where it is of no interest."""
+    """Empty for a file of no interest."""
     documents: list[Document] = field(default_factory=list)
     strays: list[Place] = field(default_factory=list)
-    """Its documents that are no mappings."""
+    """The documents that are not mappings."""
     fault: str = ""
     template: bool = False
 
@@ -47,9 +50,28 @@ class File:
     def place(self) -> Place:
         return Place(self.label, 1, self.text)
 
+    @property
+    def obj(self) -> Obj:
+        """The first document's object."""
+        return self.documents[0].obj if self.documents else {}
+
+    @property
+    def has_only_strays(self) -> bool:
+        return bool(self.strays) and not self.documents
+
+    def parse(self) -> None:
+        try:
+            for place, value in parse(self.label, self.text):
+                if isinstance(value, dict):
+                    self.documents.append(Document(value, (place,), (self.label,)))
+                else:
+                    self.strays.append(place._replace(text=""))
+        except BadInput as error:
+            self.fault = str(error)
+
 
 def label_of(path: Path) -> str:
-    """Relative where it can be, as a pull request names files."""
+    """The path, relative if possible, as a pull request names files."""
     return "stdin" if path == STDIN else str(path).removeprefix(os.path.join(os.getcwd(), ""))
 
 
@@ -66,21 +88,19 @@ def _read_text(path: Path) -> str:
             raw: bytes = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{label}: {error.strerror}") from None
-    encoding = json.detect_encoding(raw)
     if len(raw) > MAX_BYTES:
-        raise _Unreadable(f"{label}: larger than the limit of 16 MiB", raw.decode(encoding, "replace"))
+        raise _Unreadable(f"{label}: larger than the limit of 16 MiB", raw)
     try:
-        return raw.decode(encoding)
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        message = f"{label}:{line}: not UTF-8; save the file with that encoding"
-        raise _Unreadable(message, raw.decode(encoding, "replace")) from None
+        raise _Unreadable(f"{label}:{line}: not UTF-8; save the file with that encoding", raw) from None
 
 
 class _Unreadable(BadInput):
-    def __init__(self, message: str, roughly: str) -> None:
+    def __init__(self, message: str, raw: bytes) -> None:
         super().__init__(message)
-        self.roughly = roughly
+        self.rough_text = raw.decode(json.detect_encoding(raw), "replace")
 
 
 class Scan(NamedTuple):
@@ -88,7 +108,7 @@ class Scan(NamedTuple):
     exclude: Sequence[str]
     progress: Callable[[str], None]
     more_kinds: Collection[Kind] = ()
-    """Those that only a check's line in the catalog names."""
+    """Kinds that only a check's line in the catalog names."""
 
 
 class Files:
@@ -100,29 +120,40 @@ class Files:
         self.found: dict[Path, File] = {}
         self._repositories: dict[Path, Repository] = {}
         for name in paths:
-            path = STDIN if name == "-" else named_path(name)
-            directory = path.resolve() if path != STDIN and path.is_dir() else None
-            top = directory or (Path.cwd() if path == STDIN else path.parent.resolve())
-            self._admit(repository_of(top))
-            if directory is None:
-                path = path if path == STDIN else top / path.name
-                self.found[path] = self._read[path] = self._load(path, named=True)
-                continue
-            for each in walk(directory, recursive=scan.recursive):
-                wanted = each.suffix in SUFFIXES or each.suffix in _TEMPLATES or each.name in KUSTOMIZATIONS
-                if wanted and not self.excludes(each):
-                    self.found[each] = self[each]
+            if name == "-":
+                self._add_named(STDIN, Path.cwd())
+            elif (path := named_path(name)).is_dir():
+                self._add_directory(path.resolve(), recursive=scan.recursive)
+            else:
+                directory = path.parent.resolve()
+                self._add_named(directory / path.name, directory)
         if chart and not self.repository_at(chart).holds(chart):
             self._admit(Repository(chart))
 
+    def _add_named(self, path: Path, directory: Path) -> None:
+        self._admit(repository_of(directory))
+        file = self._load(path, named=True)
+        if file.fault:
+            raise BadInput(file.fault)
+        if file.has_only_strays:
+            raise BadInput(f"{file.strays[0]}: the document is not a Kubernetes object")
+        self.found[path] = self._read[path] = file
+
+    def _add_directory(self, directory: Path, *, recursive: bool) -> None:
+        self._admit(repository_of(directory))
+        for path in walk(directory, recursive=recursive):
+            wanted = path.suffix in SUFFIXES or path.suffix in _TEMPLATES or path.name in KUSTOMIZATIONS
+            if wanted and not self.excludes(path):
+                self.found[path] = self[path]
+
     def _admit(self, repository: Repository) -> None:
-        """The innermost come first."""
-        tops = sorted(({repository.top: repository} | self._repositories).items(), reverse=True)
-        self._repositories = dict(tops)
+        """Keeps the innermost repositories first."""
+        self._repositories.setdefault(repository.top, repository)
+        self._repositories = dict(sorted(self._repositories.items(), reverse=True))
 
     def excludes(self, path: Path) -> bool:
         label = label_of(path) if self._exclude else ""
-        return any(fnmatch(label, each) or fnmatch(label, f"{each}/*") for each in self._exclude)
+        return any(fnmatch(label, pattern) or fnmatch(label, f"{pattern}/*") for pattern in self._exclude)
 
     def __getitem__(self, path: Path) -> File:
         if path not in self._read:
@@ -133,7 +164,7 @@ class Files:
         return list(self._read.values())
 
     def repository_at(self, path: Path) -> Repository:
-        """For a path outside them all, one that does not hold it."""
+        """For a path outside every repository, this gives a repository that does not hold the path."""
         known = self._repositories.values()
         return next((repository for repository in known if repository.is_above(path)), next(iter(known)))
 
@@ -144,7 +175,7 @@ class Files:
         return _read_text(path)
 
     def locate(self, relative: str, near: Document) -> Path | None:
-        """A path in the repository. Where its top is not known, any directory above the document may be it."""
+        """A path in the repository. Without Git, any directory above the document may be the top."""
         repository = self.repository_at(near.directory)
         tops = [repository.top] if repository.has_git else [near.directory, *near.directory.parents][::-1]
         candidates = (top / relative.lstrip("/") for top in tops if repository.is_above(top))
@@ -155,29 +186,26 @@ class Files:
         self.progress(file.label)
         try:
             file.text = _read_text(path) if named else self.read(path)
+        except _Unreadable as error:
+            file.fault, file.text = str(error), error.rough_text
         except BadInput as error:
-            file.fault, file.text = str(error), error.roughly if isinstance(error, _Unreadable) else ""
+            file.fault = str(error)
         if not named:
-            lower = file.text.lower()
-            always = path.name in (*KUSTOMIZATIONS, CHART, "requirements.yaml") or path.name.startswith("helmfile")
-            if not (always or any(word in lower for word in self._words) or _OF_INTEREST.search(lower)):
-                file.text = ""
             file.template = path.suffix in _TEMPLATES or _in_a_chart(path)
+            if not self._is_of_interest(file):
+                file.text = ""
         if file.text and not (file.fault or file.template):
-            try:
-                for place, value in parse(file.label, file.text):
-                    if isinstance(value, dict):
-                        file.documents.append(Document(value, (place,), (file.label,)))
-                    else:
-                        file.strays.append(place._replace(text=""))
-            except BadInput as error:
-                file.fault = str(error)
-        if named and (file.fault or (file.strays and not file.documents)):
-            raise BadInput(file.fault or f"{file.strays[0]}: the document is not a Kubernetes object")
+            file.parse()
         return file
+
+    def _is_of_interest(self, file: File) -> bool:
+        if file.path.name in (*KUSTOMIZATIONS, CHART, REQUIREMENTS) or file.path.name.startswith("helmfile"):
+            return True
+        lower = file.text.lower()
+        return any(word in lower for word in self._words) or bool(_OF_INTEREST.search(lower))
 
 
 def _in_a_chart(path: Path) -> bool:
     return "templates" in path.parts and any(
-        each.name == "templates" and each.with_name(CHART).is_file() for each in path.parents
+        parent.name == "templates" and parent.with_name(CHART).is_file() for parent in path.parents
     )

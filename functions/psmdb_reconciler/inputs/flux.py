@@ -1,7 +1,6 @@
 """Flux's Kustomizations and HelmReleases."""
 
 import base64
-import binascii
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,28 +11,28 @@ import yaml
 from psmdb_reconciler.inputs import helm, kustomize
 from psmdb_reconciler.inputs.documents import Document, strings_in
 from psmdb_reconciler.inputs.files import CHART
-from psmdb_reconciler.inputs.rendering import Deployer, Failed, NotRendered, Workshop, objects_in
+from psmdb_reconciler.inputs.rendering import Deployer, Failed, NotRendered, objects_in
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 _VARIABLE = re.compile(r"\$(\$)|\$\{(\w+)(?::?[-=]([^}]*))?\}")
 _SUBSTITUTE = "kustomize.toolkit.fluxcd.io/substitute"
 
 
-def _data(shop: Workshop, reference: Obj, by: Document) -> dict[str, str | None] | None:
-    """The ConfigMap's or Secret's values; None for one that is encrypted."""
-    source = shop.find(text(reference, "kind"), text(reference, "name"), by.namespace, by)
-    if source is None:
-        return None
+def _data(source: Document) -> dict[str, str | None]:
+    """A ConfigMap's or Secret's values, with None for a value that is encrypted."""
     data: dict[str, str | None] = {}
     for part in ("data", "stringData"):
         for key, value in mapping(source.obj, part).items():
-            try:
-                encoded = part == "data" and source.is_a("Secret")
-                plain = base64.b64decode(str(value)).decode() if encoded else str(value)
-            except (binascii.Error, ValueError):
-                plain = None
-            data[key] = None if str(value).startswith("ENC[") or (plain or "").startswith("ENC[") else plain
+            data[key] = _plain(str(value), encoded=part == "data" and source.is_a("Secret"))
     return data
+
+
+def _plain(value: str, *, encoded: bool) -> str | None:
+    try:
+        plain = base64.b64decode(value).decode() if encoded else value
+    except ValueError:
+        return None
+    return None if value.startswith("ENC[") or plain.startswith("ENC[") else plain
 
 
 class Kustomization(Deployer):
@@ -46,22 +45,16 @@ class Kustomization(Deployer):
         ours = not at_top or text(self.spec, "sourceRef", "name") == "flux-system"
         return directory if directory and directory.is_dir() and ours else None
 
-    def _components(self, directory: Path) -> list[Path]:
-        return [(directory / name).resolve() for _, name in strings_in(self.spec.get("components"))]
-
     def inputs(self) -> Iterator[Path]:
         if directory := self._directory():
             yield from _entries(directory)
-            yield from filter(None, map(kustomize.file_in, self._components(directory)))
+            yield from filter(None, map(kustomize.file_in, kustomize.components_of(self.spec, directory)))
 
     def render(self) -> list[Document]:
         if (directory := self._directory()) is None or not (entries := list(_entries(directory))):
             return []
-        overlay = {key: self.spec.get(key) for key in ("namePrefix", "nameSuffix", "images")}
-        overlay["patches"] = [
-            {key: each.get(key) for key in ("patch", "target")} for each in items(self.spec, "patches")
-        ]
-        overlay |= {"namespace": text(self.spec, "targetNamespace"), "components": self._components(directory)}
+        overlay = kustomize.overlay_of(self.spec, directory)
+        overlay |= {"namespace": text(self.spec, "targetNamespace"), "images": self.spec.get("images")}
         documents = kustomize.build(self.shop, entries, (*self.by.via, self.by.ref), overlay)
         return self._substituted(documents) if mapping(self.spec, "postBuild") else documents
 
@@ -70,8 +63,10 @@ class Kustomization(Deployer):
         values: dict[str, str | None] = {}
         complete = True
         for reference in items(self.spec, "postBuild", "substituteFrom"):
-            data = _data(self.shop, reference, self.by)
-            values, complete = values | (data or {}), complete and data is not None
+            if source := self.find(reference):
+                values |= _data(source)
+            else:
+                complete = False
         values |= {key: str(value) for key, value in mapping(self.spec, "postBuild", "substitute").items()}
 
         def value_of(match: re.Match[str]) -> str:
@@ -83,11 +78,11 @@ class Kustomization(Deployer):
 
         def substituted(document: Document) -> Document:
             marks = (text(document.obj, "metadata", part, _SUBSTITUTE) for part in ("labels", "annotations"))
-            if "disabled" in marks or not any("$" in value for _, value in strings_in(document.obj)):
+            if "disabled" in marks or not any("$" in value for value in strings_in(document.obj)):
                 return document
             try:
                 content = _VARIABLE.sub(value_of, yaml.safe_dump(document.obj, width=1 << 30))
-                return replace(document, obj=objects_in(content)[0][1])
+                return replace(document, obj=objects_in(content)[0])
             except Failed:
                 return document
 
@@ -106,12 +101,16 @@ def _entries(directory: Path) -> Iterator[Path]:
             yield path
 
 
+def release_name(release: Document) -> str:
+    parts = (text(release.spec, "targetNamespace"), release.name)
+    return text(release.spec, "releaseName") or "-".join(filter(None, parts))
+
+
 class HelmRelease(Deployer):
     kind, group = "HelmRelease", "helm.toolkit.fluxcd.io"
 
     def _source(self, reference: Obj) -> Obj:
-        namespace = text(reference, "namespace") or self.by.namespace
-        found = self.shop.find(text(reference, "kind"), text(reference, "name"), namespace, self.by)
+        found = self.find(reference, text(reference, "namespace"))
         return found.spec if found else {}
 
     def _chart(self) -> Path | helm.Remote | None:
@@ -140,11 +139,10 @@ class HelmRelease(Deployer):
     def render(self) -> list[Document]:
         if (chart := self._chart()) is None:
             return []
-        target = text(self.spec, "targetNamespace")
-        name = text(self.spec, "releaseName") or "-".join(filter(None, (target, self.by.name)))
-        release = helm.Release(name, target or self.by.namespace, chart, self.by)
-        for _, file in strings_in(mapping(self.spec, "chart", "spec").get("valuesFiles")):
-            if isinstance(chart, Path):
+        namespace = text(self.spec, "targetNamespace") or self.by.namespace
+        release = helm.Release(release_name(self.by), namespace, chart, self.by)
+        if isinstance(chart, Path):
+            for file in strings_in(self.spec, "chart", "spec", "valuesFiles"):
                 release.add_file(self.shop, self.shop.files.locate(file, self.by), file)
         for reference in items(self.spec, "valuesFrom"):
             self._add_values(release, reference)
@@ -159,23 +157,22 @@ class HelmRelease(Deployer):
         return documents
 
     def _add_values(self, release: helm.Release, reference: Obj) -> None:
-        kind, name, path = (text(reference, key) for key in ("kind", "name", "targetPath"))
+        kind, name = text(reference, "kind"), text(reference, "name")
         key = text(reference, "valuesKey") or "values.yaml"
-        data = _data(self.shop, reference, self.by) or {}
-        source = self.shop.find(kind, name, self.by.namespace, self.by)
-        place, value = source.place if source else self.by.place, data.get(key)
+        source = self.find(reference)
+        data = _data(source) if source else {}
+        place, value = (source or self.by).place, data.get(key)
         if reference.get("optional") is True and key not in data:
             self.shop.notes[f"{self.by.place} was rendered without its optional values in {kind} {name}."] = None
-        elif path:
+        elif target := text(reference, "targetPath"):
             # A Secret's value stays off the command line.
             flag = "--set" if value and kind == "ConfigMap" else "--set-file"
-            release.values.append(helm.Values("${UNKNOWN}" if value is None else value, place, flag, path))
+            release.values.append(helm.Values("${UNKNOWN}" if value is None else value, place, flag, target))
         elif value is None:
             release.values.append(helm.Values("", place))
-            raise release.failure(
-                f"its values in {kind} {name} are {'encrypted' if key in data else 'not in the input'}"
-            )
+            state = "encrypted" if key in data else "not in the input"
+            raise release.failure(f"its values in {kind} {name} are {state}")
         else:
-            # The file that a generator made it from is the one to edit.
-            files = (each for each in self.shop.files.all_read() if each.text == value)
-            release.values.append(helm.Values(value, next((each.place for each in files), place)))
+            # If a generator made the value from a file, that file is the one to edit.
+            originals = (file.place for file in self.shop.files.all_read() if file.text == value)
+            release.values.append(helm.Values(value, next(originals, place)))

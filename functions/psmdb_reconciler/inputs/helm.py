@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from psmdb_reconciler.inputs.documents import Document, Place
-from psmdb_reconciler.inputs.files import CHART, Files, label_of, walk
+from psmdb_reconciler.inputs.files import CHART, REQUIREMENTS, Files, label_of, walk
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
 from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 PSMDB_DB = "psmdb-db"
 _PERCONA = "https://percona.github.io/percona-helm-charts"
-_REQUIREMENTS = "requirements.yaml"
 _MAX_NESTING = 5
 _GIVE_THE_CHART = "Name a local copy of the chart with --chart, or render it yourself, with its values:"
 
@@ -38,8 +37,8 @@ class Values(NamedTuple):
     content: str
     place: Place
     flag: str = "--values"
-    path: str = ""
-    """Which value it is, for --set and its like."""
+    key: str = ""
+    """The value's dotted path, for --set and its like."""
     file: str = ""
 
 
@@ -72,10 +71,10 @@ class Release:
             # Without a password or token that the address may hold.
             address = re.sub(r"(?<=//).*@|[?#].*", "", self.chart.repository)
             chart = self.chart._replace(repository=address or _PERCONA).arguments
-        files = dict.fromkeys(each.file or "values.yaml" for each in self.values)
+        files = dict.fromkeys(values.file or "values.yaml" for values in self.values)
         where = ["-n", self.namespace] if self.namespace else []
-        values = [word for file in files for word in ("-f", file)]
-        return NotRendered(cause, "helm", "template", self.name, *chart, *where, *values, advice=advice)
+        flags = [word for file in files for word in ("-f", file)]
+        return NotRendered(cause, "helm", "template", self.name, *chart, *where, *flags, advice=advice)
 
 
 def names_the_chart(value: str) -> bool:
@@ -92,48 +91,45 @@ def is_values(obj: Obj, *, named: bool) -> bool:
     return own or (named and any(key in obj for key in ("crVersion", "pmm", "sharding", "secrets", "unsafeFlags")))
 
 
-def _manifests(files: Files, chart: Path) -> list[tuple[str, Obj]]:
-    paths = (path for name in (CHART, _REQUIREMENTS) if (path := chart / name).is_file())
-    return [(path.name, each.obj) for path in paths for each in files[path].documents[:1]]
+def _manifests(files: Files, chart: Path) -> dict[str, Obj]:
+    """Chart.yaml and requirements.yaml, by file name."""
+    paths = (path for name in (CHART, REQUIREMENTS) if (path := chart / name).is_file())
+    return {path.name: files[path].obj for path in paths if files[path].documents}
 
 
 def dependencies(files: Files, chart: Path) -> list[Obj]:
-    return [each for _, obj in _manifests(files, chart) for each in items(obj, "dependencies")]
+    return [entry for manifest in _manifests(files, chart).values() for entry in items(manifest, "dependencies")]
 
 
 def values_key(files: Files, chart: Path) -> str:
-    """Under which the chart's values hold psmdb-db's, or ""."""
-    ours = (each for each in dependencies(files, chart) if text(each, "name") == PSMDB_DB)
-    return next((text(each, "alias") or PSMDB_DB for each in ours), "")
+    """The key under which the chart's values hold psmdb-db's, or ""."""
+    ours = (entry for entry in dependencies(files, chart) if text(entry, "name") == PSMDB_DB)
+    return next((text(entry, "alias") or PSMDB_DB for entry in ours), "")
 
 
 def _local(files: Files, chart: Path, dependency: Obj) -> Path | None:
     repository = text(dependency, "repository")
-    path = (chart / repository.removeprefix("file://")).resolve() if repository.startswith("file://") else None
-    return path if path and files.repository_at(chart).has_file(path / CHART) else None
+    if not repository.startswith("file://"):
+        return None
+    path = (chart / repository.removeprefix("file://")).resolve()
+    return path if files.repository_at(chart).has_file(path / CHART) else None
 
 
-def environments_of(chart: Path) -> list[Path]:
+def other_values_files(chart: Path) -> list[Path]:
     """Values files beside the chart's own."""
     return [path for path in walk(chart, recursive=False) if re.fullmatch(r"(.+values.*|values.+)\.ya?ml", path.name)]
 
 
 def inputs_of(files: Files, chart: Path) -> Iterator[Path]:
-    yield from (path for name in ("values.yaml", _REQUIREMENTS) if (path := chart / name).is_file())
+    yield from (path for name in ("values.yaml", REQUIREMENTS) if (path := chart / name).is_file())
     yield from walk(chart / "templates")
     yield from walk(chart / "files")
     yield from chart.glob(f"charts/*/{CHART}")
-    yield from (local / CHART for each in dependencies(files, chart) if (local := _local(files, chart, each)))
+    yield from (local / CHART for entry in dependencies(files, chart) if (local := _local(files, chart, entry)))
 
 
 def render(shop: Workshop, release: Release) -> list[Document]:
-    scratch, arguments = shop.scratch(), []
-    for number, values in enumerate(release.values):
-        write_copy(file := scratch / str(number), values.content)
-        value = file if values.flag == "--set-file" else values.content
-        given = f"{_as_one_key(values.path)}={value}" if values.path else file
-        arguments.append(f"{values.flag}={given}")
-    arguments += [f"--namespace={release.namespace or shop.default_namespace}", "--", release.name]
+    arguments = _arguments(shop, release)
     try:
         if isinstance(release.chart, Remote):
             output = _template(shop, arguments, _fetch(shop, release, release.chart))
@@ -141,17 +137,34 @@ def render(shop: Workshop, release: Release) -> list[Document]:
             output = _template_local(shop, release, release.chart, arguments)
         objects = objects_in(output)
     except Failed as error:
-        at = re.search(r"[\w./-]+/templates/[\w./-]+(:\d+)?", error.errors)
+        at = re.search(r"[\w./-]+/templates/[\w./-]+(:\d+)?", error.stderr)
         raise release.failure(f"{error} at {at[0]}" if at else str(error)) from None
-    # An overlay's patch of the release goes before the release itself.
-    layers = (release.by.places if each.place == release.by.place else [each.place] for each in release.values[::-1])
-    places = [place for layer in layers for place in layer]
+    by, places = release.by, _places_of_values(shop.files, release)
+    via = (*by.via, by.ref) if by.name else by.via
+    last = places[:1] if places and not by.name else by.places
+    return [Document(obj, (*places, *last), via).with_default_namespace(release.namespace) for obj in objects]
+
+
+def _places_of_values(files: Files, release: Release) -> list[Place]:
+    places: list[Place] = []
+    for values in reversed(release.values):
+        # An overlay's patch of the release goes before the release itself.
+        places += release.by.places if values.place == release.by.place else [values.place]
     if isinstance(release.chart, Path) and (defaults := release.chart / "values.yaml").is_file():
-        places.append(shop.files[defaults].place)
-    fallback = release.by.places if release.by.name else places[:1] or release.by.places
-    via = (*release.by.via, release.by.ref) if release.by.name else release.by.via
-    documents = (Document(obj, (*places, *fallback), via) for _, obj in objects)
-    return [each if each.namespace else each.in_namespace(release.namespace) for each in documents]
+        places.append(files[defaults].place)
+    return places
+
+
+def _arguments(shop: Workshop, release: Release) -> list[str]:
+    scratch, flags = shop.scratch(), []
+    for number, values in enumerate(release.values):
+        write_copy(file := scratch / str(number), values.content)
+        if values.key:
+            value = file if values.flag == "--set-file" else values.content
+            flags.append(f"{values.flag}={_as_one_key(values.key)}={value}")
+        else:
+            flags.append(f"{values.flag}={file}")
+    return [*flags, f"--namespace={release.namespace or shop.default_namespace}", "--", release.name]
 
 
 def _as_one_key(path: str) -> str:
@@ -177,37 +190,39 @@ def _copy_of(shop: Workshop, chart: Path) -> Path:
 
 
 def _template_local(shop: Workshop, release: Release, chart: Path, arguments: Sequence[str]) -> str:
-    """Other charts that it depends on are fetched only if it cannot do without them."""
-    left_out: list[str] = []
+    """Dependencies other than psmdb-db are fetched only if the chart cannot do without them."""
+    unfetched: list[str] = []
     try:
-        return _template(shop, arguments, _assemble(shop, release, chart, left_out))
+        return _template(shop, arguments, _assemble(shop, release, chart, unfetched))
     except Failed:
-        if not left_out or shop.chart:
+        if not unfetched or shop.chart:
             raise
     return _template(shop, arguments, _assemble(shop, release, chart, None))
 
 
-def _assemble(shop: Workshop, release: Release, chart: Path, left_out: list[str] | None, depth: int = 0) -> Path:
-    """A copy with its dependencies in place, so that nothing is written to the user's tree."""
+def _assemble(shop: Workshop, release: Release, chart: Path, unfetched: list[str] | None, depth: int = 0) -> Path:
+    """A copy of the chart with its dependencies in place, so that nothing is written to the user's tree.
+
+    Other remote charts than psmdb-db are only noted in `unfetched`, or are fetched if that is None.
+    """
     copy = _copy_of(shop, chart)
     (vendored := copy / "charts").mkdir(parents=True, exist_ok=True)
-    present = {re.sub(r"-v?\d.*\.tgz$", "", each.name) for each in vendored.iterdir()}
-    for name, manifest in _manifests(shop.files, chart):
+    present = {re.sub(r"-v?\d.*\.tgz$", "", path.name) for path in vendored.iterdir()}
+    for name, manifest in _manifests(shop.files, chart).items():
         kept = []
         for number, dependency in enumerate(items(manifest, "dependencies")):
             remote = Remote(*(text(dependency, key) for key in ("repository", "version", "name")))
             if remote.name in present:
                 source = None
             elif (local := _local(shop.files, chart, dependency)) and depth < _MAX_NESTING:
-                source = _assemble(shop, release, local, left_out, depth + 1)
-            elif remote.name == PSMDB_DB or left_out is None:
+                source = _assemble(shop, release, local, unfetched, depth + 1)
+            elif remote.name == PSMDB_DB or unfetched is None:
                 source = _fetch(shop, release, remote)
             else:
-                left_out.append(remote.name)
+                unfetched.append(remote.name)
                 continue
             if source:
-                place = shutil.copytree if source.is_dir() else shutil.copyfile
-                place(source, vendored / f"dependency{number}{'.tgz' * source.is_file()}")
+                _vendor(source, vendored / f"dependency{number}")
                 present.add(remote.name)
             kept.append(dependency | {"version": ">=0.0.0-0"})
         if "dependencies" in manifest:
@@ -215,9 +230,16 @@ def _assemble(shop: Workshop, release: Release, chart: Path, left_out: list[str]
     return copy
 
 
+def _vendor(chart: Path, target: Path) -> None:
+    if chart.is_dir():
+        shutil.copytree(chart, target)
+    else:
+        shutil.copyfile(chart, target.with_suffix(".tgz"))
+
+
 def _fetch(shop: Workshop, release: Release, chart: Remote) -> Path:
     if shop.chart:
-        given = "".join(text(obj, "version") for _, obj in _manifests(shop.files, shop.chart))
+        given = "".join(text(obj, "version") for obj in _manifests(shop.files, shop.chart).values())
         if given and re.fullmatch(r"[\d.]+", chart.version) and given != chart.version:
             shop.notes[f"{release.by.place} asks for {PSMDB_DB} {chart.version}, and --chart is {given}."] = None
         return _copy_of(shop, shop.chart) if shop.chart.is_dir() else shop.chart
@@ -228,7 +250,7 @@ def _fetch(shop: Workshop, release: Release, chart: Remote) -> Path:
         try:
             shop.run(["helm", "pull", f"--destination={directory}", *chart.arguments], with_credentials=True)
         except Failed as error:
-            if not error.errors:
+            if not error.stderr:
                 raise
         shop.fetched[chart] = next(directory.glob("*.tgz"), None)
     if (archive := shop.fetched[chart]) is None:
@@ -238,10 +260,9 @@ def _fetch(shop: Workshop, release: Release, chart: Remote) -> Path:
 
 def render_alone(shop: Workshop, chart: Path, values: Path | None) -> list[Document]:
     """A chart that nothing in the input deploys."""
-    name = next((text(obj, "name") for _, obj in _manifests(shop.files, chart)), "") or "release"
-    release = Release(
-        name.lower(), "", chart, Document({}, (Place(label_of(chart / CHART)),), (label_of(values or chart),))
-    )
+    name = next((text(obj, "name") for obj in _manifests(shop.files, chart).values()), "") or "release"
+    by = Document({}, (Place(label_of(chart / CHART)),), (label_of(values or chart),))
+    release = Release(name.lower(), "", chart, by)
     if values:
         release.add_file(shop, values, label_of(values))
     return render(shop, release)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from psmdb_reconciler.inputs.documents import Document, parse, strings_in
-from psmdb_reconciler.model.errors import BadInput
+from psmdb_reconciler.inputs import argo_cd, flux
+from psmdb_reconciler.inputs.documents import Document, strings_in
+from psmdb_reconciler.inputs.rendering import Failed, objects_in
 from psmdb_reconciler.psmdb.kinds import DEPLOYMENT
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 
 _OPERATOR_CHART = "psmdb-operator"
 
@@ -30,26 +31,24 @@ def deployments_of(release: Document) -> Iterator[Document]:
 def _charts(release: Document) -> Iterator[tuple[str, str, str, Obj]]:
     """Each chart's name and version, the release's name, and its inline values."""
     spec = release.spec
-    if release.is_a("HelmRelease", "helm.toolkit.fluxcd.io"):
+    if release.is_a(flux.HelmRelease.kind, flux.HelmRelease.group):
         chart = text(spec, "chart", "spec", "chart") or text(spec, "chartRef", "name")
-        name = text(spec, "releaseName") or "-".join(filter(None, (text(spec, "targetNamespace"), release.name)))
-        yield chart, text(spec, "chart", "spec", "version"), name, mapping(spec, "values")
-    elif release.is_a("Application", "argoproj.io"):
-        for source in items(spec, "sources") or [mapping(spec, "source")]:
+        yield chart, text(spec, "chart", "spec", "version"), flux.release_name(release), mapping(spec, "values")
+    elif release.is_a(argo_cd.Application.kind, argo_cd.Application.group):
+        for source in argo_cd.sources_of(spec):
             name = text(source, "helm", "releaseName") or release.name
             yield text(source, "chart"), text(source, "targetRevision"), name, _argo_values(mapping(source, "helm"))
 
 
 def _argo_values(options: Obj) -> Obj:
-    with suppress(BadInput):
-        written = (value for _, value in parse("values", text(options, "values")) if isinstance(value, dict))
-        return mapping(options, "valuesObject") or next(written, {})
+    with suppress(Failed):
+        return mapping(options, "valuesObject") or next(iter(objects_in(text(options, "values"))), {})
     return {}
 
 
 def _cert_manager(values: Obj) -> Obj:
-    flags = ["--enable-certificate-owner-ref"] * (values.get("enableCertificateOwnerRef") is True)
-    flags += [flag for _, flag in strings_in(values.get("extraArgs"))]
+    flags = ["--enable-certificate-owner-ref"] if values.get("enableCertificateOwnerRef") is True else []
+    flags += strings_in(values, "extraArgs")
     return {"containers": [{"name": "cert-manager-controller", "image": "cert-manager-controller", "args": flags}]}
 
 
@@ -58,8 +57,10 @@ def _operator(name: str, version: str, values: Obj) -> Obj:
     minor = re.fullmatch(r"[~v]?(\d+\.\d+)(\.[\dx*]+)?", version)
     tag = text(values, "image", "tag") or (minor[1] if minor else "")
     watched: Obj = {"valueFrom": {"fieldRef": "metadata.namespace"}}
-    if values.get("watchAllNamespaces") is True or text(values, "watchNamespace"):
-        watched = {"value": "" if values.get("watchAllNamespaces") is True else values["watchNamespace"]}
+    if values.get("watchAllNamespaces") is True:
+        watched = {"value": ""}
+    elif namespace := text(values, "watchNamespace"):
+        watched = {"value": namespace}
     account = text(values, "fullnameOverride") or (name if _OPERATOR_CHART in name else f"{name}-{_OPERATOR_CHART}")
     container = {"image": f"{_OPERATOR_CHART}:{tag}", "env": [{"name": "WATCH_NAMESPACE", **watched}]}
     return {"serviceAccountName": text(values, "serviceAccount", "name") or account, "containers": [container]}

@@ -3,21 +3,23 @@
 import os
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.documents import Document, parse, strings_in
+from psmdb_reconciler.inputs.documents import Document, Place, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of
+from psmdb_reconciler.inputs.formats import parse
 from psmdb_reconciler.inputs.kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
-from psmdb_reconciler.inputs.origins import Origins
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
 from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 from psmdb_reconciler.model.errors import BadInput
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
 
 _REMOTE = re.compile(r"(?i)(git::)?((https?|ssh)://|[-\w]+@|github\.com[/:])")
+_GENERATORS = {"Secret": "secretGenerator", "ConfigMap": "configMapGenerator"}
 
 
 def file_in(directory: Path) -> Path | None:
@@ -25,12 +27,7 @@ def file_in(directory: Path) -> Path | None:
 
 
 def _content(files: Files, path: Path) -> Obj:
-    obj = next((document.obj for document in files[path].documents), {})
-    return {FIELDS.get(str(key).casefold(), key): value for key, value in obj.items()}
-
-
-def _strings(obj: Obj, field: str) -> list[str]:
-    return [value for _, value in strings_in(obj.get(field))]
+    return {FIELDS.get(str(key).casefold(), key): value for key, value in files[path].obj.items()}
 
 
 def _files_named(value: Obj | list[Obj]) -> list[str]:
@@ -60,7 +57,7 @@ def _plugins(files: Files, kustomization: Path, entry: str) -> list[Obj]:
 def inputs_of(files: Files, path: Path) -> Iterator[Path]:
     obj, repository = _content(files, path), files.repository_at(path)
     for field in obj:
-        names = _strings(obj, field) if field in DIRECTORY_FIELDS else _files_named({field: obj[field]})
+        names = strings_in(obj, field) if field in DIRECTORY_FIELDS else _files_named({field: obj[field]})
         if field in PLUGIN_FIELDS:
             names += _files_named([plugin for entry in names for plugin in _plugins(files, path, entry)])
         for name in names:
@@ -88,31 +85,44 @@ def _closure(files: Files, entries: Sequence[Path]) -> list[Path]:
     return list(found)
 
 
-def build(shop: Workshop, entries: Sequence[Path], via: tuple[str, ...], overlay: Obj | None = None) -> list[Document]:
+def components_of(options: Obj, directory: Path) -> list[Path]:
+    return [(directory / name).resolve() for name in strings_in(options, "components")]
+
+
+def overlay_of(options: Obj, directory: Path) -> Obj:
+    """The fields of a kustomization that Flux and Argo CD both take, under the same names."""
+    return {
+        "namePrefix": options.get("namePrefix"),
+        "nameSuffix": options.get("nameSuffix"),
+        "patches": [{key: patch.get(key) for key in ("patch", "target")} for patch in items(options, "patches")],
+        "components": components_of(options, directory),
+    }
+
+
+def build(shop: Workshop, entries: Sequence[Path], via: tuple[str, ...], overlay: Obj) -> list[Document]:
     """`entries` are manifests and kustomization files. `overlay` is laid over them; its components are paths."""
-    overlay = {key: value for key, value in (overlay or {}).items() if value}
+    overlay = {key: value for key, value in overlay.items() if value}
     components = [path for directory in overlay.get("components", ()) if (path := file_in(directory))]
     paths = _closure(shop.files, [*entries, *components])
     shop.used.update(paths)
-    layers = [path for path in paths if path.name in KUSTOMIZATIONS]
+    kustomizations = [path for path in paths if path.name in KUSTOMIZATIONS]
     command = ("kubectl", "kustomize", label_of(Path(os.path.commonpath([entry.parent for entry in entries]))))
     try:
-        objects = _run(shop, _Copy(shop, entries[0], layers).write(overlay, entries, components))
+        objects = _run(shop, _Copy(shop, entries[0], kustomizations).write(overlay, entries, components))
     except BadInput as error:
         raise NotRendered(str(error), *command) from None
     except Failed as error:
-        cause = f"{error}, and no plugin is run" if "plugin" in error.errors else str(error)
+        cause = f"{error}, and no plugin is run" if "plugin" in error.stderr else str(error)
         raise NotRendered(cause, *command, advice="This shows why; or render it yourself:") from None
-    written = [document for path in paths if path not in layers for document in shop.files[path].documents]
-    shop.left_out.update(sibling for path in layers for sibling in path.parent.iterdir())
-    origins = Origins(shop.files, layers, written, shop.files[entries[0]].place)
+    for path in kustomizations:
+        shop.left_out.update(path.parent.iterdir())
+    origins = _Origins(shop.files, paths)
     return [origins.document(obj, via) for obj in objects]
 
 
 def _run(shop: Workshop, top: Layer) -> list[Obj]:
     program = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
-    output = shop.run([*program, "--load-restrictor=LoadRestrictionsRootOnly", top.directory])
-    return [obj for _, obj in objects_in(output)]
+    return objects_in(shop.run([*program, "--load-restrictor=LoadRestrictionsRootOnly", top.directory]))
 
 
 def patched(shop: Workshop, documents: list[Document], patches: list[Obj]) -> list[Document]:
@@ -150,30 +160,39 @@ class _Copy:
             raise BadInput(f"{label_of(path)}: {error.strerror}") from None
 
     def _kustomization(self, path: Path) -> Obj:
-        """Charts are rendered beforehand, and the files of ksops are taken as they are, encrypted."""
-        shop, file, obj = self._shop, self._shop.files[path], _content(self._shop.files, path)
+        """The kustomization as it is written to its layer, with our names for its files."""
+        file, obj = self._shop.files[path], _content(self._shop.files, path)
         if file.fault:
             raise BadInput(file.fault)
         if not obj.keys() <= set(FIELDS.values()):
             raise BadInput(f"{file.label} has a field that doctor does not know in a kustomization")
-        entries = {field: _strings(obj, field) for field in DIRECTORY_FIELDS}
-        for entry in _strings(obj, "generators"):
-            for plugin in _plugins(shop.files, path, entry)[:1]:
-                if plugin["kind"] == "ksops":
-                    entries["generators"].remove(entry)
-                    entries["resources"] += _strings(plugin, "files")
-                    generated = map(_generator, items(plugin, "secretFrom"))
-                    obj["secretGenerator"] = [*items(obj, "secretGenerator"), *generated]
-        ours = {field: [self._entry(path, field, entry) for entry in entries[field]] for field in entries}
+        obj |= {field: strings_in(obj, field) for field in DIRECTORY_FIELDS}
+        self._replace_ksops(path, obj)
+        ours = {field: [self._entry(path, field, entry) for entry in obj[field]] for field in DIRECTORY_FIELDS}
         for chart in items(obj, "helmCharts"):
-            if release := _release(shop, path, obj, chart):
-                rendered = [document.obj for document in helm.render(shop, release)]
+            if release := _release(self._shop, path, obj, chart):
+                rendered = [document.obj for document in helm.render(self._shop, release)]
                 ours["resources"].append(self._layers[path].add_objects(rendered))
             else:
                 # A patch of what that chart would have made would find nothing.
-                obj["patches"] = [patch for patch in items(obj, "patches") if _may_patch_ours(shop.files, path, patch)]
+                obj["patches"] = [patch for patch in items(obj, "patches") if self._may_patch_ours(path, patch)]
         rest = {field: value for field, value in obj.items() if field not in (*DIRECTORY_FIELDS, "helmCharts")}
         return self._with_copies(path, rest) | ours
+
+    def _replace_ksops(self, path: Path, obj: Obj) -> None:
+        """The files of ksops are taken as they are, encrypted."""
+        for entry in list(obj["generators"]):
+            plugins = _plugins(self._shop.files, path, entry)
+            if plugins and plugins[0]["kind"] == "ksops":
+                obj["generators"].remove(entry)
+                obj["resources"] += strings_in(plugins[0], "files")
+                generated = map(_generator, items(plugins[0], "secretFrom"))
+                obj["secretGenerator"] = [*items(obj, "secretGenerator"), *generated]
+
+    def _may_patch_ours(self, path: Path, patch: Obj) -> bool:
+        name = text(patch, "path")
+        content = self._shop.files[_at(path.parent, name)].text if name else text(patch, "patch")
+        return bool(patch.get("target")) or any(kind.name in content for kind in SECRET_KINDS) or "Release" in content
 
     def _entry(self, path: Path, field: str, entry: str) -> str:
         """Our name for an entry that kustomize might take for a directory, or else a remote address."""
@@ -212,11 +231,6 @@ def _generator(secret_from: Obj) -> Obj:
     return named | sources | {"options": {"disableNameSuffixHash": True}}
 
 
-def _may_patch_ours(files: Files, path: Path, patch: Obj) -> bool:
-    content = files[_at(path.parent, text(patch, "path"))].text if text(patch, "path") else text(patch, "patch")
-    return bool(patch.get("target")) or any(kind.name in content for kind in SECRET_KINDS) or "Release" in content
-
-
 def _release(shop: Workshop, path: Path, obj: Obj, entry: Obj) -> helm.Release | None:
     chart = _vendored(shop.files, path, obj, entry)
     if not (chart or text(entry, "name") == helm.PSMDB_DB):
@@ -227,9 +241,53 @@ def _release(shop: Workshop, path: Path, obj: Obj, entry: Obj) -> helm.Release |
         chart or helm.Remote(text(entry, "repo"), text(entry, "version")),
         Document({}, (shop.files[path].place,), ()),
     )
-    for name in _strings(entry, "valuesFile"):
+    for name in strings_in(entry, "valuesFile"):
         release.add_file(shop, _at(path.parent, name), name)
     release.add_inline(mapping(entry, "valuesInline"))
-    for name in _strings(entry, "additionalValuesFiles"):
+    for name in strings_in(entry, "additionalValuesFiles"):
         release.add_file(shop, _at(path.parent, name), name)
     return release
+
+
+class _Origins:
+    """Which files an object that kustomize built came from, and what it was called there."""
+
+    def __init__(self, files: Files, paths: Sequence[Path]) -> None:
+        self._files, self._entry = files, files[paths[0]].place
+        self._kustomizations = [files[path] for path in paths if path.name in KUSTOMIZATIONS and files[path].documents]
+        self._written: dict[str, list[Document]] = defaultdict(list)
+        for path in paths:
+            if path.name not in KUSTOMIZATIONS:
+                for document in files[path].documents:
+                    self._written[document.kind].append(document)
+
+    def document(self, obj: Obj, via: tuple[str, ...]) -> Document:
+        """The places are the kustomizations that name the object, their patches, and then its original document."""
+        kind, name = text(obj, "kind"), name_of(obj)
+        stem = self._written_name(kind, name)
+        places = list(self._places_in_kustomizations(kind, stem))
+        places += [document.place for document in reversed(self._written[kind]) if document.name == stem]
+        return Document(obj, tuple(places) or (self._entry,), via, "" if stem == name else stem)
+
+    def _written_name(self, kind: str, built_name: str) -> str:
+        """The longest name in the files that is part of the built name, and between hyphens if one is."""
+        names = [document.name for document in self._written[kind]]
+        for file in self._kustomizations:
+            names += [text(generator, "name") for generator in items(file.obj, _GENERATORS.get(kind, ""))]
+        parts = [name for name in names if name and name in built_name]
+        between_hyphens = [name for name in parts if f"-{name}-" in f"-{built_name}-"]
+        return max(between_hyphens or parts, key=len, default=built_name)
+
+    def _places_in_kustomizations(self, kind: str, name: str) -> Iterator[Place]:
+        for file in self._kustomizations:
+            patches = items(file.obj, "patches")
+            sources = [text(patch, "path") for patch in patches if text(patch, "target", "kind") == kind]
+            for generator in items(file.obj, _GENERATORS.get(kind, "")):
+                if text(generator, "name") == name:
+                    sources += strings_in(generator, "envs") + strings_in(generator, "env")
+            for source in filter(None, sources):
+                path = _at(file.path.parent, source)
+                with suppress(BadInput):
+                    yield Place(label_of(path), 1, self._files.read(path))
+            if name in file.text or f"kind: {kind}" in file.text:
+                yield file.place

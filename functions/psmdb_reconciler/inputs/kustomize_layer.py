@@ -36,7 +36,7 @@ _FREE_FORM = ("metadata", "labels", "commonLabels", "annotations", "commonAnnota
 
 
 def with_files_renamed(value: Any, rename: Callable[[str, str], str], key: str = "") -> Any:
-    """`rename` takes each key and name that may stand for a file. One that is missed here is only not found."""
+    """`rename` takes each key and name that may stand for a file. A file that is missed here is only not found."""
     if isinstance(value, dict):
         return {
             name: child if name in _FREE_FORM else with_files_renamed(child, rename, name)
@@ -55,11 +55,11 @@ class Layer:
         self.directory = directory
 
     def _place_for(self, name: str) -> Path:
-        """Under a random name, so that no path from the input leads to it."""
+        """The directory has a random name, so that no path from the input leads to the copy."""
         return Path(mkdtemp(dir=self.directory), name)
 
     def add_file(self, source: Path) -> str:
-        """It keeps its name, which a generator makes a key of."""
+        """The copy keeps the file's name, which a generator makes a key of."""
         shutil.copyfile(source, copy := self._place_for(source.name))
         return os.path.relpath(copy, self.directory)
 

@@ -3,7 +3,7 @@
 import re
 
 from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.documents import Document, mappings_in, strings_in
+from psmdb_reconciler.inputs.documents import Document, keyed_strings, strings_in
 from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.psmdb.objects import dig, name_of, text
 
@@ -23,28 +23,36 @@ def mentions_a_cluster(content: str) -> bool:
         return False
     if re.search(rf"^kind\W+{CLUSTER.name}\b", content, re.MULTILINE):
         return True
-    # A definition or a rule about the kind is no cluster.
     content = without_owners(content)
-    lines = [match[0] for match in _CLUSTER_IN_TEXT.finditer(content)]
     # A namespace, say, may have the chart's name.
-    lines = lines if re.search("chart|helm|percona", content, re.IGNORECASE) else []
+    if not re.search("chart|helm|percona", content, re.IGNORECASE):
+        return False
+    # A definition or a rule about the kind is no cluster.
+    lines = (match[0] for match in _CLUSTER_IN_TEXT.finditer(content))
     return any(CLUSTER.name not in line or f"{CLUSTER.group}/" in content for line in lines)
 
 
 def names_psmdb_db(document: Document) -> bool:
     """As helmfile, Fleet and an ApplicationSet do."""
-    pairs = (*strings_in(document.obj), ("chart", text(document.spec, "forProvider", "chart", "name")))
-    named = any(key in ("chart", "chartName") and helm.names_the_chart(value) for key, value in pairs)
-    is_source = text(document.obj, "apiVersion").startswith("source.toolkit.fluxcd.io/")
-    return named and not is_source and not dig(document.obj, "metadata", "uid")
+    if document.is_from_a_dump or text(document.obj, "apiVersion").startswith("source.toolkit.fluxcd.io/"):
+        return False
+    charts = [value for key, value in keyed_strings(document.obj) if key in ("chart", "chartName")]
+    charts.append(text(document.spec, "forProvider", "chart", "name"))
+    return any(map(helm.names_the_chart, charts))
 
 
 def embeds_a_cluster(document: Document) -> bool:
     """As a ResourceSet does, or a release of a chart that passes manifests through."""
-    if dig(document.obj, "metadata", "uid"):
+    if document.is_from_a_dump:
         return False
-    inner = (each for each in mappings_in(document.obj) if each.get("kind") == CLUSTER.name)
-    texts = (value for _, value in strings_in([document.spec.get("values"), document.spec.get("resourcesTemplate")]))
-    return any(dig(each, "spec", "replsets") and name_of(each) for each in inner) or any(
-        re.search(rf"^\s*kind\W+{CLUSTER.name}\b", each, re.MULTILINE) for each in texts
-    )
+    if any(map(_has_cluster_object, document.obj.values())):
+        return True
+    texts = strings_in(document.spec, "values") + strings_in(document.spec, "resourcesTemplate")
+    return any(re.search(rf"^\s*kind\W+{CLUSTER.name}\b", content, re.MULTILINE) for content in texts)
+
+
+def _has_cluster_object(value: object) -> bool:
+    if isinstance(value, dict):
+        is_cluster = value.get("kind") == CLUSTER.name and dig(value, "spec", "replsets") and name_of(value)
+        return bool(is_cluster) or any(map(_has_cluster_object, value.values()))
+    return isinstance(value, list) and any(map(_has_cluster_object, value))

@@ -13,10 +13,11 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import ClassVar
 
-from psmdb_reconciler.inputs.documents import Document, Place, parse
+from psmdb_reconciler.inputs.documents import Document
 from psmdb_reconciler.inputs.files import Files
+from psmdb_reconciler.inputs.formats import parse
 from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
-from psmdb_reconciler.psmdb.objects import Obj
+from psmdb_reconciler.psmdb.objects import Obj, text
 
 _PATIENCE_SECONDS = 120
 # What it takes to start a program, through a version manager too, and for git to fetch a remote base.
@@ -28,7 +29,7 @@ _INHERITED = re.compile(
 
 
 class NotRendered(Exception):
-    """It never quotes a program's output, which may hold a value."""
+    """The message never quotes a program's output, which may hold a value."""
 
     def __init__(self, cause: str, *command: str, advice: str = "") -> None:
         super().__init__(cause)
@@ -37,9 +38,11 @@ class NotRendered(Exception):
 
 
 class Failed(Exception):
-    def __init__(self, cause: str, errors: str = "") -> None:
+    """`stderr` may hold a value, so it is searched and never shown whole."""
+
+    def __init__(self, cause: str, stderr: str = "") -> None:
         super().__init__(cause)
-        self.errors = errors
+        self.stderr = stderr
 
 
 @dataclass
@@ -47,12 +50,11 @@ class Workshop:
     files: Files
     directory: Path
     chart: Path | None
-    """A local psmdb-db chart. With it, no chart is fetched."""
+    """A local psmdb-db chart. If one is given, no chart is fetched."""
     default_namespace: str
     used: set[Path] = field(default_factory=set)
     """Files that a rendering has taken, or tried to."""
-    known: list[Document] = field(default_factory=list)
-    """What has been rendered."""
+    rendered: list[Document] = field(default_factory=list)
     missed: set[str] = field(default_factory=set)
     """The names that a rendering looked for in vain."""
     left_out: set[Path] = field(default_factory=set)
@@ -69,13 +71,15 @@ class Workshop:
     def scratch(self) -> Path:
         return Path(mkdtemp(dir=self.directory))
 
-    def find(self, kind: str, name: str, namespace: str, near: Document) -> Document | None:
-        """One that was rendered, or else one as it was written."""
-        written = [each for file in self.files.all_read() for each in file.documents]
-        for pool in (self.known, written):
-            named = [each for each in pool if each.obj.get("kind") == kind and each.name == name]
-            if found := [each for each in named if each.namespace == namespace or not (each.namespace and namespace)]:
-                return max(reversed(found), key=near.nearness)
+    def find(self, kind: str, name: str, namespace: str, *, near: Document) -> Document | None:
+        """An object that was rendered, or else one as it was written."""
+        written = [document for file in self.files.all_read() for document in file.documents]
+        for pool in (self.rendered, written):
+            named = [document for document in pool if document.obj.get("kind") == kind and document.name == name]
+            if namespace:
+                named = [document for document in named if document.namespace in (namespace, "")]
+            if named:
+                return max(reversed(named), key=near.nearness)
         self.missed.add(name)
         return None
 
@@ -117,9 +121,9 @@ def write_copy(path: Path, content: str) -> None:
     path.write_text(content, encoding="utf-8", errors="replace")
 
 
-def objects_in(output: str) -> list[tuple[Place, Obj]]:
+def objects_in(output: str) -> list[Obj]:
     try:
-        return [(place, obj) for place, obj in parse("its output", output) if isinstance(obj, dict)]
+        return [obj for _, obj in parse("its output", output) if isinstance(obj, dict)]
     except BadInput as error:
         raise Failed(str(error)) from None
 
@@ -133,12 +137,17 @@ class Deployer(ABC):
     def __init__(self, shop: Workshop, by: Document) -> None:
         self.shop, self.by, self.spec = shop, by, by.spec
 
+    def find(self, reference: Obj, namespace: str = "") -> Document | None:
+        """The object that a reference names, by default in this object's namespace."""
+        kind, name = text(reference, "kind"), text(reference, "name")
+        return self.shop.find(kind, name, namespace or self.by.namespace, near=self.by)
+
     @abstractmethod
     def inputs(self) -> Iterator[Path]:
-        """The files of this repository that it starts from."""
+        """The files of this repository that the rendering starts from."""
 
     def names_a_cluster(self) -> bool:
-        """Whether it deploys one that is in none of those files."""
+        """Whether this object deploys a cluster that is in none of its `inputs`."""
         return False
 
     @abstractmethod

@@ -25,7 +25,7 @@ class Repository:
         return os.path.join(path, "").startswith(self._prefix)
 
     def holds(self, path: Path) -> bool:
-        """By where the system takes the path, however it is spelt. It need not exist."""
+        """Judges by where the path really leads, however it is spelt. The path need not exist."""
         parent, name = os.path.split(path)
         try:
             if name == os.pardir or os.path.islink(path):
@@ -43,7 +43,7 @@ class Repository:
 
 
 def repository_of(directory: Path) -> Repository:
-    """Without Git, the working directory stands for its top, or else the directory itself."""
+    """Without Git, the working directory stands for the repository's top, or else the directory itself."""
     for above in (directory, *directory.parents):
         if (above / _GIT).exists():
             return Repository(above)

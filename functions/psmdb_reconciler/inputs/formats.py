@@ -1,0 +1,204 @@
+"""Parses JSON, and YAML as Kubernetes reads it.
+
+YAML is built from libyaml's events, since PyYAML refuses an anchor used twice.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from psmdb_reconciler.inputs.documents import Place
+from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
+from psmdb_reconciler.psmdb.objects import text
+
+SUFFIXES = (".yaml", ".yml", ".json")
+# A YAML flow mapping also begins with a brace, but hardly with a quoted key.
+_JSON_START = re.compile(r'\s*\{\s*["}]')
+_MAX_DEPTH, _MAX_NODES, _NODE_BYTES = 100, 1_500_000, 16
+_MISPLACED = "not valid YAML (an alias, a merge or a {{ template }} is misplaced)"
+# What pasting and editors leave behind, and libyaml does not name.
+_SLIPS = {
+    r"^ *\t": "a tab in the indentation",
+    "\xa0": "a no-break space in place of a space",
+    "^```": "a Markdown fence",
+    r"^\s*//": "a // comment",
+}
+# For Kubernetes, y and 1e3 are no strings, while dates, 12:30 and = are.
+_WORDS = {
+    spelling: value
+    for value, words in ((None, "~ null "), (True, "y yes true on"), (False, "n no false off"))
+    for word in words.split(" ")
+    for spelling in (word, word.title(), word.upper())
+}
+_NUMBER = re.compile(
+    r"[-+]?(?:(?P<based>0[xX][0-9a-fA-F_]{1,16}|0[oO]?[0-7_]{1,22}|0[bB][01_]{1,64})|\.(?:inf|Inf|INF)"
+    r"|(?:\.[0-9]+|[0-9][0-9_]*(?:\.[0-9_]*)?)(?:[eE][-+]?[0-9]{1,2})?)|\.(?:nan|NaN|NAN)"
+)
+_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+
+
+def parse(name: str, content: str) -> Iterator[tuple[Place, Any]]:
+    """Each document that is not empty, with Lists taken apart."""
+    read = _json_documents if _JSON_START.match(content) else _yaml_documents
+    documents = list(read(name, content))
+    starts, position, current_line = [], 0, 1
+    for line, _ in documents:
+        for _ in range(line - current_line):
+            position = content.find("\n", position) + 1
+        starts.append(position)
+        current_line = line
+    for (line, document), start, end in zip(documents, starts, [*starts[1:], len(content)], strict=False):
+        yield from _flatten(Place(name, line, content[start:end]), document)
+
+
+def _flatten(place: Place, document: Any) -> Iterator[tuple[Place, Any]]:
+    kind = text(document, "kind")
+    if kind.endswith("List") and isinstance(document.get("items"), list):
+        # The API server's typed lists leave kind and apiVersion out of their items.
+        implied = {} if kind == "List" else {"kind": kind[:-4], "apiVersion": document.get("apiVersion")}
+        for item in document["items"]:
+            yield from _flatten(place._replace(text=""), implied | item if isinstance(item, dict) else item)
+    elif document is not None:
+        yield place, document
+
+
+def _json_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
+    decoder, position, line = json.JSONDecoder(), 0, 1
+    between = re.compile(r"(?:\s|^---)*+", re.MULTILINE)
+    while (gap := between.match(content, position)) and gap.end() < len(content):
+        line += gap[0].count("\n")
+        try:
+            document, position = decoder.raw_decode(content, gap.end())
+        except json.JSONDecodeError as error:
+            raise BadInput(f"{name}:{error.lineno}: not valid JSON ({error.msg})") from None
+        except (ValueError, RecursionError):
+            raise BadInput(f"{name}:{line}: a number is too long, or the nesting too deep") from None
+        yield line, document
+        line += content.count("\n", gap.end(), position)
+
+
+def _yaml_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
+    builder, line = _Builder(), 0
+    try:
+        for event in yaml.parse(content, yaml.CSafeLoader):
+            if isinstance(event, yaml.DocumentEndEvent):
+                yield line, builder.open[0].value.pop()
+                continue
+            if len(builder.open) == 1 and event.start_mark:
+                line = event.start_mark.line + 1
+            builder.take(event)
+    except _Refused as refusal:
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        raise BadInput(f"{name}:{line}: {refusal}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        nearby = "\n".join(content.split("\n", line)[max(line - 3, 0) : line])
+        # libyaml's problems are fixed phrases, which quote no input.
+        slips = (slip for pattern, slip in _SLIPS.items() if re.search(pattern, nearby, re.MULTILINE))
+        raise BadInput(f"{name}:{line}: not valid YAML ({next(slips, error.problem)})") from None
+    except yaml.reader.ReaderError as error:
+        line = content.encode().count(b"\n", 0, error.position) + 1
+        raise BadInput(f"{name}:{line}: not valid YAML (it holds a control character)") from None
+
+
+class _Refused(Exception):
+    pass
+
+
+def _scalar(event: Any) -> Any:
+    value = event.value
+    if not (event.implicit[0] or event.tag in _TYPED):
+        return value
+    if value in _WORDS:
+        return _WORDS[value]
+    if (number := _NUMBER.fullmatch(value)) is None:
+        return value
+    digits = value.replace("_", "")
+    try:
+        if number["based"]:
+            has_prefix = digits.lstrip("+-0")[:1].isalpha()
+            result = float(int(digits, 0 if has_prefix else 8))
+        else:
+            result = float(re.sub(r"\.(?=[iInN])", "", digits))
+    except ValueError:
+        return value
+    # No setting needs a larger whole number, and a check might count up to it.
+    return int(result) if result.is_integer() and abs(result) < 10**9 else result
+
+
+@dataclass(slots=True)
+class _Open:
+    """A mapping or a list whose end has yet to come."""
+
+    value: Any
+    anchor: str | None
+    size_before: int
+    key: str | None = None
+    merged: list[Any] = field(default_factory=list)
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.open = [_Open([], None, 0)]
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        # What the aliases would expand to is measured, and not built.
+        self.size = self.expanded = self.nodes = 0
+
+    def take(self, event: Any) -> None:
+        parent, kind = self.open[-1], type(event)
+        self.nodes += 1
+        if kind is yaml.ScalarEvent:
+            self._take_scalar(event, parent)
+        elif kind is yaml.AliasEvent:
+            if event.anchor not in self.anchors:
+                raise _Refused(_MISPLACED)
+            value, size = self.anchors[event.anchor]
+            self.size, self.expanded = self.size + size, self.expanded + size
+            if self.expanded > MAX_BYTES:
+                raise _Refused("aliases expand past the limit of 16 MiB")
+            self._add(value, None, 0)
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            if len(self.open) > _MAX_DEPTH:
+                raise _Refused(f"nested over {_MAX_DEPTH} deep")
+            self.open.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, self.size))
+            self.size += _NODE_BYTES
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            value = self.open.pop().value
+            for other in parent.merged:
+                if not isinstance(other, dict):
+                    raise _Refused(_MISPLACED)
+                value = other | value
+            self._add(value, parent.anchor, self.size - parent.size_before)
+        if self.nodes > _MAX_NODES:
+            raise _Refused(f"over the limit of {_MAX_NODES:,} values")
+
+    def _take_scalar(self, event: Any, parent: _Open) -> None:
+        size = _NODE_BYTES + len(event.value)
+        self.size += size
+        is_key = parent.key is None and type(parent.value) is dict
+        # YAML would take a // comment for the whole document, or for part of an outermost key.
+        is_outermost = len(self.open) == (2 if is_key else 1)
+        if is_outermost and not event.style and event.value.startswith("//"):
+            raise _Refused("not valid YAML (a // comment)")
+        self._add(event.value if is_key else _scalar(event), event.anchor, size)
+
+    def _add(self, value: Any, anchor: str | None, size: int) -> None:
+        parent = self.open[-1]
+        if anchor:
+            self.anchors[anchor] = value, size
+        if type(parent.value) is list:
+            parent.value.append(value)
+        elif parent.key is None:
+            if isinstance(value, dict | list):
+                raise _Refused(_MISPLACED)
+            parent.key = str(value)
+        else:
+            if parent.key == "<<":
+                parent.merged += value if isinstance(value, list) else [value]
+            else:
+                parent.value[parent.key] = value
+            parent.key = None
