@@ -1,8 +1,7 @@
 """Follows what deploys what, from the top, and renders only the branches that lead to a wanted file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from psmdb_reconciler.inputs.mentions import embeds_a_cluster, mentions_a_cluste
 from psmdb_reconciler.inputs.rendering import Deployer, NotRendered, Workshop
 from psmdb_reconciler.inputs.stages import stage_words
 from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE
-from psmdb_reconciler.psmdb.objects import dig, mapping, text
+from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 
 _DEPLOYERS: tuple[type[Deployer], ...] = (flux.Kustomization, flux.HelmRelease, argo_cd.Application)
 _MAX_CHAIN = 12
@@ -32,186 +31,208 @@ def _is_values(file: File, document: Document) -> bool:
     return helm.is_values(document.obj, named=file.named) and file.path.name not in (CHART, *KUSTOMIZATIONS)
 
 
-@dataclass
+def _key_of(document: Document) -> tuple[str, ...]:
+    return (*document.via, document.ref, document.namespace, str(document.place))
+
+
 class Deployments:
-    shop: Workshop
-    documents: list[Document] = field(default_factory=list)
-    unchecked: list[Unchecked] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
-    """Renderings that failed, and hold no cluster themselves."""
-    followed: set[str] = field(default_factory=set)
-    """The files of the objects that deploy others."""
-    _edges: dict[Path, list[Path]] = field(default_factory=dict)
-    _done: dict[tuple[str, ...], tuple[list[Document] | NotRendered, set[Path]]] = field(default_factory=dict)
-    _wanted: set[Path] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        waiting = list(self.shop.files.found)
-        while waiting:
-            if (path := waiting.pop()) not in self._edges:
-                self._edges[path] = list(self._inputs_of(self.shop.files[path]))
-                waiting += self._edges[path]
-        files = self.shop.files
-        self._clusters = {path for path in self._edges if self._holds_a_cluster(files[path])}
-        reached = (
-            (path.parent, _reach({path}, lambda each: self._edges[each] if each.name == CHART else []))
-            for path in self._edges
-            if path.name == CHART and path.parent != self.shop.chart
-        )
-        # Each with its key for psmdb-db's values.
-        self._charts = {chart: helm.values_key(files, chart) for chart, inputs in reached if inputs & self._clusters}
-        self._clusters |= {
-            path
-            for path in (self._edges if self._charts else ())
-            if any(self._chart_named_by(each) or self._charts_taking(each) for each in files[path].documents)
+    def __init__(self, shop: Workshop) -> None:
+        self._shop, self._files = shop, shop.files
+        self.documents: list[Document] = []
+        self.unchecked: list[Unchecked] = []
+        # Renderings that failed, and hold no cluster themselves.
+        self.skipped: dict[str, str] = {}
+        # The files of the objects that deploy others.
+        self.followed: set[str] = set()
+        self._renderings: dict[tuple[str, ...], tuple[list[Document] | NotRendered, set[Path]]] = {}
+        self._wanted: set[Path] = set()
+        self._inputs = self._inputs_by_file()
+        self._cluster_files = {path for path in self._inputs if self._holds_a_cluster(self._files[path])}
+        # The charts with a cluster in them, each with its key for psmdb-db's values.
+        self._charts = {
+            path.parent: helm.values_key(self._files, path.parent)
+            for path in self._inputs
+            if path.name == CHART and path.parent != shop.chart and self._chart_files(path) & self._cluster_files
         }
+        if self._charts:
+            self._cluster_files |= {path for path in self._inputs if self._is_for_a_chart(self._files[path])}
 
-    def _chart_named_by(self, document: Document) -> Path | None:
-        """A chart of this repository with a cluster in it, which a tool that we do not run is to deploy."""
-        if self._deployer(document) or dig(document.obj, "metadata", "uid"):
-            return None
-        for name in (
-            name for key, name in keyed_strings(document.obj) if key in ("chart", "path") and name.strip("./")
-        ):
-            for chart in self._charts:
-                if str(chart).endswith("/" + name.strip("./")) and chart != document.directory:
-                    return chart
-        return None
-
-    def _charts_taking(self, document: Document) -> list[Path]:
-        """The umbrella charts that this could be a values file for."""
-        if "kind" in document.obj or "apiVersion" in document.obj:
-            return []
-        taking = (chart for chart, key in self._charts.items() if key and key in document.obj)
-        return [each for each in taking if helm.is_values(mapping(document.obj, self._charts[each]), named=True)]
-
-    def _deployer(self, document: Document) -> Deployer | None:
-        kinds = (each for each in _DEPLOYERS if document.is_a(each.kind, each.group))
-        # In a dump, what it deploys is there already.
-        return (
-            None if dig(document.obj, "metadata", "uid") else next((each(self.shop, document) for each in kinds), None)
-        )
+    def _inputs_by_file(self) -> dict[Path, list[Path]]:
+        inputs: dict[Path, list[Path]] = {}
+        waiting = list(self._files.found)
+        while waiting:
+            if (path := waiting.pop()) not in inputs:
+                inputs[path] = list(self._inputs_of(self._files[path]))
+                waiting += inputs[path]
+        return inputs
 
     def _inputs_of(self, file: File) -> Iterator[Path]:
-        if file.path.name in KUSTOMIZATIONS and not any(map(self._deployer, file.documents)):
-            yield from kustomize.inputs_of(self.shop.files, file.path)
+        if self._is_for_kustomize(file):
+            yield from kustomize.inputs_of(self._files, file.path)
         elif file.path.name == CHART:
-            yield from helm.inputs_of(self.shop.files, file.path.parent)
+            yield from helm.inputs_of(self._files, file.path.parent)
             yield from helm.other_values_files(file.path.parent)
         for deployer in filter(None, map(self._deployer, file.documents)):
             yield from deployer.inputs()
 
+    def _deployer(self, document: Document) -> Deployer | None:
+        for deployer in _DEPLOYERS:
+            if document.is_a(deployer.kind, deployer.group) and not document.is_from_a_dump:
+                return deployer(self._shop, document)
+        return None
+
+    def _is_for_kustomize(self, file: File) -> bool:
+        """A file of that name may hold Flux's Kustomization instead."""
+        return file.path.name in KUSTOMIZATIONS and not any(map(self._deployer, file.documents))
+
     def _holds_a_cluster(self, file: File) -> bool:
         if file.path.name == CHART:
-            names = (text(each, "name") for each in helm.dependencies(self.shop.files, file.path.parent))
+            names = (text(entry, "name") for entry in helm.dependencies(self._files, file.path.parent))
             return helm.PSMDB_DB in names or any(file.path.parent.glob(f"charts/{helm.PSMDB_DB}-*.tgz"))
-        if file.path.name in KUSTOMIZATIONS and file.named:
-            return True
-        if file.template or file.fault or file.path.name in KUSTOMIZATIONS or (file.strays and not file.documents):
+        if file.path.name in KUSTOMIZATIONS:
+            return file.named or mentions_a_cluster(file.text)
+        if file.template or file.fault or file.has_only_strays:
             return mentions_a_cluster(file.text)
-        return any(
-            each.obj.get("kind") in (CLUSTER.name, RESTORE.name)
-            or _is_values(file, each)
-            or ((deployer := self._deployer(each)) and deployer.names_a_cluster())
-            or (helm.PSMDB_DB in file.text and names_psmdb_db(each))
-            or (CLUSTER.name in file.text and embeds_a_cluster(each))
-            for each in file.documents
+        return any(self._leads_to_a_cluster(file, document) for document in file.documents)
+
+    def _leads_to_a_cluster(self, file: File, document: Document) -> bool:
+        deployer = self._deployer(document)
+        return (
+            document.kind in (CLUSTER.name, RESTORE.name)
+            or _is_values(file, document)
+            or (deployer is not None and deployer.names_a_cluster())
+            or (helm.PSMDB_DB in file.text and names_psmdb_db(document))
+            or (CLUSTER.name in file.text and embeds_a_cluster(document))
         )
+
+    def _chart_files(self, chart_yaml: Path) -> set[Path]:
+        return _reach({chart_yaml}, lambda path: self._inputs[path] if path.name == CHART else [])
+
+    def _is_for_a_chart(self, file: File) -> bool:
+        return any(self._chart_named_by(document) or self._charts_taking(document.obj) for document in file.documents)
+
+    def _chart_named_by(self, document: Document) -> Path | None:
+        """A chart of this repository with a cluster in it, which a tool that we do not run is to deploy."""
+        if self._deployer(document) or document.is_from_a_dump:
+            return None
+        names = (value.strip("./") for key, value in keyed_strings(document.obj) if key in ("chart", "path"))
+        for name in filter(None, names):
+            for chart in self._charts:
+                if str(chart).endswith(f"/{name}") and chart != document.directory:
+                    return chart
+        return None
+
+    def _charts_taking(self, obj: Obj) -> list[Path]:
+        """The umbrella charts that `obj` could be the values for."""
+        if "kind" in obj or "apiVersion" in obj:
+            return []
+        return [chart for chart, key in self._charts.items() if key and helm.is_values(mapping(obj, key), named=True)]
 
     def follow(self, also_wanted: Callable[[File], bool] = lambda file: False) -> None:
         """Begins anew, and renders nothing twice."""
-        shop, parents = self.shop, defaultdict(list)
-        for path, inputs in self._edges.items():
-            for each in inputs:
-                parents[each].append(path)
-        seeds = self._clusters | {path for path in self._edges if also_wanted(shop.files[path])}
-        self._wanted = _reach(seeds, lambda path: parents[path])
+        shop, files = self._shop, self._files
+        targets = self._cluster_files | {path for path in self._inputs if also_wanted(files[path])}
+        self._wanted = self._files_leading_to(targets)
         self.documents, self.unchecked, self.skipped, shop.used = [], [], {}, set()
-
-        def rank(path: Path) -> tuple[bool, int, bool]:
-            reach = _reach({path}, lambda each: [child for child in self._edges[each] if child in self._wanted])
-            # A values file comes last, since a release may yet take it.
-            file = shop.files[path]
-            is_values = any(_is_values(file, each) or self._charts_taking(each) for each in file.documents)
-            return is_values, -len(reach), path.name not in (CHART, *KUSTOMIZATIONS)
-
-        for path in sorted((each for each in shop.files.found if each in self._wanted), key=rank):
+        for path in sorted((path for path in files.found if path in self._wanted), key=self._rank):
             if path not in shop.used or (path.name in KUSTOMIZATIONS and self._is_deployed_by_itself(path)):
-                self._start_at(shop.files[path])
+                self._start_at(files[path])
         # The rest counts as it is written: Secrets, namespaces, the operator.
-        for path, file in shop.files.found.items():
+        for path, file in files.found.items():
             if path not in shop.used and path not in self._wanted:
                 self.documents += file.documents
-        self.unchecked = [each for each in self.unchecked if not shop.files.excludes(Path(each.place.file))]
+        self.unchecked = [entry for entry in self.unchecked if not files.excludes(Path(entry.place.file))]
+
+    def forget_renderings(self) -> None:
+        self._renderings.clear()
+
+    def _files_leading_to(self, targets: set[Path]) -> set[Path]:
+        users = defaultdict(list)
+        for user, inputs in self._inputs.items():
+            for path in inputs:
+                users[path].append(user)
+        return _reach(targets, lambda path: users[path])
+
+    def _rank(self, start: Path) -> tuple[bool, int, bool]:
+        reach = _reach({start}, lambda path: [child for child in self._inputs[path] if child in self._wanted])
+        # A values file comes last, since a release may yet take it.
+        file = self._files[start]
+        is_values = any(_is_values(file, document) or self._charts_taking(document.obj) for document in file.documents)
+        return is_values, -len(reach), start.name not in (CHART, *KUSTOMIZATIONS)
 
     def _is_deployed_by_itself(self, kustomization: Path) -> bool:
         """As prod is, though dev builds on it."""
-        own = stage_words(kustomization.parent.name)
-        users = (stage_words("/".join(key)) for key, (_, used) in self._done.items() if kustomization in used)
-        mine = (label_of(kustomization.parent),) in self._done
-        return self.shop.files[kustomization].named or (bool(own) and (mine or all(e and not e & own for e in users)))
-
-    def forget_renderings(self) -> None:
-        self._done.clear()
+        if self._files[kustomization].named:
+            return True
+        if not (own := stage_words(kustomization.parent.name)):
+            return False
+        if (label_of(kustomization.parent),) in self._renderings:
+            return True
+        users = (stage_words("/".join(key)) for key, (_, used) in self._renderings.items() if kustomization in used)
+        return all(words and words.isdisjoint(own) for words in users)
 
     def _start_at(self, file: File) -> None:
-        shop, directory = self.shop, file.path.parent
         if file.path.name == CHART:
             self._start_at_chart(file)
-        elif file.path.name in KUSTOMIZATIONS and not any(map(self._deployer, file.documents)):
-            label = label_of(directory) if directory != Path.cwd() else "."
-            # A component is only ever a part.
-            if not any(each.obj.get("kind") == "Component" for each in file.documents):
-                self._attempt(
-                    (label,), file.place, label, lambda: kustomize.build(shop, [file.path], (label,), overlay={})
-                )
-        elif file.template and file.path in self._clusters:
-            self.unchecked.append(Unchecked(file.place, file.label, NotRendered("it is a template", advice=_PIPE_IT)))
-        elif file.strays and not file.documents and file.path in self._clusters:
-            self.unchecked.append(Unchecked(file.place, file.label, NotRendered(_INSIDE, advice=_PIPE_IT)))
-        elif len(charts := [chart for each in file.documents[:1] for chart in self._charts_taking(each)]) == 1:
-            self._attempt((file.label,), file.place, file.label, partial(helm.render_alone, shop, charts[0], file.path))
+        elif self._is_for_kustomize(file):
+            self._start_at_kustomization(file)
+        elif file.template and file.path in self._cluster_files:
+            self._cannot_render(file.place, file.label, "it is a template")
+        elif file.has_only_strays and file.path in self._cluster_files:
+            self._cannot_render(file.place, file.label, _INSIDE)
+        elif len(charts := self._charts_taking(file.obj)) == 1:
+            render = partial(helm.render_alone, self._shop, charts[0], file.path)
+            self._attempt((file.label,), file.place, file.label, render)
         elif not file.fault:
             for document in file.documents:
-                self._take(document, values=_is_values(file, document))
+                if _is_values(file, document):
+                    render = partial(helm.render_values, self._shop, document)
+                    self._attempt(_key_of(document), document.place, file.label, render, names_a_cluster=True)
+                else:
+                    self._take(document)
+
+    def _start_at_kustomization(self, file: File) -> None:
+        # A component is only ever a part.
+        if not any(document.kind == "Component" for document in file.documents):
+            label = "." if file.path.parent == Path.cwd() else label_of(file.path.parent)
+            render = partial(kustomize.build, self._shop, [file.path], (label,), overlay={})
+            self._attempt((label,), file.place, label, render)
 
     def _start_at_chart(self, file: File) -> None:
-        """Once with each values file beside it, or else as it is."""
-        shop, chart = self.shop, file.path.parent
-        inputs = _reach({file.path}, lambda path: self._edges[path] if path.name == CHART else [])
+        """Renders the chart once with each values file beside it, or else as it is."""
+        shop, chart, inputs = self._shop, file.path.parent, self._chart_files(file.path)
         if chart == shop.chart and not file.named:
             shop.used |= inputs
             return
-        choices = [each for each in helm.other_values_files(chart) if not shop.files.excludes(each)]
+        choices = [path for path in helm.other_values_files(chart) if not self._files.excludes(path)]
         for values in choices or (None,):
             label = label_of(values or chart)
             place = Place(label) if values else file.place
-            self._attempt((label,), place, label, partial(helm.render_alone, shop, chart, values), inputs)
+            self._attempt((label,), place, label, partial(helm.render_alone, shop, chart, values), inputs=inputs)
 
-    def _take(self, document: Document, *, values: bool = False) -> None:
-        shop, key = self.shop, (*document.via, document.ref, document.namespace, str(document.place))
+    def _take(self, document: Document) -> None:
         if deployer := self._deployer(document):
-            inputs = set(deployer.inputs())
-            # Flux's own Kustomization deploys itself.
-            again = document.via[1:].count(document.ref) > (document.name != "flux-system")
-            if (deployer.names_a_cluster() or inputs & self._wanted) and not again and len(document.via) < _MAX_CHAIN:
-                charts = _reach({each for each in inputs if each.name == CHART}, lambda path: self._edges.get(path, []))
-                # A values file that this release does not take may be another environment's.
-                charts -= {
-                    each for path in inputs if path.name == CHART for each in helm.other_values_files(path.parent)
-                }
-                self.followed.add(document.place.file)
-                self._attempt(key, document.place, document.ref, deployer.render, charts, deployer.names_a_cluster())
-            elif isinstance(deployer, flux.Kustomization) or not embeds_a_cluster(document):
-                self.documents.append(document)
-            else:
-                self.unchecked.append(Unchecked(document.place, document.ref, NotRendered(_INSIDE, advice=_PIPE_IT)))
-        elif values:
-            release = helm.Release(helm.PSMDB_DB, "", helm.Remote("", ""), Document({}, document.places, document.via))
-            release.values.append(helm.Values(document.place.text, document.place, file=document.place.file))
-            self._attempt(key, document.place, document.place.file, lambda: helm.render(shop, release), names_one=True)
+            self._take_deployer(deployer, document)
         elif cause := self._for_another_tool(document):
-            self.unchecked.append(Unchecked(document.place, document.ref, NotRendered(cause, advice=_PIPE_IT)))
+            self._cannot_render(document.place, document.ref, cause)
+        else:
+            self.documents.append(document)
+
+    def _take_deployer(self, deployer: Deployer, document: Document) -> None:
+        inputs, names_a_cluster = set(deployer.inputs()), deployer.names_a_cluster()
+        # Flux's own Kustomization deploys itself.
+        repeats_allowed = 0 if document.name == "flux-system" else 1
+        endless = document.via[1:].count(document.ref) > repeats_allowed or len(document.via) >= _MAX_CHAIN
+        if (names_a_cluster or inputs & self._wanted) and not endless:
+            charts = {path for path in inputs if path.name == CHART}
+            taken = _reach(charts, lambda path: self._inputs.get(path, []))
+            # A values file that this release does not take may be another environment's.
+            taken -= {values for path in charts for values in helm.other_values_files(path.parent)}
+            self.followed.add(document.place.file)
+            key, place = _key_of(document), document.place
+            self._attempt(key, place, document.ref, deployer.render, inputs=taken, names_a_cluster=names_a_cluster)
+        elif not isinstance(deployer, flux.Kustomization) and embeds_a_cluster(document):
+            self._cannot_render(document.place, document.ref, _INSIDE)
         else:
             self.documents.append(document)
 
@@ -221,9 +242,12 @@ class Deployments:
         chart = helm.PSMDB_DB if names_psmdb_db(document) else self._chart_named_by(document)
         if chart:
             return f"it names chart {label_of(Path(chart))}, for a tool that doctor does not run"
-        if self._charts_taking(document):
+        if self._charts_taking(document.obj):
             return "several charts could take these values"
         return _INSIDE if embeds_a_cluster(document) else ""
+
+    def _cannot_render(self, place: Place, subject: str, cause: str) -> None:
+        self.unchecked.append(Unchecked(place, subject, NotRendered(cause, advice=_PIPE_IT)))
 
     def _attempt(
         self,
@@ -231,29 +255,30 @@ class Deployments:
         place: Place,
         subject: str,
         render: Callable[[], list[Document]],
-        inputs: set[Path] | None = None,
-        names_one: bool = False,
+        inputs: Iterable[Path] = (),
+        names_a_cluster: bool = False,
     ) -> None:
-        shop = self.shop
-        if key not in self._done:
-            shop.files.progress(subject)
-            before, shop.used = shop.used, set(inputs or ())
+        shop = self._shop
+        if key not in self._renderings:
+            self._files.progress(subject)
+            before, shop.used = shop.used, set(inputs)
             try:
-                self._done[key] = (rendered := render()), shop.used
+                rendered = render()
+                self._renderings[key] = rendered, shop.used
                 shop.rendered += rendered
             except NotRendered as error:
-                self._done[key] = error, shop.used
+                self._renderings[key] = error, shop.used
             shop.used = before
-        result, used = self._done[key]
+        result, used = self._renderings[key]
         if not isinstance(result, NotRendered):
             shop.used |= used
             for document in result:
                 self._take(document)
-        elif names_one or used & self._clusters:
+        elif names_a_cluster or used & self._cluster_files:
             shop.used |= used
             self.unchecked.append(Unchecked(place, subject, result))
         else:
-            # What lies below it gets a start of its own.
+            # The rendering's files stay unused, so each gets a start of its own.
             self.skipped[place.file] = f"{subject} was not rendered: {result}"
 
 

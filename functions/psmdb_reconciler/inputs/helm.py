@@ -266,3 +266,10 @@ def render_alone(shop: Workshop, chart: Path, values: Path | None) -> list[Docum
     if values:
         release.add_file(shop, values, label_of(values))
     return render(shop, release)
+
+
+def render_values(shop: Workshop, document: Document) -> list[Document]:
+    """Values for psmdb-db that no release in the input takes."""
+    values = Values(document.place.text, document.place, file=document.place.file)
+    by = Document({}, document.places, document.via)
+    return render(shop, Release(PSMDB_DB, "", Remote("", ""), by, [values]))
