@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from psmdb_reconciler.inputs import argo_cd, flux, helm, kustomize
 from psmdb_reconciler.inputs.documents import Document, Place, keyed_strings
+from psmdb_reconciler.inputs.environments import stage_words
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, File, label_of
 from psmdb_reconciler.inputs.mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
 from psmdb_reconciler.inputs.rendering import Deployer, NotRendered, Workshop
-from psmdb_reconciler.inputs.stages import stage_words
 from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE
 from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 

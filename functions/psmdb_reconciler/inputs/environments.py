@@ -1,101 +1,161 @@
-"""Sorts objects into environments, so that two clusters of one name are each judged with their own Secrets."""
+"""Sorts objects into environments, so that two clusters of one name are each judged with their own Secrets.
 
+The directories on the way to an object tell production from staging, since nothing in a manifest does.
+"""
+
+import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from psmdb_reconciler.inputs.documents import Document
-from psmdb_reconciler.inputs.manifests import CLUSTER_SCOPED, Manifests
-from psmdb_reconciler.inputs.stages import Objects, stages
+from psmdb_reconciler.inputs.manifests import CLUSTER_SCOPED, Key, Manifests
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
+from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.references import watched_secrets
 
-Key = tuple[Kind, str, str]
+Objects = Sequence[tuple[Kind, Document]]
+_Candidates = dict[Key, list[Document]]
+_Group = list[Document]
+_SPELLINGS = {
+    **dict.fromkeys(("prod", "production", "prd"), "prod"),
+    **dict.fromkeys(("staging", "stage", "stg"), "staging"),
+    **dict.fromkeys(("dev", "development"), "dev"),
+    **{word: word for word in ("test", "qa", "uat", "preprod", "sandbox")},
+}
 
 
 class Environment(NamedTuple):
     manifests: Manifests
     documents: dict[Key, Document]
     namespaces: list[str]
-    """Those that it is to be asked about."""
+    """The namespaces to diagnose in this environment."""
+
+
+class _Stage(NamedTuple):
+    words: frozenset[str]
+    flux_clusters: frozenset[str]
+    """The NAME of Flux's clusters/NAME."""
+
+    def differs_from(self, other: "_Stage") -> bool:
+        return any(mine and theirs and mine.isdisjoint(theirs) for mine, theirs in zip(self, other, strict=True))
+
+
+def stage_words(path: str) -> frozenset[str]:
+    return frozenset(_SPELLINGS[word] for word in re.split(r"[/._-]", path.lower()) if word in _SPELLINGS)
+
+
+def _stage_of(document: Document) -> _Stage:
+    start = document.via[0]
+    # A kustomization goes by its directory.
+    directory = str(PurePosixPath(start).parent) if re.search(r"\.(ya?ml|json)$", start) else start
+    by_flux = any(step.startswith("Kustomization/") for step in document.via[1:])
+    flux_clusters = re.findall(r"(?:^|/)clusters/([^/]+)", directory) if by_flux else []
+    return _Stage(stage_words(directory), frozenset(flux_clusters))
 
 
 def environments(objects: Objects, default_namespace: str) -> list[Environment]:
-    by_stage = [each for stage in stages(objects) for each in _of_one_stage(stage, default_namespace)]
-    with_clusters = {each.namespace or default_namespace for kind, each in objects if kind == CLUSTER}
-    asked: set[str] = set()
+    result = [environment for stage in _by_stage(objects) for environment in _of_one_stage(stage, default_namespace)]
     # Where a namespace has no cluster in this stage, it is another stage's to report, or is reported once.
-    for each in by_stage:
-        own = {namespace for kind, namespace, _ in each.documents if kind == CLUSTER}
-        each.namespaces[:] = [name for name in each.namespaces if name in own or name not in with_clusters | asked]
-        asked.update(each.namespaces)
-    return by_stage
+    taken = {document.namespace or default_namespace for kind, document in objects if kind == CLUSTER}
+    for environment in result:
+        own = {namespace for kind, namespace, _ in environment.documents if kind == CLUSTER}
+        environment.namespaces[:] = [name for name in environment.namespaces if name in own or name not in taken]
+        taken.update(environment.namespaces)
+    return result
+
+
+def _by_stage(objects: Objects) -> list[Objects]:
+    stage_of = {document: _stage_of(document) for _, document in objects}
+    stages = list(dict.fromkeys(stage_of[document] for kind, document in objects if kind == CLUSTER))
+    if not any(one.differs_from(other) for one in stages for other in stages):
+        return [objects]
+    return [list(_in_stage(stage, objects, stage_of)) for stage in stages]
+
+
+def _in_stage(stage: _Stage, objects: Objects, stage_of: dict[Document, _Stage]) -> Iterator[tuple[Kind, Document]]:
+    """The stage's clusters, and whatever is not another stage's."""
+    clusters = [document for kind, document in objects if kind == CLUSTER]
+    other_stages = {stage_of[cluster] for cluster in clusters if stage_of[cluster].differs_from(stage)}
+    own_names = {cluster.name for cluster in clusters if stage_of[cluster] == stage}
+    other_names = {cluster.name for cluster in clusters} - own_names
+    for kind, document in objects:
+        found_in = stage_of[document]
+        if kind == CLUSTER:
+            elsewhere = found_in != stage
+        elif kind == RESTORE and text(document.spec, "clusterName") in other_names:
+            elsewhere = True
+        else:
+            elsewhere = found_in.differs_from(stage) and not all(map(found_in.differs_from, other_stages))
+        if not elsewhere:
+            yield kind, document
 
 
 def _of_one_stage(objects: Objects, default_namespace: str) -> list[Environment]:
-    candidates: dict[Key, list[Document]] = defaultdict(list)
-    by_namespace: dict[str, list[Key]] = defaultdict(list)
+    candidates: _Candidates = defaultdict(list)
+    by_namespace: dict[str, _Candidates] = defaultdict(dict)
     for kind, document in objects:
         namespace = "" if kind in CLUSTER_SCOPED else document.namespace or default_namespace
-        candidates[kind, namespace, document.name].append(document)
-    for key in candidates:
-        by_namespace[key[1]].append(key)
-
-    def environment(chosen: dict[Key, Document], namespaces: list[str]) -> Environment:
-        manifests = Manifests([(kind, each.obj) for (kind, _, _), each in chosen.items()], default_namespace)
-        return Environment(manifests, chosen, namespaces)
-
+        key = kind, namespace, document.name
+        candidates[key].append(document)
+        by_namespace[namespace][key] = candidates[key]
     # As with kubectl apply, the last of two with one name stands.
-    plain = {key: found[-1] for key, found in candidates.items()}
-    plain_namespaces, result = [], []
-    for namespace, keys in sorted(by_namespace.items()):
-        groups = _groups([(key, candidates[key]) for key in keys])
-        if len(groups) < 2 and all(len(candidates[key]) == 1 for key in keys):
-            plain_namespaces += [namespace] * any(kind in (CLUSTER, RESTORE, SECRET) for kind, _, _ in keys)
-            continue
-        for group in groups:
-            others = [each for other in groups if other is not group for each in other]
-            chosen = {key: _nearest(found, group) for key, found in candidates.items()}
-            mine = {key: each for key, each in chosen.items() if _belongs(key, each, group, others, namespace)}
-            result.append(environment(mine, [namespace]))
-        plain_namespaces += [namespace] * (not groups)
-    return [environment(plain, plain_namespaces), *result]
+    latest = {key: namesakes[-1] for key, namesakes in candidates.items()}
+    shared = Environment(Manifests(latest), latest, [])
+    result = [shared]
+    for namespace, local in sorted(by_namespace.items()):
+        if all(len(namesakes) == 1 for namesakes in local.values()):
+            if any(kind in (CLUSTER, RESTORE, SECRET) for kind, _, _ in local):
+                shared.namespaces.append(namespace)
+        elif groups := _groups(local):
+            result += [_of_group(group, groups, candidates, namespace) for group in groups]
+        else:
+            shared.namespaces.append(namespace)
+    return result
 
 
-def _nearest(found: list[Document], clusters: list[Document]) -> Document:
-    if len(found) == 1:
-        return found[0]
-    return next((each for each in found if each in clusters), None) or max(reversed(found), key=clusters[0].nearness)
-
-
-def _groups(named: list[tuple[Key, list[Document]]]) -> list[list[Document]]:
+def _groups(candidates: _Candidates) -> list[_Group]:
     """Clusters of one namespace are together where they would choose alike among objects of one name."""
-    clusters = [each for (kind, _, _), found in named if kind == CLUSTER for each in _distinct(found)]
-    used = {name for each in clusters for name in watched_secrets(Cluster(each.obj))}
-    choices = [
-        _distinct(found) if kind == CLUSTER else found
-        for (kind, _, name), found in named
-        if len(found) > 1 and (kind == CLUSTER or name in used)
-    ]
+    choices = [_distinct(namesakes) for (kind, _, _), namesakes in candidates.items() if kind == CLUSTER]
+    clusters = [cluster for namesakes in choices for cluster in namesakes]
+    used = {name for cluster in clusters for name in watched_secrets(Cluster(cluster.obj))}
+    choices += [namesakes for (kind, _, name), namesakes in candidates.items() if kind != CLUSTER and name in used]
+    choices = [namesakes for namesakes in choices if len(namesakes) > 1]
     groups = defaultdict(list)
     for cluster in clusters:
-        groups[tuple(_nearest(found, [cluster]) for found in choices)].append(cluster)
+        groups[tuple(_nearest(namesakes, [cluster]) for namesakes in choices)].append(cluster)
     return list(groups.values())
 
 
 def _distinct(clusters: list[Document]) -> list[Document]:
-    """One that a file repeats is the same cluster."""
+    """A cluster that a file repeats counts once."""
     return [
-        each
-        for index, each in enumerate(clusters)
-        if not any(each.via == later.via and each.obj == later.obj for later in clusters[index + 1 :])
+        cluster
+        for index, cluster in enumerate(clusters)
+        if not any(cluster.via == later.via and cluster.obj == later.obj for later in clusters[index + 1 :])
     ]
 
 
-def _belongs(key: Key, document: Document, group: list[Document], others: list[Document], namespace: str) -> bool:
-    """What lies nearer to another environment's cluster is that environment's."""
-    if key[1] != namespace or not others:
-        return True
-    if key[0] == CLUSTER:
-        return document in group
-    return max(map(document.nearness, group)) >= max(map(document.nearness, others))
+def _nearest(namesakes: list[Document], group: _Group) -> Document:
+    if len(namesakes) == 1:
+        return namesakes[0]
+    own = next((document for document in namesakes if document in group), None)
+    return own or max(reversed(namesakes), key=group[0].nearness)
+
+
+def _of_group(group: _Group, groups: list[_Group], candidates: _Candidates, namespace: str) -> Environment:
+    others = [cluster for other in groups if other is not group for cluster in other]
+
+    def belongs(key: Key, document: Document) -> bool:
+        """What lies nearer to another environment's cluster is that environment's."""
+        if key[1] != namespace or not others:
+            return True
+        if key[0] == CLUSTER:
+            return document in group
+        return max(map(document.nearness, group)) >= max(map(document.nearness, others))
+
+    nearest = {key: _nearest(namesakes, group) for key, namesakes in candidates.items()}
+    documents = {key: document for key, document in nearest.items() if belongs(key, document)}
+    return Environment(Manifests(documents), documents, [namespace])

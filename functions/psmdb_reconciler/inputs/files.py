@@ -13,8 +13,8 @@ import click
 
 from psmdb_reconciler.inputs.documents import Document, Place
 from psmdb_reconciler.inputs.formats import SUFFIXES, parse
+from psmdb_reconciler.inputs.manifests import SECRET_KINDS
 from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
-from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
 from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.psmdb.objects import Obj

@@ -13,8 +13,8 @@ from psmdb_reconciler.inputs.documents import Document, Place, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of
 from psmdb_reconciler.inputs.formats import parse
 from psmdb_reconciler.inputs.kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
+from psmdb_reconciler.inputs.manifests import SECRET_KINDS
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
-from psmdb_reconciler.inputs.shapes import SECRET_KINDS
 from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
 

@@ -15,21 +15,23 @@ _SECTIONS = {
     Link.USERS: ("secrets",), Link.PMM: ("pmm",), Link.TLS: ("tls",), Link.CUSTOM_USERS: ("users",),
     Link.BACKUPS: ("backup",), Link.KEY: ("secrets",),
 }  # fmt: skip
+# The object of such a finding is right as it is, and the cluster is what needs the edit.
+_MENDED_IN_THE_CLUSTER = (Code.SecretDeletedWithCluster, Code.UnusedUsersSecret, Code.PmmCredentialInOtherSecret)
 
 
 class Lines:
     def __init__(self, environment: Environment) -> None:
-        self._by_ref = {
-            (space, f"{kind.name}/{name}"): each for (kind, space, name), each in environment.documents.items()
-        }
+        self._by_ref: dict[tuple[str, str], Document] = {}
         self._restores: dict[str, list[Document]] = defaultdict(list)
-        for (kind, space, _), each in environment.documents.items():
+        for (kind, namespace, name), document in environment.documents.items():
+            self._by_ref[namespace, f"{kind.name}/{name}"] = document
+        for (kind, namespace, _), document in environment.documents.items():
             if kind in SUPPLIER_KINDS:
-                for supplier in parse_suppliers(kind, each.obj):
-                    self._by_ref.setdefault((space, f"{SECRET.name}/{supplier.target}"), each)
+                for supplier in parse_suppliers(kind, document.obj):
+                    self._by_ref.setdefault((namespace, f"{SECRET.name}/{supplier.target}"), document)
             elif kind == RESTORE:
-                self._restores[space].append(each)
-                self._by_ref.setdefault((space, f"{CLUSTER.name}/{each.spec.get('clusterName')}"), each)
+                self._restores[namespace].append(document)
+                self._by_ref.setdefault((namespace, f"{CLUSTER.name}/{document.spec.get('clusterName')}"), document)
 
     def cluster(self, namespace: str, name: str) -> Document | None:
         return self._by_ref.get((namespace, f"{CLUSTER.name}/{name}"))
@@ -37,22 +39,22 @@ class Lines:
     def renamed(self, finding: Finding, namespace: str, cluster_name: str) -> Document | None:
         """The Secret that was written under the name in this finding, and built under another."""
         cluster = self.cluster(namespace, cluster_name)
-        built = (each for (space, _), each in self._by_ref.items() if space == namespace and each.is_a(SECRET.name))
-        named = (each for each in built if f"{SECRET.name}/{each.written_name}" == finding.object)
-        return next((each for each in named if cluster and each.via == cluster.via), None)
+        if cluster is None:
+            return None
+        for (space, _), document in self._by_ref.items():
+            is_secret_of_build = space == namespace and document.via == cluster.via and document.is_a(SECRET.name)
+            if is_secret_of_build and f"{SECRET.name}/{document.written_name}" == finding.object:
+                return document
+        return None
 
     def of(self, finding: Finding, namespace: str, cluster_name: str) -> Place | None:
-        cluster = self.cluster(namespace, cluster_name)
-        # The object of such a finding is right as it is.
-        elsewhere = finding.code in (
-            Code.SecretDeletedWithCluster,
-            Code.UnusedUsersSecret,
-            Code.PmmCredentialInOtherSecret,
-        )
-        if (document := cluster if elsewhere else self._by_ref.get((namespace, finding.object), cluster)) is None:
+        cluster = document = self.cluster(namespace, cluster_name)
+        if finding.code not in _MENDED_IN_THE_CLUSTER:
+            document = self._by_ref.get((namespace, finding.object), cluster)
+        if document is None:
             return None
         restores = self._restores[namespace] if finding.link == Link.RESTORE else []
-        places = [*document.places, *(place for each in restores for place in each.places)]
+        places = [*document.places, *(place for restore in restores for place in restore.places)]
         for patterns in _clues(finding, cluster is not None and document.places == cluster.places):
             for place in places:
                 if found := _search(place, patterns):
@@ -61,7 +63,7 @@ class Lines:
 
 
 def _key(name: str) -> str:
-    """As a mapping has it, or as a step in a JSON patch's path."""
+    """A pattern for the name as a mapping's key, or as a step in a JSON patch's path."""
     return rf"^[ \t-]*[\"']?{re.escape(name)}[\"']?\s*[:=]|/{re.escape(name)}(?=[/\"',}}]|$)"
 
 

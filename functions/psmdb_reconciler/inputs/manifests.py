@@ -1,16 +1,17 @@
 """Manifests in place of a live cluster."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 
 from psmdb_reconciler.gate.policy import NAME, Gate, denies
-from psmdb_reconciler.inputs.copies import copy_sources, pushed_copies, selects
+from psmdb_reconciler.inputs.documents import Document
 from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.psmdb.kinds import (
+    CERTIFICATE,
     CLUSTER_ISSUER,
     DEPLOYMENT,
     ISSUER,
@@ -19,33 +20,55 @@ from psmdb_reconciler.psmdb.kinds import (
     POLICY,
     POLICY_BINDING,
     SECRET,
+    STATEFUL_SET,
     VOLUME_CLAIM,
     Kind,
 )
-from psmdb_reconciler.psmdb.objects import Obj, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
+from psmdb_reconciler.psmdb.placeholders import may_become
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
-from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET
-from psmdb_reconciler.suppliers.mirrors import MIRROR, filler_of, mirror
+from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS, parse_supplier
+from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, EXTERNAL_SECRET
+from psmdb_reconciler.suppliers.mirrors import MIRROR, filler_of, mirror, pusher_to
+from psmdb_reconciler.suppliers.sealed_secrets import SEALED_SECRET
 
 CLUSTER_SCOPED = (NAMESPACE, POLICY, POLICY_BINDING, CLUSTER_ISSUER, CLUSTER_EXTERNAL_SECRET)
 KINDS = (*WATCHED_KINDS, *OPTIONAL_SUPPLIER_KINDS, *CLUSTER_SCOPED, DEPLOYMENT, ISSUER, POD, VOLUME_CLAIM)
+_AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, STATEFUL_SET, VOLUME_CLAIM)
+# Secrets, what supplies them, and the operator's own kinds.
+SECRET_KINDS = tuple(kind for kind in KINDS if kind not in _AROUND)
 # These act on namespaces other than their own.
 _FROM_ANYWHERE = (DEPLOYMENT, *OPTIONAL_SUPPLIER_KINDS)
+_NAME_LABEL = "kubernetes.io/metadata.name"
+# Where each kind keeps the annotations that its Secret will have.
+_SECRET_METADATA = {
+    SECRET: ("metadata",),
+    CERTIFICATE: ("spec", "secretTemplate"),
+    EXTERNAL_SECRET: ("spec", "target", "template", "metadata"),
+    SEALED_SECRET: ("spec", "template", "metadata"),
+}
+
+Key = tuple[Kind, str, str]
+"""An object's kind, namespace and name."""
 
 
 class Manifests:
-    def __init__(self, objects: Iterable[tuple[Kind, Obj]], default_namespace: str) -> None:
+    def __init__(self, documents: dict[Key, Document]) -> None:
         self.by_kind: dict[Kind, dict[str, dict[str, Obj]]] = defaultdict(lambda: defaultdict(dict))
-        for kind, obj in objects:
-            namespace = "" if kind in CLUSTER_SCOPED else text(obj, "metadata", "namespace") or default_namespace
-            self.by_kind[kind][namespace][name_of(obj)] = obj | {
-                "metadata": mapping(obj, "metadata") | {"namespace": namespace}
-            }
+        for (kind, namespace, name), document in documents.items():
+            self.by_kind[kind][namespace][name] = document.in_namespace(namespace).obj
 
     @cached_property
     def copy_sources(self) -> list[tuple[str, Obj]]:
-        return list(copy_sources(self.by_kind))
+        """The name and annotations of each Secret that speaks to reflector or replicator."""
+        sources = []
+        for kind, path in _SECRET_METADATA.items():
+            for obj in _in_all_namespaces(self.by_kind[kind]):
+                annotations = mapping(obj, *path, "annotations")
+                if any(str(key).startswith(("reflector.", "replicator.")) for key in annotations):
+                    name = name_of(obj) if kind == SECRET else parse_supplier(kind, obj).target
+                    sources.append((name, annotations))
+        return sources
 
     def gate(self) -> GateState:
         # A dump may leave the binding out.
@@ -56,7 +79,7 @@ class Manifests:
         return GateState(None)
 
     def operator(self, namespace: str) -> Operator | None:
-        deployments = [obj for named in self.by_kind[DEPLOYMENT].values() for obj in named.values()]
+        deployments = _in_all_namespaces(self.by_kind[DEPLOYMENT])
         return operator_among([*filter(None, map(parse_operator, deployments))], namespace)
 
 
@@ -76,15 +99,12 @@ class ManifestSource(Source):
 
     def objects(self, kind: Kind) -> list[Obj]:
         if kind == MIRROR:
-            fillers = ((name_of(obj), _stub_filler(Secret.from_manifest(obj))) for obj in self.objects(SECRET))
-            stubs = [mirror(name, controller, stub=True) for name, controller in fillers if controller]
-            pushed = pushed_copies(self._manifests.copy_sources, self.namespace)
-            return [each for each in pushed if not self.get(SECRET, name_of(each))] + stubs
+            return [*self._pushed_copies(), *self._stubs()]
         if kind == CLUSTER_EXTERNAL_SECRET:
             manifest = self.get(NAMESPACE, self.namespace)
-            return [obj for obj in self._of(kind)[""].values() if selects(obj, self.namespace, manifest)]
+            return [obj for obj in self._of(kind)[""].values() if _selects(obj, self.namespace, manifest)]
         if kind in _FROM_ANYWHERE:
-            return [obj for named in self._of(kind).values() for obj in named.values()]
+            return _in_all_namespaces(self._of(kind))
         return list(self._of(kind)[self.namespace].values())
 
     def get(self, kind: Kind, name: str) -> Obj | None:
@@ -95,7 +115,45 @@ class ManifestSource(Source):
             raise TypeError(f"{kind.name} is not loaded from manifests until a check names it in also_reads")
         return self._manifests.by_kind[kind]
 
+    def _pushed_copies(self) -> Iterator[Obj]:
+        for name, annotations in self._manifests.copy_sources:
+            if (controller := pusher_to(annotations, self.namespace)) and not self.get(SECRET, name):
+                yield mirror(name, controller, stub=False)
+
+    def _stubs(self) -> Iterator[Obj]:
+        for obj in self.objects(SECRET):
+            if controller := _stub_filler(Secret.from_manifest(obj)):
+                yield mirror(name_of(obj), controller, stub=True)
+
+
+def _in_all_namespaces(by_namespace: dict[str, dict[str, Obj]]) -> list[Obj]:
+    return [obj for by_name in by_namespace.values() for obj in by_name.values()]
+
 
 def _stub_filler(secret: Secret) -> str:
-    """A stub stands for a supplier, and not for the Secret. In a dump, it is one that was never filled."""
+    """A stub stands for a supplier, and not for the Secret. In a dump, a stub is a Secret that was never filled."""
     return "" if secret.uid else filler_of(secret)
+
+
+def _selects(cluster_external_secret: Obj, namespace: str, manifest: Obj | None) -> bool:
+    """Without the Namespace's manifest, any label but its name may be there."""
+    spec = mapping(cluster_external_secret, "spec")
+    names = spec.get("namespaces")
+    if isinstance(names, list) and any(name == namespace or may_become(str(name), namespace) for name in names):
+        return True
+    labels = mapping(manifest, "metadata", "labels") | {_NAME_LABEL: namespace}
+
+    def holds(key: str, operator: str, values: object) -> bool:
+        among = key in labels and isinstance(values, list) and labels[key] in values
+        verdicts = {"In": among, "NotIn": not among, "Exists": key in labels, "DoesNotExist": key not in labels}
+        return (manifest is None and key != _NAME_LABEL) or verdicts.get(operator, False)
+
+    return any(
+        all(holds(key, "In", [value]) for key, value in mapping(selector, "matchLabels").items())
+        and all(
+            holds(text(term, "key"), text(term, "operator"), term.get("values"))
+            for term in items(selector, "matchExpressions")
+        )
+        for selector in (*items(spec, "namespaceSelectors"), spec.get("namespaceSelector"))
+        if isinstance(selector, dict)
+    )

@@ -1,6 +1,7 @@
 """From the paths on a command line to environments that can be judged, and an account of what was left out."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,17 +9,18 @@ from tempfile import TemporaryDirectory
 
 from psmdb_reconciler.inputs.deployments import Deployments, Unchecked
 from psmdb_reconciler.inputs.documents import Document, Place
-from psmdb_reconciler.inputs.environments import Environment, environments
+from psmdb_reconciler.inputs.environments import Environment, Objects, environments
 from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, File, Files, Scan, label_of
 from psmdb_reconciler.inputs.installers import deployments_of
+from psmdb_reconciler.inputs.manifests import SECRET_KINDS
 from psmdb_reconciler.inputs.mentions import mentions_a_cluster, without_owners
 from psmdb_reconciler.inputs.rendering import NotRendered, Workshop
 from psmdb_reconciler.inputs.repository import named_path
-from psmdb_reconciler.inputs.shapes import SECRET_KINDS, VARIABLE, check_shape, kind_of
+from psmdb_reconciler.inputs.shapes import VARIABLE, check_shape, kind_of
 from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, Kind
-from psmdb_reconciler.psmdb.objects import dig, is_name, text
+from psmdb_reconciler.psmdb.objects import dig, is_name
 from psmdb_reconciler.psmdb.references import watched_secrets
 
 _OUR_KIND = re.compile(rf"^\W*kind\W*:\W*({'|'.join(kind.name for kind in SECRET_KINDS)})\b", re.MULTILINE)
@@ -43,9 +45,9 @@ def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -
         shop = Workshop(files, Path(directory), chart, namespace)
         deployments = Deployments(shop)
         deployments.follow()
-        if generators := [file for file in files.all_read() if _generates(file, frozenset(shop.missed))]:
+        if generators := {file for file in files.all_read() if _generates(file, shop.missed)}:
             # Values may come from what another kustomization generates, so that is built first.
-            deployments.follow(generators.__contains__)
+            deployments.follow(lambda file: file in generators)
             deployments.forget_renderings()
             shop.notes.clear()
             deployments.follow()
@@ -53,65 +55,40 @@ def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -
         secrets = _secret_names(deployments.documents)
         deployments.follow(lambda file: _supplies(file, secrets))
     reading = Reading(unchecked=deployments.unchecked, passed_over=dict(deployments.skipped), notes=list(shop.notes))
-    documents = [*deployments.documents, *(each for by in deployments.documents for each in deployments_of(by))]
-    objects = _Sorter(reading, files, secrets, scan.more_kinds).ours(documents)
-    objects = _deployed(
-        objects, reading, {label_of(path) for path in shop.left_out - shop.used if not _is_named(files, path)}
-    )
-    taken = {place.file for _, each in objects for place in each.places} | {
-        each.place.file for each in reading.unchecked
-    }
-    taken |= {place.file for place, _ in reading.broken} | deployments.followed
-    for path, file in files.found.items():
-        if file.fault and not file.template and path not in shop.used and _matters(file, secrets):
-            line = re.match(r"\d+", file.fault.removeprefix(f"{file.label}:"))
-            reading.broken.append((Place(file.label, int(line[0]) if line else 1), file.fault))
-        elif path not in shop.used and (file.strays or file.label not in taken):
-            reading.passed_over.setdefault(file.label, _reason(file))
+    installed = [deployment for release in deployments.documents for deployment in deployments_of(release)]
+    sorter = _Sorter(reading, shop, secrets, scan.more_kinds)
+    objects = sorter.ours([*deployments.documents, *installed])
+    sorter.account_for_files(objects, deployments.followed)
     reading.environments = environments(objects, namespace)
     return reading
 
 
-def _is_named(files: Files, path: Path) -> bool:
-    return path in files.found and files.found[path].named
-
-
-def _deployed(
-    objects: list[tuple[Kind, Document]], reading: Reading, left_out: set[str]
-) -> list[tuple[Kind, Document]]:
-    """Without a Secret that the kustomization beside it forgot, unless a cluster there is applied by hand too."""
-    loose = [(kind, each) for kind, each in objects if each.via == (each.place.file,) and each.via[0] in left_out]
-    by_hand = {each.directory for kind, each in loose if kind == CLUSTER}
-    forgotten = {e for kind, e in loose if kind in SECRET_KINDS and kind != RESTORE and e.directory not in by_hand}
-    reading.passed_over |= {each.place.file: "what deploys its directory leaves it out" for each in forgotten}
-    return [(kind, each) for kind, each in objects if each not in forgotten]
-
-
-def _generates(file: File, names: frozenset[str]) -> bool:
+def _generates(file: File, names: set[str]) -> bool:
     return file.path.name in KUSTOMIZATIONS and "Generator" in file.text and _names_any(file.text, names)
 
 
-def _secret_names(documents: Sequence[Document]) -> frozenset[str]:
-    clusters = (Cluster(each.obj) for each in documents if each.is_a(CLUSTER.name, CLUSTER.group))
-    return frozenset(name for cluster in clusters for name in watched_secrets(cluster))
+def _secret_names(documents: Sequence[Document]) -> set[str]:
+    clusters = (Cluster(document.obj) for document in documents if document.is_a(CLUSTER.name, CLUSTER.group))
+    return {name for cluster in clusters for name in watched_secrets(cluster)}
 
 
-def _names_any(content: str, secrets: frozenset[str]) -> bool:
-    return not secrets.isdisjoint(re.findall(r"[-.\w]+", content))
+def _names_any(content: str, names: set[str]) -> bool:
+    return not names.isdisjoint(re.findall(r"[-.\w]+", content))
 
 
-def _supplies(file: File, secrets: frozenset[str]) -> bool:
-    may = "secretGenerator" in file.text if file.path.name in KUSTOMIZATIONS else _OUR_KIND.search(file.text)
-    return bool(may) and _names_any(file.text, secrets)
+def _supplies(file: File, secrets: set[str]) -> bool:
+    if file.path.name in KUSTOMIZATIONS:
+        return "secretGenerator" in file.text and _names_any(file.text, secrets)
+    return bool(_OUR_KIND.search(file.text)) and _names_any(file.text, secrets)
 
 
-def _matters(file: File, secrets: frozenset[str]) -> bool:
-    """Of a file that could not be parsed. Another tool's template of some other Secret does not."""
+def _matters(file: File, secrets: set[str]) -> bool:
+    """Whether a file that could not be parsed matters. Another tool's template of some other Secret does not."""
     if mentions_a_cluster(file.text):
         return True
-    return bool(_OUR_KIND.search(without_owners(file.text))) and (
-        not VARIABLE.search(file.text) or _names_any(file.text, secrets)
-    )
+    if not _OUR_KIND.search(without_owners(file.text)):
+        return False
+    return not VARIABLE.search(file.text) or _names_any(file.text, secrets)
 
 
 def _reason(file: File) -> str:
@@ -123,48 +100,82 @@ def _reason(file: File) -> str:
 
 
 class _Sorter:
-    def __init__(self, reading: Reading, files: Files, secrets: frozenset[str], more_kinds: Collection[Kind]) -> None:
-        self._reading, self._secrets, self._more_kinds = reading, secrets, more_kinds
-        self._named = {file.label for file in files.found.values() if file.named}
+    """Picks out the objects to judge, and notes in the Reading why any other object or file is left out."""
 
-    def ours(self, documents: Sequence[Document]) -> list[tuple[Kind, Document]]:
-        objects = [found for each in documents if (found := self._sorted(each))]
-        clusters = [each for kind, each in objects if kind == CLUSTER]
-        # The API server would refuse a cluster that lacks one of these.
-        whole = {(each.name, field) for each in clusters for field in ("replsets", "image") if field in each.spec}
-        patches = [
-            each
-            for each in clusters
-            if any((each.name, field) in whole and field not in each.spec for field in ("replsets", "image"))
-        ]
-        for each in patches:
-            advice = "Name the kustomization that applies it with -k, or leave it out with --exclude."
-            error = NotRendered("it is a patch, and no kustomization in the input applies it", advice=advice)
-            self._reading.unchecked.append(Unchecked(each.place, each.ref, error))
-        return [(kind, each) for kind, each in objects if each not in patches]
+    def __init__(self, reading: Reading, shop: Workshop, secrets: set[str], more_kinds: Collection[Kind]) -> None:
+        self._reading, self._shop, self._secrets, self._more_kinds = reading, shop, secrets, more_kinds
+        self._named = {file.label: path for path, file in shop.files.found.items() if file.named}
 
-    def _sorted(self, document: Document) -> tuple[Kind, Document] | None:
-        is_cluster = document.obj.get("kind") == CLUSTER.name
+    def ours(self, documents: Sequence[Document]) -> Objects:
+        objects = [found for document in documents if (found := self._with_kind(document))]
+        return self._without_forgotten(self._without_patches(objects))
+
+    def _with_kind(self, document: Document) -> tuple[Kind, Document] | None:
+        place = document.place
         if VARIABLE.search(document.namespace):
             document = document.in_namespace("")
         if not is_name(document.name) and VARIABLE.search(document.name):
-            if is_cluster:
+            if document.kind == CLUSTER.name:
                 advice = "Substitute it, and pipe the result into doctor -f -."
-                error = NotRendered("its name holds a variable whose value is not in the input", advice=advice)
-                self._reading.unchecked.append(Unchecked(document.place, document.ref, error))
+                self._leave_unchecked(document, "its name holds a variable whose value is not in the input", advice)
             else:
-                self._reading.passed_over[document.place.file] = f"line {document.place.line}: a variable in a name"
+                self._reading.passed_over[place.file] = f"line {place.line}: a variable in a name"
             return None
         try:
-            if kind := kind_of(document.place, document.obj, self._more_kinds):
-                check_shape(document.place, kind, document.obj)
+            if kind := kind_of(place, document.obj, self._more_kinds):
+                check_shape(place, kind, document.obj)
         except BadInput as error:
             if document.via[0] in self._named:
                 raise
-            if "percona" in text(document.obj, "kind").lower() or document.name.lower() in self._secrets:
-                self._reading.broken.append((document.place, str(error)))
+            if "percona" in document.kind.lower() or document.name.lower() in self._secrets:
+                self._reading.broken.append((place, str(error)))
             else:
-                self._reading.passed_over[document.place.file] = str(error).removeprefix(f"{document.place.file}:")
+                self._reading.passed_over[place.file] = str(error).removeprefix(f"{place.file}:")
             return None
-        named = document.name or dig(document.obj, "metadata", "generateName")
-        return (kind, document) if kind and named else None
+        has_a_name = document.name or dig(document.obj, "metadata", "generateName")
+        return (kind, document) if kind and has_a_name else None
+
+    def _without_patches(self, objects: Objects) -> Objects:
+        clusters = [document for kind, document in objects if kind == CLUSTER]
+        # The API server would refuse a cluster that lacks one of these.
+        required = {"replsets", "image"}
+        given: dict[str, set[str]] = defaultdict(set)
+        for cluster in clusters:
+            given[cluster.name] |= required & cluster.spec.keys()
+        patches = [cluster for cluster in clusters if given[cluster.name] - cluster.spec.keys()]
+        advice = "Name the kustomization that applies it with -k, or leave it out with --exclude."
+        for patch in patches:
+            self._leave_unchecked(patch, "it is a patch, and no kustomization in the input applies it", advice)
+        return [(kind, document) for kind, document in objects if document not in patches]
+
+    def _without_forgotten(self, objects: Objects) -> Objects:
+        """Drops a Secret that the kustomization beside it forgot, unless a cluster there is applied by hand too."""
+        left_out = set(map(label_of, self._shop.left_out.difference(self._shop.used, self._named.values())))
+        loose = {
+            document: kind
+            for kind, document in objects
+            if document.via == (document.place.file,) and document.place.file in left_out
+        }
+        by_hand = {document.directory for document, kind in loose.items() if kind == CLUSTER}
+        forgotten = set()
+        for document, kind in loose.items():
+            if kind in SECRET_KINDS and kind != RESTORE and document.directory not in by_hand:
+                forgotten.add(document)
+                self._reading.passed_over[document.place.file] = "what deploys its directory leaves it out"
+        return [(kind, document) for kind, document in objects if document not in forgotten]
+
+    def _leave_unchecked(self, document: Document, cause: str, advice: str) -> None:
+        self._reading.unchecked.append(Unchecked(document.place, document.ref, NotRendered(cause, advice=advice)))
+
+    def account_for_files(self, objects: Objects, followed: set[str]) -> None:
+        reading = self._reading
+        taken = followed | {place.file for _, document in objects for place in document.places}
+        taken |= {entry.place.file for entry in reading.unchecked} | {place.file for place, _ in reading.broken}
+        for path, file in self._shop.files.found.items():
+            if path in self._shop.used:
+                continue
+            if file.fault and not file.template and _matters(file, self._secrets):
+                line = re.match(r"\d+", file.fault.removeprefix(f"{file.label}:"))
+                reading.broken.append((Place(file.label, int(line[0]) if line else 1), file.fault))
+            elif file.strays or file.label not in taken:
+                reading.passed_over.setdefault(file.label, _reason(file))

@@ -6,26 +6,11 @@ from collections.abc import Collection
 
 from psmdb_reconciler.inputs.manifests import KINDS
 from psmdb_reconciler.model.errors import BadInput
-from psmdb_reconciler.psmdb.kinds import (
-    CLUSTER,
-    DEPLOYMENT,
-    ISSUER,
-    NAMESPACE,
-    POD,
-    POLICY,
-    POLICY_BINDING,
-    SECRET,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    Kind,
-)
+from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, Kind
 from psmdb_reconciler.psmdb.objects import Obj, dig, is_name, mapping, name_of, text
 
 _KINDS = {(kind.group, kind.name): kind for kind in KINDS}
 _SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in KINDS}
-_AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, STATEFUL_SET, VOLUME_CLAIM)
-# Secrets, what supplies them, and the operator's own kinds.
-SECRET_KINDS = tuple(kind for kind in KINDS if kind not in _AROUND)
 VARIABLE = re.compile(r"\$[{(A-Za-z_]|\{[{%]|<[%\w]|%[({]|__[A-Z]")
 _MAPPINGS = {
     SECRET: ("data", "stringData"),
@@ -36,10 +21,9 @@ _MAPPINGS = {
 def kind_of(place: object, obj: Obj, more_kinds: Collection[Kind]) -> Kind | None:
     api_version, name = text(obj, "apiVersion"), text(obj, "kind")
     group = api_version.rpartition("/")[0]
-    kind = _KINDS.get((group, name)) or next(
-        (more for more in more_kinds if (more.group, more.name) == (group, name)), None
-    )
-    if name in (CLUSTER.name, SECRET.name) and (not api_version or (kind is None and name == CLUSTER.name)):
+    more = (kind for kind in more_kinds if (kind.group, kind.name) == (group, name))
+    kind = _KINDS.get((group, name)) or next(more, None)
+    if (name == CLUSTER.name and kind is None) or (name == SECRET.name and not api_version):
         raise BadInput(f"{place}: the {name} has a missing or wrong apiVersion")
     # Other kinds are passed over, so a slip in one of ours would hide the object.
     letters = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", name).lower())
@@ -59,7 +43,7 @@ def check_shape(place: object, kind: Kind, obj: Obj) -> None:
         if not isinstance(dig(obj, *path.split(".")), dict | None):
             raise BadInput(f"{place}: {path} of {kind.name} {name_of(obj)} is not a mapping")
     if kind == SECRET and not all(_is_secret_key(key) for path in _MAPPINGS[kind] for key in mapping(obj, path)):
-        # It is not named: a missing space after a colon makes a value part of its key.
+        # The key is not quoted: a missing space after a colon makes a value part of its key.
         raise BadInput(f"{place}: Secret {name_of(obj)} has a key with a character other than A-Z a-z 0-9 - _ .")
 
 
