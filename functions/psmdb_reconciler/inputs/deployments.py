@@ -9,7 +9,7 @@ from typing import NamedTuple
 from psmdb_reconciler.inputs import argo_cd, flux, helm, kustomize
 from psmdb_reconciler.inputs.documents import Document, Place, keyed_strings
 from psmdb_reconciler.inputs.environments import stage_words
-from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, File, label_of
+from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, File, label_of, reach
 from psmdb_reconciler.inputs.mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
 from psmdb_reconciler.inputs.rendering import Deployer, NotRendered, Workshop
 from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE
@@ -46,7 +46,7 @@ class Deployments:
         self.followed: set[str] = set()
         self._renderings: dict[tuple[str, ...], tuple[list[Document] | NotRendered, set[Path]]] = {}
         self._wanted: set[Path] = set()
-        self._inputs = self._inputs_by_file()
+        self._inputs = reach(self._files.found, self._inputs_of)
         self._cluster_files = {path for path in self._inputs if self._holds_a_cluster(self._files[path])}
         # The charts with a cluster in them, each with its key for psmdb-db's values.
         self._charts = {
@@ -57,21 +57,13 @@ class Deployments:
         if self._charts:
             self._cluster_files |= {path for path in self._inputs if self._is_for_a_chart(self._files[path])}
 
-    def _inputs_by_file(self) -> dict[Path, list[Path]]:
-        inputs: dict[Path, list[Path]] = {}
-        waiting = list(self._files.found)
-        while waiting:
-            if (path := waiting.pop()) not in inputs:
-                inputs[path] = list(self._inputs_of(self._files[path]))
-                waiting += inputs[path]
-        return inputs
-
-    def _inputs_of(self, file: File) -> Iterator[Path]:
+    def _inputs_of(self, path: Path) -> Iterator[Path]:
+        file = self._files[path]
         if self._is_for_kustomize(file):
-            yield from kustomize.inputs_of(self._files, file.path)
-        elif file.path.name == CHART:
-            yield from helm.inputs_of(self._files, file.path.parent)
-            yield from helm.other_values_files(file.path.parent)
+            yield from kustomize.inputs_of(self._files, path)
+        elif path.name == CHART:
+            yield from helm.inputs_of(self._files, path.parent)
+            yield from helm.other_values_files(path.parent)
         for deployer in filter(None, map(self._deployer, file.documents)):
             yield from deployer.inputs()
 
@@ -106,7 +98,7 @@ class Deployments:
         )
 
     def _chart_files(self, chart_yaml: Path) -> set[Path]:
-        return _reach({chart_yaml}, lambda path: self._inputs[path] if path.name == CHART else [])
+        return set(reach([chart_yaml], lambda path: self._inputs[path] if path.name == CHART else []))
 
     def _is_for_a_chart(self, file: File) -> bool:
         return any(self._chart_named_by(document) or self._charts_taking(document.obj) for document in file.documents)
@@ -151,14 +143,14 @@ class Deployments:
         for user, inputs in self._inputs.items():
             for path in inputs:
                 users[path].append(user)
-        return _reach(targets, lambda path: users[path])
+        return set(reach(targets, lambda path: users[path]))
 
     def _rank(self, start: Path) -> tuple[bool, int, bool]:
-        reach = _reach({start}, lambda path: [child for child in self._inputs[path] if child in self._wanted])
+        below = reach([start], lambda path: self._wanted.intersection(self._inputs[path]))
         # A values file comes last, since a release may yet take it.
         file = self._files[start]
         is_values = any(_is_values(file, document) or self._charts_taking(document.obj) for document in file.documents)
-        return is_values, -len(reach), start.name not in (CHART, *KUSTOMIZATIONS)
+        return is_values, -len(below), start.name not in (CHART, *KUSTOMIZATIONS)
 
     def _is_deployed_by_itself(self, kustomization: Path) -> bool:
         """As prod is, though dev builds on it."""
@@ -225,7 +217,7 @@ class Deployments:
         endless = document.via[1:].count(document.ref) > repeats_allowed or len(document.via) >= _MAX_CHAIN
         if (names_a_cluster or inputs & self._wanted) and not endless:
             charts = {path for path in inputs if path.name == CHART}
-            taken = _reach(charts, lambda path: self._inputs.get(path, []))
+            taken = set(reach(charts, lambda path: self._inputs.get(path, [])))
             # A values file that this release does not take may be another environment's.
             taken -= {values for path in charts for values in helm.other_values_files(path.parent)}
             self.followed.add(document.place.file)
@@ -280,12 +272,3 @@ class Deployments:
         else:
             # The rendering's files stay unused, so each gets a start of its own.
             self.skipped[place.file] = f"{subject} was not rendered: {result}"
-
-
-def _reach(starts: set[Path], onward: Callable[[Path], list[Path]]) -> set[Path]:
-    found, waiting = set(starts), list(starts)
-    while waiting:
-        new = set(onward(waiting.pop())) - found
-        found |= new
-        waiting += new
-    return found

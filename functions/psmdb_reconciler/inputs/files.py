@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -81,26 +81,14 @@ def walk(directory: Path, *, recursive: bool = True) -> Iterator[Path]:
         yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
 
 
-def _read_text(path: Path) -> str:
-    label = label_of(path)
-    try:
-        with click.open_file(str(path), "rb") as file:
-            raw: bytes = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{label}: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise _Unreadable(f"{label}: larger than the limit of 16 MiB", raw)
-    try:
-        return raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise _Unreadable(f"{label}:{line}: not UTF-8; save the file with that encoding", raw) from None
-
-
-class _Unreadable(BadInput):
-    def __init__(self, message: str, raw: bytes) -> None:
-        super().__init__(message)
-        self.rough_text = raw.decode(json.detect_encoding(raw), "replace")
+def reach(starts: Iterable[Path], onward: Callable[[Path], Iterable[Path]]) -> dict[Path, list[Path]]:
+    """Each file that `starts` lead to, with its own next files. The order is depth first, from the last."""
+    found, waiting = dict[Path, list[Path]](), list(starts)
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found[path] = list(onward(path))
+            waiting += found[path]
+    return found
 
 
 class Scan(NamedTuple):
@@ -169,10 +157,30 @@ class Files:
         return next((repository for repository in known if repository.is_above(path)), next(iter(known)))
 
     def read(self, path: Path) -> str:
-        """The only way to a file that the command line did not name. Raises BadInput."""
-        if not self.repository_at(path).holds(path):
-            raise BadInput(f"{label_of(path)}: it leads out of the repository")
-        return _read_text(path)
+        """The text of a file that the command line did not name, if its repository holds it. Raises BadInput."""
+        content, fault = self._text_and_fault(path, named=False)
+        if fault:
+            raise BadInput(fault)
+        return content
+
+    def _text_and_fault(self, path: Path, *, named: bool) -> tuple[str, str]:
+        """With a fault, the text is only good enough to search."""
+        label = label_of(path)
+        if not named and not self.repository_at(path).holds(path):
+            return "", f"{label}: it leads out of the repository"
+        try:
+            with click.open_file(str(path), "rb") as file:
+                raw: bytes = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            return "", f"{label}: {error.strerror}"
+        encoding = json.detect_encoding(raw)
+        if len(raw) > MAX_BYTES:
+            return raw.decode(encoding, "replace"), f"{label}: larger than the limit of 16 MiB"
+        try:
+            return raw.decode(encoding), ""
+        except UnicodeDecodeError as error:
+            line = raw.count(b"\n", 0, error.start) + 1
+            return raw.decode(encoding, "replace"), f"{label}:{line}: not UTF-8; save the file with that encoding"
 
     def locate(self, relative: str, near: Document) -> Path | None:
         """A path in the repository. Without Git, any directory above the document may be the top."""
@@ -184,12 +192,7 @@ class Files:
     def _load(self, path: Path, *, named: bool) -> File:
         file = File(path, label_of(path), named)
         self.progress(file.label)
-        try:
-            file.text = _read_text(path) if named else self.read(path)
-        except _Unreadable as error:
-            file.fault, file.text = str(error), error.rough_text
-        except BadInput as error:
-            file.fault = str(error)
+        file.text, file.fault = self._text_and_fault(path, named=named)
         if not named:
             file.template = path.suffix in _TEMPLATES or _in_a_chart(path)
             if not self._is_of_interest(file):

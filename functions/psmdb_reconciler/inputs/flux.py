@@ -48,7 +48,7 @@ class Kustomization(Deployer):
     def inputs(self) -> Iterator[Path]:
         if directory := self._directory():
             yield from _entries(directory)
-            yield from filter(None, map(kustomize.file_in, kustomize.components_of(self.spec, directory)))
+            yield from filter(None, map(kustomize.file_in, kustomize.overlay_of(self.spec, directory)["components"]))
 
     def render(self) -> list[Document]:
         if (directory := self._directory()) is None or not (entries := list(_entries(directory))):

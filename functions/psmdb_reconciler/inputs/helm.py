@@ -197,14 +197,11 @@ def _template_local(shop: Workshop, release: Release, chart: Path, arguments: Se
     except Failed:
         if not unfetched or shop.chart:
             raise
-    return _template(shop, arguments, _assemble(shop, release, chart, None))
+    return _template(shop, arguments, _assemble(shop, release, chart, unfetched=None))
 
 
 def _assemble(shop: Workshop, release: Release, chart: Path, unfetched: list[str] | None, depth: int = 0) -> Path:
-    """A copy of the chart with its dependencies in place, so that nothing is written to the user's tree.
-
-    Other remote charts than psmdb-db are only noted in `unfetched`, or are fetched if that is None.
-    """
+    """A copy of the chart with its dependencies in place, so that nothing is written to the user's tree."""
     copy = _copy_of(shop, chart)
     (vendored := copy / "charts").mkdir(parents=True, exist_ok=True)
     present = {re.sub(r"-v?\d.*\.tgz$", "", path.name) for path in vendored.iterdir()}
@@ -212,29 +209,23 @@ def _assemble(shop: Workshop, release: Release, chart: Path, unfetched: list[str
         kept = []
         for number, dependency in enumerate(items(manifest, "dependencies")):
             remote = Remote(*(text(dependency, key) for key in ("repository", "version", "name")))
-            if remote.name in present:
-                source = None
-            elif (local := _local(shop.files, chart, dependency)) and depth < _MAX_NESTING:
-                source = _assemble(shop, release, local, unfetched, depth + 1)
-            elif remote.name == PSMDB_DB or unfetched is None:
-                source = _fetch(shop, release, remote)
-            else:
-                unfetched.append(remote.name)
-                continue
-            if source:
-                _vendor(source, vendored / f"dependency{number}")
+            if remote.name not in present:
+                if (local := _local(shop.files, chart, dependency)) and depth < _MAX_NESTING:
+                    source = _assemble(shop, release, local, unfetched, depth + 1)
+                elif remote.name == PSMDB_DB or unfetched is None:
+                    source = _fetch(shop, release, remote)
+                else:
+                    unfetched.append(remote.name)
+                    continue
+                if source.is_dir():
+                    shutil.copytree(source, vendored / f"dependency{number}")
+                else:
+                    shutil.copyfile(source, vendored / f"dependency{number}.tgz")
                 present.add(remote.name)
             kept.append(dependency | {"version": ">=0.0.0-0"})
         if "dependencies" in manifest:
             write_copy(copy / name, json.dumps(manifest | {"dependencies": kept}, ensure_ascii=False))
     return copy
-
-
-def _vendor(chart: Path, target: Path) -> None:
-    if chart.is_dir():
-        shutil.copytree(chart, target)
-    else:
-        shutil.copyfile(chart, target.with_suffix(".tgz"))
 
 
 def _fetch(shop: Workshop, release: Release, chart: Remote) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from psmdb_reconciler.inputs import helm
 from psmdb_reconciler.inputs.documents import Document, Place, strings_in
-from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of
+from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of, reach
 from psmdb_reconciler.inputs.formats import parse
 from psmdb_reconciler.inputs.kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
 from psmdb_reconciler.inputs.manifests import SECRET_KINDS
@@ -76,17 +76,11 @@ def _vendored(files: Files, path: Path, obj: Obj, entry: Obj) -> Path | None:
 
 def _closure(files: Files, entries: Sequence[Path]) -> list[Path]:
     """Each file before those that it names."""
-    found, waiting = dict[Path, None](), list(reversed(entries))
-    while waiting:
-        if (path := waiting.pop()) not in found:
-            found[path] = None
-            if path.name in KUSTOMIZATIONS:
-                waiting += reversed(list(inputs_of(files, path)))
-    return list(found)
 
+    def named_by(path: Path) -> list[Path]:
+        return list(inputs_of(files, path))[::-1] if path.name in KUSTOMIZATIONS else []
 
-def components_of(options: Obj, directory: Path) -> list[Path]:
-    return [(directory / name).resolve() for name in strings_in(options, "components")]
+    return list(reach(reversed(entries), named_by))
 
 
 def overlay_of(options: Obj, directory: Path) -> Obj:
@@ -95,7 +89,7 @@ def overlay_of(options: Obj, directory: Path) -> Obj:
         "namePrefix": options.get("namePrefix"),
         "nameSuffix": options.get("nameSuffix"),
         "patches": [{key: patch.get(key) for key in ("patch", "target")} for patch in items(options, "patches")],
-        "components": components_of(options, directory),
+        "components": [(directory / name).resolve() for name in strings_in(options, "components")],
     }
 
 
@@ -151,13 +145,7 @@ class _Copy:
     def _take(self, layer: Layer, path: Path) -> str:
         if not self._repository.holds(path):
             raise BadInput(f"it names {label_of(path)}, which is outside the repository")
-        return layer.way_to(self._layers[path]) if path in self._layers else self._add_file(layer, path)
-
-    def _add_file(self, layer: Layer, path: Path) -> str:
-        try:
-            return layer.add_file(path)
-        except OSError as error:
-            raise BadInput(f"{label_of(path)}: {error.strerror}") from None
+        return layer.way_to(self._layers[path]) if path in self._layers else layer.add_file(path)
 
     def _kustomization(self, path: Path) -> Obj:
         """The kustomization as it is written to its layer, with our names for its files."""
@@ -208,7 +196,7 @@ class _Copy:
     def _with_copies(self, path: Path, obj: Obj) -> Obj:
         def copy(key: str, name: str) -> str:
             if self._repository.has_file(target := _at(path.parent, name)):
-                return self._add_file(self._layers[path], target)
+                return self._layers[path].add_file(target)
             if key in ("files", "envs") and not _REMOTE.match(name):
                 raise self._absent(path, name, target)
             return name

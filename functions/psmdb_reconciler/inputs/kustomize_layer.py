@@ -13,8 +13,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from psmdb_reconciler.inputs.files import KUSTOMIZATIONS
+from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, label_of
 from psmdb_reconciler.inputs.rendering import write_copy
+from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj
 
 PLUGIN_FIELDS = ("generators", "transformers", "validators")
@@ -60,7 +61,10 @@ class Layer:
 
     def add_file(self, source: Path) -> str:
         """The copy keeps the file's name, which a generator makes a key of."""
-        shutil.copyfile(source, copy := self._place_for(source.name))
+        try:
+            shutil.copyfile(source, copy := self._place_for(source.name))
+        except OSError as error:
+            raise BadInput(f"{label_of(source)}: {error.strerror}") from None
         return os.path.relpath(copy, self.directory)
 
     def add_objects(self, objects: list[Obj]) -> str:
