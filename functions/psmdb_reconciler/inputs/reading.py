@@ -1,6 +1,7 @@
 """From the paths on a command line to environments that can be judged, and an account of what was left out."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -12,18 +13,24 @@ from psmdb_reconciler.inputs.documents import Document, Place
 from psmdb_reconciler.inputs.environments import Environment, Objects, environments
 from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, File, Files, Scan, label_of
 from psmdb_reconciler.inputs.installers import deployments_of
-from psmdb_reconciler.inputs.manifests import SECRET_KINDS
+from psmdb_reconciler.inputs.manifests import KINDS, SECRET_KINDS
 from psmdb_reconciler.inputs.mentions import mentions_a_cluster, without_owners
 from psmdb_reconciler.inputs.rendering import NotRendered, Workshop
 from psmdb_reconciler.inputs.repository import named_path
-from psmdb_reconciler.inputs.shapes import VARIABLE, check_shape, kind_of
 from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, Kind
-from psmdb_reconciler.psmdb.objects import dig, is_name
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
+from psmdb_reconciler.psmdb.objects import dig, is_name, mapping, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 
 _OUR_KIND = re.compile(rf"^\W*kind\W*:\W*({'|'.join(kind.name for kind in SECRET_KINDS)})\b", re.MULTILINE)
+_VARIABLE = re.compile(r"\$[{(A-Za-z_]|\{[{%]|<[%\w]|%[({]|__[A-Z]")
+_SECRET_KEY = re.compile(r"[-.\w]{1,253}", re.ASCII)
+_MAPPINGS = {
+    SECRET: ("data", "stringData"),
+    CLUSTER: ("spec", "spec.secrets", "spec.pmm", "spec.tls", "metadata.annotations"),
+}
+_SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in KINDS}
 
 
 @dataclass
@@ -88,7 +95,7 @@ def _matters(file: File, secrets: set[str]) -> bool:
         return True
     if not _OUR_KIND.search(without_owners(file.text)):
         return False
-    return not VARIABLE.search(file.text) or _names_any(file.text, secrets)
+    return not _VARIABLE.search(file.text) or _names_any(file.text, secrets)
 
 
 def _reason(file: File) -> str:
@@ -99,11 +106,26 @@ def _reason(file: File) -> str:
     return f"line {file.strays[0].line} begins no Kubernetes object" if file.strays else "nothing about a cluster"
 
 
+def _check_shape(document: Document, kind: Kind) -> None:
+    place, obj, name = document.place, document.obj, document.name
+    if not is_name(name) and not (kind == SECRET and dig(obj, "metadata", "generateName")):
+        raise BadInput(f"{place}: the {kind.name} has no valid metadata.name")
+    if (namespace := dig(obj, "metadata", "namespace")) and not is_name(namespace):
+        raise BadInput(f"{place}: the {kind.name} has an invalid metadata.namespace")
+    for path in _MAPPINGS[kind]:
+        if not isinstance(dig(obj, *path.split(".")), dict | None):
+            raise BadInput(f"{place}: {path} of {kind.name} {name} is not a mapping")
+    if kind == SECRET and not all(_SECRET_KEY.fullmatch(key) for path in _MAPPINGS[kind] for key in mapping(obj, path)):
+        # The key is not quoted: a missing space after a colon makes a value part of its key.
+        raise BadInput(f"{place}: Secret {name} has a key with a character other than A-Z a-z 0-9 - _ .")
+
+
 class _Sorter:
     """Picks out the objects to judge, and notes in the Reading why any other object or file is left out."""
 
     def __init__(self, reading: Reading, shop: Workshop, secrets: set[str], more_kinds: Collection[Kind]) -> None:
-        self._reading, self._shop, self._secrets, self._more_kinds = reading, shop, secrets, more_kinds
+        self._reading, self._shop, self._secrets = reading, shop, secrets
+        self._kinds = {(kind.group, kind.name): kind for kind in (*more_kinds, *KINDS)}
         self._named = {file.label: path for path, file in shop.files.found.items() if file.named}
 
     def ours(self, documents: Sequence[Document]) -> Objects:
@@ -112,9 +134,9 @@ class _Sorter:
 
     def _with_kind(self, document: Document) -> tuple[Kind, Document] | None:
         place = document.place
-        if VARIABLE.search(document.namespace):
+        if _VARIABLE.search(document.namespace):
             document = document.in_namespace("")
-        if not is_name(document.name) and VARIABLE.search(document.name):
+        if not is_name(document.name) and _VARIABLE.search(document.name):
             if document.kind == CLUSTER.name:
                 advice = "Substitute it, and pipe the result into doctor -f -."
                 self._leave_unchecked(document, "its name holds a variable whose value is not in the input", advice)
@@ -122,8 +144,9 @@ class _Sorter:
                 self._reading.passed_over[place.file] = f"line {place.line}: a variable in a name"
             return None
         try:
-            if kind := kind_of(place, document.obj, self._more_kinds):
-                check_shape(place, kind, document.obj)
+            kind = self._kind_of(document)
+            if kind in _MAPPINGS:
+                _check_shape(document, kind)
         except BadInput as error:
             if document.via[0] in self._named:
                 raise
@@ -134,6 +157,18 @@ class _Sorter:
             return None
         has_a_name = document.name or dig(document.obj, "metadata", "generateName")
         return (kind, document) if kind and has_a_name else None
+
+    def _kind_of(self, document: Document) -> Kind | None:
+        api_version, name = text(document.obj, "apiVersion"), document.kind
+        group = api_version.rpartition("/")[0]
+        kind = self._kinds.get((group, name))
+        if (name == CLUSTER.name and kind is None) or (name == SECRET.name and not api_version):
+            raise BadInput(f"{document.place}: the {name} has a missing or wrong apiVersion")
+        # Other kinds are passed over, so a slip in one of ours would hide the object.
+        letters = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", name).lower())
+        if kind is None and (spelling := _SPELLINGS.get((group, letters))):
+            raise BadInput(f"{document.place}: the kind must be spelled {spelling}")
+        return kind
 
     def _without_patches(self, objects: Objects) -> Objects:
         clusters = [document for kind, document in objects if kind == CLUSTER]
