@@ -79,8 +79,8 @@ class Deployments:
 
     def _holds_a_cluster(self, file: File) -> bool:
         if file.path.name == CHART:
-            names = (text(entry, "name") for entry in helm.dependencies(self._files, file.path.parent))
-            return helm.PSMDB_DB in names or any(file.path.parent.glob(f"charts/{helm.PSMDB_DB}-*.tgz"))
+            chart = file.path.parent
+            return bool(helm.values_key(self._files, chart)) or any(chart.glob(f"charts/{helm.PSMDB_DB}-*.tgz"))
         if file.path.name in KUSTOMIZATIONS:
             return file.named or mentions_a_cluster(file.text)
         if file.template or file.fault or file.has_only_strays:

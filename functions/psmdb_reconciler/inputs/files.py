@@ -95,12 +95,12 @@ class Scan(NamedTuple):
     recursive: bool
     exclude: Sequence[str]
     progress: Callable[[str], None]
-    more_kinds: Collection[Kind] = ()
+    more_kinds: Collection[Kind]
     """Kinds that only a check's line in the catalog names."""
 
 
 class Files:
-    def __init__(self, paths: Sequence[str], scan: Scan, chart: Path | None = None) -> None:
+    def __init__(self, paths: Sequence[str], scan: Scan, chart: Path | None) -> None:
         self.progress = scan.progress
         self._words = (*_WORDS, *(kind.name.lower() for kind in scan.more_kinds))
         self._read: dict[Path, File] = {}

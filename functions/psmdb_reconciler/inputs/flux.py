@@ -109,22 +109,21 @@ def release_name(release: Document) -> str:
 class HelmRelease(Deployer):
     kind, group = "HelmRelease", "helm.toolkit.fluxcd.io"
 
-    def _source(self, reference: Obj) -> Obj:
+    def _spec_of(self, reference: Obj) -> Obj:
         found = self.find(reference, text(reference, "namespace"))
         return found.spec if found else {}
 
     def _chart(self) -> Path | helm.Remote | None:
-        chart, reference = mapping(self.spec, "chart", "spec"), mapping(self.spec, "chartRef")
+        reference = mapping(self.spec, "chartRef")
+        spec = self._spec_of(reference) if reference else mapping(self.spec, "chart", "spec")
         if reference.get("kind") == "OCIRepository":
-            source = self._source(reference)
-            url, version = text(source, "url"), text(source, "ref", "tag") or text(source, "ref", "semver")
+            url, version = text(spec, "url"), text(spec, "ref", "tag") or text(spec, "ref", "semver")
             named = helm.names_the_chart(url or text(reference, "name"))
             return helm.Remote(url.rpartition("/")[0], version) if named else None
-        chart = self._source(reference) if reference else chart
-        name, source = text(chart, "chart"), mapping(chart, "sourceRef")
+        name, source = text(spec, "chart"), mapping(spec, "sourceRef")
         if source.get("kind") == "HelmRepository":
             named = helm.names_the_chart(name)
-            return helm.Remote(text(self._source(source), "url"), text(chart, "version")) if named else None
+            return helm.Remote(text(self._spec_of(source), "url"), text(spec, "version")) if named else None
         if name and (path := self.shop.files.locate(name, self.by)) and (path / CHART).is_file():
             return path
         return helm.Remote("", "") if helm.names_the_chart(name) else None

@@ -91,7 +91,7 @@ def _yaml_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
             if len(builder.open) == 1 and event.start_mark:
                 line = event.start_mark.line + 1
             builder.take(event)
-    except _Refused as refusal:
+    except BadInput as refusal:
         line = event.start_mark.line + 1 if event.start_mark else 1
         raise BadInput(f"{name}:{line}: {refusal}") from None
     except yaml.MarkedYAMLError as error:
@@ -103,10 +103,6 @@ def _yaml_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
     except yaml.reader.ReaderError as error:
         line = content.encode().count(b"\n", 0, error.position) + 1
         raise BadInput(f"{name}:{line}: not valid YAML (it holds a control character)") from None
-
-
-class _Refused(Exception):
-    pass
 
 
 def _scalar(event: Any) -> Any:
@@ -142,6 +138,8 @@ class _Open:
 
 
 class _Builder:
+    """Raises BadInput without a place, which the caller adds."""
+
     def __init__(self) -> None:
         self.open = [_Open([], None, 0)]
         self.anchors: dict[str, tuple[Any, int]] = {}
@@ -155,26 +153,26 @@ class _Builder:
             self._take_scalar(event, parent)
         elif kind is yaml.AliasEvent:
             if event.anchor not in self.anchors:
-                raise _Refused(_MISPLACED)
+                raise BadInput(_MISPLACED)
             value, size = self.anchors[event.anchor]
             self.size, self.expanded = self.size + size, self.expanded + size
             if self.expanded > MAX_BYTES:
-                raise _Refused("aliases expand past the limit of 16 MiB")
+                raise BadInput("aliases expand past the limit of 16 MiB")
             self._add(value, None, 0)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(self.open) > _MAX_DEPTH:
-                raise _Refused(f"nested over {_MAX_DEPTH} deep")
+                raise BadInput(f"nested over {_MAX_DEPTH} deep")
             self.open.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, self.size))
             self.size += _NODE_BYTES
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             value = self.open.pop().value
             for other in parent.merged:
                 if not isinstance(other, dict):
-                    raise _Refused(_MISPLACED)
+                    raise BadInput(_MISPLACED)
                 value = other | value
             self._add(value, parent.anchor, self.size - parent.size_before)
         if self.nodes > _MAX_NODES:
-            raise _Refused(f"over the limit of {_MAX_NODES:,} values")
+            raise BadInput(f"over the limit of {_MAX_NODES:,} values")
 
     def _take_scalar(self, event: Any, parent: _Open) -> None:
         size = _NODE_BYTES + len(event.value)
@@ -183,7 +181,7 @@ class _Builder:
         # YAML would take a // comment for the whole document, or for part of an outermost key.
         is_outermost = len(self.open) == (2 if is_key else 1)
         if is_outermost and not event.style and event.value.startswith("//"):
-            raise _Refused("not valid YAML (a // comment)")
+            raise BadInput("not valid YAML (a // comment)")
         self._add(event.value if is_key else _scalar(event), event.anchor, size)
 
     def _add(self, value: Any, anchor: str | None, size: int) -> None:
@@ -194,7 +192,7 @@ class _Builder:
             parent.value.append(value)
         elif parent.key is None:
             if isinstance(value, dict | list):
-                raise _Refused(_MISPLACED)
+                raise BadInput(_MISPLACED)
             parent.key = str(value)
         else:
             if parent.key == "<<":

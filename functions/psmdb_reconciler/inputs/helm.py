@@ -97,13 +97,13 @@ def _manifests(files: Files, chart: Path) -> dict[str, Obj]:
     return {path.name: files[path].obj for path in paths if files[path].documents}
 
 
-def dependencies(files: Files, chart: Path) -> list[Obj]:
+def _dependencies(files: Files, chart: Path) -> list[Obj]:
     return [entry for manifest in _manifests(files, chart).values() for entry in items(manifest, "dependencies")]
 
 
 def values_key(files: Files, chart: Path) -> str:
     """The key under which the chart's values hold psmdb-db's, or ""."""
-    ours = (entry for entry in dependencies(files, chart) if text(entry, "name") == PSMDB_DB)
+    ours = (entry for entry in _dependencies(files, chart) if text(entry, "name") == PSMDB_DB)
     return next((text(entry, "alias") or PSMDB_DB for entry in ours), "")
 
 
@@ -125,7 +125,7 @@ def inputs_of(files: Files, chart: Path) -> Iterator[Path]:
     yield from walk(chart / "templates")
     yield from walk(chart / "files")
     yield from chart.glob(f"charts/*/{CHART}")
-    yield from (local / CHART for entry in dependencies(files, chart) if (local := _local(files, chart, entry)))
+    yield from (local / CHART for entry in _dependencies(files, chart) if (local := _local(files, chart, entry)))
 
 
 def render(shop: Workshop, release: Release) -> list[Document]:
@@ -212,7 +212,7 @@ def _assemble(shop: Workshop, release: Release, chart: Path, unfetched: list[str
             if remote.name not in present:
                 if (local := _local(shop.files, chart, dependency)) and depth < _MAX_NESTING:
                     source = _assemble(shop, release, local, unfetched, depth + 1)
-                elif remote.name == PSMDB_DB or unfetched is None:
+                elif remote.name == PSMDB_DB or unfetched is None:  # None asks for every dependency.
                     source = _fetch(shop, release, remote)
                 else:
                     unfetched.append(remote.name)

@@ -48,8 +48,7 @@ _SECRET_METADATA = {
     SEALED_SECRET: ("spec", "template", "metadata"),
 }
 
-Key = tuple[Kind, str, str]
-"""An object's kind, namespace and name."""
+Key = tuple[Kind, str, str]  # Kind, namespace, name.
 
 
 class Manifests:
@@ -99,7 +98,7 @@ class ManifestSource(Source):
 
     def objects(self, kind: Kind) -> list[Obj]:
         if kind == MIRROR:
-            return [*self._pushed_copies(), *self._stubs()]
+            return list(self._mirrors())
         if kind == CLUSTER_EXTERNAL_SECRET:
             manifest = self.get(NAMESPACE, self.namespace)
             return [obj for obj in self._of(kind)[""].values() if _selects(obj, self.namespace, manifest)]
@@ -115,12 +114,10 @@ class ManifestSource(Source):
             raise TypeError(f"{kind.name} is not loaded from manifests until a check names it in also_reads")
         return self._manifests.by_kind[kind]
 
-    def _pushed_copies(self) -> Iterator[Obj]:
+    def _mirrors(self) -> Iterator[Obj]:
         for name, annotations in self._manifests.copy_sources:
             if (controller := pusher_to(annotations, self.namespace)) and not self.get(SECRET, name):
                 yield mirror(name, controller, stub=False)
-
-    def _stubs(self) -> Iterator[Obj]:
         for obj in self.objects(SECRET):
             if controller := _stub_filler(Secret.from_manifest(obj)):
                 yield mirror(name_of(obj), controller, stub=True)
@@ -148,12 +145,11 @@ def _selects(cluster_external_secret: Obj, namespace: str, manifest: Obj | None)
         verdicts = {"In": among, "NotIn": not among, "Exists": key in labels, "DoesNotExist": key not in labels}
         return (manifest is None and key != _NAME_LABEL) or verdicts.get(operator, False)
 
-    return any(
-        all(holds(key, "In", [value]) for key, value in mapping(selector, "matchLabels").items())
-        and all(
-            holds(text(term, "key"), text(term, "operator"), term.get("values"))
-            for term in items(selector, "matchExpressions")
-        )
-        for selector in (*items(spec, "namespaceSelectors"), spec.get("namespaceSelector"))
-        if isinstance(selector, dict)
-    )
+    def matches(selector: Obj) -> bool:
+        results = [holds(key, "In", [value]) for key, value in mapping(selector, "matchLabels").items()]
+        for term in items(selector, "matchExpressions"):
+            results.append(holds(text(term, "key"), text(term, "operator"), term.get("values")))
+        return all(results)
+
+    selectors = (*items(spec, "namespaceSelectors"), spec.get("namespaceSelector"))
+    return any(matches(selector) for selector in selectors if isinstance(selector, dict))

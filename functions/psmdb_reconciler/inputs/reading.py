@@ -126,7 +126,7 @@ class _Sorter:
     def __init__(self, reading: Reading, shop: Workshop, secrets: set[str], more_kinds: Collection[Kind]) -> None:
         self._reading, self._shop, self._secrets = reading, shop, secrets
         self._kinds = {(kind.group, kind.name): kind for kind in (*more_kinds, *KINDS)}
-        self._named = {file.label: path for path, file in shop.files.found.items() if file.named}
+        self._named = {path for path, file in shop.files.found.items() if file.named}
 
     def ours(self, documents: Sequence[Document]) -> Objects:
         objects = [found for document in documents if (found := self._with_kind(document))]
@@ -148,7 +148,7 @@ class _Sorter:
             if kind in _MAPPINGS:
                 _check_shape(document, kind)
         except BadInput as error:
-            if document.via[0] in self._named:
+            if document.via[0] in map(label_of, self._named):
                 raise
             if "percona" in document.kind.lower() or document.name.lower() in self._secrets:
                 self._reading.broken.append((place, str(error)))
@@ -185,12 +185,9 @@ class _Sorter:
 
     def _without_forgotten(self, objects: Objects) -> Objects:
         """Drops a Secret that the kustomization beside it forgot, unless a cluster there is applied by hand too."""
-        left_out = set(map(label_of, self._shop.left_out.difference(self._shop.used, self._named.values())))
-        loose = {
-            document: kind
-            for kind, document in objects
-            if document.via == (document.place.file,) and document.place.file in left_out
-        }
+        left_out = {label_of(path) for path in self._shop.left_out - self._shop.used - self._named}
+        as_written = [(kind, document) for kind, document in objects if document.via == (document.place.file,)]
+        loose = {document: kind for kind, document in as_written if document.place.file in left_out}
         by_hand = {document.directory for document, kind in loose.items() if kind == CLUSTER}
         forgotten = set()
         for document, kind in loose.items():
