@@ -1,4 +1,4 @@
-"""Whether the gate, the annotations and the operator's version are what this cluster needs."""
+"""Whether the gate makes the operator wait for this cluster's Secrets, and how to have it do so."""
 
 import shlex
 
@@ -13,9 +13,9 @@ from psmdb_reconciler.psmdb.kinds import POLICY
 from psmdb_reconciler.psmdb.users import CORE_KEYS
 from psmdb_reconciler.suppliers import marked_owner
 from psmdb_reconciler.suppliers.mirrors import is_stub
-from psmdb_reconciler.suppliers.supplier import Supplier
 
 _POLICY = f"{POLICY.name}/{NAME}"
+_ADD_FLAG = "Add to the gate's flags:"
 
 
 def gate_missing(snapshot: Snapshot) -> Outcomes:
@@ -27,49 +27,31 @@ def gate_missing(snapshot: Snapshot) -> Outcomes:
 
 
 def _check_gate(snapshot: Snapshot) -> Outcomes:
-    cluster, users, operator = snapshot.cluster, snapshot.users, snapshot.operator
+    users, operator = snapshot.users, snapshot.operator
     state = snapshot.view.installation.gate()
     if state.gate and state.gate.outdated:
-        message = (
-            "The gate is from an earlier release. It holds the CA and the backup agent's certificate,"
-            " and so halts operator 1.24 wherever it holds TLS Secrets."
-        )
-        yield warning(Code.GateOutdated, _POLICY, message, *_renewal(snapshot, state.gate))
+        yield _outdated(snapshot, state.gate)
     if snapshot.filled_from_vault:
-        if snapshot.gate_holds("users", cluster.users_secret):
-            exempt = f"{cluster.namespace}/{cluster.users_secret}"
-            yield (warning if users else blocked)(
-                Code.GateBlocksVault,
-                f"Secret/{cluster.users_secret}",
-                f"The cluster uses spec.vault, and the gate has no exemption for Secret {cluster.users_secret}.",
-                f"Add to the gate's flags: --except {exempt} (chart value gate.except).",
-            )
+        yield from _vault_held(snapshot)
         return
     if not snapshot.source.live:
-        # The gate is rarely in the same input, so only a delivery that can lose the race is worth a word.
-        supplier = None if users else snapshot.supplier(cluster.users_secret)
-        # A Secret that is only merged into has to be there first, so that is no race.
-        if supplier and supplier.creates and not snapshot.gate_holds("users", cluster.users_secret):
-            yield _race(snapshot, supplier)
+        yield from _race(snapshot)
         return
     grade = warning if users is None or marked_owner(users) else info
     if not state.supported:
-        fix = "Apply the CR only once its Secrets exist: a later Argo CD sync wave, or Flux's dependsOn."
-        yield grade(Code.GateUnsupported, _POLICY, "The gate needs Kubernetes 1.30 or later.", fix)
-    elif state.gate is None:
-        command = _apply_command(snapshot, Gate())
-        yield grade(
-            Code.GateNotInstalled, _POLICY, "The gate is not installed, or has no binding that denies.", command=command
-        )
+        advice = "Apply the CR only once its Secrets exist: a later Argo CD sync wave, or Flux's dependsOn."
+        yield grade(Code.GateUnsupported, _POLICY, "The gate needs Kubernetes 1.30 or later.", advice)
+        return
+    if state.gate is None:
+        message = "The gate is not installed, or has no binding that denies."
+        yield grade(Code.GateNotInstalled, _POLICY, message, command=_apply_command(snapshot, Gate()))
     elif operator and not state.gate.matches_account(operator.namespace, operator.account):
         account = f"{operator.namespace}:{operator.account}"
         message = f"The operator runs as {account}, which the gate does not match."
-        fix = (
-            f"Add to the gate's flags: --operator-service-account {account} (chart value gate.operatorServiceAccounts)."
-        )
-        yield warning(Code.GateMissesOperator, _POLICY, message, fix)
-    if state.supported and "users" not in snapshot.parts_gated:
-        yield not_gated(snapshot, grade, f"Namespace {cluster.namespace} is not gated.")
+        advice = f"{_ADD_FLAG} --operator-service-account {account} (chart value gate.operatorServiceAccounts)."
+        yield warning(Code.GateMissesOperator, _POLICY, message, advice)
+    if "users" not in snapshot.parts_gated:
+        yield not_gated(snapshot, grade, f"Namespace {snapshot.cluster.namespace} is not gated.")
 
 
 def _apply_command(snapshot: Snapshot, gate: Gate) -> str:
@@ -77,28 +59,49 @@ def _apply_command(snapshot: Snapshot, gate: Gate) -> str:
     return f"{printing} | {snapshot.command('kubectl', 'apply', '-f', '-')}"
 
 
-def _renewal(snapshot: Snapshot, gate: Gate) -> tuple[str, str]:
-    """The advice and the command. What kubectl applied over Helm's gate, Helm would put back."""
+def _outdated(snapshot: Snapshot, gate: Gate) -> Finding:
+    message = (
+        "The gate is from an earlier release. It holds the CA and the backup agent's certificate,"
+        " and so halts operator 1.24 wherever it holds TLS Secrets."
+    )
+    # What kubectl applied over Helm's gate, Helm would put back.
     if gate.helm_release:
-        return f"Upgrade Helm release {gate.helm_release} to chart {__version__}, with the values that it has.", ""
+        advice = f"Upgrade Helm release {gate.helm_release} to chart {__version__}, with the values that it has."
+        return warning(Code.GateOutdated, _POLICY, message, advice)
     advice = "If Git holds the gate, commit there what the gate command prints. This applies it with the same settings:"
-    return advice, _apply_command(snapshot, gate)
+    return warning(Code.GateOutdated, _POLICY, message, advice, _apply_command(snapshot, gate))
 
 
-def _race(snapshot: Snapshot, supplier: Supplier) -> Finding:
-    takeover, partial = supplier.takeover, set(CORE_KEYS) - set(supplier.declared_keys or CORE_KEYS)
-    if takeover and partial and supplier.keeps_other_keys(None):
+def _vault_held(snapshot: Snapshot) -> Outcomes:
+    name = snapshot.cluster.users_secret
+    if snapshot.gate_holds("users", name):
+        message = f"The cluster uses spec.vault, and the gate has no exemption for Secret {name}."
+        advice = f"{_ADD_FLAG} --except {snapshot.cluster.namespace}/{name} (chart value gate.except)."
+        grade = warning if snapshot.users else blocked
+        yield grade(Code.GateBlocksVault, f"Secret/{name}", message, advice)
+
+
+def _race(snapshot: Snapshot) -> Outcomes:
+    """The gate is rarely in the same input, so only a delivery that can lose the race is worth a word."""
+    name = snapshot.cluster.users_secret
+    supplier = None if snapshot.users else snapshot.supplier(name)
+    # A Secret that is only merged into has to be there first, so that is no race.
+    if supplier is None or not supplier.creates or snapshot.gate_holds("users", name):
+        return
+    left_to_operator = set(CORE_KEYS) - set(supplier.declared_keys or CORE_KEYS)
+    if (takeover := supplier.takeover) and left_to_operator and supplier.keeps_other_keys(None):
         # The gate would keep the operator from adding the rest.
-        message = f"If the operator makes Secret {supplier.target} first, {supplier.ref} cannot add its keys to it."
-        command = snapshot.kubectl("annotate secret", supplier.target, takeover.secret_annotation)
-        return info(Code.GeneratedByOperator, f"Secret/{supplier.target}", message, takeover.advice, command)
+        message = f"If the operator makes Secret {name} first, {supplier.ref} cannot add its keys to it."
+        command = snapshot.kubectl("annotate secret", name, takeover.secret_annotation)
+        yield info(Code.GeneratedByOperator, f"Secret/{name}", message, takeover.advice, command)
+        return
     message = f"{supplier.ref} races the operator, and the input does not show the namespace gated."
     if is_stub(supplier):
         message += " The operator does not wait for a stub: it fills it, or starts from its empty values."
-    return not_gated(snapshot, warning if is_stub(supplier) else info, message)
+    yield not_gated(snapshot, warning if is_stub(supplier) else info, message)
 
 
-def not_gated(snapshot: Snapshot, grade: Grade, message: str, part: str = "users") -> Finding:
+def not_gated(snapshot: Snapshot, grade: Grade, message: str, *, part: str = "users") -> Finding:
     namespace, label = snapshot.cluster.namespace, label_for(part)
     ref = f"Namespace/{namespace}"
     # Flux removes a label that kubectl set under its own name.

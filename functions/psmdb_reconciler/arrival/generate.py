@@ -12,7 +12,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import missing_core_keys, random_users
 
 
@@ -41,16 +41,15 @@ def generate_users(snapshot: Snapshot) -> Outcomes:
         message = "psmdb-reconciler/generate=users contradicts psmdb-reconciler/users-source, so nothing is generated."
         yield blocked(Code.AnnotationInvalid, cluster.ref, message, "Remove one of the two.")
     elif missing := missing_core_keys(snapshot.users.data if snapshot.users else {}):
-        yield _write(snapshot, Use.USERS, cluster.users_secret, RandomUsers(tuple(missing)))
+        yield _write(Use.USERS, cluster.users_secret, snapshot.users, recipe=RandomUsers(tuple(missing)))
 
 
 def generate_key(snapshot: Snapshot) -> Outcomes:
     if snapshot.secret(name := snapshot.cluster.encryption_key_secret) is None:
-        yield _write(snapshot, Use.KEY, name, RandomKey())
+        yield _write(Use.KEY, name, None, recipe=RandomKey())
 
 
-def _write(snapshot: Snapshot, use: Use, name: str, recipe: Recipe) -> WriteSecret:
-    base = snapshot.secret(name)
+def _write(use: Use, name: str, base: Secret | None, *, recipe: Recipe) -> WriteSecret:
     return WriteSecret(
         use,
         name,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from psmdb_reconciler.arrival.supply import whole_secret
 from psmdb_reconciler.model.actions import Action, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -16,11 +17,11 @@ def against_generating(snapshot: Snapshot, write: WriteSecret) -> Iterator[Findi
     def refused(reason: str, advice: str) -> Finding:
         return blocked(Code.GenerationRefused, write.ref, f"Secret {write.name} was not generated: {reason}.", advice)
 
-    for each in snapshot.with_others_using(write.name, write.use):
-        if evidence := each.data_evidence:
+    for sharing in snapshot.with_others_using(write.name, write.use):
+        if evidence := sharing.data_evidence:
             yield refused(evidence, "Put the original Secret back.")
-        if write.use == Use.USERS and each.asked.users_source:
-            yield refused(f"{each.cluster.name} fills it from a store", "Remove psmdb-reconciler/generate.")
+        if write.use == Use.USERS and sharing.asked.users_source:
+            yield refused(f"{sharing.cluster.name} fills it from a store", "Remove psmdb-reconciler/generate.")
     if write.use == Use.KEY and write.base is None and (clusters := snapshot.view.using(write.name, Use.USERS)):
         # The operator would fill it with random passwords.
         yield refused(f"it is also the users Secret of {clusters[0].name}", "Give the key a Secret of its own.")
@@ -30,7 +31,5 @@ def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[F
     if not snapshot.workloads_with_pods:
         return
     for reference in references(snapshot.cluster, snapshot.versions):
-        if reference.needed_to_start:
-            secret = snapshot.secret(reference.name)
-            if secret is None or reference.missing_keys(set(secret.data)):
-                yield action.risks_a_member(f"Secret {reference.name} is absent or incomplete")
+        if reference.needed_to_start and not whole_secret(snapshot, reference):
+            yield action.risks_a_member(f"Secret {reference.name} is absent or incomplete")

@@ -4,8 +4,16 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
-from psmdb_reconciler.arrival.supply import describe_command, possible_supplier, reference_graded, supplier_of
+from psmdb_reconciler.arrival.supply import (
+    describe_command,
+    possible_supplier,
+    reference_graded,
+    supplier_of,
+    unread_kinds,
+    whole_secret,
+)
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info
@@ -24,10 +32,19 @@ from psmdb_reconciler.suppliers.mirrors import is_stub
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 ARRIVED = Note("arrived", dict[str, str])
-# The others share one digest of their names and uids, so that the state stays small.
+# Secrets past this many share one digest of their names and uids, so that the state stays small.
 _MOST_NAMED = 8
 _PIPE = "Pipe the decrypted or final manifests to doctor -f -."
 _MOUNT = "See that another pod mounts it, before the cluster is applied."
+
+
+class _Absence(NamedTuple):
+    reference: Reference
+    supplier: Supplier | None
+    promise: str
+    """Who is to bring the Secret, as a clause; or ""."""
+    held: bool | None
+    """Whether the gate keeps the operator from generating the Secret. None where we may not read the gate."""
 
 
 def users_secret_missing(snapshot: Snapshot) -> Outcomes:
@@ -36,7 +53,8 @@ def users_secret_missing(snapshot: Snapshot) -> Outcomes:
 
 def tls_secret_missing(snapshot: Snapshot) -> Outcomes:
     # That a certificate is there proves little, so the proof is left to the tls function.
-    return (each for each in _check(snapshot, lambda reference: reference.is_certificate) if isinstance(each, Finding))
+    outcomes = _check(snapshot, lambda reference: reference.is_certificate)
+    return (outcome for outcome in outcomes if isinstance(outcome, Finding))
 
 
 def encryption_key_missing(snapshot: Snapshot) -> Outcomes:
@@ -51,8 +69,7 @@ def note_arrivals(snapshot: Snapshot) -> Outcomes:
     """The operator watches only the CR. A new uid here changes the annotation, and so wakes it, once."""
     arrived = {}
     for reference in references(snapshot.cluster, snapshot.versions):
-        secret = snapshot.secret(reference.name)
-        if secret and not reference.missing_keys(set(secret.data)) and not _operator_made(secret):
+        if (secret := whole_secret(snapshot, reference)) and secret.data_managers != [OPERATOR]:
             arrived[secret.name] = secret.uid
     named, others = dict(sorted(arrived.items())[:_MOST_NAMED]), sorted(arrived.items())[_MOST_NAMED:]
     if others:
@@ -60,39 +77,67 @@ def note_arrivals(snapshot: Snapshot) -> Outcomes:
     yield ARRIVED.set_to(named)
 
 
-def _operator_made(secret: Secret) -> bool:
-    return secret.made_by_operator and secret.data_managers == [OPERATOR]
-
-
 def _check(snapshot: Snapshot, concerns: Callable[[Reference], bool]) -> Outcomes:
+    for reference in filter(concerns, invalid_references(snapshot.cluster, snapshot.versions)):
+        yield from _name_invalid(snapshot, reference)
+    for reference in filter(concerns, references(snapshot.cluster, snapshot.versions)):
+        yield from _look_for(snapshot, reference)
+
+
+def _name_invalid(snapshot: Snapshot, reference: Reference) -> Outcomes:
     cluster = snapshot.cluster
-    for reference in filter(concerns, invalid_references(cluster, snapshot.versions)):
-        if snapshot.unresolved(reference.name):
-            # A default name has a variable only because the cluster's own name does.
-            if reference.gate == "users" or not (reference.generated and reference.name.startswith(cluster.name)):
-                message = f"The Secret name in {reference.field} holds a variable, so that Secret was not looked for."
-                yield info(Code.SecretNotInspected, cluster.ref, message, _PIPE).at(reference.field)
-            yield from [untried()] if reference.gate or not reference.generated else []
-            continue
+    if not snapshot.unresolved(reference.name):
         # The name is not repeated: it may be a password in the wrong place.
         message = f"Kubernetes would not accept the Secret name in {reference.field}."
         advice = "Use lower-case letters, digits, - and . only, with a letter or digit at each end."
         yield reference_graded(reference, blocked(Code.NameInvalid, cluster.ref, message, advice).at(reference.field))
         yield Result(Verdict.FAILED)
-    for reference in filter(concerns, references(cluster, snapshot.versions)):
-        secret = snapshot.secret(reference.name)
-        if reference.read_by_pods and secret is None and snapshot.source.live and snapshot.stateful_sets:
+        return
+    # A default name has a variable only because the cluster's own name does.
+    if reference.gate == "users" or not (reference.generated and reference.name.startswith(cluster.name)):
+        message = f"The Secret name in {reference.field} holds a variable, so that Secret was not looked for."
+        yield info(Code.SecretNotInspected, cluster.ref, message, _PIPE).at(reference.field)
+    if reference.gate or not reference.generated:
+        yield untried()
+
+
+def _look_for(snapshot: Snapshot, reference: Reference) -> Outcomes:
+    if secret := snapshot.secret(reference.name):
+        findings = list(_present(snapshot, reference, secret))
+        if not reference.needs_keys:
+            reference = replace(reference, essential=False)
+    else:
+        if reference.read_by_pods and snapshot.source.live and snapshot.stateful_sets:
             # The operator makes its Secrets before the pods, so one that is absent now is not coming.
             reference = replace(reference, generated=False)
-        found = list(_present(snapshot, reference, secret) if secret else _absent(snapshot, reference))
-        graded = replace(reference, essential=False) if secret and not reference.needs_keys else reference
-        yield from (reference_graded(graded, finding) for finding in found)
-        if reference.generated and not reference.gate and not found:
-            continue
-        if secret and not found:
+        findings = list(_absent(snapshot, reference))
+    if findings:
+        yield from (reference_graded(reference, finding) for finding in findings)
+        yield untried()
+    elif reference.gate or not reference.generated:
+        if secret:
             yield passed(secret)
-        elif found or not snapshot.source.live:
+        elif not snapshot.source.live:
             yield untried()
+
+
+def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
+    member = snapshot.ssl_internal if reference.gate == "tls" else None
+    if member and not snapshot.cluster.controls(member.raw):
+        return  # The operator copies a user's ssl-internal, and the gate lets it.
+    supplier = supplier_of(snapshot, reference)
+    promise = _our_promise(snapshot, reference)
+    if supplier:
+        promise = f"{supplier.ref} will supply it" if supplier.creates else f"{supplier.ref} only merges into it"
+        yield from _undeclared_keys(snapshot, reference, supplier)
+    held = bool(reference.gate) and reference.generated and snapshot.gate_holds(reference.gate, reference.name)
+    if reference.generated and not (held or promise or reference.gate == "users" or reference.from_main_site):
+        return
+    absence = _Absence(reference, supplier, promise, held=held)
+    if snapshot.source.live:
+        yield _not_in_namespace(snapshot, absence)
+    else:
+        yield from _not_in_input(snapshot, absence)
 
 
 def _our_promise(snapshot: Snapshot, reference: Reference) -> str:
@@ -109,68 +154,47 @@ def _our_promise(snapshot: Snapshot, reference: Reference) -> str:
     return "psmdb-reconciler is asked to issue it" if has_ca else ""
 
 
-def _absent(snapshot: Snapshot, reference: Reference) -> Iterator[Finding]:
-    cluster, name = snapshot.cluster, reference.name
-    ref = f"Secret/{name}"
-    member = snapshot.ssl_internal if reference.gate == "tls" else None
-    if member and not cluster.controls(member.raw):
-        return  # The operator copies a user's ssl-internal, and the gate lets it.
-    supplier = supplier_of(snapshot, reference)
-    promise = _our_promise(snapshot, reference)
-    if supplier:
-        promise = f"{supplier.ref} will supply it" if supplier.creates else f"{supplier.ref} only merges into it"
-        yield from undeclared_keys(snapshot, reference, supplier, None)
-    held = bool(reference.gate) and reference.generated and snapshot.gate_holds(reference.gate, name)
-    if reference.generated and not (held or promise or reference.gate == "users" or reference.from_main_site):
-        return
-
-    if not snapshot.source.live:
-        if supplier and is_stub(supplier):
-            message = f"Secret {name} is a stub that {supplier.ref} fills, so its values were not inspected."
-            yield info(Code.SecretNotInspected, ref, message, "Run doctor on the live cluster after the apply.")
-        elif supplier and supplier.precondition:
-            yield info(Code.SecretMissing, ref, f"{promise}. {supplier.precondition}", _MOUNT)
-        elif not (promise and (supplier is None or supplier.creates)):
-            yield from _not_in_input(snapshot, reference, held=bool(held))
-        return
-
-    message = f"Secret {name} ({reference.field}) does not exist; {promise or _no_supplier(snapshot, reference)}."
-    message = f"{message} {reference.without}".strip()
-    advice, command = _next_step(snapshot, reference, supplier, promised=bool(promise))
+def _not_in_namespace(snapshot: Snapshot, absence: _Absence) -> Finding:
+    reference, _, promise, held = absence
+    prospect = promise or _no_supplier(snapshot, reference)
+    message = f"Secret {reference.name} ({reference.field}) does not exist; {prospect}. {reference.without}".strip()
     if held:
         message += " The gate holds the operator until then."
-    elif held is not None and reference.generated and not _from_vault(snapshot, reference):
-        message += " Nothing stops the operator from generating it first."
-    if reference.gate == "users" and snapshot.data_evidence:
-        if held:
+        if reference.gate == "users" and snapshot.data_evidence:
             message += " Meanwhile the database is not reconciled, and a teardown would skip the ordered shutdown."
+    elif held is False and reference.generated and not _from_vault(snapshot, reference):
+        message += " Nothing stops the operator from generating it first."
+    advice, command = _remedy(snapshot, absence)
+    return awaited(Code.SecretMissing, f"Secret/{reference.name}", message, advice, command)
+
+
+def _no_supplier(snapshot: Snapshot, reference: Reference) -> str:
+    if _from_vault(snapshot, reference):
+        return "the operator makes it from spec.vault"
+    unread = unread_kinds(snapshot)
+    return "no supplier for it was found" + (f", but {unread} could not be read" if unread else "")
+
+
+def _remedy(snapshot: Snapshot, absence: _Absence) -> tuple[str, str]:
+    """The advice and the command. Beside data, or at a second site, only the original values will do."""
+    reference, supplier, promise, held = absence
+    advice, command = _next_step(snapshot, absence)
+    if reference.gate == "users" and snapshot.data_evidence:
         if snapshot.internal and not (supplier or snapshot.asked.users_source or snapshot.filled_from_vault):
-            advice = f"Put the original back. Secret {cluster.internal_secret} still holds the values in use."
-    elif reference.gate == "keys" and _has_encrypted_data(snapshot):
+            advice = f"Put the original back. Secret {snapshot.cluster.internal_secret} still holds the values in use."
+    elif _opens_volumes(snapshot, reference):
         advice = "Restart nothing. Put the original back: no other key opens the volumes."
     elif reference.from_main_site and not promise:
         advice = COPY_FROM_MAIN_SITE
     elif held and not promise and not _from_vault(snapshot, reference):
         key, value = ("tls-issuer", "builtin") if reference.gate == "tls" else ("generate", reference.gate)
         advice, command = f"{advice} Or have it made:", snapshot.annotate(key, value)
-    yield awaited(Code.SecretMissing, ref, message, advice, command)
+    return advice, command
 
 
-def _from_vault(snapshot: Snapshot, reference: Reference) -> bool:
-    return reference.gate == "users" and reference.generated and snapshot.filled_from_vault
-
-
-def _no_supplier(snapshot: Snapshot, reference: Reference) -> str:
-    if _from_vault(snapshot, reference):
-        return "the operator makes it from spec.vault"
-    unread = ", ".join(sorted({kind.plural for kind in snapshot.view.suppliers.unread}))
-    return "no supplier for it was found" + (f", but {unread} could not be read" if unread else "")
-
-
-def _next_step(
-    snapshot: Snapshot, reference: Reference, supplier: Supplier | None, *, promised: bool
-) -> tuple[str, str]:
-    """The advice and the command. Whoever creates a Secret by hand takes it from the one who was to."""
+def _next_step(snapshot: Snapshot, absence: _Absence) -> tuple[str, str]:
+    """Whoever creates a Secret by hand takes it from the one who was to."""
+    reference, supplier, promise, _ = absence
     if supplier:
         advice = f"{supplier.precondition} {_MOUNT}" if supplier.precondition else ""
         if not supplier.creates:
@@ -178,25 +202,33 @@ def _next_step(
         return advice, describe_command(snapshot, supplier)
     if reference.gate == "users" and (store := snapshot.asked.users_source):
         return f"See that {store} exists and holds the ten keys, and that the secret-wait function may read it.", ""
-    if promised:
-        return (
-            "The installed functions make it, unless another finding says why not. Without them:",
-            snapshot.our_command("fix"),
-        )
+    if promise:
+        advice = "The installed functions make it, unless another finding says why not. Without them:"
+        return advice, snapshot.our_command("fix")
     if _from_vault(snapshot, reference):
         return "Read the operator's log for why it has not: it must reach Vault, and the gate must let it through.", ""
     return f"Create Secret {reference.name}.", ""
 
 
-def _not_in_input(snapshot: Snapshot, reference: Reference, *, held: bool) -> Iterator[Finding]:
+def _not_in_input(snapshot: Snapshot, absence: _Absence) -> Iterator[Finding]:
+    reference, supplier, promise, held = absence
+    ref = f"Secret/{reference.name}"
+    is_coming = supplier.creates if supplier else bool(promise)
+    if supplier and is_stub(supplier):
+        message = f"Secret {reference.name} is a stub that {supplier.ref} fills, so its values were not inspected."
+        yield info(Code.SecretNotInspected, ref, message, "Run doctor on the live cluster after the apply.")
+    elif supplier and supplier.precondition:
+        yield info(Code.SecretMissing, ref, f"{promise}. {supplier.precondition}", _MOUNT)
+    elif not (is_coming or _from_vault(snapshot, reference)):
+        yield _not_supplied(snapshot, reference, held=bool(held))
+
+
+def _not_supplied(snapshot: Snapshot, reference: Reference, *, held: bool) -> Finding:
     name, ref = reference.name, f"Secret/{reference.name}"
-    if _from_vault(snapshot, reference):
-        return
     message = f"Secret {name} ({reference.field}) is not in the input."
     if candidate := possible_supplier(snapshot, reference):
         message += f" {candidate} may supply it, under a name that is encrypted or holds a variable."
-        yield info(Code.SecretNotInspected, ref, message, _PIPE)
-        return
+        return info(Code.SecretNotInspected, ref, message, _PIPE)
     grade = blocked if snapshot.source.complete else info
     if reference.generated and not held:
         message += " Unless it exists first, the operator generates it."
@@ -204,94 +236,103 @@ def _not_in_input(snapshot: Snapshot, reference: Reference, *, held: bool) -> It
         if name in (DEFAULT_USERS_SECRET, snapshot.cluster.helm_secret) and not snapshot.data_evidence:
             grade = info
     advice = COPY_FROM_MAIN_SITE if reference.from_main_site else "Add it, or the object that supplies it."
-    if reference.gate == "keys" and _has_encrypted_data(snapshot):
+    if _opens_volumes(snapshot, reference):
         advice = "Add the original: no other key opens the volumes."
-    yield grade(Code.SecretMissing, ref, f"{message} {reference.without}".strip(), advice).at(reference.field)
+    return grade(Code.SecretMissing, ref, f"{message} {reference.without}".strip(), advice).at(reference.field)
 
 
-def _has_encrypted_data(snapshot: Snapshot) -> bool:
+def _from_vault(snapshot: Snapshot, reference: Reference) -> bool:
+    return reference.gate == "users" and reference.generated and snapshot.filled_from_vault
+
+
+def _opens_volumes(snapshot: Snapshot, reference: Reference) -> bool:
     """Where the volumes cannot be seen, they are taken to exist."""
     try:
-        return bool(encrypted_volumes(snapshot))
+        return reference.gate == "keys" and bool(encrypted_volumes(snapshot))
     except Forbidden:
         return True
 
 
 def _present(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterator[Finding]:
-    yield from lacking_keys(snapshot, reference, secret)
+    yield from _lacking_keys(snapshot, reference, secret)
     for key, fault in secret.malformed.items():
-        yield blocked(
-            Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", "Correct it in the manifest or the values."
-        ).at_keys(key)
+        advice = "Correct it in the manifest or the values."
+        yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice).at_keys(key)
     if secret.uninspected:
         message = f"Secret {secret.name} has encrypted or placeholder values, which were not inspected."
         yield info(Code.SecretNotInspected, secret.ref, message, _PIPE)
 
 
-def lacking_keys(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterator[Finding]:
-    if not (missing := _missing(snapshot, reference, set(secret.data))):
+def _lacking_keys(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterator[Finding]:
+    if not (keys := _missing(snapshot, reference, set(secret.data))):
         # That suppliers cannot be read is another check's finding, and says nothing against this Secret.
         with suppress(Forbidden):
             if marked_owner(secret) and (supplier := supplier_of(snapshot, reference)):
-                yield from undeclared_keys(snapshot, reference, supplier, secret)
+                yield from _undeclared_keys(snapshot, reference, supplier)
         return
-    supplier, asked = supplier_of(snapshot, reference), snapshot.asked
-    we_fill = reference.gate == "users" and (asked.users_source or "users" in asked.generate)
+    supplier, owner = supplier_of(snapshot, reference), marked_owner(secret)
     if snapshot.before_apply and supplier:
-        yield from undeclared_keys(snapshot, reference, supplier, secret)
-    elif not (snapshot.before_apply and we_fill):
-        yield _finding(snapshot, reference, missing, supplier, secret, f"Secret {secret.name} lacks")
+        yield from _undeclared_keys(snapshot, reference, supplier)
+        return
+    if snapshot.before_apply and reference.gate == "users" and _our_promise(snapshot, reference):
+        return
+    message = f"Secret {secret.name} lacks {', '.join(keys)}."
+    keys_stay = supplier.keeps_other_keys(secret) if supplier else not owner
+    if keys_stay and _operator_fills(snapshot, reference, keys):
+        yield _left_to_operator(snapshot, secret, message).at_keys(*keys)
+    elif supplier:
+        yield _not_delivered(supplier, keys, f"{message} {supplier.ref} supplies it.", keys_stay=keys_stay)
+    else:
+        message = f"{message} {reference.without}".strip()
+        advice = _where_keys_go(snapshot, reference, owner)
+        yield awaited(Code.SecretKeyMissing, secret.ref, message, advice).at_keys(*keys)
 
 
-def undeclared_keys(
-    snapshot: Snapshot, reference: Reference, supplier: Supplier, secret: Secret | None
-) -> Iterator[Finding]:
+def _left_to_operator(snapshot: Snapshot, secret: Secret, message: str) -> Finding:
+    vault = "Vault's values, or else " if snapshot.filled_from_vault else ""
+    message += f" The operator adds them, with {vault}default names and random passwords."
+    return info(Code.SecretKeyMissing, secret.ref, message, "Add them only if you want to choose them.")
+
+
+def _where_keys_go(snapshot: Snapshot, reference: Reference, owner: str) -> str:
+    if owner:
+        return f"Have {owner} deliver these keys."
+    if reference.gate == "users" and snapshot.asked.users_source:
+        return f"Put these keys in {snapshot.asked.users_source}, from which it is filled."
+    return f"Add these keys to Secret {reference.name}."
+
+
+def _undeclared_keys(snapshot: Snapshot, reference: Reference, supplier: Supplier) -> Iterator[Finding]:
     if (declared := supplier.declared_keys) is None or any(map(snapshot.unresolved, declared)):
         return
-    kept = set(secret.data) if secret and supplier.keeps_other_keys(secret) else set()
-    keys = _missing(snapshot, reference, kept | declared)
-    # One that only adds its keys is meant to leave the rest to the operator.
-    if keys and not (supplier.keeps_other_keys(secret) and _operator_fills(snapshot, reference, keys, secret)):
-        yield _finding(snapshot, reference, keys, supplier, secret, f"{supplier.ref} does not declare")
+    secret = snapshot.secret(reference.name)
+    keys_stay = supplier.keeps_other_keys(secret)
+    staying = set(secret.data) if secret and keys_stay else set()
+    keys = _missing(snapshot, reference, staying | declared)
+    # A supplier that only adds its keys is meant to leave the rest to the operator.
+    if keys and not (keys_stay and _operator_fills(snapshot, reference, keys)):
+        yield _not_delivered(supplier, keys, f"{supplier.ref} does not declare {', '.join(keys)}.", keys_stay=keys_stay)
+
+
+def _not_delivered(supplier: Supplier, keys: list[str], message: str, *, keys_stay: bool) -> Finding:
+    advice = f"Have {supplier.ref} deliver these keys"
+    advice += "." if keys_stay else "; it would remove any that were added by hand."
+    grade = awaited if supplier.declared_keys is None or supplier.declared_keys.issuperset(keys) else blocked
+    patch = supplier_patch(supplier, keys)
+    return grade(Code.SecretKeyMissing, f"Secret/{supplier.target}", message, advice, patch=patch).at_keys(*keys)
 
 
 def _missing(snapshot: Snapshot, reference: Reference, present: set[str]) -> list[str]:
     return [key for key in reference.missing_keys(present) if not snapshot.unresolved(key)]
 
 
-def _operator_fills(snapshot: Snapshot, reference: Reference, keys: list[str], secret: Secret | None) -> bool:
-    """And that does no harm. It leaves a Secret with no key at all as it is."""
-    if reference.gate != "users" or snapshot.cluster.unmanaged or (secret and (secret.immutable or not secret.data)):
+def _operator_fills(snapshot: Snapshot, reference: Reference, keys: list[str]) -> bool:
+    """Whether the operator adds these keys, and that does no harm. It leaves a Secret with no key at all as it is."""
+    if reference.gate != "users" or snapshot.cluster.unmanaged:
+        return False
+    if snapshot.users and (snapshot.users.immutable or not snapshot.users.data):
         return False
     if snapshot.gate_holds("users", reference.name) is not False:
         return False
     # A key that the internal Secret has was removed, and a new value would be rotated to.
     return not (snapshot.internal and snapshot.internal.data.keys() & set(keys))
-
-
-def _finding(
-    snapshot: Snapshot,
-    reference: Reference,
-    keys: list[str],
-    supplier: Supplier | None,
-    secret: Secret | None,
-    subject: str,
-) -> Finding:
-    message, ref = f"{subject} {', '.join(keys)}.", f"Secret/{reference.name}"
-    owner = marked_owner(secret) if secret else ""
-    keys_stay = supplier.keeps_other_keys(secret) if supplier else not owner
-    if keys_stay and _operator_fills(snapshot, reference, keys, secret):
-        source = "Vault's values, or else " if snapshot.filled_from_vault else ""
-        message += f" The operator adds them, with {source}default names and random passwords."
-        return info(Code.SecretKeyMissing, ref, message, "Add them only if you want to choose them.").at_keys(*keys)
-    if supplier is None:
-        advice = f"Have {owner} deliver these keys." if owner else f"Add these keys to Secret {reference.name}."
-        if reference.gate == "users" and snapshot.asked.users_source and not owner:
-            advice = f"Put these keys in {snapshot.asked.users_source}, from which it is filled."
-        return awaited(Code.SecretKeyMissing, ref, f"{message} {reference.without}".strip(), advice).at_keys(*keys)
-    if supplier.ref not in subject:
-        message += f" {supplier.ref} supplies it."
-    advice = f"Have {supplier.ref} deliver these keys"
-    advice += "." if keys_stay else "; it would remove any that were added by hand."
-    grade = awaited if supplier.declared_keys is None or supplier.declared_keys.issuperset(keys) else blocked
-    return grade(Code.SecretKeyMissing, ref, message, advice, patch=supplier_patch(supplier, keys)).at_keys(*keys)

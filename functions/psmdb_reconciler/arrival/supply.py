@@ -1,4 +1,4 @@
-"""Whether the suppliers of a cluster's Secrets are delivering."""
+"""Who is to supply each of a cluster's Secrets, and whether that supplier is delivering."""
 
 from dataclasses import replace
 
@@ -12,19 +12,25 @@ from psmdb_reconciler.psmdb.kinds import CERTIFICATE, SECRET
 from psmdb_reconciler.psmdb.objects import name_of, text
 from psmdb_reconciler.psmdb.placeholders import may_become
 from psmdb_reconciler.psmdb.references import Reference, references
+from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import marked_owner, parse_supplier
 from psmdb_reconciler.suppliers.supplier import Supplier
+
+
+def whole_secret(snapshot: Snapshot, reference: Reference) -> Secret | None:
+    """None where the Secret is absent, or lacks a key."""
+    secret = snapshot.secret(reference.name)
+    return secret if secret and not reference.missing_keys(set(secret.data)) else None
 
 
 def supplier_of(snapshot: Snapshot, reference: Reference) -> Supplier | None:
     if supplier := snapshot.supplier(reference.name):
         return supplier
-    # Live, the others are not worth a listing.
+    # Live, only a TLS Secret is worth a listing of the Certificates.
     if not reference.is_certificate and snapshot.source.live:
         return None
-    secret = snapshot.secret(reference.name)
     # A whole Secret that nobody has marked costs no look at the Certificates.
-    if secret and not marked_owner(secret) and not reference.missing_keys(set(secret.data)):
+    if (secret := whole_secret(snapshot, reference)) and not marked_owner(secret):
         return None
     certificate = snapshot.certificate_for(reference.name)
     if certificate is None or snapshot.cluster.controls(certificate):
@@ -40,8 +46,9 @@ def possible_supplier(snapshot: Snapshot, reference: Reference) -> str:
         if supplier.declared_keys is None or not reference.missing_keys(supplier.declared_keys):
             return supplier.ref
     names = {f"Secret/{name_of(obj)}": name_of(obj) for obj in snapshot.source.objects(SECRET)}
-    for obj in snapshot.source.objects(CERTIFICATE) if reference.is_certificate else ():
-        names[f"Certificate/{name_of(obj)}"] = text(obj, "spec", "secretName")
+    if reference.is_certificate:
+        for obj in snapshot.source.objects(CERTIFICATE):
+            names[f"Certificate/{name_of(obj)}"] = text(obj, "spec", "secretName")
     return next((ref for ref, name in names.items() if may_become(name, reference.name)), "")
 
 
@@ -49,29 +56,41 @@ def describe_command(snapshot: Snapshot, supplier: Supplier) -> str:
     return snapshot.kubectl(f"describe {supplier.kind.name.lower()}", supplier.name)
 
 
+def unread_kinds(snapshot: Snapshot) -> str:
+    return ", ".join(sorted({kind.plural for kind in snapshot.view.suppliers.unread}))
+
+
+def reference_graded(reference: Reference, finding: Finding) -> Finding:
+    """What the database can run without is at most a warning."""
+    if reference.essential or finding.severity != Severity.ERROR:
+        return finding
+    return replace(finding, severity=Severity.WARNING, status=Status.WAITING if reference.without else finding.status)
+
+
 def users_supplier_failing(snapshot: Snapshot) -> Outcomes:
-    for reference in references(snapshot.cluster, snapshot.versions):
-        if reference.gate != "users":
-            continue
-        try:
-            supplier, owner = snapshot.supplier(reference.name), snapshot.owner(reference.name)
-        except Forbidden:
-            if _may_have_supplier(snapshot, reference):
-                raise
-            yield untried("suppliers could not be read")
-            return
-        if supplier and supplier.error:
-            yield from _failure(snapshot, supplier, reference)
-        elif supplier and supplier.delivered:
-            yield passed(snapshot.users)
-        elif supplier is None and _unread_kinds(snapshot):
-            yield untried(f"{_unread_kinds(snapshot)} could not be read")
-        elif owner:
-            yield untried("it reports no delivery")
+    named = references(snapshot.cluster, snapshot.versions)
+    if (reference := next((reference for reference in named if reference.gate == "users"), None)) is None:
+        return
+    try:
+        supplier, owner = snapshot.supplier(reference.name), snapshot.owner(reference.name)
+    except Forbidden:
+        if _may_have_supplier(snapshot, reference):
+            raise
+        yield untried("suppliers could not be read")
+        return
+    if supplier and supplier.error:
+        yield from _failure(snapshot, supplier, reference)
+    elif supplier and supplier.delivered:
+        yield passed(snapshot.users)
+    elif supplier is None and (unread := unread_kinds(snapshot)):
+        _keep_known_failures(snapshot)
+        yield untried(f"{unread} could not be read")
+    elif owner:
+        yield untried("it reports no delivery")
 
 
 def other_supplier_failing(snapshot: Snapshot) -> Outcomes:
-    others = [each for each in references(snapshot.cluster, snapshot.versions) if each.gate != "users"]
+    others = [other for other in references(snapshot.cluster, snapshot.versions) if other.gate != "users"]
     if snapshot.asked.pmm_secret and snapshot.cluster.enabled("pmm"):
         others.append(Reference(snapshot.asked.pmm_secret, "pmm-secret"))
     for reference in others:
@@ -81,43 +100,34 @@ def other_supplier_failing(snapshot: Snapshot) -> Outcomes:
             if _may_have_supplier(snapshot, reference):
                 raise
             continue
-        if supplier and supplier.error:
-            yield from _failure(snapshot, supplier, reference)
-        elif supplier is None:
+        if supplier is None:
             _keep_known_failures(snapshot)
+        elif supplier.error:
+            yield from _failure(snapshot, supplier, reference)
 
 
-def _unread_kinds(snapshot: Snapshot) -> str:
-    _keep_known_failures(snapshot)
-    return ", ".join(sorted({kind.plural for kind in snapshot.view.suppliers.unread}))
+def _failed_before(snapshot: Snapshot) -> list[str]:
+    state = snapshot.recorded.get("secret-wait")
+    return [finding.object for finding in state.findings if finding.code == Code.SecretSyncFailed.name] if state else []
 
 
 def _keep_known_failures(snapshot: Snapshot) -> None:
     """An optional kind that cannot be read fails the check only where that would erase a failure of that kind."""
-    state = snapshot.recorded.get("secret-wait")
-    failed = [each.object for each in state.findings if each.code == Code.SecretSyncFailed.name] if state else []
-    for kind, refusal in snapshot.view.suppliers.unread.items() if failed else ():
-        if any(ref.startswith(f"{kind.name}/") for ref in failed):
-            raise refusal.with_traceback(None)
+    if failed := _failed_before(snapshot):
+        for kind, refusal in snapshot.view.suppliers.unread.items():
+            if any(ref.startswith(f"{kind.name}/") for ref in failed):
+                raise refusal.with_traceback(None)
 
 
 def _may_have_supplier(snapshot: Snapshot, reference: Reference) -> bool:
     """A namespace's owner is often forbidden a kind that is not even installed. That alone is no finding."""
-    secret, state = snapshot.secret(reference.name), snapshot.recorded.get("secret-wait")
-    failed_before = state and any(finding.code == Code.SecretSyncFailed.name for finding in state.findings)
-    return bool(failed_before or (marked_owner(secret) if secret else not reference.generated))
-
-
-def reference_graded(reference: Reference, finding: Finding) -> Finding:
-    """What the database can run without is at most a warning."""
-    harmless = not reference.essential and finding.severity == Severity.ERROR
-    status = Status.WAITING if reference.without else finding.status
-    return replace(finding, severity=Severity.WARNING, status=status) if harmless else finding
+    secret = snapshot.secret(reference.name)
+    looks_supplied = marked_owner(secret) if secret else not reference.generated
+    return bool(_failed_before(snapshot) or looks_supplied)
 
 
 def _failure(snapshot: Snapshot, supplier: Supplier, reference: Reference) -> Outcomes:
-    secret = snapshot.secret(reference.name)
-    grade = blocked if secret is None or reference.missing_keys(set(secret.data)) else warning
+    grade = warning if whole_secret(snapshot, reference) else blocked
     message = f"{supplier.ref} cannot deliver Secret {supplier.target}: {quote(snapshot, supplier.error, supplier)}"
     command = describe_command(snapshot, supplier)
     advice = "Mend the cause. This shows the whole error:"
