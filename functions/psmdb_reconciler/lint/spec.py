@@ -31,7 +31,7 @@ _SECRET_KEY = re.compile(r"[-\w.]{1,253}", re.ASCII)
 
 
 def field_too_new(snapshot: Snapshot) -> Outcomes:
-    """A field that is stored is one that the operator's CRD knows, so this is for manifests."""
+    """For manifests only, since a field that is stored is one that the operator's CRD knows."""
     cluster, versions = snapshot.cluster, snapshot.versions
     for field, feature in _LATER_FIELDS.items():
         if dig(cluster.spec, *field.split(".")) not in (None, "", [], {}, "auto") and not versions.has(feature):
@@ -53,17 +53,15 @@ def vault_setting_refused(snapshot: Snapshot) -> Outcomes:
     spec = snapshot.cluster.spec
     if text(spec, "vault", "endpointURL").startswith("https://") and not text(spec, "vault", "tlsSecret"):
         message = "The operator refuses an https vault.endpointURL without vault.tlsSecret."
-        yield blocked(
-            Code.SettingRefused, snapshot.cluster.ref, message, "Name a Secret with Vault's ca.crt there."
-        ).at("vault.endpointURL")
+        advice = "Name a Secret with Vault's ca.crt there."
+        yield blocked(Code.SettingRefused, snapshot.cluster.ref, message, advice).at("vault.endpointURL")
 
 
 def setting_not_inspected(snapshot: Snapshot) -> Outcomes:
     if fields := [field for field, value in _judged(snapshot) if snapshot.unresolved(value)]:
         message = f"A variable or a placeholder keeps {', '.join(fields)} from being inspected."
-        yield info(
-            Code.SecretNotInspected, snapshot.cluster.ref, message, "Pipe the final manifests to doctor -f -."
-        ).at(*fields)
+        advice = "Pipe the final manifests to doctor -f -."
+        yield info(Code.SecretNotInspected, snapshot.cluster.ref, message, advice).at(*fields)
 
 
 def _judged(snapshot: Snapshot) -> Iterator[tuple[str, object]]:
@@ -77,10 +75,8 @@ def annotation_invalid(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     for key, fault in snapshot.asked.faults:
         if not (is_known(key) and snapshot.unresolved(cluster.annotation(key))):
-            message = f"{PREFIX}{key} {fault}."
-            yield blocked(Code.AnnotationInvalid, cluster.ref, message, "Correct or remove the annotation.").at_keys(
-                PREFIX + key
-            )
+            message, advice = f"{PREFIX}{key} {fault}.", "Correct or remove the annotation."
+            yield blocked(Code.AnnotationInvalid, cluster.ref, message, advice).at_keys(PREFIX + key)
 
 
 def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
@@ -88,9 +84,8 @@ def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
     for index, shard in enumerate(cluster.shards):
         if not is_name(name := f"{cluster.name}-{shard.name}") and not snapshot.unresolved(name):
             message = f"Kubernetes would not accept replsets[{index}].name as part of a StatefulSet's name."
-            yield blocked(Code.NameInvalid, cluster.ref, message, "Use lower-case letters, digits and - only.").at(
-                "replsets.name"
-            )
+            advice = "Use lower-case letters, digits and - only."
+            yield blocked(Code.NameInvalid, cluster.ref, message, advice).at("replsets.name")
 
 
 def operator_version_untested(snapshot: Snapshot) -> Outcomes:
@@ -98,9 +93,8 @@ def operator_version_untested(snapshot: Snapshot) -> Outcomes:
     if not OLDEST <= binary <= NEWEST:
         nearest = show_version(NEWEST if binary > NEWEST else OLDEST)
         message = f"This is {snapshot.versions.describe_binary()}, which is treated as {nearest}, the nearest known."
-        yield info(
-            Code.OperatorVersionUntested, snapshot.cluster.ref, message, "Upgrade the older of the two programs."
-        )
+        advice = "Upgrade the older of the two programs."
+        yield info(Code.OperatorVersionUntested, snapshot.cluster.ref, message, advice)
 
 
 def custom_user_unusable(snapshot: Snapshot) -> Outcomes:

@@ -25,6 +25,5 @@ def other_value_invalid(snapshot: Snapshot) -> Outcomes:
         if reference.field in _FAULTS and (secret := snapshot.secret(reference.name)):
             key, fault_of = _FAULTS[reference.field]
             if key in secret.readable and (fault := fault_of(secret.data[key])):
-                yield blocked(
-                    Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", "Correct it at its source."
-                ).at_keys(key)
+                advice = "Correct it at its source."
+                yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice).at_keys(key)

@@ -10,7 +10,7 @@ from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.versions import Feature, image_tag
 
 
-def client_major(snapshot: Snapshot) -> int | None:
+def _client_major(snapshot: Snapshot) -> int | None:
     match = re.match(r"v?([23])(\.|-|$)", image_tag(text(snapshot.cluster.spec, "pmm", "image")))
     return int(match[1]) if match else None
 
@@ -20,14 +20,14 @@ def chosen_keys(snapshot: Snapshot, data: Data) -> tuple[str, ...]:
 
 
 def expected_key(snapshot: Snapshot) -> str:
-    return TOKEN if snapshot.versions.has(Feature.PMM3) and client_major(snapshot) != 2 else API_KEY
+    return TOKEN if snapshot.versions.has(Feature.PMM3) and _client_major(snapshot) != 2 else API_KEY
 
 
 def suitable_entries(snapshot: Snapshot, data: Data) -> dict[str, bytes]:
     """The keys of one PMM version only: a token beside PMM2 keys would switch the sidecar to PMM3."""
     if expected_key(snapshot) == TOKEN and TOKEN in data:
         return {TOKEN: data[TOKEN]}
-    if client_major(snapshot) == 3:
+    if _client_major(snapshot) == 3:
         return {}
     return {key: data[key] for key in PMM2_KEYS if key in data}
 
@@ -43,23 +43,22 @@ def malformed(secret: Secret, entries: Data) -> Finding | None:
     if not faults:
         return None
     message = f"In Secret {secret.name}, {'; '.join(faults)}."
-    return blocked(Code.PmmCredentialInvalid, secret.ref, message, "Correct the value, or remove the key.").at_keys(
-        *entries
-    )
+    advice = "Correct the value, or remove the key."
+    return blocked(Code.PmmCredentialInvalid, secret.ref, message, advice).at_keys(*entries)
 
 
 def mismatch(snapshot: Snapshot, secret_name: str, data: Data) -> Finding | None:
-    major, keys, command = client_major(snapshot), chosen_keys(snapshot, data), ""
+    major, keys, command = _client_major(snapshot), chosen_keys(snapshot, data), ""
     if not snapshot.versions.has(Feature.PMM3) and (major == 3 or (data.get(TOKEN) and not keys)):
         subject = "spec.pmm.image is a PMM3 client" if major == 3 else f"Secret {secret_name} holds a PMM3 token"
         message = f"{subject}, but {snapshot.versions.describe_binary()} knows only PMM2."
-        fix = f"Upgrade the operator to 1.21 or later, or use a PMM2 client with {API_KEY}."
+        advice = f"Upgrade the operator to 1.21 or later, or use a PMM2 client with {API_KEY}."
     elif major == 2 and keys == (TOKEN,):
         message = f"Secret {secret_name} holds a PMM3 token, but spec.pmm.image is a PMM2 client."
-        fix = f"Use a PMM3 client image, or replace {TOKEN} with {API_KEY}."
+        advice = f"Use a PMM3 client image, or replace {TOKEN} with {API_KEY}."
     elif major == 3 and keys and keys != (TOKEN,):
         message = f"Secret {secret_name} holds a PMM2 credential, but spec.pmm.image is a PMM3 client."
-        fix, command = f"Add {TOKEN}, or mint one:", snapshot.our_command("fix", "--mint-pmm-token")
+        advice, command = f"Add {TOKEN}, or mint one:", snapshot.our_command("fix", "--mint-pmm-token")
     else:
         return None
-    return blocked(Code.PmmVersionMismatch, snapshot.cluster.ref, message, fix, command).at("pmm.image")
+    return blocked(Code.PmmVersionMismatch, snapshot.cluster.ref, message, advice, command).at("pmm.image")

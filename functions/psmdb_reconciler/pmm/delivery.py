@@ -37,15 +37,16 @@ def credential_not_delivered(snapshot: Snapshot) -> Delivery:
 
 
 def _from_named(snapshot: Snapshot, name: str) -> Delivery:
-    source = snapshot.secret(name)
-    if source and pmm_entries(source.data):
-        yield from _copy(snapshot, source, asked=True)
-    elif not (source or snapshot.source.live) and (supplier := snapshot.supplier(name)):
-        yield from declared_in_named(snapshot, supplier)
+    origin = snapshot.secret(name)
+    if origin and pmm_entries(origin.data):
+        yield from _copy(snapshot, origin, asked=True)
+    elif not (origin or snapshot.source.live) and (supplier := snapshot.supplier(name)):
+        yield from _declared_in_named(snapshot, supplier)
     else:
-        state = "has no PMM_SERVER_* key" if source else "does not exist"
+        grade, state = awaited if snapshot.source.complete else info, "does not exist"
+        if origin:
+            grade, state = blocked, "has no PMM_SERVER_* key"
         message = f"Secret {name}, which psmdb-reconciler/pmm-secret names, {state}."
-        grade = blocked if source else awaited if snapshot.source.complete else info
         yield grade(Code.PmmCredentialMissing, f"Secret/{name}", message, f"Put {expected_key(snapshot)} there.")
 
 
@@ -58,11 +59,11 @@ def _missing(snapshot: Snapshot) -> Delivery:
     if snapshot.users is None or snapshot.before_apply:
         if snapshot.filled_from_vault or snapshot.asked.users_source:
             return
-        if supplier and may_deliver(snapshot, supplier):
-            yield from declared_mismatch(snapshot, supplier)
+        if supplier and _may_deliver(snapshot, supplier):
+            yield from _declared_mismatch(snapshot, supplier)
             return
         if snapshot.users is None and supplier is None:
-            yield from never_generated(snapshot)
+            yield from _never_generated(snapshot)
             return
     if owner := snapshot.owner(name):
         advice = f"Have {owner} deliver {key}."
@@ -74,96 +75,101 @@ def _missing(snapshot: Snapshot) -> Delivery:
     yield blocked(Code.PmmCredentialMissing, ref, message, advice, patch=supplier_patch(supplier, [key]))
 
 
-def _copy(snapshot: Snapshot, source: Secret, *, asked: bool) -> Delivery:
+def _copy(snapshot: Snapshot, origin: Secret, *, asked: bool) -> Delivery:
     cluster, users = snapshot.cluster, snapshot.users
-    entries = suitable_entries(snapshot, source.data)
-    fault = malformed(source, entries) if entries else mismatch(snapshot, source.name, source.data)
-    if fault := fault or (None if entries else malformed(source, pmm_entries(source.data))):
+    entries = suitable_entries(snapshot, origin.data)
+    if fault := _origin_fault(snapshot, origin, entries):
         yield fault
         return
     changes = {key: value for key, value in entries.items() if users is None or users.data.get(key) != value}
     if not changes or (asked and not snapshot.source.live and not snapshot.owner(cluster.users_secret)):
         return
-    finding = blocked(
-        Code.PmmCredentialInOtherSecret,
-        source.ref,
-        f"Secret {source.name} holds {', '.join(sorted(changes))}, but the operator reads {cluster.users_secret}.",
-        "Copy the PMM keys alone; no password changes:",
-        snapshot.our_command("fix"),
-        "" if asked else annotation_patch(cluster.ref, "pmm-secret", source.name),
-    )
-    write = _write(snapshot, source, changes, asked=asked)
+    message = f"Secret {origin.name} holds {', '.join(sorted(changes))}, but the operator reads {cluster.users_secret}."
+    advice, command = "Copy the PMM keys alone; no password changes:", snapshot.our_command("fix")
+    patch = "" if asked else annotation_patch(cluster.ref, "pmm-secret", origin.name)
+    finding = blocked(Code.PmmCredentialInOtherSecret, origin.ref, message, advice, command, patch)
+    write = _write(snapshot, origin, changes, asked=asked)
     # The advice must not be a fix that would refuse.
     obstacle = snapshot.refusal(write)
     if obstacle and obstacle.status == Status.BLOCKED:
-        own_patch = finding.patch if obstacle.code == Code.SharedUsersSecret else ""
-        yield from (replace(finding, advice=obstacle.advice, command=obstacle.command, patch=own_patch), obstacle)
+        patch = patch if obstacle.code == Code.SharedUsersSecret else ""
+        yield from (replace(finding, advice=obstacle.advice, command=obstacle.command, patch=patch), obstacle)
     elif asked or snapshot.repairs_unasked:
         yield from (replace(finding, status=Status.WAITING), write)
     else:
         yield from filter(None, (finding, obstacle))
 
 
-def _write(snapshot: Snapshot, source: Secret, changes: Data, *, asked: bool) -> WriteSecret:
+def _origin_fault(snapshot: Snapshot, origin: Secret, suitable: Data) -> Finding | None:
+    if suitable:
+        return malformed(origin, suitable)
+    return mismatch(snapshot, origin.name, origin.data) or malformed(origin, pmm_entries(origin.data))
+
+
+def _write(snapshot: Snapshot, origin: Secret, changes: Data, *, asked: bool) -> WriteSecret:
     name, users = snapshot.cluster.users_secret, snapshot.users
     held = users.data if users else {}
     added = ",".join(f'"{key}":null' for key in sorted(changes))
     undo = snapshot.kubectl("patch secret", name, "--type=merge", "-p", f'{{"data":{{{added}}}}}')
     if replaced := [key for key in sorted(changes) if key in held]:
-        undo = f"put the old {', '.join(replaced)} in Secret {source.name}; no copy is kept"
+        undo = f"put the old {', '.join(replaced)} in Secret {origin.name}; no copy is kept"
     restarts = "pmm-client" if chosen_keys(snapshot, held) else "every mongod and mongos pod, to gain the sidecar"
-    reason = f"from Secret {source.name}"
     return WriteSecret(
         Use.USERS,
         name,
         users,
         changes,
-        reason=reason,
+        reason=f"from Secret {origin.name}",
         restarts=restarts,
         undo=undo,
         asked=asked,
-        source_version=revision(source),
+        source_version=revision(origin),
     )
 
 
-def may_deliver(snapshot: Snapshot, supplier: Supplier) -> bool:
+def _may_deliver(snapshot: Snapshot, supplier: Supplier) -> bool:
     keys = supplier.declared_keys
     return keys is None or any(key in PMM_KEYS or snapshot.unresolved(key) for key in keys)
 
 
-def declared_mismatch(snapshot: Snapshot, supplier: Supplier) -> Iterator[Finding]:
+def _declared_mismatch(snapshot: Snapshot, supplier: Supplier) -> Iterator[Finding]:
     if finding := mismatch(snapshot, supplier.target, dict.fromkeys(supplier.declared_keys or (), b"declared")):
         yield finding
 
 
-def declared_in_named(snapshot: Snapshot, supplier: Supplier) -> Iterator[Finding]:
+def _declared_in_named(snapshot: Snapshot, supplier: Supplier) -> Iterator[Finding]:
     """For the supplier of the Secret that pmm-secret names."""
     key, users = expected_key(snapshot), snapshot.cluster.users_secret
-    if not may_deliver(snapshot, supplier):
+    if not _may_deliver(snapshot, supplier):
         message = f"{supplier.ref} declares no PMM_SERVER_* key for the Secret that psmdb-reconciler/pmm-secret names."
         advice, patch = f"Have it deliver {key}.", supplier_patch(supplier, [key])
         yield blocked(Code.PmmCredentialMissing, f"Secret/{supplier.target}", message, advice, patch=patch)
         return
     if key not in (supplier.declared_keys or (key,)):
-        yield from declared_mismatch(snapshot, supplier)
-    theirs = snapshot.supplier(users)
-    if theirs and not may_deliver(snapshot, theirs):
-        yield from ownership.refusals(snapshot, users, Use.USERS, [key])
+        yield from _declared_mismatch(snapshot, supplier)
+    users_supplier = snapshot.supplier(users)
+    if users_supplier and not _may_deliver(snapshot, users_supplier):
+        yield from ownership.refusals(snapshot, users, Use.USERS, keys=[key])
 
 
-def never_generated(snapshot: Snapshot) -> Iterator[Finding]:
+def _never_generated(snapshot: Snapshot) -> Iterator[Finding]:
     """For a users Secret that nothing in the input supplies."""
     cluster, key = snapshot.cluster, expected_key(snapshot)
     if snapshot.before_apply and snapshot.view.suppliers.perhaps_of(cluster.users_secret):
         return
-    holders = [each.target for each in snapshot.view.suppliers.all() if key in (each.declared_keys or ())]
-    secrets = (snapshot.secret(name_of(obj)) for obj in snapshot.source.objects(SECRET))
-    holders += [secret.name for secret in secrets if secret and key in secret.data]
-    holder = min((name for name in holders if not snapshot.view.claims_on(name)), default="")
     message = f"PMM is enabled, and if the operator generates Secret {cluster.users_secret} it has no PMM credential."
-    if holder:
+    grade = blocked if snapshot.source.complete else info
+    if holder := _unclaimed_holder(snapshot, key):
         message += f" {key} is in Secret {holder}, which the operator does not read."
+        grade = blocked if snapshot.source.complete else warning
     advice = f"Supply the Secret with {key}, or have the pmm-enable function copy that key:"
     patch = annotation_patch(cluster.ref, "pmm-secret", holder or "NAME")
-    grade = blocked if snapshot.source.complete else warning if holder else info
     yield grade(Code.PmmCredentialMissing, f"Secret/{cluster.users_secret}", message, advice, patch=patch)
+
+
+def _unclaimed_holder(snapshot: Snapshot, key: str) -> str:
+    """A Secret that has or will get this key, and that no cluster uses; or ""."""
+    holders = [supplier.target for supplier in snapshot.view.suppliers.all() if key in (supplier.declared_keys or ())]
+    secrets = (snapshot.secret(name_of(obj)) for obj in snapshot.source.objects(SECRET))
+    holders += [secret.name for secret in secrets if secret and key in secret.data]
+    return min((name for name in holders if not snapshot.view.claims_on(name)), default="")

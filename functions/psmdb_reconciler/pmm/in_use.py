@@ -17,26 +17,28 @@ from psmdb_reconciler.psmdb.versions import Feature
 
 
 def credential_unusable(snapshot: Snapshot) -> Outcomes:
-    cluster = snapshot.cluster
     if (users := _delivered(snapshot)) is None:
         return
     if fault := _fault(snapshot, users):
         yield fault
     elif snapshot.source.live:
-        internal = snapshot.internal
-        held = internal.data if internal else {}
-        if late := [key for key, value in _credential(snapshot, users).items() if held.get(key) != value]:
-            message = f"{', '.join(late)} has not reached {cluster.internal_secret} yet."
-            if internal and (cluster.unmanaged or not cluster.ready):
-                when = (
-                    "never copies it on an unmanaged site"
-                    if cluster.unmanaged
-                    else "copies it only when the cluster is ready"
-                )
-                message += f" The operator {when}."
-                yield pending(Code.PmmCredentialPending, users.ref, message, command=snapshot.our_command("fix"))
-            else:
-                yield pending(Code.PmmCredentialPending, users.ref, message, "Wait.")
+        yield from _not_yet_internal(snapshot, users)
+
+
+def _not_yet_internal(snapshot: Snapshot, users: Secret) -> Outcomes:
+    cluster, internal = snapshot.cluster, snapshot.internal
+    held = internal.data if internal else {}
+    if not (late := [key for key, value in _credential(snapshot, users).items() if held.get(key) != value]):
+        return
+    message = f"{', '.join(late)} has not reached {cluster.internal_secret} yet."
+    if internal is None or (cluster.ready and not cluster.unmanaged):
+        yield pending(Code.PmmCredentialPending, users.ref, message, "Wait.")
+        return
+    if cluster.unmanaged:
+        message += " The operator never copies it on an unmanaged site."
+    else:
+        message += " The operator copies it only when the cluster is ready."
+    yield pending(Code.PmmCredentialPending, users.ref, message, command=snapshot.our_command("fix"))
 
 
 def credential_rejected(snapshot: Snapshot) -> Outcomes:
@@ -70,10 +72,8 @@ def _fault(snapshot: Snapshot, users: Secret) -> Finding | None:
 
 def _ask_server(snapshot: Snapshot, host: str, users: Secret) -> Outcomes:
     credential = _credential(snapshot, users)
-    answer = snapshot.answers.get(request := AskPmm(host, tuple(credential.items())))
-    if answer is None:
-        yield request
-    elif isinstance(answer, Unreachable):
+    answer = snapshot.answers.need(AskPmm(host, tuple(credential.items())))
+    if isinstance(answer, Unreachable):
         ca_file, insecure = setting_name("--pmm-ca-file"), setting_name("--pmm-insecure-tls")
         advice = f"For a self-signed PMM server, set {ca_file} or {insecure}."
         yield unknown(Code.PmmUnverified, users.ref, f"PMM at {host} was not asked: {answer}.", advice)
@@ -94,9 +94,9 @@ def mechanism_disabled(snapshot: Snapshot) -> Outcomes:
         mechanism = text(cluster.spec, "pmm", "authenticationMechanism") or "SCRAM-SHA-256"
         otherwise = "set pmm.authenticationMechanism"
     routers = [ReplicaSet("mongos", mapping(cluster.spec, "sharding", "mongos"))] if cluster.enabled("sharding") else []
-    for each in (*cluster.replica_sets, *routers):
-        allowed = str(mapping(each.configuration, "setParameter").get("authenticationMechanisms") or mechanism)
+    for part in (*cluster.replica_sets, *routers):
+        allowed = str(mapping(part.configuration, "setParameter").get("authenticationMechanisms") or mechanism)
         if mechanism not in allowed and not (snapshot.unresolved(allowed) or snapshot.unresolved(mechanism)):
-            message = f"The sidecar logs in with {mechanism}, which the configuration of {each.name} does not allow."
+            message = f"The sidecar logs in with {mechanism}, which the configuration of {part.name} does not allow."
             advice = f"Add it to setParameter.authenticationMechanisms, or {otherwise}."
             yield warning(Code.PmmMechanismDisabled, cluster.ref, message, advice)
