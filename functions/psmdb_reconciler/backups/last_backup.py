@@ -12,14 +12,15 @@ from psmdb_reconciler.psmdb.versions import Feature
 
 
 def oldest_first(snapshot: Snapshot, *states: str) -> list[Backup]:
-    found = (each for each in snapshot.backups if each.state in states and not each.terminating)
-    return sorted(found, key=lambda each: (each.taken_at, created_at(each.obj) or each.taken_at, each.name))
+    found = (backup for backup in snapshot.backups if backup.state in states and not backup.terminating)
+    return sorted(found, key=lambda backup: (backup.taken_at, created_at(backup.obj) or backup.taken_at, backup.name))
 
 
 def backup_failed(snapshot: Snapshot) -> Outcomes:
-    ended, declared = oldest_first(snapshot, "ready", "error"), {each.name for each in storages(snapshot.cluster)}
+    ended = oldest_first(snapshot, "ready", "error")
+    declared = {storage.name for storage in storages(snapshot.cluster)}
     # A success on one storage says nothing of another.
-    last = {each.storage_name: each for each in ended if each.storage_name in declared or each is ended[-1]}
+    last = {backup.storage_name: backup for backup in ended if backup.storage_name in declared or backup is ended[-1]}
     for backup in last.values():
         if backup.state == "error":
             error = quote(snapshot, backup.error)
@@ -37,9 +38,8 @@ def physical_backups_unusable(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     tasks = [task for task in items(cluster.spec, "backup", "tasks") if task.get("enabled") is True]
     if any(is_physical(text(task, "type")) for task in tasks) and (fault := physical_restore_fault(snapshot)):
-        yield warning(
-            Code.BackupNotRestorable, cluster.ref, fault, "Upgrade the operator, or take logical backups too."
-        ).at("tls.mode")
+        advice = "Upgrade the operator, or take logical backups too."
+        yield warning(Code.BackupNotRestorable, cluster.ref, fault, advice).at("tls.mode")
 
 
 def physical_restore_fault(snapshot: Snapshot) -> str:
