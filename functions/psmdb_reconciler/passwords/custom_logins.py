@@ -27,10 +27,10 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
     secrets = {user: snapshot.secret(user.secret) for user in users[:_MAX_USERS] if not user.restricted}
     read = {secret.name: secret for secret in secrets.values() if secret}
     basis = f"{cluster.generation} {last_restore(snapshot)} {basis_of(*read.values())}"
-    yield Probe(basis, lambda: _try_all(snapshot, home.name, secrets, len(users)), "every login works")
+    yield Probe(basis, lambda: _try_all(snapshot, home.name, secrets, total=len(users)), "every login works")
 
 
-def _try_all(snapshot: Snapshot, replica_set: str, secrets: dict[CustomUser, Secret | None], total: int) -> Outcomes:
+def _try_all(snapshot: Snapshot, replica_set: str, secrets: dict[CustomUser, Secret | None], *, total: int) -> Outcomes:
     tried = [
         (user, secret, TryLogin(replica_set, login))
         for user, secret in secrets.items()

@@ -1,4 +1,4 @@
-"""How the two Secrets differ, and the repairs that need no login."""
+"""How the users Secret and the internal Secret differ, and the repairs that need no login."""
 
 from datetime import timedelta
 
@@ -7,11 +7,11 @@ from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, pending, warning
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords.entries import differing, without_escaped
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations, pmm_entries
-from psmdb_reconciler.psmdb.secret import Data, Secret, revision
+from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.users import (
-    ESCAPED_SUFFIX,
     blocked_rename,
     changed_mongodb_keys,
     duplicate_usernames,
@@ -26,16 +26,17 @@ PATIENCE = timedelta(minutes=5)
 def passwords_differ(snapshot: Snapshot) -> Outcomes:
     if (internal := snapshot.internal) is None:
         return
-    if (users := snapshot.users) is None or users.uninspected:
+    if (users := snapshot.users) is None:
         yield untried()
-    if users is None:
         return
+    if users.uninspected:
+        yield untried()
     if not (changed := changed_mongodb_keys(users.readable, internal.data)):
         yield passed(users, internal)
-    elif _is_stale(snapshot):
-        yield from _stale(snapshot, users, internal, changed)
+    elif _has_no_database(snapshot):
+        yield from _stale(snapshot, users, internal, changed=changed)
     else:
-        yield from _rotation(snapshot, users, internal, changed)
+        yield from _rotation(snapshot, users, internal, changed=changed)
 
 
 def other_keys_differ(snapshot: Snapshot) -> Outcomes:
@@ -43,12 +44,12 @@ def other_keys_differ(snapshot: Snapshot) -> Outcomes:
         return
     cluster, supplied = snapshot.cluster, snapshot.users.readable if snapshot.users else {}
     operator_copies = cluster.ready and not cluster.unmanaged
-    if changed_mongodb_keys(supplied, internal.data) and (operator_copies or _is_stale(snapshot)):
+    if changed_mongodb_keys(supplied, internal.data) and (operator_copies or _has_no_database(snapshot)):
         return  # The whole Secret is about to be replaced.
-    own = {key: value for key, value in internal.readable.items() if not key.endswith(ESCAPED_SUFFIX)}
     # Where the operator copies PMM keys itself, it also restarts the sidecar, as we cannot.
-    late_pmm = {} if operator_copies else _differing(pmm_entries(supplied), internal)
-    if not (data := _differing(internal_data(own | late_pmm, snapshot.versions), internal)):
+    late_pmm = {} if operator_copies else differing(pmm_entries(supplied), internal.data)
+    wanted = internal_data(without_escaped(internal.readable) | late_pmm, snapshot.versions)
+    if not (data := differing(wanted, internal.data)):
         return
     message = f"{internal.name} has missing or outdated {', '.join(sorted(data))}."
     yield warning(Code.InternalSecretDrift, internal.ref, message, command=snapshot.our_command("fix"))
@@ -66,15 +67,11 @@ def other_keys_differ(snapshot: Snapshot) -> Outcomes:
         )
 
 
-def _is_stale(snapshot: Snapshot) -> bool:
+def _has_no_database(snapshot: Snapshot) -> bool:
     return snapshot.source.live and not snapshot.data_evidence
 
 
-def _differing(wanted: Data, internal: Secret) -> dict[str, bytes]:
-    return {key: value for key, value in wanted.items() if internal.data.get(key) != value}
-
-
-def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Outcomes:
+def _stale(snapshot: Snapshot, users: Secret, internal: Secret, *, changed: list[str]) -> Outcomes:
     message = f"No database exists yet, but {internal.name} differs from {users.name} in {', '.join(changed)}."
     advice = ""
     command: str = snapshot.our_command("fix")
@@ -83,12 +80,11 @@ def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[st
     elif internal.immutable:
         command = snapshot.kubectl("delete secret", internal.name)
     elif snapshot.repairs_unasked:
-        own = {key: value for key, value in users.data.items() if not key.endswith(ESCAPED_SUFFIX)}
         yield WriteSecret(
             Use.INTERNAL,
             internal.name,
             internal,
-            _differing(internal_data(own, snapshot.versions), internal),
+            differing(internal_data(without_escaped(users.data), snapshot.versions), internal.data),
             reason="no database exists yet",
             undo="none needed: no StatefulSet or volume uses the old values",
             source_version=revision(users),
@@ -96,16 +92,15 @@ def _stale(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[st
     yield blocked(Code.StaleInternalSecret, internal.ref, message, advice, command)
 
 
-def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, changed: list[str]) -> Outcomes:
+def _rotation(snapshot: Snapshot, users: Secret, internal: Secret, *, changed: list[str]) -> Outcomes:
     message = f"{users.name} differs from {internal.name} in {', '.join(changed)}."
     # Two users of one name are a fault of the Secret itself, which recover would refuse.
     user = None if duplicate_usernames(users.data) else blocked_rename(users.data, internal.data)
     if user and not snapshot.cluster.unmanaged:
         message = f"{user.user_key} in Secret {users.name} is the name that another system user has in MongoDB."
         advice = "Put the names back, if you did not mean this. Either way, then set every login to match the Secret:"
-        yield blocked(Code.UsernameTaken, users.ref, message, advice, snapshot.our_command("recover")).at_keys(
-            user.user_key
-        )
+        command = snapshot.our_command("recover")
+        yield blocked(Code.UsernameTaken, users.ref, message, advice, command).at_keys(user.user_key)
         return
     obstacle = _rotation_obstacle(snapshot, users, internal)
     began = max(filter(None, (users.written_at, snapshot.cluster.state_changed_at)), default=snapshot.now)

@@ -8,11 +8,11 @@ from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords.entries import differing, login_keys, without_escaped
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,
-    ESCAPED_SUFFIX,
     Login,
     blocked_rename,
     changed_mongodb_keys,
@@ -38,10 +38,9 @@ def against_writing_users(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fi
 def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     also = f"Secret {write.name} also serves {other.cluster.name}"
     if not write.asked:
+        message = f"{also}, so it is written only when an annotation asks."
         advice = "Give each cluster its own users Secret, or name the source in an annotation."
-        yield blocked(
-            Code.SharedUsersSecret, write.ref, f"{also}, so it is written only when an annotation asks.", advice
-        )
+        yield blocked(Code.SharedUsersSecret, write.ref, message, advice)
     ours, theirs = snapshot.asked, other.asked
     sources = ((ours.pmm_secret, theirs.pmm_secret), (ours.users_source, theirs.users_source))
     if any(mine and yours and mine != yours for mine, yours in sources):
@@ -63,56 +62,69 @@ def obstacles_to_setting_logins(snapshot: Snapshot) -> Iterator[str]:
 
 
 def against_writing_internal(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
-    for reason in _reasons(snapshot, write):
+    for reason in _obstacles_to_writing_internal(snapshot, write):
         message = f"Secret {write.name} was not written: {reason}."
         yield pending(Code.WriteDeferred, write.ref, message, command=snapshot.our_command("doctor", "--login"))
 
 
-def _reasons(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
-    users, before = snapshot.users, write.base.data if write.base else {}
-    after = {**before, **write.data}
-    own = {key: value for key, value in after.items() if not key.endswith(ESCAPED_SUFFIX)}
-    if any(internal_data(own, snapshot.versions).get(key) != value for key, value in write.data.items()):
+def _obstacles_to_writing_internal(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
+    cluster, users = snapshot.cluster, snapshot.users
+    before = write.base.data if write.base else {}
+    after = without_escaped({**before, **write.data})
+    if differing(write.data, internal_data(after, snapshot.versions)):
         yield "an escaped copy would not match its value"
     # The operator never writes an unmanaged cluster's.
-    if write.base and snapshot.cluster.ready and not snapshot.cluster.unmanaged:
-        # A write between the operator's change in MongoDB and its own write here would make that one fail.
-        rotating = users and changed_mongodb_keys(users.data, before)
-        never_gets_there = users and blocked_rename(users.data, before)
-        if not never_gets_there and (rotating or any(before.get(key) != value for key, value in own.items())):
-            yield "the cluster is ready, so the operator may be writing it"
-    changed = changed_mongodb_keys(write.data, before)
+    if write.base and cluster.ready and not cluster.unmanaged and _races_operator(users, before, after):
+        yield "the cluster is ready, so the operator may be writing it"
+    if not (changed := changed_mongodb_keys(write.data, before)):
+        return
     # Where the volumes cannot be seen, a database is taken to exist.
     with suppress(Forbidden):
-        if not changed or not snapshot.data_evidence:
+        if not snapshot.data_evidence:
             return
     if restore := snapshot.running_restore:
         yield f"{restore} has not finished"
-    if write.base and not set(changed) <= {key for user in snapshot.system_users for key in user.keys}:
+    if write.base and not set(changed) <= set(login_keys(snapshot)):
         yield "a login that is not a system user's cannot be proven"
-    kept = snapshot.secret(write.kept_in) if write.kept_in else None
+    saved = snapshot.secret(write.kept_in) if write.kept_in else None
+    yield from _unproven_logins(snapshot, before, after, saved=saved)
+
+
+def _races_operator(users: Secret | None, before: Data, after: Data) -> bool:
+    """A write between the operator's change in MongoDB and its own write of this Secret would make that one fail."""
+    if users and blocked_rename(users.data, before):
+        return False  # The operator never gets as far as its write.
+    rotating = users and changed_mongodb_keys(users.data, before)
+    return bool(rotating or differing(after, before))
+
+
+def _unproven_logins(snapshot: Snapshot, before: Data, after: Data, *, saved: Secret | None) -> Iterator[str]:
     for user in snapshot.system_users:
         old, new = user.login(before), user.login(after)
         if old == new:
             continue
-        if not _everywhere(snapshot, new, accepted=True):
+        if not everywhere(snapshot, new, accepted=True):
             yield f"the new login of {user.prefix} is not proven on every replica set"
-        if old is None or (kept and user.login(kept.data) == old):
+        if old is None or (saved and user.login(saved.data) == old):
             continue
-        if not _everywhere(snapshot, old, accepted=False):
+        if not everywhere(snapshot, old, accepted=False):
             yield f"it may hold the only copy of a login of {user.prefix} that still works"
-        if not all(_everywhere(snapshot, login, accepted=False) for login in crossed_logins(snapshot, old, after)):
+        if not all(everywhere(snapshot, login, accepted=False) for login in crossed_logins(snapshot, old, after)):
             yield f"the password of {user.prefix} may be the only copy of another user's"
 
 
 def crossed_logins(snapshot: Snapshot, replaced: Login, after: Data) -> list[Login]:
     """Where names were swapped, a password that is replaced may open a user whose own login will still fail."""
     logins = filter(None, (user.login(after) for user in snapshot.system_users))
+    return [Login(login.username, replaced.password) for login in logins if rejecting(snapshot, login)]
+
+
+def rejecting(snapshot: Snapshot, login: Login | None) -> list[str]:
+    """The replica sets that rejected this login. One that a Secret lacks fails on all of them."""
     names = snapshot.cluster.replica_set_names
-    failing = (login for login in logins if any(snapshot.answers.get(TryLogin(name, login)) is False for name in names))
-    return [Login(login.username, replaced.password) for login in failing]
+    return [name for name in names if login is None or snapshot.answers.get(TryLogin(name, login)) is False]
 
 
-def _everywhere(snapshot: Snapshot, login: Login | None, *, accepted: bool) -> bool:
-    answers = [snapshot.answers.get(TryLogin(each.name, login)) for each in snapshot.cluster.replica_sets]
+def everywhere(snapshot: Snapshot, login: Login | None, *, accepted: bool) -> bool:
+    answers = [snapshot.answers.get(TryLogin(name, login)) for name in snapshot.cluster.replica_set_names]
     return login is not None and bool(answers) and all(answer is accepted for answer in answers)

@@ -1,6 +1,6 @@
-"""When each login in the internal Secret last changed. It rests on what was seen, since no hash may be kept."""
+"""When each login in the internal Secret last changed, by what passes have seen, since no hash may be kept."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime
 
 from psmdb_reconciler.model.checks import Outcomes
@@ -8,7 +8,7 @@ from psmdb_reconciler.model.proofs import Record, Time
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Note
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS
-from psmdb_reconciler.psmdb.secret import revision
+from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
 
 _FOLLOWED = (*CORE_KEYS, *SEARCH.keys, *PMM_KEYS)
@@ -30,6 +30,24 @@ class KeyChanges(Record):
 KEY_CHANGES = Note("keyChanges", KeyChanges)
 
 
+class History:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._changes, self._internal = _changes(snapshot), snapshot.internal
+
+    def surely_changed_at(self, keys: Collection[str]) -> datetime | None:
+        seen = self._changes.seen if self._changes else {}
+        return max(filter(None, (seen.get(key.removesuffix(ESCAPED_SUFFIX)) for key in keys)), default=None)
+
+    def perhaps_changed_at(self, keys: Collection[str]) -> datetime | None:
+        """These keys have had their values at least since then."""
+        changes, internal = self._changes, self._internal
+        if changes is None or internal is None:
+            return None
+        writes = (internal.write_of(key).at or changes.unexplained for key in keys if key in internal.data)
+        times = [min(at, changes.unexplained) for at in writes]
+        return max(filter(None, (*times, self.surely_changed_at(keys))), default=None)
+
+
 def note_changes(snapshot: Snapshot) -> Outcomes:
     yield KEY_CHANGES.set_to(_changes(snapshot))
 
@@ -41,13 +59,10 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
         return earlier
     if (written := internal.written_at) is None:
         return earlier if earlier and earlier.revision == revision(internal) else None
-    supplied = users.readable if users else {}
-    differing = tuple(key for key in _FOLLOWED if key in supplied and supplied[key] != internal.data.get(key))
+    differing = _differing_keys(users, internal)
     seen, unexplained = (earlier.seen, earlier.unexplained) if earlier else ({}, written)
     if earlier and earlier.revision != revision(internal):
-        # Once the users Secret has changed again, any number of writes may lie between two looks.
-        settled = [key for key in earlier.differing if key not in differing]
-        if settled and earlier.supplied == revision(users) and set(differing) <= set(earlier.differing):
+        if settled := _settled_keys(earlier, users, differing):
             seen = seen | {key: internal.write_of(key).at or written for key in settled}
         else:
             unexplained = written
@@ -60,17 +75,13 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
     )
 
 
-def surely_changed_at(snapshot: Snapshot, keys: Iterable[str]) -> datetime | None:
-    changes = _changes(snapshot)
-    times = (changes.seen.get(key.removesuffix(ESCAPED_SUFFIX)) for key in keys if changes)
-    return max(filter(None, times), default=None)
+def _differing_keys(users: Secret | None, internal: Secret) -> tuple[str, ...]:
+    supplied = users.readable if users else {}
+    return tuple(key for key in _FOLLOWED if key in supplied and supplied[key] != internal.data.get(key))
 
 
-def perhaps_changed_at(snapshot: Snapshot, keys: Iterable[str]) -> datetime | None:
-    """These keys have had their values at least since then."""
-    changes, internal, keys = _changes(snapshot), snapshot.internal, list(keys)
-    if changes is None or internal is None:
-        return None
-    writes = (internal.write_of(key).at or changes.unexplained for key in keys if key in internal.data)
-    times = [min(at, changes.unexplained) for at in writes]
-    return max(filter(None, (*times, surely_changed_at(snapshot, keys))), default=None)
+def _settled_keys(earlier: KeyChanges, users: Secret | None, differing: tuple[str, ...]) -> list[str]:
+    # Once the users Secret has changed again, any number of writes may lie between two looks.
+    if earlier.supplied != revision(users) or not set(differing) <= set(earlier.differing):
+        return []
+    return [key for key in earlier.differing if key not in differing]

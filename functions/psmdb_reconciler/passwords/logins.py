@@ -1,5 +1,6 @@
 """Tries the system users on every replica set, and records what works when the operator is locked out."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -7,10 +8,10 @@ from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, pending, unknown
-from psmdb_reconciler.model.probes import TryLogin
+from psmdb_reconciler.model.probes import TryLogin, Unanswered
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.passwords.guards import crossed_logins
+from psmdb_reconciler.passwords.guards import crossed_logins, everywhere, rejecting
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.secret import Secret, revision
@@ -19,6 +20,10 @@ from psmdb_reconciler.psmdb.users import SEARCH, Login, SystemUser, all_logins, 
 CHECK_ID = "login_rejected"
 _FIRST_START = timedelta(minutes=10)
 _SEARCH_USER_MADE_WITHIN = timedelta(minutes=1)
+
+_Logins = dict[SystemUser, Login]
+_Rejected = dict[SystemUser, list[str]]
+"""The replica sets that reject each user's recorded login."""
 
 
 def restore_running(snapshot: Snapshot) -> Outcomes:
@@ -37,28 +42,55 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
         yield untried("logins were not tried: there is no internal Secret")
         if cluster.ready or snapshot.stateful_sets:
             message = f"Logins were not tried: Secret {cluster.internal_secret} does not exist."
-            yield unknown(
-                Code.LoginUnverified, cluster.ref, message, command=snapshot.our_command("recover", "--dry-run")
-            )
+            command = snapshot.our_command("recover", "--dry-run")
+            yield unknown(Code.LoginUnverified, cluster.ref, message, command=command)
     else:
-        # The users Secret counts, because a password from it may have been set before it was reverted or deleted.
-        basis = [basis_of(internal, snapshot.users), last_restore(snapshot)]
-        basis += cluster.replica_set_names
-        if cluster.unmanaged or not cluster.ready:
-            # The mode, and which replica sets are still starting, then settle whether there is a repair.
-            basis += [snapshot.mode, *_still_starting(snapshot)]
-        if SEARCH in _users_to_try(snapshot, internal):
-            basis.append("search?" if _search_user_due(snapshot, internal) else "search")
+        basis = _basis(snapshot, internal)
         proves = f"{all_logins(_users_to_try(snapshot, internal))} work on every replica set"
         # While the Secrets differ, the operator or recover may set a password at any moment, and leave no trace.
         changing = bool(snapshot.users and changed_mongodb_keys(snapshot.users.readable, internal.data))
-        yield Probe(
-            " ".join(basis)[:1000],
-            lambda: _try_all(snapshot, internal),
-            proves,
-            poll=not cluster.ready,
-            always=changing and snapshot.caller is Caller.DOCTOR,
-        )
+        always = changing and snapshot.caller is Caller.DOCTOR
+        yield Probe(basis, lambda: _try_all(snapshot, internal), proves, poll=not cluster.ready, always=always)
+
+
+def why_no_login(snapshot: Snapshot) -> str:
+    if snapshot.cluster.paused:
+        return "the cluster is paused"
+    if not snapshot.cluster.replica_sets:
+        return "the cluster has no replica set"
+    # Trying a login harms no restore, so logins are tried where the restores cannot be read.
+    with suppress(GiveUp):
+        if snapshot.running_restore:
+            return "a restore is running"
+    return ""
+
+
+def last_restore(snapshot: Snapshot) -> str:
+    """A restore replaces the users, so no earlier proof holds after it."""
+    with suppress(GiveUp):
+        return max((text(restore.obj, "metadata", "creationTimestamp") for restore in snapshot.restores), default="-")
+    return "?"
+
+
+def unverified(snapshot: Snapshot, replica_set: str, reason: Unreachable) -> Finding:
+    message = f"Logins on replica set {replica_set} were not tried: {reason}."
+    advice = (
+        "See that its pods run. From outside Kubernetes you need the right to port-forward to them, "
+        f"or a member's address in --host {replica_set}=HOST:PORT."
+    )
+    return unknown(Code.LoginUnverified, snapshot.cluster.ref, message, advice)
+
+
+def _basis(snapshot: Snapshot, internal: Secret) -> str:
+    cluster = snapshot.cluster
+    # The users Secret counts, because a password from it may have been set before it was reverted or deleted.
+    basis = [basis_of(internal, snapshot.users), last_restore(snapshot), *cluster.replica_set_names]
+    if cluster.unmanaged or not cluster.ready:
+        # The mode, and which replica sets are still starting, then settle whether there is a repair.
+        basis += [snapshot.mode, *_still_starting(snapshot)]
+    if SEARCH in _users_to_try(snapshot, internal):
+        basis.append("search?" if _search_user_due(snapshot, internal) else "search")
+    return " ".join(basis)[:1000]
 
 
 def _still_starting(snapshot: Snapshot) -> list[str]:
@@ -67,7 +99,7 @@ def _still_starting(snapshot: Snapshot) -> list[str]:
     new = cluster.state == "initializing" and cluster.created_at and snapshot.now - cluster.created_at < _FIRST_START
     if not new or (recorded and recorded.status == Status.BLOCKED):
         return []
-    return [each.name for each in cluster.replica_sets if not cluster.has_initialized(each.name)]
+    return [name for name in cluster.replica_set_names if not cluster.has_initialized(name)]
 
 
 def _users_to_try(snapshot: Snapshot, internal: Secret) -> tuple[SystemUser, ...]:
@@ -81,85 +113,62 @@ def _search_user_due(snapshot: Snapshot, internal: Secret) -> datetime | None:
     return due if due and snapshot.now < due and not snapshot.cluster.unmanaged else None
 
 
-def why_no_login(snapshot: Snapshot) -> str:
-    if snapshot.cluster.paused or not snapshot.cluster.replica_sets:
-        return "the cluster is paused" if snapshot.cluster.paused else "the cluster has no replica set"
-    # Trying a login harms no restore, so one that cannot be ruled out does not stop it.
-    with suppress(GiveUp):
-        if snapshot.running_restore:
-            return "a restore is running"
-    return ""
-
-
-def last_restore(snapshot: Snapshot) -> str:
-    """A restore replaces the users, so no earlier proof holds after it."""
-    with suppress(GiveUp):
-        return max((text(each.obj, "metadata", "creationTimestamp") for each in snapshot.restores), default="-")
-    return "?"
-
-
-def unverified(snapshot: Snapshot, replica_set: str, reason: Unreachable) -> Finding:
-    message = f"Logins on replica set {replica_set} were not tried: {reason}."
-    advice = (
-        "See that its pods run. From outside Kubernetes you need the right to port-forward to them, "
-        f"or a member's address in --host {replica_set}=HOST:PORT."
-    )
-    return unknown(Code.LoginUnverified, snapshot.cluster.ref, message, advice)
-
-
 def _try_all(snapshot: Snapshot, internal: Secret) -> Outcomes:
-    users, answer = snapshot.users, snapshot.answers.get
-    names = snapshot.cluster.replica_set_names
-
-    def unasked(logins: list[Login | None]) -> list[TryLogin]:
-        requests = (TryLogin(name, login) for login in logins if login for name in names)
-        return [request for request in requests if answer(request) is None]
-
-    def places(login: Login | None, *, accepted: bool) -> list[str]:
-        return [name for name in names if (answer(TryLogin(name, login)) if login else False) is accepted]
-
     recorded = {user: user.login(internal.data) for user in _users_to_try(snapshot, internal)}
-    if requests := unasked(list(recorded.values())):
-        yield from requests
-        return
-    rejected = {user: where for user, login in recorded.items() if (where := places(login, accepted=False))}
+    _need_answers(snapshot, recorded.values())
+    rejected = {user: places for user, login in recorded.items() if (places := rejecting(snapshot, login))}
     if list(rejected) == [SEARCH] and (due := _search_user_due(snapshot, internal)):
         message = "The operator has not yet made the search user."
         yield from (pending(Code.LoginUnverified, snapshot.cluster.ref, message, "Wait."), CallAt(due))
         return
-    # A value that still works somewhere is not overwritten, so its successor need not be tried.
-    supplied = {user: user.login(users.data) for user in rejected if users and rejected[user] == names}
-    if requests := unasked(list(supplied.values())):
-        yield from requests
-        return
-    working = {user: login for user, login in supplied.items() if login and places(login, accepted=True) == names}
-    after = {**internal.data, **_entries(working)}
-    replaced = filter(None, (recorded[user] for user in working))
-    if requests := unasked([login for old in replaced for login in crossed_logins(snapshot, old, after)]):
-        yield from requests
-        return
+    working = _working_successors(snapshot, internal, rejected)
     # Where the users Secret opens what the internal one does not, the users were made long ago.
     starting = [] if working else _still_starting(snapshot)
-    for name in names:
-        answers = [answer(TryLogin(name, login)) for login in recorded.values() if login]
-        if name in starting and any(each is not True for each in answers):
-            message = f"The operator has not yet made the users on replica set {name}."
-            yield pending(Code.LoginUnverified, snapshot.cluster.ref, message, "Wait.")
-        elif reason := next((each for each in answers if isinstance(each, Unreachable)), None):
-            yield unverified(snapshot, name, reason)
-    if any(name not in starting for where in rejected.values() for name in where):
-        yield from _rejection(snapshot, internal, rejected, working)
+    for name in snapshot.cluster.replica_set_names:
+        yield from _not_proven(snapshot, name, recorded.values(), is_starting=name in starting)
+    if any(name not in starting for places in rejected.values() for name in places):
+        yield from _rejection(snapshot, internal, rejected, working=working)
 
 
-def _entries(logins: dict[SystemUser, Login]) -> dict[str, bytes]:
+def _need_answers(snapshot: Snapshot, logins: Iterable[Login | None]) -> None:
+    requests = (TryLogin(name, login) for login in logins if login for name in snapshot.cluster.replica_set_names)
+    if unasked := [request for request in requests if snapshot.answers.get(request) is None]:
+        raise Unanswered(*unasked)
+
+
+def _working_successors(snapshot: Snapshot, internal: Secret, rejected: _Rejected) -> _Logins:
+    """The users Secret's logins that every replica set accepts, in place of recorded ones that none does."""
+    if (users := snapshot.users) is None:
+        return {}
+    # A value that still works somewhere is not overwritten, so its successor need not be tried.
+    locked_out = [user for user, places in rejected.items() if places == snapshot.cluster.replica_set_names]
+    supplied = {user: login for user in locked_out if (login := user.login(users.data))}
+    _need_answers(snapshot, supplied.values())
+    working = {user: login for user, login in supplied.items() if everywhere(snapshot, login, accepted=True)}
+    # The write's guard looks at these answers too.
+    after = {**internal.data, **_entries(working)}
+    replaced = filter(None, (user.login(internal.data) for user in working))
+    _need_answers(snapshot, [login for old in replaced for login in crossed_logins(snapshot, old, after)])
+    return working
+
+
+def _not_proven(snapshot: Snapshot, replica_set: str, logins: Iterable[Login | None], *, is_starting: bool) -> Outcomes:
+    answers = [snapshot.answers.get(TryLogin(replica_set, login)) for login in logins if login]
+    if is_starting and any(answer is not True for answer in answers):
+        message = f"The operator has not yet made the users on replica set {replica_set}."
+        yield pending(Code.LoginUnverified, snapshot.cluster.ref, message, "Wait.")
+    elif reason := next((answer for answer in answers if isinstance(answer, Unreachable)), None):
+        yield unverified(snapshot, replica_set, reason)
+
+
+def _entries(logins: _Logins) -> dict[str, bytes]:
     return {key: value for user, login in logins.items() for key, value in user.entries(login).items()}
 
 
-def _rejection(
-    snapshot: Snapshot, internal: Secret, rejected: dict[SystemUser, list[str]], working: dict[SystemUser, Login]
-) -> Outcomes:
+def _rejection(snapshot: Snapshot, internal: Secret, rejected: _Rejected, *, working: _Logins) -> Outcomes:
     places = ", ".join(sorted({name for names in rejected.values() for name in names}))
-    message = f"MongoDB ({places}) rejects what {internal.name} holds for {', '.join(u.prefix for u in rejected)}."
+    who = ", ".join(user.prefix for user in rejected)
+    message = f"MongoDB ({places}) rejects what {internal.name} holds for {who}."
     write = WriteSecret(
         Use.INTERNAL,
         internal.name,

@@ -15,7 +15,7 @@ from psmdb_reconciler.model.probes import ReadVariables
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.writes import EndContainer, Write
-from psmdb_reconciler.passwords.history import perhaps_changed_at, surely_changed_at
+from psmdb_reconciler.passwords.history import History
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, Container, running, variables_from
 from psmdb_reconciler.psmdb.secret import UNDATED, revision
@@ -31,7 +31,12 @@ _NAMED = 6
 class Sidecar(NamedTuple):
     container: Container
     variables: dict[str, str]
-    """The internal Secret's key for each."""
+    """The internal Secret's key for each variable."""
+
+
+class Suspects(NamedTuple):
+    stale: list[Sidecar]
+    in_doubt: list[Sidecar]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,49 +67,12 @@ class RestartSidecars(Nudge):
             yield self.deferred("a rotation has not finished")
         pods = {name_of(pod): pod for pod in snapshot.pods}
         for container in self.containers:
-            now = running(pods.get(container.pod, {}), container.name)
-            if now is None or (now.pod_uid, now.started_at) != (container.pod_uid, container.started_at):
+            current = running(pods.get(container.pod, {}), container.name)
+            if current is None or (current.pod_uid, current.started_at) != (container.pod_uid, container.started_at):
                 yield self.deferred(f"{container.ref} has restarted already")
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
         return *map(EndContainer, self.containers), self.announced()
-
-
-def reading(keys: Collection[str]) -> set[str]:
-    return {name for name, read in KEYS_READ.items() if not set(read).isdisjoint(keys)}
-
-
-def sidecars_of(snapshot: Snapshot) -> Iterator[Sidecar]:
-    for pod in snapshot.pods:
-        for name in KEYS_READ:
-            if container := running(pod, name):
-                yield Sidecar(container, variables_from(pod, name, snapshot.cluster.internal_secret))
-
-
-def _sorted_by_age(snapshot: Snapshot) -> tuple[list[Sidecar], list[Sidecar]]:
-    """Those that started before a change that was seen, and those that a write may have left behind."""
-    stale, in_doubt = [], []
-    times = {
-        name: (surely_changed_at(snapshot, keys), perhaps_changed_at(snapshot, keys))
-        for name, keys in KEYS_READ.items()
-    }
-    for sidecar in sidecars_of(snapshot):
-        started, (surely, perhaps) = sidecar.container.started_at, times[sidecar.container.name]
-        if surely and started < surely:
-            stale.append(sidecar)
-        elif perhaps and started <= perhaps:
-            in_doubt.append(sidecar)
-    return stale, in_doubt
-
-
-def _settles_at(snapshot: Snapshot) -> CallAt | None:
-    written = snapshot.internal and snapshot.internal.written_at
-    recent = written and timedelta(0) <= snapshot.now - written < _SETTLING and not snapshot.caller.repairs
-    return CallAt(written + _SETTLING) if written and recent else None
-
-
-def any_in_doubt(snapshot: Snapshot) -> bool:
-    return bool(_sorted_by_age(snapshot)[1]) and not _settles_at(snapshot)
 
 
 def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
@@ -122,37 +90,36 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
         if not asked and not (snapshot.caller is Caller.DOCTOR and _were_compared(snapshot, in_doubt)):
             yield from _perhaps_stale(snapshot, in_doubt)
     elif any(sidecars_of(snapshot)) and snapshot.internal:
-        dated = perhaps_changed_at(snapshot, BACKUP.keys)
+        dated = History(snapshot).perhaps_changed_at(BACKUP.keys)
         yield Result(Verdict.PASSED, "each started after its password was written") if dated else untried(UNDATED)
 
 
-def _left_behind(snapshot: Snapshot, stale: list[Sidecar]) -> list[Sidecar]:
-    """The stale sidecars that are reported even just after a write, since no restart of them is to be expected."""
-    recorded = snapshot.recorded_findings(BY_AGE_ID)
-    if any(finding.severity == Severity.ERROR for finding in recorded):
-        return stale
-    return [sidecar for sidecar in stale if sidecar.container.name == LOGROTATE]
-
-
-def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
-    """By the installed function. What it found wrong is passed on, and a pass counts only for the same values."""
-    proof = snapshot.recorded_proof(BY_VALUES_ID)
-    # Nothing is passed on while the functions leave the cluster alone.
-    if proof is None or snapshot.mode == "disabled":
-        return False
-    if proof.verdict == Verdict.PASSED:
-        return proof.basis == _basis(snapshot, in_doubt)
-    return bool(snapshot.recorded_findings(BY_VALUES_ID))
-
-
-def _basis(snapshot: Snapshot, in_doubt: list[Sidecar]) -> str:
-    newest = max(sidecar.container.started_at for sidecar in in_doubt)
-    return f"{basis_of(snapshot.internal)} {len(in_doubt)} {newest.timestamp():.0f}"
-
-
 def sidecar_holds_old_password(snapshot: Snapshot) -> Outcomes:
-    in_doubt = _sorted_by_age(snapshot)[1]
+    in_doubt = _sorted_by_age(snapshot).in_doubt
     yield Probe(_basis(snapshot, in_doubt), lambda: _ask(snapshot, in_doubt), "each holds the current password")
+
+
+def any_in_doubt(snapshot: Snapshot) -> bool:
+    return bool(_sorted_by_age(snapshot).in_doubt) and not _settles_at(snapshot)
+
+
+def with_old_passwords(snapshot: Snapshot, changed_keys: Collection[str]) -> Suspects:
+    """Among the sidecars that read these keys."""
+    names, by_age = reading(changed_keys), _sorted_by_age(snapshot)
+    stale = [sidecar for sidecar in by_age.stale if sidecar.container.name in names]
+    settled = _settle_doubts(snapshot, [sidecar for sidecar in by_age.in_doubt if sidecar.container.name in names])
+    return Suspects(stale + settled.stale, settled.in_doubt)
+
+
+def reading(keys: Collection[str]) -> set[str]:
+    return {name for name, read in KEYS_READ.items() if not set(read).isdisjoint(keys)}
+
+
+def sidecars_of(snapshot: Snapshot) -> Iterator[Sidecar]:
+    for pod in snapshot.pods:
+        for name in KEYS_READ:
+            if container := running(pod, name):
+                yield Sidecar(container, variables_from(pod, name, snapshot.cluster.internal_secret))
 
 
 def question_for(sidecar: Sidecar) -> ReadVariables | None:
@@ -164,53 +131,8 @@ def holds_old_values(snapshot: Snapshot, sidecar: Sidecar, values: Sequence[byte
     return list(values) != [held.get(key, b"") for key in sidecar.variables.values()]
 
 
-def _ask(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Outcomes:
-    stale, unknown = _settle_doubts(snapshot, in_doubt)
-    if stale:
-        yield from _stale(snapshot, stale)
-    elif unknown:
-        yield from _perhaps_stale(snapshot, unknown)
-
-
-def with_old_passwords(snapshot: Snapshot, changed_keys: Collection[str]) -> tuple[list[Sidecar], list[Sidecar]]:
-    """Of those that read these keys: the ones that have one, and the ones that may."""
-    names = reading(changed_keys)
-    stale, in_doubt = ([each for each in group if each.container.name in names] for group in _sorted_by_age(snapshot))
-    found, unknown = _settle_doubts(snapshot, in_doubt)
-    return stale + found, unknown
-
-
-def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> tuple[list[Sidecar], list[Sidecar]]:
-    """A container's own variables settle it. Without the right to read those, an agent's heartbeat may."""
-    may_exec = snapshot.caller.repairs or snapshot.caller is Caller.DOCTOR or snapshot.settings.restart_sidecars
-    stale, unknown = [], []
-    for sidecar in in_doubt:
-        question = question_for(sidecar) if may_exec else None
-        values = snapshot.answers.need(question) if question else Unreachable()
-        if isinstance(values, Unreachable):
-            unknown.append(sidecar)
-        elif holds_old_values(snapshot, sidecar, values):
-            stale.append(sidecar)
-    agents = [each for each in unknown if each.container.name == BACKUP_AGENT]
-    may_log_in = snapshot.caller.repairs or snapshot.tries_logins
-    request = agents_request(snapshot) if agents and may_log_in else None
-    if request and not isinstance(records := snapshot.answers.need(request), Unreachable):
-        silent, just_in_time = _by_heartbeat(snapshot, records, agents)
-        return stale + silent, [each for each in unknown if each not in silent + just_in_time]
-    return stale, unknown
-
-
-def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sidecar]) -> tuple[list[Sidecar], ...]:
-    """One that started before the change keeps reporting over its old connections, so that proves nothing."""
-    reporting = {agent.host.partition(".")[0] for agent in records.agents}
-    known_by_pod = reporting <= {each.container.pod for each in sidecars_of(snapshot)}
-    changed = perhaps_changed_at(snapshot, BACKUP.keys)
-    silent = [each for each in agents if known_by_pod and each.container.pod not in reporting and records.storages]
-    return silent, [each for each in agents if each.container.pod in reporting and each.container.started_at == changed]
-
-
 def names_of(sidecars: Sequence[Sidecar]) -> str:
-    refs = sorted(each.container.ref for each in sidecars)
+    refs = sorted(sidecar.container.ref for sidecar in sidecars)
     return ", ".join(refs[:_NAMED]) + (f" and {len(refs) - _NAMED} more" if refs[_NAMED:] else "")
 
 
@@ -226,31 +148,122 @@ def are_all_logrotate(sidecars: list[Sidecar]) -> bool:
     return all(sidecar.container.name == LOGROTATE for sidecar in sidecars)
 
 
+def _sorted_by_age(snapshot: Snapshot) -> Suspects:
+    """A sidecar that started before a change that was seen is stale. One that a write may have passed is in doubt."""
+    history, suspects = History(snapshot), Suspects([], [])
+    surely_changed = {name: history.surely_changed_at(keys) for name, keys in KEYS_READ.items()}
+    perhaps_changed = {name: history.perhaps_changed_at(keys) for name, keys in KEYS_READ.items()}
+    for sidecar in sidecars_of(snapshot):
+        name, started = sidecar.container.name, sidecar.container.started_at
+        if (changed := surely_changed[name]) and started < changed:
+            suspects.stale.append(sidecar)
+        elif (changed := perhaps_changed[name]) and started <= changed:
+            suspects.in_doubt.append(sidecar)
+    return suspects
+
+
+def _settles_at(snapshot: Snapshot) -> CallAt | None:
+    written = snapshot.internal and snapshot.internal.written_at
+    if written and timedelta(0) <= snapshot.now - written < _SETTLING and not snapshot.caller.repairs:
+        return CallAt(written + _SETTLING)
+    return None
+
+
+def _left_behind(snapshot: Snapshot, stale: list[Sidecar]) -> list[Sidecar]:
+    """The stale sidecars that are reported even just after a write, since no restart of them is to be expected."""
+    recorded = snapshot.recorded_findings(BY_AGE_ID)
+    if any(finding.severity == Severity.ERROR for finding in recorded):
+        return stale
+    return [sidecar for sidecar in stale if sidecar.container.name == LOGROTATE]
+
+
+def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
+    """Whether the installed function compared them. Its findings are passed on; a pass needs the same values."""
+    proof = snapshot.recorded_proof(BY_VALUES_ID)
+    # Nothing is passed on while the functions leave the cluster alone.
+    if proof is None or snapshot.mode == "disabled":
+        return False
+    if proof.verdict == Verdict.PASSED:
+        return proof.basis == _basis(snapshot, in_doubt)
+    return bool(snapshot.recorded_findings(BY_VALUES_ID))
+
+
+def _basis(snapshot: Snapshot, in_doubt: list[Sidecar]) -> str:
+    newest = max(sidecar.container.started_at for sidecar in in_doubt)
+    return f"{basis_of(snapshot.internal)} {len(in_doubt)} {newest.timestamp():.0f}"
+
+
+def _ask(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
+    stale, in_doubt = _settle_doubts(snapshot, sidecars)
+    if stale:
+        yield from _stale(snapshot, stale)
+    elif in_doubt:
+        yield from _perhaps_stale(snapshot, in_doubt)
+
+
+def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Suspects:
+    """A container's own variables show what it holds. Without the right to read those, an agent's heartbeat may."""
+    by_variables = _by_variables(snapshot, in_doubt)
+    agents = [sidecar for sidecar in by_variables.in_doubt if sidecar.container.name == BACKUP_AGENT]
+    may_log_in = snapshot.caller.repairs or snapshot.tries_logins
+    request = agents_request(snapshot) if agents and may_log_in else None
+    if request is None or isinstance(records := snapshot.answers.need(request), Unreachable):
+        return by_variables
+    silent, just_in_time = _by_heartbeat(snapshot, records, agents)
+    left = [sidecar for sidecar in by_variables.in_doubt if sidecar not in silent + just_in_time]
+    return Suspects(by_variables.stale + silent, left)
+
+
+def _by_variables(snapshot: Snapshot, sidecars: list[Sidecar]) -> Suspects:
+    may_exec = snapshot.caller.repairs or snapshot.caller is Caller.DOCTOR or snapshot.settings.restart_sidecars
+    suspects = Suspects([], [])
+    for sidecar in sidecars:
+        question = question_for(sidecar) if may_exec else None
+        if question is None or isinstance(values := snapshot.answers.need(question), Unreachable):
+            suspects.in_doubt.append(sidecar)
+        elif holds_old_values(snapshot, sidecar, values):
+            suspects.stale.append(sidecar)
+    return suspects
+
+
+def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sidecar]) -> tuple[list[Sidecar], ...]:
+    """An agent that started before the change keeps reporting over its old connections, so that proves nothing."""
+    reporting = {agent.host.partition(".")[0] for agent in records.agents}
+    known_by_pod = reporting <= {sidecar.container.pod for sidecar in sidecars_of(snapshot)}
+    changed = History(snapshot).perhaps_changed_at(BACKUP.keys)
+    heard = [agent for agent in agents if agent.container.pod in reporting]
+    silent = [agent for agent in agents if agent not in heard] if known_by_pod and records.storages else []
+    return silent, [agent for agent in heard if agent.container.started_at == changed]
+
+
 def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {names_of(sidecars)}."
     advice = "Restart those containers alone:"
-    ref, fix = snapshot.cluster.ref, snapshot.our_command("fix")
+    ref, command = snapshot.cluster.ref, snapshot.our_command("fix")
     if are_all_logrotate(sidecars):
         yield untried("logrotate holds an old password")
-        yield warning(Code.SidecarCredentialStale, ref, f"{message} So mongod.log is not rotated.", advice, fix)
+        message += " So mongod.log is not rotated."
+        yield warning(Code.SidecarCredentialStale, ref, message, advice, command)
     else:
-        yield blocked(Code.SidecarCredentialStale, ref, message, advice, fix)
+        yield blocked(Code.SidecarCredentialStale, ref, message, advice, command)
 
 
 def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     yield from _reported(snapshot, sidecars)
-    restarts = snapshot.caller.repairs or (snapshot.mode == "auto" and snapshot.settings.restart_sidecars)
-    if restarts or not are_all_logrotate(sidecars):
+    restart = restart_of(snapshot, sidecars)
+    may_restart = snapshot.caller.repairs or restart.is_granted(snapshot)
+    if may_restart or not are_all_logrotate(sidecars):
         # Pods are not watched.
         yield CallAt(snapshot.now + _LOOK_AGAIN)
-    if restarts:
-        yield restart_of(snapshot, sidecars)
+    if may_restart:
+        yield restart
 
 
 def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Finding | Result]:
     yield untried("some started before the internal Secret was last written")
-    written = {name: perhaps_changed_at(snapshot, keys) for name, keys in KEYS_READ.items()}
-    if older := [each for each in sidecars if each.container.started_at != written[each.container.name]]:
+    history = History(snapshot)
+    written = {name: history.perhaps_changed_at(keys) for name, keys in KEYS_READ.items()}
+    if older := [sidecar for sidecar in sidecars if sidecar.container.started_at != written[sidecar.container.name]]:
         name = snapshot.cluster.internal_secret
         message = f"These started before {name} was last written, and may hold an old password: {names_of(older)}."
         advice = "This compares each container's own values, given the right to use pods/exec:"

@@ -21,30 +21,29 @@ from psmdb_reconciler.psmdb.users import (
 )
 from psmdb_reconciler.suppliers import marked_owner
 
+_CORRECT_IT = "Correct the value at its source; it is never trimmed for you."
+
 
 def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     if (users := snapshot.users) is None:
         return
     faults = backup_faults(users.readable) if snapshot.cluster.enabled("backup") else {}
-    for key, fault in (faults | value_faults(users.readable, snapshot.versions, snapshot.system_users)).items():
-        fix = "Correct the value at its source; it is never trimmed for you."
-        yield blocked(Code.SecretValueInvalid, users.ref, f"{key} {fault}.", fix).at_keys(key)
+    faults |= value_faults(users.readable, snapshot.versions, snapshot.system_users)
+    for key, fault in faults.items():
+        yield blocked(Code.SecretValueInvalid, users.ref, f"{key} {fault}.", _CORRECT_IT).at_keys(key)
     if duplicates := duplicate_usernames(users.readable, snapshot.system_users):
-        message = f"{', '.join(duplicates)} do not all differ."
-        yield blocked(Code.DuplicateUsername, users.ref, message, "Give each system user its own name.").at_keys(
-            *duplicates
-        )
+        message, advice = f"{', '.join(duplicates)} do not all differ.", "Give each system user its own name."
+        yield blocked(Code.DuplicateUsername, users.ref, message, advice).at_keys(*duplicates)
     if users.immutable:
-        fix = "Recreate it with the same values, without immutable, before changing any password."
-        yield warning(Code.ImmutableUsersSecret, users.ref, f"Secret {users.name} is immutable.", fix)
+        advice = "Recreate it with the same values, without immutable, before changing any password."
+        yield warning(Code.ImmutableUsersSecret, users.ref, f"Secret {users.name} is immutable.", advice)
 
 
 def custom_password_invalid(snapshot: Snapshot) -> Outcomes:
     for user in custom_users(snapshot.cluster):
         secret = snapshot.secret(user.secret)
         if secret and user.key in secret.readable and (fault := text_fault(secret.data[user.key])):
-            fix = "Correct the value at its source; it is never trimmed for you."
-            yield blocked(Code.SecretValueInvalid, secret.ref, f"{user.key} {fault}.", fix).at_keys(user.key)
+            yield blocked(Code.SecretValueInvalid, secret.ref, f"{user.key} {fault}.", _CORRECT_IT).at_keys(user.key)
 
 
 def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
@@ -64,17 +63,28 @@ def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
 
 
 def users_secret_is_internal(snapshot: Snapshot) -> Outcomes:
-    cluster, users = snapshot.cluster, snapshot.users
-    whose = [each.name for each in snapshot.view.using(cluster.users_secret, Use.INTERNAL)]
-    if owner := next(iter(whose), internal_secret_of(users) if users else ""):
+    cluster, users, name = snapshot.cluster, snapshot.users, snapshot.cluster.users_secret
+    owner = internal_secret_of(users) if users else ""
+    if claimants := snapshot.view.using(name, Use.INTERNAL):
+        owner = claimants[0].name
+    if owner:
         effect = "no password can be rotated" if owner == cluster.name else f"it follows {owner}'s passwords"
-        yield blocked(
-            Code.UsersSecretIsInternal,
-            f"Secret/{cluster.users_secret}",
-            f"secrets.users names {cluster.users_secret}, the internal Secret of {owner}, so {effect}.",
-            "Do not edit that Secret. Copy its keys, without the _ESCAPED ones, to a new Secret, and name the copy.",
-            patch=_own_users_secret(cluster),
-        ).at("secrets.users")
+        message = f"secrets.users names {name}, the internal Secret of {owner}, so {effect}."
+        advice = (
+            "Do not edit that Secret. Copy its keys, without the _ESCAPED ones, to a new Secret, and name the copy."
+        )
+        patch = _own_users_secret(cluster)
+        yield blocked(Code.UsersSecretIsInternal, f"Secret/{name}", message, advice, patch=patch).at("secrets.users")
+
+
+def users_secret_shared(snapshot: Snapshot) -> Outcomes:
+    name = snapshot.cluster.users_secret
+    if others := snapshot.others_using(name, Use.USERS):
+        names = ", ".join(sorted(other.name for other in others)[:5]) + (" and more" if len(others) > 5 else "")
+        message = f"Secret {name} is also the users Secret of {names}."
+        advice = "Copy it under a name of this cluster's own first, then point the cluster at the copy."
+        patch = _own_users_secret(snapshot.cluster)
+        yield warning(Code.SharedUsersSecret, f"Secret/{name}", message, advice, patch=patch)
 
 
 def _own_users_secret(cluster: Cluster) -> str:
@@ -87,14 +97,13 @@ def users_secret_generated_or_deleted(snapshot: Snapshot) -> Outcomes:
     if users.made_by_operator and not marked_owner(users) and not snapshot.cluster.uses_vault:
         yield _generated(snapshot, users)
     elif snapshot.cluster.deletes_secrets and (owner := snapshot.users_secret_manager):
-        gated = snapshot.gate_holds("users", users.name)
-        yield (info if gated else warning)(
-            Code.SecretDeletedWithCluster,
-            users.ref,
-            f"The delete-psmdb-pvc finalizer deletes Secret {users.name} with the cluster, though {owner} manages it."
-            + (" The gate stops the operator from recreating it." if gated else ""),
-            "Keep the values somewhere else too." if gated else "Gate the namespace, or drop the finalizer.",
-        )
+        ref, name = users.ref, users.name
+        message = f"The delete-psmdb-pvc finalizer deletes Secret {name} with the cluster, though {owner} manages it."
+        if snapshot.gate_holds("users", name):
+            message += " The gate stops the operator from recreating it."
+            yield info(Code.SecretDeletedWithCluster, ref, message, "Keep the values somewhere else too.")
+        else:
+            yield warning(Code.SecretDeletedWithCluster, ref, message, "Gate the namespace, or drop the finalizer.")
 
 
 def _generated(snapshot: Snapshot, users: Secret) -> Finding:
@@ -109,48 +118,34 @@ def _generated(snapshot: Snapshot, users: Secret) -> Finding:
     return blocked(Code.GeneratedByOperator, users.ref, message, takeover.advice, command)
 
 
-def users_secret_shared(snapshot: Snapshot) -> Outcomes:
-    cluster = snapshot.cluster
-    if others := snapshot.others_using(cluster.users_secret, Use.USERS):
-        names = ", ".join(sorted(other.name for other in others)[:5]) + (" and more" if len(others) > 5 else "")
-        yield warning(
-            Code.SharedUsersSecret,
-            f"Secret/{cluster.users_secret}",
-            f"Secret {cluster.users_secret} is also the users Secret of {names}.",
-            "Copy it under a name of this cluster's own first, then point the cluster at the copy.",
-            patch=_own_users_secret(cluster),
-        )
-
-
 def helm_secret_unused(snapshot: Snapshot) -> Outcomes:
-    cluster = snapshot.cluster
-    name = cluster.helm_secret
+    cluster, name = snapshot.cluster, snapshot.cluster.helm_secret
     if snapshot.view.using(name, Use.USERS) or snapshot.unresolved(cluster.users_secret):
         return
-    secret, by_default = snapshot.secret(name), not text(cluster.spec, "secrets", "users")
-    # Where the cluster names its own, an application may hold a copy of the one login that is meant for people.
-    telling = set(CORE_KEYS) - set(() if by_default else DATABASE_ADMIN.keys)
-    if secret is None:
-        if snapshot.source.live or (supplier := snapshot.supplier(name)) is None:
-            return
-        if (declared := supplier.declared_keys) is None:
-            # Its keys are unknown, so only a cluster that is left with no users Secret suggests a slip.
-            if not by_default or snapshot.users or snapshot.supplier(cluster.users_secret) or cluster.uses_vault:
-                return
-        elif not declared & telling:
-            return
-    elif not telling & secret.data.keys() and (not pmm_entries(secret.data) or snapshot.asked.pmm_secret == name):
+    secret = snapshot.secret(name)
+    if not _is_meant_for_cluster(snapshot, name, secret):
         return
-    message = (
-        f"Secret {name} holds credentials, but the cluster uses {cluster.users_secret}."
-        " Repointing a live cluster rotates its passwords."
-    )
+    message = f"Secret {name} holds credentials, but the cluster uses {cluster.users_secret}."
+    message += " Repointing a live cluster rotates its passwords."
     if secret and duplicate_usernames(secret.readable):
         message += f" That rotation would fail midway, because the usernames in {name} do not all differ."
-    yield warning(
-        Code.UnusedUsersSecret,
-        f"Secret/{name}",
-        message,
-        "Apply this patch before the first install. On a live cluster, apply it only if you mean to rotate.",
-        patch=yaml_patch("Helm values (in a CR, the same under spec)", {"secrets": {"users": name}}),
-    )
+    advice = "Apply this patch before the first install. On a live cluster, apply it only if you mean to rotate."
+    patch = yaml_patch("Helm values (in a CR, the same under spec)", {"secrets": {"users": name}})
+    yield warning(Code.UnusedUsersSecret, f"Secret/{name}", message, advice, patch=patch)
+
+
+def _is_meant_for_cluster(snapshot: Snapshot, name: str, secret: Secret | None) -> bool:
+    cluster = snapshot.cluster
+    names_its_own = text(cluster.spec, "secrets", "users")
+    telling = set(CORE_KEYS)
+    if names_its_own:
+        # An application may hold a copy of the one login that is meant for people.
+        telling -= set(DATABASE_ADMIN.keys)
+    if secret:
+        return bool(telling & secret.data.keys() or (pmm_entries(secret.data) and snapshot.asked.pmm_secret != name))
+    if snapshot.source.live or (supplier := snapshot.supplier(name)) is None:
+        return False
+    if supplier.declared_keys is not None:
+        return bool(supplier.declared_keys & telling)
+    # The keys are unknown, so only a cluster that is left with no users Secret suggests a slip.
+    return not (names_its_own or snapshot.users or snapshot.supplier(cluster.users_secret) or cluster.uses_vault)

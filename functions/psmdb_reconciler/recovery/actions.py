@@ -58,7 +58,8 @@ class SetLogin(SetPassword):
             yield _not_set(snapshot, f"Secret {self.kept_in} does not hold the new login of {self.user.prefix}")
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
-        yield SetUser(self.replica_set, self.acting, self.target, self.user.builtin_roles, self.grants_roles)
+        roles = self.user.builtin_roles
+        yield SetUser(self.replica_set, self.acting, self.target, roles=roles, grants_roles=self.grants_roles)
         yield Announce("LoginReset", self.describe())
 
 

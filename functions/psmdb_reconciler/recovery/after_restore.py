@@ -61,10 +61,11 @@ def _reached(proof: Proof, now: datetime) -> bool:
 def recover_logins(snapshot: Snapshot) -> Outcomes:
     done = snapshot.recall(RECOVERED) or Recovered()
     yield RECOVERED.set_to(done)
+    if snapshot.caller is Caller.DOCTOR:
+        yield from snapshot.recorded_findings(CHECK_ID)
     if snapshot.caller is not Caller.FUNCTION:
-        if snapshot.caller is Caller.DOCTOR:
-            yield from snapshot.recorded_findings(CHECK_ID)
-    elif not _may_act(snapshot):
+        return
+    if not _may_act(snapshot):
         message = "after-restore cannot act: the functions are read-only, or run without the login probe."
         yield warning(Code.RecoveryFailed, snapshot.cluster.ref, message, "Run recover yourself after a restore.")
     elif (restore := _last_restore(snapshot, done)) and restore.uid != done.uid and not snapshot.running_restore:
@@ -73,8 +74,9 @@ def recover_logins(snapshot: Snapshot) -> Outcomes:
 
 def _last_restore(snapshot: Snapshot, done: Recovered) -> Restore | None:
     since = max(filter(None, (snapshot.now - _WINDOW, snapshot.cluster.created_at, done.ended_at)))
-    recent = [each for each in snapshot.restores if each.has_run and each.replaces_users and each.ended_at >= since]
-    return max(recent, key=lambda each: (each.ended_at, each.name), default=None)
+    replacing = (restore for restore in snapshot.restores if restore.has_run and restore.replaces_users)
+    recent = (restore for restore in replacing if restore.ended_at >= since)
+    return max(recent, key=lambda restore: (restore.ended_at, restore.name), default=None)
 
 
 def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
@@ -92,10 +94,9 @@ def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
         recovery = plan_recovery(snapshot, ask)
     except Unanswered as missing:
         yield from missing.requests
-    except Unreachable as error:
-        yield from (awaited(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
-    except GiveUp as error:
-        yield from (blocked(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
+    except (Unreachable, GiveUp) as error:
+        grade = awaited if isinstance(error, Unreachable) else blocked
+        yield from (grade(Code.RecoveryFailed, restore.ref, f"{subject}: {error}.", command=command), again)
     else:
         if recovery.backup:
             yield from (recovery.backup, again)

@@ -5,28 +5,29 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from psmdb_reconciler.backups.storage import proven_at
+from psmdb_reconciler.backups.storage import proven_at, sse_secret
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL
 from psmdb_reconciler.keys.standing import KeyState, standing_of
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, info, pending, warning
+from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import annotation_patch
-from psmdb_reconciler.passwords.history import perhaps_changed_at
+from psmdb_reconciler.passwords.entries import login_keys
+from psmdb_reconciler.passwords.history import History
 from psmdb_reconciler.psmdb.backups import Backup, is_physical
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
 from psmdb_reconciler.psmdb.kinds import BACKUP
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER, created_at, items, name_of, text
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER, Obj, created_at, items, name_of, text
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.recovery.fit import login_keys
 from psmdb_reconciler.recovery.kept import DESTINATION, HOLDS, KEPT_FOR, PASSWORDS, all_kept, parts_kept
 
 # A cluster with hundreds of backups must not hold a worker while it catches up.
 _BURST, _PAUSE = 15, timedelta(seconds=20)
+_FINALIZER_DELETES = "The delete-psmdb-pvc finalizer deletes Secret"
 
 
 class _Part(NamedTuple):
@@ -39,44 +40,7 @@ class _Part(NamedTuple):
 _UNKNOWN = _Part({}, None)
 
 
-def keep_credentials(snapshot: Snapshot) -> Outcomes:
-    cluster, kept = snapshot.cluster, all_kept(snapshot)
-    names = set(map(name_of, kept))
-    # From its start, since a rotation may follow its end at once.
-    backups = [each for each in snapshot.backups if each.state in ("running", "ready") and not each.terminating]
-    if not snapshot.source.live or not backups:
-        return
-    values, too_late = _Values(snapshot), []
-    recent = [obj for obj in kept if (created_at(obj) or snapshot.now) > snapshot.now - _PAUSE]
-    for backup in sorted(backups, key=lambda each: each.taken_at, reverse=True):
-        needed, held = values.needed_by(backup), parts_kept(kept, backup)
-        known = {name: part for name, part in needed.items() if _is_the_backups(part, backup)}
-        if lacking := [name for name in needed if name not in known and name not in held]:
-            too_late.append((backup.name, lacking))
-        # A change while the backup runs makes a second Secret, since the backup may hold either value.
-        if all((at := held.get(name)) and part.since and at > part.since for name, part in known.items()):
-            continue
-        write = _write(snapshot, backup, known)
-        if write.name in names or snapshot.secret(write.name):
-            continue
-        if len(recent) >= _BURST and not snapshot.caller.repairs:
-            yield pending(Code.CredentialsNotKept, cluster.ref, "Older backups' credentials are being kept.", "Wait.")
-            yield CallAt(snapshot.now + _PAUSE)
-        else:
-            yield write
-        return
-    for name, lacking in too_late[:1]:
-        message = f"Not kept for backup {name}: its {' and '.join(lacking)}, which may have changed."
-        message += f" {len(too_late) - 1} older ones lack something too." * bool(too_late[1:])
-        command = snapshot.our_command("doctor", "--backup", name)
-        yield info(Code.CredentialsNotKept, cluster.ref, message, "See what a restore would take:", command)
-
-
-def _is_the_backups(part: _Part, backup: Backup) -> bool:
-    return bool(part.data) and (backup.state == "running" or bool(part.since and part.since <= backup.taken_at))
-
-
-class _Values:
+class _CurrentParts:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
@@ -92,7 +56,7 @@ class _Values:
     def _passwords(self) -> _Part:
         snapshot, internal = self._snapshot, self._snapshot.internal
         logins = {key: internal.data[key] for key in login_keys(snapshot) if internal and key in internal.data}
-        return _Part(logins, perhaps_changed_at(snapshot, logins))
+        return _Part(logins, History(snapshot).perhaps_changed_at(logins))
 
     @cached_property
     def _encryption_key(self) -> _Part:
@@ -103,9 +67,9 @@ class _Values:
         return _Part({ENCRYPTION_KEY: standing.value}, standing.since)
 
     def _customer_key(self, backup: Backup) -> _Part:
-        """The agents, too, may go on with an older one."""
+        """The agents, too, may go on with an older key than the Secret holds."""
         snapshot, cluster = self._snapshot, self._snapshot.cluster
-        if (sse := snapshot.secret(text(cluster.spec, "secrets", "sse"))) is None or SSE_CUSTOMER_KEY not in sse.data:
+        if (sse := sse_secret(snapshot)) is None or SSE_CUSTOMER_KEY not in sse.data:
             return _UNKNOWN
         written = sse.write_of(SSE_CUSTOMER_KEY)
         if snapshot.versions.has(Feature.STANDING_BACKUP_CONFIG) and written.is_after(cluster.created_at):
@@ -113,6 +77,61 @@ class _Values:
             if proven is None or (backup.state != "running" and proven > backup.taken_at):
                 return _UNKNOWN
         return _Part({SSE_CUSTOMER_KEY: sse.data[SSE_CUSTOMER_KEY]}, written.at)
+
+
+def keep_credentials(snapshot: Snapshot) -> Outcomes:
+    kept, backups = all_kept(snapshot), _newest_first(snapshot)
+    if not snapshot.source.live:
+        return
+    names, current = set(map(name_of, kept)), _CurrentParts(snapshot)
+    too_late = []
+    for backup in backups:
+        needed, held = current.needed_by(backup), parts_kept(kept, backup)
+        known = {name: part for name, part in needed.items() if _is_the_backups(part, backup)}
+        if lacking := [name for name in needed if name not in known and name not in held]:
+            too_late.append((backup.name, lacking))
+        if all(_is_kept(part, held.get(name)) for name, part in known.items()):
+            continue
+        write = _write(snapshot, backup, known)
+        if write.name not in names and snapshot.secret(write.name) is None:
+            yield from _paced(snapshot, write, kept)
+            return
+    if too_late:
+        yield _not_kept(snapshot, too_late)
+
+
+def _newest_first(snapshot: Snapshot) -> list[Backup]:
+    # A backup counts from its start, since a rotation may follow its end at once.
+    backups = [backup for backup in snapshot.backups if backup.state in ("running", "ready") and not backup.terminating]
+    return sorted(backups, key=lambda backup: backup.taken_at, reverse=True)
+
+
+def _is_the_backups(part: _Part, backup: Backup) -> bool:
+    return bool(part.data) and (backup.state == "running" or bool(part.since and part.since <= backup.taken_at))
+
+
+def _is_kept(part: _Part, kept_at: datetime | None) -> bool:
+    """A change while the backup runs makes a second Secret, since the backup may hold either value."""
+    return bool(kept_at and part.since and kept_at > part.since)
+
+
+def _paced(snapshot: Snapshot, write: WriteSecret, kept: list[Obj]) -> Outcomes:
+    recent = [obj for obj in kept if (created_at(obj) or snapshot.now) > snapshot.now - _PAUSE]
+    if len(recent) < _BURST or snapshot.caller.repairs:
+        yield write
+    else:
+        message = "Older backups' credentials are being kept."
+        yield pending(Code.CredentialsNotKept, snapshot.cluster.ref, message, "Wait.")
+        yield CallAt(snapshot.now + _PAUSE)
+
+
+def _not_kept(snapshot: Snapshot, too_late: list[tuple[str, list[str]]]) -> Finding:
+    (name, lacking), *older = too_late
+    message = f"Not kept for backup {name}: its {' and '.join(lacking)}, which may have changed."
+    if older:
+        message += f" {len(older)} older ones lack something too."
+    command = snapshot.our_command("doctor", "--backup", name)
+    return info(Code.CredentialsNotKept, snapshot.cluster.ref, message, "See what a restore would take:", command)
 
 
 def _write(snapshot: Snapshot, backup: Backup, parts: dict[str, _Part]) -> WriteSecret:
@@ -139,40 +158,49 @@ def secret_deleted(snapshot: Snapshot) -> Outcomes:
     default_key = f"{cluster.name}-mongodb-encryption-key"
     for other in snapshot.view.clusters_naming(default_key):
         if other.name != cluster.name and other.encryption_key_secret == default_key and encrypted_replica_sets(other):
-            message = f"The delete-psmdb-pvc finalizer deletes Secret {default_key}, the key of {other.name}'s data."
+            message = f"{_FINALIZER_DELETES} {default_key}, the key of {other.name}'s data."
             advice = f"Have {other.name} name a copy of it, or drop the finalizer."
             yield warning(Code.SecretDeletedWithCluster, f"Secret/{default_key}", message, advice)
-    backups = [(each, parts_kept(kept, each)) for each in snapshot.backups if each.state == "ready"]
+    for name, by_backups in _needed_by_backups(snapshot, kept, default_key).items():
+        yield from _loss_of(snapshot, name, by_backups=by_backups)
+
+
+def _needed_by_backups(snapshot: Snapshot, kept: list[Obj], default_key: str) -> dict[str, bool]:
+    """For each Secret that the finalizer deletes: whether a backup with no copy needs it, or one to come will."""
+    cluster = snapshot.cluster
+    backups = [(backup, parts_kept(kept, backup)) for backup in snapshot.backups if backup.state == "ready"]
     to_come = cluster.enabled("backup") and not snapshot.asked.keep_credentials
-    scheduled = any(is_physical(text(task, "type")) for task in items(cluster.spec, "backup", "tasks"))
     needed = {cluster.users_secret: to_come or any(PASSWORDS not in parts for _, parts in backups)}
     if encrypted_replica_sets(cluster) and cluster.encryption_key_secret == default_key:
-        unkept = any(each.physical and ENCRYPTION_KEY not in parts for each, parts in backups)
+        unkept = any(backup.physical and ENCRYPTION_KEY not in parts for backup, parts in backups)
+        scheduled = any(is_physical(text(task, "type")) for task in items(cluster.spec, "backup", "tasks"))
         needed[default_key] = unkept or (to_come and scheduled)
-    for name, by_backups in needed.items():
-        secret, is_users = snapshot.secret(name), name == cluster.users_secret
-        owner = snapshot.owner(name)
-        if (
-            secret
-            and not owner
-            and (not secret.made_by_operator or secret.labels.get(MANAGED_BY, OPERATOR) != OPERATOR)
-        ):
-            owner = text(secret.labels, MANAGED_BY) or "someone else"
-        if not (owner or by_backups):
-            continue
-        # secret-wait says so where it can tell the users Secret's owner by its marks.
-        if is_users and not by_backups and snapshot.users_secret_manager:
-            continue
-        message = f"The delete-psmdb-pvc finalizer deletes Secret {name} with the cluster"
-        if by_backups:
-            what = "A restore of its backups" if is_users else "No physical backup can be restored without it, and each"
-            message += f". {what} {'brings back these passwords' if is_users else 'outlives the cluster'}."
-            advice = "Keep a copy elsewhere, drop the finalizer, or have a copy kept for each backup:"
-            command = snapshot.annotate("keep-credentials", "true")
-            patch = annotation_patch(cluster.ref, "keep-credentials", "true")
-            yield warning(Code.SecretDeletedWithCluster, f"Secret/{name}", message, advice, command, patch)
+    return needed
+
+
+def _loss_of(snapshot: Snapshot, name: str, *, by_backups: bool) -> Outcomes:
+    maker, is_users = _maker(snapshot, name), name == snapshot.cluster.users_secret
+    ref, message = f"Secret/{name}", f"{_FINALIZER_DELETES} {name} with the cluster"
+    if by_backups:
+        if is_users:
+            message += ". A restore of its backups brings back these passwords."
         else:
-            advice = "Keep the values somewhere else too, or drop the finalizer."
-            yield warning(
-                Code.SecretDeletedWithCluster, f"Secret/{name}", f"{message}, though {owner} made it.", advice
-            )
+            message += ". No physical backup can be restored without it, and each outlives the cluster."
+        advice = "Keep a copy elsewhere, drop the finalizer, or have a copy kept for each backup:"
+        command = snapshot.annotate("keep-credentials", "true")
+        patch = annotation_patch(snapshot.cluster.ref, "keep-credentials", "true")
+        yield warning(Code.SecretDeletedWithCluster, ref, message, advice, command, patch)
+    # secret-wait says so where it can tell the users Secret's owner by its marks.
+    elif maker and not (is_users and snapshot.users_secret_manager):
+        advice = "Keep the values somewhere else too, or drop the finalizer."
+        yield warning(Code.SecretDeletedWithCluster, ref, f"{message}, though {maker} made it.", advice)
+
+
+def _maker(snapshot: Snapshot, name: str) -> str:
+    """Who made this Secret, unless the operator did; or ""."""
+    secret = snapshot.secret(name)
+    if owner := snapshot.owner(name):
+        return owner
+    if secret is None or (secret.made_by_operator and secret.labels.get(MANAGED_BY, OPERATOR) == OPERATOR):
+        return ""
+    return text(secret.labels, MANAGED_BY) or "someone else"

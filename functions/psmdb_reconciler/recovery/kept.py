@@ -10,23 +10,23 @@ from psmdb_reconciler.psmdb.objects import PREFIX, Obj, created_at, items, name_
 # A label, whose value is the cluster's name.
 KEPT_FOR = PREFIX + "kept-for"
 DESTINATION = PREFIX + "backup-destination"
-# Its parts, so that a pass need not read each Secret: PASSWORDS, and the names of its keys.
+# A Secret's parts, so that a pass need not read each Secret: PASSWORDS, and the names of its keys.
 HOLDS = PREFIX + "holds"
 PASSWORDS = "passwords"
 
 
 def all_kept(snapshot: Snapshot) -> list[Obj]:
-    """Their metadata, newest first."""
+    """The metadata of each such Secret, newest first."""
     kept = snapshot.source.labelled(SECRET, KEPT_FOR)
     return sorted(kept, key=lambda obj: (text(obj, "metadata", "creationTimestamp"), name_of(obj)), reverse=True)
 
 
-def kept_for(snapshot: Snapshot, backup: Backup | None, destination: str = "") -> list[str]:
+def kept_for(snapshot: Snapshot, backup: Backup | None, destination: str) -> list[str]:
     return [name_of(obj) for obj in _of(all_kept(snapshot), backup, destination)]
 
 
 def parts_kept(kept: list[Obj], backup: Backup) -> dict[str, datetime | None]:
-    """When each was last kept."""
+    """When each part of this backup's credentials was last kept."""
     return {
         part: created_at(obj)
         for obj in reversed(_of(kept, backup, ""))
@@ -35,7 +35,7 @@ def parts_kept(kept: list[Obj], backup: Backup) -> dict[str, datetime | None]:
 
 
 def _of(kept: list[Obj], backup: Backup | None, destination: str) -> list[Obj]:
-    """The destination finds one that was brought from another Kubernetes cluster."""
+    """The destination finds a Secret that was brought from another Kubernetes cluster."""
     uid, destination = (backup.uid, backup.destination) if backup else ("", destination)
     return [
         obj

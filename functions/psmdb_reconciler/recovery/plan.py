@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from psmdb_reconciler.model import ownership
@@ -13,16 +13,16 @@ from psmdb_reconciler.model.errors import Forbidden, GiveUp, Unreachable
 from psmdb_reconciler.model.probes import FindUser, Request, TryLogin
 from psmdb_reconciler.model.proofs import basis_of
 from psmdb_reconciler.model.snapshot import Snapshot
+from psmdb_reconciler.passwords.entries import differing, without_escaped
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
 from psmdb_reconciler.passwords.saved import BACKUP_OF, TARGET_PREFIX, targets_in
-from psmdb_reconciler.psmdb.backups import Backup
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
-from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import (
-    ESCAPED_SUFFIX,
+    BACKUP,
     USER_ADMIN,
     USER_MANAGERS,
     Login,
@@ -33,6 +33,7 @@ from psmdb_reconciler.psmdb.users import (
     unusable_because,
 )
 from psmdb_reconciler.recovery.actions import SetCustomPassword, SetLogin, SetPassword
+from psmdb_reconciler.recovery.fit import Subject
 from psmdb_reconciler.recovery.kept import KEPT_FOR, all_kept, kept_for
 
 _MAX_KEPT = 50
@@ -42,10 +43,10 @@ Ask = Callable[[Request[bool]], bool]
 """Raises Unreachable where there is no answer."""
 
 
-class Route(NamedTuple):
+class _Route(NamedTuple):
     login: Login | None
     """None stands for the member certificate."""
-    name: str
+    authority: str
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Recovery:
     snapshot: Snapshot
     users: Secret
     backup: WriteSecret | None
-    """None where no system user's login changes, or the values are saved already."""
+    """Makes the recovery Secret. None where no system user's login changes, or the values are saved already."""
     changes: list[SetPassword]
     record: WriteSecret | None
 
@@ -85,58 +86,122 @@ def plan_recovery(
     system: list[SetLogin] = []
     custom: list[SetCustomPassword] = []
     home = home_of_custom_users(snapshot.cluster)
-    for replica_set in snapshot.cluster.replica_sets:
-        route = cache(partial(route_into, snapshot, ask, replica_set.name, from_secret, member_certificate))
+    for name in snapshot.cluster.replica_set_names:
+        planner = _Planner(snapshot, ask, name, from_secret=from_secret, member_certificate=member_certificate)
         try:
-            wrong = list(_system_changes(snapshot, ask, users, replica_set.name, route))
-            if home and home.name == replica_set.name:
-                custom += _custom_changes(snapshot, ask, users, home.name, route, restored=bool(wrong))
+            wrong = list(planner.system_changes(users))
+            if home and home.name == name:
+                custom += planner.custom_changes(users, restored=bool(wrong))
         except Unreachable as error:
-            raise Unreachable(f"replica set {replica_set.name} cannot be reached: {error}") from None
+            raise Unreachable(f"replica set {name} cannot be reached: {error}") from None
         system += wrong
     system.sort(key=_lateness)
     record = _record(snapshot, users)
-    backup = _backup(snapshot, users, system) if system or record else None
-    return Recovery(snapshot, users, backup, [*custom, *system], record)
+    saving = _saving(snapshot, users, system) if system or record else None
+    return Recovery(snapshot, users, saving, changes=[*custom, *system], record=record)
+
+
+@dataclass
+class _Planner:
+    """Finds the changes for one replica set."""
+
+    snapshot: Snapshot
+    ask: Ask
+    replica_set: str
+    from_secret: str | None
+    member_certificate: bool
+
+    def system_changes(self, users: Secret) -> Iterator[SetLogin]:
+        heirs, saved = _heirs(self.snapshot, users), _recovery_secret_name(self.snapshot, users)
+        logins = {user: login for user in self.snapshot.system_users if (login := user.login(users.data))}
+        wrong = {user: login for user, login in logins.items() if not self._accepts(login) or user in heirs}
+        for user, login in wrong.items():
+            yield SetLogin(self.replica_set, login, *self._route, user=user, kept_in=saved, grants_roles=user in heirs)
+
+    def custom_changes(self, users: Secret, *, restored: bool) -> Iterator[SetCustomPassword]:
+        for user, login in _custom_logins(self.snapshot, users):
+            # A user who may log in only from certain addresses cannot be tried, and is set along with the others.
+            is_wrong = restored if user.restricted else not self._accepts(login)
+            # The operator makes a user that the backup lacked, with its roles.
+            if is_wrong and self.ask(FindUser(self.replica_set, self._route.login, user.name, database=user.database)):
+                yield SetCustomPassword(self.replica_set, login, *self._route, user=user)
+
+    def _accepts(self, login: Login | None) -> bool:
+        return self.ask(TryLogin(self.replica_set, login))
+
+    @cached_property
+    def _route(self) -> _Route:
+        """Who makes the changes. Looked for only once there is one to make."""
+        for user in USER_MANAGERS:
+            who = "backup user" if user == BACKUP else user.default_name
+            for name, data in _candidates(self.snapshot, self.from_secret):
+                if (login := user.login(data)) and self._accepts(login):
+                    return _Route(login, f"the {who} of Secret {name}")
+        if not self.member_certificate:
+            raise GiveUp(
+                f"replica set {self.replica_set} accepts no userAdmin login that was found, nor one of backup or"
+                " databaseAdmin. Name a Secret that has one with --from-secret, or use --with-member-certificate"
+            )
+        if not self._accepts(None):
+            raise GiveUp(
+                f"replica set {self.replica_set} does not accept the member certificate;"
+                " its members may use a keyfile. See docs/runbook.md"
+            )
+        return _Route(None, "a member, by certificate")
+
+
+def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[str, Data]]:
+    for name in _secret_names(snapshot, from_secret):
+        if secret := snapshot.secret(name):
+            yield from ((name, secret.data), (name, targets_in(secret)))
+
+
+def _secret_names(snapshot: Snapshot, from_secret: str | None) -> Iterator[str]:
+    """The Secrets that may hold a working login. The likeliest come first, and are read only as far as needed."""
+    cluster = snapshot.cluster
+    yield from filter(None, (cluster.internal_secret, cluster.users_secret, from_secret))
+    # Without the right to list backups, the other routes remain.
+    with suppress(Forbidden):
+        if restores := sorted(snapshot.restores, key=lambda restore: restore.ended_at):
+            last = Subject.of_restore(snapshot, restores[-1])
+            yield from kept_for(snapshot, last.backup, last.destination)
+            if last.backup:
+                yield f"internal-{last.backup.cluster}-users"
+    # An earlier run may have been cut off, and the users Secret changed since.
+    for obj in snapshot.source.objects(SECRET):
+        if text(obj, "metadata", "annotations", BACKUP_OF) == cluster.name:
+            yield name_of(obj)
+    # A backup's copy with no owner was brought here by a person.
+    yield from [
+        name_of(obj)
+        for obj in all_kept(snapshot)
+        if text(obj, "metadata", "labels", KEPT_FOR) == cluster.name or not items(obj, "metadata", "ownerReferences")
+    ][:_MAX_KEPT]
+
+
+def _target_secret(snapshot: Snapshot) -> Secret:
+    cluster, users, internal = snapshot.cluster, snapshot.users, snapshot.internal
+    if obstacle := next(obstacles_to_setting_logins(snapshot), None):
+        raise GiveUp(obstacle)
+    if users is None:
+        raise GiveUp(f"Secret {cluster.users_secret}, whose values are the goal, does not exist")
+    if reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users):
+        raise GiveUp(f"in Secret {users.name}, {'; '.join(reasons)}")
+    if not cluster.replica_sets:
+        raise GiveUp(f"{cluster.name} has no replica set")
+    # The last step must not be the one that finds this out.
+    if internal and changed_mongodb_keys(users.data, internal.data):
+        if internal.immutable:
+            raise GiveUp(f"Secret {internal.name} is immutable; recreate it with the same values, without that")
+        if finding := next(ownership.refusals(snapshot, internal.name, Use.INTERNAL, keys=()), None):
+            raise GiveUp(f"{finding.message} {finding.advice}")
+    return users
 
 
 def _check_given(snapshot: Snapshot, name: str) -> None:
     secret = snapshot.secret(name)
     if secret is None or not any(user.login(secret.data) for user in USER_MANAGERS):
         raise GiveUp(f"Secret {name} is absent, or lacks {USER_ADMIN.user_key} or {USER_ADMIN.password_key}")
-
-
-def _system_changes(
-    snapshot: Snapshot, ask: Ask, users: Secret, replica_set: str, route: Callable[[], Route]
-) -> Iterator[SetLogin]:
-    heirs, saved_in = _heirs(snapshot, users), _backup_name(snapshot, users)
-    logins = {user: login for user in snapshot.system_users if (login := user.login(users.data))}
-    wrong = [user for user, login in logins.items() if not ask(TryLogin(replica_set, login)) or user in heirs]
-    for user in wrong:
-        yield SetLogin(replica_set, logins[user], *route(), user=user, kept_in=saved_in, grants_roles=user in heirs)
-
-
-def _custom_changes(
-    snapshot: Snapshot, ask: Ask, users: Secret, replica_set: str, route: Callable[[], Route], *, restored: bool
-) -> Iterator[SetCustomPassword]:
-    for user, login in _custom_logins(snapshot, users):
-        # One that may log in only from certain addresses cannot be tried, and is set along with the others.
-        is_wrong = restored if user.restricted else not ask(TryLogin(replica_set, login))
-        # The operator makes a user that the backup lacked, with its roles.
-        if is_wrong and ask(FindUser(replica_set, route().login, user.name, user.database)):
-            yield SetCustomPassword(replica_set, login, *route(), user=user)
-
-
-def _lateness(change: SetLogin) -> tuple[bool, bool]:
-    """The login that makes the changes must go on working until they are all made."""
-    acts_itself = change.acting is not None and change.acting.username == change.target.username
-    return acts_itself, change.user == USER_ADMIN
-
-
-def _backup_name(snapshot: Snapshot, users: Secret) -> str:
-    """Named for the versions that it copies, so that a second run finds it and a later one cannot replace it."""
-    suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
-    return f"{snapshot.cluster.name}-recovery-{suffix}"
 
 
 def _heirs(snapshot: Snapshot, users: Secret) -> list[SystemUser]:
@@ -156,33 +221,26 @@ def _custom_logins(snapshot: Snapshot, users: Secret) -> Iterator[tuple[CustomUs
             yield user, login
 
 
-def _target_secret(snapshot: Snapshot) -> Secret:
-    cluster, users, internal = snapshot.cluster, snapshot.users, snapshot.internal
-    if obstacle := next(obstacles_to_setting_logins(snapshot), None):
-        raise GiveUp(obstacle)
-    if users is None:
-        raise GiveUp(f"Secret {cluster.users_secret}, whose values are the goal, does not exist")
-    if reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users):
-        raise GiveUp(f"in Secret {users.name}, {'; '.join(reasons)}")
-    if not cluster.replica_sets:
-        raise GiveUp(f"{cluster.name} has no replica set")
-    # The last step must not be the one that finds this out.
-    if internal and changed_mongodb_keys(users.data, internal.data):
-        if internal.immutable:
-            raise GiveUp(f"Secret {internal.name} is immutable; recreate it with the same values, without that")
-        if finding := next(ownership.refusals(snapshot, internal.name, Use.INTERNAL, ()), None):
-            raise GiveUp(f"{finding.message} {finding.advice}")
-    return users
+def _lateness(change: SetLogin) -> tuple[bool, bool]:
+    """The login that makes the changes must go on working until they are all made."""
+    acts_itself = change.acting is not None and change.acting.username == change.target.username
+    return acts_itself, change.user == USER_ADMIN
 
 
-def _goal_keys(snapshot: Snapshot, users: Secret) -> list[str]:
-    return [key for user in snapshot.system_users_in(users) for key in user.keys]
+def _recovery_secret_name(snapshot: Snapshot, users: Secret) -> str:
+    """Named for the versions that it copies, so that a second run finds it and a later one cannot replace it."""
+    suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
+    return f"{snapshot.cluster.name}-recovery-{suffix}"
 
 
-def _backup(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> WriteSecret | None:
-    name, internal = _backup_name(snapshot, users), snapshot.internal
+def _goal(snapshot: Snapshot, users: Secret) -> Data:
+    return {key: users.data[key] for user in snapshot.system_users_in(users) for key in user.keys}
+
+
+def _saving(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> WriteSecret | None:
+    name, internal = _recovery_secret_name(snapshot, users), snapshot.internal
     data = {key: value for key, value in (internal.data if internal else {}).items() if is_mongodb_key(key)}
-    data |= {TARGET_PREFIX + key: users.data[key] for key in _goal_keys(snapshot, users)}
+    data |= {TARGET_PREFIX + key: value for key, value in _goal(snapshot, users).items()}
     if existing := snapshot.secret(name):
         if existing.data != data:
             raise GiveUp(f"Secret {name} exists with other values")
@@ -201,69 +259,12 @@ def _backup(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> Write
 
 def _record(snapshot: Snapshot, users: Secret) -> WriteSecret | None:
     internal = snapshot.internal
-    keys = _goal_keys(snapshot, users) if internal else [key for key in users.data if not key.endswith(ESCAPED_SUFFIX)]
-    wanted = internal_data({key: users.data[key] for key in keys}, snapshot.versions)
-    changes = {key: value for key, value in wanted.items() if internal is None or internal.data.get(key) != value}
+    if internal:
+        changes = differing(internal_data(_goal(snapshot, users), snapshot.versions), internal.data)
+    else:
+        changes = internal_data(without_escaped(users.data), snapshot.versions)
     # Escaped copies alone are drift, which the operator or fix mends.
     if not any(map(is_mongodb_key, changes)):
         return None
-    name = snapshot.cluster.internal_secret
-    return WriteSecret(
-        Use.INTERNAL,
-        name,
-        internal,
-        changes,
-        reason="every replica set accepts these",
-        kept_in=_backup_name(snapshot, users),
-    )
-
-
-def _secret_names(snapshot: Snapshot, from_secret: str | None) -> Iterator[str]:
-    """The likeliest first, and read only as far as needed."""
-    cluster = snapshot.cluster
-    yield from filter(None, (cluster.internal_secret, cluster.users_secret, from_secret))
-    # Without the right to list backups, the other routes remain.
-    with suppress(Forbidden):
-        for restore in sorted(snapshot.restores, key=lambda each: each.ended_at)[-1:]:
-            backup = next(filter(restore.restores, map(Backup, snapshot.source.objects(BACKUP))), None)
-            yield from kept_for(snapshot, backup, text(restore.source, "destination"))
-            if backup:
-                yield f"internal-{backup.cluster}-users"
-    # An earlier run may have been cut off, and the users Secret changed since.
-    for obj in snapshot.source.objects(SECRET):
-        if text(obj, "metadata", "annotations", BACKUP_OF) == cluster.name:
-            yield name_of(obj)
-    # One with no owner was brought here by a person.
-    yield from [
-        name_of(obj)
-        for obj in all_kept(snapshot)
-        if text(obj, "metadata", "labels", KEPT_FOR) == cluster.name or not items(obj, "metadata", "ownerReferences")
-    ][:_MAX_KEPT]
-
-
-def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[str, Data]]:
-    for name in _secret_names(snapshot, from_secret):
-        if secret := snapshot.secret(name):
-            yield from ((name, secret.data), (name, targets_in(secret)))
-
-
-def route_into(
-    snapshot: Snapshot, ask: Ask, replica_set: str, from_secret: str | None, member_certificate: bool
-) -> Route:
-    for user in USER_MANAGERS:
-        for name, data in _candidates(snapshot, from_secret):
-            if (login := user.login(data)) and ask(TryLogin(replica_set, login)):
-                return Route(
-                    login, f"the {user.default_name}{' user' * (user.default_name == 'backup')} of Secret {name}"
-                )
-    if not member_certificate:
-        raise GiveUp(
-            f"replica set {replica_set} accepts no userAdmin login that was found, nor one of backup or databaseAdmin."
-            " Name a Secret that has one with --from-secret, or use --with-member-certificate"
-        )
-    if not ask(TryLogin(replica_set, None)):
-        raise GiveUp(
-            f"replica set {replica_set} does not accept the member certificate;"
-            " its members may use a keyfile. See docs/runbook.md"
-        )
-    return Route(None, "a member, by certificate")
+    name, kept_in = snapshot.cluster.internal_secret, _recovery_secret_name(snapshot, users)
+    return WriteSecret(Use.INTERNAL, name, internal, changes, reason="every replica set accepts these", kept_in=kept_in)
