@@ -16,8 +16,9 @@ from tests.cli.test_doctor_rendering import (
     application,
     flux,
     release,
+    remote,
 )
-from tests.support.manifests import cluster_manifest, secret_manifest
+from tests.support.manifests import as_yaml, cluster_manifest, secret_manifest
 from tests.support.repository import Scan, kustomization, manifest, write
 from tests.support.samples import OWN_USERS, PMM2, users
 
@@ -238,3 +239,29 @@ def test_a_token_in_the_charts_address_is_not_printed(repository):
     assert scan.code == 2
     assert "hush" not in scan.output
     assert "--repo=http://127.0.0.1:1 " in scan.output
+
+
+WITH_A_TOKEN = {
+    "a base with no scheme": {
+        "kustomization.yaml": kustomization("db.yaml", "u:hush@127.0.0.1/a/b"),
+        "db.yaml": CLUSTER,
+    },
+    "a values file": {"app.yaml": application(remote(valueFiles=["http://u:hush@127.0.0.1:1/values.yaml"]))},
+}
+
+
+@pytest.mark.parametrize("case", WITH_A_TOKEN)
+def test_nor_is_one_in_an_address_that_stands_for_a_file(repository, case):
+    write(repository, WITH_A_TOKEN[case])
+    scan = Scan()
+    assert "NotRendered" in [finding["code"] for finding in scan.findings]
+    assert "hush" not in scan.output
+
+
+@pytest.mark.parametrize("character", ["\u2028", "\x85", "\r"])
+def test_a_break_that_only_yaml_counts_moves_no_finding_to_another_line(repository, character):
+    def places_after(note):
+        write(repository, {"db.yaml": f"note: '{note}'\n---\n{as_yaml(WITH_PMM, SOUND)}".encode()})
+        return Scan().places
+
+    assert places_after(f"a{character * 3} b") == places_after("a b") != []

@@ -18,9 +18,10 @@ from psmdb_reconciler.clients.kubeconfig import current_context
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.inputs import kustomize
+from psmdb_reconciler.inputs.documents import BadInput
 from psmdb_reconciler.inputs.files import Scan
 from psmdb_reconciler.inputs.reading import Reading, read
-from psmdb_reconciler.model.errors import BadInput, ConfigError, Failure
+from psmdb_reconciler.model.errors import ConfigError, Failure
 from psmdb_reconciler.model.findings import Code, Severity, Status
 from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, unreadable
 from psmdb_reconciler.operations.live import LiveContext

@@ -19,6 +19,23 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
+    def fault(self, reason: str) -> "BadInput":
+        return BadInput(reason, self.file, self.line)
+
+
+class BadInput(Exception):
+    """It never quotes the input. Without a file it is only a reason, and without a line it is about the whole file."""
+
+    def __init__(self, reason: str, file: str = "", line: int = 0) -> None:
+        where = f"{file}:{line}" if line else file
+        super().__init__(f"{where}: {reason}" if where else reason)
+        self.reason, self.line = reason, line
+
+
+def shown(name: str) -> str:
+    """What stands in place of a file's name may be an address or inline text, and so hold a credential."""
+    return name if re.fullmatch(r"[\w$./ ~+-]+", name) else "(an address, or text)"
+
 
 @dataclass(frozen=True, eq=False)
 class Document:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import click
 
-from psmdb_reconciler.inputs.documents import Document, Place
+from psmdb_reconciler.inputs.documents import BadInput, Document, Place
 from psmdb_reconciler.inputs.formats import SUFFIXES, parse
 from psmdb_reconciler.inputs.manifests import SECRET_KINDS
 from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
-from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
+from psmdb_reconciler.model.errors import MAX_BYTES
 from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.psmdb.objects import Obj
 
@@ -43,7 +43,7 @@ class File:
     documents: list[Document] = field(default_factory=list)
     strays: list[Place] = field(default_factory=list)
     """The documents that are not mappings."""
-    fault: str = ""
+    fault: BadInput | None = None
     template: bool = False
 
     @property
@@ -67,7 +67,7 @@ class File:
                 else:
                     self.strays.append(place._replace(text=""))
         except BadInput as error:
-            self.fault = str(error)
+            self.fault = error.with_traceback(None)
 
 
 def label_of(path: Path) -> str:
@@ -122,9 +122,9 @@ class Files:
         self._admit(repository_of(directory))
         file = self._load(path, named=True)
         if file.fault:
-            raise BadInput(file.fault)
+            raise file.fault
         if file.has_only_strays:
-            raise BadInput(f"{file.strays[0]}: the document is not a Kubernetes object")
+            raise file.strays[0].fault("the document is not a Kubernetes object")
         self.found[path] = self._read[path] = file
 
     def _add_directory(self, directory: Path, *, recursive: bool) -> None:
@@ -160,27 +160,27 @@ class Files:
         """The text of a file that the command line did not name, if its repository holds it. Raises BadInput."""
         content, fault = self._text_and_fault(path, named=False)
         if fault:
-            raise BadInput(fault)
+            raise fault
         return content
 
-    def _text_and_fault(self, path: Path, *, named: bool) -> tuple[str, str]:
+    def _text_and_fault(self, path: Path, *, named: bool) -> tuple[str, BadInput | None]:
         """With a fault, the text is only good enough to search."""
         label = label_of(path)
         if not named and not self.repository_at(path).holds(path):
-            return "", f"{label}: it leads out of the repository"
+            return "", BadInput("it leads out of the repository", label)
         try:
             with click.open_file(str(path), "rb") as file:
                 raw: bytes = file.read(MAX_BYTES + 1)
         except OSError as error:
-            return "", f"{label}: {error.strerror}"
+            return "", BadInput(str(error.strerror), label)
         encoding = json.detect_encoding(raw)
         if len(raw) > MAX_BYTES:
-            return raw.decode(encoding, "replace"), f"{label}: larger than the limit of 16 MiB"
+            return raw.decode(encoding, "replace"), BadInput("larger than the limit of 16 MiB", label)
         try:
-            return raw.decode(encoding), ""
+            return raw.decode(encoding), None
         except UnicodeDecodeError as error:
             line = raw.count(b"\n", 0, error.start) + 1
-            return raw.decode(encoding, "replace"), f"{label}:{line}: not UTF-8; save the file with that encoding"
+            return raw.decode(encoding, "replace"), BadInput("not UTF-8; save the file with that encoding", label, line)
 
     def locate(self, relative: str, near: Document) -> Path | None:
         """A path in the repository. Without Git, any directory above the document may be the top."""

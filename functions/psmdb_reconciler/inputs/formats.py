@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
+from psmdb_reconciler.inputs.documents import BadInput, Place
+from psmdb_reconciler.model.errors import MAX_BYTES
 from psmdb_reconciler.psmdb.objects import text
 
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -43,15 +43,13 @@ _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float
 
 def parse(name: str, content: str) -> Iterator[tuple[Place, Any]]:
     """Each document that is not empty, with Lists taken apart."""
+    content = content.removeprefix("\ufeff")
     read = _json_documents if _JSON_START.match(content) else _yaml_documents
     documents = list(read(name, content))
-    starts, position, current_line = [], 0, 1
-    for line, _ in documents:
-        for _ in range(line - current_line):
-            position = content.find("\n", position) + 1
-        starts.append(position)
-        current_line = line
-    for (line, document), start, end in zip(documents, starts, [*starts[1:], len(content)], strict=False):
+    ends, line, counted = [*(start for start, _ in documents[1:]), len(content)], 1, 0
+    for (start, document), end in zip(documents, ends, strict=False):
+        # libyaml's own line numbers also count breaks that Git and editors do not, such as U+2028.
+        line, counted = line + content.count("\n", counted, start), start
         yield from _flatten(Place(name, line, content[start:end]), document)
 
 
@@ -67,42 +65,42 @@ def _flatten(place: Place, document: Any) -> Iterator[tuple[Place, Any]]:
 
 
 def _json_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
-    decoder, position, line = json.JSONDecoder(), 0, 1
+    """Each document, after the offset at which it starts."""
+    decoder, position = json.JSONDecoder(), 0
     between = re.compile(r"(?:\s|^---)*+", re.MULTILINE)
     while (gap := between.match(content, position)) and gap.end() < len(content):
-        line += gap[0].count("\n")
         try:
             document, position = decoder.raw_decode(content, gap.end())
         except json.JSONDecodeError as error:
-            raise BadInput(f"{name}:{error.lineno}: not valid JSON ({error.msg})") from None
+            raise BadInput(f"not valid JSON ({error.msg})", name, error.lineno) from None
         except (ValueError, RecursionError):
-            raise BadInput(f"{name}:{line}: a number is too long, or the nesting too deep") from None
-        yield line, document
-        line += content.count("\n", gap.end(), position)
+            line = content.count("\n", 0, gap.end()) + 1
+            raise BadInput(f"a number is too long, or the nesting too deep", name, line) from None
+        yield gap.end(), document
 
 
 def _yaml_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
-    builder, line = _Builder(), 0
+    builder, start = _Builder(), 0
     try:
         for event in yaml.parse(content, yaml.CSafeLoader):
             if isinstance(event, yaml.DocumentEndEvent):
-                yield line, builder.open[0].value.pop()
+                yield start, builder.open[0].value.pop()
                 continue
             if len(builder.open) == 1 and event.start_mark:
-                line = event.start_mark.line + 1
+                start = event.start_mark.index - event.start_mark.column
             builder.take(event)
     except BadInput as refusal:
         line = event.start_mark.line + 1 if event.start_mark else 1
-        raise BadInput(f"{name}:{line}: {refusal}") from None
+        raise BadInput(refusal.reason, name, line) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         nearby = "\n".join(content.split("\n", line)[max(line - 3, 0) : line])
         # libyaml's problems are fixed phrases, which quote no input.
         slips = (slip for pattern, slip in _SLIPS.items() if re.search(pattern, nearby, re.MULTILINE))
-        raise BadInput(f"{name}:{line}: not valid YAML ({next(slips, error.problem)})") from None
+        raise BadInput(f"not valid YAML ({next(slips, error.problem)})", name, line) from None
     except yaml.reader.ReaderError as error:
         line = content.encode().count(b"\n", 0, error.position) + 1
-        raise BadInput(f"{name}:{line}: not valid YAML (it holds a control character)") from None
+        raise BadInput(f"not valid YAML (it holds a control character)", name, line) from None
 
 
 def _scalar(event: Any) -> Any:

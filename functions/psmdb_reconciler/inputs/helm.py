@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from psmdb_reconciler.inputs.documents import Document, Place
+from psmdb_reconciler.inputs.documents import BadInput, Document, Place, shown
 from psmdb_reconciler.inputs.files import CHART, REQUIREMENTS, Files, label_of, walk
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
-from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
 
 PSMDB_DB = "psmdb-db"
@@ -56,7 +55,7 @@ class Release:
 
     def add_file(self, shop: Workshop, path: Path | None, name: str) -> None:
         if path is None or not shop.files.repository_at(self.by.directory).holds(path):
-            raise self.failure(f"its values file {name} is not in this repository")
+            raise self.failure(f"its values file {shown(name)} is not in this repository")
         shop.used.add(path)
         try:
             content = shop.files[path].text or shop.files.read(path)

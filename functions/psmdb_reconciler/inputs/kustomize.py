@@ -9,13 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.documents import Document, Place, strings_in
+from psmdb_reconciler.inputs.documents import BadInput, Document, Place, shown, strings_in
 from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of, reach
 from psmdb_reconciler.inputs.formats import parse
 from psmdb_reconciler.inputs.kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
 from psmdb_reconciler.inputs.manifests import SECRET_KINDS
 from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
-from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
 
 _REMOTE = re.compile(r"(?i)(git::)?((https?|ssh)://|[-\w]+@|github\.com[/:])")
@@ -151,7 +150,7 @@ class _Copy:
         """The kustomization as it is written to its layer, with our names for its files."""
         file, obj = self._shop.files[path], _content(self._shop.files, path)
         if file.fault:
-            raise BadInput(file.fault)
+            raise file.fault
         if not obj.keys() <= set(FIELDS.values()):
             raise BadInput(f"{file.label} has a field that doctor does not know in a kustomization")
         obj |= {field: strings_in(obj, field) for field in DIRECTORY_FIELDS}
@@ -204,8 +203,7 @@ class _Copy:
         return mapping(with_files_renamed(obj, copy))
 
     def _absent(self, path: Path, name: str, target: Path) -> BadInput:
-        # Inline text and an address may hold a credential.
-        if "\n" in name or "://" in name:
+        if shown(name) != name:
             return BadInput(f"{label_of(path)} has an entry that is no file, Kubernetes object or HTTP or SSH address")
         if not self._repository.holds(target):
             return BadInput(f"{label_of(path)} names {name}, which is outside the repository")

@@ -13,9 +13,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+from psmdb_reconciler.inputs.documents import BadInput
 from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, label_of
 from psmdb_reconciler.inputs.rendering import write_copy
-from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.objects import Obj
 
 PLUGIN_FIELDS = ("generators", "transformers", "validators")

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from psmdb_reconciler.inputs.deployments import Deployments, Unchecked
-from psmdb_reconciler.inputs.documents import Document, Place
+from psmdb_reconciler.inputs.documents import BadInput, Document, Place
 from psmdb_reconciler.inputs.environments import Environment, Objects, environments
 from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, File, Files, Scan, label_of
 from psmdb_reconciler.inputs.installers import deployments_of
@@ -17,7 +17,6 @@ from psmdb_reconciler.inputs.manifests import KINDS, SECRET_KINDS
 from psmdb_reconciler.inputs.mentions import mentions_a_cluster, without_owners
 from psmdb_reconciler.inputs.rendering import NotRendered, Workshop
 from psmdb_reconciler.inputs.repository import named_path
-from psmdb_reconciler.model.errors import BadInput
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
 from psmdb_reconciler.psmdb.objects import dig, is_name, mapping, text
@@ -102,22 +101,22 @@ def _reason(file: File) -> str:
     if file.template:
         return "a template"
     if file.fault:
-        return file.fault.removeprefix(f"{file.label}:").lstrip("0123456789: ")
+        return file.fault.reason
     return f"line {file.strays[0].line} begins no Kubernetes object" if file.strays else "nothing about a cluster"
 
 
 def _check_shape(document: Document, kind: Kind) -> None:
     place, obj, name = document.place, document.obj, document.name
     if not is_name(name) and not (kind == SECRET and dig(obj, "metadata", "generateName")):
-        raise BadInput(f"{place}: the {kind.name} has no valid metadata.name")
+        raise place.fault(f"the {kind.name} has no valid metadata.name")
     if (namespace := dig(obj, "metadata", "namespace")) and not is_name(namespace):
-        raise BadInput(f"{place}: the {kind.name} has an invalid metadata.namespace")
+        raise place.fault(f"the {kind.name} has an invalid metadata.namespace")
     for path in _MAPPINGS[kind]:
         if not isinstance(dig(obj, *path.split(".")), dict | None):
-            raise BadInput(f"{place}: {path} of {kind.name} {name} is not a mapping")
+            raise place.fault(f"{path} of {kind.name} {name} is not a mapping")
     if kind == SECRET and not all(_SECRET_KEY.fullmatch(key) for path in _MAPPINGS[kind] for key in mapping(obj, path)):
         # The key is not quoted: a missing space after a colon makes a value part of its key.
-        raise BadInput(f"{place}: Secret {name} has a key with a character other than A-Z a-z 0-9 - _ .")
+        raise place.fault(f"Secret {name} has a key with a character other than A-Z a-z 0-9 - _ .")
 
 
 class _Sorter:
@@ -153,7 +152,7 @@ class _Sorter:
             if "percona" in document.kind.lower() or document.name.lower() in self._secrets:
                 self._reading.broken.append((place, str(error)))
             else:
-                self._reading.passed_over[place.file] = str(error).removeprefix(f"{place.file}:")
+                self._reading.passed_over[place.file] = f"line {error.line}: {error.reason}"
             return None
         has_a_name = document.name or dig(document.obj, "metadata", "generateName")
         return (kind, document) if kind and has_a_name else None
@@ -163,11 +162,11 @@ class _Sorter:
         group = api_version.rpartition("/")[0]
         kind = self._kinds.get((group, name))
         if (name == CLUSTER.name and kind is None) or (name == SECRET.name and not api_version):
-            raise BadInput(f"{document.place}: the {name} has a missing or wrong apiVersion")
+            raise document.place.fault(f"the {name} has a missing or wrong apiVersion")
         # Other kinds are passed over, so a slip in one of ours would hide the object.
         letters = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", name).lower())
         if kind is None and (spelling := _SPELLINGS.get((group, letters))):
-            raise BadInput(f"{document.place}: the kind must be spelled {spelling}")
+            raise document.place.fault(f"the kind must be spelled {spelling}")
         return kind
 
     def _without_patches(self, objects: Objects) -> Objects:
@@ -207,7 +206,6 @@ class _Sorter:
             if path in self._shop.used:
                 continue
             if file.fault and not file.template and _matters(file, self._secrets):
-                line = re.match(r"\d+", file.fault.removeprefix(f"{file.label}:"))
-                reading.broken.append((Place(file.label, int(line[0]) if line else 1), file.fault))
+                reading.broken.append((Place(file.label, file.fault.line or 1), str(file.fault)))
             elif file.strays or file.label not in taken:
                 reading.passed_over.setdefault(file.label, _reason(file))

@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import ClassVar
 
-from psmdb_reconciler.inputs.documents import Document
+from psmdb_reconciler.inputs.documents import BadInput, Document
 from psmdb_reconciler.inputs.files import Files
 from psmdb_reconciler.inputs.formats import parse
-from psmdb_reconciler.model.errors import MAX_BYTES, BadInput
+from psmdb_reconciler.model.errors import MAX_BYTES
 from psmdb_reconciler.psmdb.objects import Obj, text
 
 _PATIENCE_SECONDS = 120

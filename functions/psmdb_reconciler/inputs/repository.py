@@ -4,7 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from psmdb_reconciler.model.errors import BadInput
+from psmdb_reconciler.inputs.documents import BadInput
 
 _GIT = ".git"
 

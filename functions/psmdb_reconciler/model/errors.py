@@ -38,7 +38,3 @@ class ConfigError(GiveUp):
 
 class Unreachable(Exception):
     """A system outside Kubernetes gave no usable answer. The text is the same from one try to the next."""
-
-
-class BadInput(Exception):
-    """It gives the file and the line, and never the line's text."""

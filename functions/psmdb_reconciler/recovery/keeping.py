@@ -173,6 +173,7 @@ def _needed_by_backups(snapshot: Snapshot, kept: list[Obj], default_key: str) ->
     needed = {cluster.users_secret: to_come or any(PASSWORDS not in parts for _, parts in backups)}
     if encrypted_replica_sets(cluster) and cluster.encryption_key_secret == default_key:
         unkept = any(backup.physical and ENCRYPTION_KEY not in parts for backup, parts in backups)
+        # A task that is switched off today may be switched on before the cluster is deleted.
         scheduled = any(is_physical(text(task, "type")) for task in items(cluster.spec, "backup", "tasks"))
         needed[default_key] = unkept or (to_come and scheduled)
     return needed
