@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from psmdb_reconciler.keys.guards import against_putting_back
 from psmdb_reconciler.keys.keeping import keeping_write
-from psmdb_reconciler.keys.protection import allowing_removal, is_protected
+from psmdb_reconciler.keys.protection import allowing_removal, is_known_protected
 from psmdb_reconciler.keys.standing import (
+    CLAIM_PREFIX,
     KNOWN_KEY,
     Fit,
     KeyStanding,
@@ -32,13 +33,13 @@ def key_invalid(snapshot: Snapshot) -> Outcomes:
     if secret and ENCRYPTION_KEY in secret.readable and key_bytes(secret.data[ENCRYPTION_KEY]) is None:
         message = f"{ENCRYPTION_KEY} is neither 32 bytes nor 32 bytes in base64."
         advice = "Beside data, restore the original. For a new cluster, use the output of: openssl rand -base64 32"
-        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice).at_keys(ENCRYPTION_KEY)
+        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice=advice).at_keys(ENCRYPTION_KEY)
 
 
 def key_changed(snapshot: Snapshot) -> Outcomes:
     standing = standing_of(snapshot)
     yield KNOWN_KEY.set_to(_to_remember(standing))
-    if standing.state == KeyState.PROVEN and key_bytes(standing.value):
+    if standing.state == KeyState.PROVEN and standing.key:
         yield passed(standing.secret)
     elif standing.state == KeyState.UNTRIED:
         yield untried("no mongod was seen to start with it")
@@ -70,8 +71,8 @@ def _to_remember(standing: KeyStanding) -> KnownKey | None:
 
 
 def _unproven(standing: KeyStanding) -> Outcomes:
-    snapshot, name = standing.snapshot, standing.snapshot.cluster.encryption_key_secret
-    if not snapshot.source.live or key_bytes(standing.value) is None:
+    snapshot, name = standing.snapshot, standing.name
+    if not snapshot.source.live or standing.key is None:
         dated = standing.secret and standing.secret.written_at
         yield untried("written after the volumes, and no mongod has started with it" if dated else UNDATED)
         return
@@ -85,21 +86,20 @@ def _unproven(standing: KeyStanding) -> Outcomes:
         advice += " If it is the same:"
         command = snapshot.our_command("fix", "--accept-key")
     yield untried()
-    yield unknown(Code.EncryptionKeyUnproven, f"Secret/{name}", message, advice, command)
+    yield unknown(Code.EncryptionKeyUnproven, f"Secret/{name}", message, advice=advice, command=command)
 
 
 def _lost(standing: KeyStanding) -> Finding:
-    name = standing.snapshot.cluster.encryption_key_secret
     if standing.secret:
         what = f"lacks {ENCRYPTION_KEY}"
     else:
         what = "does not exist" if standing.snapshot.source.live else "is not in the input"
-    message = f"Secret {name} {what}, and only that key opens {_named(standing.volumes)}."
-    return blocked(Code.EncryptionKeyLost, f"Secret/{name}", message)
+    message = f"Secret {standing.name} {what}, and only that key opens {_named(standing.volumes)}."
+    return blocked(Code.EncryptionKeyLost, f"Secret/{standing.name}", message)
 
 
 def _replaced(standing: KeyStanding) -> Finding:
-    name, volumes = standing.snapshot.cluster.encryption_key_secret, standing.volumes_with(Fit.WRONG)
+    name, volumes = standing.name, standing.volumes_with(Fit.WRONG)
     if any(standing.on_record(volume, standing.value) is False for volume in volumes):
         message = f"The key in Secret {name} is not the one that was there with {_named(volumes)}."
     else:
@@ -111,30 +111,26 @@ def _replaced(standing: KeyStanding) -> Finding:
 
 def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
     snapshot, entry = standing.snapshot, standing.original_entry
+    advice = "Restart nothing: a running mongod still has the key."
     if snapshot.cluster.paused:
-        hold = "Do not resume the cluster."
-    else:
-        hold = "Restart nothing: a running mongod still has the key."
+        advice = "Do not resume the cluster."
     if entry is None:
-        step = "Restore the original Secret"
-        if standing.volumes_with(Fit.OPENS):
-            step = "The members need different keys"
-        yield replace(fault, advice=f"{hold} {step}; see docs/keys.md.")
+        step = "The members need different keys" if standing.volumes_with(Fit.OPENS) else "Restore the original Secret"
+        yield replace(fault, advice=f"{advice} {step}; see docs/keys.md.")
         return
-    copy = f"{entry} of Secret {snapshot.cluster.kept_keys_secret}"
+    advice += f" The key from before is {entry} of Secret {snapshot.cluster.kept_keys_secret}."
     write = _putting_back(standing, entry)
     if obstacle := _obstacle(snapshot, write):
-        yield replace(fault, advice=f"{hold} The key from before is {copy}. {obstacle.message} {obstacle.advice}")
+        yield replace(fault, advice=f"{advice} {obstacle.message} {obstacle.advice}")
         return
-    if standing.secret and is_protected(snapshot, standing.secret):
-        advice = f"{hold} The key from before is {copy}. protect-keys refuses any change, so allow it before fix:"
+    if standing.secret and is_known_protected(snapshot, standing.secret):
+        advice += " protect-keys refuses any change, so allow it before fix:"
         yield replace(fault, advice=advice, command=allowing_removal(snapshot, standing.secret))
         return
-    advice = f"{hold} The key from before is {copy}. Put it back:"
-    yield replace(fault, advice=advice, command=snapshot.our_command("fix"))
+    yield replace(fault, advice=f"{advice} Put it back:", command=snapshot.our_command("fix"))
     if not snapshot.repairs_unasked or snapshot.caller is Caller.ACCEPT_KEY:
         return
-    if key_bytes(standing.value) and not standing.kept.holds(standing.value):
+    if standing.key and not standing.kept.holds(standing.value):
         yield keeping_write(standing, also_keep=True)
     else:
         yield write
@@ -147,22 +143,24 @@ def _obstacle(snapshot: Snapshot, write: WriteSecret) -> Finding | None:
         return next(against_putting_back(as_fix, write), None)
     except GiveUp as error:
         # A read that only the cure needs must not hide the fault.
-        return unknown(Code.ReadFailed, write.ref, f"It is not put back: {error}.", "Grant that access, and run fix.")
+        return unknown(
+            Code.ReadFailed, write.ref, f"It is not put back: {error}.", advice="Grant that access, and run fix."
+        )
 
 
 def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
-    cluster = standing.snapshot.cluster
+    kept_in = standing.snapshot.cluster.kept_keys_secret
     return WriteSecret(
         Use.KEY,
-        cluster.encryption_key_secret,
+        standing.name,
         standing.secret,
-        {ENCRYPTION_KEY: standing.kept.copies[entry]},
-        reason=f"the volumes need the key that Secret {cluster.kept_keys_secret} keeps as {entry}",
-        undo=f"none needed: a key that this replaces is in Secret {cluster.kept_keys_secret} too",
+        data={ENCRYPTION_KEY: standing.kept.copies[entry]},
+        reason=f"the volumes need the key that Secret {kept_in} keeps as {entry}",
+        undo=f"none needed: a key that this replaces is in Secret {kept_in} too",
     )
 
 
 def _named(volumes: list[Obj]) -> str:
     first = min(map(name_of, volumes))
-    what = f"volume {first}" if first.startswith("mongod-data-") else f"the volumes of {first}"
+    what = f"volume {first}" if first.startswith(CLAIM_PREFIX) else f"the volumes of {first}"
     return f"{what} and {len(volumes) - 1} more" if len(volumes) > 1 else what

@@ -1,9 +1,9 @@
-"""No last copy of a key is dropped, and a key is put back only where that can harm no volume."""
+"""No last copy of a key is dropped, no member restarts without its keys, and a key that is put back harms no volume."""
 
 from collections.abc import Iterator
 
 from psmdb_reconciler.keys.keyfile import KeyfileState, keyfile_state
-from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyState, standing_of
+from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
 from psmdb_reconciler.model.effects import holds_a_key
@@ -25,12 +25,12 @@ def against_dropping_a_key(snapshot: Snapshot, action: WriteSecret | DeleteSecre
         if entry == KEYFILE_KEY:
             has_to_stay = bool(value)
         elif in_our_secret:
-            has_to_stay = not (snapshot.asked.keep_no_credentials and key_bytes(value) == key_bytes(standing.value))
+            has_to_stay = not (snapshot.asked.keep_no_credentials and key_bytes(value) == standing.key)
         else:
             has_to_stay = key_bytes(value) is not None and not standing.kept.holds(value)
         if value and has_to_stay:
             message = f"Not done, since {entry} may be the last copy of a key: {action.describe()}."
-            yield blocked(Code.WriteDeferred, action.ref, message, "Save that key, and remove it yourself.")
+            yield blocked(Code.WriteDeferred, action.ref, message, advice="Save that key, and remove it yourself.")
 
 
 def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
@@ -40,9 +40,9 @@ def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[F
     if encrypted_replica_sets(cluster):
         standing = standing_of(snapshot)
         if standing.state in (KeyState.LOST, KeyState.REPLACED, KeyState.UNPROVEN):
-            yield action.risks_a_member(f"Secret {cluster.encryption_key_secret} is not known to hold the volumes' key")
-        if standing.volumes and key_bytes(standing.value) is None:
-            yield action.risks_a_member(f"Secret {cluster.encryption_key_secret} holds no valid key")
+            yield action.risks_a_member(f"Secret {standing.name} is not known to hold the volumes' key")
+        if standing.volumes and standing.key is None:
+            yield action.risks_a_member(f"Secret {standing.name} holds no valid key")
     if cluster.uses_keyfile:
         if keyfile_state(snapshot) in (KeyfileState.LOST, KeyfileState.REPLACED):
             yield action.risks_a_member(f"Secret {cluster.keyfile_secret} does not hold the members' keyfile")
@@ -54,13 +54,13 @@ def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[F
 def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     if write.base and not write.base.made_by_us:
         message = f"Secret {write.name} exists and is not ours, so the encryption key was not kept."
-        yield blocked(Code.SecretOwnedElsewhere, write.ref, message, "Give that Secret another name.")
+        yield blocked(Code.SecretOwnedElsewhere, write.ref, message, advice="Give that Secret another name.")
     if _records_another_key(snapshot, write):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} has changed since it was judged."
-        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
+        yield pending(Code.WriteDeferred, write.ref, message, advice="Wait.")
     if snapshot.caller is Caller.ACCEPT_KEY and (contradiction := standing_of(snapshot).contradiction):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
-        yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
+        yield blocked(Code.WriteDeferred, write.ref, message, advice="Put the original back; see docs/keys.md.")
 
 
 def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
@@ -70,39 +70,45 @@ def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
     standing = standing_of(snapshot)
     record = KeyRecord.model_validate_json(write.annotations[RECORD_KEY])
     added = record.volumes.items() - standing.kept.record.volumes.items()
-    return any(key != standing.kept.fingerprint(standing.value) for _, key in added)
+    return any(key != standing.fingerprint for _, key in added)
 
 
 def against_putting_back(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     """For any key that is written to a cluster's key Secret. A random one has the guard against generating."""
     if write.recipe:
         return
-
-    def refused(reason: str, advice: str) -> Finding:
-        return blocked(Code.WriteDeferred, write.ref, f"The key is not put back, since {reason}.", advice)
-
     standing = standing_of(snapshot)
     original = standing.kept.copies.get(standing.original_entry or "")
     if standing.state not in (KeyState.LOST, KeyState.REPLACED) or write.data != {ENCRYPTION_KEY: original}:
-        yield refused("the volumes are not known to need it", "Please report this.")
-    yield from ownership.refusals(snapshot, write.name, Use.KEY, [ENCRYPTION_KEY])
+        yield _not_put_back(write, "the volumes are not known to need it", "Please report this.")
+    yield from ownership.refusals(snapshot, write.name, Use.KEY, keys=[ENCRYPTION_KEY])
     if write.base is None and snapshot.view.using(write.name, Use.USERS):
         # The operator would fill such a Secret with random passwords.
-        yield refused(f"Secret {write.name} holds the passwords too", "Put the whole Secret back.")
+        yield _not_put_back(write, f"Secret {write.name} holds the passwords too", "Put the whole Secret back.")
     if write.base and write.base.immutable:
-        yield refused(f"Secret {write.name} is immutable", "Make it again, with that key.")
+        yield _not_put_back(write, f"Secret {write.name} is immutable", "Make it again, with that key.")
     if write.base and (deployer := deployer_of(write.base)) in _RESTLESS_DEPLOYERS:
-        yield refused(f"{deployer} would undo that", "Put it back at its source.")
+        yield _not_put_back(write, f"{deployer} would undo that", "Put it back at its source.")
+    yield from _against_replacing_a_needed_key(standing, write)
+
+
+def _against_replacing_a_needed_key(standing: KeyStanding, write: WriteSecret) -> Iterator[Finding]:
+    snapshot = standing.snapshot
     for other in snapshot.with_others_using(write.name, Use.KEY)[1:]:
         if standing_of(other).volumes_with(Fit.OPENS, Fit.OLDER, Fit.ACCEPTED, Fit.UNKNOWN):
             reason = f"the volumes of {other.cluster.name} may need the present one"
-            yield refused(reason, "Give each cluster a key Secret of its own.")
+            yield _not_put_back(write, reason, "Give each cluster a key Secret of its own.")
     if standing.volumes_with(Fit.OPENS, Fit.OLDER) and not snapshot.caller.repairs:
-        yield refused("a newer volume needs the present one", "See docs/keys.md, and then run fix.")
-    is_a_key = key_bytes(standing.value) is not None
-    if is_a_key and snapshot.asked.keep_no_credentials and not standing.kept.holds(standing.value):
-        yield refused("the present one may not be kept first", "Remove psmdb-reconciler/keep-credentials.")
-    supplied = is_a_key and write.base and not write.base.write_of(ENCRYPTION_KEY).by_operator
-    if supplied and (restore := snapshot.running_restore):
+        yield _not_put_back(write, "a newer volume needs the present one", "See docs/keys.md, and then run fix.")
+    if standing.key is None:
+        return
+    if snapshot.asked.keep_no_credentials and not standing.kept.holds(standing.value):
+        yield _not_put_back(write, "the present one may not be kept first", "Remove psmdb-reconciler/keep-credentials.")
+    is_supplied = write.base and not write.base.write_of(ENCRYPTION_KEY).by_operator
+    if is_supplied and (restore := snapshot.running_restore):
         message = f"The key is not put back until {restore} has finished, which may need the present one."
-        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
+        yield pending(Code.WriteDeferred, write.ref, message, advice="Wait.")
+
+
+def _not_put_back(write: WriteSecret, reason: str, advice: str) -> Finding:
+    return blocked(Code.WriteDeferred, write.ref, f"The key is not put back, since {reason}.", advice=advice)

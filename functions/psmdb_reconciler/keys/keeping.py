@@ -2,7 +2,16 @@
 
 import hashlib
 
-from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of, volume_id
+from psmdb_reconciler.keys.standing import (
+    CLAIM_PREFIX,
+    RECORD_KEY,
+    Fit,
+    KeyRecord,
+    KeyStanding,
+    KeyState,
+    standing_of,
+    volume_id,
+)
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
@@ -18,7 +27,7 @@ _IN_DOUBT = (KeyState.UNPROVEN, KeyState.REPLACED)
 
 def keep_key(snapshot: Snapshot) -> Outcomes:
     standing = standing_of(snapshot)
-    if not standing.volumes or key_bytes(standing.value) is None:
+    if not standing.volumes or standing.key is None:
         return
     # A person's fix writes only what cures a fault, or what that person asks for.
     if snapshot.caller.repairs and not (snapshot.caller is Caller.ACCEPT_KEY and standing.state in _IN_DOUBT):
@@ -34,8 +43,8 @@ def keeping_write(standing: KeyStanding, *, also_keep: bool = False) -> WriteSec
     data = {}
     if snapshot.asked.keep_no_credentials:
         # Of any other key, ours may be the last copy.
-        data = {entry: b"" for entry, copy in kept.copies.items() if key_bytes(copy) == key_bytes(standing.value)}
-    elif not kept.holds(standing.value) and (also_keep or _is_worth_keeping(standing, record)):
+        data = {entry: b"" for entry, copy in kept.copies.items() if key_bytes(copy) == standing.key}
+    elif not standing.kept.holds(standing.value) and (also_keep or _is_worth_keeping(standing, record)):
         data = {kept.free_entry: standing.value}
     owners = _owners(standing)
     # The brake then counts only a write that has to be made again for the same key and the same volumes.
@@ -44,7 +53,7 @@ def keeping_write(standing: KeyStanding, *, also_keep: bool = False) -> WriteSec
         Use.KEPT_KEYS,
         snapshot.cluster.kept_keys_secret,
         kept.secret,
-        data,
+        data=data,
         reason=_reason(snapshot, also_keep=also_keep),
         undo="none needed: no earlier key is removed",
         labels={MANAGED_BY: RECONCILER},
@@ -64,8 +73,7 @@ def _reason(snapshot: Snapshot, *, also_keep: bool) -> str:
 
 
 def _record(standing: KeyStanding) -> KeyRecord:
-    snapshot, earlier = standing.snapshot, standing.kept.record
-    current = standing.kept.fingerprint(standing.value)
+    earlier, current = standing.kept.record, standing.fingerprint
     proven = standing.state == KeyState.PROVEN
     # A new volume gets whichever key is there when its mongod first starts, so it is not on record until then.
     opened = standing.volumes_with(Fit.OPENS)
@@ -73,7 +81,7 @@ def _record(standing: KeyStanding) -> KeyRecord:
     volumes = {volume: key for volume, key in earlier.volumes.items() if volume in present}
     volumes |= {volume_id(volume): current for volume in opened}
     unproven = current if standing.state in (KeyState.UNTRIED, KeyState.UNPROVEN) else earlier.unproven
-    accepted = current if snapshot.caller is Caller.ACCEPT_KEY else earlier.accepted
+    accepted = current if standing.snapshot.caller is Caller.ACCEPT_KEY else earlier.accepted
     return KeyRecord(
         salt=earlier.salt,
         volumes=dict(sorted(volumes.items())),
@@ -84,15 +92,14 @@ def _record(standing: KeyStanding) -> KeyRecord:
 
 
 def _is_worth_keeping(standing: KeyStanding, record: KeyRecord) -> bool:
-    current = standing.kept.fingerprint(standing.value)
-    if current in (*record.volumes.values(), record.accepted):
+    if standing.fingerprint in (*record.volumes.values(), record.accepted):
         return True
-    return current == record.unproven and len(standing.kept.copies) < _MOST_UNPROVEN_COPIES
+    return standing.fingerprint == record.unproven and len(standing.kept.copies) < _MOST_UNPROVEN_COPIES
 
 
 def _owners(standing: KeyStanding) -> tuple[Obj, ...]:
-    """None where data lies on a host's disk, since that outlasts the StatefulSet which stands for it."""
-    if not all(name_of(volume).startswith("mongod-data-") for volume in standing.volumes):
+    """No owners where data lies on a host's disk, since that outlasts the StatefulSet which stands for it."""
+    if not all(name_of(volume).startswith(CLAIM_PREFIX) for volume in standing.volumes):
         return ()
     return tuple(
         {"apiVersion": "v1", "kind": VOLUME_CLAIM.name, "name": name_of(claim), "uid": text(claim, "metadata", "uid")}
@@ -104,9 +111,8 @@ def _is_news(standing: KeyStanding, write: WriteSecret) -> bool:
     if write.data:
         return True
     if write.base is None:
-        record = KeyRecord.model_validate_json(write.annotations[RECORD_KEY])
-        return bool(record.volumes)
+        return bool(_record(standing).volumes)
     owned_by = {text(owner, "uid") for owner in items(write.base.raw, "metadata", "ownerReferences")}
     if owned_by != {owner["uid"] for owner in write.owners or ()}:
         return True
-    return bool(write.annotations[RECORD_KEY] != standing.kept.record.to_text())
+    return _record(standing).to_text() != standing.kept.record.to_text()

@@ -1,4 +1,4 @@
-"""Whether the running members hold the keyfile that a restarted one would get."""
+"""Whether the keyfile is valid, is the main site's, and is the one that the running members hold."""
 
 from datetime import datetime
 from enum import Enum, auto
@@ -20,7 +20,7 @@ class KeyfileState(Enum):
     IN_USE = auto()
     """Also where no member runs: members that all start together agree on any keyfile."""
     REWRITTEN = auto()
-    """Someone wrote it after the members had started, perhaps with the same value."""
+    """Someone wrote the keyfile after the members had started, perhaps with the same value."""
     REPLACED = auto()
     LOST = auto()
 
@@ -61,7 +61,9 @@ def keyfile_invalid(snapshot: Snapshot) -> Outcomes:
         return
     if fault := keyfile_fault(secret.data[KEYFILE_KEY]):
         advice = "Beside running members, restore the original. Otherwise use the output of: openssl rand -base64 756"
-        yield blocked(Code.SecretValueInvalid, secret.ref, f"{KEYFILE_KEY} {fault}.", advice).at_keys(KEYFILE_KEY)
+        yield blocked(Code.SecretValueInvalid, secret.ref, f"{KEYFILE_KEY} {fault}.", advice=advice).at_keys(
+            KEYFILE_KEY
+        )
     else:
         yield passed(secret)
 
@@ -71,10 +73,10 @@ def keyfile_changed(snapshot: Snapshot) -> Outcomes:
     secret = snapshot.secret(name)
     if state == KeyfileState.LOST:
         message = f"The members use the keyfile of Secret {name}, which is gone."
-        yield blocked(Code.KeyfileLost, f"Secret/{name}", message, _KEYFILE_ADVICE)
+        yield blocked(Code.KeyfileLost, f"Secret/{name}", message, advice=_KEYFILE_ADVICE)
     elif state == KeyfileState.REPLACED:
         message = f"The operator made the keyfile in Secret {name} after the members had started."
-        yield blocked(Code.KeyfileReplaced, f"Secret/{name}", message, _KEYFILE_ADVICE)
+        yield blocked(Code.KeyfileReplaced, f"Secret/{name}", message, advice=_KEYFILE_ADVICE)
     elif state == KeyfileState.REWRITTEN:
         yield untried("written after the members had started")
     elif secret and snapshot.running_workloads:

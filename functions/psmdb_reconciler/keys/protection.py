@@ -18,12 +18,16 @@ def _labelled(snapshot: Snapshot) -> bool:
     return mapping(namespace, "metadata", "labels").get(PROTECT_KEYS) == "true"
 
 
-def is_protected(snapshot: Snapshot, secret: Secret) -> bool:
-    """Whether the gate is known to refuse a change to the key in this Secret."""
+def _is_protected(snapshot: Snapshot, secret: Secret) -> bool:
+    """Whether the gate refuses a change to the key in this Secret."""
     if ENCRYPTION_KEY not in secret.data or secret.annotations.get(ALLOW_REMOVAL) == "true":
         return False
+    return _labelled(snapshot) and snapshot.view.installation.gate().protects_keys
+
+
+def is_known_protected(snapshot: Snapshot, secret: Secret) -> bool:
     try:
-        return _labelled(snapshot) and snapshot.view.installation.gate().protects_keys
+        return _is_protected(snapshot, secret)
     except GiveUp:
         # A gate that cannot be read must not keep a key from being put back.
         return False
@@ -42,31 +46,27 @@ def key_unprotected(snapshot: Snapshot) -> Outcomes:
     if labelled and not state.protects_keys:
         message = f"Namespace {cluster.namespace} has the protect-keys label, but no policy that knows it is installed."
         command = "psmdb-reconciler gate | " + snapshot.command("kubectl", "apply", "-f", "-")
-        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, "Install or upgrade the gate:", command)
+        advice = "Install or upgrade the gate:"
+        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, advice=advice, command=command)
     elif labelled and key.annotations.get(ALLOW_REMOVAL) == "true" and not cluster.terminating:
         command = snapshot.kubectl("annotate secret", key.name, f"{ALLOW_REMOVAL}-")
         message = f"Secret {key.name} is annotated allow-removal, so protect-keys does not cover it."
-        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, "Once it holds the right key:", command)
+        advice = "Once it holds the right key:"
+        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, advice=advice, command=command)
     elif not labelled and state.supported:
-        yield info(
-            Code.EncryptionKeyUnprotected,
-            key.ref,
-            f"Nothing stops a change to Secret {key.name}, or its deletion.",
-            "Keep a copy outside this Kubernetes cluster, and have the gate protect it:",
-            snapshot.label_namespace(PROTECT_KEYS),
-            yaml_patch(f"Namespace/{cluster.namespace}", {"metadata": {"labels": {PROTECT_KEYS: "true"}}}),
-        )
+        message = f"Nothing stops a change to Secret {key.name}, or its deletion."
+        advice = "Keep a copy outside this Kubernetes cluster, and have the gate protect it:"
+        command = snapshot.label_namespace(PROTECT_KEYS)
+        patch = yaml_patch(f"Namespace/{cluster.namespace}", {"metadata": {"labels": {PROTECT_KEYS: "true"}}})
+        yield info(Code.EncryptionKeyUnprotected, key.ref, message, advice=advice, command=command, patch=patch)
 
 
 def teardown_held(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     for name in (cluster.users_secret, f"{cluster.name}-mongodb-encryption-key"):
-        secret = snapshot.secret(name)
-        if secret is None or ENCRYPTION_KEY not in secret.data or secret.annotations.get(ALLOW_REMOVAL) == "true":
-            continue
-        if _labelled(snapshot) and snapshot.view.installation.gate().protects_keys:
+        if (secret := snapshot.secret(name)) and _is_protected(snapshot, secret):
             message = f"protect-keys stops the delete-psmdb-pvc finalizer from deleting Secret {name}."
-            command = allowing_removal(snapshot, secret)
+            advice = "Save it if a physical backup needs it. Then:"
             yield blocked(
-                Code.TeardownHeld, secret.ref, message, "Save it if a physical backup needs it. Then:", command
+                Code.TeardownHeld, secret.ref, message, advice=advice, command=allowing_removal(snapshot, secret)
             )

@@ -21,7 +21,7 @@ from psmdb_reconciler.psmdb.objects import PREFIX, RECONCILER, Obj, created_at, 
 from psmdb_reconciler.psmdb.pods import has_failing_mongod, has_read, mounts, running_mongod
 from psmdb_reconciler.psmdb.secret import KeyWrite, Secret
 
-_CLAIM_PREFIX = "mongod-data-"
+CLAIM_PREFIX = "mongod-data-"
 RECORD_KEY = PREFIX + "keys"
 
 
@@ -92,7 +92,7 @@ class KnownKey(Record):
     volumes: tuple[str, ...]
     """The start of each one's uid."""
     proven: bool
-    """Whether it was there before them, or every mongod has started with it."""
+    """Whether the key was there before them, or every mongod has started with it."""
 
 
 KNOWN_KEY = Note("encryptionKey", KnownKey)
@@ -102,9 +102,9 @@ class Fit(Enum):
     """How the present key fits one volume."""
 
     OPENS = auto()
-    """It is on record for that volume, or the volume's mongod has started with it."""
+    """The key is on record for that volume, or the volume's mongod has started with it."""
     OLDER = auto()
-    """It was there before the claim, and no mongod was seen to start. The claim may be for a disk with older data."""
+    """The key is older than the claim, and no mongod was seen to start. The claim may be for a disk with older data."""
     ACCEPTED = auto()
     UNKNOWN = auto()
     WRONG = auto()
@@ -117,9 +117,9 @@ class KeyState(Enum):
     """No volume is encrypted yet, or the input does not show the key."""
     PROVEN = auto()
     UNTRIED = auto()
-    """Nothing speaks against it, and the members have yet to start."""
+    """Nothing speaks against the key, and the members have yet to start."""
     ACCEPTED = auto()
-    """A person says that it is right, and some mongod has yet to start with it."""
+    """A person says that the key is right, and some mongod has yet to start with it."""
     UNPROVEN = auto()
     REPLACED = auto()
     LOST = auto()
@@ -141,8 +141,21 @@ class KeyStanding:
     """By the volume's name. Empty where there is no key to judge."""
 
     @property
+    def name(self) -> str:
+        return self.snapshot.cluster.encryption_key_secret
+
+    @property
     def value(self) -> bytes:
         return self.secret.readable.get(ENCRYPTION_KEY, b"") if self.secret else b""
+
+    @property
+    def key(self) -> bytes | None:
+        """None where the value is no valid key."""
+        return key_bytes(self.value)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.kept.fingerprint(self.value)
 
     @property
     def state(self) -> KeyState:
@@ -161,7 +174,7 @@ class KeyStanding:
     def _is_absent(self) -> bool:
         if self.secret:
             return ENCRYPTION_KEY not in self.secret.data
-        return self.snapshot.is_absent(self.snapshot.cluster.encryption_key_secret)
+        return self.snapshot.is_absent(self.name)
 
     @property
     def contradiction(self) -> str:
@@ -187,7 +200,7 @@ class KeyStanding:
     @property
     def since(self) -> datetime | None:
         """Since when the present key has been the cluster's. A key that was put back keeps its first date."""
-        if self.kept.record.since and self.kept.fingerprint(self.value) in self.kept.record.volumes.values():
+        if self.kept.record.since and self.fingerprint in self.kept.record.volumes.values():
             return self.kept.record.since
         if self.remembered and self.remembered.fingerprint == fingerprint(self.snapshot.cluster.uid, self.value):
             return self.remembered.since
@@ -199,7 +212,7 @@ class KeyStanding:
         opened = {
             entry: sum(bool(self.on_record(volume, value)) for volume in self.volumes)
             for entry, value in self.kept.copies.items()
-            if key_bytes(value) != key_bytes(self.value)
+            if key_bytes(value) != self.key
         }
         best = max(opened, key=lambda entry: opened[entry], default=None)
         if best and opened[best] > len(self.volumes_with(Fit.OPENS)):
@@ -217,8 +230,9 @@ class KeyStanding:
 def standing_of(snapshot: Snapshot) -> KeyStanding:
     secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
     remembered = snapshot.recall(KNOWN_KEY)
-    standing = KeyStanding(snapshot, secret, encrypted_volumes(snapshot), KeptKeys.of(snapshot), remembered)
-    if secret and standing.volumes and ENCRYPTION_KEY in secret.readable:
+    volumes = encrypted_volumes(snapshot)
+    standing = KeyStanding(snapshot, secret, volumes, kept=KeptKeys.of(snapshot), remembered=remembered)
+    if secret and volumes and ENCRYPTION_KEY in secret.readable:
         standing.fits.update(_fits(standing, secret.write_of(ENCRYPTION_KEY)))
     return standing
 
@@ -227,7 +241,7 @@ def _fits(standing: KeyStanding, written: KeyWrite) -> dict[str, Fit]:
     if all(standing.on_record(volume, standing.value) for volume in standing.volumes):
         return {name_of(volume): Fit.OPENS for volume in standing.volumes}
     members = _members(standing.snapshot)
-    fits = {name_of(volume): _fit(standing, volume, written, members) for volume in standing.volumes}
+    fits = {name_of(volume): _fit(standing, volume, written, members=members) for volume in standing.volumes}
     # Every member of a ready cluster has started, and so with a key that is older than all the volumes.
     have_started = standing.snapshot.cluster.ready or not standing.snapshot.source.live
     if have_started and set(fits.values()) == {Fit.OLDER}:
@@ -247,30 +261,37 @@ def _members(snapshot: Snapshot) -> dict[str, Obj]:
     return {name: pods.get(name, {}) for name in names}
 
 
-def _fit(standing: KeyStanding, volume: Obj, written: KeyWrite, members: dict[str, Obj]) -> Fit:
-    name, member = standing.snapshot.cluster.encryption_key_secret, name_of(volume).removeprefix(_CLAIM_PREFIX)
+def _fit(standing: KeyStanding, volume: Obj, written: KeyWrite, *, members: dict[str, Obj]) -> Fit:
+    member = name_of(volume).removeprefix(CLAIM_PREFIX)
     # All the members speak for a host's disk, and for the claim of a member that was removed.
     pods = [members[member]] if member in members else list(members.values())
     recorded = standing.on_record(volume, standing.value)
-    if pods and all(_has_started_with(pod, name, written) for pod in pods):
+    if pods and all(_has_started_with(pod, standing.name, written) for pod in pods):
         is_left_over = member != name_of(volume) and member not in members
         return Fit.UNUSED if is_left_over and recorded is False else Fit.OPENS
     if recorded:
         return Fit.OPENS
-    if standing.kept.record.accepted == standing.kept.fingerprint(standing.value) and not standing.contradiction:
+    if standing.kept.record.accepted == standing.fingerprint and not standing.contradiction:
         return Fit.ACCEPTED
     if recorded is False:
         return Fit.WRONG
-    if written.is_after(created_at(volume)):
-        if not any(map(_has_tried_to_start, pods)):
-            # This volume's member shows nothing, so the other members tell whether the cluster is only now starting.
-            pods = list(members.values())
-        # The operator's keys are random, so one that it made later fits only a volume that was still empty.
-        may_be_its_first = any(_may_have_started_with(pod, name, written) for pod in pods)
-        return Fit.WRONG if written.by_operator and not may_be_its_first else Fit.UNKNOWN
-    if written.at is None or any(running_mongod(pod) and not mounts(pod, name) for pod in pods):
-        return Fit.UNKNOWN
-    return Fit.OLDER
+    if not written.is_after(created_at(volume)):
+        return _fit_of_older_key(standing.name, written, pods)
+    if not any(map(_has_tried_to_start, pods)):
+        # This volume's member shows nothing, so the other members tell whether the cluster is only now starting.
+        pods = list(members.values())
+    return _fit_of_newer_key(standing.name, written, pods)
+
+
+def _fit_of_older_key(secret_name: str, written: KeyWrite, pods: list[Obj]) -> Fit:
+    runs_without_it = any(running_mongod(pod) and not mounts(pod, secret_name) for pod in pods)
+    return Fit.UNKNOWN if written.at is None or runs_without_it else Fit.OLDER
+
+
+def _fit_of_newer_key(secret_name: str, written: KeyWrite, pods: list[Obj]) -> Fit:
+    """The operator's keys are random, so one that it made later fits only a volume that was still empty."""
+    may_be_its_first = any(_may_have_started_with(pod, secret_name, written) for pod in pods)
+    return Fit.WRONG if written.by_operator and not may_be_its_first else Fit.UNKNOWN
 
 
 def _has_tried_to_start(pod: Obj) -> bool:
