@@ -5,17 +5,7 @@ from dataclasses import replace
 from psmdb_reconciler.keys.guards import against_putting_back
 from psmdb_reconciler.keys.keeping import keeping_write
 from psmdb_reconciler.keys.protection import allowing_removal, is_known_protected
-from psmdb_reconciler.keys.standing import (
-    CLAIM_PREFIX,
-    KNOWN_KEY,
-    Fit,
-    KeyStanding,
-    KeyState,
-    KnownKey,
-    fingerprint,
-    standing_of,
-    volume_id,
-)
+from psmdb_reconciler.keys.standing import KNOWN_KEY, Fit, KeyStanding, KeyState, standing_of, to_remember
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
@@ -33,12 +23,12 @@ def key_invalid(snapshot: Snapshot) -> Outcomes:
     if secret and ENCRYPTION_KEY in secret.readable and key_bytes(secret.data[ENCRYPTION_KEY]) is None:
         message = f"{ENCRYPTION_KEY} is neither 32 bytes nor 32 bytes in base64."
         advice = "Beside data, restore the original. For a new cluster, use the output of: openssl rand -base64 32"
-        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice=advice).at_keys(ENCRYPTION_KEY)
+        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice).at_keys(ENCRYPTION_KEY)
 
 
 def key_changed(snapshot: Snapshot) -> Outcomes:
     standing = standing_of(snapshot)
-    yield KNOWN_KEY.set_to(_to_remember(standing))
+    yield KNOWN_KEY.set_to(to_remember(standing))
     if standing.state == KeyState.PROVEN and standing.key:
         yield passed(standing.secret)
     elif standing.state == KeyState.UNTRIED:
@@ -51,23 +41,6 @@ def key_changed(snapshot: Snapshot) -> Outcomes:
         yield from _with_cure(standing, _lost(standing))
     elif standing.state == KeyState.REPLACED:
         yield from _with_cure(standing, _replaced(standing))
-
-
-def _to_remember(standing: KeyStanding) -> KnownKey | None:
-    snapshot, earlier = standing.snapshot, standing.remembered
-    left_over = standing.volumes_with(Fit.UNUSED)
-    volumes = tuple(sorted(volume_id(volume) for volume in standing.volumes if volume not in left_over))
-    if earlier and set(earlier.volumes).isdisjoint(volumes):
-        earlier = None
-    current = fingerprint(snapshot.cluster.uid, standing.value)
-    if not current or standing.state in (KeyState.UNNEEDED, KeyState.LOST, KeyState.REPLACED):
-        return earlier
-    proven = standing.state == KeyState.PROVEN
-    if earlier and earlier.proven and not proven:
-        return earlier
-    if proven:
-        volumes = tuple(sorted(map(volume_id, standing.volumes_with(Fit.OPENS))))
-    return KnownKey(fingerprint=current, since=standing.since or snapshot.now, volumes=volumes, proven=proven)
 
 
 def _unproven(standing: KeyStanding) -> Outcomes:
@@ -86,7 +59,7 @@ def _unproven(standing: KeyStanding) -> Outcomes:
         advice += " If it is the same:"
         command = snapshot.our_command("fix", "--accept-key")
     yield untried()
-    yield unknown(Code.EncryptionKeyUnproven, f"Secret/{name}", message, advice=advice, command=command)
+    yield unknown(Code.EncryptionKeyUnproven, f"Secret/{name}", message, advice, command=command)
 
 
 def _lost(standing: KeyStanding) -> Finding:
@@ -143,9 +116,7 @@ def _obstacle(snapshot: Snapshot, write: WriteSecret) -> Finding | None:
         return next(against_putting_back(as_fix, write), None)
     except GiveUp as error:
         # A read that only the cure needs must not hide the fault.
-        return unknown(
-            Code.ReadFailed, write.ref, f"It is not put back: {error}.", advice="Grant that access, and run fix."
-        )
+        return unknown(Code.ReadFailed, write.ref, f"It is not put back: {error}.", "Grant that access, and run fix.")
 
 
 def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
@@ -162,5 +133,5 @@ def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
 
 def _named(volumes: list[Obj]) -> str:
     first = min(map(name_of, volumes))
-    what = f"volume {first}" if first.startswith(CLAIM_PREFIX) else f"the volumes of {first}"
+    what = f"volume {first}" if first.startswith("mongod-data-") else f"the volumes of {first}"
     return f"{what} and {len(volumes) - 1} more" if len(volumes) > 1 else what

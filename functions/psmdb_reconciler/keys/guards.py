@@ -30,7 +30,7 @@ def against_dropping_a_key(snapshot: Snapshot, action: WriteSecret | DeleteSecre
             has_to_stay = key_bytes(value) is not None and not standing.kept.holds(value)
         if value and has_to_stay:
             message = f"Not done, since {entry} may be the last copy of a key: {action.describe()}."
-            yield blocked(Code.WriteDeferred, action.ref, message, advice="Save that key, and remove it yourself.")
+            yield blocked(Code.WriteDeferred, action.ref, message, "Save that key, and remove it yourself.")
 
 
 def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
@@ -54,13 +54,13 @@ def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[F
 def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     if write.base and not write.base.made_by_us:
         message = f"Secret {write.name} exists and is not ours, so the encryption key was not kept."
-        yield blocked(Code.SecretOwnedElsewhere, write.ref, message, advice="Give that Secret another name.")
+        yield blocked(Code.SecretOwnedElsewhere, write.ref, message, "Give that Secret another name.")
     if _records_another_key(snapshot, write):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} has changed since it was judged."
-        yield pending(Code.WriteDeferred, write.ref, message, advice="Wait.")
+        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
     if snapshot.caller is Caller.ACCEPT_KEY and (contradiction := standing_of(snapshot).contradiction):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
-        yield blocked(Code.WriteDeferred, write.ref, message, advice="Put the original back; see docs/keys.md.")
+        yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
 
 
 def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
@@ -107,8 +107,8 @@ def _against_replacing_a_needed_key(standing: KeyStanding, write: WriteSecret) -
     is_supplied = write.base and not write.base.write_of(ENCRYPTION_KEY).by_operator
     if is_supplied and (restore := snapshot.running_restore):
         message = f"The key is not put back until {restore} has finished, which may need the present one."
-        yield pending(Code.WriteDeferred, write.ref, message, advice="Wait.")
+        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
 
 
 def _not_put_back(write: WriteSecret, reason: str, advice: str) -> Finding:
-    return blocked(Code.WriteDeferred, write.ref, f"The key is not put back, since {reason}.", advice=advice)
+    return blocked(Code.WriteDeferred, write.ref, f"The key is not put back, since {reason}.", advice)

@@ -2,16 +2,7 @@
 
 import hashlib
 
-from psmdb_reconciler.keys.standing import (
-    CLAIM_PREFIX,
-    RECORD_KEY,
-    Fit,
-    KeyRecord,
-    KeyStanding,
-    KeyState,
-    standing_of,
-    volume_id,
-)
+from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of, volume_id
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
@@ -99,7 +90,7 @@ def _is_worth_keeping(standing: KeyStanding, record: KeyRecord) -> bool:
 
 def _owners(standing: KeyStanding) -> tuple[Obj, ...]:
     """No owners where data lies on a host's disk, since that outlasts the StatefulSet which stands for it."""
-    if not all(name_of(volume).startswith(CLAIM_PREFIX) for volume in standing.volumes):
+    if not all(name_of(volume).startswith("mongod-data-") for volume in standing.volumes):
         return ()
     return tuple(
         {"apiVersion": "v1", "kind": VOLUME_CLAIM.name, "name": name_of(claim), "uid": text(claim, "metadata", "uid")}

@@ -61,9 +61,7 @@ def keyfile_invalid(snapshot: Snapshot) -> Outcomes:
         return
     if fault := keyfile_fault(secret.data[KEYFILE_KEY]):
         advice = "Beside running members, restore the original. Otherwise use the output of: openssl rand -base64 756"
-        yield blocked(Code.SecretValueInvalid, secret.ref, f"{KEYFILE_KEY} {fault}.", advice=advice).at_keys(
-            KEYFILE_KEY
-        )
+        yield blocked(Code.SecretValueInvalid, secret.ref, f"{KEYFILE_KEY} {fault}.", advice).at_keys(KEYFILE_KEY)
     else:
         yield passed(secret)
 
@@ -73,10 +71,10 @@ def keyfile_changed(snapshot: Snapshot) -> Outcomes:
     secret = snapshot.secret(name)
     if state == KeyfileState.LOST:
         message = f"The members use the keyfile of Secret {name}, which is gone."
-        yield blocked(Code.KeyfileLost, f"Secret/{name}", message, advice=_KEYFILE_ADVICE)
+        yield blocked(Code.KeyfileLost, f"Secret/{name}", message, _KEYFILE_ADVICE)
     elif state == KeyfileState.REPLACED:
         message = f"The operator made the keyfile in Secret {name} after the members had started."
-        yield blocked(Code.KeyfileReplaced, f"Secret/{name}", message, advice=_KEYFILE_ADVICE)
+        yield blocked(Code.KeyfileReplaced, f"Secret/{name}", message, _KEYFILE_ADVICE)
     elif state == KeyfileState.REWRITTEN:
         yield untried("written after the members had started")
     elif secret and snapshot.running_workloads:

@@ -47,18 +47,18 @@ def key_unprotected(snapshot: Snapshot) -> Outcomes:
         message = f"Namespace {cluster.namespace} has the protect-keys label, but no policy that knows it is installed."
         command = "psmdb-reconciler gate | " + snapshot.command("kubectl", "apply", "-f", "-")
         advice = "Install or upgrade the gate:"
-        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, advice=advice, command=command)
+        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, advice, command=command)
     elif labelled and key.annotations.get(ALLOW_REMOVAL) == "true" and not cluster.terminating:
         command = snapshot.kubectl("annotate secret", key.name, f"{ALLOW_REMOVAL}-")
         message = f"Secret {key.name} is annotated allow-removal, so protect-keys does not cover it."
         advice = "Once it holds the right key:"
-        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, advice=advice, command=command)
+        yield warning(Code.EncryptionKeyUnprotected, key.ref, message, advice, command=command)
     elif not labelled and state.supported:
         message = f"Nothing stops a change to Secret {key.name}, or its deletion."
         advice = "Keep a copy outside this Kubernetes cluster, and have the gate protect it:"
         command = snapshot.label_namespace(PROTECT_KEYS)
         patch = yaml_patch(f"Namespace/{cluster.namespace}", {"metadata": {"labels": {PROTECT_KEYS: "true"}}})
-        yield info(Code.EncryptionKeyUnprotected, key.ref, message, advice=advice, command=command, patch=patch)
+        yield info(Code.EncryptionKeyUnprotected, key.ref, message, advice, command=command, patch=patch)
 
 
 def teardown_held(snapshot: Snapshot) -> Outcomes:
@@ -66,7 +66,5 @@ def teardown_held(snapshot: Snapshot) -> Outcomes:
     for name in (cluster.users_secret, f"{cluster.name}-mongodb-encryption-key"):
         if (secret := snapshot.secret(name)) and _is_protected(snapshot, secret):
             message = f"protect-keys stops the delete-psmdb-pvc finalizer from deleting Secret {name}."
-            advice = "Save it if a physical backup needs it. Then:"
-            yield blocked(
-                Code.TeardownHeld, secret.ref, message, advice=advice, command=allowing_removal(snapshot, secret)
-            )
+            advice, command = "Save it if a physical backup needs it. Then:", allowing_removal(snapshot, secret)
+            yield blocked(Code.TeardownHeld, secret.ref, message, advice, command=command)

@@ -21,7 +21,7 @@ from psmdb_reconciler.psmdb.objects import PREFIX, RECONCILER, Obj, created_at, 
 from psmdb_reconciler.psmdb.pods import has_failing_mongod, has_read, mounts, running_mongod
 from psmdb_reconciler.psmdb.secret import KeyWrite, Secret
 
-CLAIM_PREFIX = "mongod-data-"
+_CLAIM_PREFIX = "mongod-data-"
 RECORD_KEY = PREFIX + "keys"
 
 
@@ -136,7 +136,7 @@ class KeyStanding:
     volumes: list[Obj]
     kept: KeptKeys
     remembered: KnownKey | None
-    """From the function's state. It serves where our Secret is gone, or may not be written."""
+    """From the function's state, for where our Secret is gone, or may not be written."""
     fits: dict[str, Fit] = field(default_factory=dict)
     """By the volume's name. Empty where there is no key to judge."""
 
@@ -227,6 +227,23 @@ class KeyStanding:
         return next((entry for entry in opened if self.kept.fingerprint(self.kept.copies[entry]) == last_seen), None)
 
 
+def to_remember(standing: KeyStanding) -> KnownKey | None:
+    snapshot, earlier = standing.snapshot, standing.remembered
+    left_over = standing.volumes_with(Fit.UNUSED)
+    volumes = tuple(sorted(volume_id(volume) for volume in standing.volumes if volume not in left_over))
+    if earlier and set(earlier.volumes).isdisjoint(volumes):
+        earlier = None
+    current = fingerprint(snapshot.cluster.uid, standing.value)
+    if not current or standing.state in (KeyState.UNNEEDED, KeyState.LOST, KeyState.REPLACED):
+        return earlier
+    proven = standing.state == KeyState.PROVEN
+    if earlier and earlier.proven and not proven:
+        return earlier
+    if proven:
+        volumes = tuple(sorted(map(volume_id, standing.volumes_with(Fit.OPENS))))
+    return KnownKey(fingerprint=current, since=standing.since or snapshot.now, volumes=volumes, proven=proven)
+
+
 def standing_of(snapshot: Snapshot) -> KeyStanding:
     secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
     remembered = snapshot.recall(KNOWN_KEY)
@@ -253,7 +270,7 @@ def _fits(standing: KeyStanding, written: KeyWrite) -> dict[str, Fit]:
 
 
 def _members(snapshot: Snapshot) -> dict[str, Obj]:
-    """The pod of each member that holds encrypted data. It is empty for one that is absent."""
+    """The pod of each member that holds encrypted data. An absent pod is {}."""
     cluster, pods = snapshot.cluster, {name_of(pod): pod for pod in snapshot.visible_pods}
     names = (
         name for replica_set in encrypted_replica_sets(cluster) for name in cluster.pods(replica_set, arbiter=False)
@@ -262,7 +279,7 @@ def _members(snapshot: Snapshot) -> dict[str, Obj]:
 
 
 def _fit(standing: KeyStanding, volume: Obj, written: KeyWrite, *, members: dict[str, Obj]) -> Fit:
-    member = name_of(volume).removeprefix(CLAIM_PREFIX)
+    member = name_of(volume).removeprefix(_CLAIM_PREFIX)
     # All the members speak for a host's disk, and for the claim of a member that was removed.
     pods = [members[member]] if member in members else list(members.values())
     recorded = standing.on_record(volume, standing.value)
