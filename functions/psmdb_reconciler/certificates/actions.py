@@ -1,4 +1,4 @@
-"""The writes that only certificates need. guards.py and the files beside it have their guards."""
+"""The writes that only certificates need, and what they share. The files named *guards.py have their guards."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,7 +10,11 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.writes import Put, Write
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CONFIG_MAP
-from psmdb_reconciler.psmdb.objects import Obj, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, name_of, text
+from psmdb_reconciler.psmdb.versions import Feature
+
+ROLLING_RESTART = "every mongod and mongos pod, one at a time"
+REPORT_THIS = "Please report this."
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,11 @@ class WriteCertificate(Action):
             yield Effect.RESTARTS_MEMBERS
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
-        return Put(CERTIFICATE, self.name, self.base, self.obj), self.announced()
+        return Put(CERTIFICATE, self.name, self.base, body=self.obj), self.announced()
 
 
 class RequestFromNewIssuer(WriteCertificate):
-    """In a change of issuer."""
+    """A Certificate that is written in a change of issuer, and meets issuer_guards.py."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +66,7 @@ class StagedWrite(WriteSecret):
 
 @dataclass(frozen=True, kw_only=True)
 class IssuerChangeWrite(StagedWrite):
-    """It may take over a TLS Secret that is not ours."""
+    """A stage in a change of issuer. It may take over a TLS Secret that is not ours."""
 
     released: tuple[Obj, ...] = ()
     """Certificates that must stop writing this Secret first. With a pass between, the operator would restore them."""
@@ -70,7 +74,7 @@ class IssuerChangeWrite(StagedWrite):
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
         for request in self.released:
             body = {"metadata": {}, "spec": {"secretName": retired_secret(request)}}
-            yield Put(CERTIFICATE, name_of(request), request, body)
+            yield Put(CERTIFICATE, name_of(request), request, body=body)
         yield from super().writes(snapshot)
 
 
@@ -98,9 +102,25 @@ class WriteBundle(Action):
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
         body = {"metadata": {"labels": self.labels}, "data": {"ca.crt": self.bundle}}
-        return Put(CONFIG_MAP, self.name, self.base, body), self.announced()
+        return Put(CONFIG_MAP, self.name, self.base, body=body), self.announced()
 
 
 def retired_secret(certificate: Obj) -> str:
     """Where a Certificate writes once it has let go. Deleting it instead could take its Secret along."""
     return f"{name_of(certificate)}-retired"
+
+
+def our_labels(snapshot: Snapshot) -> Obj:
+    return {MANAGED_BY: RECONCILER, PREFIX + "cluster": snapshot.cluster.name[:63]}
+
+
+def restarts(snapshot: Snapshot, use: Use) -> str:
+    if use == Use.PBM and not snapshot.versions.has(Feature.PBM_CERTIFICATE):
+        return "none: nothing reads it before crVersion 1.24"
+    return ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time"
+
+
+def not_issued(snapshot: Snapshot, reason: str, advice: str, *, command: str = "") -> Finding:
+    name = snapshot.cluster.ssl_secret
+    message = f"Secret {name} was not issued: {reason}."
+    return blocked(Code.CertificateNotIssued, f"Secret/{name}", message, advice, command=command)

@@ -1,4 +1,4 @@
-"""Renews the certificate that our CA issued, and rotates that CA. The guards make each stage wait for the pods."""
+"""Writes our CA's Secret, renews the certificate from that CA, and rotates the CA. Guards make each stage wait."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,28 +7,12 @@ from functools import cached_property
 from cryptography import x509
 
 from psmdb_reconciler.certificates import ca_consent, ca_waits, our_ca, pki
-from psmdb_reconciler.certificates.actions import StagedWrite
+from psmdb_reconciler.certificates.actions import ROLLING_RESTART, StagedWrite, our_labels
 from psmdb_reconciler.certificates.ladder import Ladder, Rung
-from psmdb_reconciler.certificates.leaf import (
-    ROLLING_RESTART,
-    may_maintain,
-    new_leaf,
-    our_labels,
-    renewal_key,
-    why_reissue,
-)
+from psmdb_reconciler.certificates.leaf import leaf_recipe, may_maintain, renewal_key, why_reissue
 from psmdb_reconciler.certificates.notes import ANSWERED_REQUEST
-from psmdb_reconciler.certificates.our_ca import (
-    CA_IS_ELSEWHERE,
-    NewAuthority,
-    certificates,
-    entries,
-    pair,
-    put_by_us,
-    serial,
-)
+from psmdb_reconciler.certificates.our_ca import cas_in, certificates, entries, pair, put_by_us, serial
 from psmdb_reconciler.certificates.pbm import why_issue
-from psmdb_reconciler.certificates.pki import KeyPair
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
@@ -46,27 +30,27 @@ _REASONS = {
 def ssl_annotations(snapshot: Snapshot, rotated_for: str, ours: Iterable[x509.Certificate]) -> dict[str, str]:
     """What must still be known if the CA Secret is lost or replaced."""
     authorities = " ".join(sorted(set(map(serial, ours))))
-    return ca_consent.answers_note(snapshot, rotated_for) | {our_ca.AUTHORITIES: authorities}
+    return ca_consent.history_marks(snapshot, rotated_for) | {our_ca.AUTHORITIES: authorities}
 
 
-def write_ca(snapshot: Snapshot, data: Data, reason: str, authority: NewAuthority | None = None) -> WriteSecret:
-    name = snapshot.cluster.our_ca_secret
-    base = snapshot.secret(name)
+def write_ca(snapshot: Snapshot, data: Data, reason: str, *, new: str = "") -> WriteSecret:
+    """With `new`, the write also makes a CA, under that stem."""
+    name, base = snapshot.cluster.our_ca_secret, snapshot.our_ca
     return WriteSecret(
         Use.OUR_CA,
         name,
         base,
-        data,
+        data=data,
         reason=reason,
         undo="none: let the rotation finish" if base else snapshot.kubectl("delete secret", name),
-        recipe=authority,
+        recipe=our_ca.NewAuthority(new, snapshot.cluster.name) if new else None,
         labels=our_labels(snapshot),
-        annotations=ca_consent.answer_note(snapshot) if authority else {},
+        annotations=ca_consent.answer_marks(snapshot) if new else {},
     )
 
 
 def _as_asked(snapshot: Snapshot, ssl: Secret, write: WriteSecret) -> WriteSecret:
-    return replace(write, asked=True, annotations=ca_consent.answer_note(snapshot) | ca_consent.consent_note(ssl))
+    return replace(write, asked=True, annotations=ca_consent.answer_marks(snapshot) | ca_consent.consent_marks(ssl))
 
 
 def maintain_certificate(snapshot: Snapshot) -> Outcomes:
@@ -75,23 +59,22 @@ def maintain_certificate(snapshot: Snapshot) -> Outcomes:
         yield ANSWERED_REQUEST.set_to(None)
         return
     ca = snapshot.our_ca
-    answered = ca_consent.answered_request(snapshot, ssl, ca)
-    yield ANSWERED_REQUEST.set_to(answered)
-    asked_to_rotate = snapshot.asked.rotate_ca not in ("", answered)
+    yield ANSWERED_REQUEST.set_to(ca_consent.answered_request(snapshot))
+    asked_to_rotate = ca_consent.asks_anew(snapshot)
     if ca and (signer := pair(ca, "ca")):
-        yield from _Upkeep(snapshot, ssl, ca, signer, answered).outcomes()
+        yield from _Upkeep(snapshot, ssl, ca, signer=signer).outcomes()
     elif may_maintain(snapshot) and ca is None and (asked_to_rotate or _needs_a_signer(snapshot, ssl)):
         retired = {"retired.crt": pki.to_pem(put_by_us(ssl))}
-        write = write_ca(
-            snapshot, retired, "a successor to the CA that was lost", NewAuthority("ca", snapshot.cluster.name)
-        )
+        write = write_ca(snapshot, retired, "a successor to the CA that was lost", new="ca")
         yield _as_asked(snapshot, ssl, write) if asked_to_rotate else write
     else:
         name = snapshot.cluster.our_ca_secret
         message = f"Secret {name}, which holds the CA of {ssl.name}, is {'unusable' if ca else 'gone'}."
         advice = "Restore it: nothing can renew the certificate. If it is lost, set a new rotate-ca value."
-        advice = CA_IS_ELSEWHERE if our_ca.ca_may_be_elsewhere(snapshot, ssl) else advice
-        yield (blocked if ca else warning)(Code.CertificateNotIssued, f"Secret/{name}", message, advice)
+        if our_ca.ca_may_be_elsewhere(snapshot, ssl):
+            advice = our_ca.CA_IS_ELSEWHERE
+        grade = blocked if ca else warning
+        yield grade(Code.CertificateNotIssued, f"Secret/{name}", message, advice)
 
 
 def _needs_a_signer(snapshot: Snapshot, ssl: Secret) -> bool:
@@ -105,15 +88,14 @@ class _Upkeep:
     snapshot: Snapshot
     ssl: Secret
     ca: Secret
-    signer: KeyPair
-    answered: str
+    signer: pki.KeyPair
 
     @cached_property
-    def successor(self) -> KeyPair | None:
+    def successor(self) -> pki.KeyPair | None:
         return pair(self.ca, "next")
 
     @cached_property
-    def leaf(self) -> KeyPair | None:
+    def leaf(self) -> pki.KeyPair | None:
         return pair(self.ssl, "tls")
 
     @property
@@ -129,11 +111,11 @@ class _Upkeep:
         new = [authority.certificate for authority in (self.signer, self.successor) if authority]
         # One of ours may no longer be in the CA Secret, as after an older one was restored.
         ours = (*self.retired, *put_by_us(self.ssl))
-        return Ladder(new, [old for old in certificates(self.ssl, "ca.crt") if old in ours and old not in new])
+        return Ladder(new, [old for old in cas_in(self.ssl) if old in ours and old not in new])
 
     @property
     def is_asked(self) -> bool:
-        return self.snapshot.asked.rotate_ca not in ("", self.answered)
+        return ca_consent.asks_anew(self.snapshot)
 
     @property
     def is_held(self) -> bool:
@@ -145,13 +127,15 @@ class _Upkeep:
         if self.is_held and not self.is_asked:
             yield ca_consent.held(snapshot, ssl, self.ladder.new[-1])
         if may_maintain(snapshot):
-            yield from filter(None, [self._next_step()])
+            if step := self._next_step():
+                yield step
             return
         is_rotating = self.successor or self.retired or self.ladder.old or (self.leaf and not self.is_issued)
         if is_rotating and not self.is_held:
             reason = f"nothing may continue it in mode {snapshot.mode}"
             advice = f"Give clients the current ca.crt of {ssl.name}. Once the pods have rolled:"
-            yield ca_waits.for_a_person(snapshot, ca_waits.waits(snapshot, reason, advice, snapshot.our_command("fix")))
+            wait = ca_waits.waits(snapshot, reason, advice, command=snapshot.our_command("fix"))
+            yield ca_waits.for_a_person(snapshot, wait)
 
     def _next_step(self) -> WriteSecret | CallAt | None:
         snapshot, leaf = self.snapshot, self.leaf
@@ -178,44 +162,44 @@ class _Upkeep:
             Use.TLS,
             self.ssl.name,
             self.ssl,
-            {},
+            data={},
             stage=stage,
             reason=reason,
             restarts=ROLLING_RESTART,
             undo="none needed: the pods trust the certificate before and after",
-            annotations=ssl_annotations(self.snapshot, self.answered, ours),
+            annotations=ssl_annotations(self.snapshot, ca_consent.answered_request(self.snapshot), ours),
         )
 
     def _climb(self, rung: Rung) -> WriteSecret:
-        recipe = new_leaf(self.snapshot, self.signer, self.leaf) if rung.stage == "issue" else None
+        recipe = leaf_recipe(self.snapshot, self.signer, self.leaf) if rung.stage == "issue" else None
         return replace(self._write_ssl(rung.stage, rung.bundle, _REASONS[rung.stage]), data=rung.data, recipe=recipe)
 
     def _renew(self, reason: str) -> WriteSecret:
-        write = self._write_ssl("renew", certificates(self.ssl, "ca.crt"), reason)
-        recipe = new_leaf(self.snapshot, self.signer, self.leaf)
+        write = self._write_ssl("renew", cas_in(self.ssl), reason)
+        recipe = leaf_recipe(self.snapshot, self.signer, self.leaf)
         return replace(write, recipe=recipe, source_version=renewal_key(self.snapshot, self.leaf))
 
-    def _promote(self, successor: KeyPair) -> WriteSecret:
+    def _promote(self, successor: pki.KeyPair) -> WriteSecret:
         data = entries("ca", successor) | entries("next", None)
         data["retired.crt"] = pki.to_pem([*self.retired, self.signer.certificate])
         write = write_ca(self.snapshot, data, "every pod trusts the new CA, which signs from now on")
         # A consent that is only implied shows no longer once the successor signs.
-        return replace(write, annotations=ca_consent.consent_note(self.ssl) if self.is_issued else {})
+        return replace(write, annotations=ca_consent.consent_marks(self.ssl) if self.is_issued else {})
 
-    def _begin_when_due(self, leaf: KeyPair) -> WriteSecret | CallAt:
+    def _begin_when_due(self, leaf: pki.KeyPair) -> WriteSecret | CallAt:
         snapshot, due = self.snapshot, pki.renewal_time(self.signer.certificate)
         if snapshot.cluster.unmanaged:
             # The CA's rotation is the main site's to begin, even where both sites have the same annotations.
             return CallAt(pki.renewal_time(leaf.certificate))
         if not self.is_asked and snapshot.now < due:
             return CallAt(min(due, pki.renewal_time(leaf.certificate)))
-        write = write_ca(snapshot, {}, "begin the CA's rotation", NewAuthority("next", snapshot.cluster.name))
+        write = write_ca(snapshot, {}, "begin the CA's rotation", new="next")
         return _as_asked(snapshot, self.ssl, write) if self.is_asked else write
 
 
 def _unaccounted_for(snapshot: Snapshot, ssl: Secret, ladder: Ladder) -> Outcomes:
     """A CA with our name may be left from a restore, or be another site's. Only a person can tell."""
-    for authority in certificates(ssl, "ca.crt"):
+    for authority in cas_in(ssl):
         if authority not in (*ladder.new, *ladder.old) and pki.names_our_authority(authority, snapshot.cluster.name):
             name = authority.subject.rfc4514_string()
             message = f"Secret {ssl.name} still trusts {name}, which is not in {snapshot.cluster.our_ca_secret}."

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import our_ca, pki
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.issuer_stages import fingerprint, involved_in, is_changing, stage_of
+from psmdb_reconciler.certificates.our_ca import cas_in, certificates, chain_in, pair
 from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import created_at, items, latest_time, timestamp
@@ -17,10 +18,10 @@ _FOR_A_PERSON = timedelta(days=7)
 _LONGEST_NOTICE = timedelta(days=90)
 
 
-def waits(snapshot: Snapshot, reason: str, advice: str, command: str = "") -> Finding:
+def waits(snapshot: Snapshot, reason: str, advice: str, *, command: str = "") -> Finding:
     procedure = "The issuer is being changed" if is_changing(snapshot) else "The CA is being rotated"
     ref = f"Secret/{snapshot.cluster.ssl_secret}"
-    return pending(Code.CaRotationInProgress, ref, f"{procedure}: {reason}.", advice, command)
+    return pending(Code.CaRotationInProgress, ref, f"{procedure}: {reason}.", advice, command=command)
 
 
 def for_a_program(snapshot: Snapshot, wait: Finding, since: datetime | None) -> Finding:
@@ -71,19 +72,16 @@ def _fault(wait: Finding, why: str) -> Finding:
 
 
 def _last_call(certificate: x509.Certificate) -> datetime:
-    life = certificate.not_valid_after_utc - certificate.not_valid_before_utc
-    return certificate.not_valid_after_utc - min(_LONGEST_NOTICE, life / 6)
+    return certificate.not_valid_after_utc - min(_LONGEST_NOTICE, pki.life_of(certificate) / 6)
 
 
 def _not_renewed(snapshot: Snapshot) -> list[x509.Certificate]:
-    ssl, ca = snapshot.ssl, snapshot.our_ca
-    chain = our_ca.certificates(ssl, "tls.crt")
+    ssl, ca_secret = snapshot.ssl, snapshot.our_ca
+    chain = chain_in(ssl)
     if ssl is None or not chain:
         return []
-    trusted, retired = our_ca.certificates(ssl, "ca.crt"), our_ca.certificates(ca, "retired.crt")
-    involved = [
-        authority for authority in trusted if authority in retired or fingerprint(authority) in involved_in(ssl)
-    ]
+    trusted, retired = cas_in(ssl), certificates(ca_secret, "retired.crt")
+    involved = [ca for ca in trusted if ca in retired or fingerprint(ca) in involved_in(ssl)]
     authorities = [*pki.chain_to(chain, trusted), *involved]
     return authorities if _is_renewed(snapshot, ssl, chain[0]) else [chain[0], *authorities]
 
@@ -91,5 +89,5 @@ def _not_renewed(snapshot: Snapshot) -> list[x509.Certificate]:
 def _is_renewed(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> bool:
     if is_changing(snapshot):
         return stage_of(snapshot, ssl) == "issue"
-    signer = our_ca.pair(snapshot.our_ca, "ca")
+    signer = pair(snapshot.our_ca, "ca")
     return signer is not None and pki.signed_by(leaf, signer.certificate)

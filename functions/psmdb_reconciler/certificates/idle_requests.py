@@ -1,11 +1,10 @@
 """Annotations about certificates that can have no effect on this cluster. Each is answered, with the way forward."""
 
-from collections.abc import Iterator
-
-from psmdb_reconciler.certificates import our_ca
 from psmdb_reconciler.certificates.ca_consent import answers_in
 from psmdb_reconciler.certificates.issuer_stages import is_changing
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
+from psmdb_reconciler.certificates.our_ca import cas_in, is_our_certificate, tag, taken_over
+from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, Grade, info, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX
@@ -15,7 +14,7 @@ from psmdb_reconciler.suppliers import marked_owner
 _TO_OUR_CA = f'To move to our CA in stages, set {PREFIX}tls-issuer to builtin and {PREFIX}change-issuer to "true".'
 
 
-def request_has_no_effect(snapshot: Snapshot) -> Iterator[Finding]:
+def request_has_no_effect(snapshot: Snapshot) -> Outcomes:
     cluster, asked = snapshot.cluster, snapshot.asked
     if not cluster.tls_enabled:
         yield from _without_tls(snapshot)
@@ -35,14 +34,14 @@ def request_has_no_effect(snapshot: Snapshot) -> Iterator[Finding]:
         yield from _about_the_secret(snapshot, ssl)
 
 
-def _idle(snapshot: Snapshot, key: str, reason: str, advice: str, grade: Grade = warning) -> Finding:
-    cluster = snapshot.cluster
+def _idle(snapshot: Snapshot, key: str, reason: str, advice: str, *, grade: Grade = warning) -> Finding:
     message = f"{PREFIX}{key} has no effect: {reason}."
     removal = snapshot.annotate(key, None) if snapshot.source.live else ""
-    return grade(Code.SettingIgnored, cluster.ref, message, f"{advice} Otherwise remove the annotation.", removal)
+    advice += " Otherwise remove the annotation."
+    return grade(Code.SettingIgnored, snapshot.cluster.ref, message, advice, command=removal)
 
 
-def _without_tls(snapshot: Snapshot) -> Iterator[Finding]:
+def _without_tls(snapshot: Snapshot) -> Outcomes:
     asked = snapshot.asked
     requests = {
         "tls-issuer": asked.tls_issuer,
@@ -55,7 +54,7 @@ def _without_tls(snapshot: Snapshot) -> Iterator[Finding]:
     }
     for key, value in requests.items():
         if value:
-            yield _idle(snapshot, key, "TLS is disabled", "Turn TLS on.", info)
+            yield _idle(snapshot, key, "TLS is disabled", "Turn TLS on.", grade=info)
 
 
 def _asks_to_rotate(snapshot: Snapshot) -> bool:
@@ -63,22 +62,22 @@ def _asks_to_rotate(snapshot: Snapshot) -> bool:
     return bool(token) and token not in answers_in(snapshot.our_ca)
 
 
-def _during_a_change(snapshot: Snapshot) -> Iterator[Finding]:
+def _during_a_change(snapshot: Snapshot) -> Outcomes:
     if snapshot.asked.tls_issuer != "builtin" and _asks_to_rotate(snapshot):
         yield _idle(snapshot, "rotate-ca", "it rotates only our CA, and the issuer is being changed", _TO_OUR_CA)
 
 
-def _about_our_ca(snapshot: Snapshot, ssl: Secret | None) -> Iterator[Finding]:
+def _about_our_ca(snapshot: Snapshot, ssl: Secret | None) -> Outcomes:
     cluster, asked = snapshot.cluster, snapshot.asked
     issuer = _other_issuer(snapshot, ssl) if asked.rotate_ca or asked.rotate_ca_hold else ""
     if cluster.unmanaged and _asks_to_rotate(snapshot):
-        yield _idle(snapshot, "rotate-ca", "this site is unmanaged", "Set it at the main site.", info)
+        yield _idle(snapshot, "rotate-ca", "this site is unmanaged", "Set it at the main site.", grade=info)
     elif issuer and _asks_to_rotate(snapshot):
         reason = f"it rotates only our CA, and the members' certificate is left to {issuer}"
         yield _idle(snapshot, "rotate-ca", reason, _TO_OUR_CA)
     if issuer and asked.rotate_ca_hold:
         reason = f"it holds only our CA's rotation and a change of issuer, and nothing that {issuer} does"
-        yield _idle(snapshot, "rotate-ca-hold", reason, "Keep it for a change of issuer that is to come.", info)
+        yield _idle(snapshot, "rotate-ca-hold", reason, "Keep it for a change of issuer that is to come.", grade=info)
 
 
 def _other_issuer(snapshot: Snapshot, ssl: Secret | None) -> str:
@@ -90,24 +89,25 @@ def _other_issuer(snapshot: Snapshot, ssl: Secret | None) -> str:
         # A manifest does not show a certificate that fix or mode auto issued.
         left_to_others = snapshot.source.live and not (asked.tls_issuer or snapshot.repairs_unasked)
         return "the operator or you" if left_to_others and not snapshot.our_ca else ""
-    if our_ca.is_our_certificate(snapshot, ssl):
+    if is_our_certificate(snapshot, ssl):
         return ""
     return "the operator" if is_the_operators(snapshot, ssl) else marked_owner(ssl) or "another CA"
 
 
-def _about_the_secret(snapshot: Snapshot, ssl: Secret) -> Iterator[Finding]:
-    cluster, asked, trusted = snapshot.cluster, snapshot.asked, our_ca.certificates(ssl, "ca.crt")
+def _about_the_secret(snapshot: Snapshot, ssl: Secret) -> Outcomes:
+    cluster, asked, trusted = snapshot.cluster, snapshot.asked, cas_in(ssl)
     if asked.publish_ca and not trusted:
         yield _idle(snapshot, "publish-ca", f"Secret {ssl.name} has no CA in its ca.crt", "Put the CA there.")
     word = asked.other_sites_have
-    if word and cluster.spans_sites and word.partition("-")[2] not in map(our_ca.tag, trusted):
+    if word and cluster.spans_sites and word.partition("-")[2] not in map(tag, trusted):
         reason = f"it names no CA that Secret {ssl.name} trusts"
-        yield _idle(snapshot, "other-sites-have", reason, "Use the value that OtherSitesUnconfirmed gives.", info)
-    if asked.tls_issuer != "builtin" or our_ca.is_our_certificate(snapshot, ssl):
+        yield _idle(snapshot, "other-sites-have", reason, "Use the value that OtherSitesUnconfirmed gives.", grade=info)
+    if asked.tls_issuer != "builtin" or is_our_certificate(snapshot, ssl):
         return
     if cluster.unmanaged:
         reason = f"Secret {ssl.name} is not from a CA that this unmanaged site holds, so it is not renewed here"
-        yield _idle(snapshot, "tls-issuer", reason, "Copy the CA Secret from the main site, as in docs/sites.md.", info)
-    elif ssl.made_by_us and our_ca.taken_over(snapshot, ssl):
+        advice = "Copy the CA Secret from the main site, as in docs/sites.md."
+        yield _idle(snapshot, "tls-issuer", reason, advice, grade=info)
+    elif ssl.made_by_us and taken_over(snapshot, ssl):
         reason = f"{marked_owner(ssl) or 'the operator'} has taken Secret {ssl.name} over"
         yield _idle(snapshot, "tls-issuer", reason, f"To take it back in stages, see {PREFIX}change-issuer.")

@@ -1,4 +1,7 @@
-"""Where a change of issuer stands. Each stage is noted on the ssl Secret, in the same write that makes it."""
+"""Who issued a TLS Secret, and where a change of issuer stands.
+
+Each stage is marked on the ssl Secret, in the same write that makes it.
+"""
 
 from collections.abc import Iterable
 
@@ -7,6 +10,8 @@ from cryptography.hazmat.primitives import hashes
 
 from psmdb_reconciler.certificates import our_ca, pki
 from psmdb_reconciler.certificates.ladder import Stage
+from psmdb_reconciler.certificates.our_ca import cas_in, chain_in, has_our_label
+from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, text
 from psmdb_reconciler.psmdb.secret import Secret
@@ -15,7 +20,7 @@ from psmdb_reconciler.suppliers.cert_manager import issuer_of
 STAGE_KEY = PREFIX + "issuer-change"
 INVOLVED_KEY = PREFIX + "issuer-change-cas"
 ISSUED_BY_KEY = PREFIX + "issuer-change-to"
-NOTE_KEYS = (STAGE_KEY, INVOLVED_KEY, ISSUED_BY_KEY)
+MARK_KEYS = (STAGE_KEY, INVOLVED_KEY, ISSUED_BY_KEY)
 ANSWER_KEY = PREFIX + "changed-to"
 
 
@@ -25,7 +30,7 @@ def stage_of(snapshot: Snapshot, ssl: Secret) -> str:
     return stage if issuer == snapshot.asked.tls_issuer else ""
 
 
-def stage_note(snapshot: Snapshot, stage: Stage) -> Obj:
+def stage_marks(snapshot: Snapshot, stage: Stage) -> Obj:
     return {STAGE_KEY: f"{stage} {snapshot.asked.tls_issuer}"}
 
 
@@ -46,11 +51,11 @@ def has_the_asked_issuer(snapshot: Snapshot, ssl: Secret) -> bool:
     if issuer == "builtin":
         return our_ca.is_our_certificate(snapshot, ssl)
     request = snapshot.certificate_for(ssl.name)
-    return issuer_of(ssl) == issuer and not is_applied_over(ssl) and (request is None or our_ca.has_our_label(request))
+    return issuer_of(ssl) == issuer and not is_applied_over(ssl) and (request is None or has_our_label(request))
 
 
 def is_applied_over(secret: Secret) -> bool:
-    """Whether its certificate was put there without cert-manager's marks, which then describe an earlier one."""
+    """Whether the certificate was put there without cert-manager's marks, which then describe an earlier one."""
     entries = items(secret.raw, "metadata", "managedFields")
 
     def managers(*path: str) -> set[str]:
@@ -62,10 +67,16 @@ def is_applied_over(secret: Secret) -> bool:
     return bool(of_marks and of_leaf) and of_marks.isdisjoint(of_leaf) and not by_cert_manager
 
 
+def issuer_at_this_site(snapshot: Snapshot, secret: Secret) -> str:
+    """A copy names an issuer at another site, and the one of that name here may have another CA."""
+    is_local = written_here(secret) or not snapshot.cluster.spans_sites
+    return issuer_of(secret) if is_local and not is_applied_over(secret) else ""
+
+
 def is_answered(snapshot: Snapshot) -> bool:
     """Whether change-issuer is still set after we acted on it, for the issuer that is named now."""
-    note = snapshot.secret(snapshot.cluster.issuer_answer_secret) if snapshot.asked.change_issuer else None
-    return note is not None and note.annotations.get(ANSWER_KEY) == snapshot.asked.tls_issuer
+    answer = snapshot.secret(snapshot.cluster.issuer_answer_secret) if snapshot.asked.change_issuer else None
+    return answer is not None and answer.annotations.get(ANSWER_KEY) == snapshot.asked.tls_issuer
 
 
 def was_replaced_meanwhile(snapshot: Snapshot, ssl: Secret) -> bool:
@@ -79,20 +90,20 @@ def was_replaced_meanwhile(snapshot: Snapshot, ssl: Secret) -> bool:
 
 
 def issuers_of(secret: Secret) -> list[x509.Certificate]:
-    """Its own CAs, up to the root."""
-    trusted, chain = our_ca.certificates(secret, "ca.crt"), our_ca.certificates(secret, "tls.crt")
-    found = [*(pki.chain_to(chain, trusted) if chain else ()), *our_ca.put_by_us(secret)]
+    """The CAs of the Secret's own certificate, up to the root."""
+    trusted, chain = cas_in(secret), chain_in(secret)
+    found = [*pki.chain_to(chain, trusted), *our_ca.put_by_us(secret)]
     for certificate in found:
         found += [issuer for issuer in trusted if issuer not in found and pki.signed_by(certificate, issuer)]
     return found
 
 
 def added_for_clients(snapshot: Snapshot, secret: Secret) -> list[x509.Certificate]:
-    """The CAs in its ca.crt that issue neither TLS Secret's certificate, and did not before this change."""
+    """The CAs in this ca.crt that issue neither TLS Secret's certificate, and did not before this change."""
     of_members: set[str] = set()
-    for members in filter(None, map(snapshot.secret, snapshot.cluster.tls_secrets)):
-        of_members |= involved_in(members).union(map(fingerprint, issuers_of(members)))
-    return [ca for ca in our_ca.certificates(secret, "ca.crt") if fingerprint(ca) not in of_members]
+    for tls in our_ca.tls_secrets(snapshot):
+        of_members |= involved_in(tls).union(map(fingerprint, issuers_of(tls)))
+    return [ca for ca in cas_in(secret) if fingerprint(ca) not in of_members]
 
 
 def fingerprint(certificate: x509.Certificate) -> str:
@@ -104,5 +115,5 @@ def involved_in(secret: Secret) -> set[str]:
     return set(text(secret.annotations, INVOLVED_KEY).split())
 
 
-def involved_note(secret: Secret, more: Iterable[x509.Certificate]) -> Obj:
+def involved_marks(secret: Secret, more: Iterable[x509.Certificate]) -> Obj:
     return {INVOLVED_KEY: " ".join(sorted(involved_in(secret).union(map(fingerprint, more))))}

@@ -4,8 +4,7 @@
     issue   The certificate is replaced with one from a new CA, and ca.crt keeps the old.
     drop    ca.crt loses the old CAs.
 
-The next stage is read from the Secret. Guards hold each until the pods have rolled to the one before: guards.py has
-those for issue, and ladder_guards.py those for drop.
+The next stage is read from the Secret. ladder_guards.py holds each back until the pods have rolled to the one before.
 """
 
 from typing import Literal, NamedTuple
@@ -13,7 +12,7 @@ from typing import Literal, NamedTuple
 from cryptography import x509
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.our_ca import certificates
+from psmdb_reconciler.certificates.our_ca import cas_in
 from psmdb_reconciler.psmdb.secret import Secret
 
 Stage = Literal["trust", "issue", "drop"]
@@ -35,15 +34,18 @@ class Ladder(NamedTuple):
     old: list[x509.Certificate]
 
     def trust(self, secret: Secret) -> Rung:
-        return Rung("trust", [*certificates(secret, "ca.crt"), *self.new])
+        return Rung("trust", [*cas_in(secret), *self.new])
+
+    def is_trusted_by(self, secret: Secret) -> bool:
+        return set(self.new) <= set(cas_in(secret))
 
     def next_rung(self, secret: Secret, *, is_issued: bool) -> Rung | None:
         """`is_issued` says whether the Secret has the certificate that it is to end with."""
-        trusted = certificates(secret, "ca.crt")
-        if any(authority not in trusted for authority in self.new):
+        if not self.is_trusted_by(secret):
             return self.trust(secret)
+        trusted = cas_in(secret)
         if not is_issued:
             # The signer goes first, so that an operator which watches ca.crt alone sees a change.
             return Rung("issue", [*self.new, *trusted])
-        kept = [authority for authority in trusted if authority not in self.old]
-        return Rung("drop", kept) if kept != trusted else None
+        remaining = [authority for authority in trusted if authority not in self.old]
+        return Rung("drop", remaining) if remaining != trusted else None

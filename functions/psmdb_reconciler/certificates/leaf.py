@@ -1,42 +1,22 @@
-"""What a certificate of ours should say, and when it no longer does."""
+"""What a certificate of ours should say, when it no longer does, and whether we may then replace it."""
 
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 import durationpy
 
+from psmdb_reconciler.certificates import our_ca
 from psmdb_reconciler.certificates.notes import HOSTS_DEFERRED
-from psmdb_reconciler.certificates.our_ca import (
-    NewClientLeaf,
-    NewLeaf,
-    certificates,
-    has_our_label,
-    is_our_certificate,
-    serial,
-)
 from psmdb_reconciler.certificates.pki import CA_LIFE, KeyPair, names_of, renewal_time, uncovered
 from psmdb_reconciler.model.annotations import is_host
 from psmdb_reconciler.model.migrations import may_lack_member_hosts
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.hosts import entry_hosts, member_hosts, other_hosts, reported_hosts
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, text
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
 from psmdb_reconciler.psmdb.tls import operator_names
-from psmdb_reconciler.psmdb.versions import Feature
 
-ROLLING_RESTART = "every mongod and mongos pod, one at a time"
 HAS_MEMBER_HOSTS = PREFIX + "has-member-hosts"
 _DEFAULT_LIFE = timedelta(days=365)
-
-
-def our_labels(snapshot: Snapshot) -> Obj:
-    return {MANAGED_BY: RECONCILER, PREFIX + "cluster": snapshot.cluster.name[:63]}
-
-
-def restarts(snapshot: Snapshot, use: Use) -> str:
-    if use == Use.PBM and not snapshot.versions.has(Feature.PBM_CERTIFICATE):
-        return "none: nothing reads it before crVersion 1.24"
-    return ROLLING_RESTART if snapshot.stateful_sets else "none: the pods start for the first time"
 
 
 def needed_names(snapshot: Snapshot) -> list[str]:
@@ -58,9 +38,8 @@ def names_can_wait(snapshot: Snapshot, current: Collection[str]) -> list[str]:
     """Missing names that come with scaling and that nothing in the cluster verifies. They are worth no restart."""
     cluster = snapshot.cluster
     in_mesh = text(cluster.spec, "clusterServiceDNSMode") == "ServiceMesh" and not cluster.verifies_hosts
-    optional = {*other_hosts(cluster), *(member_hosts(cluster) if in_mesh else ())} - set(
-        snapshot.asked.tls_extra_names
-    )
+    optional = {*other_hosts(cluster), *(member_hosts(cluster) if in_mesh else ())}
+    optional -= set(snapshot.asked.tls_extra_names)
     return [] if snapshot.caller.repairs else uncovered(optional, current)
 
 
@@ -73,27 +52,25 @@ def deferred_hosts(snapshot: Snapshot) -> list[str] | None:
 
     They are the ones that were missing when we first looked. None where the certificate cannot be of that release.
     """
-    cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
-    ssl = snapshot.ssl
-    if ssl is None:
+    if (ssl := snapshot.ssl) is None:
         return None
-    if issuer in ("", "builtin"):
-        if not (may_lack_member_hosts(ssl.raw) and is_our_certificate(snapshot, ssl)):
+    if snapshot.asked.tls_issuer in ("", "builtin"):
+        if not (may_lack_member_hosts(ssl.raw) and our_ca.is_our_certificate(snapshot, ssl)):
             return None
-        current = [name for leaf in certificates(ssl, "tls.crt")[:1] for name in names_of(leaf)]
+        current = our_ca.names_in(ssl)
     else:
         request = snapshot.certificate_for(ssl.name)
-        if not (request and has_our_label(request) and may_lack_member_hosts(request)):
+        if not (request and our_ca.has_our_label(request) and may_lack_member_hosts(request)):
             return None
         current = names_asked_of(request)
-    missing, noted = uncovered(member_hosts(cluster), current), snapshot.recall(HOSTS_DEFERRED)
+    missing, noted = uncovered(member_hosts(snapshot.cluster), current), snapshot.recall(HOSTS_DEFERRED)
     if noted is None:
         return missing
     return [host for host in missing if host in noted.split()]
 
 
 def hosts_can_wait(snapshot: Snapshot) -> set[str]:
-    """Until the certificate is issued again for another reason, or a person runs fix."""
+    """Deferred hosts wait until the certificate is issued again for another reason, or a person runs fix."""
     if snapshot.caller.repairs or snapshot.cluster.verifies_hosts:
         return set()
     return set(deferred_hosts(snapshot) or ()) - set(snapshot.asked.tls_extra_names)
@@ -107,13 +84,13 @@ def _life(snapshot: Snapshot) -> timedelta:
     return min(max(life, timedelta(hours=1)), CA_LIFE / 3) if life else _DEFAULT_LIFE
 
 
-def new_leaf(snapshot: Snapshot, signer: KeyPair, replaced: KeyPair | None) -> NewLeaf:
+def leaf_recipe(snapshot: Snapshot, signer: KeyPair, replaced: KeyPair | None) -> our_ca.NewLeaf:
     names = wanted_names(snapshot, names_of(replaced.certificate) if replaced else ())
-    return NewLeaf(signer, snapshot.cluster.name, tuple(names), _life(snapshot))
+    return our_ca.NewLeaf(signer, snapshot.cluster.name, tuple(names), life=_life(snapshot))
 
 
-def new_client_leaf(snapshot: Snapshot, signer: KeyPair) -> NewLeaf:
-    return NewClientLeaf(signer, snapshot.cluster.name, (), _life(snapshot))
+def client_recipe(snapshot: Snapshot, signer: KeyPair) -> our_ca.NewLeaf:
+    return our_ca.NewClientLeaf(signer, snapshot.cluster.name, (), life=_life(snapshot))
 
 
 def may_maintain(snapshot: Snapshot) -> bool:
@@ -122,7 +99,7 @@ def may_maintain(snapshot: Snapshot) -> bool:
 
 def renewal_key(snapshot: Snapshot, leaf: KeyPair | None) -> str:
     """A short-lived certificate is renewed often. This keeps the brake from taking that for a fight."""
-    return serial(leaf.certificate) if leaf and snapshot.now >= renewal_time(leaf.certificate) else ""
+    return our_ca.serial(leaf.certificate) if leaf and snapshot.now >= renewal_time(leaf.certificate) else ""
 
 
 def why_renew(snapshot: Snapshot, leaf: KeyPair | None) -> str:
@@ -135,4 +112,6 @@ def why_reissue(snapshot: Snapshot, leaf: KeyPair | None) -> str:
     names = names_of(leaf.certificate) if leaf else []
     lacks_names = set(uncovered(wanted_names(snapshot), names)) - set(names_can_wait(snapshot, names))
     lacks_names -= hosts_can_wait(snapshot)
-    return why_renew(snapshot, leaf) or ("the cluster has names that the certificate lacks" if lacks_names else "")
+    if reason := why_renew(snapshot, leaf):
+        return reason
+    return "the cluster has names that the certificate lacks" if lacks_names else ""

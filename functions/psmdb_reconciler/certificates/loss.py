@@ -11,46 +11,56 @@ from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 _CERTIFICATE_ADVICE = "Restore the original Secret, and gate the namespace with psmdb-reconciler/wait-for-tls."
 
 
-def _maker(ssl: Secret) -> str:
-    # With the operator's label and none of its writes, it is the operator's, put back from a saved copy.
-    put_back = ssl.made_by_operator and OPERATOR not in (
-        text(each, "manager") for each in items(ssl.raw, "metadata", "managedFields")
-    )
-    if ssl.write_of("tls.crt").by_operator or (put_back and ssl.written_at):
-        return "operator"
-    # These two would issue it again from the same CA.
-    return "issuer" if ssl.made_by_us or CERT_MANAGER_NAME in ssl.annotations else "user"
-
-
-def _awaits_its_issuer(snapshot: Snapshot) -> bool:
-    """With tls-issuer, the finding is secret-wait's."""
-    return snapshot.source.live and not snapshot.asked.tls_issuer and bool(snapshot.running_workloads)
-
-
 def certificate_lost(snapshot: Snapshot) -> Outcomes:
-    cluster = snapshot.cluster
-    name, ssl = cluster.ssl_secret, snapshot.ssl
-    maker, earlier = _maker(ssl) if ssl else "", snapshot.recall(CERTIFICATE_BY)
-    was_supplied = earlier == "user" or (earlier is None and name != f"{cluster.name}-ssl")
-    workloads = snapshot.running_workloads if was_supplied and maker in ("", "operator") else []
-    if ssl is None and not was_supplied and _awaits_its_issuer(snapshot):
-        message = f"No member can start again while Secret {name} is gone."
-        advice = "Restore it, or let its issuer make it again. Clients may then need the new ca.crt."
-        yield awaited(Code.CertificateLost, f"Secret/{name}", message, advice)
-    if not workloads or snapshot.asked.tls_issuer:
-        yield CERTIFICATE_BY.set_to(maker or "issuer" if ssl or cluster.paused else earlier)
-        return
+    ssl, earlier = snapshot.ssl, snapshot.recall(CERTIFICATE_BY)
+    is_renamed = snapshot.cluster.ssl_secret != f"{snapshot.cluster.name}-ssl"
+    was_supplied = earlier == "user" or (earlier is None and is_renamed)
     if ssl is None:
+        yield from _gone(snapshot, earlier, was_supplied=was_supplied)
+    elif was_supplied and _maker(ssl) == "operator" and _runs_without_tls_issuer(snapshot):
+        yield from _replaced(snapshot, ssl, earlier)
+    else:
+        yield CERTIFICATE_BY.set_to(_maker(ssl))
+
+
+def _runs_without_tls_issuer(snapshot: Snapshot) -> bool:
+    return bool(snapshot.running_workloads) and not snapshot.asked.tls_issuer
+
+
+def _gone(snapshot: Snapshot, earlier: str | None, *, was_supplied: bool) -> Outcomes:
+    name = snapshot.cluster.ssl_secret
+    if was_supplied and _runs_without_tls_issuer(snapshot):
         if snapshot.is_absent(name) and not snapshot.certificate_for(name):
             message = f"The members and their clients trust the CA of Secret {name}, which is gone."
             yield blocked(Code.CertificateLost, f"Secret/{name}", message, _CERTIFICATE_ADVICE)
-    elif earlier == "user":
-        message = f"The operator has put a certificate from a CA of its own in place of yours, in Secret {name}."
+        return
+    # With tls-issuer, the finding is secret-wait's.
+    if snapshot.source.live and not snapshot.asked.tls_issuer and snapshot.running_workloads:
+        message = f"No member can start again while Secret {name} is gone."
+        advice = "Restore it, or let its issuer make it again. Clients may then need the new ca.crt."
+        yield awaited(Code.CertificateLost, f"Secret/{name}", message, advice)
+    yield CERTIFICATE_BY.set_to("issuer" if snapshot.cluster.paused else earlier)
+
+
+def _replaced(snapshot: Snapshot, ssl: Secret, earlier: str | None) -> Outcomes:
+    made = created_at(ssl.raw)
+    if earlier == "user":
+        message = f"The operator has put a certificate from a CA of its own in place of yours, in Secret {ssl.name}."
         advice = f"{_CERTIFICATE_ADVICE} If you meant this, say so:"
-        yield blocked(Code.CertificateReplaced, ssl.ref, message, advice, snapshot.our_command("forget"))
-    elif (made := created_at(ssl.raw)) and any(made > (created_at(each) or made) for each in workloads):
+        yield blocked(Code.CertificateReplaced, ssl.ref, message, advice, command=snapshot.our_command("forget"))
+    elif made and any(made > (created_at(workload) or made) for workload in snapshot.running_workloads):
         yield CERTIFICATE_BY.set_to(None)
-        message = f"The operator made Secret {name}, with a CA of its own, after the members had first started."
+        message = f"The operator made Secret {ssl.name}, with a CA of its own, after the members had first started."
         yield warning(Code.CertificateReplaced, ssl.ref, message, f"If you had supplied it: {_CERTIFICATE_ADVICE}")
     else:
-        yield CERTIFICATE_BY.set_to(maker)
+        yield CERTIFICATE_BY.set_to("operator")
+
+
+def _maker(ssl: Secret) -> str:
+    # With the operator's label and none of its writes, the Secret is the operator's, put back from a saved copy.
+    managers = [text(entry, "manager") for entry in items(ssl.raw, "metadata", "managedFields")]
+    put_back = ssl.made_by_operator and OPERATOR not in managers
+    if ssl.write_of("tls.crt").by_operator or (put_back and ssl.written_at):
+        return "operator"
+    # These two would issue the certificate again from the same CA.
+    return "issuer" if ssl.made_by_us or CERT_MANAGER_NAME in ssl.annotations else "user"

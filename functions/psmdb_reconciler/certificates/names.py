@@ -2,12 +2,11 @@
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.guards import issuer_at_this_site
+from psmdb_reconciler.certificates import our_ca, pki
+from psmdb_reconciler.certificates.issuer_stages import issuer_at_this_site
 from psmdb_reconciler.certificates.leaf import deferred_hosts, needed_names, wanted_names
 from psmdb_reconciler.certificates.notes import HOSTS_DEFERRED
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
-from psmdb_reconciler.certificates.our_ca import is_our_certificate
 from psmdb_reconciler.certificates.remedy import remedy
 from psmdb_reconciler.model.annotations import is_host
 from psmdb_reconciler.model.checks import Outcomes
@@ -32,9 +31,9 @@ def known_names(snapshot: Snapshot) -> list[str]:
 def missing_names(snapshot: Snapshot, ssl: Secret, leaf: x509.Certificate) -> Outcomes:
     cluster, names = snapshot.cluster, pki.names_of(leaf)
     if dialled := pki.uncovered([*known_names(snapshot), *filter(is_host, reported_hosts(cluster))], names):
-        yield _finding(snapshot, ssl, blocked if cluster.verifies_hosts else warning, dialled)
-    elif others := pki.uncovered((each for each in other_hosts(cluster) if not snapshot.unresolved(each)), names):
-        yield _finding(snapshot, ssl, warning, others)
+        yield _not_covered(snapshot, ssl, dialled, grade=blocked if cluster.verifies_hosts else warning)
+    elif others := pki.uncovered((host for host in other_hosts(cluster) if not snapshot.unresolved(host)), names):
+        yield _not_covered(snapshot, ssl, others, grade=warning)
     if cluster.verifies_hosts and has_unknown_hosts(cluster):
         yield untried("the status does not give the members' addresses")
 
@@ -48,9 +47,7 @@ def note_deferred_hosts(snapshot: Snapshot) -> Outcomes:
 def operators_names_missing(snapshot: Snapshot) -> Outcomes:
     """For manifests, in which the certificate is yet to be made."""
     cluster, name = snapshot.cluster, snapshot.cluster.ssl_secret
-    supplied = (
-        any(map(snapshot.secret, cluster.tls_secrets)) or snapshot.supplier(name) or snapshot.certificate_for(name)
-    )
+    supplied = any(our_ca.tls_secrets(snapshot)) or snapshot.supplier(name) or snapshot.certificate_for(name)
     if supplied or snapshot.asked.tls_issuer or cluster.signs_no_certificates or snapshot.unresolved(name):
         return
     if missing := pki.uncovered(known_names(snapshot), operator_names(cluster, snapshot.versions)):
@@ -63,7 +60,7 @@ def listed(names: list[str]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
-def _finding(snapshot: Snapshot, ssl: Secret, grade: Grade, missing: list[str]) -> Finding:
+def _not_covered(snapshot: Snapshot, ssl: Secret, missing: list[str], *, grade: Grade) -> Finding:
     message = f"The certificate in Secret {ssl.name} does not cover {listed(missing)}."
     return grade(Code.CertificateNameMissing, ssl.ref, message, *_remedy(snapshot, ssl, missing))
 
@@ -74,11 +71,12 @@ def _remedy(snapshot: Snapshot, ssl: Secret, missing: list[str]) -> tuple[str, s
         return "A certificate holds only names of ASCII letters, digits and -, with no final dot. Correct the host.", ""
     if is_the_operators(snapshot, ssl):
         return _NOT_THE_OPERATORS, ""
-    if not (is_our_certificate(snapshot, ssl) or (issuer and issuer == issuer_at_this_site(snapshot, ssl))):
+    is_ours = our_ca.is_our_certificate(snapshot, ssl)
+    if not (is_ours or (issuer and issuer == issuer_at_this_site(snapshot, ssl))):
         copied = snapshot.cluster.unmanaged and not snapshot.certificate_for(ssl.name)
         advice = "Add them at the main site, with tls-extra-names if it has tls-issuer, and copy the Secret again."
         return (advice, "") if copied else remedy(snapshot, ssl)
     if extra := pki.uncovered(missing, wanted_names(snapshot)):
         command = snapshot.annotate("tls-extra-names", ",".join((*snapshot.asked.tls_extra_names, *extra)))
         return "An address that Kubernetes assigns is issued only when you ask:", command
-    return remedy(snapshot, ssl) if is_our_certificate(snapshot, ssl) else ("", snapshot.our_command("fix"))
+    return remedy(snapshot, ssl) if is_ours else ("", snapshot.our_command("fix"))

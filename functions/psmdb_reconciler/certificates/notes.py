@@ -1,4 +1,4 @@
-"""What the checks of certificates remember. Reading it loads no cryptography."""
+"""What the checks of certificates remember. This file loads no cryptography."""
 
 from datetime import datetime
 
@@ -13,6 +13,7 @@ ANSWERED_REQUEST = Note("rotatedFor", str)
 HOSTS_DEFERRED = Note("hostsDeferred", str)
 """Members' hosts that are left out of the certificate for now, with spaces between them."""
 CERTIFICATE_BY = Note("certificateBy", str)
+"""Who was last seen to have made the ssl Secret: user, operator or issuer."""
 
 
 class PodsTrust(Record):

@@ -1,9 +1,8 @@
 """Where the operator's handling of TLS goes wrong: settings that it refuses or ignores, and its cert-manager path."""
 
 import re
-from collections.abc import Iterator
 
-from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.certificates.our_ca import cas_in, tls_secrets
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -30,24 +29,28 @@ def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
     return certificate is not None and snapshot.cluster.controls(certificate)
 
 
-def _supplies(snapshot: Snapshot, name: str) -> bool:
-    if secret := snapshot.secret(name):
-        return not is_the_operators(snapshot, secret)
+def has_supplier(snapshot: Snapshot, name: str) -> bool:
     certificate = snapshot.certificate_for(name)
     return bool(snapshot.supplier(name) or (certificate and not snapshot.cluster.controls(certificate)))
 
 
-def is_supplied(snapshot: Snapshot) -> bool:
+def _supplies(snapshot: Snapshot, name: str) -> bool:
+    if secret := snapshot.secret(name):
+        return not is_the_operators(snapshot, secret)
+    return has_supplier(snapshot, name)
+
+
+def _is_supplied(snapshot: Snapshot) -> bool:
     """Whether the members' certificate comes, or is to come, from someone other than the operator."""
     cluster = snapshot.cluster
     names = [cluster.ssl_secret] if snapshot.ssl else cluster.tls_secrets
     return bool(snapshot.asked.tls_issuer) or any(_supplies(snapshot, name) for name in names)
 
 
-def owner_conflict_ahead(snapshot: Snapshot) -> Iterator[Finding]:
+def owner_conflict_ahead(snapshot: Snapshot) -> Outcomes:
     """For manifests, from cert-manager's flags."""
     cluster = snapshot.cluster
-    if snapshot.versions.has(Feature.CERT_OWNER_FIX) or not snapshot.before_apply or is_supplied(snapshot):
+    if snapshot.versions.has(Feature.CERT_OWNER_FIX) or not snapshot.before_apply or _is_supplied(snapshot):
         return
     deployment = next(filter(owns_its_secrets, snapshot.source.objects(DEPLOYMENT)), None)
     if deployment is None or snapshot.secret(cluster.operator_ca_secret) or snapshot.unresolved(cluster.ssl_secret):
@@ -64,8 +67,8 @@ def owner_conflict_ahead(snapshot: Snapshot) -> Iterator[Finding]:
     yield grade(Code.CertManagerOwnerConflict, cluster.ref, message, advice, patch=patch).at("crVersion")
 
 
-def supplied_replaced(snapshot: Snapshot) -> Iterator[Finding]:
-    """1.16.0 takes a certificate for the user's only while it stands alone."""
+def supplied_replaced(snapshot: Snapshot) -> Outcomes:
+    """1.16.0 takes an ssl Secret for the user's only while there is no ssl-internal."""
     cluster, operator = snapshot.cluster, snapshot.operator
     release = operator.tag if operator and operator.version else text(cluster.spec, "crVersion")
     if snapshot.versions.binary != (1, 16) or release.lstrip("v").partition("-")[0] != "1.16.0":
@@ -80,10 +83,9 @@ def supplied_replaced(snapshot: Snapshot) -> Iterator[Finding]:
         yield warning(Code.CertificateReplaced, f"Secret/{ssl}", message, "Upgrade the operator to 1.16.1 or later.")
 
 
-def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:
+def owner_conflict(snapshot: Snapshot) -> Outcomes:
     """Judged from the objects: a failed webhook check ends in the same advice from the operator."""
-    cluster = snapshot.cluster
-    ssl = snapshot.ssl
+    cluster, ssl = snapshot.cluster, snapshot.ssl
     if ssl and not is_the_operators(snapshot, ssl):
         return
     ca = snapshot.secret(cluster.operator_ca_secret)
@@ -95,15 +97,20 @@ def owner_conflict(snapshot: Snapshot) -> Iterator[Finding]:
     if not (reported or (affected and ca.annotations.get(CERT_MANAGER_NAME, ca.name) == ca.name)):
         return
     upgrade = "upgrade the operator to 1.22, or run cert-manager without --enable-certificate-owner-ref"
-    yield blocked(
-        Code.CertManagerOwnerConflict,
-        ca.ref,
-        f"cert-manager's Certificate controls Secret {ca.name}, and {snapshot.versions.describe_binary()} insists on"
-        " controlling it too.",
-        f"Either {upgrade}." if ssl else f"Issue {cluster.ssl_secret} as below, or {upgrade}.",
-        "" if ssl else snapshot.our_command("fix"),
-        "" if ssl else annotation_patch(cluster.ref, "tls-issuer", "builtin"),
-    )
+    operator = snapshot.versions.describe_binary()
+    message = f"cert-manager's Certificate controls Secret {ca.name}, and {operator} insists on controlling it too."
+    if ssl:
+        yield blocked(Code.CertManagerOwnerConflict, ca.ref, message, f"Either {upgrade}.")
+    else:
+        advice = f"Issue {cluster.ssl_secret} as below, or {upgrade}."
+        command, patch = snapshot.our_command("fix"), annotation_patch(cluster.ref, "tls-issuer", "builtin")
+        yield blocked(Code.CertManagerOwnerConflict, ca.ref, message, advice, command=command, patch=patch)
+
+
+def old_secret_left(snapshot: Snapshot) -> Outcomes:
+    for name in snapshot.cluster.tls_secrets:
+        if old := snapshot.secret(name + "-old"):
+            yield _leftover(snapshot, old)
 
 
 def _leftover(snapshot: Snapshot, old: Secret) -> Finding:
@@ -114,29 +121,19 @@ def _leftover(snapshot: Snapshot, old: Secret) -> Finding:
     if ssl and not is_the_operators(snapshot, ssl):
         message += f" It is not read while {ssl.name} is supplied by someone else."
         return info(Code.LeftoverOldSecret, old.ref, message, command=delete)
-    fix = "If it outlasts a rotation of a few minutes, save a copy of it, then:"
-    return warning(Code.LeftoverOldSecret, old.ref, message, fix, delete)
+    advice = "If it outlasts a rotation of a few minutes, save a copy of it, then:"
+    return warning(Code.LeftoverOldSecret, old.ref, message, advice, command=delete)
 
 
-def old_secret_left(snapshot: Snapshot) -> Iterator[Finding]:
-    for name in snapshot.cluster.tls_secrets:
-        if old := snapshot.secret(name + "-old"):
-            yield _leftover(snapshot, old)
-
-
-def ca_formatting_differs(snapshot: Snapshot) -> Iterator[Finding]:
-    cluster = snapshot.cluster
-    for name in cluster.tls_secrets:
-        leaf = snapshot.secret(name)
-        ca = snapshot.secret(cluster.operator_ca_secret) if leaf and not leaf.made_by_us else None
-        if leaf is None or ca is None:
+def ca_formatting_differs(snapshot: Snapshot) -> Outcomes:
+    for secret in tls_secrets(snapshot):
+        ca = None if secret.made_by_us else snapshot.secret(snapshot.cluster.operator_ca_secret)
+        if ca is None or secret.data.get("ca.crt") == ca.data.get("ca.crt"):
             continue
-        ours, theirs = leaf.data.get("ca.crt", b""), ca.data.get("ca.crt", b"")
-        same_certificates = ours != theirs and pki.load_certificates(ours) == pki.load_certificates(theirs) != []
-        if same_certificates and is_the_operators(snapshot, leaf):
-            message = f"ca.crt holds the same certificate in {ca.name} and {name}, in different bytes."
-            fix = f"Store ca.crt in Secret {ca.name} exactly as it is in {name}, final newline included."
-            yield blocked(Code.CaFormattingDiffers, ca.ref, message, fix)
+        if cas_in(secret) == cas_in(ca) != [] and is_the_operators(snapshot, secret):
+            message = f"ca.crt holds the same certificate in {ca.name} and {secret.name}, in different bytes."
+            advice = f"Store ca.crt in Secret {ca.name} exactly as it is in {secret.name}, final newline included."
+            yield blocked(Code.CaFormattingDiffers, ca.ref, message, advice)
 
 
 def tls_setting_refused(snapshot: Snapshot) -> Outcomes:
@@ -146,21 +143,19 @@ def tls_setting_refused(snapshot: Snapshot) -> Outcomes:
     if mode == "disabled" and not any(flag is True or snapshot.unresolved(flag) for flag in flags):
         message = "The operator refuses tls.mode: disabled without unsafeFlags.tls."
         patch = yaml_patch(cluster.ref, {"spec": {"unsafeFlags": {"tls": True}}})
-        yield blocked(Code.SettingRefused, cluster.ref, message, "Remove tls.mode, or allow it:", patch=patch).at(
-            "tls.mode"
-        )
+        advice = "Remove tls.mode, or allow it:"
+        yield blocked(Code.SettingRefused, cluster.ref, message, advice, patch=patch).at("tls.mode")
     if cluster.tls_enabled and mode not in ("", *_MODES) and not snapshot.unresolved(mode):
         message = "The operator passes tls.mode on as it is, and mongod knows no such mode."
         yield blocked(Code.SettingRefused, cluster.ref, message, f"Use one of {', '.join(_MODES)}.").at("tls.mode")
     if life and not _GO_DURATION.fullmatch(life) and not snapshot.unresolved(life):
         message = "The operator cannot read tls.certValidityDuration, whose largest unit is the hour."
         yield blocked(Code.SettingRefused, cluster.ref, message, "Write it as in 2160h.").at("tls.certValidityDuration")
-    for each in () if cluster.paused else cluster.replica_sets:
-        if dig(each.configuration, "net", "tls", "mode"):
-            message = f"The operator refuses net.tls.mode in the configuration of {each.name}."
-            yield blocked(Code.SettingRefused, cluster.ref, message, "Remove it there, and set spec.tls.mode.").at(
-                "net.tls.mode"
-            )
+    for replica_set in cluster.replica_sets:
+        if not cluster.paused and dig(replica_set.configuration, "net", "tls", "mode"):
+            message = f"The operator refuses net.tls.mode in the configuration of {replica_set.name}."
+            advice = "Remove it there, and set spec.tls.mode."
+            yield blocked(Code.SettingRefused, cluster.ref, message, advice).at("net.tls.mode")
 
 
 def tls_turned_off(snapshot: Snapshot) -> Outcomes:
@@ -178,7 +173,7 @@ def issuer_setting_overridden(snapshot: Snapshot) -> Outcomes:
     name, kind = (text(cluster.spec, "tls", "issuerConf", field) for field in ("name", "kind"))
     if not name or cluster.signs_no_certificates:
         return
-    if is_supplied(snapshot):
+    if _is_supplied(snapshot):
         message = f"The operator does not use tls.issuerConf while Secret {cluster.ssl_secret} comes from elsewhere."
         yield info(Code.SettingIgnored, cluster.ref, message, "Remove it.").at("tls.issuerConf")
     elif kind in ("", ISSUER.name) or not snapshot.versions.has(Feature.OWN_CERTIFICATES):
@@ -187,4 +182,4 @@ def issuer_setting_overridden(snapshot: Snapshot) -> Outcomes:
             message = f"The operator overwrites Issuer {name}, which tls.issuerConf names, with a CA of its own."
             advice = "Remove tls.issuerConf, and have that Issuer sign a certificate that the operator leaves alone:"
             command = snapshot.annotate("tls-issuer", f"Issuer/{name}")
-            yield warning(Code.SettingIgnored, f"Issuer/{name}", message, advice, command)
+            yield warning(Code.SettingIgnored, f"Issuer/{name}", message, advice, command=command)

@@ -1,18 +1,18 @@
-"""Our CA's Secret, the certificates that came from it, and what the pods are known to trust.
+"""Reads our CA's Secret and the TLS Secrets: their certificates, which of those are ours, and which pods have them.
 
-A rotation's stage is read from the two Secrets alone, so no crash or lost state can confuse it.
+A rotation's stage is read from the CA Secret and the ssl Secret alone, so no crash or lost state can confuse it.
 The CA Secret holds the signer (ca.*), its successor while trust in that spreads (next.*), and
 the certificates to be distrusted at the end (retired.crt). It also keeps a copy of the CAs that a person
 added to the ssl Secret (clients.crt). A key that is not in use is empty.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cryptography import x509
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.pki import KeyPair
 from psmdb_reconciler.model.actions import Recipe, WriteSecret
 from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -26,49 +26,6 @@ from psmdb_reconciler.suppliers import marked_owner
 AUTHORITIES = PREFIX + "authorities"
 CLIENTS_CAS = "clients.crt"
 CA_IS_ELSEWHERE = "Copy the CA Secret here from the site that has it. If it is lost, set a new rotate-ca value."
-
-
-def pair(secret: Secret | None, stem: str) -> KeyPair | None:
-    data = secret.data if secret else {}
-    return KeyPair.load(data.get(f"{stem}.crt", b""), data.get(f"{stem}.key", b""))
-
-
-def entries(stem: str, key_pair: KeyPair | None) -> dict[str, bytes]:
-    return {
-        f"{stem}.crt": key_pair.certificate_pem if key_pair else b"",
-        f"{stem}.key": key_pair.key_pem if key_pair else b"",
-    }
-
-
-def certificates(secret: Secret | None, *keys: str) -> list[x509.Certificate]:
-    return [each for key in keys if secret for each in pki.load_certificates(secret.data.get(key, b""))]
-
-
-def serial(certificate: x509.Certificate) -> str:
-    return f"{certificate.serial_number:x}"
-
-
-def tag(certificate: x509.Certificate) -> str:
-    """Short enough for a person to put in an annotation."""
-    return serial(certificate).zfill(8)[:8]
-
-
-def authority_in_use(secret: Secret) -> x509.Certificate | None:
-    """The CA in its ca.crt that its own certificate chains to."""
-    chain = certificates(secret, "tls.crt")
-    issuers = pki.chain_to(chain, certificates(secret, "ca.crt")) if chain else []
-    return issuers[-1] if issuers else None
-
-
-def bundle_after(write: WriteSecret) -> list[x509.Certificate]:
-    return pki.load_certificates(write.data["ca.crt"]) if "ca.crt" in write.data else certificates(write.base, "ca.crt")
-
-
-def put_by_us(ssl: Secret) -> list[x509.Certificate]:
-    """The trusted CAs that are ours. Any other is the user's, and stays."""
-    serials, leaf = text(ssl.annotations, AUTHORITIES).split(), pair(ssl, "tls")
-    trusted = certificates(ssl, "ca.crt")
-    return [ca for ca in trusted if serial(ca) in serials or (leaf and pki.signed_by(leaf.certificate, ca))]
 
 
 @dataclass(frozen=True)
@@ -86,7 +43,7 @@ class NewAuthority(Recipe):
 
 @dataclass(frozen=True)
 class NewLeaf(Recipe):
-    signer: KeyPair
+    signer: pki.KeyPair
     cluster_name: str
     names: tuple[str, ...]
     life: timedelta
@@ -96,15 +53,85 @@ class NewLeaf(Recipe):
         return tuple(entries("tls", None))
 
     def make(self, now: datetime) -> Data:
-        return entries("tls", pki.new_leaf(self.signer, self.cluster_name, self.names, now, self.life))
+        return entries("tls", pki.new_leaf(self.signer, self.cluster_name, self.names, now=now, life=self.life))
 
 
 class NewClientLeaf(NewLeaf):
     def make(self, now: datetime) -> Data:
-        return entries("tls", pki.new_client(self.signer, self.cluster_name, now, self.life))
+        return entries("tls", pki.new_client(self.signer, self.cluster_name, now, life=self.life))
 
 
-def has_our_label(obj: Obj) -> bool:
+def pair(secret: Secret | None, stem: str) -> pki.KeyPair | None:
+    data = secret.data if secret else {}
+    return pki.KeyPair.load(data.get(f"{stem}.crt", b""), data.get(f"{stem}.key", b""))
+
+
+def entries(stem: str, key_pair: pki.KeyPair | None) -> dict[str, bytes]:
+    return {
+        f"{stem}.crt": key_pair.certificate_pem if key_pair else b"",
+        f"{stem}.key": key_pair.key_pem if key_pair else b"",
+    }
+
+
+def certificates(secret: Secret | None, *keys: str) -> list[x509.Certificate]:
+    data = secret.data if secret else {}
+    return [certificate for key in keys for certificate in pki.load_certificates(data.get(key, b""))]
+
+
+def cas_in(secret: Secret | None) -> list[x509.Certificate]:
+    return certificates(secret, "ca.crt")
+
+
+def chain_in(secret: Secret | None) -> list[x509.Certificate]:
+    """The leaf comes first."""
+    return certificates(secret, "tls.crt")
+
+
+def names_in(secret: Secret) -> list[str]:
+    chain = chain_in(secret)
+    return pki.names_of(chain[0]) if chain else []
+
+
+def all_our_cas(snapshot: Snapshot) -> list[x509.Certificate]:
+    return certificates(snapshot.our_ca, "ca.crt", "next.crt", "retired.crt")
+
+
+def tls_secrets(snapshot: Snapshot) -> Iterator[Secret]:
+    """Those of ssl and ssl-internal that exist. Each is read only when its turn comes."""
+    return filter(None, map(snapshot.secret, snapshot.cluster.tls_secrets))
+
+
+def serial(certificate: x509.Certificate) -> str:
+    return f"{certificate.serial_number:x}"
+
+
+def tag(certificate: x509.Certificate) -> str:
+    """Short enough for a person to put in an annotation."""
+    return serial(certificate).zfill(8)[:8]
+
+
+def authority_in_use(secret: Secret) -> x509.Certificate | None:
+    """The CA in the Secret's ca.crt that its own certificate chains to."""
+    chain = chain_in(secret)
+    issuers = pki.chain_to(chain, cas_in(secret)) if chain else []
+    return issuers[-1] if issuers else None
+
+
+def bundle_after(write: WriteSecret) -> list[x509.Certificate]:
+    return pki.load_certificates(write.data["ca.crt"]) if "ca.crt" in write.data else cas_in(write.base)
+
+
+def signer_of(write: WriteSecret) -> x509.Certificate | None:
+    return write.recipe.signer.certificate if isinstance(write.recipe, NewLeaf) else None
+
+
+def put_by_us(ssl: Secret) -> list[x509.Certificate]:
+    """The trusted CAs that are ours. Any other is the user's, and stays."""
+    serials, leaf = text(ssl.annotations, AUTHORITIES).split(), pair(ssl, "tls")
+    return [ca for ca in cas_in(ssl) if serial(ca) in serials or (leaf and pki.signed_by(leaf.certificate, ca))]
+
+
+def has_our_label(obj: Obj | None) -> bool:
     return text(obj, "metadata", "labels", MANAGED_BY) == RECONCILER
 
 
@@ -116,14 +143,14 @@ def is_our_certificate(snapshot: Snapshot, ssl: Secret) -> bool:
     """The label alone does not tell: it outlasts another certificate that is applied over ours."""
     if not ssl.made_by_us or taken_over(snapshot, ssl):
         return False
-    cluster, chain = snapshot.cluster, certificates(ssl, "tls.crt")
+    cluster, chain = snapshot.cluster, chain_in(ssl)
     ca = snapshot.our_ca
     # At an unmanaged site, one from a CA that is not here is a copy of the main site's.
     copied = cluster.unmanaged and not (ca and written_here(ssl))
     if not copied and (not chain or pki.names_our_authority(chain[0], cluster.name)):
         return True
-    held = certificates(ca, "ca.crt", "next.crt", "retired.crt")
-    return bool(chain) and any(pki.signed_by(chain[0], authority) for authority in held)
+    ours = all_our_cas(snapshot)
+    return bool(chain) and any(pki.signed_by(chain[0], authority) for authority in ours)
 
 
 def ca_may_be_elsewhere(snapshot: Snapshot, ssl: Secret) -> bool:
@@ -134,14 +161,14 @@ def ca_may_be_elsewhere(snapshot: Snapshot, ssl: Secret) -> bool:
 
 def members_trust(snapshot: Snapshot) -> list[x509.Certificate]:
     """The CAs against which mongod verifies a client's certificate."""
-    return certificates(snapshot.ssl_internal or snapshot.ssl, "ca.crt")
+    return cas_in(snapshot.ssl_internal or snapshot.ssl)
 
 
 def pod_hashes(snapshot: Snapshot, ssl: Secret) -> list[str]:
-    """Any of these on a pod shows that it has this ca.crt, and a leaf from the same CA as this one."""
-    leaf, trusted = certificates(ssl, "tls.crt"), certificates(ssl, "ca.crt")
+    """A pod with any of these hashes has this ca.crt, and a leaf from the same CA as this one."""
+    chain, trusted = chain_in(ssl), cas_in(ssl)
     # We put the signer first, so a swap changes ca.crt as well.
-    by_ca = snapshot.versions.has(Feature.CA_ONLY_HASH) and leaf and trusted and pki.signed_by(leaf[0], trusted[0])
+    by_ca = snapshot.versions.has(Feature.CA_ONLY_HASH) and chain and trusted and pki.signed_by(chain[0], trusted[0])
     return [ssl_hash(ssl.data), *(ca_hashes(ssl.data) if by_ca else ())]
 
 
@@ -171,7 +198,7 @@ def not_given(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
 
 
 def not_started_with(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
-    """The same, and those with a pod that still runs with another, as after a person has replaced it."""
+    """Those of `not_given`, and those with a pod that still runs with another, as after a person has replaced it."""
     expected, names = pod_hashes(snapshot, internal), set(map(name_of, snapshot.stateful_sets))
     outdated = {
         name_of(pod).rpartition("-")[0]

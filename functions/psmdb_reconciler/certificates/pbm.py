@@ -3,16 +3,11 @@
 from cryptography import x509
 
 from psmdb_reconciler.certificates import our_ca, pki
-from psmdb_reconciler.certificates.guards import issuer_at_this_site
-from psmdb_reconciler.certificates.leaf import (
-    may_maintain,
-    new_client_leaf,
-    our_labels,
-    renewal_key,
-    restarts,
-    why_renew,
-)
-from psmdb_reconciler.certificates.operator_faults import is_the_operators
+from psmdb_reconciler.certificates.actions import our_labels, restarts
+from psmdb_reconciler.certificates.issuer_stages import issuer_at_this_site
+from psmdb_reconciler.certificates.leaf import client_recipe, may_maintain, renewal_key, why_renew
+from psmdb_reconciler.certificates.operator_faults import has_supplier, is_the_operators
+from psmdb_reconciler.certificates.our_ca import cas_in, chain_in
 from psmdb_reconciler.certificates.remedy import remedy
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes
@@ -30,11 +25,10 @@ _SUPPLY_IT = "Supply it: tls.crt and tls.key for client authentication, with O=P
 
 
 def is_due(snapshot: Snapshot) -> bool:
-    """The functions see crVersion change. A person who runs fix is not there then, and gets it ahead of time."""
+    """The functions see crVersion change. A person who runs fix is not there then, and gets the Secret early."""
     versions = snapshot.versions
-    return versions.has(Feature.PBM_CERTIFICATE) or (
-        snapshot.caller.repairs and versions.nears(Feature.PBM_CERTIFICATE)
-    )
+    ahead_of_time = snapshot.caller.repairs and versions.nears(Feature.PBM_CERTIFICATE)
+    return versions.has(Feature.PBM_CERTIFICATE) or ahead_of_time
 
 
 def why_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> str:
@@ -54,28 +48,25 @@ def why_issue(snapshot: Snapshot, signer: x509.Certificate | None) -> str:
 
 
 def maintain_certificate(snapshot: Snapshot) -> Outcomes:
-    cluster = snapshot.cluster
-    ssl = snapshot.ssl
+    name, ssl = snapshot.cluster.pbm_secret, snapshot.ssl
     if not (ssl and may_maintain(snapshot) and our_ca.is_our_certificate(snapshot, ssl)):
         return
     signer = our_ca.pair(snapshot.our_ca, "ca")
     # The ssl Secret's own check mends these two first.
-    if signer is None or signer.certificate not in our_ca.certificates(ssl, "ca.crt"):
+    if signer is None or signer.certificate not in cas_in(ssl):
         return
-    secret = snapshot.secret(cluster.pbm_secret)
+    secret = snapshot.secret(name)
     leaf = our_ca.pair(secret, "tls")
     if reason := why_issue(snapshot, signer.certificate):
         yield WriteSecret(
             Use.PBM,
-            cluster.pbm_secret,
+            name,
             secret,
-            {},
+            data={},
             reason=reason,
             restarts=restarts(snapshot, Use.PBM),
-            undo="none needed: the pods trust the certificate"
-            if secret
-            else snapshot.kubectl("delete secret", cluster.pbm_secret),
-            recipe=new_client_leaf(snapshot, signer),
+            undo="none needed: the pods trust the certificate" if secret else snapshot.kubectl("delete secret", name),
+            recipe=client_recipe(snapshot, signer),
             type="kubernetes.io/tls",
             labels=our_labels(snapshot),
             source_version=renewal_key(snapshot, leaf),
@@ -85,42 +76,59 @@ def maintain_certificate(snapshot: Snapshot) -> Outcomes:
 
 
 def pbm_certificate_missing(snapshot: Snapshot) -> Outcomes:
-    cluster, versions = snapshot.cluster, snapshot.versions
-    name, needed = cluster.pbm_secret, versions.has(Feature.PBM_CERTIFICATE)
-    ref, before_upgrade = f"Secret/{name}", warning if versions.nears(Feature.PBM_CERTIFICATE) else info
+    name, needed = snapshot.cluster.pbm_secret, snapshot.versions.has(Feature.PBM_CERTIFICATE)
     if secret := snapshot.secret(name):
-        # Once it is needed, a missing key is secret-wait's finding.
-        if not needed and not set(PBM_KEYS) <= set(secret.data):
-            message = f"From crVersion 1.24 the operator takes Secret {name} for a certificate, and it holds none."
-            patch = yaml_patch(cluster.ref, {"spec": {"secrets": {"sslPBM": f"{cluster.name}-pbm-tls"}}})
-            yield before_upgrade(
-                Code.UpgradeNeedsSecret, ref, message, "Name another as you raise crVersion.", patch=patch
-            )
-        elif not needed and _is_untrusted(snapshot, secret):
-            message = f"Do not raise crVersion to 1.24 yet: Secret {name} holds no certificate that the members trust."
-            yield before_upgrade(Code.UpgradeNeedsSecret, ref, message, *remedy(snapshot, secret))
+        # Once the certificate is needed, a missing key is secret-wait's finding.
+        if not needed:
+            yield from _unfit_for_the_upgrade(snapshot, secret)
         return
-    if not (why := _why_not_made(snapshot)) or _has_supplier(snapshot, name):
+    if not (why := _why_not_made(snapshot)) or has_supplier(snapshot, name):
         return
-    message = f"Secret {name} (secrets.sslPBM) {'does not exist' if snapshot.source.live else 'is not in the input'}"
-    message += f", and the operator will not make it, because {why}."
+    absent = "does not exist" if snapshot.source.live else "is not in the input"
+    message = f"Secret {name} (secrets.sslPBM) {absent}, and the operator will not make it, because {why}."
+    yield from _missing_now(snapshot, message) if needed else _missing_for_the_upgrade(snapshot, message)
+
+
+def _unfit_for_the_upgrade(snapshot: Snapshot, secret: Secret) -> Outcomes:
+    cluster, name = snapshot.cluster, secret.name
+    grade = warning if snapshot.versions.nears(Feature.PBM_CERTIFICATE) else info
+    if not set(PBM_KEYS) <= set(secret.data):
+        message = f"From crVersion 1.24 the operator takes Secret {name} for a certificate, and it holds none."
+        patch = yaml_patch(cluster.ref, {"spec": {"secrets": {"sslPBM": f"{cluster.name}-pbm-tls"}}})
+        yield grade(Code.UpgradeNeedsSecret, secret.ref, message, "Name another as you raise crVersion.", patch=patch)
+    elif _is_untrusted(snapshot, secret):
+        message = f"Do not raise crVersion to 1.24 yet: Secret {name} holds no certificate that the members trust."
+        yield grade(Code.UpgradeNeedsSecret, secret.ref, message, *remedy(snapshot, secret))
+
+
+def _missing_now(snapshot: Snapshot, message: str) -> Outcomes:
+    ref = f"Secret/{snapshot.cluster.pbm_secret}"
     advice, command = _remedy(snapshot)
-    promised = bool(command) and may_maintain(snapshot) and snapshot.mode != "disabled"
-    if not needed:
-        if promised:
-            advice = "The tls function issues it as crVersion is raised. Without the functions, first run:"
-        elif is_plain_fix(command) and not versions.nears(Feature.PBM_CERTIFICATE):
-            advice, command = "Once the operator is 1.23 or later, run fix before you raise crVersion.", ""
-        if not promised or versions.nears(Feature.PBM_CERTIFICATE):
-            grade = info if promised else before_upgrade
-            message += " It is needed from crVersion 1.24."
-            yield grade(Code.UpgradeNeedsSecret, ref, message, advice, command).at("secrets.sslPBM", "crVersion")
-    elif snapshot.source.live:
-        yield (awaited if promised else blocked)(Code.SecretMissing, ref, message, advice, command).at("secrets.sslPBM")
-    elif not promised:
-        yield (blocked if snapshot.source.complete else warning)(Code.SecretMissing, ref, message, advice).at(
-            "secrets.sslPBM"
-        )
+    if snapshot.source.live:
+        grade = awaited if _is_promised(snapshot, command) else blocked
+        yield grade(Code.SecretMissing, ref, message, advice, command=command).at("secrets.sslPBM")
+    elif not _is_promised(snapshot, command):
+        grade = blocked if snapshot.source.complete else warning
+        yield grade(Code.SecretMissing, ref, message, advice).at("secrets.sslPBM")
+
+
+def _missing_for_the_upgrade(snapshot: Snapshot, message: str) -> Outcomes:
+    ref, is_near = f"Secret/{snapshot.cluster.pbm_secret}", snapshot.versions.nears(Feature.PBM_CERTIFICATE)
+    advice, command = _remedy(snapshot)
+    grade = warning if is_near else info
+    if _is_promised(snapshot, command):
+        if not is_near:
+            return
+        grade, advice = info, "The tls function issues it as crVersion is raised. Without the functions, first run:"
+    elif is_plain_fix(command) and not is_near:
+        advice, command = "Once the operator is 1.23 or later, run fix before you raise crVersion.", ""
+    message += " It is needed from crVersion 1.24."
+    yield grade(Code.UpgradeNeedsSecret, ref, message, advice, command=command).at("secrets.sslPBM", "crVersion")
+
+
+def _is_promised(snapshot: Snapshot, command: str) -> bool:
+    """Whether the functions do unasked what the remedy's command would."""
+    return bool(command) and may_maintain(snapshot) and snapshot.mode != "disabled"
 
 
 def _is_untrusted(snapshot: Snapshot, secret: Secret) -> bool:
@@ -128,37 +136,30 @@ def _is_untrusted(snapshot: Snapshot, secret: Secret) -> bool:
     if not trusted or secret.uninspected:
         return False
     valid = leaf and snapshot.now < leaf.certificate.not_valid_after_utc
-    return not (valid and pki.chain_to(our_ca.certificates(secret, "tls.crt"), trusted))
-
-
-def _has_supplier(snapshot: Snapshot, name: str) -> bool:
-    certificate = snapshot.certificate_for(name)
-    return bool(snapshot.supplier(name) or (certificate and not snapshot.cluster.controls(certificate)))
+    return not (valid and pki.chain_to(chain_in(secret), trusted))
 
 
 def _why_not_made(snapshot: Snapshot) -> str:
-    cluster = snapshot.cluster
-    ssl = snapshot.ssl
+    cluster, ssl = snapshot.cluster, snapshot.ssl
     if cluster.signs_no_certificates:
         return "certManagementPolicy is userProvidedOnly"
     # The operator copies a user's ssl-internal to an absent ssl, which then counts as the user's.
     seen = ssl or snapshot.ssl_internal
-    if (seen and not is_the_operators(snapshot, seen)) or (not ssl and _has_supplier(snapshot, cluster.ssl_secret)):
+    if (seen and not is_the_operators(snapshot, seen)) or (not ssl and has_supplier(snapshot, cluster.ssl_secret)):
         return f"it did not make {cluster.ssl_secret}"
     return "the gate holds it" if ssl and _gate_holds(snapshot) else ""
 
 
 def _gate_holds(snapshot: Snapshot) -> bool:
-    """The gate knows it only by its default name, or by its cert-manager Certificate."""
-    cluster = snapshot.cluster
-    ssl = snapshot.ssl
+    """The gate knows the agent's Secret only by its default name, or by its cert-manager Certificate."""
+    cluster, ssl = snapshot.cluster, snapshot.ssl
     self_signed = ssl and cluster.controls(ssl.raw) and CERT_MANAGER_NAME not in ssl.annotations
     renamed = cluster.pbm_secret != f"{cluster.name}-pbm"
     return bool(self_signed and renamed and snapshot.gate_holds("tls", cluster.pbm_secret))
 
 
 def _remedy(snapshot: Snapshot) -> tuple[str, str]:
-    """The advice, and a command where it is ours to issue."""
+    """The advice, and a command where the certificate is ours to issue."""
     cluster, issuer = snapshot.cluster, snapshot.asked.tls_issuer
     ssl = snapshot.ssl
     if cluster.pbm_secret in cluster.tls_secrets:

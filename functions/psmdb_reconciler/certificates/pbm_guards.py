@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.certificates import guards, our_ca, pki
+from psmdb_reconciler.certificates import guards, ladder_guards, pki
 from psmdb_reconciler.certificates.actions import WriteCertificate
-from psmdb_reconciler.certificates.guards import shared_tls_secret
+from psmdb_reconciler.certificates.issuer_stages import issuer_at_this_site
+from psmdb_reconciler.certificates.our_ca import has_our_label, is_our_certificate, members_trust, pair, signer_of
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
@@ -17,47 +18,47 @@ _SUPPLY_IT = "Supply it yourself, or name another Secret in secrets.sslPBM."
 
 
 def refusals(snapshot: Snapshot, action: WriteSecret | WriteCertificate) -> Iterator[Finding]:
-    if shared := shared_tls_secret(snapshot):
+    if shared := guards.shared_tls_secret(snapshot):
         yield shared
     targeting = snapshot.certificate_for(snapshot.cluster.pbm_secret)
     if targeting and not (isinstance(action, WriteCertificate) and name_of(targeting) == action.name):
-        yield _not_issued(snapshot, f"Certificate {name_of(targeting)} targets it")
+        yield _refused(snapshot, f"Certificate {name_of(targeting)} targets it")
     yield from _request(snapshot, action) if isinstance(action, WriteCertificate) else _secret(snapshot, action)
-
-
-def _not_issued(snapshot: Snapshot, reason: str) -> Finding:
-    name = snapshot.cluster.pbm_secret
-    return blocked(Code.CertificateNotIssued, f"Secret/{name}", f"Secret {name} was not issued: {reason}.", _SUPPLY_IT)
 
 
 def _secret(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
     existing, ssl = snapshot.secret(write.name), snapshot.ssl
-    signer, trusted = guards.signer_of(write), our_ca.members_trust(snapshot)
-    if existing and not our_ca.is_our_certificate(snapshot, existing):
-        yield _not_issued(snapshot, "it exists and is not ours")
-    yield from ownership.refusals(snapshot, write.name, Use.UNCLAIMED, write.keys)
+    signer, trusted = signer_of(write), members_trust(snapshot)
+    if existing and not is_our_certificate(snapshot, existing):
+        yield _refused(snapshot, "it exists and is not ours")
+    yield from ownership.refusals(snapshot, write.name, Use.UNCLAIMED, keys=write.keys)
     if ssl is None or signer is None or signer not in trusted:
-        yield _not_issued(snapshot, "the members do not trust our CA")
+        yield _refused(snapshot, "the members do not trust our CA")
         return
     # Without a certificate that works there is nothing to lose, and the operator may roll no pod until it has one.
-    leaf = our_ca.pair(existing, "tls")
+    leaf = pair(existing, "tls")
     if leaf and pki.chain_to([leaf.certificate], trusted) and not pki.signed_by(leaf.certificate, signer):
-        yield from guards.until_trusted(snapshot, ssl, signer)
+        yield from ladder_guards.until_trusted(snapshot, ssl, signer)
 
 
 def _request(snapshot: Snapshot, write: WriteCertificate) -> Iterator[Finding]:
     cluster = snapshot.cluster
     existing, ssl = snapshot.secret(cluster.pbm_secret), snapshot.ssl
-    if write.base and not our_ca.has_our_label(write.base):
-        yield _not_issued(snapshot, f"Certificate {write.name} is not ours")
+    if write.base and not has_our_label(write.base):
+        yield _refused(snapshot, f"Certificate {write.name} is not ours")
     if existing is None:
-        yield from ownership.refusals(snapshot, cluster.pbm_secret, Use.UNCLAIMED, ["the certificate"])
+        yield from ownership.refusals(snapshot, cluster.pbm_secret, Use.UNCLAIMED, keys=["the certificate"])
     elif existing.annotations.get(CERT_MANAGER_NAME) != write.name:
-        yield _not_issued(snapshot, "it exists and is not ours")
+        yield _refused(snapshot, "it exists and is not ours")
     issuer, members_request = issuer_named_by(write.obj), snapshot.certificate_for(cluster.ssl_secret)
     if ssl is None and members_request is None:
         yield from guards.first_issue(snapshot, None)
-    elif issuer and issuer != (
-        guards.issuer_at_this_site(snapshot, ssl) if ssl else issuer_named_by(members_request or {})
-    ):
-        yield _not_issued(snapshot, f"Secret {cluster.ssl_secret} is not from {issuer}")
+        return
+    members_issuer = issuer_at_this_site(snapshot, ssl) if ssl else issuer_named_by(members_request or {})
+    if issuer and issuer != members_issuer:
+        yield _refused(snapshot, f"Secret {cluster.ssl_secret} is not from {issuer}")
+
+
+def _refused(snapshot: Snapshot, reason: str) -> Finding:
+    name = snapshot.cluster.pbm_secret
+    return blocked(Code.CertificateNotIssued, f"Secret/{name}", f"Secret {name} was not issued: {reason}.", _SUPPLY_IT)

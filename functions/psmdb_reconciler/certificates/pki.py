@@ -42,9 +42,9 @@ def load_certificates(pem: bytes) -> list[x509.Certificate]:
 def _parsed(pem: bytes) -> Sequence[x509.Certificate]:
     try:
         certificates = x509.load_pem_x509_certificates(pem)
-        for each in certificates:
+        for parsed in certificates:
             # These are parsed on first use; a fault must show here, not in the middle of a check.
-            _ = each.extensions, each.subject, each.issuer, each.public_key(), each.not_valid_after_utc
+            _ = parsed.extensions, parsed.subject, parsed.issuer, parsed.public_key(), parsed.not_valid_after_utc
     except (*_GARBLED, KeyError):
         return []
     return certificates
@@ -59,7 +59,7 @@ def load_key(pem: bytes) -> PrivateKeyTypes | None:
 
 
 def to_pem(certificates: Iterable[x509.Certificate]) -> bytes:
-    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in dict.fromkeys(certificates))
+    return b"".join(unique.public_bytes(serialization.Encoding.PEM) for unique in dict.fromkeys(certificates))
 
 
 @lru_cache(_RECENT)
@@ -72,16 +72,15 @@ def signed_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
 
 
 def chain_to(chain: Sequence[x509.Certificate], trusted: Sequence[x509.Certificate]) -> list[x509.Certificate]:
-    """The issuers from the leaf up to a trusted certificate, or nothing."""
-    current = chain[0]
+    """The issuers from the leaf up to a trusted certificate. Empty where there is no leaf, or no such path."""
     path: list[x509.Certificate] = []
     for _ in chain:
-        if anchors := [each for each in trusted if each == current or signed_by(current, each)]:
-            return [*path, max(anchors, key=lambda each: each.not_valid_after_utc)]
-        issuer = next((each for each in chain[1:] if signed_by(current, each)), None)
+        current = path[-1] if path else chain[0]
+        if anchors := [ca for ca in trusted if ca == current or signed_by(current, ca)]:
+            return [*path, max(anchors, key=lambda ca: ca.not_valid_after_utc)]
+        issuer = next((ca for ca in chain[1:] if signed_by(current, ca)), None)
         if issuer is None:
             break
-        current = issuer
         path.append(issuer)
     return []
 
@@ -104,9 +103,12 @@ def uncovered(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(wanted) if not covered(name)]
 
 
+def life_of(certificate: x509.Certificate) -> timedelta:
+    return certificate.not_valid_after_utc - certificate.not_valid_before_utc
+
+
 def renewal_time(certificate: x509.Certificate) -> datetime:
-    start = certificate.not_valid_before_utc
-    return start + (certificate.not_valid_after_utc - start) / 3 * 2
+    return certificate.not_valid_before_utc + life_of(certificate) / 3 * 2
 
 
 @dataclass(frozen=True)
@@ -128,50 +130,40 @@ class KeyPair:
 def new_authority(cluster_name: str, now: datetime) -> KeyPair:
     # A subject of its own, so that no verifier confuses two of our CAs in one bundle.
     name = f"{cluster_name[:40]} CA {secrets.token_hex(4)}"
-    constraints = x509.BasicConstraints(ca=True, path_length=0)
-    return _issue(_subject("psmdb-reconciler", name), None, now, now + CA_LIFE, [(constraints, True)])
+    return _issue(_subject("psmdb-reconciler", name), None, [], now=now, life=CA_LIFE)
 
 
 def names_our_authority(certificate: x509.Certificate, cluster_name: str) -> bool:
-    """Whether its issuer is named as `new_authority` names this cluster's."""
+    """Whether the certificate's issuer is named as `new_authority` names this cluster's."""
     ours = rf"CN={re.escape(cluster_name[:40])} CA [0-9a-f]{{8}},O=psmdb-reconciler"
     return re.fullmatch(ours, certificate.issuer.rfc4514_string()) is not None
 
 
 def new_leaf(authority: KeyPair, cluster_name: str, names: Sequence[str], now: datetime, life: timedelta) -> KeyPair:
-    alternatives = [x509.IPAddress(ipaddress.ip_address(n)) if is_address(n) else x509.DNSName(n) for n in names]
-    extensions = [
-        (x509.BasicConstraints(ca=False, path_length=None), True),
-        (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]), False),
-        (x509.SubjectAlternativeName(alternatives), False),
-    ]
-    return _issue(_subject("PSMDB", cluster_name[:64]), authority, now, now + life, extensions)
+    hosts = [x509.IPAddress(ipaddress.ip_address(name)) if is_address(name) else x509.DNSName(name) for name in names]
+    usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
+    extensions = [usage, x509.SubjectAlternativeName(hosts)]
+    return _issue(_subject("PSMDB", cluster_name[:64]), authority, extensions, now=now, life=life)
 
 
 def new_client(authority: KeyPair, cluster_name: str, now: datetime, life: timedelta) -> KeyPair:
     """The backup agent's. With another organization, mongod does not take it for a member's."""
-    extensions = [
-        (x509.BasicConstraints(ca=False, path_length=None), True),
-        (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), False),
-    ]
-    return _issue(_subject("PBM", f"{cluster_name[:60]}-pbm"), authority, now, now + life, extensions)
+    usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
+    return _issue(_subject("PBM", f"{cluster_name[:60]}-pbm"), authority, [usage], now=now, life=life)
 
 
 def _subject(organization: str, common_name: str) -> x509.Name:
-    return x509.Name(
-        [
-            x509.NameAttribute(NameOID.ORGANIZATION_NAME, organization),
-            x509.NameAttribute(NameOID.COMMON_NAME, common_name),
-        ]
-    )
+    parts = {NameOID.ORGANIZATION_NAME: organization, NameOID.COMMON_NAME: common_name}
+    return x509.Name(x509.NameAttribute(oid, value) for oid, value in parts.items())
 
 
 def _issue(
     subject: x509.Name,
     authority: KeyPair | None,
+    extensions: Sequence[x509.ExtensionType],
+    *,
     now: datetime,
-    expiry: datetime,
-    extensions: Sequence[tuple[x509.ExtensionType, bool]],
+    life: timedelta,
 ) -> KeyPair:
     key = rsa.generate_private_key(65537, 2048)
     signer = serialization.load_pem_private_key(authority.key_pem, None) if authority else key
@@ -189,17 +181,16 @@ def _issue(
         public_key=key.public_key(),
         serial_number=x509.random_serial_number(),
     )
-    builder = builder.not_valid_before(now - _CLOCK_SKEW).not_valid_after(expiry)
+    builder = builder.not_valid_before(now - _CLOCK_SKEW).not_valid_after(now + life)
     for extension, critical in (
-        *extensions,
+        (x509.BasicConstraints(ca=is_ca, path_length=0 if is_ca else None), True),
+        *((extension, False) for extension in extensions),
         (usage, True),
         (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
         (x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False),
     ):
         builder = builder.add_extension(extension, critical)
     pem = key.private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.TraditionalOpenSSL,
-        serialization.NoEncryption(),
+        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
     )
     return KeyPair(builder.sign(signer, hashes.SHA256()), pem)

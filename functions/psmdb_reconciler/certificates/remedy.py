@@ -4,14 +4,8 @@ from contextlib import suppress
 
 from psmdb_reconciler.certificates import ca_consent
 from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
-from psmdb_reconciler.certificates.leaf import new_leaf, why_reissue
-from psmdb_reconciler.certificates.our_ca import (
-    CA_IS_ELSEWHERE,
-    ca_may_be_elsewhere,
-    certificates,
-    is_our_certificate,
-    pair,
-)
+from psmdb_reconciler.certificates.leaf import leaf_recipe, why_reissue
+from psmdb_reconciler.certificates.our_ca import CA_IS_ELSEWHERE, ca_may_be_elsewhere, cas_in, is_our_certificate, pair
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.sites import REPLACE_FROM_MAIN_SITE
@@ -32,13 +26,18 @@ def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
         return (CA_IS_ELSEWHERE, "") if ca_may_be_elsewhere(snapshot, ssl) else _renewal(snapshot, ssl, secret)
     if cluster.unmanaged and not snapshot.certificate_for(secret.name):
         return REPLACE_FROM_MAIN_SITE, ""
-    others = (
-        each
-        for each in snapshot.view.clusters_naming(secret.name)
-        if each.name != cluster.name and each.backs_up_over_tls
-    )
-    if secret.made_by_us and (other := next((each for each in others if each.pbm_secret == secret.name), None)):
-        return f"It is also the backup agent's of {other.name}. Name a Secret of this cluster's in secrets.sslPBM.", ""
+    return _elsewhere(snapshot, secret)
+
+
+def _elsewhere(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
+    """For a certificate that fix does not renew for this cluster."""
+    others = [
+        cluster.name
+        for cluster in snapshot.view.clusters_naming(secret.name)
+        if cluster.name != snapshot.cluster.name and cluster.backs_up_over_tls and cluster.pbm_secret == secret.name
+    ]
+    if secret.made_by_us and others:
+        return f"It is also the backup agent's of {others[0]}. Name a Secret of this cluster's in secrets.sslPBM.", ""
     if command := snapshot.kubectl("describe certificate", text(secret.annotations, CERT_MANAGER_NAME)):
         return "", command
     if owner := marked_owner(secret):
@@ -59,10 +58,10 @@ def _renewal(snapshot: Snapshot, ssl: Secret, secret: Secret) -> tuple[str, str]
     if signer is None or secret.name != ssl.name:
         return "", snapshot.our_command("fix")
     if why_reissue(snapshot, leaf):
-        renewal = WriteSecret(Use.TLS, ssl.name, ssl, {}, reason="", recipe=new_leaf(snapshot, signer, leaf))
+        renewal = WriteSecret(Use.TLS, ssl.name, ssl, data={}, recipe=leaf_recipe(snapshot, signer, leaf))
         # A read that fails must not cost the finding that this advice is for.
         with suppress(GiveUp):
-            trusted = signer.certificate in certificates(ssl, "ca.crt")
+            trusted = signer.certificate in cas_in(ssl)
             if trusted and (obstacle := snapshot.refusal(renewal)):
                 return f"Its renewal waits. {obstacle.message} {obstacle.advice}", obstacle.command
     elif successor and ca_consent.lacks_consent(snapshot, ssl, successor.certificate):

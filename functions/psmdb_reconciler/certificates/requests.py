@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.names import known_names, listed
+from psmdb_reconciler.certificates.validity import NO_MEMBERSHIP
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -25,12 +26,7 @@ def certificate_request_invalid(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     members = [name for name in cluster.tls_secrets if snapshot.secret(name) or snapshot.certificate_for(name)]
     agent = [cluster.pbm_secret] if needs_pbm_certificate(cluster, snapshot.versions) else []
-    requests = {
-        name: certificate
-        for name in (*members, *agent)
-        if (certificate := snapshot.certificate_for(name))
-        and not (snapshot.secret(name) or cluster.controls(certificate))
-    }
+    requests = dict(_awaited(snapshot, [*members, *agent]))
     for name, certificate in requests.items():
         ref, spec = f"{CERTIFICATE.name}/{name_of(certificate)}", mapping(certificate, "spec")
         # The operator copies a lone ssl-internal to ssl.
@@ -45,6 +41,14 @@ def certificate_request_invalid(snapshot: Snapshot) -> Outcomes:
             yield blocked(Code.CertificateInvalid, ref, message, "Correct its spec; see docs/certificates.md.")
         if serves:
             yield from _names(snapshot, ref, spec)
+
+
+def _awaited(snapshot: Snapshot, names: list[str]) -> Iterator[tuple[str, Obj]]:
+    """Each of these Secrets that a user's Certificate is yet to make, with that Certificate."""
+    for name in names:
+        certificate = snapshot.certificate_for(name)
+        if certificate and not (snapshot.secret(name) or snapshot.cluster.controls(certificate)):
+            yield name, certificate
 
 
 def _strings(spec: Obj, *path: str) -> list[str]:
@@ -75,14 +79,14 @@ def _membership(spec: Obj) -> set[tuple[str, str]]:
     return {*literal, *((short, value) for short, field in fields for value in _strings(spec, "subject", field))}
 
 
-def _subject_faults(snapshot: Snapshot, spec: Obj, ssl: Obj) -> Iterator[str]:
+def _subject_faults(snapshot: Snapshot, spec: Obj, ssl_spec: Obj) -> Iterator[str]:
     # Other issuers may put in a subject of their own.
     external = text(spec, "issuerRef", "group") not in ("", CERTIFICATE.group)
     if external or {"vault", "venafi"} & _issuer_spec(snapshot, spec).keys():
         return
-    differing = _membership(ssl) ^ _membership(spec) if ssl else set()
+    differing = _membership(ssl_spec) ^ _membership(spec) if ssl_spec else set()
     if not _membership(spec) and not snapshot.unresolved(spec.get("literalSubject")):
-        yield "the subject has no O, OU or DC, by which members recognise each other"
+        yield NO_MEMBERSHIP
     elif differing and not any(snapshot.unresolved(value) for _, value in differing):
         yield "the subject's O, OU and DC differ from those of the ssl Secret's Certificate"
 
@@ -92,7 +96,7 @@ def _names(snapshot: Snapshot, ref: str, spec: Obj) -> Outcomes:
     missing = [
         name
         for name in pki.uncovered(known_names(snapshot), map(str.lower, asked))
-        if not any(may_become(each, form) for each in asked for form in (name, f"*.{name.partition('.')[2]}"))
+        if not any(may_become(given, form) for given in asked for form in (name, f"*.{name.partition('.')[2]}"))
     ]
     if missing:
         grade = blocked if snapshot.cluster.verifies_hosts else warning

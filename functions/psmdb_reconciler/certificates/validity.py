@@ -10,10 +10,10 @@ from psmdb_reconciler.certificates import our_ca, pki
 from psmdb_reconciler.certificates.names import missing_names
 from psmdb_reconciler.certificates.notes import EXPIRES
 from psmdb_reconciler.certificates.operator_faults import is_the_operators
-from psmdb_reconciler.certificates.our_ca import certificates, members_trust
+from psmdb_reconciler.certificates.our_ca import cas_in, chain_in
 from psmdb_reconciler.certificates.remedy import remedy
 from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
+from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.sites import REPLACE_FROM_MAIN_SITE, not_from_main_site, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -22,6 +22,7 @@ from psmdb_reconciler.psmdb.references import PBM_KEYS, TLS_KEYS, needs_pbm_cert
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
+NO_MEMBERSHIP = "the subject has no O, OU or DC, by which members recognise each other"
 _NOTICE = timedelta(days=30)
 _MEMBER_ATTRIBUTES = (NameOID.ORGANIZATION_NAME, NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.DOMAIN_COMPONENT)
 
@@ -31,43 +32,54 @@ def certificate_invalid(snapshot: Snapshot) -> Outcomes:
     keys: dict[str, tuple[str, ...]] = dict.fromkeys(cluster.tls_secrets, TLS_KEYS)
     if needs_pbm_certificate(cluster, snapshot.versions):
         keys.setdefault(cluster.pbm_secret, PBM_KEYS)
-    present = [secret for name in keys if (secret := snapshot.secret(name))]
+    present = list(filter(None, map(snapshot.secret, keys)))
     # A missing key is secret-wait's finding.
-    secrets = [secret for secret in present if set(keys[secret.name]) <= set(secret.readable)]
-    members = [secret for secret in secrets if secret.name in cluster.tls_secrets]
-    leaves = [leaf for secret in members for leaf in certificates(secret, "tls.crt")[:1]]
+    whole = [secret for secret in present if set(keys[secret.name]) <= set(secret.readable)]
+    of_members = [secret for secret in whole if secret.name in cluster.tls_secrets]
     expiries = []
-    for secret in secrets:
-        chain = certificates(secret, "tls.crt")
-        trusted = certificates(secret, "ca.crt") if secret in members else members_trust(snapshot)
-        issuers = pki.chain_to(chain, trusted) if chain else []
-        faults = list(faults_of(snapshot, secret, chain, trusted, issuers))
-        if chain:
-            if secret in members[-1:]:
-                faults += _member_faults(snapshot, members, leaves)
-            if secret.name == cluster.ssl_secret:
-                yield from missing_names(snapshot, secret, chain[0])
-            if secret.name == cluster.pbm_secret and needs_pbm_certificate(cluster, snapshot.versions):
-                yield from _passes_for_a_member(snapshot, secret, chain[0], leaves)
-            for certificate in dict.fromkeys((chain[0], *(issuers if secret in members else issuers[:-1]))):
-                yield from _expiry(snapshot, secret, certificate, is_leaf=certificate == chain[0])
-                expiries.append(certificate.not_valid_after_utc)
-        if faults:
-            message = f"In Secret {secret.name}, {'; '.join(faults)}."
-            yield blocked(Code.CertificateInvalid, secret.ref, message, *remedy(snapshot, secret))
+    for secret in whole:
+        yield from _judge(snapshot, secret, of_members)
+        expiries += [certificate.not_valid_after_utc for certificate in _relied_on(snapshot, secret)]
     yield EXPIRES.set_to(min(expiries, default=None))
     if present:
-        absent = {cluster.ssl_secret, *(keys.keys() - set(cluster.tls_secrets))} - {each.name for each in secrets}
-        yield untried() if absent or len(secrets) < len(present) else passed(*secrets)
+        required = {cluster.ssl_secret, *(keys.keys() - set(cluster.tls_secrets))}
+        all_judged = len(whole) == len(present) and required <= {secret.name for secret in whole}
+        yield passed(*whole) if all_judged else untried()
 
 
-def faults_of(
-    snapshot: Snapshot,
-    secret: Secret,
-    chain: list[x509.Certificate],
-    trusted: list[x509.Certificate],
-    issuers: list[x509.Certificate],
-) -> Iterator[str]:
+def _judge(snapshot: Snapshot, secret: Secret, of_members: list[Secret]) -> Outcomes:
+    cluster, chain = snapshot.cluster, chain_in(secret)
+    leaves = [leaf for shown in of_members for leaf in chain_in(shown)[:1]]
+    faults = list(faults_of(snapshot, secret))
+    if chain:
+        if secret in of_members[-1:]:
+            faults += _member_faults(snapshot, of_members, leaves)
+        if secret.name == cluster.ssl_secret:
+            yield from missing_names(snapshot, secret, chain[0])
+        if secret.name == cluster.pbm_secret and needs_pbm_certificate(cluster, snapshot.versions):
+            yield from _passes_for_a_member(snapshot, secret, leaves)
+    for certificate in _relied_on(snapshot, secret):
+        yield from _expiry(snapshot, secret, certificate)
+    if faults:
+        message = f"In Secret {secret.name}, {'; '.join(faults)}."
+        yield blocked(Code.CertificateInvalid, secret.ref, message, *remedy(snapshot, secret))
+
+
+def _verified_against(snapshot: Snapshot, secret: Secret) -> list[x509.Certificate]:
+    return cas_in(secret) if secret.name in snapshot.cluster.tls_secrets else our_ca.members_trust(snapshot)
+
+
+def _relied_on(snapshot: Snapshot, secret: Secret) -> list[x509.Certificate]:
+    """The leaf and its issuers. The backup agent's last issuer is in the members' Secret, and is judged there."""
+    chain = chain_in(secret)
+    issuers = pki.chain_to(chain, _verified_against(snapshot, secret))
+    if secret.name not in snapshot.cluster.tls_secrets:
+        issuers = issuers[:-1]
+    return list(dict.fromkeys([*chain[:1], *issuers]))
+
+
+def faults_of(snapshot: Snapshot, secret: Secret) -> Iterator[str]:
+    chain, trusted = chain_in(secret), _verified_against(snapshot, secret)
     key, of_members = pki.load_key(secret.data["tls.key"]), secret.name in snapshot.cluster.tls_secrets
     if not chain:
         yield "tls.crt is not a PEM certificate"
@@ -80,19 +92,23 @@ def faults_of(
     leaf = chain[0]
     if key and key.public_key() != leaf.public_key():
         yield "tls.key does not match tls.crt"
-    if trusted and not issuers:
+    if trusted and not pki.chain_to(chain, trusted):
         yield f"tls.crt does not chain to {'ca.crt' if of_members else 'a CA that the members trust'}"
     if leaf.not_valid_before_utc > snapshot.now + timedelta(minutes=5):
         yield f"tls.crt is not valid until {timestamp(leaf.not_valid_before_utc)}"
-    for extension in (each.value for each in leaf.extensions):
-        if isinstance(extension, x509.ExtendedKeyUsage):
-            needed = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH}
-            if secret.name != snapshot.cluster.ssl_secret:
-                needed.remove(ExtendedKeyUsageOID.SERVER_AUTH)
-            if not needed <= set(extension) and ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE not in extension:
-                kinds = "both server and client" if len(needed) == 2 else "client"
+    yield from _usage_faults(leaf, serves=secret.name == snapshot.cluster.ssl_secret)
+
+
+def _usage_faults(leaf: x509.Certificate, *, serves: bool) -> Iterator[str]:
+    needed = {ExtendedKeyUsageOID.CLIENT_AUTH}
+    if serves:
+        needed.add(ExtendedKeyUsageOID.SERVER_AUTH)
+    for usage in (extension.value for extension in leaf.extensions):
+        if isinstance(usage, x509.ExtendedKeyUsage):
+            if not needed <= set(usage) and ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE not in usage:
+                kinds = "both server and client" if serves else "client"
                 yield f"the extended key usage does not allow {kinds} authentication"
-        elif isinstance(extension, x509.KeyUsage) and not extension.digital_signature:
+        elif isinstance(usage, x509.KeyUsage) and not usage.digital_signature:
             yield "the key usage does not allow digital signatures"
 
 
@@ -103,42 +119,42 @@ def membership(subject: x509.Name) -> set[x509.NameAttribute[str | bytes]]:
 def _member_faults(snapshot: Snapshot, secrets: list[Secret], leaves: list[x509.Certificate]) -> Iterator[str]:
     if len(secrets) == len(leaves) == 2:
         # The operator and the probes show ssl's certificate, and mongod verifies it against ssl-internal's CAs.
-        trusted, shown = certificates(secrets[1], "ca.crt"), certificates(secrets[0], "tls.crt")
+        trusted, shown = cas_in(secrets[1]), chain_in(secrets[0])
         # They show it to any CA of its issuer's name. The operator's own two CAs share one, and rely on lax mode.
-        let_in = not snapshot.cluster.verifies_hosts and {ca.subject for ca in trusted} & {c.issuer for c in shown}
+        same_names = {ca.subject for ca in trusted} & {certificate.issuer for certificate in shown}
+        let_in = same_names and not snapshot.cluster.verifies_hosts
         if trusted and not let_in and not pki.chain_to(shown, trusted):
             yield f"ca.crt lacks the CA of {secrets[0].name}, so mongod refuses the operator"
     if snapshot.cluster.uses_keyfile:
         return
     if not membership(leaves[-1].subject):
-        yield "the subject has no O, OU or DC, by which members recognise each other"
+        yield NO_MEMBERSHIP
     elif membership(leaves[0].subject) != membership(leaves[-1].subject):
         yield "the subject's O, OU and DC differ from those of the ssl Secret"
 
 
-def _passes_for_a_member(
-    snapshot: Snapshot, secret: Secret, leaf: x509.Certificate, members: list[x509.Certificate]
-) -> Iterator[Finding]:
-    if members and not snapshot.cluster.uses_keyfile and membership(leaf.subject) == membership(members[-1].subject):
+def _passes_for_a_member(snapshot: Snapshot, secret: Secret, leaves: list[x509.Certificate]) -> Outcomes:
+    agents = membership(chain_in(secret)[0].subject)
+    if leaves and not snapshot.cluster.uses_keyfile and agents == membership(leaves[-1].subject):
         message = f"The backup agent's certificate in Secret {secret.name} has a member's O, OU and DC."
         yield warning(Code.PbmCertificateIsAMembers, secret.ref, message, "Give it one of its own, with O=PBM.")
 
 
-def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate, *, is_leaf: bool) -> Outcomes:
+def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate) -> Outcomes:
     end = certificate.not_valid_after_utc
-    subject = f"The {'certificate' if is_leaf else 'CA'} in Secret {secret.name}"
+    what = f"The {'certificate' if certificate == chain_in(secret)[0] else 'CA'} in Secret {secret.name}"
     if secret.made_by_us:
         notice = end - pki.renewal_time(certificate)
     elif CERT_MANAGER_NAME in secret.annotations:
         # cert-manager renews with a third left, so half of that means it is late.
-        notice = min(_NOTICE, (end - certificate.not_valid_before_utc) / 6)
+        notice = min(_NOTICE, pki.life_of(certificate) / 6)
     else:
         notice = _NOTICE
     if end <= snapshot.now:
-        message = f"{subject} expired at {timestamp(end)}."
+        message = f"{what} expired at {timestamp(end)}."
         yield blocked(Code.CertificateExpired, secret.ref, message, *remedy(snapshot, secret))
     elif end - snapshot.now <= notice:
-        message = f"{subject} expires at {timestamp(end)}."
+        message = f"{what} expires at {timestamp(end)}."
         yield warning(Code.CertificateExpiring, secret.ref, message, *remedy(snapshot, secret))
         yield CallAt(end)
     else:
@@ -146,15 +162,14 @@ def _expiry(snapshot: Snapshot, secret: Secret, certificate: x509.Certificate, *
 
 
 def certificate_made_here(snapshot: Snapshot) -> Outcomes:
-    for name in snapshot.cluster.tls_secrets:
-        if (secret := snapshot.secret(name)) is None or not _ca_is_local(snapshot, secret):
+    for secret in our_ca.tls_secrets(snapshot):
+        if not _ca_is_local(snapshot, secret):
             continue
         if written_here(secret):
             yield not_from_main_site(secret, "the CA of the certificate")
         elif is_the_operators(snapshot, secret):
-            message = (
-                f"This site's operator still counts Secret {name} as its own, and may sign it again with its own CA."
-            )
+            message = f"This site's operator still counts Secret {secret.name} as its own,"
+            message += " and may sign it again with its own CA."
             yield warning(Code.NotFromMainSite, secret.ref, message, REPLACE_FROM_MAIN_SITE)
 
 
@@ -168,5 +183,5 @@ def _ca_is_local(snapshot: Snapshot, secret: Secret) -> bool:
     else:
         return False
     # Without cert-manager, an operator before 1.23 signs with a CA that it keeps nowhere.
-    held, chain = our_ca.certificates(ca, "ca.crt", "tls.crt", "retired.crt"), our_ca.certificates(secret, "tls.crt")
-    return ca is None or written_here(ca) or not (chain and pki.chain_to(chain, held))
+    authorities, chain = our_ca.certificates(ca, "ca.crt", "tls.crt", "retired.crt"), chain_in(secret)
+    return ca is None or written_here(ca) or not pki.chain_to(chain, authorities)
