@@ -1,4 +1,4 @@
-"""Whether the running members hold the keyfile that a restarted one would get."""
+"""Whether the keyfile is valid, is the main site's, and is the one that the running members hold."""
 
 from datetime import datetime
 from enum import Enum, auto
@@ -20,7 +20,7 @@ class KeyfileState(Enum):
     IN_USE = auto()
     """Also where no member runs: members that all start together agree on any keyfile."""
     REWRITTEN = auto()
-    """Someone wrote it after the members had started, perhaps with the same value."""
+    """Someone wrote the keyfile after the members had started, perhaps with the same value."""
     REPLACED = auto()
     LOST = auto()
 
