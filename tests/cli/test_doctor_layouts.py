@@ -261,7 +261,10 @@ def test_nor_is_one_in_an_address_that_stands_for_a_file(repository, case):
 @pytest.mark.parametrize("character", ["\u2028", "\x85", "\r"])
 def test_a_break_that_only_yaml_counts_moves_no_finding_to_another_line(repository, character):
     def places_after(note):
-        write(repository, {"db.yaml": f"note: '{note}'\n---\n{as_yaml(WITH_PMM, SOUND)}".encode()})
+        write(
+            repository,
+            {"db.yaml": f"note: '{note}'\n---\n{as_yaml(CLUSTER | {'spec': PMM2 | OWN_USERS}, SOUND)}".encode()},
+        )
         return Scan().places
 
     assert places_after(f"a{character * 3} b") == places_after("a b") != []

@@ -75,7 +75,7 @@ def _json_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
             raise BadInput(f"not valid JSON ({error.msg})", name, error.lineno) from None
         except (ValueError, RecursionError):
             line = content.count("\n", 0, gap.end()) + 1
-            raise BadInput(f"a number is too long, or the nesting too deep", name, line) from None
+            raise BadInput("a number is too long, or the nesting too deep", name, line) from None
         yield gap.end(), document
 
 
@@ -100,7 +100,7 @@ def _yaml_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
         raise BadInput(f"not valid YAML ({next(slips, error.problem)})", name, line) from None
     except yaml.reader.ReaderError as error:
         line = content.encode().count(b"\n", 0, error.position) + 1
-        raise BadInput(f"not valid YAML (it holds a control character)", name, line) from None
+        raise BadInput("not valid YAML (it holds a control character)", name, line) from None
 
 
 def _scalar(event: Any) -> Any:
