@@ -41,9 +41,8 @@ class StoreChanged:
     def may_end_with(self, key: str) -> bool:
         """For a key whose store may put a prefix before it."""
         endings = tuple(_spellings(key))
-        return self.may_name(key) or any(
-            name.endswith(endings) for changed in self.keys for name in _spellings(changed)
-        )
+        changed = (spelling for name in self.keys for spelling in _spellings(name))
+        return self.may_name(key) or any(spelling.endswith(endings) for spelling in changed)
 
 
 def _spellings(key: str) -> set[str]:

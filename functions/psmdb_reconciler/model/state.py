@@ -177,9 +177,7 @@ def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
             refusal=finding.refusal or None,
             link=finding.link if finding.code == Code.ReadFailed else None,
             seen=finding.recorded_at,
-            ignored=OwnGrade(severity=finding.ignored.severity, status=finding.ignored.status)
-            if finding.ignored
-            else None,
+            ignored=OwnGrade(severity=own.severity, status=own.status) if (own := finding.ignored) else None,
             message=finding.message[:_MAX_TEXT],
         )
         for finding in most_severe_first(distinct(findings))[:_MAX_FINDINGS]

@@ -30,9 +30,8 @@ class SupplierIndex:
                 refusals[kind] = error
         here = (supplier for supplier in found if supplier.writes_in(self._namespace))
         # Where two target one Secret, the one that creates it wins.
-        return _Listing(
-            {supplier.target: supplier for supplier in sorted(here, key=lambda supplier: supplier.creates)}, refusals
-        )
+        creators_last = sorted(here, key=lambda supplier: supplier.creates)
+        return _Listing({supplier.target: supplier for supplier in creators_last}, refusals)
 
     @cached_property
     def _watched(self) -> _Listing:

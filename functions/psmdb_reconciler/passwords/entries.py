@@ -1,8 +1,12 @@
-"""Parts of the data of a users Secret or an internal Secret."""
+"""Parts of the data of a users Secret, an internal Secret, or one in which a recovery or a rotation saves logins."""
 
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.objects import PREFIX
+from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.users import ESCAPED_SUFFIX
+
+BACKUP_OF = PREFIX + "recovery-of"
+TARGET_PREFIX = "TARGET_"
 
 
 def login_keys(snapshot: Snapshot) -> list[str]:
@@ -13,5 +17,7 @@ def without_escaped(data: Data) -> dict[str, bytes]:
     return {key: data[key] for key in data if not key.endswith(ESCAPED_SUFFIX)}
 
 
-def differing(wanted: Data, held: Data) -> dict[str, bytes]:
-    return {key: value for key, value in wanted.items() if held.get(key) != value}
+def targets_in(secret: Secret) -> dict[str, bytes]:
+    """The values that a recovery or a rotation set out to reach."""
+    entries = secret.data.items()
+    return {key.removeprefix(TARGET_PREFIX): value for key, value in entries if key.startswith(TARGET_PREFIX)}

@@ -13,7 +13,7 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
-from psmdb_reconciler.psmdb.secret import Data, Secret, revision
+from psmdb_reconciler.psmdb.secret import Data, Secret, differing, revision
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 Delivery = Iterator[Finding | WriteSecret]
@@ -81,7 +81,7 @@ def _copy(snapshot: Snapshot, origin: Secret, *, asked: bool) -> Delivery:
     if fault := _origin_fault(snapshot, origin, entries):
         yield fault
         return
-    changes = {key: value for key, value in entries.items() if users is None or users.data.get(key) != value}
+    changes = differing(entries, users.data if users else {})
     if not changes or (asked and not snapshot.source.live and not snapshot.owner(cluster.users_secret)):
         return
     message = f"Secret {origin.name} holds {', '.join(sorted(changes))}, but the operator reads {cluster.users_secret}."

@@ -182,3 +182,7 @@ def revision(secret: Secret | None) -> str:
 
 def encode(data: Data) -> dict[str, str]:
     return {key: base64.b64encode(value).decode() for key, value in data.items()}
+
+
+def differing(wanted: Data, held: Data) -> dict[str, bytes]:
+    return {key: value for key, value in wanted.items() if held.get(key) != value}

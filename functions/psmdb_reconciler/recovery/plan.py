@@ -13,14 +13,13 @@ from psmdb_reconciler.model.errors import Forbidden, GiveUp, Unreachable
 from psmdb_reconciler.model.probes import FindUser, Request, TryLogin
 from psmdb_reconciler.model.proofs import basis_of
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords.entries import differing, without_escaped
+from psmdb_reconciler.passwords.entries import BACKUP_OF, TARGET_PREFIX, targets_in, without_escaped
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.passwords.saved import BACKUP_OF, TARGET_PREFIX, targets_in
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, differing
 from psmdb_reconciler.psmdb.users import (
     BACKUP,
     USER_ADMIN,

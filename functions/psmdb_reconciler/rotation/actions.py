@@ -13,7 +13,7 @@ from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.model.writes import Announce, IfPossible, Put, PutInStore, Write, annotate_as_read
-from psmdb_reconciler.passwords.saved import BACKUP_OF
+from psmdb_reconciler.passwords.entries import BACKUP_OF
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import SECRET

@@ -13,7 +13,7 @@ from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.secret import Data, differing
 from psmdb_reconciler.psmdb.users import USER_ADMIN
 from psmdb_reconciler.rotation import phases
 from psmdb_reconciler.rotation.actions import drop, keep, take
@@ -72,8 +72,7 @@ def _read(snapshot: Snapshot, url: str) -> Outcomes:
 def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
     name, users = snapshot.cluster.users_secret, snapshot.users
     values, faults = usable_values(snapshot, answer)
-    current = users.data if users else {}
-    changes = {key: value for key, value in values.items() if current.get(key) != value}
+    changes = differing(values, users.data if users else {})
     if faults:
         message = f"In {url}, {'; '.join(faults)}."
         yield blocked(Code.StoreValueInvalid, f"Secret/{name}", message, "Correct it in the store.")
@@ -97,13 +96,13 @@ def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
 def _deleted_logins(snapshot: Snapshot, changes: Data) -> Data:
     """They first return as MongoDB has them, so that a change in the store is then delivered like any other."""
     recorded = logins_in(snapshot.internal.data) if snapshot.internal else {}
-    differing = {key: recorded[key] for key, value in changes.items() if recorded.get(key, value) != value}
-    if not (differing and delivery_needs_rotation(snapshot) and snapshot.data_evidence):
+    as_recorded = {key: recorded[key] for key, value in changes.items() if recorded.get(key, value) != value}
+    if not (as_recorded and delivery_needs_rotation(snapshot) and snapshot.data_evidence):
         return {}
     # Where the internal Secret is the wrong one, the store's values are the way back in.
     login = USER_ADMIN.login(recorded) if snapshot.tries_logins else None
     answers = (snapshot.answers.need(TryLogin(rs.name, login)) for rs in snapshot.cluster.replica_sets if login)
-    return {} if any(answer is False for answer in answers) else differing
+    return {} if any(answer is False for answer in answers) else as_recorded
 
 
 def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> Outcomes:

@@ -14,7 +14,7 @@ from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.kinds import POD
 from psmdb_reconciler.psmdb.objects import INSTANCE
 from psmdb_reconciler.psmdb.pods import has_sidecars
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, differing
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, drop, fail, keep, take, write_store
 from psmdb_reconciler.rotation.lease import turn_to_take, waits_for_turn
@@ -181,7 +181,7 @@ def _write(
         return
     old = logins_in(internal.data)
     # What the store already has otherwise is taken as it is, be it someone's edit or our own earlier write.
-    from_store = _differing(logins_in(values), old)
+    from_store = differing(logins_in(values), old)
     if not (from_store or rotation.generates):
         yield drop(snapshot, record, "the store has the passwords that the cluster has")
         return
@@ -189,15 +189,11 @@ def _write(
     kept = RotationValues.of(snapshot)
     if first := turn_to_take(snapshot, rotation) or _keep_values(snapshot, record, rotation, old, from_store):
         yield first
-    elif stored and (unstored := _differing(kept.changes, values)):
+    elif stored and (unstored := differing(kept.changes, values)):
         yield write_store(snapshot.asked.users_source, stored, unstored, f"for rotation {rotation.id}")
     else:
-        data, reason = _differing({**values, **kept.changes}, users.data), f"of rotation {rotation.id}"
+        data, reason = differing({**values, **kept.changes}, users.data), f"of rotation {rotation.id}"
         yield WriteSecret(Use.USERS, users.name, users, data, reason=reason, asked=True, source_version=rotation.id)
-
-
-def _differing(wanted: Data, held: Data) -> dict[str, bytes]:
-    return {key: value for key, value in wanted.items() if held.get(key) != value}
 
 
 def _keep_values(

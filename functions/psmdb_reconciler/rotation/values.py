@@ -8,13 +8,13 @@ from psmdb_reconciler.model.annotations import ROTATION
 from psmdb_reconciler.model.probes import StoredValue
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.passwords.saved import TARGET_PREFIX, targets_in
+from psmdb_reconciler.passwords.entries import TARGET_PREFIX, targets_in
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, differing
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,
     SEARCH,
@@ -88,12 +88,11 @@ class RotationValues(NamedTuple):
     def old_keys_in(self, secret: Secret | None) -> list[str]:
         """The keys that hold a value which this rotation, or an earlier one, replaced."""
         held, latest = logins_in(secret.data) if secret else {}, self.old | self.new
-        differing = (key for key, value in held.items() if value != latest.get(key))
-        return sorted(key for key in differing if self.was_replaced(key, held[key]))
+        return sorted(key for key in differing(held, latest) if self.was_replaced(key, held[key]))
 
     @property
     def changes(self) -> dict[str, bytes]:
-        return {key: value for key, value in logins_in(self.new).items() if self.old.get(key) != value}
+        return differing(logins_in(self.new), self.old)
 
     def have_landed(self, snapshot: Snapshot) -> bool:
         return bool(self.changes and snapshot.users and self.changes.items() <= snapshot.users.data.items())
