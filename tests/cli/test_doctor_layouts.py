@@ -233,12 +233,15 @@ def test_a_stray_patch_of_the_replica_sets_is_no_cluster(repository):
     assert [(finding["code"], finding["file"]) for finding in Scan().findings] == [("NotRendered", "size.yaml")]
 
 
-def test_a_token_in_the_charts_address_is_not_printed(repository):
-    write(repository, {"app.yaml": application({"repoURL": "http://u:hush@127.0.0.1:1?t=hush", "chart": "psmdb-db"})})
+@pytest.mark.parametrize(
+    "address", ["http://u:hush@127.0.0.1:1?t=hush", "http://127.0.0.1:1/c?user=a@b&t=hush", "http://127.0.0.1:1/hush/c"]
+)
+def test_a_token_in_the_charts_address_is_not_printed(repository, address):
+    write(repository, {"app.yaml": application({"repoURL": address, "chart": "psmdb-db"})})
     scan = Scan()
     assert scan.code == 2
     assert "hush" not in scan.output
-    assert "--repo=http://127.0.0.1:1 " in scan.output
+    assert "--repo=ADDRESS " in scan.output
 
 
 WITH_A_TOKEN = {
@@ -246,12 +249,15 @@ WITH_A_TOKEN = {
         "kustomization.yaml": kustomization("db.yaml", "u:hush@127.0.0.1/a/b"),
         "db.yaml": CLUSTER,
     },
+    "a chart with no scheme": {
+        "kustomization.yaml": {"helmCharts": [{"name": "psmdb-db", "repo": "u:hush@127.0.0.1:1/c"}]}
+    },
     "a values file": {"app.yaml": application(remote(valueFiles=["http://u:hush@127.0.0.1:1/values.yaml"]))},
 }
 
 
 @pytest.mark.parametrize("case", WITH_A_TOKEN)
-def test_nor_is_one_in_an_address_that_stands_for_a_file(repository, case):
+def test_nor_is_one_in_an_address_that_stands_elsewhere(repository, case):
     write(repository, WITH_A_TOKEN[case])
     scan = Scan()
     assert "NotRendered" in [finding["code"] for finding in scan.findings]

@@ -75,6 +75,14 @@ def test_what_needs_a_person_is_listed(world):
     assert "SecretValueInvalid" in result.output.partition("Left to you")[2]
 
 
+def test_so_is_what_could_not_be_read(world, operator, proxy):
+    world.put_secret("users", users())
+    operator.reconcile(world.create_cluster(OWN_USERS))
+    world.set_state("ready")
+    proxy.forbid("persistentvolumeclaims")
+    assert "ReadFailed" in world.cli("fix", "mdb", "--yes", kubeconfig=proxy.kubeconfig).output
+
+
 def test_a_disabled_or_terminating_cluster_is_left_alone(world):
     world.create_cluster(asks={"mode": "disabled"})
     world.create_cluster(name="going", finalizers=["example.test/hold"])

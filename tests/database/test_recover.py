@@ -97,7 +97,7 @@ def test_a_plan_gone_stale_is_refused(database, rs0, monkeypatch):
 def test_mongodb_is_not_touched_unless_the_backup_is_stored(database, rs0, proxy):
     world = database(RESTORED, SUPPLIED, RESTORED)
     proxy.intercept = lambda method, path: (403, {}) if method == "POST" else None
-    assert "step 1 failed" in world.cli("recover", "mdb", "--yes", kubeconfig=proxy.kubeconfig).stderr
+    assert "create Secret/mdb-recovery-" in world.cli("recover", "mdb", "--yes", kubeconfig=proxy.kubeconfig).stderr
     assert all_work(rs0, RESTORED)
 
 
@@ -149,7 +149,8 @@ def test_a_password_that_was_set_but_does_not_log_in_is_not_reported_as_recovere
         client.admin.command("updateUser", "backup", authenticationRestrictions=[{"clientSource": ["192.0.2.1"]}])
     result = world.cli("recover", "mdb", "--with-member-certificate", "--yes")
     assert result.exit_code == 2
-    assert "still rejects MONGODB_BACKUP" in result.stderr
+    assert "still rejected" in result.stderr
+    assert "MONGODB_BACKUP" in result.stderr
     assert recorded.items() <= world.data(INTERNAL).items()
 
 

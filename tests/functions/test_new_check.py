@@ -7,7 +7,7 @@ from psmdb_reconciler.catalog import load_functions, pmm_enable
 from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Code, warning
 from psmdb_reconciler.model.state import Note
-from psmdb_reconciler.psmdb.kinds import POLICY, POLICY_BINDING, Kind
+from psmdb_reconciler.psmdb.kinds import NAMESPACE, POLICY, POLICY_BINDING, Kind
 from psmdb_reconciler.psmdb.objects import name_of
 from tests.support.chart import CHART
 from tests.support.manifests import as_yaml, cluster_manifest
@@ -81,3 +81,13 @@ def test_the_role_of_a_function_grants_each_kind_that_its_checks_name(function):
     named = {kind for check in function.checks for kind in check.also_reads} - {POLICY, POLICY_BINDING}
 
     assert {(kind.group, kind.plural) for kind in named} - granted == set()
+
+
+def test_each_kind_that_a_check_names_can_be_listed_in_a_namespace_wherever_its_api_is_served(world):
+    """A wrong plural or version, or a kind that has no namespace, would otherwise pass for one that is absent."""
+    named = {kind for function in load_functions() for check in function.checks for kind in check.also_reads}
+    served = [
+        kind for kind in named - {POLICY, POLICY_BINDING, NAMESPACE} if not kind.group or world.kube.serves(kind.group)
+    ]
+
+    assert [kind.name for kind in served if next(world.kube.pages(kind, world.name), None) is None] == []

@@ -204,7 +204,8 @@ def test_a_stateless_function_reads_whole_only_the_clusters_that_share_the_secre
     pages = function.kube.pages
 
     def recorded(kind, namespace, **options):
-        if kind == CLUSTER and not options.get("metadata_only"):
+        # The one listing with a limit only learns that the namespace is not small.
+        if kind == CLUSTER and not options.get("metadata_only") and "limit" not in options:
             whole.add(options.get("fieldSelector", "all").removeprefix("metadata.name="))
         return pages(kind, namespace, **options)
 

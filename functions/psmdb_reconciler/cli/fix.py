@@ -16,7 +16,7 @@ from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.actions import Action, WriteSecret
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Finding, Severity, Status, most_severe_first
+from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, most_severe_first
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.model.suggestions import Command
 from psmdb_reconciler.operations import repair
@@ -65,7 +65,8 @@ def _end_with(remaining: list[Finding]) -> None:
     faults = [
         finding for finding in remaining if finding.severity == Severity.ERROR or finding.status == Status.UNKNOWN
     ]
-    if left := [finding for finding in remaining if finding.refusal or finding in faults]:
+    notices = [finding for finding in remaining if finding.refusal or finding.code == Code.ReadFailed]
+    if left := [finding for finding in remaining if finding in faults or finding in notices]:
         click.echo("\nLeft to you, or to time:")
         for finding in most_severe_first(left):
             print_finding(finding)

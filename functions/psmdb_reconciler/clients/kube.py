@@ -84,7 +84,7 @@ class Kube:
         self._served: dict[Kind, str] = {}
         self._groups: tuple[float, set[str]] = (0, set())
         self._crowded: set[tuple[Kind, str]] = set()
-        self._login_lock = threading.Lock()
+        self._login_lock, self._groups_lock = threading.Lock(), threading.Lock()
         self._connect()
 
     @classmethod
@@ -163,12 +163,14 @@ class Kube:
 
     def serves(self, group: str) -> bool:
         """One request a minute, which needs no right, saves a listing of each kind that is not installed."""
-        if abs(time.time() - self._groups[0]) >= _GROUPS_MAX_AGE:
-            self._groups = time.time(), {text(api, "name") for api in items(self.request("GET", "/apis"), "groups")}
-        return group in self._groups[1]
+        with self._groups_lock:
+            if abs(time.time() - self._groups[0]) >= _GROUPS_MAX_AGE:
+                self._groups = time.time(), {text(api, "name") for api in items(self.request("GET", "/apis"), "groups")}
+            return group in self._groups[1]
 
     def forget_groups(self) -> None:
-        self._groups = 0, self._groups[1]
+        with self._groups_lock:
+            self._groups = 0, set()
 
     def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
         if not is_name(name):

@@ -1,11 +1,22 @@
 """The state that a decision leaves, and the Event that a change of status deserves."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from psmdb_reconciler.model.actions import Bookkeeping
 from psmdb_reconciler.model.checks import Decision
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, cluster_status, worst
+from psmdb_reconciler.model.findings import (
+    Code,
+    Finding,
+    Severity,
+    Status,
+    cluster_status,
+    distinct,
+    most_severe_first,
+    worst,
+)
 from psmdb_reconciler.model.proofs import CLOCK_SKEW, next_recheck
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import (
@@ -24,6 +35,7 @@ from psmdb_reconciler.psmdb.references import named_secrets
 # In bytes. With a rotation's record they stay under 16 KiB, which leaves room for the user's own apply.
 _ROOM = {"secret-wait": 4500, "internal-sync": 2500, "pmm-enable": 1500, "tls": 2500, "restore-guard": 3500}
 _ROOM_FOR_NAMES = 600
+_MOST_FINDINGS = 20
 
 
 class ForgetStates(Bookkeeping):
@@ -47,7 +59,6 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
         v=1,
         status=status,
         since=standing.since if standing else snapshot.now.replace(microsecond=0),
-        findings=record_findings(findings),
         uid=snapshot.cluster.uid,
         proofs=tuple(proof for proof in decision.proofs if proof.expires),
         writes=writes,
@@ -56,24 +67,35 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
         names=_spec_names(snapshot.cluster) if function == "secret-wait" else None,
         **{field: stored for field, stored in dict(decision.notes).items() if stored is not None},
     )
-    return _within(state, _ROOM[function])
+    return _with_findings(state, most_severe_first(distinct(findings)), _ROOM[function])
 
 
-def _within(state: State, room: int) -> State:
-    """From the least severe finding up: first one goes that another stands for, and then a message is left out."""
-    while state.findings and len(state.to_text()) > room:
-        findings = list(state.findings)
-        kinds = [(finding.check, finding.code, finding.status) for finding in findings]
-        repeated = [index for index, kind in enumerate(kinds) if kind in kinds[:index]]
-        worded = [index for index, finding in enumerate(findings) if len(finding.message) > len(NO_ROOM)]
-        if repeated:
-            del findings[repeated[-1]]
-        elif worded:
-            findings[worded[-1]] = findings[worded[-1]].model_copy(update={"message": NO_ROOM})
-        else:
+def _with_findings(state: State, findings: list[Finding], room: int) -> State:
+    """Ever fewer of each kind, but never none. Then messages are left out, from the least severe finding up."""
+    for most in range(_MOST_FINDINGS, 0, -1):
+        state = state.model_copy(update={"findings": record_findings(_few_of_each_kind(findings, most))})
+        if len(state.findings) <= _MOST_FINDINGS and len(state.to_text()) <= room:
+            return state
+    recorded = list(state.findings)
+    while len(state.to_text()) > room:
+        worded = [index for index, finding in enumerate(recorded) if len(finding.message) > len(NO_ROOM)]
+        if not worded:
             break
-        state = state.model_copy(update={"findings": tuple(findings)})
+        recorded[worded[-1]] = recorded[worded[-1]].model_copy(update={"message": NO_ROOM})
+        state = state.model_copy(update={"findings": tuple(recorded)})
     return state
+
+
+def _few_of_each_kind(findings: list[Finding], most: int) -> Iterator[Finding]:
+    """One finding stands for the rest. It has no name, so ignoring those that are named leaves it standing."""
+    counts = Counter[tuple[object, ...]]()
+    for finding in findings:
+        kind = finding.check, finding.code, finding.status, finding.severity
+        counts[kind] += 1
+        if counts[kind] <= most:
+            yield finding
+        elif counts[kind] == most + 1 and not finding.ignored:
+            yield replace(finding, object="others", message="There are more of this kind, which doctor shows.")
 
 
 def _spec_names(cluster: Cluster) -> SpecNames | None:

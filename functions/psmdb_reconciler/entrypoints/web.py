@@ -59,7 +59,8 @@ class App:
         if (length := int(environ.get("CONTENT_LENGTH") or 0)) > MAX_BODY:
             return _text(413, "the body is over 1 MiB")
         headers = {name[5:].lower().replace("_", "-"): value for name, value in environ.items() if name[:5] == "HTTP_"}
-        headers["content-type"] = environ.get("CONTENT_TYPE", "")
+        if content_type := environ.get("CONTENT_TYPE"):
+            headers["content-type"] = content_type
         query = dict(parse_qsl(environ.get("QUERY_STRING", "")))
         return respond(Call(method, headers, query, environ["wsgi.input"].read(length)))
 

@@ -67,13 +67,20 @@ class Release:
         if isinstance(self.chart, Path):
             chart = ["--dependency-update", label_of(self.chart)]
         else:
-            # Without a password or token that the address may hold.
-            address = re.sub(r"(?<=//).*@|[?#].*", "", self.chart.repository)
-            chart = self.chart._replace(repository=address or _PERCONA).arguments
+            chart = self.chart._replace(repository=_shown_address(self.chart.repository)).arguments
         files = dict.fromkeys(values.file or "values.yaml" for values in self.values)
         where = ["-n", self.namespace] if self.namespace else []
         flags = [word for file in files for word in ("-f", file)]
         return NotRendered(cause, "helm", "template", self.name, *chart, *where, *flags, advice=advice)
+
+
+def _shown_address(address: str) -> str:
+    """A token may stand before the host, in the path or in the query, so only a bare host is safe to print."""
+    if address.rstrip("/") in ("", _PERCONA):
+        return _PERCONA
+    if re.fullmatch(r"(https?|oci)://[-\w.]+(:\d+)?/?", address):
+        return address
+    return "oci://ADDRESS" if address.startswith("oci://") else "ADDRESS"
 
 
 def names_the_chart(value: str) -> bool:

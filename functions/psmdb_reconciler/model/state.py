@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
-from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, Status, distinct, most_severe_first
+from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, Status
 from psmdb_reconciler.model.migrations import migrate_state
 from psmdb_reconciler.model.proofs import Proof, Record, Time
 from psmdb_reconciler.psmdb.cluster import Cluster
@@ -20,8 +20,6 @@ from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
 STATE_PREFIX = PREFIX + "state."
 # In place of a check's name, on a finding about a write that was tried.
 EXECUTOR = "executor"
-# All of an object's annotations must fit in 256 KiB.
-_MAX_FINDINGS = 20
 _MAX_TEXT = 1000
 NO_ROOM = "The cluster's annotations had no room for the details."
 
@@ -180,5 +178,5 @@ def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
             ignored=OwnGrade(severity=own.severity, status=own.status) if (own := finding.ignored) else None,
             message=finding.message[:_MAX_TEXT],
         )
-        for finding in most_severe_first(distinct(findings))[:_MAX_FINDINGS]
+        for finding in findings
     )

@@ -2,12 +2,14 @@
 
 phases.py           The phases, and the table of steps between them.
 record.py           What is stored of a rotation; values.py has its old and new passwords.
+actions.py          The writes: `take` records a step, and `keep` any other change to the record.
 requests.py         An annotation asks. So may a store (delivery.py), a person (by_hand.py) or secrets_manager.py.
-rules.py            Why a rotation is refused, or must wait.
+rules.py            Why a rotation is refused, or must wait. guards.py holds every write of new passwords to that.
 turns.py            Whose turn it is; lease.py takes the turn and gives it back.
 steps.py            It keeps the values, and writes the store and the users Secret. The operator then changes MongoDB.
 proof.py            The new logins work, the old ones do not, and no sidecar holds an old one.
 aftermath.py        It failed, is overdue, or did not last.
 
-actions.py has the writes, and guards.py the rules for new passwords, whichever room writes them.
+restore-guard runs the proof, secret-wait the other checks, and the rotate command both. A check yields only its next
+write, and runs again after it. It also runs again once `snapshot.answers.need` has its answer.
 """
