@@ -62,7 +62,7 @@ labels:
   "MONGODB_INSECURE_TLS" .Values.mongodb.insecureTls
   "REFRESH_STORAGE_CREDENTIALS" (.Values.restoreGuard).refreshStorageCredentials
   "RESTART_SIDECARS" (.Values.restoreGuard).restartSidecars }}
-{{- if eq .Values.transport "eventbridge" }}{{ $settings = pick $settings "NAMESPACE" "NAMESPACE_SELECTOR" }}{{ end }}
+{{- if or (eq .Values.transport "eventbridge") .forwards }}{{ $settings = pick $settings "NAMESPACE" "NAMESPACE_SELECTOR" }}{{ end }}
 {{- range $name, $value := $settings }}
 {{- if $value }}
 - {name: PSMDB_RECONCILER_{{ $name }}, value: {{ $value | quote }}}

@@ -51,5 +51,6 @@ spec:
   {{- /* An ApiServerSource takes no new namespace while any labelled one refuses it, so one tenant could stop all. */}}
   {{- $args := list "forward" (include "reconciler.brokerSink" .) "--sweep-seconds=0" }}
   {{- $forwarder := dict "suffix" "-forwarder" "component" "forwarder" "account" (print $name "-forwarder") "args" $args }}
-  {{- include "reconciler.deployment" (merge $forwarder $main) }}
+  {{- $env := include "reconciler.settings" (dict "Values" .Values "Release" .Release "forwards" true) }}
+  {{- include "reconciler.deployment" (merge (set $forwarder "env" $env) $main) }}
 {{- end }}
