@@ -18,7 +18,7 @@ AWS_SERVICES = {"eks", "events", "secretsmanager", "sqs", "sts"}
 def build(output: Path) -> None:
     runtime = yaml.load((ROOT / "serverless.yml").read_bytes(), yaml.BaseLoader)["provider"]["runtime"]
     # Lambda cannot cache bytecode, and only its own version of Python makes any that it will use.
-    python = program(runtime)
+    python = program(runtime, (f"python {runtime.removeprefix('python')}.*", "pip"))
     with TemporaryDirectory() as directory:
         target = Path(directory)
         platforms = [f"--platform=manylinux{tag}_x86_64" for tag in ("2014", "_2_28", "_2_34")]
