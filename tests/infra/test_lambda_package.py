@@ -26,9 +26,10 @@ pytestmark = pytest.mark.package
 
 ARTIFACT = ROOT / SERVERLESS["package"]["artifact"]
 INVOKE = """
-import importlib, json, sys
+import importlib, json, sys, types
 module, _, name = sys.argv[1].rpartition(".")
-print(json.dumps(getattr(importlib.import_module(module), name)(json.load(sys.stdin), None)))
+context = types.SimpleNamespace(get_remaining_time_in_millis=lambda: 900_000)
+print(json.dumps(getattr(importlib.import_module(module), name)(json.load(sys.stdin), context)))
 """
 IN_A_VPC = [
     "network=vpc",
