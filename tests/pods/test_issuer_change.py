@@ -27,7 +27,9 @@ def test_two_changes_need_no_pause_and_lose_no_write(new_namespace):
             assert change_issuer(db, "builtin") == pki.load_certificates(db.data("mdb-reconciler-ca")["ca.crt"])[0]
             assert change_issuer(db, "Issuer/team") == theirs
         assert_no_write_was_lost(db, users(), record)
-        assert [len(pki.load_certificates(ssl["ca.crt"])) for ssl in record.secrets] == [1, 2, 2, 1, 2, 2, 1]
+        trusted = [len(pki.load_certificates(ssl["ca.crt"])) for ssl in record.secrets]
+        # cert-manager may issue once more as it takes the Secret over, within the same roll.
+        assert trusted in ([1, 2, 2, 1, 2, 2, 1], [1, 2, 2, 1, 2, 2, 1, 1])
 
         # cert-manager now looks after the Secret.
         db.annotate({"tls-extra-names": "db.example.test"})

@@ -182,7 +182,7 @@ def _issue(snapshot: Snapshot, ssl: Secret, new: _NewIssuer, *, data: Data) -> W
     marks = stages.stage_marks(snapshot, "issue")
     marks[stages.ISSUED_BY_KEY] = " ".join(map(stages.fingerprint, new.authorities))
     if new.staged:
-        # With these, cert-manager later takes the Secret as it is, and issues no other.
+        # With these, cert-manager later finds nothing wrong with the Secret when it takes it over.
         annotations = cert_manager_annotations(new.staged) | marks
         return replace(write, data={**data, **_leaf_of(new.staged)}, labels={MANAGED_BY: None}, annotations=annotations)
     # The move to our CA answers a rotate-ca that had no effect until now.
