@@ -51,7 +51,7 @@ def measure(rig: Rig) -> Iterator[Row]:
         elapsed = time.perf_counter() - began
         stop()
         if function and world.status(function) != "Ready":
-            raise RuntimeError(f"{function} did not handle the event")
+            raise RuntimeError(f"{function} did not handle the event: {world.state(function)}")
         return elapsed * 1000
 
     ways = {"Lambda handler": lambda function: script(_LAMBDA_SCRIPT, function, event), "`serve`": served}

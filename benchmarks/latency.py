@@ -65,8 +65,7 @@ def reads_of_one_pass(rig: Rig) -> list[str]:
             proxy.requests.clear()
             reconciler.reconcile(world.name, "mdb")
         reads = takewhile(lambda request: request[0] == "GET", proxy.requests)
-        # The listing of all clusters has this one too.
-        return [path.replace(world.name, "{namespace}") for _, path in reads if "metadata.name" not in path]
+        return [path.replace(world.name, "{namespace}") for _, path in reads]
 
 
 def start_peer(rig: Rig, peer: str, world: World, reads: list[str]) -> Process:
@@ -83,7 +82,8 @@ def against_peers(rig: Rig) -> Iterator[Row]:
     rig.run("-n", "product")
     for peer in ("kopf", "floor"):
         start_peer(rig, peer, worlds[peer], reads)
-    needed = [path for path in reads if path.endswith("/mdb-users") or "perconaservermongodbs?" in path]
+    needed = [path for path in reads if "perconaservermongodbs?" in path]
+    needed.append("/api/v1/namespaces/{namespace}/secrets/mdb-users")
     start_peer(rig, "floor", worlds["bare"], needed)
     # In turns, so that the machine's moods fall on all alike.
     rounds = [[sample(world) for world in worlds.values()] for _ in range(SAMPLES)]

@@ -22,7 +22,8 @@ HEADERS = {
 def state_patch(answers: list[dict[str, Any]]) -> str:
     lists = (answer["items"] for answer in answers if answer["kind"] == "PerconaServerMongoDBList")
     metadata = next(lists)[0]["metadata"]
-    secret = next(answer for answer in answers if answer["metadata"].get("name") == SECRET)
+    objects = (obj for answer in answers for obj in answer.get("items", [answer]))
+    secret = next(obj for obj in objects if obj["metadata"].get("name") == SECRET)
     state = {"v": 1, "status": "Ready" if len(secret["data"]) == 10 else "Waiting", "findings": []}
     annotations = {"psmdb-reconciler/state.secret-wait": json.dumps(state, separators=(",", ":"))}
     return json.dumps(
