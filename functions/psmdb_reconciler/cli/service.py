@@ -137,7 +137,6 @@ def forward(**given: Any) -> None:
 
     Without -n it watches every namespace.
     """
-    from psmdb_reconciler.bus.sinks import open_sink
     from psmdb_reconciler.entrypoints.relay import Relay
 
     logs.configure(given["log_level"])

@@ -72,7 +72,7 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
 
 def _with_findings(state: State, findings: list[Finding], room: int) -> State:
     """Ever fewer of each kind, but never none. Then messages are left out, from the least severe finding up."""
-    for most in range(_MOST_FINDINGS, 0, -1):
+    for most in range(min(len(findings), _MOST_FINDINGS), 0, -1):
         state = state.model_copy(update={"findings": record_findings(_few_of_each_kind(findings, most))})
         if len(state.findings) <= _MOST_FINDINGS and len(state.to_text()) <= room:
             return state

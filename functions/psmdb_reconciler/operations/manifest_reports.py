@@ -33,11 +33,11 @@ def more_kinds() -> set[Kind]:
 
 
 def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *, complete: bool) -> list[Report]:
-    reports = []
+    reports, kinds = [], more_kinds()
     for environment in reading.environments:
         lines = Lines(environment)
         for namespace in environment.namespaces:
-            source = ManifestSource(environment.manifests, namespace, complete=complete, more_kinds=more_kinds())
+            source = ManifestSource(environment.manifests, namespace, complete=complete, more_kinds=kinds)
             view = NamespaceView(source, environment.manifests, settings, datetime.now(UTC), refusal)
             found = reports_of(view, asked, lambda snapshot: Prober(snapshot, WayToMongoDb()))
             for report in (*found, *_restores_alone(view, asked)):
