@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from psmdb_reconciler.engine.prober import Postponed
 from psmdb_reconciler.psmdb.kinds import RESTORE, SECRET
 from tests.support.mongodb import attach, awkward_users
 from tests.support.services import metric
@@ -41,6 +42,45 @@ def test_a_login_that_works_now_outweighs_the_record(rejected, rs0):
     rs0.set_users(OTHER)
     assert rejected.report("--login").code == 0
     assert rejected.report().code == 1
+
+
+@pytest.fixture
+def incomplete(database):
+    """A healthy cluster whose users Secret has lost a password."""
+    world = database(LIVE, LIVE, LIVE, "ready")
+    world.kube.patch(SECRET, world.name, world.cluster().users_secret, {"data": {"MONGODB_BACKUP_PASSWORD": None}})
+    reconciler = world.reconciler(**LOGIN)
+    reconciler.reconcile(world.name, "mdb")
+    assert world.status("secret-wait") == "Waiting"
+    return world, reconciler
+
+
+def test_the_operator_is_woken_before_the_logins_are_tried(incomplete):
+    world, reconciler = incomplete
+    world.put_secret(world.cluster().users_secret, LIVE)
+    with pytest.raises(Postponed):
+        reconciler.reconcile(world.name, "mdb", may_probe=lambda: False)
+    assert world.status("secret-wait") == "Ready"
+    unfinished = reconciler.results.named(world.name, "mdb")
+    assert unfinished.status == "Waiting"
+    assert len(unfinished.states) == 5
+
+
+def test_the_logins_are_tried_in_the_pass_that_wakes_the_operator(incomplete, rs0):
+    world, reconciler = incomplete
+    change_password(rs0, LIVE["MONGODB_BACKUP_USER"].decode())
+    world.put_secret(world.cluster().users_secret, LIVE)
+    reconciler.reconcile(world.name, "mdb")
+    assert world.status("secret-wait") == "Ready"
+    assert "LoginRejected" in world.found()
+
+
+def test_no_function_turns_ready_alone_beside_a_state_that_is_known_to_be_too_good(incomplete):
+    world, reconciler = incomplete
+    world.put_secret(world.cluster().users_secret, {"MONGODB_BACKUP_PASSWORD": b"another"})
+    with pytest.raises(Postponed):
+        reconciler.reconcile(world.name, "mdb", may_probe=lambda: False)
+    assert world.status("secret-wait") == "Waiting"
 
 
 def test_logins_are_tried_though_restores_cannot_be_read(database, proxy):

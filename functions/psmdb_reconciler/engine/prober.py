@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.backup_agents import ReadAgents
-from psmdb_reconciler.model.checks import Decision, Function
+from psmdb_reconciler.model.checks import Decision, Decisions, Function
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.probes import (
     Answer,
@@ -73,7 +73,7 @@ class Prober(ExitStack):
             self.answer(decision.requests)
         return decision
 
-    def decide_all(self, functions: Iterable[Function]) -> dict[str, Decision]:
+    def decide_all(self, functions: Iterable[Function]) -> Decisions:
         return {function.name: self.decide(function) for function in functions}
 
     def ask(self, question: Callable[[Snapshot], Answer]) -> Answer:

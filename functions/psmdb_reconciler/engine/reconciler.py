@@ -1,6 +1,7 @@
 """The functions' work on one cluster: repair what may be repaired, and then record how it stands."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from enum import Enum, auto
@@ -14,13 +15,13 @@ from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.next_state import renewal_of
 from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
-from psmdb_reconciler.engine.recorder import Decisions, Recorder, States, changed_states
+from psmdb_reconciler.engine.recorder import Recorder, States, changed_states
 from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
 from psmdb_reconciler.engine.results import ClusterResult, LastResults, gist
 from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.checks import Function
+from psmdb_reconciler.model.checks import Decisions, Function, total
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Status, blocked
+from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, worst
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
@@ -99,7 +100,7 @@ class Reconciler:
         """Raises Failure where it did not finish, and Postponed where `may_probe` said no."""
         visit = _Visit(self, namespace, name, Probing.POLL if poll else Probing.WHEN_DUE, may_probe)
         try:
-            Driver(visit.look, lambda prober: prober.decide_all(self.functions), visit.write).settle()
+            Driver(visit.look, visit.decide, visit.write).settle()
         except _NotServed:
             return
         except Postponed:
@@ -113,7 +114,7 @@ class Reconciler:
         if (snapshot := self.snapshot(view, name, probing)) is None:
             return ClusterResult(), []
         decisions = {function.name: decide(function, snapshot) for function in self.functions}
-        if any(decision.actions or decision.requests for decision in decisions.values()):
+        if (decided := total(decisions)).actions or decided.requests:
             return None
         states = self._recorder.next_states(snapshot, decisions)
         return None if changed_states(snapshot, states) else self._post(snapshot, decisions, states)
@@ -158,14 +159,22 @@ class Reconciler:
             wrote = self._recorder.record(snapshot, decisions, states)
         except GiveUp:
             # The metrics must show a fault even where the state cannot.
-            self.results.post(snapshot, decisions, states)
+            self.results.post(snapshot, total(decisions), states)
             raise
         self._post(snapshot, decisions, states)
         return wrote
 
+    def record_early(self, snapshot: Snapshot, decisions: Decisions) -> None:
+        """For some of the functions, in a pass that is yet to finish."""
+        states = self._recorder.next_states(snapshot, decisions)
+        # The pass tries again at its end, and then reports the failure.
+        with suppress(GiveUp):
+            self._recorder.record(snapshot, decisions, states)
+        self.results.post_early(snapshot.cluster, states)
+
     def _post(self, snapshot: Snapshot, decisions: Decisions, states: States) -> tuple[ClusterResult, list[datetime]]:
-        result = self.results.post(snapshot, decisions, states)
-        times = [time for decision in decisions.values() for time in decision.call_at]
+        result = self.results.post(snapshot, total(decisions), states)
+        times = total(decisions).call_at
         times += filter(None, (renewal_of(snapshot, state) for state in states.values()))
         if later := [time for time in times if time > snapshot.now]:
             self.call_at(snapshot.cluster.namespace, snapshot.cluster.name, min(later))
@@ -198,6 +207,7 @@ class _Visit:
         self._reads = self._next_reads = _Reads.CACHED if self._cache else _Reads.LIVE
         self._max_age = _INSTALLATION_MAX_AGE
         self._live = ClusterSource(reconciler.kube, namespace)
+        self._may_record_early = not reconciler.settings.read_only
 
     def look(self) -> Prober:
         reconciler, self._reads = self._reconciler, self._next_reads
@@ -218,9 +228,23 @@ class _Visit:
             return ConfirmingSource(self._cache, live, self._name)
         return live
 
+    def decide(self, prober: Prober) -> Decisions:
+        """A function that turns Ready does not wait for the others' probes, since its state wakes the operator."""
+        snapshot, functions = prober.snapshot, self._reconciler.functions
+        decisions = {function.name: decide(function, snapshot) for function in functions}
+        if not total(decisions).requests:
+            return decisions
+        if self._may_record_early and (ready := _turning_ready(snapshot, decisions)):
+            return ready
+        return prober.decide_all(functions)
+
     def write(self, snapshot: Snapshot, decisions: Decisions) -> bool:
         reconciler = self._reconciler
-        wants_repair = any(decision.actions for decision in decisions.values()) and not snapshot.settings.read_only
+        if len(decisions) < len(reconciler.functions):
+            reconciler.record_early(snapshot, decisions)
+            self._may_record_early, self._next_reads, self._max_age = False, self._reads, _INSTALLATION_MAX_AGE
+            return True
+        wants_repair = total(decisions).actions and not snapshot.settings.read_only
         if wants_repair and (self._reads is not _Reads.LIVE or reconciler.repair(snapshot, decisions)):
             return True
         if self._reads is _Reads.CACHED and _has_new_fault(snapshot, decisions):
@@ -243,11 +267,22 @@ def _read_ahead(source: Source, cluster: Cluster) -> None:
         read_ahead(source, missing, ())
 
 
+def _turning_ready(snapshot: Snapshot, decisions: Decisions) -> Decisions:
+    """None does while another has a write to make, or a state that is already known to be too good."""
+    ready = {}
+    for function, decision in decisions.items():
+        recorded = snapshot.recorded.get(function)
+        if recorded is None or decision.actions or worst((recorded.status, decision.status)) != recorded.status:
+            return {}
+        if not decision.requests and decision.status == Status.READY != recorded.status:
+            ready[function] = decision
+    return ready
+
+
 def _has_new_fault(snapshot: Snapshot, decisions: Decisions) -> bool:
     known = {(finding.code, finding.object) for state in snapshot.recorded.values() for finding in state.findings}
-    findings = (finding for decision in decisions.values() for finding in decision.findings)
-    blocking = {(finding.code.name, finding.object) for finding in findings if finding.status == Status.BLOCKED}
-    return not blocking <= known
+    blocking = (finding for finding in total(decisions).findings if finding.status == Status.BLOCKED)
+    return any((finding.code.name, finding.object) not in known for finding in blocking)
 
 
 def _are_our_states(snapshot: Snapshot, functions: Iterable[str], last_decided: Mapping[str, State]) -> bool:

@@ -10,14 +10,13 @@ from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.next_state import announcement, forms_of, next_state
 from psmdb_reconciler.model.actions import Bookkeeping
-from psmdb_reconciler.model.checks import Decision
+from psmdb_reconciler.model.checks import Decision, Decisions
 from psmdb_reconciler.model.errors import TooLarge
 from psmdb_reconciler.model.findings import Code, Status, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State, state_key
 from psmdb_reconciler.model.writes import Announce, Write, annotate_as_read
 
-Decisions = dict[str, Decision]
 States = dict[str, State]
 
 

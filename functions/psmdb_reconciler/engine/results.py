@@ -74,10 +74,9 @@ class LastResults:
         result = self.named(cluster.namespace, cluster.name)
         return result if result and result.uid == cluster.uid else ClusterResult()
 
-    def post(self, snapshot: Snapshot, decisions: Mapping[str, Decision], states: Mapping[str, State]) -> ClusterResult:
+    def post(self, snapshot: Snapshot, decided: Decision, states: Mapping[str, State]) -> ClusterResult:
         cluster = snapshot.cluster
-        findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
-        proofs = [proof for decision in decisions.values() for proof in decision.proofs]
+        findings, proofs = snapshot.asked.graded(decided.findings), decided.proofs
         # Where each function has a process of its own, the others speak through their annotations.
         elsewhere = {name: snapshot.recorded.get(name) for name in FUNCTION_NAMES if name not in states}
         status, operator = whole_status(snapshot, findings, proofs, elsewhere)[:2]
@@ -95,6 +94,12 @@ class LastResults:
         )
         self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
         return result
+
+    def post_early(self, cluster: Cluster, states: Mapping[str, State]) -> None:
+        """The cluster's status stays as it was, until the pass has finished."""
+        if (result := self.of(cluster)).uid:
+            unfinished = replace(result, states={**result.states, **states}, gist=None, basis=None)
+            self._clusters.get(cluster.namespace, {})[cluster.name] = unfinished
 
     def _proven_at(self, snapshot: Snapshot, findings: list[Finding], proofs: list[Proof]) -> dict[Link, datetime]:
         proven_at, earlier = {}, self.of(snapshot.cluster).proven_at

@@ -76,3 +76,14 @@ class Decision:
     @property
     def status(self) -> Status:
         return worst(finding.status for finding in self.findings)
+
+
+Decisions = dict[str, Decision]
+"""By the name of the function."""
+
+
+def total(decisions: Decisions) -> Decision:
+    whole = Decision()
+    for decision in decisions.values():
+        whole.add(decision)
+    return whole

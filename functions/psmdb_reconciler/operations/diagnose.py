@@ -10,7 +10,7 @@ from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.check_run import FAILURES
 from psmdb_reconciler.engine.prober import Prober
 from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.model.checks import Decision
+from psmdb_reconciler.model.checks import Decision, total
 from psmdb_reconciler.model.errors import Failure, Forbidden
 from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown, worst
 from psmdb_reconciler.model.health import logins_proven
@@ -112,7 +112,7 @@ def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapsh
 def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) -> Report:
     cluster = snapshot.cluster
     with prober:
-        decisions = {function.name: prober.decide(function) for function in load_functions()}
+        decisions = prober.decide_all(load_functions())
         logins_tried = try_logins and try_unproven_logins(snapshot, prober, decisions["internal-sync"])
     tagged = [
         (function, with_working_command(snapshot, _dated(snapshot, function, finding)))
@@ -122,7 +122,7 @@ def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) ->
     if operator := operator_finding(snapshot, [finding for _, finding in tagged]):
         tagged.append((OPERATOR_FINDINGS, operator))
     findings = [finding for _, finding in tagged]
-    proofs = [proof for decision in decisions.values() for proof in decision.proofs]
+    proofs = total(decisions).proofs
     shown = {id(finding) for finding in distinct(findings)}
     tagged = [(function, finding) for function, finding in tagged if id(finding) in shown]
     return Report(

@@ -13,7 +13,7 @@ from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.driver import Driver, poll
 from psmdb_reconciler.engine.prober import Prober
 from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.checks import Decision
+from psmdb_reconciler.model.checks import Decision, Decisions, total
 from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Finding, distinct
 from psmdb_reconciler.model.probes import Unanswered
@@ -64,9 +64,8 @@ def plan(session: Session, minting: Minting | None = None) -> Plan:
         if not sum(map(source.assume, action.writes(planned))):
             unshown.append(action.identity)
 
-    def assume_next(snapshot: Snapshot, decisions: dict[str, Decision]) -> bool:
-        wanted = (action for decision in decisions.values() for action in decision.actions)
-        action = next((action for action in wanted if action.identity not in unshown), None)
+    def assume_next(snapshot: Snapshot, decisions: Decisions) -> bool:
+        action = next((action for action in total(decisions).actions if action.identity not in unshown), None)
         if action is None or len(actions) >= _MAX_STEPS:
             return False
         assume(action)
@@ -77,11 +76,11 @@ def plan(session: Session, minting: Minting | None = None) -> Plan:
     # Each copy of the snapshot shares the answers of the first.
     driver = Driver(lambda: session.live.prober(replace(planned)), _decide_all, assume_next)
     snapshot, decisions = driver.settle()
-    findings = snapshot.asked.graded(finding for decision in decisions.values() for finding in decision.findings)
+    findings = snapshot.asked.graded(total(decisions).findings)
     return Plan(actions, [with_working_command(snapshot, finding) for finding in distinct(findings)], basis)
 
 
-def _decide_all(prober: Prober) -> dict[str, Decision]:
+def _decide_all(prober: Prober) -> Decisions:
     return prober.decide_all(load_functions())
 
 

@@ -10,7 +10,7 @@ from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.check_run import FAILURES
 from psmdb_reconciler.engine.driver import Driver
 from psmdb_reconciler.model.actions import Action, Nudge
-from psmdb_reconciler.model.checks import Decision
+from psmdb_reconciler.model.checks import Decisions, total
 from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
@@ -207,8 +207,8 @@ class Run:
             snapshot, restart = session.asking(proof.sidecars_left_behind).settle()
             self._restart(snapshot, [restart] if restart and not snapshot.refusal(restart) else [])
 
-    def _step(self, snapshot: Snapshot, decisions: dict[str, Decision]) -> bool:
-        actions = [action for decision in decisions.values() for action in decision.actions]
+    def _step(self, snapshot: Snapshot, decisions: Decisions) -> bool:
+        actions = total(decisions).actions
         findings = [finding for decision in reversed(decisions.values()) for finding in decision.findings]
         self._restart(snapshot, actions)
         if action := next((action for action in actions if not isinstance(action, Nudge)), None):
