@@ -12,7 +12,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of
 from psmdb_reconciler.psmdb.users import missing_core_keys, random_users
 
 
@@ -40,7 +40,7 @@ def generate_users(snapshot: Snapshot) -> Outcomes:
     if snapshot.asked.users_source:
         message = "psmdb-reconciler/generate=users contradicts psmdb-reconciler/users-source, so nothing is generated."
         yield blocked(Code.AnnotationInvalid, cluster.ref, message, "Remove one of the two.")
-    elif missing := missing_core_keys(snapshot.users.data if snapshot.users else {}):
+    elif missing := missing_core_keys(data_of(snapshot.users)):
         yield _write(Use.USERS, cluster.users_secret, snapshot.users, recipe=RandomUsers(tuple(missing)))
 
 

@@ -16,7 +16,7 @@ from psmdb_reconciler.arrival.supply import (
 )
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info
+from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info, invalid_value
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -256,8 +256,7 @@ def _opens_volumes(snapshot: Snapshot, reference: Reference) -> bool:
 def _present(snapshot: Snapshot, reference: Reference, secret: Secret) -> Iterator[Finding]:
     yield from _lacking_keys(snapshot, reference, secret)
     for key, fault in secret.malformed.items():
-        advice = "Correct it in the manifest or the values."
-        yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice).at_keys(key)
+        yield invalid_value(secret.ref, key, fault, "Correct it in the manifest or the values.")
     if secret.uninspected:
         message = f"Secret {secret.name} has encrypted or placeholder values, which were not inspected."
         yield info(Code.SecretNotInspected, secret.ref, message, _PIPE)

@@ -113,6 +113,5 @@ def _is_held(snapshot: Snapshot, reference: Reference) -> bool:
 
 def _is_expected(snapshot: Snapshot, reference: Reference) -> bool:
     """Whether something will, or may, bring the Secret, or the operator is made to wait."""
-    return bool(
-        supplier_of(snapshot, reference) or possible_supplier(snapshot, reference) or _is_held(snapshot, reference)
-    )
+    supplier = supplier_of(snapshot, reference) or possible_supplier(snapshot, reference)
+    return bool(supplier) or _is_held(snapshot, reference)

@@ -8,7 +8,7 @@ from psmdb_reconciler.model.actions import Nudge
 from psmdb_reconciler.model.backup_agents import AgentRecords, ReadAgents, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, pending, warning
+from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, invalid_value, pending, warning
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -65,8 +65,7 @@ def value_faults(snapshot: Snapshot, storage: Storage) -> Iterator[Finding]:
             is_file = key in _FILES or reference.field.endswith("caBundle")
             # A file is judged only for being empty.
             if not (is_file and value) and (fault := text_fault(value)):
-                advice = "Correct the value at its source; it is never trimmed for you."
-                yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice).at_keys(key)
+                yield invalid_value(secret.ref, key, fault)
 
 
 def storage_credential_stale(snapshot: Snapshot) -> Outcomes:
@@ -239,10 +238,8 @@ def _address(store: Obj) -> tuple[str, ...]:
 
 def _differs(store: Obj, secret: Secret) -> bool:
     provider = text(store, "type")
-    copied = copied_keys(provider, secret.data).items()
-    return any(
-        text(store, provider, *path).encode(errors="replace") != secret.data.get(key, b"") for key, path in copied
-    )
+    held = {key: text(store, provider, *path) for key, path in copied_keys(provider, secret.data).items()}
+    return any(value.encode(errors="replace") != secret.data.get(key, b"") for key, value in held.items())
 
 
 def _has_another_customer_key(snapshot: Snapshot, storage: Storage, stores: list[Obj]) -> bool:

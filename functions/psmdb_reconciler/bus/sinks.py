@@ -1,7 +1,6 @@
 """Where hints are sent: any HTTP receiver of CloudEvents, or an EventBridge bus."""
 
 import json
-import logging
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -9,7 +8,7 @@ import urllib3
 
 from psmdb_reconciler.bus.events import to_binary, to_structured
 from psmdb_reconciler.clients.trust import tls_context
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.model.errors import ConfigError, Retry
 from psmdb_reconciler.model.hints import Hint
 from psmdb_reconciler.psmdb.objects import RECONCILER
@@ -47,14 +46,14 @@ class HttpSink:
         try:
             status = self._pool.request("POST", self._url, body=message.body, headers=message.headers).status
         except urllib3.exceptions.HTTPError as error:
-            log("the sink did not answer", logging.WARNING, sink=self._host, error=type(error).__name__)
+            logs.warning("the sink did not answer", sink=self._host, error=type(error).__name__)
             return False
         if status >= 500 or status in _HTTP_TRY_AGAIN:
-            log("the sink asked for a retry", logging.WARNING, sink=self._host, status=status)
+            logs.warning("the sink asked for a retry", sink=self._host, status=status)
             return False
         if status >= 300:
             self.refused += 1
-            log("the sink refused an event", logging.ERROR, sink=self._host, status=status)
+            logs.error("the sink refused an event", sink=self._host, status=status)
         return True
 
 
@@ -84,18 +83,13 @@ class EventBridgeSink:
 
     def _put(self, hints: Sequence[Hint]) -> list[Hint]:
         entries = [
-            {
-                "EventBusName": self._bus,
-                "Source": RECONCILER,
-                "DetailType": event["type"],
-                "Detail": json.dumps(event),
-            }
+            {"EventBusName": self._bus, "Source": RECONCILER, "DetailType": event["type"], "Detail": json.dumps(event)}
             for event in map(to_structured, hints)
         ]
         try:
             results = self._client.put_events(Entries=entries)["Entries"]
         except self._errors as error:
-            log("the bus did not take a batch", logging.WARNING, sink=self._bus, error=type(error).__name__)
+            logs.warning("the bus did not take a batch", sink=self._bus, error=type(error).__name__)
             return list(hints)
         again = []
         for hint, result in zip(hints, results, strict=True):
@@ -103,7 +97,7 @@ class EventBridgeSink:
                 again.append(hint)
             elif code:
                 self.refused += 1
-                log("the bus refused an event", logging.ERROR, sink=self._bus, error=code)
+                logs.error("the bus refused an event", sink=self._bus, error=code)
         return again
 
 

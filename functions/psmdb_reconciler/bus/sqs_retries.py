@@ -1,13 +1,12 @@
 """Brings a failed SQS record back soon. Left alone, it stays hidden for the queue's whole visibility timeout."""
 
-import logging
 from collections.abc import Sequence
 
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.psmdb.objects import Obj, text
 
 _FIRST_SECONDS = 5
@@ -26,7 +25,7 @@ def retry_soon(records: Sequence[Obj]) -> None:
         client = boto3.Session().client("sqs", region, config=limits)
         client.change_message_visibility_batch(QueueUrl=f"{client.meta.endpoint_url}/{account}/{name}", Entries=entries)
     except (BotoCoreError, ClientError) as error:
-        log("failed records wait for the visibility timeout", logging.WARNING, error=type(error).__name__)
+        logs.warning("failed records wait for the visibility timeout", error=type(error).__name__)
 
 
 def _delay(record: Obj) -> int:

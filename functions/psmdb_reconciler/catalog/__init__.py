@@ -8,9 +8,8 @@ from psmdb_reconciler.model.settings import FUNCTION_NAMES
 
 def load_functions(*names: str) -> list[Function]:
     """With no name, all of them."""
-    return [
-        Function(name, import_module(f"{__name__}.{name.replace('-', '_')}").CHECKS) for name in names or FUNCTION_NAMES
-    ]
+    modules = {name: import_module(f"{__name__}.{name.replace('-', '_')}") for name in names or FUNCTION_NAMES}
+    return [Function(name, module.CHECKS) for name, module in modules.items()]
 
 
 def only_checks(*ids: str) -> list[Function]:

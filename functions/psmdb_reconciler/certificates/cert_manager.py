@@ -10,7 +10,16 @@ from psmdb_reconciler.model.findings import Code, Finding, awaited, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, ISSUER
-from psmdb_reconciler.psmdb.objects import Obj, created_at, failed_condition, items, latest_time, mapping, name_of, text
+from psmdb_reconciler.psmdb.objects import (
+    Obj,
+    conditions_of,
+    created_at,
+    failed_condition,
+    latest_time,
+    mapping,
+    name_of,
+    text,
+)
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 _KEY_USAGES = ("digital signature", "key encipherment")
@@ -117,5 +126,5 @@ def not_yet_issued(snapshot: Snapshot, name: str, request: Obj) -> Finding:
     command = snapshot.kubectl("describe certificate", name)
     wait = pending(Code.CaRotationInProgress, f"Certificate/{name}", message, "If this stays:", command=command)
     # A Certificate stops being Ready whenever it is to be issued again.
-    ready = [condition for condition in items(request, "status", "conditions") if condition.get("type") == "Ready"]
+    ready = conditions_of(request, "Ready")
     return ca_waits.for_a_program(snapshot, wait, latest_time(ready, "lastTransitionTime") or created_at(request))

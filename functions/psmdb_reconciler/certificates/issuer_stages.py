@@ -13,7 +13,7 @@ from psmdb_reconciler.certificates.ladder import Stage
 from psmdb_reconciler.certificates.our_ca import cas_in, chain_in, has_our_label
 from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, text
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, managers_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.cert_manager import issuer_of
 
@@ -56,13 +56,8 @@ def has_the_asked_issuer(snapshot: Snapshot, ssl: Secret) -> bool:
 
 def is_applied_over(secret: Secret) -> bool:
     """Whether the certificate was put there without cert-manager's marks, which then describe an earlier one."""
-    entries = items(secret.raw, "metadata", "managedFields")
-
-    def managers(*path: str) -> set[str]:
-        return {text(entry, "manager") for entry in entries if dig(entry, "fieldsV1", *path) is not None}
-
-    of_marks = managers("f:metadata", "f:annotations", "f:cert-manager.io/issuer-name")
-    of_leaf = managers("f:data", "f:tls.crt") | managers("f:stringData", "f:tls.crt")
+    of_marks = managers_of(secret.raw, "f:metadata", "f:annotations", "f:cert-manager.io/issuer-name")
+    of_leaf = managers_of(secret.raw, "f:data", "f:tls.crt") | managers_of(secret.raw, "f:stringData", "f:tls.crt")
     by_cert_manager = any(manager.startswith("cert-manager") for manager in of_leaf)
     return bool(of_marks and of_leaf) and of_marks.isdisjoint(of_leaf) and not by_cert_manager
 

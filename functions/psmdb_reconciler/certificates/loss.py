@@ -4,7 +4,7 @@ from psmdb_reconciler.certificates.notes import CERTIFICATE_BY
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, awaited, blocked, warning
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import OPERATOR, created_at, items, text
+from psmdb_reconciler.psmdb.objects import OPERATOR, created_at, managers_of
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
@@ -58,8 +58,7 @@ def _replaced(snapshot: Snapshot, ssl: Secret, earlier: str | None) -> Outcomes:
 
 def _maker(ssl: Secret) -> str:
     # With the operator's label and none of its writes, the Secret is the operator's, put back from a saved copy.
-    managers = [text(entry, "manager") for entry in items(ssl.raw, "metadata", "managedFields")]
-    put_back = ssl.made_by_operator and OPERATOR not in managers
+    put_back = ssl.made_by_operator and OPERATOR not in managers_of(ssl.raw)
     if ssl.write_of("tls.crt").by_operator or (put_back and ssl.written_at):
         return "operator"
     # These two would issue the certificate again from the same CA.

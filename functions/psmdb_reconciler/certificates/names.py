@@ -10,7 +10,7 @@ from psmdb_reconciler.certificates.operator_faults import is_the_operators
 from psmdb_reconciler.certificates.remedy import remedy
 from psmdb_reconciler.model.annotations import is_host
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, warning
+from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, listed, warning
 from psmdb_reconciler.model.proofs import untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.hosts import has_unknown_hosts, other_hosts, reported_hosts
@@ -54,10 +54,6 @@ def operators_names_missing(snapshot: Snapshot) -> Outcomes:
         message = f"If the operator makes Secret {name}, its certificate will not cover {listed(missing)}."
         grade = blocked if snapshot.source.complete else warning
         yield grade(Code.CertificateNameMissing, f"Secret/{name}", message, _NOT_THE_OPERATORS)
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
 def _not_covered(snapshot: Snapshot, ssl: Secret, missing: list[str], *, grade: Grade) -> Finding:

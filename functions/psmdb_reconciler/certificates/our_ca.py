@@ -18,7 +18,7 @@ from psmdb_reconciler.model.sites import written_here
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, name_of, text
 from psmdb_reconciler.psmdb.pods import is_rolling
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of
 from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers import marked_owner
@@ -62,7 +62,7 @@ class NewClientLeaf(NewLeaf):
 
 
 def pair(secret: Secret | None, stem: str) -> pki.KeyPair | None:
-    data = secret.data if secret else {}
+    data = data_of(secret)
     return pki.KeyPair.load(data.get(f"{stem}.crt", b""), data.get(f"{stem}.key", b""))
 
 
@@ -74,8 +74,7 @@ def entries(stem: str, key_pair: pki.KeyPair | None) -> dict[str, bytes]:
 
 
 def certificates(secret: Secret | None, *keys: str) -> list[x509.Certificate]:
-    data = secret.data if secret else {}
-    return [certificate for key in keys for certificate in pki.load_certificates(data.get(key, b""))]
+    return [certificate for key in keys for certificate in pki.load_certificates(data_of(secret).get(key, b""))]
 
 
 def cas_in(secret: Secret | None) -> list[x509.Certificate]:

@@ -11,7 +11,7 @@ import click
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.actions import WriteCertificate
 from psmdb_reconciler.cli.live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
-from psmdb_reconciler.cli.render import paragraph, print_finding
+from psmdb_reconciler.cli.render import paragraph, print_finding, say
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.actions import Action, WriteSecret
@@ -45,7 +45,7 @@ def fix(**given: Any) -> None:
     live = connect(given, given["context"], ("login",) if given["login"] else ())
     caller, minting = Caller.ACCEPT_KEY if given["accept_key"] else Caller.REPAIR, _minting(given)
     session = Session(live, cluster_named(live, given), caller)
-    plan = repair.plan(session, minting) if given["dry_run"] else repair.plan_when_due(session, minting, _say)
+    plan = repair.plan(session, minting) if given["dry_run"] else repair.plan_when_due(session, minting, say)
     _show(f"{session.target}{in_context(given)}", plan)
     if plan.actions:
         if not confirm(given):
@@ -53,7 +53,7 @@ def fix(**given: Any) -> None:
         repair.apply(session, plan, minting)
         click.echo(f"\nApplied {len(plan.actions)} {'step' if len(plan.actions) == 1 else 'steps'}.")
         _wake(session)
-        repair.follow(session, plan, _say)
+        repair.follow(session, plan, say)
         _say_who_renews(session, plan.actions)
         plan = repair.plan(replace(session, caller=Caller.REPAIR))
     elif not given["dry_run"] and not session.look().cluster.ready:
@@ -62,20 +62,15 @@ def fix(**given: Any) -> None:
 
 
 def _end_with(remaining: list[Finding]) -> None:
-    faults = [
-        finding for finding in remaining if finding.severity == Severity.ERROR or finding.status == Status.UNKNOWN
-    ]
+    errors = [finding for finding in remaining if finding.severity == Severity.ERROR]
+    faults = errors + [finding for finding in remaining if finding.status == Status.UNKNOWN]
     notices = [finding for finding in remaining if finding.refusal or finding.code == Code.ReadFailed]
     if left := [finding for finding in remaining if finding in faults or finding in notices]:
         click.echo("\nLeft to you, or to time:")
         for finding in most_severe_first(left):
             print_finding(finding)
     if faults:
-        sys.exit(1 if any(finding.severity == Severity.ERROR for finding in faults) else 2)
-
-
-def _say(message: str) -> None:
-    paragraph("", message, indent=0, label_width=0)
+        sys.exit(1 if errors else 2)
 
 
 def _wake(session: Session) -> None:
@@ -83,7 +78,7 @@ def _wake(session: Session) -> None:
     try:
         session.wake_operator()
     except GiveUp as error:
-        _say(f"The operator was not woken, and acts at its next try: {error}.")
+        say(f"The operator was not woken, and acts at its next try: {error}.")
 
 
 def _offer_to_wake(session: Session, yes: bool) -> None:

@@ -1,10 +1,12 @@
 """Prints the admission policy."""
 
+from typing import Any
+
 import click
 import yaml
 
 from psmdb_reconciler.entrypoints.options import list_setting, setting
-from psmdb_reconciler.gate.policy import DEFAULT_ACCOUNTS, Gate
+from psmdb_reconciler.gate.policy import Gate
 
 
 @click.command()
@@ -20,13 +22,7 @@ from psmdb_reconciler.gate.policy import DEFAULT_ACCOUNTS, Gate
 @list_setting("--wait-for", metavar="users,tls,keys", help="What to hold in those namespaces. [default: users]")
 @list_setting("--except", "exempt", metavar="NS/SECRET", help="Let the operator write this Secret.")
 @setting("--audit", is_flag=True, help="Refuse nothing: only warn, and mark the request in the audit log.")
-def gate(
-    accounts: tuple[str, ...],
-    namespaces: tuple[str, ...],
-    wait_for: tuple[str, ...],
-    exempt: tuple[str, ...],
-    audit: bool,
-) -> None:
+def gate(**given: Any) -> None:
     """Print the policy that holds the operator until Secrets arrive.
 
     \b
@@ -36,10 +32,11 @@ def gate(
 
     Flux removes a label that was set without that field manager.
     """
-    if wait_for and not namespaces:
+    if given["wait_for"] and not given["namespaces"]:
         raise click.UsageError("--wait-for needs --namespace; other namespaces are gated by their labels")
+    audit = given.pop("audit")
     try:
-        policy = Gate(accounts or DEFAULT_ACCOUNTS, namespaces, wait_for or ("users",), exempt)
+        policy = Gate(**{name: values for name, values in given.items() if values})
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     click.echo(yaml.safe_dump_all(policy.manifests(audit=audit), sort_keys=False, width=110), nl=False)

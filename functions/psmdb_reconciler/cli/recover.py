@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from psmdb_reconciler.cli.live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
-from psmdb_reconciler.cli.render import paragraph
+from psmdb_reconciler.cli.render import paragraph, say
 from psmdb_reconciler.cli.stop import Stop
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.actions import WakeOperator
@@ -122,13 +122,13 @@ def _see_to_sidecars(session: Session, given: dict[str, Any], changed_keys: list
         # A run that was cut off may have changed any of them.
         commands = restart_commands(snapshot, expected_sidecars(snapshot, changed_keys or CORE_KEYS))
         heading = "If these sidecars started before their passwords last changed, restart them:"
-        paragraph("", heading if commands else "No sidecar needs a restart.", *commands, indent=0, label_width=0)
+        say(heading if commands else "No sidecar needs a restart.", *commands)
     elif restart := session.ask(partial(needed_restart, changed_keys=changed_keys)):
         containers = restart.containers
         click.echo(f"These run with an old password: {', '.join(container.ref for container in containers)}.")
         if not (_is_wanted(given) and _restarted(session, restart)):
             commands = restart_commands(snapshot, [(container.pod, container.name) for container in containers])
-            paragraph("", "Restart them:", *commands, indent=0, label_width=0)
+            say("Restart them:", *commands)
     else:
         click.echo("No sidecar needs a restart.")
 

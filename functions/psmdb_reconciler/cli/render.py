@@ -68,6 +68,10 @@ def paragraph(label: str, prose: str, *commands: str, indent: int = 4, label_wid
     _print_under(label, _wrapped(prose, margin) + lines, indent, label_width)
 
 
+def say(prose: str, *commands: str) -> None:
+    paragraph("", prose, *commands, indent=0, label_width=0)
+
+
 def _grade(finding: Finding) -> str:
     return "ignored" if finding.ignored else finding.severity
 

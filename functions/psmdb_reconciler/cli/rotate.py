@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from psmdb_reconciler.cli.live import CONFIRMATION, HOSTS, SCOPE, confirm, connect, in_context, namespaces_of, seconds
-from psmdb_reconciler.cli.render import paragraph
+from psmdb_reconciler.cli.render import paragraph, say
 from psmdb_reconciler.cli.stop import printable
 from psmdb_reconciler.engine.driver import poll
 from psmdb_reconciler.entrypoints import options
@@ -76,15 +76,15 @@ def _amend(live: LiveContext, targets: list[Target], given: dict[str, Any]) -> N
         try:
             changed = session.ask(change) if given["dry_run"] else session.make(change)
             outcome = f"would be {done}" if given["dry_run"] else done
-            _say(target, outcome if changed else f"nothing to be {done}")
+            _report(target, outcome if changed else f"nothing to be {done}")
         except Failure as error:
-            _say(target, f"not {done}: {error}")
+            _report(target, f"not {done}: {error}")
             refused = True
     if refused:
         sys.exit(1)
 
 
-def _say(target: Target, line: str) -> None:
+def _report(target: Target, line: str) -> None:
     click.echo(printable(f"{target}: {line}"))
 
 
@@ -97,7 +97,7 @@ def _show(entries: list[Entry], custom_users: tuple[str, ...], where: str) -> No
     closing = "The sidecars restart; mongod does not. Applications that use these logins need the new passwords."
     if any(entry.by_functions for entry in entries):
         closing += " The installed functions make the rotations, in their turns. If they no longer run, add --alone."
-    paragraph("", closing, indent=0, label_width=0)
+    say(closing)
 
 
 def _sentences(entry: Entry) -> Iterator[str]:
@@ -124,7 +124,7 @@ def _is_done(entry: Entry) -> bool:
 
 
 def _follow(live: LiveContext, entries: list[Entry], timeout: float) -> None:
-    run = Run(live, entries, _say)
+    run = Run(live, entries, _report)
 
     def is_over() -> bool:
         try:

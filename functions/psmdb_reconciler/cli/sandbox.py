@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from psmdb_reconciler.cli.render import paragraph
+from psmdb_reconciler.cli.render import paragraph, say
 from psmdb_reconciler.entrypoints.options import setting
 
 UPSTREAM = setting(
@@ -38,7 +38,7 @@ def sandbox(upstream: Path | None) -> None:
         signal.pause()
 
 
-def _say(label: str, message: str) -> None:
+def _narrate(label: str, message: str) -> None:
     if label:
         for index, line in enumerate(message.splitlines()):
             paragraph("" if index else label, line, indent=2, label_width=10)
@@ -55,6 +55,6 @@ def demo(upstream: Path | None) -> None:
 
     _unwind_on_sigterm()
     with control_plane(upstream) as plane:
-        paragraph("", _INTRODUCTION, indent=0, label_width=0)
-        Demo(plane, _say).play()
+        say(_INTRODUCTION)
+        Demo(plane, _narrate).play()
     click.echo("\nThe lost key was caught.\nAll three failures were cured.")

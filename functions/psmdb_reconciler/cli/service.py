@@ -1,7 +1,6 @@
 """The commands that keep running: run, serve and forward."""
 
 import gc
-import logging
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -53,13 +52,13 @@ def new_reconciler(given: dict[str, Any], *functions: str) -> "Reconciler":
 
 
 @contextmanager
-def until_stopped(app: App, given: dict[str, Any], **about: object) -> Iterator[None]:
+def until_stopped(app: App, given: dict[str, Any], **about: Any) -> Iterator[None]:
     """Serves the application, where there is a port, until a signal comes. The body starts any other work."""
     # Blocked before any thread starts, so that the signals reach only the wait below.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     with listening(app, given["host"], given["port"]) if given["port"] else nullcontext():
         yield
-        logs.log("started", logging.INFO, None, version=__version__, **about)
+        logs.info("started", version=__version__, **about)
         signal.sigwait(_STOP_SIGNALS)
 
 
@@ -71,7 +70,7 @@ def run_until_stopped(
     with until_stopped(app, given, namespaces=namespaces):
         service.start()
     service.stop()
-    logs.log("stopped")
+    logs.info("stopped")
 
 
 @click.command()
@@ -124,11 +123,7 @@ def _app(function: str, given: dict[str, Any]) -> App:
 
 @click.command()
 @list_setting(
-    "--sink",
-    "sinks",
-    required=True,
-    metavar="URL",
-    help="http(s)://... or eventbridge://BUS; may be repeated.",
+    "--sink", "sinks", required=True, metavar="URL", help="http(s)://... or eventbridge://BUS; may be repeated."
 )
 @SERVICE
 @WATCHER

@@ -115,13 +115,11 @@ class Kube:
     def _open(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], **options: Any
     ) -> urllib3.BaseHTTPResponse:
-        options = {"timeout": _TIMEOUT, "retries": _RETRIES, **options}
+        options = {"timeout": _TIMEOUT, "retries": _RETRIES, "body": body, **options}
         for may_reload in (True, False):
             sent = {"User-Agent": self._user_agent, **headers, **self.authorization()}
             try:
-                response = self._pool.urlopen(
-                    method, self.configuration.host + path, body=body, headers=sent, **options
-                )
+                response = self._pool.urlopen(method, self.configuration.host + path, headers=sent, **options)
             except urllib3.exceptions.HTTPError as error:
                 cause = type(getattr(error, "reason", None) or error).__name__
                 raise NoAnswer(f"the API server at {self.configuration.host} did not answer ({cause})") from None
@@ -224,20 +222,11 @@ class Kube:
         self, kind: Kind, namespace: str | None, version: str, *, metadata_only: bool, **query: Any
     ) -> Iterator[tuple[str, Obj]]:
         """Yields (change, object) until the server ends the watch."""
-        query |= {
-            "watch": 1,
-            "allowWatchBookmarks": 1,
-            "resourceVersion": version,
-            "timeoutSeconds": _WATCH_SECONDS,
-        }
-        response = self._open(
-            "GET",
-            f"{self.path(kind, namespace)}?{urlencode(query)}",
-            None,
-            {"Accept": _metadata_only() if metadata_only else JSON},
-            preload_content=False,
-            timeout=urllib3.Timeout(connect=5, read=_WATCH_SECONDS + 30),
-        )
+        query |= {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS}
+        path = f"{self.path(kind, namespace)}?{urlencode(query)}"
+        headers = {"Accept": _metadata_only() if metadata_only else JSON}
+        timeout = urllib3.Timeout(connect=5, read=_WATCH_SECONDS + 30)
+        response = self._open("GET", path, None, headers, preload_content=False, timeout=timeout)
         try:
             for line in response:
                 event = json.loads(line)

@@ -33,9 +33,8 @@ class Brake:
         self._unsaved.pop((snapshot.cluster.uid, function), None)
 
     def count(self, snapshot: Snapshot, function: str, action: Action) -> None:
-        latest = WriteCount(
-            key=_key(snapshot, action), count=self._repeats(snapshot, function, action) + 1, at=snapshot.now
-        )
+        count = self._repeats(snapshot, function, action) + 1
+        latest = WriteCount(key=_key(snapshot, action), count=count, at=snapshot.now)
         self._unsaved.setdefault((snapshot.cluster.uid, function), {})[latest.key] = latest
 
     def refusal(self, snapshot: Snapshot, function: str, action: Action) -> Finding | None:

@@ -13,6 +13,7 @@ from psmdb_reconciler.model.probes import Probing, Request, Unanswered
 from psmdb_reconciler.model.proofs import CLOCK_SKEW, OVERDUE, Proof, Result, Verdict, next_recheck
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.state import Noted, State
+from psmdb_reconciler.psmdb.objects import Obj
 
 FAILURES = (Code.ReadFailed, Code.InternalError)
 
@@ -45,9 +46,8 @@ class CheckRun:
         return [Noted(self.check.note.field, self._previous.notes.get(self.check.note.field))]
 
     def proof(self, verdict: Verdict, **fields: Any) -> Proof:
-        return Proof(
-            **{"check": self.check.id, "link": self.check.link, "at": self.snapshot.now, **fields}, verdict=verdict
-        )
+        defaults: Obj = {"check": self.check.id, "link": self.check.link, "at": self.snapshot.now}
+        return Proof(**defaults | fields, verdict=verdict)
 
     def collect(self, outcomes: Outcomes) -> Decision:
         """A write that a guard refuses becomes that guard's finding."""
@@ -137,10 +137,8 @@ def _is_past(run: CheckRun, proof: Proof) -> bool:
 
 
 def _due(run: CheckRun, proof: Proof) -> datetime:
-    snapshot = run.snapshot
-    return min(
-        next_recheck(proof.at, snapshot.cluster.uid, snapshot.settings.recheck_seconds), proof.expires or proof.at
-    )
+    recheck = next_recheck(proof.at, run.snapshot.cluster.uid, run.snapshot.settings.recheck_seconds)
+    return min(recheck, proof.expires or proof.at)
 
 
 def _standing(run: CheckRun, basis: str) -> Proof | None:
@@ -179,14 +177,9 @@ def _judged(run: CheckRun, probe: Probe) -> Decision:
         # A poll that learns nothing new writes nothing.
         proof = proof.model_copy(update={"detail": detail})
     else:
-        earlier, snapshot = run.earlier_proof, run.snapshot
-        proof = run.proof(
-            verdict,
-            basis=basis,
-            detail=detail,
-            expires=snapshot.now + timedelta(seconds=snapshot.settings.recheck_seconds),
-            last_passed=_last_passed(earlier) if earlier and verdict != Verdict.PASSED else None,
-        )
+        expires = run.snapshot.now + timedelta(seconds=run.snapshot.settings.recheck_seconds)
+        last_passed = _last_passed(run.earlier_proof) if run.earlier_proof and verdict != Verdict.PASSED else None
+        proof = run.proof(verdict, basis=basis, detail=detail, expires=expires, last_passed=last_passed)
     decision.proofs = [proof]
     decision.call_at.append(_due(run, proof))
     return decision

@@ -1,10 +1,9 @@
 """Runs a function's checks on a snapshot. Each check fails alone, and its failure erases nothing that it had found."""
 
-import logging
 from dataclasses import replace
 
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.check_run import CheckRun, with_probe, without_probe
-from psmdb_reconciler.engine.logs import crash_site, log
 from psmdb_reconciler.model.checks import Decision, Function
 from psmdb_reconciler.model.errors import Forbidden, GiveUp, Retry
 from psmdb_reconciler.model.findings import Code, Finding, Status, info, unknown
@@ -40,10 +39,8 @@ def decide(function: Function, snapshot: Snapshot) -> Decision:
 def _run(run: CheckRun) -> Decision:
     if run.check.probe is None:
         return run.collect(run.check.run(run.snapshot))
-    probes = run.check.probe in run.snapshot.settings.probes or (
-        run.check.probes_in_fix and run.snapshot.caller.repairs
-    )
-    return with_probe(run) if probes else without_probe(run)
+    for_fix = run.check.probes_in_fix and run.snapshot.caller.repairs
+    return with_probe(run) if for_fix or run.check.probe in run.snapshot.settings.probes else without_probe(run)
 
 
 def _not_checked(run: CheckRun, error: Forbidden) -> Decision:
@@ -57,8 +54,8 @@ def _failure(function: Function, run: CheckRun, error: Exception) -> Finding:
     cluster = run.snapshot.cluster
     if isinstance(error, GiveUp):
         return unknown(Code.ReadFailed, cluster.ref, f"{error}.", "Grant that access; see docs/security.md.")
-    log("a check crashed", logging.ERROR, error, function=function.name, check=run.check.id, cluster=cluster.name)
-    kind, *frames = crash_site(error)
+    logs.error("a check crashed", crash=error, function=function.name, check=run.check.id, cluster=cluster.name)
+    kind, *frames = logs.crash_site(error)
     return unknown(Code.InternalError, cluster.ref, f"{kind} at {frames[-1]}.", "Please report this.")
 
 

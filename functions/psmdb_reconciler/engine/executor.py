@@ -1,13 +1,12 @@
 """The one place that writes, to Kubernetes, MongoDB, PMM, stores and containers. Its guards see live reads."""
 
-import logging
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.next_state import ForgetStates
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.model import writes
@@ -42,8 +41,8 @@ class Executor:
         for write in action.writes(snapshot):
             self._make(snapshot, write)
         if action.logged_as:
-            where = {"namespace": cluster.namespace, "cluster": cluster.name}
-            log(action.logged_as, logging.INFO, None, **where, write=action.describe(), why=action.reason)
+            where: Obj = {"namespace": cluster.namespace, "cluster": cluster.name}
+            logs.info(action.logged_as, **where, write=action.describe(), why=action.reason)
 
     def _guarded(self, snapshot: Snapshot, action: Action) -> Snapshot:
         """A probe or a person may have taken a while since the snapshot was read."""
@@ -123,7 +122,7 @@ class Executor:
         try:
             self._kube.create(EVENT, cluster.namespace, event)
         except Failure as error:
-            log("could not record an Event", logging.WARNING, cluster=cluster.name, error=str(error))
+            logs.warning("could not record an Event", cluster=cluster.name, error=str(error))
 
 
 def _write_to_store(settings: Settings, write: writes.StoreWrite) -> None:

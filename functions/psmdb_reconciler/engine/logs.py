@@ -4,6 +4,7 @@ import json
 import logging
 import traceback
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 _logger = logging.getLogger("psmdb_reconciler")
@@ -37,5 +38,9 @@ def configure(level: str) -> None:
     _logger.setLevel(level.upper())
 
 
-def log(message: str, level: int = logging.INFO, crash: BaseException | None = None, **fields: object) -> None:
+def log(level: int, message: str, *, crash: BaseException | None = None, **fields: object) -> None:
     _logger.log(level, message, exc_info=crash, extra={"fields": fields})
+
+
+debug, info = partial(log, logging.DEBUG), partial(log, logging.INFO)
+warning, error = partial(log, logging.WARNING), partial(log, logging.ERROR)

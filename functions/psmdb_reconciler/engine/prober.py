@@ -96,11 +96,8 @@ class Prober(ExitStack):
             self._slow_answers += time.monotonic() - began > _SLOW_SECONDS and hasattr(request, "replica_set")
 
     def accepts(self, request: Request[bool]) -> bool:
-        """Raises Unreachable where there is no answer."""
         self.answer([request])
-        if isinstance(answer := self.snapshot.answers.get(request), Unreachable):
-            raise answer
-        return bool(answer)
+        return self.snapshot.answers.require(request)
 
     def _ask(self, request: Request[Any]) -> Any:
         settings = self.snapshot.settings

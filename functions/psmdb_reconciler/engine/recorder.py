@@ -1,13 +1,12 @@
 """Writes the states that the decisions leave, as far as they are new and there is room."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.brake import Brake, StateBrake
 from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.engine.logs import log
 from psmdb_reconciler.engine.next_state import announcement, forms_of, next_state
 from psmdb_reconciler.model.actions import Bookkeeping
 from psmdb_reconciler.model.checks import Decision, Decisions
@@ -16,6 +15,7 @@ from psmdb_reconciler.model.findings import Code, Status, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State, state_key
 from psmdb_reconciler.model.writes import Announce, Write, annotate_as_read
+from psmdb_reconciler.psmdb.objects import Obj
 
 States = dict[str, State]
 
@@ -56,8 +56,7 @@ class Recorder:
         return written
 
     def _write_longest_form(self, snapshot: Snapshot, function: str, state: State, decisions: Decisions) -> bool:
-        previous, cluster = snapshot.recorded.get(function), snapshot.cluster
-        where = {"namespace": cluster.namespace, "cluster": cluster.name, "function": function}
+        previous, where = snapshot.recorded.get(function), _where(snapshot, function)
         forms = {form.to_text(): form for form in forms_of(state, previous)}
         for form in forms.values():
             if previous and form.says_the_same_as(previous):
@@ -65,9 +64,9 @@ class Recorder:
             with suppress(TooLarge):
                 self._write(snapshot, {function: form}, decisions)
                 if not form.says_the_same_as(state):
-                    log("the annotations are full, so the state is cut short", logging.WARNING, None, **where)
+                    logs.warning("the annotations are full, so the state is cut short", **where)
                 return True
-        log("the annotations are full, so no state is recorded", logging.WARNING, None, **where)
+        logs.warning("the annotations are full, so no state is recorded", **where)
         return False
 
     def _write(self, snapshot: Snapshot, states: States, decisions: Decisions) -> None:
@@ -81,10 +80,9 @@ class Recorder:
         """The finding that it adds can reach only the log and the metrics."""
         if (until := self._state_brake.paused_until(snapshot, function, state)) is None:
             return False
-        cluster = snapshot.cluster
         message = "Another installation keeps replacing this state, so it is left for a minute."
-        log(message, logging.WARNING, namespace=cluster.namespace, cluster=cluster.name, function=function)
-        decision.findings.append(warning(Code.WriteNotConverging, cluster.ref, message))
+        logs.warning(message, **_where(snapshot, function))
+        decision.findings.append(warning(Code.WriteNotConverging, snapshot.cluster.ref, message))
         decision.call_at.append(until)
         return True
 
@@ -100,20 +98,20 @@ def changed_states(snapshot: Snapshot, states: States) -> States:
 
 def _log_change(snapshot: Snapshot, function: str, state: State, decision: Decision) -> None:
     previous = snapshot.recorded.get(function)
-    level = logging.WARNING if state.status in (Status.BLOCKED, Status.UNKNOWN) else logging.INFO
-    news = previous is None or (previous.status, previous.findings) != (state.status, state.findings)
-    withheld = {"withheld": [action.describe() for action in decision.actions]} if decision.actions else {}
-    log(
-        "state changed" if news or withheld else "state renewed",
-        level if news or withheld else logging.DEBUG,
-        None,
-        namespace=snapshot.cluster.namespace,
-        cluster=snapshot.cluster.name,
-        function=function,
-        status=state.status,
-        findings=[finding.model_dump(mode="json", exclude_none=True) for finding in state.findings],
-        **withheld,
-    )
+    findings = [finding.model_dump(mode="json", exclude_none=True) for finding in state.findings]
+    fields: Obj = {**_where(snapshot, function), "status": state.status, "findings": findings}
+    if decision.actions:
+        fields["withheld"] = [action.describe() for action in decision.actions]
+    if previous and not decision.actions and (previous.status, previous.findings) == (state.status, state.findings):
+        logs.debug("state renewed", **fields)
+    elif state.status in (Status.BLOCKED, Status.UNKNOWN):
+        logs.warning("state changed", **fields)
+    else:
+        logs.info("state changed", **fields)
+
+
+def _where(snapshot: Snapshot, function: str) -> Obj:
+    return {"namespace": snapshot.cluster.namespace, "cluster": snapshot.cluster.name, "function": function}
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,18 @@
 """Which suppliers should read a changed key now, and not at their next interval."""
 
 import hashlib
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.model.actions import Action
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.hints import StoreChanged
 from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
 from psmdb_reconciler.model.writes import Announce, Put, Write
-from psmdb_reconciler.psmdb.objects import PREFIX, dig, items, name_of, text
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, name_of, text
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers import REFRESHABLE_KINDS, parse_supplier
 from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, SECRET_STORE
@@ -63,8 +62,8 @@ def refreshes(view: NamespaceView, hint: StoreChanged) -> Iterator[tuple[Snapsho
                 annotations[_HANDLED] = " ".join([*handled, token][-_REMEMBERED:])
                 yield served[supplier.target], RefreshSupplier(supplier, annotations, reason=hint.provider)
             else:
-                where = {"namespace": view.source.namespace, kind.name.lower(): supplier.name}
-                log("not refreshed: it has a generator, never refreshes or may not now", logging.WARNING, None, **where)
+                where: Obj = {"namespace": view.source.namespace, kind.name.lower(): supplier.name}
+                logs.warning("not refreshed: it has a generator, never refreshes or may not now", **where)
 
 
 def _has_changed(view: NamespaceView, hint: StoreChanged, key: str, store_name: str) -> bool:
@@ -95,5 +94,5 @@ def ask_until_seen(
             if obj is None or dig(obj, "status") != dig(asked.obj, "status"):
                 return
         action = replace(action, supplier=parse_supplier(asked.kind, obj or {}))
-    where = {"namespace": text(asked.obj, "metadata", "namespace"), "externalsecret": asked.name}
-    log("no refresh was seen; the change waits for the interval", logging.WARNING, None, **where)
+    where: Obj = {"namespace": text(asked.obj, "metadata", "namespace"), "externalsecret": asked.name}
+    logs.warning("no refresh was seen; the change waits for the interval", **where)

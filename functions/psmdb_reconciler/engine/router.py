@@ -1,11 +1,10 @@
 """From a hint to the work that it calls for. Routing itself writes nothing."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.engine.sweep import in_need_of_a_pass
@@ -108,7 +107,7 @@ def _visit(
             reconciler.results.unreadable[namespace] = False
         except Failure as error:
             reconciler.results.post_unreadable(namespace)
-            log("could not look at a namespace", logging.WARNING, namespace=namespace, error=str(error))
+            logs.warning("could not look at a namespace", namespace=namespace, error=str(error))
             again = error if isinstance(error, Retry) else again
     if again:
         raise again
@@ -123,7 +122,7 @@ def do(reconciler: Reconciler, job: Job) -> None:
     except GiveUp as error:
         # The sender's retries would not help, and the supplier's own interval still applies.
         reconciler.results.failures += 1
-        log("could not ask for a refresh", logging.WARNING, namespace=job.namespace, error=str(error))
+        logs.warning("could not ask for a refresh", namespace=job.namespace, error=str(error))
 
 
 def handle(reconciler: Reconciler, hint: Hint) -> None:

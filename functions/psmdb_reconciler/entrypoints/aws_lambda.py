@@ -1,7 +1,6 @@
 """The Lambda handlers that serverless.yml names. Their settings are PSMDB_RECONCILER_* variables."""
 
 import base64
-import logging
 import time
 from collections import defaultdict
 from functools import cache, lru_cache
@@ -93,7 +92,7 @@ def _failed_records(reconciler: Reconciler, records: list[Obj], context: Any) ->
         except Exception as error:
             # A malformed record fails too, so that it ends in the dead-letter queue, where it can be read.
             foreseen = isinstance(error, Failure | BadEvent)
-            logs.log("a record failed", logging.WARNING, None if foreseen else error, error=foreseen and str(error))
+            logs.warning("a record failed", crash=None if foreseen else error, error=foreseen and str(error))
             failed.append(record)
     return failed
 
@@ -140,7 +139,7 @@ def sweep(event: Obj, context: Any) -> Obj:
                 names[text(obj, "metadata", "namespace")].append(name_of(obj))
         except Failure as error:
             # An alarm of the stack counts this message.
-            logs.log("could not look at a namespace", logging.WARNING, namespace=scope, error=str(error))
+            logs.warning("could not look at a namespace", namespace=scope, error=str(error))
             failures.append(error)
     if failures and len(failures) == len(scopes):
         raise failures[0]
@@ -179,6 +178,6 @@ def webhooks(event: Obj, context: Any) -> Obj:
         answer = receiver.receive(provider if found else "", call, lambda hint: send_now(_sink(), hint))
     except (Failure, Unreachable) as error:
         # An alarm of the stack counts this message. The caller may be anyone, and is told no more.
-        logs.log("could not take a notification", logging.ERROR, error=str(error))
+        logs.error("could not take a notification", error=str(error))
         answer = Answer(503, "try again\n")
     return {"statusCode": answer.status, "headers": answer.headers, "body": answer.body, "isBase64Encoded": False}

@@ -1,17 +1,17 @@
 """The forwarder, the sweep and all five functions in one process."""
 
-import logging
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.prober import Postponed
 from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.engine.router import Job, Refresh, do, route
 from psmdb_reconciler.model.errors import Failure, Retry
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
 from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.reads.cache import ObjectCache
 from psmdb_reconciler.watch.forwarder import Forwarder
 from psmdb_reconciler.watch.work_queue import Lane, Limit, WorkQueue
@@ -94,12 +94,12 @@ class Embedded:
                 do(self._reconciler, work)
             else:
                 route(self._reconciler, work, self._enqueue)
-                log("routed", logging.DEBUG, hint=type(work).__name__)
+                logs.debug("routed", hint=type(work).__name__)
         except Postponed:
             pass
         except Failure as error:
             self.results.failures += 1
-            log("will try again", logging.WARNING, None, **_described(work), error=str(error))
+            logs.warning("will try again", **_described(work), error=str(error))
             if work == Sweep() and self.results.swept_at != swept_at:
                 self._sweep_the_unreadable()
             elif isinstance(error, Retry) or isinstance(work, ClusterKey):
@@ -118,7 +118,7 @@ class Embedded:
             self._reconciler.reconcile(*key, poll=bool(marks & _POLL), may_probe=partial(self.queue.may_be_slow, key))
 
 
-def _described(work: Work) -> dict[str, str]:
+def _described(work: Work) -> Obj:
     if isinstance(work, ClusterKey):
         return {"namespace": work.namespace, "cluster": work.name}
     return {"namespace": work.namespace} if isinstance(work, Refresh) else {"hint": type(work).__name__}

@@ -1,6 +1,5 @@
 """The HTTP side of serve, run and forward. An answer names a cause and never quotes the request."""
 
-import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from psmdb_reconciler.bus.events import MAX_BODY, Answer, BadEvent, Call, from_http
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.results import LastResults
 from psmdb_reconciler.model.errors import ConfigError, Failure, GiveUp
 from psmdb_reconciler.model.hints import Hint
@@ -84,12 +83,12 @@ class App:
             self.results.failures += 1
         if isinstance(error, GiveUp) and is_event:
             # A bus does not retry a 422, so this cluster's events do not hold up others'. The sweep comes back to it.
-            log("gave up", logging.WARNING, error=str(error))
+            logs.warning("gave up", error=str(error))
             return _text(422, str(error))
         if isinstance(error, Failure):
-            log("will try again", logging.WARNING, error=str(error))
+            logs.warning("will try again", error=str(error))
             return _text(503, f"try again: {error}")
-        log("a request crashed", logging.ERROR, error)
+        logs.error("a request crashed", crash=error)
         # Not 500, which an ApiServerSource does not retry.
         return _text(503, "try again")
 
@@ -111,7 +110,7 @@ def log_dead_letter(hint: Hint, call: Call) -> None:
     """Knative adds where it failed to deliver, and with what answer."""
     destination, status = (call.headers.get(f"ce-knativeerror{part}", "") for part in ("dest", "code"))
     function = named[1] if (named := re.search(rf"-({'|'.join(FUNCTION_NAMES)})(\.|/|$)", destination)) else None
-    log("undelivered", logging.ERROR, event=repr(hint), function=function, status=status[:3], to=destination[:200])
+    logs.error("undelivered", event=repr(hint), function=function, status=status[:3], to=destination[:200])
 
 
 @contextmanager

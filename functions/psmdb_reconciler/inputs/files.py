@@ -209,6 +209,5 @@ class Files:
 
 
 def _in_a_chart(path: Path) -> bool:
-    return "templates" in path.parts and any(
-        parent.name == "templates" and parent.with_name(CHART).is_file() for parent in path.parents
-    )
+    parents = path.parents if "templates" in path.parts else ()
+    return any(parent.name == "templates" and parent.with_name(CHART).is_file() for parent in parents)

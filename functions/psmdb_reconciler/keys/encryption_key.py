@@ -9,7 +9,7 @@ from psmdb_reconciler.keys.standing import KNOWN_KEY, Fit, KeyStanding, KeyState
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
+from psmdb_reconciler.model.findings import Code, Finding, blocked, invalid_value, unknown
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.claims import Use
@@ -21,9 +21,8 @@ from psmdb_reconciler.psmdb.secret import UNDATED
 def key_invalid(snapshot: Snapshot) -> Outcomes:
     secret = snapshot.secret(snapshot.cluster.encryption_key_secret)
     if secret and ENCRYPTION_KEY in secret.readable and key_bytes(secret.data[ENCRYPTION_KEY]) is None:
-        message = f"{ENCRYPTION_KEY} is neither 32 bytes nor 32 bytes in base64."
         advice = "Beside data, restore the original. For a new cluster, use the output of: openssl rand -base64 32"
-        yield blocked(Code.SecretValueInvalid, secret.ref, message, advice).at_keys(ENCRYPTION_KEY)
+        yield invalid_value(secret.ref, ENCRYPTION_KEY, "is neither 32 bytes nor 32 bytes in base64", advice)
 
 
 def key_changed(snapshot: Snapshot) -> Outcomes:

@@ -11,6 +11,7 @@ from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, encrypted_replica_sets, key_bytes, keyfile_fault
+from psmdb_reconciler.psmdb.secret import data_of
 from psmdb_reconciler.suppliers.deployers import deployer_of
 
 # These apply their repository again within minutes. Helm and Terraform do so only when a person runs them.
@@ -18,7 +19,7 @@ _RESTLESS_DEPLOYERS = ("Argo CD", "Flux")
 
 
 def against_dropping_a_key(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterator[Finding]:
-    before, standing = action.base.data if action.base else {}, standing_of(snapshot)
+    before, standing = data_of(action.base), standing_of(snapshot)
     in_our_secret = action.ref == f"Secret/{snapshot.cluster.kept_keys_secret}"
     for entry in filter(holds_a_key, action.changed_keys if isinstance(action, WriteSecret) else before):
         value = before.get(entry, b"")

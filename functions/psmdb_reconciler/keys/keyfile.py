@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import Enum, auto
 
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked
+from psmdb_reconciler.model.findings import Code, blocked, invalid_value
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.sites import not_from_main_site, written_here
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -61,7 +61,7 @@ def keyfile_invalid(snapshot: Snapshot) -> Outcomes:
         return
     if fault := keyfile_fault(secret.data[KEYFILE_KEY]):
         advice = "Beside running members, restore the original. Otherwise use the output of: openssl rand -base64 756"
-        yield blocked(Code.SecretValueInvalid, secret.ref, f"{KEYFILE_KEY} {fault}.", advice).at_keys(KEYFILE_KEY)
+        yield invalid_value(secret.ref, KEYFILE_KEY, fault, advice)
     else:
         yield passed(secret)
 

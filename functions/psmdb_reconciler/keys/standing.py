@@ -272,10 +272,8 @@ def _fits(standing: KeyStanding, written: KeyWrite) -> dict[str, Fit]:
 def _members(snapshot: Snapshot) -> dict[str, Obj]:
     """The pod of each member that holds encrypted data. An absent pod is {}."""
     cluster, pods = snapshot.cluster, {name_of(pod): pod for pod in snapshot.visible_pods}
-    names = (
-        name for replica_set in encrypted_replica_sets(cluster) for name in cluster.pods(replica_set, arbiter=False)
-    )
-    return {name: pods.get(name, {}) for name in names}
+    encrypted = encrypted_replica_sets(cluster)
+    return {name: pods.get(name, {}) for replica_set in encrypted for name in cluster.pods(replica_set, arbiter=False)}
 
 
 def _fit(standing: KeyStanding, volume: Obj, written: KeyWrite, *, members: dict[str, Obj]) -> Fit:

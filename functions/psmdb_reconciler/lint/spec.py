@@ -8,6 +8,7 @@ from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked, info, unknown, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, is_name, items, mapping, text
+from psmdb_reconciler.psmdb.secret import data_of
 from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
 from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
 
@@ -115,7 +116,7 @@ def custom_user_unusable(snapshot: Snapshot) -> Outcomes:
 
 
 def _reserved_names(snapshot: Snapshot) -> set[bytes]:
-    data = snapshot.users.data if snapshot.users else {}
+    data = data_of(snapshot.users)
     defaults = {user.user_key: user.default_name.encode() for user in snapshot.system_users}
     return {value for key, value in {**defaults, **data}.items() if "_USER" in key and value}
 

@@ -1,7 +1,7 @@
 """Values in the Secrets for Vault and LDAP, which no other function reads."""
 
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked
+from psmdb_reconciler.model.findings import invalid_value
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.references import references
 from psmdb_reconciler.psmdb.users import text_fault
@@ -25,5 +25,4 @@ def other_value_invalid(snapshot: Snapshot) -> Outcomes:
         if reference.field in _FAULTS and (secret := snapshot.secret(reference.name)):
             key, fault_of = _FAULTS[reference.field]
             if key in secret.readable and (fault := fault_of(secret.data[key])):
-                advice = "Correct it at its source."
-                yield blocked(Code.SecretValueInvalid, secret.ref, f"{key} {fault}.", advice).at_keys(key)
+                yield invalid_value(secret.ref, key, fault, "Correct it at its source.")

@@ -14,7 +14,7 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.secret import Data, Secret, encode, revision
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, encode, revision
 
 
 class Recipe(ABC):
@@ -109,7 +109,7 @@ class WriteSecret(Action):
 
     @property
     def changed_keys(self) -> set[str]:
-        before = self.base.data if self.base else {}
+        before = data_of(self.base)
         return {key for key in self.keys if key not in self.data or self.data[key] != before.get(key)}
 
     @property

@@ -8,6 +8,7 @@ from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.custom_users import home_of_custom_users
 from psmdb_reconciler.psmdb.objects import Obj, text
+from psmdb_reconciler.psmdb.secret import data_of
 from psmdb_reconciler.psmdb.users import BACKUP, Login
 
 
@@ -39,7 +40,7 @@ class ReadAgents(Request[AgentRecords]):
 def agents_request(snapshot: Snapshot) -> ReadAgents | None:
     """None where there is nobody to ask. The agents keep their records where the custom users are."""
     cluster, internal = snapshot.cluster, snapshot.internal
-    home, login = home_of_custom_users(cluster), BACKUP.login(internal.data if internal else {})
+    home, login = home_of_custom_users(cluster), BACKUP.login(data_of(internal))
     begun = text(cluster.obj, "status", "backupVersion") or text(cluster.obj, "status", "backupConfigHash")
     # fix asks without --login, and so only where the operator says that agents run.
     if not (home and login and (begun or snapshot.tries_logins)) or cluster.paused:

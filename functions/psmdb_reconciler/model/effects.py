@@ -9,7 +9,7 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
 from psmdb_reconciler.psmdb.pmm import selected_keys
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of
 from psmdb_reconciler.psmdb.users import BACKUP, is_mongodb_key
 from psmdb_reconciler.psmdb.versions import Feature
 
@@ -31,7 +31,7 @@ class Effect(Enum):
 
 def effects_of_writing(snapshot: Snapshot, write: "WriteSecret") -> Iterator[Effect]:
     cluster, changed = snapshot.cluster, write.changed_keys
-    before = write.base.data if write.base else {}
+    before = data_of(write.base)
     if write.name in cluster.tls_secrets and changed:
         # The operator hashes these Secrets into the pod template.
         yield Effect.RESTARTS_MEMBERS
@@ -57,7 +57,7 @@ def effects_of_deleting(snapshot: Snapshot, secret: Secret) -> Iterator[Effect]:
 
 def _of_new_passwords(snapshot: Snapshot, write: "WriteSecret") -> Iterator[Effect]:
     """The operator gives MongoDB whatever differs from the internal Secret."""
-    recorded = snapshot.internal.data if snapshot.internal else {}
+    recorded = data_of(snapshot.internal)
     replaced = {key for key in write.changed_keys if is_mongodb_key(key) and key in recorded}
     differing = {key for key in replaced if write.data.get(key) != recorded[key]}
     if differing:

@@ -1,12 +1,13 @@
 """What a function reports. docs/findings.md has an entry for each code."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, StrEnum
 from typing import NamedTuple
 
+_CORRECT_IT = "Correct the value at its source; it is never trimmed for you."
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -227,6 +228,14 @@ info = Grade(Severity.INFO, Status.READY)
 
 def one_line(text: str) -> str:
     return text if text.isprintable() else _CONTROLS.sub("?", re.sub(r"[\t\r\n]+", " ", text))
+
+
+def invalid_value(secret_ref: str, key: str, fault: str, advice: str = _CORRECT_IT) -> Finding:
+    return blocked(Code.SecretValueInvalid, secret_ref, f"{key} {fault}.", advice).at_keys(key)
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:

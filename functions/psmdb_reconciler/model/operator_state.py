@@ -8,7 +8,7 @@ from datetime import timedelta
 from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, awaited, blocked, pending
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import dig, text
+from psmdb_reconciler.psmdb.objects import INSTANCE, dig, text
 
 # In place of a function's name, on these findings.
 OPERATOR_FINDINGS = "operator"
@@ -93,15 +93,12 @@ def _not_ready(snapshot: Snapshot) -> Finding | None:
             return None
         message = "The operator has not acted on the latest change to the spec."
         return pending(Code.OperatorNotReady, cluster.ref, message, "If this stays, see that the operator runs.")
-    message = (
-        f"The operator reports the cluster as {state}" if state else "The operator has not reported on the cluster"
-    )
-    pods = snapshot.command(
-        "kubectl", "get", "pods", f"-lapp.kubernetes.io/instance={cluster.name}", "-n", cluster.namespace
-    )
+    message = f"The operator reports the cluster as {state}"
+    if not state:
+        message = "The operator has not reported on the cluster"
+    pods = snapshot.command("kubectl", "get", "pods", f"-l{INSTANCE}={cluster.name}", "-n", cluster.namespace)
     if (written := cluster.status_written_at) and snapshot.now - written > _PATIENCE:
         message += ", and its status has not changed in 30 minutes."
-        return awaited(
-            Code.OperatorNotReady, cluster.ref, message, "Read the operator's log, and look at the pods:", pods
-        )
+        advice = "Read the operator's log, and look at the pods:"
+        return awaited(Code.OperatorNotReady, cluster.ref, message, advice, pods)
     return pending(Code.OperatorNotReady, cluster.ref, f"{message}.", "If this stays, look at the pods:", pods)

@@ -85,6 +85,12 @@ class Answers:
             raise Unanswered(request)
         return answer
 
+    def require(self, request: Request[Answer]) -> Answer:
+        """Raises Unreachable where there is no answer."""
+        if isinstance(answer := self.need(request), Unreachable):
+            raise answer
+        return answer
+
     def put(self, request: Request[Answer], answer: Answer | Unreachable) -> None:
         self._answers[request] = answer
 

@@ -1,7 +1,7 @@
 """What an unmanaged site must have from the main one."""
 
 from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.psmdb.objects import OPERATOR, RECONCILER, items, mapping, text
+from psmdb_reconciler.psmdb.objects import OPERATOR, RECONCILER, managers_of
 from psmdb_reconciler.psmdb.secret import Secret
 
 COPY_FROM_MAIN_SITE = "Copy it from the main site, as in docs/sites.md."
@@ -11,11 +11,8 @@ REPLACE_FROM_MAIN_SITE = "Replace it with the main site's, as in docs/sites.md, 
 def written_here(secret: Secret) -> bool:
     """A copy that was applied over it keeps its labels and its owner, and shows only in who wrote the data."""
     # Whoever created it keeps an empty entry for the data, even once all keys are someone else's.
-    entries = items(secret.raw, "metadata", "managedFields")
-    managers = [text(entry, "manager") for entry in entries if "f:data" in mapping(entry, "fieldsV1")]
-    return bool(managers) and all(
-        name in (OPERATOR, RECONCILER) or name.startswith("cert-manager") for name in managers
-    )
+    managers = managers_of(secret.raw, "f:data")
+    return bool(managers) and all(name.startswith("cert-manager") for name in managers - {OPERATOR, RECONCILER})
 
 
 def not_from_main_site(secret: Secret, what: str) -> Finding:

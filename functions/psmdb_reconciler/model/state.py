@@ -122,9 +122,8 @@ class State(Record, extra="allow"):
         return next((proof for proof in self.proofs if proof.check == check), None)
 
     def findings_of(self, check: str, link: Link | None = None) -> list[Finding]:
-        return [
-            replace(finding, link=link or finding.link) for finding in self.all_findings() if finding.check == check
-        ]
+        own = (finding for finding in self.all_findings() if finding.check == check)
+        return [replace(finding, link=link or finding.link) for finding in own]
 
     def all_findings(self) -> list[Finding]:
         """A code that only a later release knows is left out."""

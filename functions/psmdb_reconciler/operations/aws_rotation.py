@@ -40,9 +40,8 @@ def _cluster_of(live: LiveContext, namespaces: Sequence[str], *names: str) -> Ta
         # Another namespace's annotation must neither get these passwords nor stop their rotation.
         if allowed := [url for url in urls if is_allowed(url, live.settings.allowed_store_paths, namespace)]:
             clusters = map(Cluster, live.kube.each(CLUSTER, namespace, metadata_only=True))
-            found += [
-                Target(namespace, cluster.name) for cluster in clusters if cluster.annotation("users-source") in allowed
-            ]
+            readers = (cluster for cluster in clusters if cluster.annotation("users-source") in allowed)
+            found += [Target(namespace, cluster.name) for cluster in readers]
     if len(found) != 1:
         raise GiveUp(f"{len(found)} clusters have {urls[0]} as an allowed users-source, and a rotation needs one")
     return found[0]

@@ -13,6 +13,7 @@ from psmdb_reconciler.model.proofs import Proof, Verdict
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, text
 from psmdb_reconciler.psmdb.pmm import selected_keys
+from psmdb_reconciler.psmdb.secret import data_of
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers import marked_owner
 
@@ -125,7 +126,7 @@ def _supplier_detail(snapshot: Snapshot, health: LinkHealth) -> str:
 def _pmm_detail(snapshot: Snapshot, health: LinkHealth) -> str:
     if not snapshot.cluster.enabled("pmm"):
         return "not enabled"
-    data = snapshot.users.data if snapshot.users else {}
+    data = data_of(snapshot.users)
     if not (keys := ", ".join(selected_keys(data, pmm3_supported=snapshot.versions.has(Feature.PMM3)))):
         return "no credential in the users Secret"
     return keys if health.findings else f"{keys}; {_probe_detail(snapshot, health, 'not tried')}"

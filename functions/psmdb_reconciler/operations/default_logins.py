@@ -40,12 +40,11 @@ def _merge(decision: Decision, check: Check, tried: Decision) -> None:
         # A failed check repeats its recorded proof, which is the one that would not do.
         tried.proofs.clear()
     if _has_verdict(tried, check, Verdict.PASSED, Verdict.FAILED):
-        recorded = [finding for finding in decision.findings if finding.check == check.id]
+        recorded = (finding for finding in decision.findings if finding.check == check.id)
+        expired = [finding for finding in recorded if finding.code == Code.ProofExpired]
         decision.findings = [finding for finding in decision.findings if finding.check != check.id]
         # The logins are known now, but it still matters that nothing watches them.
-        decision.findings += [
-            replace(finding, status=Status.READY) for finding in recorded if finding.code == Code.ProofExpired
-        ]
+        decision.findings += [replace(finding, status=Status.READY) for finding in expired]
     decision.findings += [_without_blame(finding) for finding in tried.findings if finding.recorded_at is None]
     if tried.proofs:
         decision.proofs = [proof for proof in decision.proofs if proof.check != check.id] + tried.proofs

@@ -88,9 +88,7 @@ def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapsh
     namespace = view.source.namespace
 
     def report_on(name: str) -> Report:
-        snapshot = Snapshot(
-            view, view.clusters[name], Probing.ALWAYS, caller=Caller.DOCTOR, backup_in_question=asked.backup
-        )
+        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, Caller.DOCTOR, backup_in_question=asked.backup)
         try:
             return diagnose(snapshot, prober_of(snapshot), try_logins=asked.try_logins)
         except Failure as error:
@@ -153,9 +151,8 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
         return finding
     message = f"{finding.message} Recorded by {function} {age(finding.recorded_at, snapshot.now)}."
     if finding.code in _SEEN_BY_LOGIN and not snapshot.settings.probes:
-        return replace(
-            finding, message=message, advice="Try it now:", command=snapshot.our_command("doctor", "--login")
-        )
+        command = snapshot.our_command("doctor", "--login")
+        return replace(finding, message=message, advice="Try it now:", command=command)
     state = snapshot.recorded.get(function)
     if state and state.valid_until and snapshot.now < state.valid_until:
         return replace(finding, message=message, advice="See this code in docs/findings.md.", command="")

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from psmdb_reconciler.catalog import only_checks
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine.driver import Decided, Driver
 from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
 from psmdb_reconciler.model.actions import Action, WakeOperator
+from psmdb_reconciler.model.checks import Decision, total
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.settings import Settings
@@ -94,6 +96,9 @@ class Session:
 
     def asking(self, question: Callable[[Snapshot], Decided]) -> Driver[Decided]:
         return Driver(self.probe, lambda prober: prober.ask(question))
+
+    def deciding(self, *check_ids: str) -> Driver[Decision]:
+        return Driver(self.probe, lambda prober: total(prober.decide_all(only_checks(*check_ids))))
 
     def ask(self, question: Callable[[Snapshot], Decided]) -> Decided:
         return self.asking(question).settle()[1]

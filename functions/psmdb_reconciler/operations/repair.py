@@ -157,7 +157,6 @@ def follow(session: Session, applied: Plan, say: Callable[[str], None]) -> None:
 
 def _follow_storage_cure(session: Session, say: Callable[[str], None]) -> None:
     """Until MongoDB shows that the agents and their backups have the key. A step may have to be made again."""
-    (function,) = only_checks(storage.CHECK_ID)
     pause, said, passes = ReloadStorage.pause.total_seconds(), "", 0
 
     def nudge(snapshot: Snapshot, decision: Decision) -> bool:
@@ -176,7 +175,7 @@ def _follow_storage_cure(session: Session, say: Callable[[str], None]) -> None:
         return passes >= _LOOKS_THAT_MUST_PASS
 
     time.sleep(pause)
-    driver = Driver(session.probe, lambda prober: prober.decide(function), nudge)
+    driver = replace(session.deciding(storage.CHECK_ID), write=nudge)
     if not driver.until(has_held, _STORAGE_CURE_SECONDS, pause):
         raise GiveUp(f"the new storage key was not seen to hold; run fix again. {said}".strip())
     say("The agents and every backup now have the Secret's key.")

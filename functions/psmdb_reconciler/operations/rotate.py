@@ -60,11 +60,8 @@ def _unfinished_runs(snapshots: Iterable[Snapshot]) -> set[str | None]:
 def _was_done_in(runs: set[str | None], snapshot: Snapshot, rotation: Rotation) -> bool:
     ended = rotation.completed_at or rotation.resumed_at
     lately = rotation.unreported and ended and snapshot.now - ended < _REMEMBERED_FOR
-    stands = (
-        not rotation.undone_at
-        and RotationValues.of(snapshot).have_landed(snapshot)
-        and not returned_passwords(snapshot)
-    )
+    in_place = RotationValues.of(snapshot).have_landed(snapshot) and not returned_passwords(snapshot)
+    stands = in_place and not rotation.undone_at
     return rotation.run in runs and bool(lately and rotation.written_at and stands)
 
 
@@ -148,9 +145,8 @@ def request(live: LiveContext, entries: Sequence[Entry], custom_users: tuple[str
     run = next(joined, datetime.now(UTC).isoformat(timespec="milliseconds"))
     for entry in entries:
         if entry.rotation is None:
-            Session(live, entry.target, Caller.ROTATE).make(
-                partial(by_hand.request, custom_users=custom_users, run=run)
-            )
+            session = Session(live, entry.target, Caller.ROTATE)
+            session.make(partial(by_hand.request, custom_users=custom_users, run=run))
 
 
 class Run:
@@ -200,8 +196,7 @@ class Run:
     def _make_restarts(self, session: Session, rotation: Rotation) -> None:
         """The functions may lack the right."""
         if rotation.phase == Phase.WRITTEN:
-            (function,) = only_checks(proof.CHECK_ID)
-            snapshot, decision = Driver(session.probe, lambda prober: prober.decide(function)).settle()
+            snapshot, decision = session.deciding(proof.CHECK_ID).settle()
             self._restart(snapshot, decision.actions)
         elif rotation.completed_at:
             snapshot, restart = session.asking(proof.sidecars_left_behind).settle()

@@ -72,10 +72,8 @@ def rows_of(
 
 
 def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: datetime) -> Row:
-    view = replace(
-        live.view(cluster.namespace), source=_ClustersOnly(cluster.namespace), installation=installation, now=now
-    )
-    snapshot = Snapshot(view, cluster)
+    view, source = live.view(cluster.namespace), _ClustersOnly(cluster.namespace)
+    snapshot = Snapshot(replace(view, source=source, installation=installation, now=now), cluster)
     states = {} if snapshot.mode == "disabled" else snapshot.recorded
     status, _, findings = whole_status(snapshot, [], [], {name: states.get(name) for name in FUNCTION_NAMES})
     proofs = [proof for state in states.values() for proof in state.proofs]

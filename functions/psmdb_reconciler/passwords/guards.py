@@ -10,7 +10,7 @@ from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords.entries import login_keys, without_escaped
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, differing
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,
     Login,
@@ -69,7 +69,7 @@ def against_writing_internal(snapshot: Snapshot, write: WriteSecret) -> Iterator
 
 def _obstacles_to_writing_internal(snapshot: Snapshot, write: WriteSecret) -> Iterator[str]:
     cluster, users = snapshot.cluster, snapshot.users
-    before = write.base.data if write.base else {}
+    before = data_of(write.base)
     after = without_escaped({**before, **write.data})
     if differing(write.data, internal_data(after, snapshot.versions)):
         yield "an escaped copy would not match its value"

@@ -10,7 +10,7 @@ from psmdb_reconciler.model.backup_agents import AgentRecords, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.effects import Effect
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, warning
+from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, listed, warning
 from psmdb_reconciler.model.probes import ReadVariables
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
@@ -18,14 +18,13 @@ from psmdb_reconciler.model.writes import EndContainer, Write
 from psmdb_reconciler.passwords.history import History
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, Container, running, variables_from
-from psmdb_reconciler.psmdb.secret import UNDATED, revision
+from psmdb_reconciler.psmdb.secret import UNDATED, data_of, revision
 from psmdb_reconciler.psmdb.users import BACKUP, changed_mongodb_keys
 
 BY_AGE_ID, BY_VALUES_ID = "sidecar_older_than_password", "sidecar_holds_old_password"
 # Until a container that the operator has ended shows as restarted, and its agent has had time to report.
 _SETTLING = timedelta(seconds=45)
 _LOOK_AGAIN = timedelta(seconds=20)
-_NAMED = 6
 
 
 class Sidecar(NamedTuple):
@@ -127,13 +126,12 @@ def question_for(sidecar: Sidecar) -> ReadVariables | None:
 
 
 def holds_old_values(snapshot: Snapshot, sidecar: Sidecar, values: Sequence[bytes]) -> bool:
-    held = snapshot.internal.data if snapshot.internal else {}
+    held = data_of(snapshot.internal)
     return list(values) != [held.get(key, b"") for key in sidecar.variables.values()]
 
 
 def names_of(sidecars: Sequence[Sidecar]) -> str:
-    refs = sorted(sidecar.container.ref for sidecar in sidecars)
-    return ", ".join(refs[:_NAMED]) + (f" and {len(refs) - _NAMED} more" if refs[_NAMED:] else "")
+    return listed(sorted(sidecar.container.ref for sidecar in sidecars))
 
 
 def restart_of(

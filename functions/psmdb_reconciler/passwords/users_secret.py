@@ -1,7 +1,7 @@
 """What can be wrong with the users Secret once it exists, or with the choice of it."""
 
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
+from psmdb_reconciler.model.findings import Code, Finding, blocked, info, invalid_value, listed, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.suggestions import supplier_patch, yaml_patch
 from psmdb_reconciler.psmdb.claims import Use, internal_secret_of
@@ -21,8 +21,6 @@ from psmdb_reconciler.psmdb.users import (
 )
 from psmdb_reconciler.suppliers import marked_owner
 
-_CORRECT_IT = "Correct the value at its source; it is never trimmed for you."
-
 
 def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     if (users := snapshot.users) is None:
@@ -30,7 +28,7 @@ def users_value_invalid(snapshot: Snapshot) -> Outcomes:
     faults = backup_faults(users.readable) if snapshot.cluster.enabled("backup") else {}
     faults |= value_faults(users.readable, snapshot.versions, snapshot.system_users)
     for key, fault in faults.items():
-        yield blocked(Code.SecretValueInvalid, users.ref, f"{key} {fault}.", _CORRECT_IT).at_keys(key)
+        yield invalid_value(users.ref, key, fault)
     if duplicates := duplicate_usernames(users.readable, snapshot.system_users):
         message, advice = f"{', '.join(duplicates)} do not all differ.", "Give each system user its own name."
         yield blocked(Code.DuplicateUsername, users.ref, message, advice).at_keys(*duplicates)
@@ -43,7 +41,7 @@ def custom_password_invalid(snapshot: Snapshot) -> Outcomes:
     for user in custom_users(snapshot.cluster):
         secret = snapshot.secret(user.secret)
         if secret and user.key in secret.readable and (fault := text_fault(secret.data[user.key])):
-            yield blocked(Code.SecretValueInvalid, secret.ref, f"{user.key} {fault}.", _CORRECT_IT).at_keys(user.key)
+            yield invalid_value(secret.ref, user.key, fault)
 
 
 def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
@@ -80,8 +78,7 @@ def users_secret_is_internal(snapshot: Snapshot) -> Outcomes:
 def users_secret_shared(snapshot: Snapshot) -> Outcomes:
     name = snapshot.cluster.users_secret
     if others := snapshot.others_using(name, Use.USERS):
-        names = ", ".join(sorted(other.name for other in others)[:5]) + (" and more" if len(others) > 5 else "")
-        message = f"Secret {name} is also the users Secret of {names}."
+        message = f"Secret {name} is also the users Secret of {listed(sorted(other.name for other in others))}."
         advice = "Copy it under a name of this cluster's own first, then point the cluster at the copy."
         patch = _own_users_secret(snapshot.cluster)
         yield warning(Code.SharedUsersSecret, f"Secret/{name}", message, advice, patch=patch)

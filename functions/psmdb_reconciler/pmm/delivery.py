@@ -13,7 +13,7 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
-from psmdb_reconciler.psmdb.secret import Data, Secret, differing, revision
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing, revision
 from psmdb_reconciler.suppliers.supplier import Supplier
 
 Delivery = Iterator[Finding | WriteSecret]
@@ -81,7 +81,7 @@ def _copy(snapshot: Snapshot, origin: Secret, *, asked: bool) -> Delivery:
     if fault := _origin_fault(snapshot, origin, entries):
         yield fault
         return
-    changes = differing(entries, users.data if users else {})
+    changes = differing(entries, data_of(users))
     if not changes or (asked and not snapshot.source.live and not snapshot.owner(cluster.users_secret)):
         return
     message = f"Secret {origin.name} holds {', '.join(sorted(changes))}, but the operator reads {cluster.users_secret}."
@@ -108,7 +108,7 @@ def _origin_fault(snapshot: Snapshot, origin: Secret, suitable: Data) -> Finding
 
 def _write(snapshot: Snapshot, origin: Secret, changes: Data, *, asked: bool) -> WriteSecret:
     name, users = snapshot.cluster.users_secret, snapshot.users
-    held = users.data if users else {}
+    held = data_of(users)
     added = ",".join(f'"{key}":null' for key in sorted(changes))
     undo = snapshot.kubectl("patch secret", name, "--type=merge", "-p", f'{{"data":{{{added}}}}}')
     if replaced := [key for key in sorted(changes) if key in held]:

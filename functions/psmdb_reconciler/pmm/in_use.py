@@ -12,7 +12,7 @@ from psmdb_reconciler.pmm.delivery import credential_not_delivered
 from psmdb_reconciler.psmdb.cluster import ReplicaSet
 from psmdb_reconciler.psmdb.objects import mapping, text
 from psmdb_reconciler.psmdb.pmm import API_KEY, TOKEN, pmm_entries, selected_keys, server_host
-from psmdb_reconciler.psmdb.secret import Data, Secret, differing
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing
 from psmdb_reconciler.psmdb.versions import Feature
 
 
@@ -27,7 +27,7 @@ def credential_unusable(snapshot: Snapshot) -> Outcomes:
 
 def _not_yet_internal(snapshot: Snapshot, users: Secret) -> Outcomes:
     cluster, internal = snapshot.cluster, snapshot.internal
-    if not (late := differing(_credential(snapshot, users), internal.data if internal else {})):
+    if not (late := differing(_credential(snapshot, users), data_of(internal))):
         return
     message = f"{', '.join(late)} has not reached {cluster.internal_secret} yet."
     if internal is None or (cluster.ready and not cluster.unmanaged):

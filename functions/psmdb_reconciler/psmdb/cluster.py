@@ -191,9 +191,8 @@ class Cluster:
     @property
     def deletes_secrets(self) -> bool:
         finalizers = dig(self.obj, "metadata", "finalizers")
-        return isinstance(finalizers, list) and any(
-            name in finalizers for name in ("percona.com/delete-psmdb-pvc", "delete-psmdb-pvc")
-        )
+        names = ("percona.com/delete-psmdb-pvc", "delete-psmdb-pvc")
+        return isinstance(finalizers, list) and any(name in finalizers for name in names)
 
     @property
     def created_at(self) -> datetime | None:

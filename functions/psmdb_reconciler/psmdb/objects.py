@@ -53,6 +53,12 @@ def controller_of(obj: Obj) -> Obj:
     return next((ref for ref in items(obj, "metadata", "ownerReferences") if ref.get("controller")), {})
 
 
+def managers_of(obj: Obj, *path: str) -> set[str]:
+    """Who has written the fields under this path, such as "f:data". With no path, any field."""
+    entries = items(obj, "metadata", "managedFields")
+    return {text(entry, "manager") for entry in entries if not path or dig(entry, "fieldsV1", *path) is not None}
+
+
 def conditions_of(obj: Obj, *types: str) -> list[Obj]:
     return [condition for condition in items(obj, "status", "conditions") if condition.get("type") in types]
 

@@ -151,9 +151,8 @@ def storage_references(cluster: Cluster, storage: Storage, versions: Versions) -
     stops = versions.has(Feature.STANDING_BACKUP_CONFIG)
     if key_sets := credential_key_sets(provider, versions):
         # Without its keys, the S3 client falls back on the pod's IAM role.
-        yield Reference(
-            storage.secret, f"{field}.credentialsSecret", key_sets, essential=stops, needs_keys=provider != "s3"
-        )
+        needs_keys = provider != "s3"
+        yield Reference(storage.secret, f"{field}.credentialsSecret", key_sets, essential=stops, needs_keys=needs_keys)
     if storage.sse_keys:
         yield Reference(text(cluster.spec, "secrets", "sse"), "secrets.sse", (storage.sse_keys,), essential=stops)
     if provider == "oci" and text(settings, "credentials", "type") != "okeWorkloadIdentity":

@@ -180,6 +180,10 @@ def revision(secret: Secret | None) -> str:
     return f"{secret.uid[:8]}.{secret.version}" if secret else "none"
 
 
+def data_of(secret: Secret | None) -> Data:
+    return secret.data if secret else {}
+
+
 def encode(data: Data) -> dict[str, str]:
     return {key: base64.b64encode(value).decode() for key, value in data.items()}
 

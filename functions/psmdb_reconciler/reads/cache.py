@@ -160,10 +160,8 @@ class ObjectCache:
             if self.serves(kind, namespace) and shelf.filled and kind not in verified:
                 self._verify_shelves(kind, namespace)
         if before_secrets := dict(held := self._secrets.get(namespace, {})):
-            listed, named = (
-                self._secret_versions(namespace, before_secrets),
-                self.shelf(CLUSTER, namespace).index.naming,
-            )
+            listed = self._secret_versions(namespace, before_secrets)
+            named = self.shelf(CLUSTER, namespace).index.naming
             with self._lock:
                 for name, entry in before_secrets.items():
                     stale = isinstance(entry, Entry) and entry.version != listed.get(name, 0)

@@ -62,9 +62,8 @@ def _look_at(kube: Kube, settings: Settings, holder: Holder) -> Seen:
     rotation = record_of(cluster, secret).current
     if rotation is None or rotation.id != holder.rotation:
         return Seen(holder)
-    driven = (
-        settings.covers(cluster.namespace) and (Annotations.of(cluster).mode or settings.default_mode) != "disabled"
-    )
+    mode = Annotations.of(cluster).mode or settings.default_mode
+    driven = settings.covers(cluster.namespace) and mode != "disabled"
     return Seen(holder, rotation, cluster.state, unseen=not driven)
 
 
@@ -108,9 +107,8 @@ def _fleet(kube: Kube, settings: Settings) -> Iterator[Cluster]:
 
 def _peers(kube: Kube, settings: Settings, now: datetime) -> tuple[Peer, ...]:
     """Groups and pauses cost a read for each namespace, so they are read only for those who can hold up another."""
-    peers = list(
-        filter(None, (peer_of(cluster, shown_on(cluster), settings, now) for cluster in _fleet(kube, settings)))
-    )
+    found = (peer_of(cluster, shown_on(cluster), settings, now) for cluster in _fleet(kube, settings))
+    peers = list(filter(None, found))
     lowest = min((peer.priority for peer in peers), default=0)
     group_in, paused_in = cache(partial(_group_in, kube, settings)), cache(partial(_paused_in, kube))
     completed = []

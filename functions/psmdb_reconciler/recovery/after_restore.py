@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from psmdb_reconciler.model.checks import CallAt, Outcomes
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.findings import Code, awaited, blocked, pending, warning
-from psmdb_reconciler.model.probes import Request, Unanswered
+from psmdb_reconciler.model.probes import Unanswered
 from psmdb_reconciler.model.proofs import Proof, Record, Time, Verdict
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.model.state import Note
@@ -80,10 +80,6 @@ def _last_restore(snapshot: Snapshot, done: Recovered) -> Restore | None:
 
 
 def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
-    def ask(request: Request[bool]) -> bool:
-        if isinstance(answer := snapshot.answers.need(request), Unreachable):
-            raise answer
-        return answer
 
     again = CallAt(snapshot.now + min(max((snapshot.now - restore.ended_at) / 10, _SOONEST), _LATEST))
     subject, command = f"The logins are not yet recovered after {restore.ref}", snapshot.our_command("recover")
@@ -91,7 +87,7 @@ def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
         yield from (pending(Code.RecoveryFailed, restore.ref, f"{subject}: {obstacle}.", "Wait."), again)
         return
     try:
-        recovery = plan_recovery(snapshot, ask)
+        recovery = plan_recovery(snapshot, snapshot.answers.require)
     except Unanswered as missing:
         yield from missing.requests
     except (Unreachable, GiveUp) as error:

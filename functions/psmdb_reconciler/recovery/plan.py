@@ -19,7 +19,7 @@ from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
-from psmdb_reconciler.psmdb.secret import Data, Secret, differing
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing
 from psmdb_reconciler.psmdb.users import (
     BACKUP,
     USER_ADMIN,
@@ -205,7 +205,7 @@ def _check_given(snapshot: Snapshot, name: str) -> None:
 
 def _heirs(snapshot: Snapshot, users: Secret) -> list[SystemUser]:
     """The users whose new name is another's old one. Such a login may work, and still lack its roles."""
-    recorded = snapshot.internal.data if snapshot.internal else {}
+    recorded = data_of(snapshot.internal)
     holders = {recorded[user.user_key]: user for user in snapshot.system_users if user.user_key in recorded}
     return [user for user in snapshot.system_users if holders.get(users.data.get(user.user_key, b""), user) != user]
 
@@ -238,7 +238,7 @@ def _goal(snapshot: Snapshot, users: Secret) -> Data:
 
 def _saving(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> WriteSecret | None:
     name, internal = _recovery_secret_name(snapshot, users), snapshot.internal
-    data = {key: value for key, value in (internal.data if internal else {}).items() if is_mongodb_key(key)}
+    data = {key: value for key, value in (data_of(internal)).items() if is_mongodb_key(key)}
     data |= {TARGET_PREFIX + key: value for key, value in _goal(snapshot, users).items()}
     if existing := snapshot.secret(name):
         if existing.data != data:

@@ -38,7 +38,7 @@ class RotationWrite(Action):
             yield pending(Code.WriteDeferred, self.ref, f"Not done until {wait}: {self.describe()}.", "Wait.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class KeepRotations(RotationWrite):
     """Writes the record to the exact version of its Secret that was read, and then shows it on the cluster."""
 
@@ -88,9 +88,7 @@ def keep(snapshot: Snapshot, record: Rotations, reason: str, values: RotationVal
     base = snapshot.secret(name)
     if values is not None:
         values = RotationValues.of(snapshot).replaced_by(values)
-    return KeepRotations(
-        name=name, base=base, record=record, values=values, reason=one_line(reason), source_version=revision(base)
-    )
+    return KeepRotations(name, base, record, values=values, reason=one_line(reason), source_version=revision(base))
 
 
 def take(

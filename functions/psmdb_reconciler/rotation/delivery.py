@@ -13,7 +13,7 @@ from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.secret import Data, differing
+from psmdb_reconciler.psmdb.secret import Data, data_of, differing
 from psmdb_reconciler.psmdb.users import USER_ADMIN
 from psmdb_reconciler.rotation import phases
 from psmdb_reconciler.rotation.actions import drop, keep, take
@@ -56,10 +56,7 @@ def backups_unreadable(snapshot: Snapshot) -> Outcomes:
 
 
 def _read(snapshot: Snapshot, url: str) -> Outcomes:
-    answer = snapshot.answers.get(request := ReadStore(url))
-    if answer is None:
-        yield request
-    elif isinstance(answer, Unreachable):
+    if isinstance(answer := snapshot.answers.need(ReadStore(url)), Unreachable):
         ref = f"Secret/{snapshot.cluster.users_secret}"
         advice = "Put the ten MONGODB_* keys at that path, as a JSON object, or correct psmdb-reconciler/users-source."
         if not isinstance(answer, NotInStore):
@@ -72,7 +69,7 @@ def _read(snapshot: Snapshot, url: str) -> Outcomes:
 def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
     name, users = snapshot.cluster.users_secret, snapshot.users
     values, faults = usable_values(snapshot, answer)
-    changes = differing(values, users.data if users else {})
+    changes = differing(values, data_of(users))
     if faults:
         message = f"In {url}, {'; '.join(faults)}."
         yield blocked(Code.StoreValueInvalid, f"Secret/{name}", message, "Correct it in the store.")

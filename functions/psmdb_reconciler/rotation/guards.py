@@ -7,7 +7,7 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
 from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.secret import Data, data_of
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys, is_mongodb_key
 from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.phases import Phase
@@ -58,9 +58,8 @@ def is_undo(snapshot: Snapshot, data: Data) -> bool:
     if snapshot.caller is not Caller.UNDO_ROTATION or snapshot.users is None:
         return False
     kept, current = RotationValues.of(snapshot), snapshot.users.data
-    return data.items() <= kept.old.items() and all(
-        current.get(key) in (kept.new.get(key), kept.old[key]) for key in data
-    )
+    are_the_old = data.items() <= kept.old.items()
+    return are_the_old and all(current.get(key) in (kept.new.get(key), kept.old[key]) for key in data)
 
 
 def against_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:
@@ -82,7 +81,7 @@ def against_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fi
 
 
 def _replaces_recorded(snapshot: Snapshot, data: Data) -> bool:
-    recorded = snapshot.internal.data if snapshot.internal else {}
+    recorded = data_of(snapshot.internal)
     return any(key in recorded for key in changed_mongodb_keys(data, recorded))
 
 

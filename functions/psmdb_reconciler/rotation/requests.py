@@ -41,9 +41,8 @@ def copy_record_to_cluster(snapshot: Snapshot) -> Outcomes:
         if snapshot.users:
             yield keep(snapshot, record, "the record was an earlier cluster's")
     elif record != stored_in(cluster.annotations):
-        yield ShowRotations(
-            cluster, record, reason="status and the other clusters read it there", source_version=revision(secret)
-        )
+        reason = "status and the other clusters read it there"
+        yield ShowRotations(cluster, record, reason=reason, source_version=revision(secret))
 
 
 def correct_future_times(snapshot: Snapshot) -> Outcomes:

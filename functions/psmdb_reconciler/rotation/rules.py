@@ -14,6 +14,7 @@ from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, created_at, name_of, timestamp
 from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations
 from psmdb_reconciler.psmdb.pods import is_rolling
+from psmdb_reconciler.psmdb.secret import data_of
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys, unusable_because
 from psmdb_reconciler.rotation.record import Rotation
 from psmdb_reconciler.suppliers.deployers import deployer_of
@@ -155,7 +156,7 @@ def _store_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
 
 def _custom_refusal(snapshot: Snapshot, name: str) -> str:
     user = next((user for user in custom_users(snapshot.cluster) if user.name == name), None)
-    supplied = snapshot.users.data if snapshot.users else {}
+    supplied = data_of(snapshot.users)
     reserved = {supplied.get(system_user.user_key) for system_user in snapshot.system_users}
     if user is None or name.encode(errors="replace") in reserved:
         return f"{name} is no user of spec.users whose password the operator sets"

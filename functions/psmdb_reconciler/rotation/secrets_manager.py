@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from psmdb_reconciler.model.errors import GiveUp, Retry, Unreachable
+from psmdb_reconciler.model.errors import GiveUp, Retry
 from psmdb_reconciler.model.probes import ReadStore, StoredValue
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.model.writes import MakeCurrent, PutInStore, PutPending, UnlabelPending, Write
 from psmdb_reconciler.psmdb.objects import Obj, text
+from psmdb_reconciler.psmdb.secret import data_of
 from psmdb_reconciler.psmdb.users import random_password
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, StoreAction, drop, take
@@ -148,9 +149,7 @@ def _title(snapshot: Snapshot) -> str:
 
 
 def _read(snapshot: Snapshot, version: str = "") -> StoredValue:
-    if isinstance(answer := snapshot.answers.need(ReadStore(snapshot.asked.users_source, version)), Unreachable):
-        raise answer
-    return answer
+    return snapshot.answers.require(ReadStore(snapshot.asked.users_source, version))
 
 
 def _outdated_keys(snapshot: Snapshot, stored: Obj) -> list[str]:
@@ -161,6 +160,6 @@ def _outdated_keys(snapshot: Snapshot, stored: Obj) -> list[str]:
 
 
 def _runs_with(snapshot: Snapshot, stored: Obj) -> bool:
-    held = snapshot.users.data if snapshot.users else {}
+    held = data_of(snapshot.users)
     same = all(text(stored, key).encode(errors="replace") == held.get(key) for key in PASSWORD_KEYS)
     return same and not rules.unsettled_until(snapshot)

@@ -289,12 +289,5 @@ def _custom_writes(snapshot: Snapshot, record: Rotations) -> Outcomes:
     for user, old, new in kept.custom_changes(snapshot.cluster, record.custom_users):
         if (secret := snapshot.secret(user.secret)) and secret.data.get(user.key) == old:
             reason = f"the password of {user.name}, in rotation {rotation.id}"
-            yield WriteSecret(
-                Use.UNCLAIMED,
-                secret.name,
-                secret,
-                {user.key: new},
-                reason=reason,
-                asked=True,
-                source_version=rotation.id,
-            )
+            name, data = secret.name, {user.key: new}
+            yield WriteSecret(Use.UNCLAIMED, name, secret, data, reason=reason, asked=True, source_version=rotation.id)

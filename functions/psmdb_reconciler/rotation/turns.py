@@ -361,9 +361,8 @@ def _standing_back(snapshot: Snapshot, rotation: Rotation, turns: Turns, others:
     could_go = (peer for peer in others if peer.namespace != cluster.namespace or peer.priority >= priority)
     waiting = next((peer for peer in could_go if peer.queued and peer.pending), None)
     if until and waiting:
-        return queued(
-            snapshot, f"{waiting.ref}, until {timestamp(until)} at the latest, since it let its own turn pass"
-        )
+        reason = f"{waiting.ref}, until {timestamp(until)} at the latest, since it let its own turn pass"
+        return queued(snapshot, reason)
     return None
 
 

@@ -15,7 +15,7 @@ from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, ISSUER, SECRET, STATEFUL_SET, Kind
 from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, Obj, text
 from psmdb_reconciler.psmdb.pmm import selected_keys
-from psmdb_reconciler.psmdb.secret import Data, Secret, encode
+from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, encode
 from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
 from psmdb_reconciler.psmdb.users import internal_data, random_users
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
@@ -65,7 +65,7 @@ class OperatorPass:
 
     def _fill_users(self) -> Data:
         users = self._secret(self._cluster.users_secret)
-        filled = random_users() | dict(users.data if users else {})
+        filled = random_users() | dict(data_of(users))
         if users is None or filled != users.data:
             self._write(SECRET, self._cluster.users_secret, {"data": encode(filled)}, exists=users is not None)
         return filled

@@ -1,6 +1,6 @@
 """Tools that apply a Secret from a repository. They keep a key that we add, but put back a value that we change."""
 
-from psmdb_reconciler.psmdb.objects import FLUX_MANAGER, MANAGED_BY, Obj, items, mapping
+from psmdb_reconciler.psmdb.objects import FLUX_MANAGER, MANAGED_BY, Obj, managers_of, mapping
 from psmdb_reconciler.psmdb.secret import Secret
 
 _FLUX_LABEL = "kustomize.toolkit.fluxcd.io/name"
@@ -33,13 +33,8 @@ def deployer_of(secret: Secret) -> str:
 
 def is_applied_by_flux(obj: Obj) -> bool:
     """`kubectl replace` removes Flux's label until its next run, but leaves Flux as the manager of unchanged fields."""
-    return _FLUX_LABEL in mapping(obj, "metadata", "labels") or bool(_fields_of_flux(obj))
+    return _FLUX_LABEL in mapping(obj, "metadata", "labels") or FLUX_MANAGER in managers_of(obj)
 
 
 def is_set_by_flux(obj: Obj, annotation: str) -> bool:
-    annotations = (mapping(entry, "fieldsV1", "f:metadata", "f:annotations") for entry in _fields_of_flux(obj))
-    return any(f"f:{annotation}" in managed for managed in annotations)
-
-
-def _fields_of_flux(obj: Obj) -> list[Obj]:
-    return [entry for entry in items(obj, "metadata", "managedFields") if entry.get("manager") == FLUX_MANAGER]
+    return FLUX_MANAGER in managers_of(obj, "f:metadata", "f:annotations", f"f:{annotation}")

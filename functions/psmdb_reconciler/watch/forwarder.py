@@ -1,6 +1,5 @@
 """Watches the API server and turns changes into hints."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, product
 
 from psmdb_reconciler.clients.kube import CutOff, Expired, Kube, NoAnswer, NotFound
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
 from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
 from psmdb_reconciler.model.settings import Settings
@@ -44,8 +43,8 @@ class _Watch:
         is_optional = self.kind not in _ESSENTIAL and isinstance(error, GiveUp)
         if str(error) != self.last_fault:
             is_expected = isinstance(error, Expired) or (is_optional and isinstance(error, NotFound))
-            level = logging.DEBUG if is_expected else logging.WARNING
-            log("not watching", level, kind=self.kind.name, namespace=self.scope, error=str(error))
+            report = logs.debug if is_expected else logs.warning
+            report("not watching", kind=self.kind.name, namespace=self.scope, error=str(error))
         # Each new listing starts a sweep, so one that may list and not watch must not try often.
         only_lists = self.began_afresh and self.version and isinstance(error, Forbidden)
         if is_optional or only_lists:
@@ -104,7 +103,7 @@ class Forwarder:
                     self._gap.set()
                 self._follow_scopes()
             except Failure as error:
-                log("could not list the namespaces", logging.WARNING, error=str(error))
+                logs.warning("could not list the namespaces", error=str(error))
             time.sleep(_SELECT_SECONDS)
 
     def serves(self, namespace: str) -> bool:
@@ -118,9 +117,8 @@ class Forwarder:
         return bool(served) and all((kind, scope) in self._watching for kind in _ESSENTIAL for scope in served)
 
     def watches_anything(self) -> bool:
-        return (self._scopes_known and not self._scopes) or any(
-            (CLUSTER, scope) in self._watching for scope in self._scopes
-        )
+        has_nothing_to_watch = self._scopes_known and not self._scopes
+        return has_nothing_to_watch or any((CLUSTER, scope) in self._watching for scope in self._scopes)
 
     def _keep_time(self) -> None:
         while True:
@@ -143,7 +141,7 @@ class Forwarder:
                     self._refused.add((kind, scope))
                 watch.failed(error, began)
             except Exception as error:
-                log("a watch crashed", logging.ERROR, error, kind=kind.name)
+                logs.error("a watch crashed", crash=error, kind=kind.name)
                 self._set_watching(kind, scope, up=False)
                 watch.version = ""
                 watch.back_off(began)

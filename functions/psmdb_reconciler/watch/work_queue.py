@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import logging
 import math
 import threading
 import time
@@ -11,7 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import IntEnum
 from typing import Generic, NamedTuple, TypeVar
 
-from psmdb_reconciler.engine.logs import log
+from psmdb_reconciler.engine import logs
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -159,7 +158,7 @@ class WorkQueue(Generic[Key]):
             try:
                 failed = work(keys)
             except Exception as error:
-                log("a worker crashed", logging.ERROR, error)
+                logs.error("a worker crashed", crash=error)
                 failed = keys
             self._finish(keys, failed)
 
