@@ -11,8 +11,7 @@ from psmdb_reconciler.gate.policy import Gate, label_for
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.sandbox.control_plane import control_plane
-from psmdb_reconciler.sandbox.crds import CRD
+from psmdb_reconciler.sandbox.control_plane import CRD, control_plane
 from tests.support.cert_manager import real_cert_manager
 from tests.support.paths import UPSTREAM
 from tests.support.real_operator import controller_manager, operator_binaries, real_operator, version_of

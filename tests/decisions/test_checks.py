@@ -12,9 +12,9 @@ from psmdb_reconciler.model.checks import Check, Function
 from psmdb_reconciler.model.errors import Retry
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, timestamp
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.tls import operator_names
 from psmdb_reconciler.suppliers import SUPPLIER_KINDS
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET

@@ -13,15 +13,14 @@ from psmdb_reconciler.engine.guards import refusal, refusals_of_effects
 from psmdb_reconciler.keys.guards import against_putting_back
 from psmdb_reconciler.keys.keeping import keeping_write
 from psmdb_reconciler.keys.standing import RECORD_KEY, KeyRecord, KeyState, fingerprint, standing_of
-from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
-from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.actions import DeleteSecret, Effect, WriteSecret
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.ownership import against_taking
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, STATEFUL_SET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (

@@ -15,9 +15,9 @@ from psmdb_reconciler.certificates.our_ca import NewAuthority, NewLeaf
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import DeleteSecret
 from psmdb_reconciler.model.findings import Code
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, POD
 from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import NOW, assert_refused, cluster, other, pods, secret, snapshot_of

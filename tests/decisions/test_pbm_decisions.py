@@ -11,9 +11,9 @@ from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.tls import SSL_HASH, ca_hashes, operator_names
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (

@@ -5,7 +5,7 @@ import pytest
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, PREFIX
-from psmdb_reconciler.recovery.kept import DESTINATION, HOLDS, KEPT_FOR
+from psmdb_reconciler.recovery.keeping import DESTINATION, HOLDS, KEPT_FOR
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (
     ago,

@@ -6,15 +6,15 @@ import pytest
 
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteSecret
+from psmdb_reconciler.model.annotations import parse_window
 from psmdb_reconciler.model.backup_agents import ReadAgents
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.model.window import parse_window
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import POD
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from psmdb_reconciler.rotation import phases
 from psmdb_reconciler.rotation.actions import KeepRotations, keep, write_store

@@ -13,8 +13,8 @@ from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import BACKUP, POD, RESTORE
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.actions import KeepRotations, ShowRotations, keep
 from psmdb_reconciler.rotation.record import Rotation

@@ -4,8 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups
-from psmdb_reconciler.backups.storage import awaits_the_agents
+from psmdb_reconciler.backups.storage import ReloadStorage, ResyncBackups, awaits_the_agents
 from psmdb_reconciler.engine.brake import Brake
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.backup_agents import Agent, AgentRecords, ReadAgents

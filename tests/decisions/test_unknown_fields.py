@@ -5,7 +5,7 @@ from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
-from psmdb_reconciler.sandbox.crds import crds_in
+from psmdb_reconciler.sandbox.control_plane import crds_in
 from tests.support.memory import cluster, internal, report_of, secret, snapshot_of
 from tests.support.samples import users
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from psmdb_reconciler.sandbox.crds import CRD, open_crd
+from psmdb_reconciler.sandbox.control_plane import CRD, open_crd
 from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
 from psmdb_reconciler.suppliers.onepassword import ONEPASSWORD_ITEM
 from tests.support.samples import OWN_USERS, PMM2, users

@@ -5,7 +5,7 @@ import json
 from contextlib import contextmanager
 
 from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.sandbox.crds import open_crd
+from psmdb_reconciler.sandbox.control_plane import open_crd
 from psmdb_reconciler.sandbox.processes import free_port, running
 from tests.support.http import server_tls, serving
 from tests.support.real_operator import assert_on_loopback

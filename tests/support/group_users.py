@@ -5,8 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from psmdb_reconciler.sandbox.control_plane import ControlPlane
-from psmdb_reconciler.sandbox.crds import definitions
+from psmdb_reconciler.sandbox.control_plane import ControlPlane, definitions
 
 
 class _PlaneWithGroups(ControlPlane):

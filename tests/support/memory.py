@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.engine.next_state import next_state
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.engine.recorder import next_state
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.model.errors import Forbidden
 from psmdb_reconciler.model.installation import GateState

@@ -1,6 +1,6 @@
 """The programs that tests run, each with its packages on conda-forge."""
 
-from psmdb_reconciler.sandbox import programs
+from psmdb_reconciler.sandbox import processes
 
 _PACKAGES = {
     "kubectl": ("kubernetes-client 1.34.*",),
@@ -19,4 +19,4 @@ _PACKAGES = {
 
 
 def program(name):
-    return programs.program(name, _PACKAGES[name]) if name in _PACKAGES else programs.program(name)
+    return processes.program(name, _PACKAGES[name]) if name in _PACKAGES else processes.program(name)

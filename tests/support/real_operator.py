@@ -10,7 +10,7 @@ import psutil
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, STATEFUL_SET, Kind
 from psmdb_reconciler.psmdb.objects import OPERATOR
-from psmdb_reconciler.sandbox.crds import crds_in
+from psmdb_reconciler.sandbox.control_plane import crds_in
 from psmdb_reconciler.sandbox.operator import OPERATOR_NAMESPACE, OperatorStandIn
 from psmdb_reconciler.sandbox.processes import running
 from tests.support.node.settings import paths_in, version_in

@@ -6,8 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from psmdb_reconciler.bus.aws_events import from_envelope
-from psmdb_reconciler.bus.events import to_structured
+from psmdb_reconciler.bus.events import from_envelope, to_structured
 from psmdb_reconciler.bus.sinks import open_sink
 from psmdb_reconciler.clients import eks
 from psmdb_reconciler.clients.kube import Kube

@@ -9,9 +9,9 @@ from psmdb_reconciler.model.actions import Recipe, WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret, data_of
 from psmdb_reconciler.psmdb.users import missing_core_keys, random_users
 

@@ -6,8 +6,7 @@ from psmdb_reconciler.arrival.supply import whole_secret
 from psmdb_reconciler.model.actions import Action, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.references import references
+from psmdb_reconciler.psmdb.references import Use, references
 
 
 def against_generating(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:

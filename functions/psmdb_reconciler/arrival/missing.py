@@ -16,12 +16,11 @@ from psmdb_reconciler.arrival.supply import (
 )
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info, invalid_value
+from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info, invalid_value, supplier_patch
 from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import Note
-from psmdb_reconciler.model.suggestions import supplier_patch
 from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.cluster import DEFAULT_USERS_SECRET
 from psmdb_reconciler.psmdb.objects import OPERATOR

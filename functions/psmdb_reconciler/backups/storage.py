@@ -1,23 +1,33 @@
-"""The storages' keys: whether their values are sound, and whether the agents' own copies in MongoDB match them."""
+"""The storages' keys: whether their values are sound, and giving the agents' own copies in MongoDB the same."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups, is_resyncing
 from psmdb_reconciler.model.actions import Nudge
 from psmdb_reconciler.model.backup_agents import AgentRecords, ReadAgents, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, invalid_value, pending, warning
+from psmdb_reconciler.model.findings import (
+    Code,
+    Finding,
+    Status,
+    awaited,
+    blocked,
+    invalid_value,
+    is_plain_fix,
+    pending,
+    warning,
+)
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.redaction import quote
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import is_plain_fix
+from psmdb_reconciler.model.writes import PatchCluster, Write, annotate
+from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.objects import Obj, mapping, text
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
 from psmdb_reconciler.psmdb.references import storage_references
 from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
+from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
 from psmdb_reconciler.psmdb.users import text_fault
 from psmdb_reconciler.psmdb.versions import Feature
 
@@ -29,6 +39,59 @@ _AGENTS_TURN = timedelta(seconds=75)
 _LOOK_AGAIN = timedelta(seconds=10)
 _SESSION_TOKEN = "AWS_SESSION_TOKEN"
 _FILES = ("GCS_PRIVATE_KEY", "OCI_PRIVATE_KEY")
+
+
+class _StorageNudge(Nudge):
+    def is_granted(self, snapshot: Snapshot) -> bool:
+        return snapshot.settings.refresh_storage_credentials and snapshot.mode == "auto"
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from super().refusals(snapshot)
+        cluster = snapshot.cluster
+        if busy := snapshot.running_restore or snapshot.running_backup:
+            yield self.deferred(f"{busy} has not finished")
+        if cluster.paused or cluster.unmanaged:
+            yield self.deferred(f"{cluster.name} is {'paused' if cluster.paused else 'unmanaged'}")
+
+
+class ReloadStorage(_StorageNudge):
+    kind = "reload"
+    # A pass of the operator that is under way writes the old hash back.
+    pause, tries = timedelta(seconds=8), 8
+
+    def describe(self) -> str:
+        return "clear status.backupConfigHash, so that the operator configures the backup agents again"
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        cluster, path = snapshot.cluster, "/status/backupConfigHash"
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": cluster.uid},
+            {"op": "test", "path": path, "value": text(cluster.obj, "status", "backupConfigHash")},
+            {"op": "remove", "path": path},
+        ]
+        return PatchCluster(patch, "status"), self.announced()
+
+
+class ResyncBackups(_StorageNudge):
+    kind = "resync"
+
+    def describe(self) -> str:
+        return f"annotate the cluster {RESYNC}"
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from super().refusals(snapshot)
+        if not snapshot.cluster.ready:
+            yield self.deferred("the cluster is not ready")
+        if is_resyncing(snapshot.cluster):
+            yield self.deferred("a resync is under way")
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        return annotate(snapshot.cluster, {RESYNC: "true"}), self.announced()
+
+
+def is_resyncing(cluster: Cluster) -> bool:
+    return bool(cluster.annotations.get(RESYNC) or cluster.annotations.get(RESYNCING))
+
 
 _Pair = tuple[Storage, Secret]
 

@@ -1,4 +1,4 @@
-"""Hints as CloudEvents, and back. events/ holds the schemas. No error quotes what was received."""
+"""Hints as CloudEvents and from EventBridge. events/ holds the schemas. No error quotes what was received."""
 
 import json
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from cloudevents.core.exceptions import CloudEventValidationError
 from cloudevents.core.v1.event import CloudEvent
 
 from psmdb_reconciler.model.hints import Hint, ObjectChanged, StoreChanged, Sweep
-from psmdb_reconciler.psmdb.objects import RECONCILER, Obj, is_name, mapping
+from psmdb_reconciler.psmdb.objects import RECONCILER, Obj, dig, is_name, mapping, text
 
 OBJECT_CHANGED = "psmdb-reconciler.object.changed"
 SWEEP = "psmdb-reconciler.sweep"
@@ -19,6 +19,17 @@ _KNATIVE_REFERENCES = tuple(f"dev.knative.apiserver.ref.{change}" for change in 
 _KNATIVE_PING = "dev.knative.sources.ping"
 _STRUCTURED = "application/cloudevents+json"
 MAX_BODY = 1 << 20
+_CHANGING_CALLS = (
+    "CreateSecret", "PutSecretValue", "UpdateSecret", "UpdateSecretVersionStage", "RestoreSecret", "RotationSucceeded"
+)  # fmt: skip
+_NAME_FIELDS = (
+    ("name",),
+    ("requestParameters", "secretId"),
+    ("requestParameters", "name"),
+    ("responseElements", "arn"),
+    ("responseElements", "aRN"),
+    ("additionalEventData", "SecretId"),
+)
 
 
 class BadEvent(Exception):
@@ -141,3 +152,23 @@ class Answer:
     status: int = 204
     body: str = ""
     headers: Mapping[str, str] = field(default_factory=lambda: {"Content-Type": "text/plain"})
+
+
+def from_envelope(envelope: Any) -> Hint | None:
+    """None for a sound event that calls for nothing."""
+    if dig(envelope, "specversion"):
+        return from_structured(envelope)
+    if not isinstance(dig(envelope, "detail"), dict):
+        raise BadEvent("neither a CloudEvent nor an EventBridge event")
+    if envelope.get("source") == "aws.secretsmanager":
+        return _store_change(envelope)
+    return Sweep() if envelope.get("detail-type") == "Scheduled Event" else from_structured(envelope["detail"])
+
+
+def _store_change(envelope: Obj) -> StoreChanged | None:
+    detail = mapping(envelope, "detail")
+    by_call = detail.get("eventName") in _CHANGING_CALLS and not detail.get("errorCode")
+    if not by_call and detail.get("labelUpdated") != "AWSCURRENT":
+        return None
+    names = dict.fromkeys(filter(None, (text(detail, *path) for path in _NAME_FIELDS)))
+    return StoreChanged("aws", text(envelope, "id"), tuple(names))

@@ -3,8 +3,8 @@
 from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords import custom_logins, drift, logins
-from psmdb_reconciler.psmdb.custom_users import custom_users
+from psmdb_reconciler.passwords import drift, logins
+from psmdb_reconciler.psmdb.users import custom_users
 
 
 def _has_custom_logins(snapshot: Snapshot) -> bool:
@@ -17,5 +17,5 @@ CHECKS = (
     # Before the other keys, so that a lock-out is the first thing to be repaired.
     Check(logins.CHECK_ID, logins.login_rejected, Link.MONGODB, probe="login"),
     Check("other_keys_differ", drift.other_keys_differ, Link.INTERNAL),
-    Check("custom_login_rejected", custom_logins.login_rejected, Link.CUSTOM_USERS, _has_custom_logins, probe="login"),
+    Check("custom_login_rejected", logins.custom_login_rejected, Link.CUSTOM_USERS, _has_custom_logins, probe="login"),
 )

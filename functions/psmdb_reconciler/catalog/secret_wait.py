@@ -1,9 +1,9 @@
 """Says which Secrets a cluster still waits for, delivers new passwords, and wakes the operator."""
 
-from psmdb_reconciler.arrival import gating, generate, missing, races, supply
+from psmdb_reconciler.arrival import gating, generate, missing, supply
 from psmdb_reconciler.catalog.conditions import GATE, SUPPLIERS, WORKLOADS, before_apply, has_custom_users, has_tls
 from psmdb_reconciler.keys import keyfile
-from psmdb_reconciler.lint import spec, values
+from psmdb_reconciler.lint import spec
 from psmdb_reconciler.model.checks import Check
 from psmdb_reconciler.model.findings import Link
 from psmdb_reconciler.model.snapshot import Snapshot
@@ -49,7 +49,7 @@ CHECKS = (
     Check("users_value_invalid", users_secret.users_value_invalid, Link.USERS),
     Check("custom_password_invalid", users_secret.custom_password_invalid, Link.CUSTOM_USERS),
     Check("custom_user_unusable", spec.custom_user_unusable, Link.CUSTOM_USERS, has_custom_users),
-    Check("other_value_invalid", values.other_value_invalid, Link.OTHER_SECRETS),
+    Check("other_value_invalid", spec.other_value_invalid, Link.OTHER_SECRETS),
     Check("search_user_not_supplied", users_secret.search_user_not_supplied, Link.USERS, _searches),
     Check("users_secret_generated_or_deleted", users_secret.users_secret_generated_or_deleted, Link.USERS),
     Check("annotation_invalid", spec.annotation_invalid),
@@ -60,9 +60,9 @@ CHECKS = (
     Check("vault_setting_refused", spec.vault_setting_refused, applies=lambda it: it.filled_from_vault),
     Check("operator_version_untested", spec.operator_version_untested),
     Check("gate_missing", gating.gate_missing),
-    Check("supplier_races_operator", races.supplier_races_operator, also_reads=_RACE),
-    Check("named_certificate_absent", races.named_certificate_absent, Link.TLS, has_tls, also_reads=_RACE),
-    Check("named_key_absent", races.named_key_absent, applies=_in_complete_manifests),
+    Check("supplier_races_operator", gating.supplier_races_operator, also_reads=_RACE),
+    Check("named_certificate_absent", gating.named_certificate_absent, Link.TLS, has_tls, also_reads=_RACE),
+    Check("named_key_absent", gating.named_key_absent, applies=_in_complete_manifests),
     Check("users_not_generated", generate.generate_users, Link.USERS, lambda it: "users" in it.asked.generate),
     Check("key_not_generated", generate.generate_key, Link.KEY, lambda it: "keys" in it.asked.generate),
     # Before any check that could replace the record with a new request.

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from psmdb_reconciler.model.actions import Action, WriteSecret
-from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.actions import Action, Effect, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.writes import Put, Write
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CONFIG_MAP
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, name_of, text
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.versions import Feature
 
 ROLLING_RESTART = "every mongod and mongos pod, one at a time"

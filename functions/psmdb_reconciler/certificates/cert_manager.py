@@ -8,7 +8,6 @@ from psmdb_reconciler.model.annotations import is_address
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, awaited, pending
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, ISSUER
 from psmdb_reconciler.psmdb.objects import (
     Obj,
@@ -20,6 +19,7 @@ from psmdb_reconciler.psmdb.objects import (
     name_of,
     text,
 )
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 
 _KEY_USAGES = ("digital signature", "key encipherment")

@@ -11,12 +11,11 @@ from psmdb_reconciler.certificates.ladder_guards import new_certificate, until_m
 from psmdb_reconciler.certificates.notes import PODS_TRUST, SERVED_BY
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
+from psmdb_reconciler.model.findings import Code, Finding, blocked, warning, yaml_patch
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import yaml_patch
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import Obj, dig, name_of, text
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by

@@ -22,9 +22,9 @@ from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.findings import Code, Finding, info, pending
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, name_of, text
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, cert_manager_annotations, issuer_of
 

@@ -10,8 +10,8 @@ from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import PREFIX, name_of, text
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import custom_owner, marked_owner
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of

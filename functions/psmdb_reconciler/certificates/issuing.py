@@ -15,9 +15,9 @@ from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import CONFIG_MAP
 from psmdb_reconciler.psmdb.objects import name_of, text
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Secret, revision
 from psmdb_reconciler.psmdb.tls import has_rolled
 

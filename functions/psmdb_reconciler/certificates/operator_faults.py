@@ -4,9 +4,8 @@ import re
 
 from psmdb_reconciler.certificates.our_ca import cas_in, tls_secrets
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, blocked, info, warning
+from psmdb_reconciler.model.findings import Code, Finding, annotation_patch, blocked, info, warning, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import annotation_patch, yaml_patch
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, DEPLOYMENT, ISSUER
 from psmdb_reconciler.psmdb.objects import dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret

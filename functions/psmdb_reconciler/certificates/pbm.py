@@ -11,12 +11,10 @@ from psmdb_reconciler.certificates.our_ca import cas_in, chain_in
 from psmdb_reconciler.certificates.remedy import remedy
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, awaited, blocked, info, warning
+from psmdb_reconciler.model.findings import Code, awaited, blocked, info, is_plain_fix, warning, yaml_patch
 from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import is_plain_fix, yaml_patch
-from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.references import PBM_KEYS
+from psmdb_reconciler.psmdb.references import PBM_KEYS, Use
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.versions import Feature
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME

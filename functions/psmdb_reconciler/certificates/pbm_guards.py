@@ -10,8 +10,8 @@ from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import name_of
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by
 
 _SUPPLY_IT = "Supply it yourself, or name another Secret in secrets.sslPBM."

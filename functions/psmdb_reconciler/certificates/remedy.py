@@ -10,8 +10,8 @@ from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.sites import REPLACE_FROM_MAIN_SITE
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers import marked_owner
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME

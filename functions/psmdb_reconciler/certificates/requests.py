@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator
 
 from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.names import known_names
-from psmdb_reconciler.certificates.validity import NO_MEMBERSHIP
+from psmdb_reconciler.certificates.validity import NO_MEMBERSHIP, known_names
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, listed, warning
+from psmdb_reconciler.model.findings import Code, blocked, listed, warning, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import yaml_patch
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of, text
 from psmdb_reconciler.psmdb.placeholders import may_become

@@ -16,14 +16,13 @@ from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.entrypoints.options import setting
 from psmdb_reconciler.model.actions import Action, WriteSecret
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, most_severe_first
+from psmdb_reconciler.model.findings import Code, Command, Finding, Severity, Status, most_severe_first
 from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.model.suggestions import Command
 from psmdb_reconciler.operations import repair
 from psmdb_reconciler.operations.live import Session
 from psmdb_reconciler.operations.repair import Minting, Plan
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import timestamp
+from psmdb_reconciler.psmdb.references import Use
 
 # No flag for it: a command line shows in the process list.
 _PASSWORD_VARIABLE = "PSMDB_RECONCILER_PMM_ADMIN_PASSWORD"

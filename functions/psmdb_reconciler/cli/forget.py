@@ -6,7 +6,7 @@ import click
 
 from psmdb_reconciler.cli.live import SCOPE, connect, namespaces_of
 from psmdb_reconciler.cli.stop import Stop
-from psmdb_reconciler.engine.next_state import ForgetStates
+from psmdb_reconciler.engine.recorder import ForgetStates
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.operations.status import with_states
 

@@ -1,19 +1,22 @@
-"""Logins and user changes on a replica set's primary, over direct connections that also work through a tunnel."""
+"""Logins, user changes and the backup agents' records, over direct connections that also work through a tunnel."""
 
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from bson import Timestamp
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure, PyMongoError
 
+from psmdb_reconciler.model.backup_agents import Agent, AgentRecords
 from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.psmdb.objects import RECONCILER, Obj
+from psmdb_reconciler.psmdb.objects import RECONCILER, Obj, mapping, text
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import Login
 
@@ -22,6 +25,10 @@ _WRITE_TIMEOUT_MS = 20000
 _AUTHENTICATION_FAILED = 18
 _USER_NOT_FOUND = 11
 _MECHANISM_UNAVAILABLE = 334
+_MAX_RECORDS = 500
+_MAX_TIME_MS = 3000
+# The agents report every five seconds.
+_SILENT_AFTER = timedelta(seconds=40)
 
 
 @contextmanager
@@ -179,3 +186,26 @@ def find_primary(set_name: str, hosts: Sequence[str], client: Obj, member: Obj, 
     if follow and elsewhere and elsewhere not in hosts:
         return find_primary(set_name, [elsewhere], client, member, follow=False)
     raise Unreachable(min(reasons))
+
+
+def _time(value: Any) -> datetime | None:
+    return datetime.fromtimestamp(value.time, UTC) if isinstance(value, Timestamp) else None
+
+
+def read_records(primary: Primary, login: Login) -> AgentRecords:
+    limits = {"limit": _MAX_RECORDS, "max_time_ms": _MAX_TIME_MS}
+    stores = [{"$match": {"status": "done"}}, {"$group": {"_id": "$store"}}, {"$limit": _MAX_RECORDS}]
+    with primary.session(login) as admin:
+        now = admin.command("hello")["localTime"].replace(tzinfo=UTC)
+        found = admin.pbmConfig.find({}, ["name", "storage", "epoch"], **limits)
+        configs = {text(config, "name"): config for config in found}
+        agents = list(admin.pbmAgents.find({}, ["n", "hb", "stors"], **limits))
+        backup_stores = [mapping(group, "_id") for group in admin.pbmBackups.aggregate(stores, maxTimeMS=_MAX_TIME_MS)]
+    reporting = (agent for agent in agents if (beat := _time(agent.get("hb"))) and now - beat < _SILENT_AFTER)
+    return AgentRecords(
+        now,
+        _time(mapping(configs, "").get("epoch")),
+        {name: mapping(config, "storage") for name, config in configs.items()},
+        backup_stores,
+        [Agent(text(agent, "n"), text(agent, "stors", "e")) for agent in reporting],
+    )

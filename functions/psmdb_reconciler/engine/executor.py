@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.next_state import ForgetStates
 from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
+from psmdb_reconciler.engine.recorder import ForgetStates
 from psmdb_reconciler.model import writes
 from psmdb_reconciler.model.actions import Action
 from psmdb_reconciler.model.annotations import WOKEN_AT

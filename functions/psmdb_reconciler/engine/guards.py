@@ -7,12 +7,11 @@ from psmdb_reconciler.arrival import guards as arrival
 from psmdb_reconciler.backups import guards as backups
 from psmdb_reconciler.keys import guards as keys
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
-from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.actions import Action, DeleteSecret, Effect, WriteSecret
 from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import guards as passwords
-from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.rotation import guards as rotation
 
 Guard = Callable[[Snapshot, Any], Iterable[Finding]]

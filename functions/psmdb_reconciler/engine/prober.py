@@ -106,7 +106,7 @@ class Prober(ExitStack):
         if isinstance(request, FindUser):
             return self.primary(request.replica_set).has_user(request.acting, request.name, request.database)
         if isinstance(request, ReadAgents):
-            from psmdb_reconciler.clients.backup_agents import read_records
+            from psmdb_reconciler.clients.mongodb import read_records
 
             return read_records(self.primary(request.replica_set), request.login)
         if isinstance(request, ReadVariables) and self._kube:
@@ -160,7 +160,7 @@ class Prober(ExitStack):
         members = cluster.members(replica_set)
         if kube is None:
             return [member.host for member in members]
-        from psmdb_reconciler.clients.portforward import port_forward
+        from psmdb_reconciler.clients.containers import port_forward
 
         tunnels = (port_forward(kube, cluster.namespace, member.pod, member.port) for member in members)
         return [*(member.host for member in members if member.overridden), *map(self.enter_context, tunnels)]

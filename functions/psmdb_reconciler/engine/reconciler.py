@@ -13,9 +13,8 @@ from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.driver import Driver
 from psmdb_reconciler.engine.executor import Executor
 from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.engine.next_state import renewal_of
 from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
-from psmdb_reconciler.engine.recorder import Recorder, States, changed_states
+from psmdb_reconciler.engine.recorder import Recorder, States, changed_states, renewal_of
 from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
 from psmdb_reconciler.engine.results import ClusterResult, LastResults, gist
 from psmdb_reconciler.model.actions import Action
@@ -31,11 +30,10 @@ from psmdb_reconciler.model.state import EXECUTOR, State
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
 from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.reads.cache import ObjectCache
-from psmdb_reconciler.reads.cached import CachedSource, ConfirmingSource
-from psmdb_reconciler.reads.installation import LiveInstallation
+from psmdb_reconciler.reads.cache import CachedSource, ConfirmingSource, ObjectCache
 from psmdb_reconciler.reads.live import (
     ClusterSource,
+    LiveInstallation,
     LiveSource,
     namespaces_with_clusters,
     read_ahead,

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from psmdb_reconciler.model.checks import Decision
 from psmdb_reconciler.model.findings import Code, Finding, Grade, Link, Severity, Status, pending, unknown, worst
-from psmdb_reconciler.model.health import Mark, health_of, live_status
 from psmdb_reconciler.model.operator_state import operator_finding, operator_state
-from psmdb_reconciler.model.proofs import Proof
+from psmdb_reconciler.model.proofs import Mark, Proof, health_of, live_status
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.state import State

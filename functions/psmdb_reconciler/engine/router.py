@@ -1,20 +1,26 @@
 """From a hint to the work that it calls for. Routing itself writes nothing."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from psmdb_reconciler.engine import logs
 from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.engine.sweep import in_need_of_a_pass
-from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
+from psmdb_reconciler.engine.results import Basis, LastResults
+from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry
 from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.reads.live import ClusterSource
+from psmdb_reconciler.model.probes import Probing
+from psmdb_reconciler.psmdb.kinds import CLUSTER, Kind
+from psmdb_reconciler.reads.cache import CachedSource
+from psmdb_reconciler.reads.live import ClusterSource, LiveSource
+from psmdb_reconciler.reads.noting import NotingSource
 
 _QUICK_LOOK_FROM = 3
 _PARALLEL_PASSES = 8
+_INSTALLATION_MAX_AGE = 10
 
 
 class Pass(NamedTuple):
@@ -39,7 +45,7 @@ def route(reconciler: Reconciler, hint: Hint, found: Callable[[Job], object]) ->
     elif isinstance(hint, Sweep):
         _sweep(reconciler, hint, found)
     elif any(function.name == "secret-wait" for function in reconciler.functions):
-        _visit(reconciler, reconciler.namespaces(), lambda namespace: _on_store(reconciler, namespace, hint), found)
+        _in_each(reconciler, reconciler.namespaces(), lambda namespace: _on_store(reconciler, namespace, hint), found)
 
 
 def _concerned(reconciler: Reconciler, hint: ObjectChanged) -> Iterable[str]:
@@ -70,7 +76,7 @@ def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) 
         return (Pass(namespace, name, poll=True) for name in names)
 
     try:
-        _visit(reconciler, namespaces, look, found)
+        _in_each(reconciler, namespaces, look, found)
     except Retry:
         _finish_sweep(results, namespaces)
         raise
@@ -92,7 +98,7 @@ def _on_store(reconciler: Reconciler, namespace: str, hint: StoreChanged) -> Ite
             yield Pass(namespace, name, poll=True)
 
 
-def _visit(
+def _in_each(
     reconciler: Reconciler,
     namespaces: Sequence[str],
     look: Callable[[str], Iterable[Job]],
@@ -134,3 +140,76 @@ def handle(reconciler: Reconciler, hint: Hint) -> None:
     errors = [error for finished in started if (error := finished.exception())]
     if errors:
         raise min(errors, key=lambda error: isinstance(error, GiveUp))
+
+
+def in_need_of_a_pass(
+    reconciler: Reconciler,
+    namespace: str,
+    only: Sequence[str] = (),
+    *,
+    poll: bool = True,
+    verified: Container[Kind] = (),
+) -> Iterator[str]:
+    live = LiveSource(reconciler.kube, namespace)
+    if (cache := reconciler.cache_for(namespace)) and poll and not only:
+        # Without the right to list a kind, the live look says so.
+        with suppress(GiveUp):
+            cache.verify(namespace, verified)
+            source = CachedSource(cache, live)
+            yield from _Look(reconciler, source, poll=True).at(source.cluster_names(), only)
+            return
+    yield from _Look(reconciler, live, poll=poll).at(live.clusters, only)
+
+
+class _Look:
+    def __init__(self, reconciler: Reconciler, source: LiveSource | CachedSource, *, poll: bool) -> None:
+        self._reconciler, self._source, self._poll = reconciler, source, poll
+        self._noting = NotingSource(source)
+        self._view = reconciler.view_of(self._noting, _INSTALLATION_MAX_AGE)
+
+    def at(self, clusters: Collection[str], only: Sequence[str]) -> Iterator[str]:
+        self._reconciler.results.keep_only(self._source.namespace, set(clusters))
+        names = [name for name in clusters if (not only or name in only) and not self._stands(name)]
+        self._source.read_secrets_of(list(filter(None, map(self._source.cluster, names))))
+        return (name for name in names if not self._confirm(name))
+
+    @cached_property
+    def _installation(self) -> object:
+        installation = self._view.installation
+        try:
+            gate: object = installation.gate()
+        except GiveUp as error:
+            gate = type(error)
+        return gate, installation.operator(self._source.namespace)
+
+    def _stands(self, name: str) -> bool:
+        """Whether nothing that the last decision read has changed."""
+        result = self._reconciler.results.named(self._source.namespace, name)
+        if result is None or (basis := result.basis) is None or self._view.now >= basis.until:
+            return False
+        if basis.installation != self._installation:
+            return False
+        return all(map(self._noting.still_holds, basis.reads, basis.versions))
+
+    def _confirm(self, name: str) -> bool:
+        """Whether deciding again would change nothing."""
+        view, results = self._view, self._reconciler.results
+        self._noting.take_notes()
+        try:
+            confirmed = self._reconciler.confirm(view, name, Probing.POLL if self._poll else Probing.WHEN_DUE)
+        except Reread:
+            return False
+        except Failure:
+            raise
+        except Exception:
+            return False  # Its own pass fails, and logs why, without ending the sweep.
+        if confirmed is None:
+            return False
+        result, times = confirmed
+        if self._poll and result.calm:
+            # Time alone changes such a cluster only as its certificates age.
+            until = min([*times, view.now + timedelta(seconds=view.settings.recheck_seconds)])
+            notes = self._noting.take_notes()
+            basis = Basis(until, self._installation, tuple(notes), tuple(notes.values()))
+            results.rest_on(self._source.namespace, name, result, basis)
+        return True

@@ -6,8 +6,7 @@ from collections import defaultdict
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from psmdb_reconciler.bus.aws_events import from_envelope
-from psmdb_reconciler.bus.events import BadEvent, parse_json
+from psmdb_reconciler.bus.events import BadEvent, from_envelope, parse_json
 from psmdb_reconciler.bus.sinks import Sink, open_sink, send_now
 from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.clients.kube import Kube

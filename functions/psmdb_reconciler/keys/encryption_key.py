@@ -12,9 +12,9 @@ from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, blocked, invalid_value, unknown
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, key_bytes
 from psmdb_reconciler.psmdb.objects import Obj, name_of
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import UNDATED
 
 

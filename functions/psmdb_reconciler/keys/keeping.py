@@ -6,10 +6,10 @@ from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyStandi
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import key_bytes
 from psmdb_reconciler.psmdb.kinds import VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj, items, name_of, text
+from psmdb_reconciler.psmdb.references import Use
 
 # A supplier that makes a new key at each refresh must not fill the Secret.
 _MOST_UNPROVEN_COPIES = 20

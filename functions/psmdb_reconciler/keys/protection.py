@@ -3,9 +3,8 @@
 from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, PROTECT_KEYS
 from psmdb_reconciler.model.checks import Outcomes
 from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Code, blocked, info, warning
+from psmdb_reconciler.model.findings import Code, blocked, info, warning, yaml_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import yaml_patch
 from psmdb_reconciler.model.volumes import encrypted_volumes
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
 from psmdb_reconciler.psmdb.kinds import NAMESPACE

@@ -1,15 +1,17 @@
-"""What the operator refuses, skips or fails on in a cluster's spec, and what we do not know or cannot inspect there."""
+"""What the operator refuses, skips or fails on in a spec and its Vault and LDAP Secrets, and what we cannot inspect."""
 
 import re
 from collections.abc import Iterator
 
 from psmdb_reconciler.model.annotations import is_known
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, info, unknown, warning
+from psmdb_reconciler.model.findings import Code, blocked, info, invalid_value, unknown, warning
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, is_name, items, mapping, text
+from psmdb_reconciler.psmdb.references import references
 from psmdb_reconciler.psmdb.secret import data_of
 from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
+from psmdb_reconciler.psmdb.users import text_fault
 from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
 
 _LATER_FIELDS = {
@@ -134,3 +136,24 @@ def _name_faults(snapshot: Snapshot, field: str, user: Obj) -> Outcomes:
         message = f"The operator builds an annotation's key from the name of {field}, and the API server refuses it."
         advice = f"Use at most {room} letters, digits, -, _ and . in the name, or raise crVersion to 1.23."
         yield blocked(Code.CustomUserNameInvalid, cluster.ref, message, advice)
+
+
+def _bundle_fault(value: bytes) -> str:
+    return "" if b"CERTIFICATE-----" in value else "is not a PEM certificate"
+
+
+_FAULTS = {
+    "vault.syncUsers.tokenSecret": ("token", text_fault),
+    "vault.tlsSecret": ("ca.crt", _bundle_fault),
+    "secrets.ldapSecret": ("ca.crt", _bundle_fault),
+    # mongod reads this one from a file, which may end in a newline.
+    "secrets.vault": ("token", lambda value: text_fault(value.strip())),
+}
+
+
+def other_value_invalid(snapshot: Snapshot) -> Outcomes:
+    for reference in references(snapshot.cluster, snapshot.versions):
+        if reference.field in _FAULTS and (secret := snapshot.secret(reference.name)):
+            key, fault_of = _FAULTS[reference.field]
+            if key in secret.readable and (fault := fault_of(secret.data[key])):
+                yield invalid_value(secret.ref, key, fault, "Correct it at its source.")

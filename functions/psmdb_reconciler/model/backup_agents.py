@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from psmdb_reconciler.model.probes import Request
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.custom_users import home_of_custom_users
 from psmdb_reconciler.psmdb.objects import Obj, text
 from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.psmdb.users import BACKUP, Login
+from psmdb_reconciler.psmdb.users import BACKUP, Login, home_of_custom_users
 
 
 class Agent(NamedTuple):

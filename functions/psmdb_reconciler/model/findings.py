@@ -1,4 +1,4 @@
-"""What a function reports. docs/findings.md has an entry for each code."""
+"""What a function reports, with a command or a patch for Git. docs/findings.md has an entry for each code."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, StrEnum
 from typing import NamedTuple
+
+import yaml
+
+from psmdb_reconciler.psmdb.objects import PREFIX, Obj
+from psmdb_reconciler.suppliers.supplier import Supplier
 
 _CORRECT_IT = "Correct the value at its source; it is never trimmed for you."
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -272,3 +277,39 @@ def _status_of_the_whole(finding: Finding) -> Status:
 
 def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: -list(Severity).index(finding.severity))
+
+
+class Command(str):
+    pass
+
+
+class OurCommand(Command):
+    """A command of ours, on the finding's own cluster."""
+
+    verb: str
+    arguments: tuple[str, ...]
+
+
+class Annotate(Command):
+    """It sets one of our annotations on the cluster, or with no value removes it."""
+
+    key: str
+    value: str | None
+
+
+def is_plain_fix(command: str) -> bool:
+    return isinstance(command, OurCommand) and command.verb == "fix" and not command.arguments
+
+
+def yaml_patch(target: str, body: Obj) -> str:
+    return f"# {one_line(target)}\n{yaml.safe_dump(body, sort_keys=False)}"
+
+
+def annotation_patch(cluster_ref: str, key: str, value: str) -> str:
+    return yaml_patch(cluster_ref, {"metadata": {"annotations": {PREFIX + key: value}}})
+
+
+def supplier_patch(supplier: Supplier | None, keys: Iterable[str]) -> str:
+    """How to have a supplier deliver these keys too."""
+    spec = supplier.spec_adding(list(keys)) if supplier else {}
+    return yaml_patch(f"add to {supplier.ref}", {"spec": spec}) if supplier and spec else ""

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked
+from psmdb_reconciler.model.findings import Code, Finding, blocked, supplier_patch
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import supplier_patch
-from psmdb_reconciler.psmdb.claims import Use, claims, internal_secret_of
 from psmdb_reconciler.psmdb.objects import is_name
+from psmdb_reconciler.psmdb.references import Use, claims, internal_secret_of
 from psmdb_reconciler.suppliers import marked_owner
 
 # Passwords and keys have different key names, so one Secret may hold both.

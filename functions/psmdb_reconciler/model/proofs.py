@@ -1,6 +1,7 @@
-"""What a check has seen of one link. A link is healthy only by a proof that passed and has not expired."""
+"""What a check has seen of one link, and how the link then stands. It is healthy only by a fresh proof that passed."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, NamedTuple
@@ -8,7 +9,7 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
-from psmdb_reconciler.model.findings import Link
+from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, cluster_status, worst
 from psmdb_reconciler.psmdb.secret import Secret, revision
 
 # The last tenth of a proof's life is left for the sweep or the timer that renews it.
@@ -87,3 +88,61 @@ def next_recheck(last: datetime, cluster_uid: str, recheck_seconds: int) -> date
     if wait < period * _SOONEST_RECHECK:
         wait = period * (1 - _SOONEST_RECHECK)
     return last + timedelta(seconds=wait)
+
+
+class Mark(StrEnum):
+    OK = "ok"
+    BROKEN = "BROKEN"
+    WAITING = "waiting"
+    UNSEEN = "?"
+    UNUSED = "-"
+
+
+class LinkHealth(NamedTuple):
+    mark: Mark
+    proven_at: datetime | None
+    """When every check of the link last passed, as far as these proofs tell."""
+    findings: list[Finding]
+    proofs: list[Proof]
+
+
+def logins_proven(proofs: Iterable[Proof], now: datetime) -> bool:
+    """Whether the system users were seen to log in, recently enough."""
+    return health_of(Link.MONGODB, (), list(proofs), now).mark == Mark.OK
+
+
+def live_status(findings: Iterable[Finding], proofs: Iterable[Proof], now: datetime) -> Status:
+    """Equal Secrets do not show that a login works, so no live cluster is Ready without that proof."""
+    return worst((cluster_status(findings), Status.READY if logins_proven(proofs, now) else Status.UNVERIFIED))
+
+
+def health_of(link: Link, findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> LinkHealth:
+    findings = [finding for finding in findings if finding.link == link]
+    proofs = [proof for proof in proofs if proof.link == link]
+    mark = _mark(findings, _verdicts(findings, proofs, now))
+    if mark == Mark.OK:
+        return LinkHealth(mark, min(proof.at for proof in proofs if proof.verdict == Verdict.PASSED), findings, proofs)
+    earlier = (proof.at if proof.verdict == Verdict.PASSED else proof.last_passed for proof in proofs if proof.expires)
+    return LinkHealth(mark, min(filter(None, earlier), default=None), findings, proofs)
+
+
+def _verdicts(findings: Sequence[Finding], proofs: Sequence[Proof], now: datetime) -> set[Verdict]:
+    verdicts = {Verdict.UNTRIED if proof.expires and proof.expires <= now else proof.verdict for proof in proofs}
+    # An ignored fault does not break its link, and does not prove it either.
+    own_grades = [finding.ignored for finding in findings if finding.ignored]
+    if any(own.severity == Severity.ERROR or own.status != Status.READY for own in own_grades):
+        return verdicts - {Verdict.FAILED} | {Verdict.UNTRIED}
+    return verdicts
+
+
+def _mark(findings: Sequence[Finding], verdicts: set[Verdict]) -> Mark:
+    statuses = {finding.status for finding in findings}
+    if Status.BLOCKED in statuses or Verdict.FAILED in verdicts or Severity.ERROR in (f.severity for f in findings):
+        return Mark.BROKEN
+    if Status.UNKNOWN in statuses:
+        return Mark.UNSEEN
+    if Status.WAITING in statuses:
+        return Mark.WAITING
+    if Status.UNVERIFIED in statuses or verdicts & {Verdict.UNREACHED, Verdict.UNTRIED}:
+        return Mark.UNSEEN
+    return Mark.OK if Verdict.PASSED in verdicts else Mark.UNUSED

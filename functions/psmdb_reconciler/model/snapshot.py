@@ -10,17 +10,15 @@ from typing import TYPE_CHECKING
 
 from psmdb_reconciler.model.annotations import Annotations
 from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Finding
+from psmdb_reconciler.model.findings import Annotate, Command, Finding, OurCommand
 from psmdb_reconciler.model.installation import Installation, Operator
 from psmdb_reconciler.model.probes import Answers, Probing
 from psmdb_reconciler.model.proofs import Proof
 from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.model.source import Source
 from psmdb_reconciler.model.state import Note, State, Value, read_state
-from psmdb_reconciler.model.suggestions import Annotate, Command, OurCommand
 from psmdb_reconciler.model.supplier_index import SupplierIndex
 from psmdb_reconciler.psmdb.backups import Backup, Restore
-from psmdb_reconciler.psmdb.claims import Use, claims
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import BACKUP, CERTIFICATE, NAMESPACE, POD, RESTORE, STATEFUL_SET, VOLUME_CLAIM, Kind
 from psmdb_reconciler.psmdb.objects import (
@@ -36,6 +34,7 @@ from psmdb_reconciler.psmdb.objects import (
     text,
 )
 from psmdb_reconciler.psmdb.placeholders import has_placeholder
+from psmdb_reconciler.psmdb.references import Use, claims
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import SEARCH, SYSTEM_USERS, SystemUser
 from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version

@@ -5,9 +5,8 @@ from dataclasses import replace
 from psmdb_reconciler.catalog import load_functions
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.model.checks import Decision, Function
-from psmdb_reconciler.model.findings import Finding
+from psmdb_reconciler.model.findings import Annotate, Finding, OurCommand, annotation_patch, is_plain_fix
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.suggestions import Annotate, OurCommand, annotation_patch, is_plain_fix
 from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.suppliers.deployers import is_set_by_flux
 

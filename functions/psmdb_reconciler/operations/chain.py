@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from psmdb_reconciler.model.errors import GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Link, one_line
-from psmdb_reconciler.model.health import LinkHealth, Mark, health_of
 from psmdb_reconciler.model.operator_state import operator_message, operator_state
-from psmdb_reconciler.model.proofs import Proof, Verdict
+from psmdb_reconciler.model.proofs import LinkHealth, Mark, Proof, Verdict, health_of
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, text
 from psmdb_reconciler.psmdb.pmm import selected_keys

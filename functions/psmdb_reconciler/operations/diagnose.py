@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from psmdb_reconciler.catalog import load_functions
-from psmdb_reconciler.engine.check_run import FAILURES
+from psmdb_reconciler.catalog.internal_sync import CHECKS
+from psmdb_reconciler.engine.decide import FAILURES, decide
 from psmdb_reconciler.engine.prober import Prober
 from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.model.checks import Decision, total
+from psmdb_reconciler.model.checks import Check, Decision, Function, total
 from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status, distinct, unknown, worst
-from psmdb_reconciler.model.health import logins_proven
+from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, cluster_status, distinct, unknown, worst
 from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from psmdb_reconciler.model.probes import Probing
+from psmdb_reconciler.model.proofs import Verdict, logins_proven
 from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.operations.advice import with_working_command
 from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
-from psmdb_reconciler.operations.default_logins import try_unproven_logins
 from psmdb_reconciler.operations.leftovers import leftovers
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.reads.live import LiveSource
@@ -30,6 +30,7 @@ _SEEN_BY_LOGIN = (
     Code.StorageCredentialStale, Code.StorageUnusable, Code.SidecarCredentialStale,
 )  # fmt: skip
 _PARALLEL_LOGINS = 8
+LOGIN_CHECKS = tuple(check for check in CHECKS if check.probe == "login")
 
 
 @dataclass
@@ -158,3 +159,47 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
         return replace(finding, message=message, advice="See this code in docs/findings.md.", command="")
     advice = f"See this code in docs/findings.md. If {function} no longer runs, remove what it recorded:"
     return replace(finding, message=message, advice=advice, command=snapshot.our_command("forget"))
+
+
+def try_unproven_logins(snapshot: Snapshot, prober: Prober, decision: Decision) -> bool:
+    """Brings internal-sync's decision, which rests on its record, up to date. Returns whether MongoDB was asked."""
+    # The operator changes MongoDB first and its record afterwards, so for a moment the recorded logins fail.
+    if any(finding.code == Code.RotationPending for finding in decision.findings):
+        return False
+    settings = snapshot.settings.model_copy(update={"probes": ("login",)})
+    # The copy shares its answers with the prober's snapshot.
+    probing, asked = replace(snapshot, view=replace(snapshot.view, settings=settings)), False
+    for check in LOGIN_CHECKS:
+        if _has_verdict(decision, check, Verdict.PASSED):
+            continue
+        while (tried := decide(Function("internal-sync", (check,)), probing)).requests:
+            prober.answer(tried.requests)
+            asked = True
+        _merge(decision, check, tried)
+    return asked
+
+
+def _has_verdict(decision: Decision, check: Check, *verdicts: Verdict) -> bool:
+    return any(proof.check == check.id and proof.verdict in verdicts for proof in decision.proofs)
+
+
+def _merge(decision: Decision, check: Check, tried: Decision) -> None:
+    if any(finding.code == Code.ReadFailed for finding in tried.findings):
+        # A failed check repeats its recorded proof, which is the one that would not do.
+        tried.proofs.clear()
+    if _has_verdict(tried, check, Verdict.PASSED, Verdict.FAILED):
+        recorded = (finding for finding in decision.findings if finding.check == check.id)
+        expired = [finding for finding in recorded if finding.code == Code.ProofExpired]
+        decision.findings = [finding for finding in decision.findings if finding.check != check.id]
+        # The logins are known now, but it still matters that nothing watches them.
+        decision.findings += [replace(finding, status=Status.READY) for finding in expired]
+    decision.findings += [_without_blame(finding) for finding in tried.findings if finding.recorded_at is None]
+    if tried.proofs:
+        decision.proofs = [proof for proof in decision.proofs if proof.check != check.id] + tried.proofs
+
+
+def _without_blame(finding: Finding) -> Finding:
+    """Many who run doctor have no way to the database, and they did not ask for one."""
+    if finding.status == Status.UNKNOWN and finding.code != Code.InternalError:
+        return replace(finding, severity=Severity.INFO, status=Status.UNVERIFIED)
+    return finding

@@ -19,8 +19,7 @@ from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
 from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE
 from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.reads.installation import LiveInstallation
-from psmdb_reconciler.reads.live import ClusterSource, LiveSource, namespaces_with_clusters
+from psmdb_reconciler.reads.live import ClusterSource, LiveInstallation, LiveSource, namespaces_with_clusters
 
 
 class Target(NamedTuple):

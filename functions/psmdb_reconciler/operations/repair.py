@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from psmdb_reconciler.backups import storage
-from psmdb_reconciler.backups.actions import ReloadStorage, ResyncBackups, is_resyncing
-from psmdb_reconciler.backups.storage import awaits_the_agents
+from psmdb_reconciler.backups.storage import ReloadStorage, ResyncBackups, awaits_the_agents, is_resyncing
 from psmdb_reconciler.catalog import load_functions, only_checks
 from psmdb_reconciler.engine.decide import decide
 from psmdb_reconciler.engine.driver import Driver, poll

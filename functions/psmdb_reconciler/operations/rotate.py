@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from psmdb_reconciler.catalog import only_checks
 from psmdb_reconciler.engine.brake import Brake
-from psmdb_reconciler.engine.check_run import FAILURES
+from psmdb_reconciler.engine.decide import FAILURES
 from psmdb_reconciler.engine.driver import Driver
 from psmdb_reconciler.model.actions import Action, Nudge
 from psmdb_reconciler.model.checks import Decisions, total

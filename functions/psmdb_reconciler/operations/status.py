@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from psmdb_reconciler.certificates.notes import EXPIRES
-from psmdb_reconciler.engine.next_state import state_keys
+from psmdb_reconciler.engine.recorder import state_keys
 from psmdb_reconciler.engine.results import whole_status
 from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Finding, Severity, Status, cluster_status

@@ -7,11 +7,10 @@ from psmdb_reconciler.model.errors import Forbidden, GiveUp
 from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.operations.default_logins import LOGIN_CHECKS
-from psmdb_reconciler.operations.diagnose import Report, diagnose
+from psmdb_reconciler.operations.diagnose import LOGIN_CHECKS, Report, diagnose
 from psmdb_reconciler.operations.live import LiveContext
 from psmdb_reconciler.operations.status import first_cause, rows_of
-from psmdb_reconciler.reads.installation import LiveInstallation
+from psmdb_reconciler.reads.live import LiveInstallation
 
 
 class Standing(NamedTuple):

@@ -8,8 +8,8 @@ from psmdb_reconciler.model.findings import Code, blocked, pending, warning
 from psmdb_reconciler.model.proofs import passed, untried
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords.entries import without_escaped
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations, pmm_entries
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Secret, differing, revision
 from psmdb_reconciler.psmdb.users import (
     blocked_rename,

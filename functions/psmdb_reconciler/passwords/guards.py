@@ -9,7 +9,7 @@ from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords.entries import login_keys, without_escaped
-from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,

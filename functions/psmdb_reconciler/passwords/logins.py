@@ -1,4 +1,4 @@
-"""Tries the system users on every replica set, and records what works when the operator is locked out."""
+"""Tries the logins on every replica set, and records what works when the operator is locked out."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,15 +7,27 @@ from datetime import datetime, timedelta
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, pending, unknown
+from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, pending, unknown
 from psmdb_reconciler.model.probes import TryLogin, Unanswered
 from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
+from psmdb_reconciler.passwords.drift import PATIENCE
 from psmdb_reconciler.passwords.guards import crossed_logins, everywhere, rejecting
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import text
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb_keys, internal_data
+from psmdb_reconciler.psmdb.users import (
+    SEARCH,
+    CustomUser,
+    Login,
+    SystemUser,
+    all_logins,
+    changed_mongodb_keys,
+    custom_users,
+    home_of_custom_users,
+    internal_data,
+    is_applied,
+)
 
 CHECK_ID = "login_rejected"
 _FIRST_START = timedelta(minutes=10)
@@ -24,6 +36,7 @@ _SEARCH_USER_MADE_WITHIN = timedelta(minutes=1)
 _Logins = dict[SystemUser, Login]
 _Rejected = dict[SystemUser, list[str]]
 """The replica sets that reject each user's recorded login."""
+_MAX_CUSTOM_USERS = 50
 
 
 def restore_running(snapshot: Snapshot) -> Outcomes:
@@ -188,3 +201,54 @@ def _rejection(snapshot: Snapshot, internal: Secret, rejected: _Rejected, *, wor
             if snapshot.repairs_unasked:
                 yield write
     yield blocked(Code.LoginRejected, internal.ref, message, command=command)
+
+
+def custom_login_rejected(snapshot: Snapshot) -> Outcomes:
+    """The operator never asks MongoDB whether those of `spec.users` still work."""
+    cluster, internal = snapshot.cluster, snapshot.internal
+    home = home_of_custom_users(cluster)
+    reason = why_no_login(snapshot) if cluster.ready else "the operator sets them only when the cluster is ready"
+    if reason or home is None or cluster.unmanaged:
+        yield untried(f"logins were not tried: {reason or 'the cluster is unmanaged'}")
+        return
+    # The operator skips a custom user who has a system user's name.
+    reserved = {internal.data.get(user.user_key) for user in snapshot.system_users if internal}
+    users = [user for user in custom_users(cluster) if user.name.encode(errors="replace") not in reserved]
+    secrets = {user: snapshot.secret(user.secret) for user in users[:_MAX_CUSTOM_USERS] if not user.restricted}
+    read = {secret.name: secret for secret in secrets.values() if secret}
+    basis = f"{cluster.generation} {last_restore(snapshot)} {basis_of(*read.values())}"
+    yield Probe(basis, lambda: _try_custom(snapshot, home.name, secrets, total=len(users)), "every login works")
+
+
+def _try_custom(
+    snapshot: Snapshot, replica_set: str, secrets: dict[CustomUser, Secret | None], *, total: int
+) -> Outcomes:
+    tried = [
+        (user, secret, TryLogin(replica_set, login))
+        for user, secret in secrets.items()
+        if secret and (login := user.login(secret))
+    ]
+    for user, secret, request in tried:
+        answer = snapshot.answers.get(request)
+        if answer is None:
+            yield request
+        elif isinstance(answer, Unreachable):
+            yield unverified(snapshot, replica_set, answer)
+        elif not answer:
+            yield from _custom_rejection(snapshot, user, secret)
+    if len(tried) < total or not tried:
+        yield untried(f"{len(tried)} of {total} logins were tried")
+
+
+def _custom_rejection(snapshot: Snapshot, user: CustomUser, secret: Secret) -> Outcomes:
+    cluster = snapshot.cluster
+    message = f"MongoDB rejects the password in Secret {secret.name} for custom user {user.name} of {user.database}."
+    changed = max(filter(None, (secret.written_at, cluster.status_written_at)), default=snapshot.now)
+    if is_applied(cluster, user, secret):
+        advice = "Remove this user's percona.com/ annotation from that Secret, so that the operator sets it again; or:"
+        yield blocked(Code.LoginRejected, secret.ref, message, advice, snapshot.our_command("recover"))
+    elif snapshot.now - changed < PATIENCE:
+        yield awaited(Code.LoginRejected, secret.ref, f"{message} The operator has yet to set it.", "Wait.")
+        yield CallAt(min(changed, snapshot.now) + PATIENCE)
+    else:
+        yield blocked(Code.LoginRejected, secret.ref, f"{message} The operator has not set it.", "Read its log.")

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
-from psmdb_reconciler.model.actions import Nudge
+from psmdb_reconciler.model.actions import Effect, Nudge
 from psmdb_reconciler.model.backup_agents import AgentRecords, agents_request
 from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
-from psmdb_reconciler.model.effects import Effect
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, listed, warning
 from psmdb_reconciler.model.probes import ReadVariables

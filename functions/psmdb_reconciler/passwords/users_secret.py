@@ -1,20 +1,29 @@
 """What can be wrong with the users Secret once it exists, or with the choice of it."""
 
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, blocked, info, invalid_value, listed, warning
+from psmdb_reconciler.model.findings import (
+    Code,
+    Finding,
+    blocked,
+    info,
+    invalid_value,
+    listed,
+    supplier_patch,
+    warning,
+    yaml_patch,
+)
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import supplier_patch, yaml_patch
-from psmdb_reconciler.psmdb.claims import Use, internal_secret_of
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import text
 from psmdb_reconciler.psmdb.pmm import pmm_entries
+from psmdb_reconciler.psmdb.references import Use, internal_secret_of
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,
     DATABASE_ADMIN,
     SEARCH,
     backup_faults,
+    custom_users,
     duplicate_usernames,
     text_fault,
     value_faults,

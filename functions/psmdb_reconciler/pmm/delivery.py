@@ -5,14 +5,24 @@ from dataclasses import replace
 
 from psmdb_reconciler.model import ownership
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, info, pending, warning
+from psmdb_reconciler.model.findings import (
+    Code,
+    Finding,
+    Status,
+    annotation_patch,
+    awaited,
+    blocked,
+    info,
+    pending,
+    supplier_patch,
+    warning,
+)
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import annotation_patch, supplier_patch
 from psmdb_reconciler.pmm.credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing, revision
 from psmdb_reconciler.suppliers.supplier import Supplier
 

@@ -9,8 +9,8 @@ from psmdb_reconciler.model.findings import Finding
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.writes import WithPmmToken, Write
 from psmdb_reconciler.pmm.credential import expected_key
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.pmm import TOKEN, server_host
+from psmdb_reconciler.psmdb.references import Use
 
 
 def minting_host(snapshot: Snapshot, given: str | None) -> str:

@@ -1,17 +1,17 @@
-"""Every Secret that a cluster names, and the keys that the operator reads from it."""
+"""Every Secret that a cluster names, the keys that the operator reads from it, and which are the cluster's own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import lru_cache
 from itertools import chain
 
-from psmdb_reconciler.psmdb.claims import claims
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
-from psmdb_reconciler.psmdb.objects import Obj, is_name, items, mapping, text
+from psmdb_reconciler.psmdb.objects import INSTANCE, Obj, is_name, items, mapping, text
+from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.storage import KMS_KEY_ID, SSE_CUSTOMER_KEY, Storage, credential_key_sets, storages
-from psmdb_reconciler.psmdb.users import CORE_KEYS
+from psmdb_reconciler.psmdb.users import CORE_KEYS, custom_users
 from psmdb_reconciler.psmdb.versions import NEWEST, Feature, Versions
 
 TLS_KEYS = ("ca.crt", "tls.crt", "tls.key")
@@ -19,6 +19,41 @@ PBM_KEYS = ("tls.crt", "tls.key")
 _OCI_KEYS = ("OCI_TENANCY", "OCI_USER", "OCI_FINGERPRINT", "OCI_PRIVATE_KEY")
 # Many checks of one pass ask about the same cluster.
 _RECENT = 16
+
+
+class Use(Enum):
+    USERS = "users Secret"
+    INTERNAL = "internal Secret"
+    TLS = "TLS Secret"
+    PBM = "backup agent's TLS Secret"
+    """No cluster claims this Secret, since before crVersion 1.24 its name is free for any use."""
+    OUR_CA = "CA Secret"
+    OPERATOR_CA = "operator's CA Secret"
+    KEY = "key Secret"
+    KEPT_KEYS = "Secret of kept keys"
+    UNCLAIMED = "Secret"
+    """A recovery backup, or the Secret that pmm-secret names."""
+
+
+def claims(cluster: Cluster) -> frozenset[tuple[str, Use]]:
+    found = [
+        (cluster.users_secret, Use.USERS),
+        (cluster.internal_secret, Use.INTERNAL),
+        (cluster.encryption_key_secret, Use.KEY),
+        (cluster.keyfile_secret, Use.KEY),
+        (cluster.kept_keys_secret, Use.KEPT_KEYS),
+        (cluster.our_ca_secret, Use.OUR_CA),
+        (cluster.operator_ca_secret, Use.OPERATOR_CA),
+    ]
+    if cluster.tls_enabled:
+        found += [(name, Use.TLS) for name in cluster.tls_secrets]
+    return frozenset((name, use) for name, use in found if is_name(name))
+
+
+def internal_secret_of(secret: Secret) -> str:
+    """The cluster for which the operator made `secret` as the internal Secret, even if that cluster is gone; or ""."""
+    instance = text(secret.labels, INSTANCE)
+    return instance if secret.made_by_operator and secret.name == f"internal-{instance}-users" else ""
 
 
 @dataclass(frozen=True)

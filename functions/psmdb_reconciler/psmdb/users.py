@@ -1,5 +1,7 @@
-"""The system users' keys, and what the operator does with their values."""
+"""The system users and the users of `spec.users`: their keys, and what the operator does with the values."""
 
+import base64
+import hashlib
 import secrets
 import string
 from collections import defaultdict
@@ -8,7 +10,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote_plus
 
-from psmdb_reconciler.psmdb.secret import Data
+from psmdb_reconciler.psmdb.cluster import Cluster, ReplicaSet
+from psmdb_reconciler.psmdb.objects import items, mapping, text
+from psmdb_reconciler.psmdb.secret import Data, Secret
 from psmdb_reconciler.psmdb.versions import Feature, Versions
 
 ESCAPED_SUFFIX = "_ESCAPED"
@@ -176,3 +180,56 @@ def random_password() -> bytes:
 def random_users() -> dict[str, bytes]:
     logins = ((user, Login(user.default_name.encode(), random_password())) for user in SYSTEM_USERS)
     return {key: value for user, login in logins for key, value in user.entries(login).items()}
+
+
+class CustomUser(NamedTuple):
+    name: str
+    database: str
+    secret: str
+    key: str
+    restricted: bool
+    """Whether a role of the user lets it log in only from certain addresses."""
+
+    def login(self, secret: Secret) -> Login | None:
+        password = secret.data.get(self.key)
+        return Login(self.name.encode(errors="replace"), password, self.database) if password else None
+
+
+def custom_users(cluster: Cluster) -> list[CustomUser]:
+    """The operator skips a second user of one name, and one with no role."""
+    restricted = _restricted_roles(cluster)
+    users, seen = [], set()
+    for spec in items(cluster.spec, "users"):
+        name, roles = text(spec, "name"), {text(role, "name") for role in items(spec, "roles")}
+        if name not in seen and roles and text(spec, "db") != "$external":
+            reference = mapping(spec, "passwordSecretRef")
+            secret = text(reference, "name") or cluster.custom_users_secret
+            key = (text(reference, "key") or "password") if reference else name
+            users.append(CustomUser(name, text(spec, "db") or "admin", secret, key, bool(roles & restricted)))
+        seen.add(name)
+    return users
+
+
+def _restricted_roles(cluster: Cluster) -> set[str]:
+    """A role inherits the address restrictions of the roles that it includes."""
+    roles, heirs = items(cluster.spec, "roles"), defaultdict(list)
+    for role in roles:
+        for included in items(role, "roles"):
+            heirs[text(included, "role")].append(text(role, "role"))
+    found = [text(role, "role") for role in roles if role.get("authenticationRestrictions")]
+    for name in found:
+        found += heirs.pop(name, ())
+    return set(found)
+
+
+def home_of_custom_users(cluster: Cluster) -> ReplicaSet | None:
+    """Custom users are made through mongos, which keeps them on the config servers, or on the first replica set."""
+    return cluster.replica_sets[-1] if cluster.enabled("sharding") else next(iter(cluster.shards), None)
+
+
+def is_applied(cluster: Cluster, user: CustomUser, secret: Secret) -> bool:
+    """Whether the operator has noted this password as set. The note's key changed with crVersion 1.23."""
+    label = f"{cluster.name}-{user.name}"
+    hashed = base64.b32encode(hashlib.sha256(label.encode(errors="replace")).digest()).decode().rstrip("=").lower()
+    notes = (secret.annotations.get(f"percona.com/{key}") for key in (f"{label}-hash", hashed))
+    return hashlib.sha256(secret.data.get(user.key, b"")).hexdigest() in notes

@@ -11,7 +11,7 @@ from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.reads.cached import CachedSource
+from psmdb_reconciler.reads.cache import CachedSource
 from psmdb_reconciler.reads.live import LiveSource, fingerprint
 
 Read = tuple[Any, ...]

@@ -3,15 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.actions import Action, Effect
 from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.writes import Announce, SetUser, Write
 from psmdb_reconciler.passwords.entries import targets_in
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.psmdb.custom_users import CustomUser
-from psmdb_reconciler.psmdb.users import Login, SystemUser
+from psmdb_reconciler.psmdb.users import CustomUser, Login, SystemUser
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from psmdb_reconciler.psmdb.objects import text, timestamp
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
 from psmdb_reconciler.psmdb.users import BACKUP, CORE_KEYS
-from psmdb_reconciler.recovery.kept import kept_for
+from psmdb_reconciler.recovery.keeping import kept_for
 
 
 class Misfit(NamedTuple):

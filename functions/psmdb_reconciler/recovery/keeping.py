@@ -10,24 +10,68 @@ from psmdb_reconciler.gate.policy import ALLOW_REMOVAL
 from psmdb_reconciler.keys.standing import KeyState, standing_of
 from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
+from psmdb_reconciler.model.findings import Code, Finding, annotation_patch, info, pending, warning
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import annotation_patch
 from psmdb_reconciler.passwords.entries import login_keys
 from psmdb_reconciler.passwords.history import History
 from psmdb_reconciler.psmdb.backups import Backup, is_physical
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
-from psmdb_reconciler.psmdb.kinds import BACKUP
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER, Obj, created_at, items, name_of, text
+from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
+from psmdb_reconciler.psmdb.objects import (
+    MANAGED_BY,
+    OPERATOR,
+    PREFIX,
+    RECONCILER,
+    Obj,
+    created_at,
+    items,
+    name_of,
+    text,
+)
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
 from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.recovery.kept import DESTINATION, HOLDS, KEPT_FOR, PASSWORDS, all_kept, parts_kept
 
+# A label, whose value is the cluster's name.
+KEPT_FOR = PREFIX + "kept-for"
+DESTINATION = PREFIX + "backup-destination"
+# A Secret's parts, so that a pass need not read each Secret: PASSWORDS, and the names of its keys.
+HOLDS = PREFIX + "holds"
+PASSWORDS = "passwords"
 # A cluster with hundreds of backups must not hold a worker while it catches up.
 _BURST, _PAUSE = 15, timedelta(seconds=20)
 _FINALIZER_DELETES = "The delete-psmdb-pvc finalizer deletes Secret"
+
+
+def all_kept(snapshot: Snapshot) -> list[Obj]:
+    """The metadata of each such Secret, newest first."""
+    kept = snapshot.source.labelled(SECRET, KEPT_FOR)
+    return sorted(kept, key=lambda obj: (text(obj, "metadata", "creationTimestamp"), name_of(obj)), reverse=True)
+
+
+def kept_for(snapshot: Snapshot, backup: Backup | None, destination: str) -> list[str]:
+    return [name_of(obj) for obj in _of(all_kept(snapshot), backup, destination)]
+
+
+def parts_kept(kept: list[Obj], backup: Backup) -> dict[str, datetime | None]:
+    """When each part of this backup's credentials was last kept."""
+    return {
+        part: created_at(obj)
+        for obj in reversed(_of(kept, backup, ""))
+        for part in text(obj, "metadata", "annotations", HOLDS).split(",")
+    }
+
+
+def _of(kept: list[Obj], backup: Backup | None, destination: str) -> list[Obj]:
+    """The destination finds a Secret that was brought from another Kubernetes cluster."""
+    uid, destination = (backup.uid, backup.destination) if backup else ("", destination)
+    return [
+        obj
+        for obj in kept
+        if (uid and any(owner.get("uid") == uid for owner in items(obj, "metadata", "ownerReferences")))
+        or (destination and text(obj, "metadata", "annotations", DESTINATION) == destination)
+    ]
 
 
 class _Part(NamedTuple):

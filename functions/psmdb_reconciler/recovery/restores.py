@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from psmdb_reconciler.backups.last_backup import oldest_first, physical_restore_fault
 from psmdb_reconciler.backups.storage import agents_keep_a_copy, copies_are_current, value_faults
 from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, info, warning
+from psmdb_reconciler.model.findings import Code, Finding, Severity, annotation_patch, blocked, info, warning
 from psmdb_reconciler.model.proofs import Result, Verdict, untried
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.suggestions import annotation_patch
 from psmdb_reconciler.passwords.entries import login_keys
 from psmdb_reconciler.passwords.history import History
 from psmdb_reconciler.psmdb.backups import Backup, Restore

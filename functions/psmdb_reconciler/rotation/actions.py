@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.effects import Effect
+from psmdb_reconciler.model.actions import Action, Effect
 from psmdb_reconciler.model.findings import Code, Finding, blocked, one_line, pending
 from psmdb_reconciler.model.probes import StoredValue
 from psmdb_reconciler.model.settings import setting_name
@@ -14,10 +13,10 @@ from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.model.writes import Announce, IfPossible, Put, PutInStore, Write, annotate_as_read
 from psmdb_reconciler.passwords.entries import BACKUP_OF
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret, encode, revision
 from psmdb_reconciler.psmdb.users import random_password
 from psmdb_reconciler.rotation import phases, rules

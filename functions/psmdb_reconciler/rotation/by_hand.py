@@ -10,8 +10,8 @@ from psmdb_reconciler.model.probes import ReadStore
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.objects import Obj
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, drop, keep, take, write_store

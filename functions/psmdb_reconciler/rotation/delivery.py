@@ -10,9 +10,9 @@ from psmdb_reconciler.model.proofs import basis_of, untried
 from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import NotInStore
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, data_of, differing
 from psmdb_reconciler.psmdb.users import USER_ADMIN
 from psmdb_reconciler.rotation import phases

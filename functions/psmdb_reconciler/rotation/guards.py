@@ -6,7 +6,7 @@ from psmdb_reconciler.model.actions import WriteSecret
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, pending
 from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.claims import Use
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, data_of
 from psmdb_reconciler.psmdb.users import changed_mongodb_keys, is_mongodb_key
 from psmdb_reconciler.rotation import rules

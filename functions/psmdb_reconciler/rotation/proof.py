@@ -11,9 +11,8 @@ from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.passwords import sidecars
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
-from psmdb_reconciler.psmdb.custom_users import home_of_custom_users, is_applied
 from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, LOGROTATE, has_sidecars
-from psmdb_reconciler.psmdb.users import CORE_KEYS, Login
+from psmdb_reconciler.psmdb.users import CORE_KEYS, Login, home_of_custom_users, is_applied
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, fail, take
 from psmdb_reconciler.rotation.record import PROOF_PATIENCE, Rotation, Rotations, may_advance_rotation, rotations_of

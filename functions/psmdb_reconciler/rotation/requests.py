@@ -7,9 +7,9 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, blocked
 from psmdb_reconciler.model.probes import Probing
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, timestamp
 from psmdb_reconciler.psmdb.secret import revision
+from psmdb_reconciler.psmdb.users import custom_users
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import ShowRotations, keep, take
 from psmdb_reconciler.rotation.lease import store_path_refusal

@@ -8,14 +8,13 @@ from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX, created_at, name_of, timestamp
 from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations
 from psmdb_reconciler.psmdb.pods import is_rolling
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.psmdb.users import changed_mongodb_keys, unusable_because
+from psmdb_reconciler.psmdb.users import CustomUser, changed_mongodb_keys, custom_users, unusable_because
 from psmdb_reconciler.rotation.record import Rotation
 from psmdb_reconciler.suppliers.deployers import deployer_of
 

@@ -9,12 +9,12 @@ from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
 from psmdb_reconciler.model.probes import ReadStore, StoredValue
 from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.claims import Use
-from psmdb_reconciler.psmdb.custom_users import custom_users
 from psmdb_reconciler.psmdb.kinds import POD
 from psmdb_reconciler.psmdb.objects import INSTANCE
 from psmdb_reconciler.psmdb.pods import has_sidecars
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret, differing
+from psmdb_reconciler.psmdb.users import custom_users
 from psmdb_reconciler.rotation import phases, rules
 from psmdb_reconciler.rotation.actions import KeepRotations, drop, fail, keep, take, write_store
 from psmdb_reconciler.rotation.lease import turn_to_take, waits_for_turn

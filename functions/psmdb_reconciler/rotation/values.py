@@ -9,18 +9,19 @@ from psmdb_reconciler.model.probes import StoredValue
 from psmdb_reconciler.model.snapshot import Snapshot
 from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.passwords.entries import TARGET_PREFIX, targets_in
-from psmdb_reconciler.psmdb.claims import Use
 from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.custom_users import CustomUser, custom_users
 from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
+from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.secret import Data, Secret, differing
 from psmdb_reconciler.psmdb.users import (
     CORE_KEYS,
     SEARCH,
     SYSTEM_USERS,
+    CustomUser,
     backup_faults,
     blocked_rename,
+    custom_users,
     is_mongodb_key,
     text_fault,
     unusable_because,

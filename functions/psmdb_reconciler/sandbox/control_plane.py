@@ -7,19 +7,31 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import yaml
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.kinds import NAMESPACE, POLICY, POLICY_BINDING, Kind
-from psmdb_reconciler.psmdb.objects import Obj, name_of
-from psmdb_reconciler.sandbox.crds import CRD, definitions, is_established
-from psmdb_reconciler.sandbox.processes import free_port, listens, running
-from psmdb_reconciler.sandbox.programs import program
+from psmdb_reconciler.psmdb.kinds import (
+    BACKUP,
+    CERTIFICATE,
+    CLUSTER,
+    ISSUER,
+    NAMESPACE,
+    POLICY,
+    POLICY_BINDING,
+    RESTORE,
+    Kind,
+)
+from psmdb_reconciler.psmdb.objects import Obj, conditions_of, name_of
+from psmdb_reconciler.sandbox.processes import free_port, listens, program, running
+from psmdb_reconciler.suppliers import SUPPLIER_KINDS
+from psmdb_reconciler.suppliers.external_secrets import SECRET_STORE
 
 ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
+CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io")
 
 
 class ControlPlane:
@@ -128,3 +140,37 @@ def control_plane(upstream: Path | None = None, flags: Sequence[str] = ()) -> It
         plane = ControlPlane(Path(directory), stack, flags)
         plane.install_crds(definitions(upstream))
         yield plane
+
+
+def open_crd(kind: Kind) -> Obj:
+    version = {
+        "name": kind.versions[0],
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+    }
+    names = {"kind": kind.name, "plural": kind.plural, "shortNames": ["psmdb"] if kind == CLUSTER else []}
+    return {
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+
+
+def is_established(crd: Obj) -> bool:
+    return any(condition["status"] == "True" for condition in conditions_of(crd, "Established"))
+
+
+def crds_in(*files: Path) -> list[Obj]:
+    documents = (document for file in files for document in yaml.load_all(file.read_bytes(), yaml.CSafeLoader))
+    crds = [document for document in documents if document and document.get("kind") == CRD.name]
+    for crd in crds:
+        crd["spec"].pop("conversion", None)  # Conversion needs a webhook, which does not run here.
+    return crds
+
+
+def definitions(upstream: Path | None) -> list[Obj]:
+    """Of two CRDs with one name, the later file's stands."""
+    own = [open_crd(kind) for kind in (CLUSTER, BACKUP, RESTORE, CERTIFICATE, ISSUER, SECRET_STORE, *SUPPLIER_KINDS)]
+    real = crds_in(*sorted(upstream.glob("crds/*.yaml"))) if upstream else []
+    return list({name_of(crd): crd for crd in own + real}.values())

@@ -1,13 +1,12 @@
 """External Secrets Operator."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from psmdb_reconciler.psmdb.kinds import Kind
 from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.suppliers.supplier import Controller, Supplier
-from psmdb_reconciler.suppliers.sync_windows import allow_a_refresh
 
 EXTERNAL_SECRET = Kind("ExternalSecret", "externalsecrets", "external-secrets.io", ("v1", "v1beta1"))
 CLUSTER_EXTERNAL_SECRET = EXTERNAL_SECRET._replace(name="ClusterExternalSecret", plural="clusterexternalsecrets")
@@ -108,3 +107,22 @@ def _marks(secret: Secret) -> bool:
 
 
 CONTROLLER = Controller("External Secrets", _marks, (ExternalSecret,))
+
+
+def allow_a_refresh(sync_windows: Obj, now: datetime) -> bool:
+    """A window that we cannot read forbids a refresh, since one can rotate a database's passwords."""
+    if not (windows := items(sync_windows, "windows")):
+        return True
+    try:
+        return any(_is_open(window, now) for window in windows) == (text(sync_windows, "kind") == "allow")
+    except (ValueError, OverflowError):
+        return False
+
+
+def _is_open(window: Obj, now: datetime) -> bool:
+    import durationpy
+    from croniter import croniter
+
+    earliest = now - durationpy.from_str(text(window, "duration")) - timedelta(seconds=1)
+    opened: datetime = croniter(text(window, "schedule"), earliest).get_next(datetime)
+    return opened <= now

@@ -11,7 +11,7 @@ import yaml
 
 from psmdb_reconciler.psmdb.kinds import NAMESPACE, Kind
 from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.sandbox.crds import crds_in
+from psmdb_reconciler.sandbox.control_plane import crds_in
 from psmdb_reconciler.sandbox.processes import free_port, listens, running
 from tests.support.knative.enclosure import PROGRAMS, SOURCE
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from psmdb_reconciler.sandbox.programs import cache_directory
+from psmdb_reconciler.sandbox.processes import cache_directory
 from tests.support.paths import ROOT
 from tests.support.programs import program
 

@@ -4,7 +4,7 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
-from psmdb_reconciler.sandbox.crds import crds_in
+from psmdb_reconciler.sandbox.control_plane import crds_in
 from psmdb_reconciler.sandbox.processes import free_port, running
 from tests.support.node.settings import EXTERNAL_SECRETS, EXTERNAL_SECRETS_CRDS
 

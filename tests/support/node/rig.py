@@ -8,8 +8,7 @@ import yaml
 from psmdb_reconciler.gate.policy import Gate
 from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, NAMESPACE, Kind
 from psmdb_reconciler.psmdb.objects import OPERATOR, dig, name_of
-from psmdb_reconciler.sandbox.control_plane import control_plane
-from psmdb_reconciler.sandbox.crds import CRD, crds_in
+from psmdb_reconciler.sandbox.control_plane import CRD, control_plane, crds_in
 from psmdb_reconciler.sandbox.processes import running
 from tests.support.cert_manager import real_cert_manager
 from tests.support.node.images import images_of
