@@ -200,11 +200,8 @@ def named_key_absent(snapshot: Snapshot) -> Outcomes:
 def _at_stake(snapshot: Snapshot) -> list[Reference]:
     cluster = snapshot.cluster
     used = {"secrets.encryptionKey": encrypted_replica_sets(cluster), "secrets.keyFile": cluster.uses_keyfile}
-    return [
-        reference
-        for reference in references(cluster, snapshot.versions)
-        if reference.field in _HARM and reference.generated and used.get(reference.field, True)
-    ]
+    generated = (reference for reference in references(cluster, snapshot.versions) if reference.generated)
+    return [reference for reference in generated if reference.field in _HARM and used.get(reference.field, True)]
 
 
 def _is_held(snapshot: Snapshot, reference: Reference) -> bool:

@@ -54,7 +54,6 @@ def _write(use: Use, name: str, base: Secret | None, *, recipe: Recipe) -> Write
         use,
         name,
         base,
-        {},
         reason="random values, as psmdb-reconciler/generate asks",
         undo="none once the database exists: it is created with these values",
         recipe=recipe,

@@ -25,17 +25,9 @@ def has_tls(snapshot: Snapshot) -> bool:
     return snapshot.cluster.tls_enabled
 
 
-def has_custom_users(snapshot: Snapshot) -> bool:
-    return bool(snapshot.cluster.spec.get("users"))
-
-
 def has_sidecars(snapshot: Snapshot) -> bool:
     return pods.has_sidecars(snapshot.cluster, snapshot.versions)
 
 
 def backs_up(snapshot: Snapshot) -> bool:
     return snapshot.cluster.enabled("backup")
-
-
-def before_apply(snapshot: Snapshot) -> bool:
-    return snapshot.before_apply

@@ -31,10 +31,6 @@ def _uses_keyfile(snapshot: Snapshot) -> bool:
     return snapshot.cluster.uses_keyfile
 
 
-def _deletes_secrets(snapshot: Snapshot) -> bool:
-    return snapshot.cluster.deletes_secrets
-
-
 def _is_deleting_secrets(snapshot: Snapshot) -> bool:
     return snapshot.cluster.deletes_secrets and snapshot.cluster.terminating
 
@@ -61,7 +57,9 @@ CHECKS = (
     ),
     Check("key_not_kept", keep_key, Link.KEY, _keeps_key, also_reads=_AROUND),
     Check("encryption_key_unprotected", protection.key_unprotected, applies=_encrypts, also_reads=_AROUND),
-    Check("secret_deleted_with_cluster", secret_deleted, applies=_deletes_secrets, also_reads=_AROUND),
+    Check(
+        "secret_deleted_with_cluster", secret_deleted, applies=lambda it: it.cluster.deletes_secrets, also_reads=_AROUND
+    ),
     Check("teardown_held", protection.teardown_held, Link.KEY, _is_deleting_secrets, also_reads=GATE),
     Check("keyfile_invalid", keyfile.keyfile_invalid, Link.KEYFILE, _uses_keyfile),
     Check("keyfile_changed", keyfile.keyfile_changed, Link.KEYFILE, _uses_keyfile, also_reads=WORKLOADS),

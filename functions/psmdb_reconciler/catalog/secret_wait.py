@@ -1,7 +1,7 @@
 """Says which Secrets a cluster still waits for, delivers new passwords, and wakes the operator."""
 
 from psmdb_reconciler.arrival import gating, generate, missing, supply
-from psmdb_reconciler.catalog.conditions import GATE, SUPPLIERS, WORKLOADS, before_apply, has_custom_users, has_tls
+from psmdb_reconciler.catalog.conditions import GATE, SUPPLIERS, WORKLOADS, has_tls
 from psmdb_reconciler.keys import keyfile
 from psmdb_reconciler.lint import spec
 from psmdb_reconciler.model.checks import Check
@@ -48,15 +48,17 @@ CHECKS = (
     Check("users_secret_is_internal", users_secret.users_secret_is_internal, Link.USERS),
     Check("users_value_invalid", users_secret.users_value_invalid, Link.USERS),
     Check("custom_password_invalid", users_secret.custom_password_invalid, Link.CUSTOM_USERS),
-    Check("custom_user_unusable", spec.custom_user_unusable, Link.CUSTOM_USERS, has_custom_users),
+    Check(
+        "custom_user_unusable", spec.custom_user_unusable, Link.CUSTOM_USERS, lambda it: it.cluster.spec.get("users")
+    ),
     Check("other_value_invalid", spec.other_value_invalid, Link.OTHER_SECRETS),
     Check("search_user_not_supplied", users_secret.search_user_not_supplied, Link.USERS, _searches),
     Check("users_secret_generated_or_deleted", users_secret.users_secret_generated_or_deleted, Link.USERS),
     Check("annotation_invalid", spec.annotation_invalid),
     Check("replica_set_name_invalid", spec.replica_set_name_invalid),
     Check("spec_not_understood", spec.spec_not_understood),
-    Check("field_too_new", spec.field_too_new, applies=before_apply),
-    Check("setting_not_inspected", spec.setting_not_inspected, applies=before_apply),
+    Check("field_too_new", spec.field_too_new, applies=lambda it: it.before_apply),
+    Check("setting_not_inspected", spec.setting_not_inspected, applies=lambda it: it.before_apply),
     Check("vault_setting_refused", spec.vault_setting_refused, applies=lambda it: it.filled_from_vault),
     Check("operator_version_untested", spec.operator_version_untested),
     Check("gate_missing", gating.gate_missing),

@@ -32,10 +32,6 @@ def _joins_another_site(snapshot: Snapshot) -> bool:
     return has_tls(snapshot) and snapshot.cluster.only_ever_joined
 
 
-def _backs_up(snapshot: Snapshot) -> bool:
-    return snapshot.cluster.backs_up_over_tls
-
-
 def _live(snapshot: Snapshot) -> bool:
     return has_tls(snapshot) and snapshot.source.live
 
@@ -66,7 +62,7 @@ def _by_cert_manager(snapshot: Snapshot) -> bool:
 
 def _agent_follows(snapshot: Snapshot) -> bool:
     """During a change of issuer, the backup agent's certificate follows the members'."""
-    if not (_live(snapshot) and _backs_up(snapshot)):
+    if not (_live(snapshot) and snapshot.cluster.backs_up_over_tls):
         return False
     ssl = snapshot.ssl
     return not is_changing(snapshot) or bool(ssl and stage_of(snapshot, ssl) == "issue")
@@ -97,7 +93,7 @@ CHECKS = (
     Check("certificate_invalid", validity.certificate_invalid, Link.TLS, has_tls, note=notes.EXPIRES),
     Check("certificate_made_here", validity.certificate_made_here, Link.TLS, _joins_another_site),
     Check("operators_names_missing", validity.operators_names_missing, Link.TLS, _strict_in_manifests),
-    Check("pbm_certificate_missing", pbm.pbm_certificate_missing, Link.TLS, _backs_up),
+    Check("pbm_certificate_missing", pbm.pbm_certificate_missing, Link.TLS, lambda it: it.cluster.backs_up_over_tls),
     Check("bundle_not_published", issuing.publish_bundle, applies=lambda it: it.asked.publish_ca and _live(it)),
     Check("request_has_no_effect", idle_requests.request_has_no_effect),
     Check("change_of_issuer_unrecorded", issuer_change.note_answer, applies=_asks_to_change),

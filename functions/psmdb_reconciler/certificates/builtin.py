@@ -1,8 +1,7 @@
 """Writes our CA's Secret, renews the certificate from that CA, and rotates the CA. Guards make each stage wait."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 from cryptography import x509
 
@@ -81,45 +80,21 @@ def _needs_a_signer(snapshot: Snapshot, ssl: Secret) -> bool:
     return bool(why_reissue(snapshot, pair(ssl, "tls")) or why_issue(snapshot, None))
 
 
-@dataclass(frozen=True)
 class _Upkeep:
     """What the ssl Secret and the CA Secret say of our certificate, and the next write that it needs."""
 
-    snapshot: Snapshot
-    ssl: Secret
-    ca: Secret
-    signer: pki.KeyPair
-
-    @cached_property
-    def successor(self) -> pki.KeyPair | None:
-        return pair(self.ca, "next")
-
-    @cached_property
-    def leaf(self) -> pki.KeyPair | None:
-        return pair(self.ssl, "tls")
-
-    @property
-    def is_issued(self) -> bool:
-        return self.leaf is not None and pki.signed_by(self.leaf.certificate, self.signer.certificate)
-
-    @property
-    def retired(self) -> list[x509.Certificate]:
-        return [old for old in certificates(self.ca, "retired.crt") if old != self.signer.certificate]
-
-    @cached_property
-    def ladder(self) -> Ladder:
-        new = [authority.certificate for authority in (self.signer, self.successor) if authority]
+    def __init__(self, snapshot: Snapshot, ssl: Secret, ca: Secret, signer: pki.KeyPair) -> None:
+        self.snapshot, self.ssl, self.signer = snapshot, ssl, signer
+        self.successor = pair(ca, "next")
+        self.leaf = pair(ssl, "tls")
+        self.is_asked = ca_consent.asks_anew(snapshot)
+        self.is_issued = self.leaf is not None and pki.signed_by(self.leaf.certificate, signer.certificate)
+        self.retired = [old for old in certificates(ca, "retired.crt") if old != signer.certificate]
+        new = [authority.certificate for authority in (signer, self.successor) if authority]
         # One of ours may no longer be in the CA Secret, as after an older one was restored.
-        ours = (*self.retired, *put_by_us(self.ssl))
-        return Ladder(new, [old for old in cas_in(self.ssl) if old in ours and old not in new])
-
-    @property
-    def is_asked(self) -> bool:
-        return ca_consent.asks_anew(self.snapshot)
-
-    @property
-    def is_held(self) -> bool:
-        return self.leaf is not None and ca_consent.lacks_consent(self.snapshot, self.ssl, self.ladder.new[-1])
+        ours = (*self.retired, *put_by_us(ssl))
+        self.ladder = Ladder(new, [old for old in cas_in(ssl) if old in ours and old not in new])
+        self.is_held = self.leaf is not None and ca_consent.lacks_consent(snapshot, ssl, new[-1])
 
     def outcomes(self) -> Outcomes:
         snapshot, ssl = self.snapshot, self.ssl
@@ -162,7 +137,6 @@ class _Upkeep:
             Use.TLS,
             self.ssl.name,
             self.ssl,
-            data={},
             stage=stage,
             reason=reason,
             restarts=ROLLING_RESTART,

@@ -36,11 +36,8 @@ def asks_anew(snapshot: Snapshot) -> bool:
 
 def _known_answers(snapshot: Snapshot) -> list[str]:
     ssl, ca = snapshot.ssl, snapshot.our_ca
-    records = (
-        ca and text(ca.annotations, ROTATED_FOR),
-        snapshot.recall(ANSWERED_REQUEST),
-        ssl and ssl.annotations.get(ROTATED_FOR),
-    )
+    on_ca, on_ssl = ca and text(ca.annotations, ROTATED_FOR), ssl and ssl.annotations.get(ROTATED_FOR)
+    records = (on_ca, snapshot.recall(ANSWERED_REQUEST), on_ssl)
     return [record for record in records if isinstance(record, str)] + answers_in(ca) + answers_in(ssl)
 
 

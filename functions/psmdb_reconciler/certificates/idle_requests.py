@@ -23,7 +23,8 @@ def request_has_no_effect(snapshot: Snapshot) -> Outcomes:
         advice = "List the other sites' members in externalNodes, or the stages do not wait for them."
         yield _idle(snapshot, "other-sites-have", "the cluster has no members at another site", advice)
     if is_changing(snapshot):
-        yield from _during_a_change(snapshot)
+        if asked.tls_issuer != "builtin" and _asks_to_rotate(snapshot):
+            yield _idle(snapshot, "rotate-ca", "it rotates only our CA, and the issuer is being changed", _TO_OUR_CA)
         return
     if asked.change_issuer and not asked.tls_issuer:
         advice = f"Set {PREFIX}tls-issuer to builtin, Issuer/NAME or ClusterIssuer/NAME."
@@ -60,11 +61,6 @@ def _without_tls(snapshot: Snapshot) -> Outcomes:
 def _asks_to_rotate(snapshot: Snapshot) -> bool:
     token = snapshot.asked.rotate_ca
     return bool(token) and token not in answers_in(snapshot.our_ca)
-
-
-def _during_a_change(snapshot: Snapshot) -> Outcomes:
-    if snapshot.asked.tls_issuer != "builtin" and _asks_to_rotate(snapshot):
-        yield _idle(snapshot, "rotate-ca", "it rotates only our CA, and the issuer is being changed", _TO_OUR_CA)
 
 
 def _about_our_ca(snapshot: Snapshot, ssl: Secret | None) -> Outcomes:

@@ -187,12 +187,9 @@ def _issue(snapshot: Snapshot, ssl: Secret, new: _NewIssuer, *, data: Data) -> W
         return replace(write, data={**data, **_leaf_of(new.staged)}, labels={MANAGED_BY: None}, annotations=annotations)
     # The move to our CA answers a rotate-ca that had no effect until now.
     answered = snapshot.asked.rotate_ca or answered_request(snapshot)
-    return replace(
-        write,
-        recipe=leaf_recipe(snapshot, new.signer, pair(ssl, "tls")) if new.signer else None,
-        labels=our_labels(snapshot),
-        annotations=ssl_annotations(snapshot, answered, new.authorities) | marks,
-    )
+    recipe = leaf_recipe(snapshot, new.signer, pair(ssl, "tls")) if new.signer else None
+    annotations = ssl_annotations(snapshot, answered, new.authorities) | marks
+    return replace(write, recipe=recipe, labels=our_labels(snapshot), annotations=annotations)
 
 
 def _finish(snapshot: Snapshot, ssl: Secret) -> Outcomes:
@@ -211,12 +208,9 @@ def _retire_internal(snapshot: Snapshot, ssl: Secret, internal: Secret) -> Outco
     """mongod verifies clients against ssl-internal's CAs while it exists, and then against those of ssl."""
     trusted = cas_in(ssl)
     only_there = _clients_cas_outside(snapshot, internal, trusted)
-    deletion = DeleteSecret(
-        internal,
-        reason=f"the members use {ssl.name} alone from now on",
-        restarts=ROLLING_RESTART,
-        undo="none needed: the same certificate is in the ssl Secret",
-    )
+    reason = f"the members use {ssl.name} alone from now on"
+    undo = "none needed: the same certificate is in the ssl Secret"
+    deletion = DeleteSecret(internal, reason=reason, restarts=ROLLING_RESTART, undo=undo)
     if only_there and snapshot.asked.tls_issuer == "builtin":
         data = {"ca.crt": pki.to_pem([*trusted, *only_there])}
         yield _write(ssl, "finish", data, reason=f"keep trusting the clients' CAs of {internal.name}")
@@ -264,7 +258,6 @@ def note_answer(snapshot: Snapshot) -> Outcomes:
         Use.UNCLAIMED,
         name,
         base,
-        data={},
         reason="note that change-issuer was acted on",
         undo="none needed",
         labels=our_labels(snapshot),

@@ -79,7 +79,7 @@ def tls_secret_shared(snapshot: Snapshot) -> Outcomes:
     """Clusters may well share a certificate that someone else supplies."""
     name = snapshot.cluster.ssl_secret
     if finding := shared_tls_secret(snapshot):
-        asked = any(Annotations.of(cluster).tls_issuer for cluster in snapshot.view.using(name, Use.TLS))
+        asked = any(Annotations(cluster).tls_issuer for cluster in snapshot.view.using(name, Use.TLS))
         if asked or ((ssl := snapshot.secret(name)) and ssl.made_by_us and not our_ca.taken_over(snapshot, ssl)):
             yield finding
 

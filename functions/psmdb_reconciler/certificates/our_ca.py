@@ -176,34 +176,24 @@ def not_rolled(snapshot: Snapshot, ssl: Secret) -> list[str]:
     expected, internal = pod_hashes(snapshot, ssl), snapshot.ssl_internal
     # Pods go on using an ssl-internal that was deleted, until they restart.
     expected_internal = pod_hashes(snapshot, internal) if internal else [""]
-    rolled = [
-        obj
-        for obj in snapshot.stateful_sets
-        if has_rolled(obj, expected) and pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal
-    ]
+    with_ssl = (obj for obj in snapshot.stateful_sets if has_rolled(obj, expected))
+    rolled = [obj for obj in with_ssl if pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal]
     return _other_than(snapshot, rolled)
 
 
 def not_given(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
     """The StatefulSets that lack this ssl-internal. A roll to the ssl Secret as it is does not count."""
     expected, expected_internal = pod_hashes(snapshot, ssl), pod_hashes(snapshot, internal)
-    given = [
-        obj
-        for obj in snapshot.stateful_sets
-        if pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal
-        and (not is_rolling(obj) or pod_annotation(obj, SSL_HASH) in expected)
-    ]
+    having = (obj for obj in snapshot.stateful_sets if pod_annotation(obj, SSL_INTERNAL_HASH) in expected_internal)
+    given = [obj for obj in having if not is_rolling(obj) or pod_annotation(obj, SSL_HASH) in expected]
     return _other_than(snapshot, given)
 
 
 def not_started_with(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[str]:
     """Those of `not_given`, and those with a pod that still runs with another, as after a person has replaced it."""
     expected, names = pod_hashes(snapshot, internal), set(map(name_of, snapshot.stateful_sets))
-    outdated = {
-        name_of(pod).rpartition("-")[0]
-        for pod in snapshot.visible_pods
-        if text(pod, "metadata", "annotations", SSL_INTERNAL_HASH) not in expected
-    }
+    hashes = {name_of(pod): text(pod, "metadata", "annotations", SSL_INTERNAL_HASH) for pod in snapshot.visible_pods}
+    outdated = {pod.rpartition("-")[0] for pod, held in hashes.items() if held not in expected}
     return sorted({*not_given(snapshot, ssl, internal), *(outdated & names)})
 
 

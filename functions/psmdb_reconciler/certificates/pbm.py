@@ -60,7 +60,6 @@ def maintain_certificate(snapshot: Snapshot) -> Outcomes:
             Use.PBM,
             name,
             secret,
-            data={},
             reason=reason,
             restarts=restarts(snapshot, Use.PBM),
             undo="none needed: the pods trust the certificate" if secret else snapshot.kubectl("delete secret", name),

@@ -31,11 +31,8 @@ def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
 
 def _elsewhere(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:
     """For a certificate that fix does not renew for this cluster."""
-    others = [
-        cluster.name
-        for cluster in snapshot.view.clusters_naming(secret.name)
-        if cluster.name != snapshot.cluster.name and cluster.backs_up_over_tls and cluster.pbm_secret == secret.name
-    ]
+    naming = (other for other in snapshot.view.clusters_naming(secret.name) if other.name != snapshot.cluster.name)
+    others = [other.name for other in naming if other.backs_up_over_tls and other.pbm_secret == secret.name]
     if secret.made_by_us and others:
         return f"It is also the backup agent's of {others[0]}. Name a Secret of this cluster's in secrets.sslPBM.", ""
     if command := snapshot.kubectl("describe certificate", text(secret.annotations, CERT_MANAGER_NAME)):
@@ -58,7 +55,7 @@ def _renewal(snapshot: Snapshot, ssl: Secret, secret: Secret) -> tuple[str, str]
     if signer is None or secret.name != ssl.name:
         return "", snapshot.our_command("fix")
     if why_reissue(snapshot, leaf):
-        renewal = WriteSecret(Use.TLS, ssl.name, ssl, data={}, recipe=leaf_recipe(snapshot, signer, leaf))
+        renewal = WriteSecret(Use.TLS, ssl.name, ssl, recipe=leaf_recipe(snapshot, signer, leaf))
         # A read that fails must not cost the finding that this advice is for.
         with suppress(GiveUp):
             trusted = signer.certificate in cas_in(ssl)

@@ -164,13 +164,15 @@ def echo_json(document: Obj) -> None:
     click.echo(json.dumps(document, indent=2, default=timestamp))
 
 
+def essentials_of(finding: Finding) -> Obj:
+    code = finding.code.name
+    return {"code": code, "severity": finding.severity, "object": finding.object, "message": finding.message}
+
+
 def _finding_as_json(function: str, finding: Finding, place: Place | None) -> Obj:
     return {
         "function": function,
-        "code": finding.code.name,
-        "severity": finding.severity,
-        "object": finding.object,
-        "message": finding.message,
+        **essentials_of(finding),
         "why": finding.code.value,
         "fix": finding.fix,
         **if_set(patch=finding.patch),

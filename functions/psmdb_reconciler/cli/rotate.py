@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -18,8 +17,9 @@ from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.operations.chain import age
 from psmdb_reconciler.operations.live import LiveContext, Session, Target
 from psmdb_reconciler.operations.rotate import Entry, Run, plan, request, select
-from psmdb_reconciler.rotation import by_hand
+from psmdb_reconciler.rotation import by_hand, rules
 from psmdb_reconciler.rotation.phases import Phase
+from psmdb_reconciler.rotation.record import rotations_of
 
 
 @click.command()
@@ -101,22 +101,24 @@ def _show(entries: list[Entry], custom_users: tuple[str, ...], where: str) -> No
 
 
 def _sentences(entry: Entry) -> Iterator[str]:
+    snapshot = entry.snapshot
     if entry.rotation:
         yield f"{entry.target}: already {entry.rotation.phase}."
-    elif entry.supplier:
-        yield f"{entry.target}: you change them at the source of {entry.supplier}."
+    elif supplier := rules.supplier_of_passwords(snapshot):
+        yield f"{entry.target}: you change them at the source of {supplier}."
     else:
-        yield f"{entry.target}: written to {entry.source}."
+        source = snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}"
+        yield f"{entry.target}: written to {source}."
     if _is_done(entry):
         yield "That was in the run that this one continues, so it gets no new passwords."
     if entry.rotation and entry.rotation.custom_users:
         yield f"It includes {', '.join(entry.rotation.custom_users)}."
-    if entry.priority:
-        yield f"Priority {entry.priority}."
-    if entry.waits_until:
-        yield f"Waits until {entry.waits_until}."
-    if entry.last_proven:
-        yield f"Last proven {age(entry.last_proven, datetime.now(UTC))}."
+    if priority := snapshot.asked.rotation_priority:
+        yield f"Priority {priority}."
+    if not (entry.rotation and entry.rotation.written_at) and (wait := rules.unsafe_until(snapshot)):
+        yield f"Waits until {wait}."
+    if proven_at := rotations_of(snapshot).proven_at:
+        yield f"Last proven {age(proven_at, snapshot.now)}."
 
 
 def _is_done(entry: Entry) -> bool:

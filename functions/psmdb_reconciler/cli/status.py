@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from psmdb_reconciler.cli.live import CONTEXTS, connect, namespaces_of
-from psmdb_reconciler.cli.render import coloured, echo_json, if_set, progress
+from psmdb_reconciler.cli.render import coloured, echo_json, essentials_of, if_set, progress
 from psmdb_reconciler.cli.stop import Stop, printable
 from psmdb_reconciler.entrypoints import options
 from psmdb_reconciler.model.errors import Failure
@@ -64,12 +64,7 @@ def _rows_and_faults(given: dict[str, Any]) -> tuple[list[Row], list[str]]:
 
 
 def _as_json(row: Row) -> dict[str, Any]:
-    cause = row.cause and {
-        "code": row.cause.code.name,
-        "severity": row.cause.severity,
-        "object": row.cause.object,
-        "message": row.cause.message,
-    }
+    cause = row.cause and essentials_of(row.cause)
     last = row.rotations.current
     rotation = last and {"phase": last.phase, **last.model_dump(mode="json", by_alias=True, exclude_defaults=True)}
     return {

@@ -81,10 +81,6 @@ def _connect(host: str, options: Obj, socket_timeout_ms: int = _TIMEOUT_MS) -> I
         raise Unreachable("its certificate could not be verified" if failed_check else "no member answered") from None
 
 
-def _credentials(login: Login) -> Obj:
-    return {"username": login.username.decode(), "password": login.password.decode(), "authSource": login.database}
-
-
 @dataclass(frozen=True)
 class Primary:
     host: str
@@ -94,7 +90,8 @@ class Primary:
     def _session(self, login: Login | None) -> Obj:
         if login is None:
             return self.member_options | {"authMechanism": "MONGODB-X509"}
-        return self.client_options | _credentials(login)
+        credentials = {"username": login.username.decode(), "password": login.password.decode()}
+        return self.client_options | credentials | {"authSource": login.database}
 
     def accepts(self, login: Login | None) -> bool:
         """None stands for the member certificate."""
@@ -202,10 +199,7 @@ def read_records(primary: Primary, login: Login) -> AgentRecords:
         agents = list(admin.pbmAgents.find({}, ["n", "hb", "stors"], **limits))
         backup_stores = [mapping(group, "_id") for group in admin.pbmBackups.aggregate(stores, maxTimeMS=_MAX_TIME_MS)]
     reporting = (agent for agent in agents if (beat := _time(agent.get("hb"))) and now - beat < _SILENT_AFTER)
-    return AgentRecords(
-        now,
-        _time(mapping(configs, "").get("epoch")),
-        {name: mapping(config, "storage") for name, config in configs.items()},
-        backup_stores,
-        [Agent(text(agent, "n"), text(agent, "stors", "e")) for agent in reporting],
-    )
+    configured_at = _time(mapping(configs, "").get("epoch"))
+    storages = {name: mapping(config, "storage") for name, config in configs.items()}
+    heard = [Agent(text(agent, "n"), text(agent, "stors", "e")) for agent in reporting]
+    return AgentRecords(now, configured_at, storages, backup_stores=backup_stores, agents=heard)

@@ -116,11 +116,8 @@ class Recorder:
 
 def changed_states(snapshot: Snapshot, states: States) -> States:
     recorded = snapshot.recorded
-    return {
-        function: state
-        for function, state in states.items()
-        if function not in recorded or not state.says_the_same_as(recorded[function])
-    }
+    same = {function for function in states.keys() & recorded if states[function].says_the_same_as(recorded[function])}
+    return {function: state for function, state in states.items() if function not in same}
 
 
 def _log_change(snapshot: Snapshot, function: str, state: State, decision: Decision) -> None:
@@ -169,7 +166,7 @@ def state_keys(cluster: Cluster) -> list[str]:
 
 def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tuple[WriteCount, ...]) -> State:
     findings = snapshot.asked.graded(decision.findings)
-    previous, status = snapshot.recorded.get(function), _status(findings)
+    previous, status = snapshot.recorded.get(function), worst(finding.status for finding in findings)
     standing = previous if previous and previous.status == status else None
     state = State(
         v=1,
@@ -221,10 +218,6 @@ def _spec_names(cluster: Cluster) -> SpecNames | None:
     return SpecNames(generation=cluster.generation, secrets=tuple(sorted(beyond)))
 
 
-def _status(findings: list[Finding]) -> Status:
-    return worst(finding.status for finding in findings)
-
-
 def _lifetime(snapshot: Snapshot) -> timedelta:
     return timedelta(seconds=2 * snapshot.settings.recheck_seconds)
 
@@ -253,7 +246,7 @@ def announcement(snapshot: Snapshot, function: str, state: State, decision: Deci
     previous, status = snapshot.recorded.get(function), state.status
     if status == (previous.status if previous else Status.READY):
         return None
-    if status != _status(findings):
+    if status != worst(finding.status for finding in findings):
         message = f"The cluster's annotations have no room for the state of {function}."
         return Announce(Code.NotReported.name, message, "Warning")
     if status == Status.READY:

@@ -147,11 +147,8 @@ class LastResults:
 
     def rows(self) -> list[tuple[str, str, ClusterResult]]:
         # Copies, because workers write while a scrape reads.
-        return [
-            (namespace, name, result)
-            for namespace, clusters in self._clusters.copy().items()
-            for name, result in clusters.copy().items()
-        ]
+        by_namespace = {namespace: clusters.copy() for namespace, clusters in self._clusters.copy().items()}
+        return [(namespace, *entry) for namespace, clusters in by_namespace.items() for entry in clusters.items()]
 
 
 def gist(cluster: Cluster) -> int:

@@ -3,7 +3,7 @@
 import base64
 import time
 from collections import defaultdict
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from psmdb_reconciler.bus.events import BadEvent, from_envelope, parse_json
@@ -96,24 +96,11 @@ def _failed_records(reconciler: Reconciler, records: list[Obj], context: Any) ->
     return failed
 
 
-def secret_wait(event: Obj, context: Any) -> Obj:
-    return _run("secret-wait", event, context)
-
-
-def internal_sync(event: Obj, context: Any) -> Obj:
-    return _run("internal-sync", event, context)
-
-
-def pmm_enable(event: Obj, context: Any) -> Obj:
-    return _run("pmm-enable", event, context)
-
-
-def tls(event: Obj, context: Any) -> Obj:
-    return _run("tls", event, context)
-
-
-def restore_guard(event: Obj, context: Any) -> Obj:
-    return _run("restore-guard", event, context)
+secret_wait = partial(_run, "secret-wait")
+internal_sync = partial(_run, "internal-sync")
+pmm_enable = partial(_run, "pmm-enable")
+tls = partial(_run, "tls")
+restore_guard = partial(_run, "restore-guard")
 
 
 def rotation(event: Obj, context: Any) -> Obj:
@@ -165,12 +152,9 @@ def webhooks(event: Obj, context: Any) -> Obj:
     from psmdb_reconciler.bus.events import Answer, Call
 
     body = text(event, "body")
-    call = Call(
-        text(event, "requestContext", "http", "method"),
-        mapping(event, "headers"),
-        mapping(event, "queryStringParameters"),
-        base64.b64decode(body) if event.get("isBase64Encoded") else body.encode(errors="replace"),
-    )
+    method = text(event, "requestContext", "http", "method")
+    content = base64.b64decode(body) if event.get("isBase64Encoded") else body.encode(errors="replace")
+    call = Call(method, mapping(event, "headers"), mapping(event, "queryStringParameters"), body=content)
     _, found, provider = text(event, "rawPath").rpartition("/hooks/")
     try:
         receiver = _receiver(time.time() // _CREDENTIALS_MAX_AGE)

@@ -78,9 +78,7 @@ NAMESPACES = list_setting(
     help="As for kubectl; may be repeated.",
 )  # fmt: skip
 NAMESPACE_SELECTOR = setting(
-    "--namespace-selector",
-    metavar="LABELS",
-    help="In place of -n: the namespaces with these labels, as they come and go.",
+    "--namespace-selector", metavar="LABELS", help="In place of -n: namespaces with these labels, as they come and go."
 )
 LOG_LEVEL = setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 OPERATOR_VERSION = setting(
@@ -149,13 +147,8 @@ FUNCTION_SETTINGS = options(
 def webhook_settings() -> Decorator:
     from psmdb_reconciler.bus.webhooks import SENDERS
 
-    return options(
-        *(
-            setting("--" + wanted.name.replace("_", "-"), metavar=wanted.metavar, help=wanted.help)
-            for sender in SENDERS.values()
-            for wanted in sender.settings
-        )
-    )
+    wanted = {"--" + own.name.replace("_", "-"): own for sender in SENDERS.values() for own in sender.settings}
+    return options(*(setting(flag, metavar=own.metavar, help=own.help) for flag, own in wanted.items()))
 
 
 def settings_from(given: Mapping[str, Any], **overrides: Any) -> Settings:

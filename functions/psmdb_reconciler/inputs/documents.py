@@ -37,7 +37,7 @@ def shown(name: str) -> str:
     return name if re.fullmatch(r"[\w$./ ~+-]+", name) else "(an address, or text)"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Document:
     obj: Obj
     places: tuple[Place, ...]
@@ -47,33 +47,17 @@ class Document:
     written_name: str = ""
     """The name in the file, if kustomize gave the object another."""
 
-    @property
-    def place(self) -> Place:
-        return self.places[-1]
+    def __post_init__(self) -> None:
+        self.place = self.places[-1]
+        self.kind = text(self.obj, "kind")
+        self.name = name_of(self.obj)
+        self.namespace = text(self.obj, "metadata", "namespace")
+        self.spec = mapping(self.obj, "spec")
+        self.ref = f"{self.kind}/{self.name}" if self.name else self.place.file
 
     @property
     def directory(self) -> Path:
         return Path(self.place.file).resolve().parent
-
-    @property
-    def kind(self) -> str:
-        return text(self.obj, "kind")
-
-    @property
-    def name(self) -> str:
-        return name_of(self.obj)
-
-    @property
-    def namespace(self) -> str:
-        return text(self.obj, "metadata", "namespace")
-
-    @property
-    def spec(self) -> Obj:
-        return mapping(self.obj, "spec")
-
-    @property
-    def ref(self) -> str:
-        return f"{self.kind}/{self.name}" if self.name else self.place.file
 
     @property
     def source(self) -> str:

@@ -120,14 +120,10 @@ def _obstacle(snapshot: Snapshot, write: WriteSecret) -> Finding | None:
 
 def _putting_back(standing: KeyStanding, entry: str) -> WriteSecret:
     kept_in = standing.snapshot.cluster.kept_keys_secret
-    return WriteSecret(
-        Use.KEY,
-        standing.name,
-        standing.secret,
-        data={ENCRYPTION_KEY: standing.kept.copies[entry]},
-        reason=f"the volumes need the key that Secret {kept_in} keeps as {entry}",
-        undo=f"none needed: a key that this replaces is in Secret {kept_in} too",
-    )
+    data = {ENCRYPTION_KEY: standing.kept.copies[entry]}
+    reason = f"the volumes need the key that Secret {kept_in} keeps as {entry}"
+    undo = f"none needed: a key that this replaces is in Secret {kept_in} too"
+    return WriteSecret(Use.KEY, standing.name, standing.secret, data=data, reason=reason, undo=undo)
 
 
 def _named(volumes: list[Obj]) -> str:

@@ -129,7 +129,7 @@ def volume_id(volume: Obj) -> str:
     return text(volume, "metadata", "uid")[:8]
 
 
-@dataclass(frozen=True)
+@dataclass
 class KeyStanding:
     snapshot: Snapshot
     secret: Secret | None
@@ -140,22 +140,12 @@ class KeyStanding:
     fits: dict[str, Fit] = field(default_factory=dict)
     """By the volume's name. Empty where there is no key to judge."""
 
-    @property
-    def name(self) -> str:
-        return self.snapshot.cluster.encryption_key_secret
-
-    @property
-    def value(self) -> bytes:
-        return self.secret.readable.get(ENCRYPTION_KEY, b"") if self.secret else b""
-
-    @property
-    def key(self) -> bytes | None:
+    def __post_init__(self) -> None:
+        self.name = self.snapshot.cluster.encryption_key_secret
+        self.value = self.secret.readable.get(ENCRYPTION_KEY, b"") if self.secret else b""
+        self.fingerprint = self.kept.fingerprint(self.value)
+        self.key = key_bytes(self.value)
         """None where the value is no valid key."""
-        return key_bytes(self.value)
-
-    @property
-    def fingerprint(self) -> str:
-        return self.kept.fingerprint(self.value)
 
     @property
     def state(self) -> KeyState:
@@ -209,10 +199,9 @@ class KeyStanding:
     @property
     def original_entry(self) -> str | None:
         """The entry of our Secret that opens more volumes than the present key does."""
+        others = {entry: value for entry, value in self.kept.copies.items() if key_bytes(value) != self.key}
         opened = {
-            entry: sum(bool(self.on_record(volume, value)) for volume in self.volumes)
-            for entry, value in self.kept.copies.items()
-            if key_bytes(value) != self.key
+            entry: sum(bool(self.on_record(volume, others[entry])) for volume in self.volumes) for entry in others
         }
         best = max(opened, key=lambda entry: opened[entry], default=None)
         if best and opened[best] > len(self.volumes_with(Fit.OPENS)):

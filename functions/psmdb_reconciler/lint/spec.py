@@ -76,7 +76,7 @@ def _judged(snapshot: Snapshot) -> Iterator[tuple[str, object]]:
 
 def annotation_invalid(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    for key, fault in snapshot.asked.faults:
+    for key, fault in snapshot.asked.faults.items():
         if not (is_known(key) and snapshot.unresolved(cluster.annotation(key))):
             message, advice = f"{PREFIX}{key} {fault}.", "Correct or remove the annotation."
             yield blocked(Code.AnnotationInvalid, cluster.ref, message, advice).at_keys(PREFIX + key)

@@ -104,7 +104,7 @@ class WriteSecret(Action):
     use: Use
     name: str
     base: Secret | None
-    data: Data = field(repr=False)
+    data: Data = field(default_factory=dict, repr=False)
     _: KW_ONLY
     undo: str = ""
     recipe: Recipe | None = None

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
@@ -167,64 +167,37 @@ def _fault(key: str, value: str) -> str:
         return f"must be {error}"
 
 
-@dataclass(frozen=True)
 class Annotations:
-    """An invalid annotation asks for nothing, and is listed in `faults` without its value."""
+    """An invalid annotation asks for nothing."""
 
-    mode: str
-    generate: tuple[str, ...]
-    users_source: str
-    pmm_secret: str
-    tls_issuer: str
-    tls_extra_names: tuple[str, ...]
-    rotate_ca: str
-    rotate_ca_hold: str
-    publish_ca: bool
-    change_issuer: bool
-    rotate_passwords: str
-    rotate_every: timedelta | None
-    rotate_custom_users: tuple[str, ...]
-    rotation_window: Window | None
-    rotation_priority: int
-    other_sites_have: str
-    keep_credentials: bool
-    """Whether each backup's are kept, beside the volumes' key."""
-    keep_no_credentials: bool
-    after_restore: bool
-    ignore: Reasons
-    faults: tuple[tuple[str, str], ...]
-    """The key of each, and what is wrong with it."""
-
-    @classmethod
-    def of(cls, cluster: Cluster) -> "Annotations":
+    def __init__(self, cluster: Cluster) -> None:
         keys = sorted(name.removeprefix(PREFIX) for name in cluster.annotations if name.startswith(PREFIX))
-        faults = {key: fault for key in keys if (fault := _fault(key, cluster.annotation(key)))}
-        valid = {key: cluster.annotation(key) if key in keys and key not in faults else "" for key in _GRAMMAR}
-        return cls(
-            # A mistyped "disabled" must not fall back to a default of "auto".
-            mode="manual" if "mode" in faults else valid["mode"],
-            generate=_words(valid["generate"].replace("both", "users,keys")),
-            users_source=valid["users-source"],
-            pmm_secret=valid["pmm-secret"],
-            tls_issuer=valid["tls-issuer"],
-            tls_extra_names=_words(valid["tls-extra-names"].lower()),
-            rotate_ca=valid["rotate-ca"],
-            # A mistyped hold must not let the rotation run on.
-            rotate_ca_hold="trust" if "rotate-ca-hold" in faults else valid["rotate-ca-hold"],
-            publish_ca=valid["publish-ca"] == "true",
-            change_issuer=valid["change-issuer"] == "true",
-            rotate_passwords=valid["rotate-passwords"],
-            rotate_every=_interval(valid["rotate-every"]) if valid["rotate-every"] else None,
-            rotate_custom_users=tuple(dict.fromkeys(_words(valid["rotate-custom-users"]))),
-            rotation_window=parse_window(valid["rotation-window"]) if valid["rotation-window"] else None,
-            rotation_priority=int(valid["rotation-priority"] or 0),
-            other_sites_have=valid["other-sites-have"],
-            keep_credentials=valid["keep-credentials"] == "true",
-            keep_no_credentials=valid["keep-credentials"] == "false",
-            after_restore=bool(valid["after-restore"]),
-            ignore=reasons_in(valid["ignore"]) if valid["ignore"] else {},
-            faults=tuple(faults.items()),
-        )
+        self.faults = {key: fault for key in keys if (fault := _fault(key, cluster.annotation(key)))}
+        """What is wrong with each invalid one, without its value."""
+        valid = {key: cluster.annotation(key) if key in keys and key not in self.faults else "" for key in _GRAMMAR}
+        # A mistyped "disabled" must not fall back to a default of "auto".
+        self.mode = "manual" if "mode" in self.faults else valid["mode"]
+        self.generate = _words(valid["generate"].replace("both", "users,keys"))
+        self.users_source = valid["users-source"]
+        self.pmm_secret = valid["pmm-secret"]
+        self.tls_issuer = valid["tls-issuer"]
+        self.tls_extra_names = _words(valid["tls-extra-names"].lower())
+        self.rotate_ca = valid["rotate-ca"]
+        # A mistyped hold must not let the rotation run on.
+        self.rotate_ca_hold = "trust" if "rotate-ca-hold" in self.faults else valid["rotate-ca-hold"]
+        self.publish_ca = valid["publish-ca"] == "true"
+        self.change_issuer = valid["change-issuer"] == "true"
+        self.rotate_passwords = valid["rotate-passwords"]
+        self.rotate_every = _interval(valid["rotate-every"]) if valid["rotate-every"] else None
+        self.rotate_custom_users = tuple(dict.fromkeys(_words(valid["rotate-custom-users"])))
+        self.rotation_window = parse_window(valid["rotation-window"]) if valid["rotation-window"] else None
+        self.rotation_priority = int(valid["rotation-priority"] or 0)
+        self.other_sites_have = valid["other-sites-have"]
+        self.keep_credentials = valid["keep-credentials"] == "true"
+        """Whether each backup's are kept, beside the volumes' key."""
+        self.keep_no_credentials = valid["keep-credentials"] == "false"
+        self.after_restore = bool(valid["after-restore"])
+        self.ignore = reasons_in(valid["ignore"]) if valid["ignore"] else {}
 
     def graded(self, findings: Iterable[Finding]) -> list[Finding]:
         """As they are to be reported."""

@@ -3,6 +3,8 @@
 Add no single ordinary word: someone's password may be that word.
 """
 
+import re
+
 _KUBERNETES = """
 is forbidden | not found | already exists | is invalid | exceeded quota | denied the request | failed calling webhook
 admission webhook | Internal error occurred | the object has been modified | field is immutable | no endpoints available
@@ -53,9 +55,4 @@ Secret does not exist | AccessDeniedException | ResourceNotFoundException | Vaul
 no key could decrypt secret | already exists and is not managed by SealedSecret | illegal base64 data | Decryption error
 The certificate request has failed to complete and will be retried | Failed to wait for order resource
 """
-PHRASES = [
-    phrase
-    for program in (_KUBERNETES, _NETWORK, _OPERATOR, _BACKUPS, _SUPPLIERS)
-    for line in program.strip().splitlines()
-    for phrase in line.split(" | ")
-]
+PHRASES = re.split(r" \| |\n+", (_KUBERNETES + _NETWORK + _OPERATOR + _BACKUPS + _SUPPLIERS).strip())

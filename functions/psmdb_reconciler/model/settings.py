@@ -55,19 +55,11 @@ class Settings(BaseModel):
 _CHART_VALUES = {
     "--allow-store-path": "allowedStorePaths",
     "--allow-store-write": "allowedStoreWrites",
-    "--default-mode": "defaultMode",
-    "--max-rotations": "maxRotations",
-    "--mongodb-insecure-tls": "mongodb.insecureTls",
-    "--operator-version": "operatorVersion",
     "--pmm-ca-file": "pmm.caConfigMap",
     "--pmm-insecure-tls": "pmm.insecureTls",
     "--probes": "probes",
-    "--read-only": "readOnly",
-    "--refresh-storage-credentials": "restoreGuard.refreshStorageCredentials",
     "--restart-sidecars": "restoreGuard.restartSidecars",
-    "--rotation-group-label": "rotationGroupLabel",
     "--vault-address": "vault.address",
-    "--vault-role": "vault.role",
 }
 
 

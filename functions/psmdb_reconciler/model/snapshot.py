@@ -90,12 +90,8 @@ class NamespaceView:
         return list(filter(None, map(self.source.cluster, self.source.naming(secret_name))))
 
     def claims_on(self, secret_name: str) -> list[tuple[Cluster, Use]]:
-        found = (
-            (cluster, use)
-            for cluster in self.clusters_naming(secret_name)
-            for name, use in claims(cluster)
-            if name == secret_name
-        )
+        claimed = ((cluster, *claim) for cluster in self.clusters_naming(secret_name) for claim in claims(cluster))
+        found = ((cluster, use) for cluster, name, use in claimed if name == secret_name)
         return sorted(found, key=lambda claim: (claim[0].name, claim[1].name))
 
     def using(self, secret_name: str, use: Use) -> list[Cluster]:
@@ -121,9 +117,10 @@ class Snapshot:
     def __post_init__(self) -> None:
         self.source, self.settings, self.now = self.view.source, self.view.settings, self.view.now
         self.secret = self.source.secret
-        self.asked = Annotations.of(self.cluster)
+        self.asked = Annotations(self.cluster)
         self.mode = self.asked.mode or self.settings.default_mode
         self.repairs_unasked = self.caller.repairs or self.mode == "auto"
+        self.tries_logins = "login" in self.settings.probes
 
     def read_again_from(self, source: Source) -> "Snapshot | None":
         view = replace(self.view, source=source)
@@ -133,7 +130,7 @@ class Snapshot:
     @property
     def request(self) -> tuple[object, ...]:
         """Changes whenever a person changes what the cluster should be."""
-        return self.cluster.uid, self.cluster.generation, self.asked
+        return self.cluster.uid, self.cluster.generation, vars(self.asked)
 
     @cached_property
     def recorded(self) -> Mapping[str, State]:
@@ -188,10 +185,6 @@ class Snapshot:
     def our_ca(self) -> Secret | None:
         return self.secret(self.cluster.our_ca_secret)
 
-    @property
-    def tries_logins(self) -> bool:
-        return "login" in self.settings.probes
-
     @cached_property
     def operator(self) -> Operator | None:
         return self.view.installation.operator(self.cluster.namespace)
@@ -225,12 +218,9 @@ class Snapshot:
         except GiveUp:
             return None
         operator = self.operator
-        return (
-            gate is not None
-            and part in parts
-            and f"{self.cluster.namespace}/{secret_name}" not in gate.exempt
-            and (operator is None or gate.matches_account(operator.namespace, operator.account))
-        )
+        if gate is None or part not in parts or f"{self.cluster.namespace}/{secret_name}" in gate.exempt:
+            return False
+        return operator is None or gate.matches_account(operator.namespace, operator.account)
 
     def others_using(self, secret_name: str, use: Use) -> list[Cluster]:
         return [other for other in self.view.using(secret_name, use) if other.name != self.cluster.name]

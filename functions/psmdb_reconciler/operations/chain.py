@@ -56,7 +56,8 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
     }
     try:
         if link in secrets:
-            detail = "; ".join((_secret_detail(snapshot, secrets[link]), *_doubts(health)))
+            doubts = (proof.detail for proof in health.proofs if proof.detail and proof.verdict != Verdict.PASSED)
+            detail = "; ".join(dict.fromkeys((_secret_detail(snapshot, secrets[link]), *doubts)))
             # A Secret that is not here is merely yet to come only where the cluster is live and not running.
             mark = Mark.UNSEEN if mark == Mark.UNUSED and (cluster.ready or not snapshot.source.live) else mark
         elif link == Link.SUPPLIER:
@@ -77,11 +78,6 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
 def _codes(health: LinkHealth) -> str:
     codes = {f"{found.code.name} (ignored)" if found.ignored else found.code.name for found in health.findings}
     return ", ".join(sorted(codes))
-
-
-def _doubts(health: LinkHealth) -> list[str]:
-    details = (proof.detail for proof in health.proofs if proof.verdict != Verdict.PASSED)
-    return list(dict.fromkeys(filter(None, details)))
 
 
 def _said(snapshot: Snapshot, link: Link, health: LinkHealth) -> str:

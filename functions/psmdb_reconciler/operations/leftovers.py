@@ -18,11 +18,8 @@ _OURS = ("reconciler-ca", "reconciler-key", "reconciler-rotation")
 def _unused(view: NamespaceView) -> list[Secret]:
     in_use = {name for cluster in view.clusters.values() for name in watched_secrets(cluster)}
     # The garbage collector is about to delete one that has an owner.
-    return [
-        Secret(name_of(obj), {}, obj)
-        for obj in view.source.objects(SECRET)
-        if name_of(obj) not in in_use and not dig(obj, "metadata", "ownerReferences")
-    ]
+    ownerless = (obj for obj in view.source.objects(SECRET) if not dig(obj, "metadata", "ownerReferences"))
+    return [Secret(name_of(obj), {}, obj) for obj in ownerless if name_of(obj) not in in_use]
 
 
 def leftovers(view: NamespaceView, wanted: str | None) -> Iterator[Finding]:
@@ -33,14 +30,9 @@ def leftovers(view: NamespaceView, wanted: str | None) -> Iterator[Finding]:
         if wanted not in (None, gone):
             continue
         inherited = {f"internal-{gone}-users", *(f"{gone}-{suffix}" for suffix in _OPERATORS + _OURS)}
-        names = sorted(
-            secret.name
-            for secret in unused
-            if secret.name in inherited or (secret.made_by_operator and text(secret.labels, INSTANCE) == gone)
-        )
-        yield warning(
-            Code.LeftoverSecrets,
-            f"Secret/{names[0]}",
-            f"There is no cluster {gone}, but its Secrets remain: {', '.join(names)}.",
-            "Keep them while its volumes or backups exist, since those need them. Otherwise delete them.",
-        )
+        labelled = (secret for secret in unused if text(secret.labels, INSTANCE) == gone)
+        inherited |= {secret.name for secret in labelled if secret.made_by_operator}
+        names = sorted(secret.name for secret in unused if secret.name in inherited)
+        message = f"There is no cluster {gone}, but its Secrets remain: {', '.join(names)}."
+        advice = "Keep them while its volumes or backups exist, since those need them. Otherwise delete them."
+        yield warning(Code.LeftoverSecrets, f"Secret/{names[0]}", message, advice)

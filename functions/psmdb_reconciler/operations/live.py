@@ -43,16 +43,8 @@ class LiveContext:
         flags = tuple(f"--host={name}={host}" for name, hosts in self.way.hosts.items() for host in hosts)
         if self.settings.mongodb_insecure_tls:
             flags += ("--mongodb-insecure-tls",)
-        return NamespaceView(
-            source(self.kube, namespace),
-            self._installation,
-            self.settings,
-            datetime.now(UTC),
-            refusal,
-            self.name,
-            self.kubeconfig,
-            flags,
-        )
+        reads, now = source(self.kube, namespace), datetime.now(UTC)
+        return NamespaceView(reads, self._installation, self.settings, now, refusal, self.name, self.kubeconfig, flags)
 
     def prober(self, snapshot: Snapshot) -> Prober:
         return Prober(snapshot, self.way, self.kube)

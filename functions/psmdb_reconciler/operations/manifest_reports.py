@@ -58,14 +58,10 @@ def _explained(finding: Finding, lines: Lines, report: Report) -> Finding:
     secret = lines.renamed(finding, report.namespace, report.name) if finding.code == Code.SecretMissing else None
     if secret is None or finding.ignored:
         return finding
-    return replace(
-        finding,
-        severity=Severity.WARNING if finding.severity == Severity.INFO else finding.severity,
-        message=f"kustomize renames Secret {secret.written_name} to {secret.name}, but not in the cluster's spec.",
-        advice="Keep the name as it is written, or list the spec's field as a nameReference under configurations.",
-        command="",
-        patch="",
-    )
+    severity = Severity.WARNING if finding.severity == Severity.INFO else finding.severity
+    message = f"kustomize renames Secret {secret.written_name} to {secret.name}, but not in the cluster's spec."
+    advice = "Keep the name as it is written, or list the spec's field as a nameReference under configurations."
+    return replace(finding, severity=severity, message=message, advice=advice, command="", patch="")
 
 
 def _unread(reading: Reading) -> Iterator[Report]:

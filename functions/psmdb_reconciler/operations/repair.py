@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from psmdb_reconciler.backups import storage
@@ -72,15 +73,12 @@ def plan(session: Session, minting: Minting | None = None) -> Plan:
 
     if minting:
         assume(token_write(planned, minting_host(planned, minting.server)))
+    decide_all = partial(Prober.decide_all, functions=load_functions())
     # Each copy of the snapshot shares the answers of the first.
-    driver = Driver(lambda: session.live.prober(replace(planned)), _decide_all, assume_next)
+    driver = Driver(lambda: session.live.prober(replace(planned)), decide_all, assume_next)
     snapshot, decisions = driver.settle()
     findings = snapshot.asked.graded(total(decisions).findings)
     return Plan(actions, [with_working_command(snapshot, finding) for finding in distinct(findings)], basis)
-
-
-def _decide_all(prober: Prober) -> Decisions:
-    return prober.decide_all(load_functions())
 
 
 def _basis(snapshot: Snapshot) -> object:

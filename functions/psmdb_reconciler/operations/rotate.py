@@ -18,7 +18,6 @@ from psmdb_reconciler.model.stores import is_allowed
 from psmdb_reconciler.operations.live import LiveContext, Session, Target
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.rotation import aftermath, by_hand, proof, rules, steps
 from psmdb_reconciler.rotation.phases import Phase
 from psmdb_reconciler.rotation.record import (
@@ -40,15 +39,12 @@ _REMEMBERED_FOR = timedelta(days=1)
 
 class Entry(NamedTuple):
     target: Target
-    priority: int
-    source: str
-    by_functions: bool
-    """Whether the installed functions make it, in the installation's turns."""
+    snapshot: Snapshot
+    """As it was when the plan was made."""
     rotation: Rotation | None
     """None where it is yet to be requested."""
-    waits_until: str
-    supplier: str
-    last_proven: datetime | None
+    by_functions: bool
+    """Whether the installed functions make it, in the installation's turns."""
 
 
 def _unfinished_runs(snapshots: Iterable[Snapshot]) -> set[str | None]:
@@ -75,13 +71,13 @@ def plan(live: LiveContext, targets: Sequence[Target], custom_users: tuple[str, 
         rotation = _continued(target, snapshot, custom_users, runs)
         if rotation is None:
             _check_may_request(target, snapshot, custom_users, by_functions=by_functions)
-        entries.append(_entry(target, snapshot, rotation, by_functions=by_functions))
+        entries.append(Entry(target, snapshot, rotation, by_functions=by_functions))
     views = {target.namespace: snapshot.view for target, snapshot in snapshots.items()}
     clusters = [cluster for view in views.values() for cluster in view.clusters.values()]
     for target, snapshot in snapshots.items():
         if any(_shares_store(snapshot, cluster) for cluster in clusters):
             raise GiveUp(f"{target} is not rotated: another cluster also reads {snapshot.asked.users_source}")
-    return sorted(entries, key=lambda entry: (-entry.priority, entry.target))
+    return sorted(entries, key=lambda entry: (-entry.snapshot.asked.rotation_priority, entry.target))
 
 
 def _look_at_all(live: LiveContext, targets: Collection[Target]) -> dict[Target, Snapshot]:
@@ -127,19 +123,6 @@ def _check_may_request(
     rules.busy_until(snapshot)
 
 
-def _entry(target: Target, snapshot: Snapshot, rotation: Rotation | None, *, by_functions: bool) -> Entry:
-    return Entry(
-        target,
-        priority=snapshot.asked.rotation_priority,
-        source=snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}",
-        by_functions=by_functions,
-        rotation=rotation,
-        waits_until="" if rotation and rotation.written_at else rules.unsafe_until(snapshot),
-        supplier=rules.supplier_of_passwords(snapshot),
-        last_proven=rotations_of(snapshot).proven_at,
-    )
-
-
 def request(live: LiveContext, entries: Sequence[Entry], custom_users: tuple[str, ...]) -> None:
     joined = (entry.rotation.run for entry in entries if entry.rotation and entry.rotation.by == "command")
     run = next(joined, datetime.now(UTC).isoformat(timespec="milliseconds"))
@@ -178,7 +161,8 @@ class Run:
             session, snapshot = Session(self._live, entry.target, Caller.ROTATE), snapshots[entry.target]
             if entry.by_functions:
                 self._make_restarts(session, _rotation(snapshot))
-                self._tell(snapshot, _recorded(snapshot))
+                of_steps = [finding for check in _CHECKS for finding in snapshot.recorded_findings(check)]
+                self._tell(snapshot, [*snapshot.recorded_findings(proof.CHECK_ID), *failed_writes(snapshot), *of_steps])
             elif self._may_go(snapshot, snapshots.values()):
                 driver = Driver(session.probe, lambda prober: prober.decide_all(only_checks(*_CHECKS)), self._step)
                 snapshots[entry.target], _ = driver.settle()
@@ -258,18 +242,10 @@ def _rotation(snapshot: Snapshot) -> Rotation:
     return rotation
 
 
-def _recorded(snapshot: Snapshot) -> list[Finding]:
-    of_steps = [finding for check in _CHECKS for finding in snapshot.recorded_findings(check)]
-    return [*snapshot.recorded_findings(proof.CHECK_ID), *failed_writes(snapshot), *of_steps]
-
-
 def select(live: LiveContext, namespaces: Sequence[str], names: Collection[str], selector: str) -> list[Target]:
-    found = [
-        Target(namespace, name_of(obj))
-        for namespace in namespaces
-        for obj in live.kube.each(CLUSTER, namespace, metadata_only=True, labelSelector=selector)
-        if not names or name_of(obj) in names
-    ]
+    listings = (live.kube.each(CLUSTER, scope, metadata_only=True, labelSelector=selector) for scope in namespaces)
+    clusters = (Cluster(obj) for listing in listings for obj in listing)
+    found = [Target(cluster.namespace, cluster.name) for cluster in clusters if not names or cluster.name in names]
     for name in names:
         if (count := sum(target.name == name for target in found)) != 1:
             fault = f"more than one namespace has a cluster {name}; choose one with -n"

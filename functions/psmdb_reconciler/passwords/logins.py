@@ -223,11 +223,8 @@ def custom_login_rejected(snapshot: Snapshot) -> Outcomes:
 def _try_custom(
     snapshot: Snapshot, replica_set: str, secrets: dict[CustomUser, Secret | None], *, total: int
 ) -> Outcomes:
-    tried = [
-        (user, secret, TryLogin(replica_set, login))
-        for user, secret in secrets.items()
-        if secret and (login := user.login(secret))
-    ]
+    logins = ((user, secret, user.login(secret)) for user, secret in secrets.items() if secret)
+    tried = [(user, secret, TryLogin(replica_set, login)) for user, secret, login in logins if login]
     for user, secret, request in tried:
         answer = snapshot.answers.get(request)
         if answer is None:

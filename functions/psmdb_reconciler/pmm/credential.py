@@ -33,11 +33,8 @@ def suitable_entries(snapshot: Snapshot, data: Data) -> dict[str, bytes]:
 
 
 def malformed(secret: Secret, entries: Data) -> Finding | None:
-    faults = [
-        f"{key} {fault}"
-        for key, value in entries.items()
-        if key not in secret.uninspected and (fault := credential_fault(key, value))
-    ]
+    inspected = {key: value for key, value in entries.items() if key not in secret.uninspected}
+    faults = [f"{key} {fault}" for key, value in inspected.items() if (fault := credential_fault(key, value))]
     if (USER in entries) != (PASSWORD in entries) and API_KEY not in entries and TOKEN not in entries:
         faults.append(f"{USER} and {PASSWORD} are not both set")
     if not faults:

@@ -53,17 +53,14 @@ class Restore:
         self.selective = bool(dig(obj, "spec", "selective"))
         self.state = text(obj, "status", "state")
         self.ended = self.state in ("ready", "error", "rejected")
+        selection = mapping(obj, "spec", "selective")
+        self.replaces_users = not selection.get("namespaces") or selection.get("withUsersAndRoles") is True
 
     @property
     def target_time(self) -> datetime | None:
         with suppress(ValueError):
             return datetime.fromisoformat(str(dig(self.obj, "spec", "pitr", "date"))).replace(tzinfo=UTC)
         return None
-
-    @property
-    def replaces_users(self) -> bool:
-        selective = mapping(self.obj, "spec", "selective")
-        return not selective.get("namespaces") or selective.get("withUsersAndRoles") is True
 
     @property
     def has_run(self) -> bool:

@@ -72,12 +72,8 @@ class ReplicaSet:
         if not (declared := mapping(self.spec, "splitHorizons")):
             return []
         overrides = mapping(self.spec, "replsetOverrides")
-        hosts = {
-            host.partition(":")[0]
-            for pod in {*declared, *overrides}
-            for host in (mapping(declared, pod) | mapping(overrides, pod, "horizons")).values()
-            if isinstance(host, str)
-        }
+        horizons = (mapping(declared, pod) | mapping(overrides, pod, "horizons") for pod in {*declared, *overrides})
+        hosts = {host.partition(":")[0] for horizon in horizons for host in horizon.values() if isinstance(host, str)}
         return sorted(hosts)
 
 
@@ -120,6 +116,15 @@ class Cluster:
         self.keyfile_secret = self._secret_name("keyFile", f"{self.name}-mongodb-keyfile")
         self.encryption_key_secret = self._secret_name("encryptionKey", f"{self.name}-mongodb-encryption-key")
 
+        unsafe = self.spec.get("allowUnsafeConfigurations") is True
+        self.tls_enabled = not unsafe and text(self.spec, "tls", "mode") != "disabled"
+        self.backs_up_over_tls = self.tls_enabled and self.enabled("backup")
+        self.signs_no_certificates = text(self.spec, "tls", "certManagementPolicy") == "userProvidedOnly"
+        self.verifies_hosts = dig(self.spec, "tls", "allowInvalidCertificates") is False
+        self.uses_vault = bool(text(self.spec, "vault", "endpointURL"))
+        self.paused = self.spec.get("pause") is True
+        self.unmanaged = self.spec.get("unmanaged") is True
+
     def _secret_name(self, key: str, default: str) -> str:
         name = text(self.spec, "secrets", key) or default
         awaits_rendering = not self.uid and has_placeholder(name)
@@ -145,14 +150,6 @@ class Cluster:
         return any(PREFIX + key in self.annotations for key in _ROTATION_ANNOTATIONS)
 
     @property
-    def paused(self) -> bool:
-        return self.spec.get("pause") is True
-
-    @property
-    def unmanaged(self) -> bool:
-        return self.spec.get("unmanaged") is True
-
-    @property
     def spans_sites(self) -> bool:
         return self.unmanaged or any(replica_set.spec.get("externalNodes") for replica_set in self.replica_sets)
 
@@ -162,31 +159,10 @@ class Cluster:
         return self.unmanaged and not any(map(self.has_initialized, self.replica_set_names))
 
     @property
-    def tls_enabled(self) -> bool:
-        unsafe = self.spec.get("allowUnsafeConfigurations") is True
-        return not unsafe and text(self.spec, "tls", "mode") != "disabled"
-
-    @property
-    def backs_up_over_tls(self) -> bool:
-        return self.tls_enabled and self.enabled("backup")
-
-    @property
-    def signs_no_certificates(self) -> bool:
-        return text(self.spec, "tls", "certManagementPolicy") == "userProvidedOnly"
-
-    @property
-    def verifies_hosts(self) -> bool:
-        return dig(self.spec, "tls", "allowInvalidCertificates") is False
-
-    @property
     def uses_keyfile(self) -> bool:
         """Without a keyfile, members know each other by their certificates."""
         named = bool(text(self.spec, "secrets", "keyFile"))
         return named or not self.tls_enabled or text(self.spec, "tls", "mode") == "allowTLS"
-
-    @property
-    def uses_vault(self) -> bool:
-        return bool(text(self.spec, "vault", "endpointURL"))
 
     @property
     def deletes_secrets(self) -> bool:

@@ -84,11 +84,8 @@ def variables_from(pod: Obj, container: str, secret_name: str) -> dict[str, str]
         text(entry, "name"): mapping(entry, "valueFrom", "secretKeyRef")
         for entry in items(spec_of(pod, container), "env")
     }
-    return {
-        variable: text(selector, "key")
-        for variable, selector in selectors.items()
-        if selector.get("name") == secret_name and re.fullmatch(r"[A-Za-z_]\w*", variable, re.ASCII)
-    }
+    keys = {name: text(selector, "key") for name, selector in selectors.items() if selector.get("name") == secret_name}
+    return {variable: key for variable, key in keys.items() if re.fullmatch(r"[A-Za-z_]\w*", variable, re.ASCII)}
 
 
 def mounts(pod: Obj, secret_name: str) -> bool:

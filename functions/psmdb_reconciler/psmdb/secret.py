@@ -70,13 +70,22 @@ class _PartlyHeld(Mapping[str, bytes]):
         return len(self._keys)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Secret:
     name: str
     data: Data = field(repr=False)
     raw: Obj = field(repr=False)
     uninspected: frozenset[str] = frozenset()
     malformed: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.ref = f"Secret/{self.name}"
+        self.uid = text(self.raw, "metadata", "uid")
+        self.version = text(self.raw, "metadata", "resourceVersion")
+        self.labels = mapping(self.raw, "metadata", "labels")
+        self.annotations = mapping(self.raw, "metadata", "annotations")
+        self.immutable = dig(self.raw, "immutable") is True
+        self.made_by_us = self.labels.get(MANAGED_BY) == RECONCILER
 
     @classmethod
     def from_api(cls, obj: Obj, fetch: Callable[[str], bytes] | None = None) -> "Secret":
@@ -107,32 +116,8 @@ class Secret:
         return cls(name_of(obj), data, obj, frozenset(uninspected), malformed)
 
     @property
-    def ref(self) -> str:
-        return f"Secret/{self.name}"
-
-    @property
-    def uid(self) -> str:
-        return text(self.raw, "metadata", "uid")
-
-    @property
-    def version(self) -> str:
-        return text(self.raw, "metadata", "resourceVersion")
-
-    @property
-    def labels(self) -> Obj:
-        return mapping(self.raw, "metadata", "labels")
-
-    @property
-    def annotations(self) -> Obj:
-        return mapping(self.raw, "metadata", "annotations")
-
-    @property
     def controller(self) -> Obj:
         return controller_of(self.raw)
-
-    @property
-    def immutable(self) -> bool:
-        return dig(self.raw, "immutable") is True
 
     @property
     def _managed_fields(self) -> list[Obj]:
@@ -159,10 +144,6 @@ class Secret:
     @property
     def made_by_operator(self) -> bool:
         return self.labels.get(MANAGED_BY) == OPERATOR or self.data_managers == [OPERATOR]
-
-    @property
-    def made_by_us(self) -> bool:
-        return self.labels.get(MANAGED_BY) == RECONCILER
 
     @property
     def readable(self) -> Data:

@@ -18,11 +18,7 @@ class Feature(Enum):
     NAMED_KEYFILE = ("binary", (1, 18), "takes secrets.keyFile")
     UNIQUE_USERS = ("binary", (1, 20), "skips a second custom user of one name")
     ESCAPED_COPIES = ("crVersion", (1, 19), "adds a URL-escaped copy of each internal key")
-    STANDING_BACKUP_CONFIG = (
-        "crVersion",
-        (1, 20),
-        "configures the backup agents in each pass, and not for each backup",
-    )
+    STANDING_BACKUP_CONFIG = ("crVersion", (1, 20), "configures the backup agents in each pass, not for each backup")
     PHYSICAL_RESTORE_WITH_TLS = ("binary", (1, 21), "restores a physical backup under requireTLS")
     PMM3 = ("binary", (1, 21), "accepts PMM_SERVER_TOKEN")
     HORIZON_NAMES = ("crVersion", (1, 22), "puts split horizons in the certificate")

@@ -165,17 +165,14 @@ class ObjectCache:
             if self.serves(kind, namespace) and shelf.filled and kind not in verified:
                 self._verify_shelves(kind, namespace)
         if before_secrets := dict(held := self._secrets.get(namespace, {})):
-            listed = self._secret_versions(namespace, before_secrets)
+            outlines = self.kube.each(SECRET, namespace, metadata_only=True)
+            listed = {name_of(obj): version_of(obj) for obj in outlines if name_of(obj) in before_secrets}
             named = self.shelf(CLUSTER, namespace).index.naming
             with self._lock:
                 for name, entry in before_secrets.items():
                     stale = isinstance(entry, Entry) and entry.version != listed.get(name, 0)
                     if (stale or not named(name)) and held.get(name) is entry:
                         del held[name]
-
-    def _secret_versions(self, namespace: str, only: Collection[str]) -> dict[str, int]:
-        listed = self.kube.each(SECRET, namespace, metadata_only=True)
-        return {name_of(obj): version_of(obj) for obj in listed if name_of(obj) in only}
 
 
 class CachedSource(Source):

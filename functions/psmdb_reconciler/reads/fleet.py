@@ -62,7 +62,7 @@ def _look_at(kube: Kube, settings: Settings, holder: Holder) -> Seen:
     rotation = record_of(cluster, secret).current
     if rotation is None or rotation.id != holder.rotation:
         return Seen(holder)
-    mode = Annotations.of(cluster).mode or settings.default_mode
+    mode = Annotations(cluster).mode or settings.default_mode
     driven = settings.covers(cluster.namespace) and mode != "disabled"
     return Seen(holder, rotation, cluster.state, unseen=not driven)
 

@@ -56,11 +56,8 @@ def kept_for(snapshot: Snapshot, backup: Backup | None, destination: str) -> lis
 
 def parts_kept(kept: list[Obj], backup: Backup) -> dict[str, datetime | None]:
     """When each part of this backup's credentials was last kept."""
-    return {
-        part: created_at(obj)
-        for obj in reversed(_of(kept, backup, ""))
-        for part in text(obj, "metadata", "annotations", HOLDS).split(",")
-    }
+    held = ((text(obj, "metadata", "annotations", HOLDS), created_at(obj)) for obj in reversed(_of(kept, backup, "")))
+    return {part: kept_at for parts, kept_at in held for part in parts.split(",")}
 
 
 def _of(kept: list[Obj], backup: Backup | None, destination: str) -> list[Obj]:
@@ -124,12 +121,14 @@ class _CurrentParts:
 
 
 def keep_credentials(snapshot: Snapshot) -> Outcomes:
-    kept, backups = all_kept(snapshot), _newest_first(snapshot)
+    kept = all_kept(snapshot)
+    # A backup counts from its start, since a rotation may follow its end at once.
+    backups = [backup for backup in snapshot.backups if backup.state in ("running", "ready") and not backup.terminating]
     if not snapshot.source.live:
         return
     names, current = set(map(name_of, kept)), _CurrentParts(snapshot)
     too_late = []
-    for backup in backups:
+    for backup in sorted(backups, key=lambda backup: backup.taken_at, reverse=True):
         needed, held = current.needed_by(backup), parts_kept(kept, backup)
         known = {name: part for name, part in needed.items() if _is_the_backups(part, backup)}
         if lacking := [name for name in needed if name not in known and name not in held]:
@@ -142,12 +141,6 @@ def keep_credentials(snapshot: Snapshot) -> Outcomes:
             return
     if too_late:
         yield _not_kept(snapshot, too_late)
-
-
-def _newest_first(snapshot: Snapshot) -> list[Backup]:
-    # A backup counts from its start, since a rotation may follow its end at once.
-    backups = [backup for backup in snapshot.backups if backup.state in ("running", "ready") and not backup.terminating]
-    return sorted(backups, key=lambda backup: backup.taken_at, reverse=True)
 
 
 def _is_the_backups(part: _Part, backup: Backup) -> bool:

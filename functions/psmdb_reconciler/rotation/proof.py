@@ -58,11 +58,8 @@ def prove_rotation(snapshot: Snapshot) -> Outcomes:
         return
     if rotation.phase not in phases.PROVE.sources or rotation.completed_at:
         return
-    found = (
-        _in_secrets(snapshot, record, kept)
-        or _in_mongodb(snapshot, record, kept)
-        or _in_sidecars(snapshot, rotation, kept)
-    )
+    lack = _in_secrets(snapshot, record, kept) or _in_mongodb(snapshot, record, kept)
+    found = lack or _in_sidecars(snapshot, rotation, kept)
     if isinstance(found, Ending):
         yield _completed(snapshot, record, kept, found)
         return

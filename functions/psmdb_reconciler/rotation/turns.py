@@ -189,13 +189,14 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
     """None for a cluster that competes for no turn."""
     if cluster.terminating or not may_have_rotations(cluster):
         return None
-    asked = Annotations.of(cluster)
+    asked = Annotations(cluster)
     peer = Peer(cluster.namespace, cluster.name, cluster.uid, halts=record.halts_others)
     if (asked.mode or settings.default_mode) == "disabled":
         # Whoever looks into a failure may well disable that cluster, and does not mean the others to go on.
         return peer._replace(disabled=True) if peer.halts else None
     is_due = _is_due(record, asked, now)
-    codes = _recorded_codes(cluster) if is_due else set()
+    state = read_state(cluster, "secret-wait") if is_due else None
+    codes = {finding.code for finding in state.findings} if state else set()
     window_is_invalid = asked.rotation_window is None and bool(cluster.annotation("rotation-window"))
     if is_allowed(asked.users_source, settings.allowed_store_paths, cluster.namespace):
         peer = peer._replace(source=asked.users_source)
@@ -214,11 +215,6 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
 def _is_due(record: Rotations, asked: Annotations, now: datetime) -> bool:
     """Its own pass may not have come yet, so the annotations count as much as the record."""
     return bool(record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at))
-
-
-def _recorded_codes(cluster: Cluster) -> set[str]:
-    state = read_state(cluster, "secret-wait")
-    return {finding.code for finding in state.findings} if state else set()
 
 
 @dataclass(frozen=True)
@@ -301,11 +297,6 @@ def in_group(snapshot: Snapshot, peers: tuple[Peer, ...]) -> list[Peer]:
     return [peer for peer in peers if peer.uid != snapshot.cluster.uid and peer.group in (None, group)]
 
 
-def _foreign_canaries_count_until(snapshot: Snapshot, rotation: Rotation) -> datetime:
-    window = snapshot.asked.rotation_window
-    return (window.opens_at(rotation.requested_at) if window else rotation.requested_at) + _FOREIGN_CANARY_FOR
-
-
 def behind_peers(snapshot: Snapshot, rotation: Rotation, turns: Turns, peers: tuple[Peer, ...]) -> Finding | None:
     others, lapsed = in_group(snapshot, peers), turns.lapsed(snapshot.now)
     if failed := next((peer for peer in others if peer.halts), None):
@@ -336,7 +327,8 @@ def _behind_due_canaries(snapshot: Snapshot, rotation: Rotation, due: list[Peer]
     if first := next((peer for peer in due if peer.namespace == snapshot.cluster.namespace), None):
         return queued(snapshot, f"{first.ref}, which has a higher priority", first.obstacle)
     able = [peer for peer in due if not peer.stuck and peer.uid not in lapsed]
-    limit = _foreign_canaries_count_until(snapshot, rotation)
+    window = snapshot.asked.rotation_window
+    limit = (window.opens_at(rotation.requested_at) if window else rotation.requested_at) + _FOREIGN_CANARY_FOR
     if able and snapshot.now < limit:
         reason = f"{able[0].ref}, which has a higher priority, until {timestamp(limit)} at the latest"
         return queued(snapshot, reason, able[0].obstacle)

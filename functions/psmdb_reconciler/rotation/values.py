@@ -102,10 +102,9 @@ class RotationValues(NamedTuple):
         """A user that has left the spec since is left out."""
         declared = {user.name: user for user in custom_users(cluster)}
         keys = ((name, custom_key(index)) for index, name in enumerate(names))
+        complete = ((name, key) for name, key in keys if key in self.old and key in self.new)
         return [
-            CustomChange(declared[name], self.old[key], self.new[key])
-            for name, key in keys
-            if name in declared and key in self.old and key in self.new
+            CustomChange(declared[name], self.old[key], self.new[key]) for name, key in complete if name in declared
         ]
 
 

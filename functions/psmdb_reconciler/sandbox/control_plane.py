@@ -40,7 +40,9 @@ class ControlPlane:
         self.port = free_port()
         token = secrets.token_hex(16)
         self._write_tokens(f"{token},user-0,0,system:masters\n")
-        (directory / "accounts.key").write_bytes(_signing_key())
+        key = ec.generate_private_key(ec.SECP256R1())
+        pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+        (directory / "accounts.key").write_bytes(pem)
         etcd_port = free_port()
         etcd_command, server_command = self._etcd(etcd_port), self._server(etcd_port)
         self.etcd = stack.enter_context(running(etcd_command, directory / "etcd.log"))
@@ -127,11 +129,6 @@ class ControlPlane:
     def install_gate(self, gate: Gate) -> None:
         for kind, manifest in zip((POLICY, POLICY_BINDING), gate.manifests(), strict=True):
             self.apply(kind, None, manifest)
-
-
-def _signing_key() -> bytes:
-    key = ec.generate_private_key(ec.SECP256R1())
-    return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
 
 
 @contextmanager
