@@ -1,3 +1,3 @@
-from psmdb_reconciler.cli.main import main
+from .cli.main import main
 
 main()

@@ -74,7 +74,7 @@ INVALID = {
 @pytest.mark.parametrize(("key", "value"), [(key, value) for key, values in INVALID.items() for value in values])
 def test_an_invalid_annotation_is_named(key, value):
     (fault,) = snapshot_of(cluster(asks={key: value})).asked.faults
-    assert fault[0] == key
+    assert fault == key
 
 
 def record(**times):

@@ -15,11 +15,12 @@ from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import TryLogin
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.pmm.mint import MintPmmToken
+from psmdb_reconciler.psmdb.custom_users import CustomUser
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, STATEFUL_SET
 from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR
 from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.psmdb.users import BACKUP as BACKUP_USER
-from psmdb_reconciler.psmdb.users import CORE_KEYS, USER_ADMIN, CustomUser, Login, internal_data
+from psmdb_reconciler.psmdb.users import CORE_KEYS, USER_ADMIN, Login, internal_data
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.recovery.actions import SetCustomPassword, SetLogin, SetLogins
 from psmdb_reconciler.sandbox.tenant import VOLUME

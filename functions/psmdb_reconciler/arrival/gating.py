@@ -3,22 +3,21 @@
 import shlex
 from dataclasses import replace
 
-from psmdb_reconciler import __version__
-from psmdb_reconciler.arrival.supply import possible_supplier, supplier_of
-from psmdb_reconciler.gate.policy import NAME, Gate, label_for
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, info, warning, yaml_patch
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.volumes import encrypted_volumes
-from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
-from psmdb_reconciler.psmdb.kinds import POLICY
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.references import Reference, references
-from psmdb_reconciler.psmdb.users import CORE_KEYS
-from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers import marked_owner
-from psmdb_reconciler.suppliers.mirrors import is_stub
+from .. import __version__
+from ..gate.policy import NAME, Gate, label_for
+from ..model.checks import Outcomes
+from ..model.errors import GiveUp
+from ..model.findings import Code, Finding, Grade, blocked, info, warning, yaml_patch
+from ..model.snapshot import Snapshot, encrypted_volumes
+from ..psmdb.keys import encrypted_replica_sets
+from ..psmdb.kinds import POLICY
+from ..psmdb.objects import text
+from ..psmdb.references import Reference, references
+from ..psmdb.users import CORE_KEYS
+from ..psmdb.versions import Feature
+from ..suppliers import marked_owner
+from ..suppliers.mirrors import is_stub
+from .supply import possible_supplier, supplier_of
 
 _POLICY = f"{POLICY.name}/{NAME}"
 _ADD_FLAG = "Add to the gate's flags:"
@@ -137,9 +136,7 @@ def supplier_races_operator(snapshot: Snapshot) -> Outcomes:
         loss = _HARM[reference.field]
         if secret:
             message = f"The operator generated Secret {secret.name} before {supplier.ref} delivered it. {loss}"
-            advice = (
-                "If the cluster has no data yet, delete it and its volumes. Otherwise put these values in the store."
-            )
+            advice = "With no data yet, delete the cluster and its volumes. Otherwise put these values in the store."
             yield warning(Code.GeneratedByOperator, secret.ref, message, advice)
             continue
         message = f"{supplier.ref} races the operator for Secret {reference.name}. {loss}"
@@ -147,9 +144,7 @@ def supplier_races_operator(snapshot: Snapshot) -> Outcomes:
         if reference.gate:
             yield not_gated(snapshot, grade, message, part=reference.gate)
         else:
-            advice = (
-                "The gate holds no keyfile. Apply the cluster only once it exists: a later sync wave, or dependsOn."
-            )
+            advice = "The gate holds no keyfile. Apply the cluster once it exists: a later sync wave, or dependsOn."
             yield grade(Code.NamespaceNotGated, f"Secret/{reference.name}", message, advice)
 
 

@@ -5,27 +5,23 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime
 
-from psmdb_reconciler.model.actions import Recipe, WriteSecret
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of
-from psmdb_reconciler.psmdb.users import missing_core_keys, random_users
+from ..model.actions import Recipe, WriteSecret
+from ..model.checks import Outcomes
+from ..model.findings import Code, blocked
+from ..model.snapshot import Snapshot
+from ..psmdb.keys import ENCRYPTION_KEY
+from ..psmdb.objects import MANAGED_BY, RECONCILER
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, data_of
+from ..psmdb.users import missing_core_keys, random_users
 
 
-@dataclass(frozen=True)
+@dataclass
 class RandomUsers(Recipe):
-    missing: tuple[str, ...]
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return self.missing
+    keys: tuple[str, ...]
 
     def make(self, now: datetime) -> Data:
-        return {key: value for key, value in random_users().items() if key in self.missing}
+        return {key: value for key, value in random_users().items() if key in self.keys}
 
 
 class RandomKey(Recipe):
@@ -50,13 +46,7 @@ def generate_key(snapshot: Snapshot) -> Outcomes:
 
 
 def _write(use: Use, name: str, base: Secret | None, *, recipe: Recipe) -> WriteSecret:
-    return WriteSecret(
-        use,
-        name,
-        base,
-        reason="random values, as psmdb-reconciler/generate asks",
-        undo="none once the database exists: it is created with these values",
-        recipe=recipe,
-        labels={} if base else {MANAGED_BY: RECONCILER},
-        asked=True,
-    )
+    reason = "random values, as psmdb-reconciler/generate asks"
+    undo = "none once the database exists: it is created with these values"
+    labels = {} if base else {MANAGED_BY: RECONCILER}
+    return WriteSecret(use, name, base, reason=reason, undo=undo, recipe=recipe, labels=labels, asked=True)

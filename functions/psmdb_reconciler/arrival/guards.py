@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.arrival.supply import whole_secret
-from psmdb_reconciler.model.actions import Action, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.references import Use, references
+from ..model.actions import Action, WriteSecret
+from ..model.findings import Code, Finding, blocked
+from ..model.snapshot import Snapshot
+from ..psmdb.references import Use, references
+from .supply import whole_secret
 
 
 def against_generating(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:

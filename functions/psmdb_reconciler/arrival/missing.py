@@ -6,29 +6,21 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from psmdb_reconciler.arrival.supply import (
-    describe_command,
-    possible_supplier,
-    reference_graded,
-    supplier_of,
-    unread_kinds,
-    whole_secret,
-)
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, awaited, blocked, info, invalid_value, supplier_patch
-from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
-from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Note
-from psmdb_reconciler.model.volumes import encrypted_volumes
-from psmdb_reconciler.psmdb.cluster import DEFAULT_USERS_SECRET
-from psmdb_reconciler.psmdb.objects import OPERATOR
-from psmdb_reconciler.psmdb.references import Reference, invalid_references, references
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import marked_owner
-from psmdb_reconciler.suppliers.mirrors import is_stub
-from psmdb_reconciler.suppliers.supplier import Supplier
+from ..model.checks import Outcomes
+from ..model.errors import Forbidden
+from ..model.findings import Code, Finding, awaited, blocked, info, invalid_value, supplier_patch
+from ..model.proofs import Result, Verdict, passed, untried
+from ..model.sites import COPY_FROM_MAIN_SITE
+from ..model.snapshot import Snapshot, encrypted_volumes
+from ..model.state import Note
+from ..psmdb.cluster import DEFAULT_USERS_SECRET
+from ..psmdb.objects import OPERATOR
+from ..psmdb.references import Reference, invalid_references, references
+from ..psmdb.secret import Secret
+from ..suppliers import marked_owner
+from ..suppliers.mirrors import is_stub
+from ..suppliers.supplier import Supplier
+from .supply import describe_command, possible_supplier, reference_graded, supplier_of, unread_kinds, whole_secret
 
 ARRIVED = Note("arrived", dict[str, str])
 # Secrets past this many share one digest of their names and uids, so that the state stays small.

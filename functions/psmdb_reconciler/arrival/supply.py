@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, blocked, warning
-from psmdb_reconciler.model.proofs import Result, Verdict, passed, untried
-from psmdb_reconciler.model.redaction import quote
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, SECRET
-from psmdb_reconciler.psmdb.objects import name_of, text
-from psmdb_reconciler.psmdb.placeholders import may_become
-from psmdb_reconciler.psmdb.references import Reference, references
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import marked_owner, parse_supplier
-from psmdb_reconciler.suppliers.supplier import Supplier
+from ..model.checks import Outcomes
+from ..model.errors import Forbidden
+from ..model.findings import Code, Finding, Severity, Status, blocked, warning
+from ..model.proofs import Result, Verdict, passed, untried
+from ..model.redaction import quote
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import CERTIFICATE, SECRET
+from ..psmdb.objects import name_of, text
+from ..psmdb.placeholders import may_become
+from ..psmdb.references import Reference, references
+from ..psmdb.secret import Secret
+from ..suppliers import marked_owner, parse_supplier
+from ..suppliers.supplier import Supplier
 
 
 def whole_secret(snapshot: Snapshot, reference: Reference) -> Secret | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.snapshot import Snapshot
+from ..model.actions import Action
+from ..model.findings import Finding
+from ..model.snapshot import Snapshot
 
 
 def against_restarting_members(snapshot: Snapshot, action: Action) -> Iterator[Finding]:

@@ -1,14 +1,14 @@
 """Whether the cluster has a recent backup that is of use."""
 
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, warning
-from psmdb_reconciler.model.proofs import Result, Verdict, untried
-from psmdb_reconciler.model.redaction import quote
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.backups import Backup, is_physical
-from psmdb_reconciler.psmdb.objects import created_at, items, text
-from psmdb_reconciler.psmdb.storage import storages
-from psmdb_reconciler.psmdb.versions import Feature
+from ..model.checks import Outcomes
+from ..model.findings import Code, warning
+from ..model.proofs import Result, Verdict, untried
+from ..model.redaction import quote
+from ..model.snapshot import Snapshot
+from ..psmdb.backups import Backup, is_physical
+from ..psmdb.objects import created_at, items, text
+from ..psmdb.storage import storages
+from ..psmdb.versions import Feature
 
 
 def oldest_first(snapshot: Snapshot, *states: str) -> list[Backup]:

@@ -3,33 +3,22 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.model.actions import Nudge
-from psmdb_reconciler.model.backup_agents import AgentRecords, ReadAgents, agents_request
-from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import (
-    Code,
-    Finding,
-    Status,
-    awaited,
-    blocked,
-    invalid_value,
-    is_plain_fix,
-    pending,
-    warning,
-)
-from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
-from psmdb_reconciler.model.redaction import quote
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.writes import PatchCluster, Write, annotate
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj, mapping, text
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT
-from psmdb_reconciler.psmdb.references import storage_references
-from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
-from psmdb_reconciler.psmdb.users import text_fault
-from psmdb_reconciler.psmdb.versions import Feature
+from ..model.actions import Nudge
+from ..model.backup_agents import AgentRecords, ReadAgents, agents_request
+from ..model.checks import CallAt, Outcomes, Probe
+from ..model.errors import Unreachable
+from ..model.findings import Code, Finding, Status, awaited, blocked, invalid_value, is_plain_fix, pending, warning
+from ..model.proofs import Result, Verdict, basis_of, untried
+from ..model.redaction import quote
+from ..model.snapshot import Snapshot
+from ..model.writes import PatchCluster, Write, annotate
+from ..psmdb.cluster import Cluster
+from ..psmdb.objects import Obj, mapping, text
+from ..psmdb.pods import BACKUP_AGENT
+from ..psmdb.references import storage_references
+from ..psmdb.secret import Secret, revision, text_fault
+from ..psmdb.storage import RESYNC, RESYNCING, SSE_CUSTOMER_KEY, Storage, copied_keys, place_of, storages
+from ..psmdb.versions import Feature
 
 CHECK_ID = "storage_credential_stale"
 # Some operators do pass a changed key on, in their next pass.
@@ -103,9 +92,7 @@ def storage_value_invalid(snapshot: Snapshot) -> Outcomes:
         yield from value_faults(snapshot, storage)
         secret = snapshot.secret(storage.secret) if storage.provider in ("s3", "minio") else None
         if secret and secret.data.get(_SESSION_TOKEN):
-            message = (
-                f"The operator drops {_SESSION_TOKEN}, without which the temporary key in {secret.ref} is refused."
-            )
+            message = f"The operator drops {_SESSION_TOKEN}, so the temporary key in {secret.ref} is refused."
             advice = "Use a lasting key, or the pods' IAM role."
             yield warning(Code.StorageSettingIgnored, secret.ref, message, advice).at_keys(_SESSION_TOKEN)
         encrypts = text(storage.encryption, "sseAlgorithm") or text(storage.encryption, "sseCustomerAlgorithm")
@@ -204,9 +191,7 @@ def _ask_agents(snapshot: Snapshot, request: ReadAgents, secrets: list[_Pair]) -
             in_agents.append((storage, secret))
         elif _has_another_customer_key(snapshot, storage, [held]):
             message = f"The backup agents encrypt with another {SSE_CUSTOMER_KEY} than {storage.field} has now."
-            advice = (
-                "Put the old one back: the backups need it, and MongoDB may have its last copy. See docs/backups.md."
-            )
+            advice = "Put the old one back: backups need it, and MongoDB may have its last copy. See docs/backups.md."
             yield blocked(Code.StorageCredentialStale, snapshot.cluster.ref, message, advice)
         elif any(_differs(store, secret) for store in older):
             in_backups.append((storage, secret))
@@ -242,9 +227,7 @@ def _stale_in_agents(snapshot: Snapshot, records: AgentRecords, stale: _Pair) ->
 
 def _stale_in_backups(snapshot: Snapshot, records: AgentRecords, stale: _Pair) -> Outcomes:
     storage, secret = stale
-    message = (
-        f"Older backups on storage {storage.name} would be restored with another key than Secret {secret.name} holds."
-    )
+    message = f"Older backups on {storage.name} would be restored with another key than Secret {secret.name} holds."
     # A resync that fails leaves an annotation behind, which holds every restore.
     if is_resyncing(snapshot.cluster) or not _agents_have_tried(records):
         advice = "The agents are trying the new key, or a resync is under way. Then:"

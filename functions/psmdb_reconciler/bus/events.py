@@ -9,8 +9,8 @@ from cloudevents.core.bindings.http import HTTPMessage, from_http_event, to_bina
 from cloudevents.core.exceptions import CloudEventValidationError
 from cloudevents.core.v1.event import CloudEvent
 
-from psmdb_reconciler.model.hints import Hint, ObjectChanged, StoreChanged, Sweep
-from psmdb_reconciler.psmdb.objects import RECONCILER, Obj, dig, is_name, mapping, text
+from ..model.hints import Hint, ObjectChanged, StoreChanged, Sweep
+from ..psmdb.objects import RECONCILER, Obj, dig, is_name, mapping, text
 
 OBJECT_CHANGED = "psmdb-reconciler.object.changed"
 SWEEP = "psmdb-reconciler.sweep"

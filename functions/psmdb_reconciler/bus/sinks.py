@@ -6,12 +6,12 @@ from typing import Protocol
 
 import urllib3
 
-from psmdb_reconciler.bus.events import to_binary, to_structured
-from psmdb_reconciler.clients.trust import tls_context
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.model.errors import ConfigError, Retry
-from psmdb_reconciler.model.hints import Hint
-from psmdb_reconciler.psmdb.objects import RECONCILER
+from ..clients.trust import tls_context
+from ..engine import logs
+from ..model.errors import ConfigError, Retry
+from ..model.hints import Hint
+from ..psmdb.objects import RECONCILER
+from .events import to_binary, to_structured
 
 _HTTP_TRY_AGAIN = (404, 408, 409, 425, 429)
 _BUS_TRY_AGAIN = ("InternalFailure", "InternalException", "ThrottlingException")

@@ -6,8 +6,8 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.psmdb.objects import Obj, text
+from ..engine import logs
+from ..psmdb.objects import Obj, text
 
 _FIRST_SECONDS = 5
 _LONGEST_SECONDS = 720

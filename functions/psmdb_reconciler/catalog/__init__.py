@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
-from psmdb_reconciler.model.checks import Function
-from psmdb_reconciler.model.settings import FUNCTION_NAMES
+from ..model.checks import Function
+from ..model.settings import FUNCTION_NAMES
 
 
 def load_functions(*names: str) -> list[Function]:

@@ -1,24 +1,13 @@
 """When a check applies, and the kinds that checks name in `also_reads`."""
 
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb import pods
-from psmdb_reconciler.psmdb.kinds import (
-    BACKUP,
-    CERTIFICATE,
-    NAMESPACE,
-    POD,
-    POLICY,
-    POLICY_BINDING,
-    RESTORE,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-)
-from psmdb_reconciler.suppliers import SUPPLIER_KINDS
+from ..model.snapshot import Snapshot
+from ..psmdb import kinds, pods
+from ..suppliers import SUPPLIER_KINDS
 
-SUPPLIERS = (*SUPPLIER_KINDS, CERTIFICATE)
-WORKLOADS = (STATEFUL_SET, VOLUME_CLAIM, POD)
-JOBS = (BACKUP, RESTORE)
-GATE = (POLICY, POLICY_BINDING, NAMESPACE)
+SUPPLIERS = (*SUPPLIER_KINDS, kinds.CERTIFICATE)
+WORKLOADS = (kinds.STATEFUL_SET, kinds.VOLUME_CLAIM, kinds.POD)
+JOBS = (kinds.BACKUP, kinds.RESTORE)
+GATE = (kinds.POLICY, kinds.POLICY_BINDING, kinds.NAMESPACE)
 
 
 def has_tls(snapshot: Snapshot) -> bool:

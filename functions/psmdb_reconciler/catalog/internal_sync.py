@@ -1,10 +1,10 @@
 """Keeps the internal Secret a true record of what MongoDB accepts."""
 
-from psmdb_reconciler.model.checks import Check
-from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords import drift, logins
-from psmdb_reconciler.psmdb.users import custom_users
+from ..model.checks import Check
+from ..model.findings import Link
+from ..model.snapshot import Snapshot
+from ..passwords import drift, logins
+from ..psmdb.custom_users import custom_users
 
 
 def _has_custom_logins(snapshot: Snapshot) -> bool:

@@ -1,10 +1,10 @@
 """Names the real reason why PMM does not start, and brings its credential to where the operator looks."""
 
-from psmdb_reconciler.catalog.conditions import has_tls
-from psmdb_reconciler.model.checks import Check
-from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.pmm import delivery, in_use
+from ..model.checks import Check
+from ..model.findings import Link
+from ..model.snapshot import Snapshot
+from ..pmm import delivery, in_use
+from .conditions import has_tls
 
 
 def _has_pmm(snapshot: Snapshot) -> bool:

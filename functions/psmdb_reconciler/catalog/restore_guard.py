@@ -1,21 +1,21 @@
 """Keeps a key, a backup, a restore or a rotation from costing data or logins."""
 
-from psmdb_reconciler.backups import last_backup, storage
-from psmdb_reconciler.catalog.conditions import GATE, JOBS, SUPPLIERS, WORKLOADS, backs_up, has_sidecars, has_tls
-from psmdb_reconciler.certificates import loss
-from psmdb_reconciler.certificates.notes import CERTIFICATE_BY
-from psmdb_reconciler.keys import encryption_key, keyfile, protection
-from psmdb_reconciler.keys.keeping import keep_key
-from psmdb_reconciler.keys.standing import KNOWN_KEY
-from psmdb_reconciler.model.checks import Check
-from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.passwords import history, sidecars
-from psmdb_reconciler.psmdb.keys import encrypted_replica_sets
-from psmdb_reconciler.recovery import after_restore, restores
-from psmdb_reconciler.recovery.keeping import keep_credentials, secret_deleted
-from psmdb_reconciler.rotation import proof
-from psmdb_reconciler.rotation.record import has_rotations
+from ..backups import last_backup, storage
+from ..certificates import loss
+from ..certificates.notes import CERTIFICATE_BY
+from ..keys import encryption_key, keyfile, protection
+from ..keys.keeping import keep_key
+from ..keys.standing import KNOWN_KEY
+from ..model.checks import Check
+from ..model.findings import Link
+from ..model.snapshot import Caller, Snapshot
+from ..passwords import history, sidecars
+from ..psmdb.keys import encrypted_replica_sets
+from ..recovery import after_restore, restores
+from ..recovery.keeping import keep_credentials, secret_deleted
+from ..rotation import proof
+from ..rotation.record import has_rotations
+from .conditions import GATE, JOBS, SUPPLIERS, WORKLOADS, backs_up, has_sidecars, has_tls
 
 
 def _encrypts(snapshot: Snapshot) -> bool:

@@ -1,16 +1,16 @@
 """Says which Secrets a cluster still waits for, delivers new passwords, and wakes the operator."""
 
-from psmdb_reconciler.arrival import gating, generate, missing, supply
-from psmdb_reconciler.catalog.conditions import GATE, SUPPLIERS, WORKLOADS, has_tls
-from psmdb_reconciler.keys import keyfile
-from psmdb_reconciler.lint import spec
-from psmdb_reconciler.model.checks import Check
-from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords import users_secret
-from psmdb_reconciler.rotation import aftermath, delivery, lease, requests, steps
-from psmdb_reconciler.rotation.record import has_rotations
-from psmdb_reconciler.rotation.values import reads_store
+from ..arrival import gating, generate, missing, supply
+from ..keys import keyfile
+from ..lint import spec
+from ..model.checks import Check
+from ..model.findings import Link
+from ..model.snapshot import Snapshot
+from ..passwords import users_secret
+from ..rotation import aftermath, delivery, lease, requests, steps
+from ..rotation.record import has_rotations
+from ..rotation.values import reads_store
+from .conditions import GATE, SUPPLIERS, WORKLOADS, has_tls
 
 
 def _searches(snapshot: Snapshot) -> bool:

@@ -1,23 +1,14 @@
 """Checks a cluster's certificates, and issues and maintains them where the operator cannot."""
 
-from psmdb_reconciler.catalog.conditions import SUPPLIERS, has_tls
-from psmdb_reconciler.certificates import (
-    builtin,
-    cert_manager,
-    idle_requests,
-    issuer_change,
-    issuing,
-    notes,
-    operator_faults,
-    pbm,
-    requests,
-    validity,
-)
-from psmdb_reconciler.certificates.issuer_stages import is_changing, stage_of
-from psmdb_reconciler.model.checks import Check
-from psmdb_reconciler.model.findings import Link
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.kinds import ISSUER
+from ..certificates import builtin, cert_manager, issuer_change, issuing, notes, operator_faults, pbm, validity
+from ..certificates.idle_requests import request_has_no_effect
+from ..certificates.issuer_stages import is_changing, stage_of
+from ..certificates.requests import certificate_request_invalid
+from ..model.checks import Check
+from ..model.findings import Link
+from ..model.snapshot import Caller, Snapshot
+from ..psmdb.kinds import ISSUER
+from .conditions import SUPPLIERS, has_tls
 
 
 def _in_manifests(snapshot: Snapshot) -> bool:
@@ -87,7 +78,7 @@ CHECKS = (
     Check("owner_conflict", operator_faults.owner_conflict, Link.TLS, has_tls),
     Check("owner_conflict_ahead", operator_faults.owner_conflict_ahead, Link.TLS, _in_manifests),
     Check("supplied_certificate_replaced", operator_faults.supplied_replaced, Link.TLS, has_tls, also_reads=_SUPPLY),
-    Check("certificate_request_invalid", requests.certificate_request_invalid, Link.TLS, _in_manifests),
+    Check("certificate_request_invalid", certificate_request_invalid, Link.TLS, _in_manifests),
     Check("old_secret_left", operator_faults.old_secret_left, Link.TLS, has_tls),
     Check("ca_formatting_differs", operator_faults.ca_formatting_differs, Link.TLS, has_tls),
     Check("certificate_invalid", validity.certificate_invalid, Link.TLS, has_tls, note=notes.EXPIRES),
@@ -95,7 +86,7 @@ CHECKS = (
     Check("operators_names_missing", validity.operators_names_missing, Link.TLS, _strict_in_manifests),
     Check("pbm_certificate_missing", pbm.pbm_certificate_missing, Link.TLS, lambda it: it.cluster.backs_up_over_tls),
     Check("bundle_not_published", issuing.publish_bundle, applies=lambda it: it.asked.publish_ca and _live(it)),
-    Check("request_has_no_effect", idle_requests.request_has_no_effect),
+    Check("request_has_no_effect", request_has_no_effect),
     Check("change_of_issuer_unrecorded", issuer_change.note_answer, applies=_asks_to_change),
     Check("hosts_deferred", validity.note_deferred_hosts, applies=_live, note=notes.HOSTS_DEFERRED),
     Check("issuer_not_changed", issuer_change.change_issuer, Link.TLS, lambda it: _live(it) and is_changing(it)),

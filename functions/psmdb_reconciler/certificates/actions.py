@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from psmdb_reconciler.model.actions import Action, Effect, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.writes import Put, Write
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CONFIG_MAP
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, name_of, text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.versions import Feature
+from ..model.actions import Action, Effect, WriteSecret
+from ..model.findings import Code, Finding, blocked
+from ..model.snapshot import Snapshot
+from ..model.writes import Put, Write
+from ..psmdb.kinds import CERTIFICATE, CONFIG_MAP
+from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, mapping, name_of, text
+from ..psmdb.references import Use
+from ..psmdb.versions import Feature
 
 ROLLING_RESTART = "every mongod and mongos pod, one at a time"
 REPORT_THIS = "Please report this."

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import ca_consent, ca_waits, our_ca, pki
-from psmdb_reconciler.certificates.actions import ROLLING_RESTART, StagedWrite, our_labels
-from psmdb_reconciler.certificates.ladder import Ladder, Rung
-from psmdb_reconciler.certificates.leaf import leaf_recipe, may_maintain, renewal_key, why_reissue
-from psmdb_reconciler.certificates.notes import ANSWERED_REQUEST
-from psmdb_reconciler.certificates.our_ca import cas_in, certificates, entries, pair, put_by_us, serial
-from psmdb_reconciler.certificates.pbm import why_issue
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, warning
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret
+from ..model.actions import WriteSecret
+from ..model.checks import CallAt, Outcomes
+from ..model.findings import Code, blocked, warning
+from ..model.snapshot import Snapshot
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret
+from . import ca_consent, ca_waits, our_ca, pki
+from .actions import ROLLING_RESTART, StagedWrite, our_labels
+from .ladder import Ladder, Rung
+from .leaf import leaf_recipe, may_maintain, renewal_key, why_reissue
+from .notes import ANSWERED_REQUEST
+from .our_ca import cas_in, certificates, entries, pair, put_by_us, serial
+from .pbm import why_issue
 
 _REASONS = {
     "trust": "trust the new CA beside the old",

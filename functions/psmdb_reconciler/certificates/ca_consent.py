@@ -4,15 +4,15 @@ from itertools import count
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import ca_waits, pki
-from psmdb_reconciler.certificates.issuer_stages import is_changing
-from psmdb_reconciler.certificates.notes import ANSWERED_REQUEST
-from psmdb_reconciler.certificates.our_ca import authority_in_use, cas_in, certificates, serial, tag
-from psmdb_reconciler.model.findings import Code, Finding, warning
-from psmdb_reconciler.model.migrations import implies_consent
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, text
-from psmdb_reconciler.psmdb.secret import Secret
+from ..model.findings import Code, Finding, warning
+from ..model.migrations import implies_consent
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import PREFIX, Obj, text
+from ..psmdb.secret import Secret
+from . import ca_waits, pki
+from .issuer_stages import is_changing
+from .notes import ANSWERED_REQUEST
+from .our_ca import authority_in_use, cas_in, certificates, serial, tag
 
 ROTATED_FOR = PREFIX + "rotated-for"
 _ANSWERED = PREFIX + "answered"

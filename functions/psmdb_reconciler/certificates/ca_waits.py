@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.issuer_stages import fingerprint, involved_in, is_changing, stage_of
-from psmdb_reconciler.certificates.our_ca import cas_in, certificates, chain_in, pair
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, pending
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import created_at, items, latest_time, timestamp
-from psmdb_reconciler.psmdb.secret import Secret
+from ..model.findings import Code, Finding, Severity, Status, pending
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import created_at, items, latest_time, timestamp
+from ..psmdb.secret import Secret
+from . import pki
+from .issuer_stages import fingerprint, involved_in, is_changing, stage_of
+from .our_ca import cas_in, certificates, chain_in, pair
 
 _FOR_A_PROGRAM = timedelta(hours=1)
 _FOR_A_PERSON = timedelta(days=7)

@@ -1,26 +1,17 @@
 """Keeps Certificates that the CR does not control, so that cert-manager issues and renews the TLS Secrets."""
 
-from psmdb_reconciler.certificates import ca_waits, leaf
-from psmdb_reconciler.certificates.actions import WriteCertificate, not_issued, our_labels, restarts
-from psmdb_reconciler.certificates.our_ca import has_our_label
-from psmdb_reconciler.certificates.pbm import is_due
-from psmdb_reconciler.model.annotations import is_address
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, awaited, pending
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, ISSUER
-from psmdb_reconciler.psmdb.objects import (
-    Obj,
-    conditions_of,
-    created_at,
-    failed_condition,
-    latest_time,
-    mapping,
-    name_of,
-    text,
-)
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from ..model.annotations import is_address
+from ..model.checks import Outcomes
+from ..model.findings import Code, Finding, awaited, pending
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import CERTIFICATE, ISSUER
+from ..psmdb.objects import Obj, conditions_of, created_at, failed_condition, latest_time, mapping, name_of, text
+from ..psmdb.references import Use
+from ..suppliers.cert_manager import CERT_MANAGER_NAME
+from . import ca_waits, leaf
+from .actions import WriteCertificate, not_issued, our_labels, restarts
+from .our_ca import has_our_label
+from .pbm import is_due
 
 _KEY_USAGES = ("digital signature", "key encipherment")
 
@@ -96,14 +87,10 @@ def _write(snapshot: Snapshot, ours: Obj | None, spec: Obj, *, use: Use, new_nam
         return None
     name = name_of(ours) if ours else new_name
     marks = {"annotations": {leaf.HAS_MEMBER_HOSTS: "true"}} if use == Use.TLS else {}
-    return WriteCertificate(
-        {"metadata": {"name": name, "labels": our_labels(snapshot), **marks}, "spec": changes},
-        ours,
-        reason=f"{kind} {issuer} issues and renews Secret {spec['secretName']}",
-        restarts=restarts(snapshot, use),
-        undo="none needed" if ours else snapshot.kubectl("delete certificate", name),
-        use=use,
-    )
+    obj = {"metadata": {"name": name, "labels": our_labels(snapshot), **marks}, "spec": changes}
+    reason = f"{kind} {issuer} issues and renews Secret {spec['secretName']}"
+    undo = "none needed" if ours else snapshot.kubectl("delete certificate", name)
+    return WriteCertificate(obj, ours, use, reason=reason, restarts=restarts(snapshot, use), undo=undo)
 
 
 def issuer_obstacle(snapshot: Snapshot) -> Finding | None:

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import ca_consent, our_ca, pki
-from psmdb_reconciler.certificates.actions import WriteCertificate, not_issued
-from psmdb_reconciler.certificates.issuer_stages import is_answered, issuer_at_this_site
-from psmdb_reconciler.certificates.ladder_guards import new_certificate, until_members_may_move, until_rolled
-from psmdb_reconciler.certificates.notes import PODS_TRUST, SERVED_BY
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked, warning, yaml_patch
-from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import Obj, dig, name_of, text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by
+from ..model import ownership
+from ..model.actions import WriteSecret
+from ..model.findings import Code, Finding, blocked, warning, yaml_patch
+from ..model.sites import COPY_FROM_MAIN_SITE
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import Obj, dig, name_of, text
+from ..psmdb.references import Use
+from ..psmdb.secret import Secret
+from ..psmdb.tls import SSL_INTERNAL_HASH, pod_annotation
+from ..suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by
+from . import ca_consent, our_ca, pki
+from .actions import WriteCertificate, not_issued
+from .issuer_stages import is_answered, issuer_at_this_site
+from .ladder_guards import new_certificate, until_members_may_move, until_rolled
+from .notes import PODS_TRUST, SERVED_BY
 
 _RESTORE_OR_PAUSE = "Put the original Secret back, or pause the cluster first."
 _TO_CHANGE_ISSUER = 'To change the issuer in stages, also set psmdb-reconciler/change-issuer to "true".'

@@ -1,15 +1,15 @@
 """Annotations about certificates that can have no effect on this cluster. Each is answered, with the way forward."""
 
-from psmdb_reconciler.certificates.ca_consent import answers_in
-from psmdb_reconciler.certificates.issuer_stages import is_changing
-from psmdb_reconciler.certificates.operator_faults import is_the_operators
-from psmdb_reconciler.certificates.our_ca import cas_in, is_our_certificate, tag, taken_over
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, Grade, info, warning
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import marked_owner
+from ..model.checks import Outcomes
+from ..model.findings import Code, Finding, Grade, info, warning
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import PREFIX
+from ..psmdb.secret import Secret
+from ..suppliers import marked_owner
+from .ca_consent import answers_in
+from .issuer_stages import is_changing
+from .operator_faults import is_the_operators
+from .our_ca import cas_in, is_our_certificate, tag, taken_over
 
 _TO_OUR_CA = f'To move to our CA in stages, set {PREFIX}tls-issuer to builtin and {PREFIX}change-issuer to "true".'
 

@@ -6,27 +6,27 @@ from typing import NamedTuple
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import actions, ca_waits, our_ca, pki
-from psmdb_reconciler.certificates import issuer_stages as stages
-from psmdb_reconciler.certificates.actions import ROLLING_RESTART, IssuerChangeWrite, RequestFromNewIssuer, our_labels
-from psmdb_reconciler.certificates.builtin import ssl_annotations, write_ca
-from psmdb_reconciler.certificates.ca_consent import answered_request
-from psmdb_reconciler.certificates.cert_manager import issuer_obstacle, members_request, not_yet_issued, request_named
-from psmdb_reconciler.certificates.issuer_guards import not_changed, obstacles
-from psmdb_reconciler.certificates.ladder import Ladder
-from psmdb_reconciler.certificates.leaf import leaf_recipe, wanted_names, why_reissue
-from psmdb_reconciler.certificates.operator_faults import is_the_operators
-from psmdb_reconciler.certificates.our_ca import cas_in, certificates, chain_in, has_our_label, pair
-from psmdb_reconciler.certificates.validity import faults_of, membership
-from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, info, pending
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, name_of, text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, cert_manager_annotations, issuer_of
+from ..model.actions import DeleteSecret, WriteSecret
+from ..model.checks import Outcomes
+from ..model.findings import Code, Finding, info, pending
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import CERTIFICATE
+from ..psmdb.objects import MANAGED_BY, name_of, text
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret
+from ..suppliers.cert_manager import CERT_MANAGER_LABEL, cert_manager_annotations, issuer_of
+from . import actions, ca_waits, our_ca, pki
+from . import issuer_stages as stages
+from .actions import ROLLING_RESTART, IssuerChangeWrite, RequestFromNewIssuer, our_labels
+from .builtin import ssl_annotations, write_ca
+from .ca_consent import answered_request
+from .cert_manager import issuer_obstacle, members_request, not_yet_issued, request_named
+from .issuer_guards import not_changed, obstacles
+from .ladder import Ladder
+from .leaf import leaf_recipe, wanted_names, why_reissue
+from .operator_faults import is_the_operators
+from .our_ca import cas_in, certificates, chain_in, has_our_label, pair
+from .validity import faults_of, membership
 
 
 class _NewIssuer(NamedTuple):
@@ -254,12 +254,7 @@ def note_answer(snapshot: Snapshot) -> Outcomes:
     if base and not base.made_by_us:
         yield not_changed(snapshot, f"Secret {name}, in which the change is to be noted, is not ours", "Rename it.")
         return
+    marks, reason = {stages.ANSWER_KEY: snapshot.asked.tls_issuer}, "note that change-issuer was acted on"
     yield WriteSecret(
-        Use.UNCLAIMED,
-        name,
-        base,
-        reason="note that change-issuer was acted on",
-        undo="none needed",
-        labels=our_labels(snapshot),
-        annotations={stages.ANSWER_KEY: snapshot.asked.tls_issuer},
+        Use.UNCLAIMED, name, base, reason=reason, undo="none needed", labels=our_labels(snapshot), annotations=marks
     )

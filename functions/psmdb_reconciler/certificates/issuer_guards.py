@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.certificates import guards, ladder_guards
-from psmdb_reconciler.certificates.actions import REPORT_THIS, IssuerChangeWrite, RequestFromNewIssuer, retired_secret
-from psmdb_reconciler.certificates.issuer_stages import MARK_KEYS, is_changing, stage_of, was_replaced_meanwhile
-from psmdb_reconciler.certificates.our_ca import has_our_label, tls_secrets
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, name_of, text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import custom_owner, marked_owner
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of
-from psmdb_reconciler.suppliers.deployers import deployer_of
+from ..model import ownership
+from ..model.actions import DeleteSecret, WriteSecret
+from ..model.findings import Code, Finding, blocked
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import PREFIX, name_of, text
+from ..psmdb.references import Use
+from ..psmdb.secret import Secret
+from ..suppliers import custom_owner, marked_owner
+from ..suppliers.cert_manager import CERT_MANAGER_NAME, issuer_of
+from ..suppliers.deployers import deployer_of
+from . import guards, ladder_guards
+from .actions import REPORT_THIS, IssuerChangeWrite, RequestFromNewIssuer, retired_secret
+from .issuer_stages import MARK_KEYS, is_changing, stage_of, was_replaced_meanwhile
+from .our_ca import has_our_label, tls_secrets
 
 _ANY_STAGE = ("", "trust", "issue", "drop")
 # For each stage of a write, the stages that the ssl Secret may have reached before it.

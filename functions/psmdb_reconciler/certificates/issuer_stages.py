@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from psmdb_reconciler.certificates import our_ca, pki
-from psmdb_reconciler.certificates.ladder import Stage
-from psmdb_reconciler.certificates.our_ca import cas_in, chain_in, has_our_label
-from psmdb_reconciler.model.sites import written_here
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, managers_of, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers.cert_manager import issuer_of
+from ..model.sites import written_here
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import PREFIX, Obj, managers_of, text
+from ..psmdb.secret import Secret
+from ..suppliers.cert_manager import issuer_of
+from . import our_ca, pki
+from .ladder import Stage
+from .our_ca import cas_in, chain_in, has_our_label
 
 STAGE_KEY = PREFIX + "issuer-change"
 INVOLVED_KEY = PREFIX + "issuer-change-cas"

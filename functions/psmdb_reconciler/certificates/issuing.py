@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
-from psmdb_reconciler.certificates import our_ca, pki
-from psmdb_reconciler.certificates.actions import WriteBundle, not_issued, our_labels, restarts
-from psmdb_reconciler.certificates.builtin import ssl_annotations, write_ca
-from psmdb_reconciler.certificates.ca_consent import answered_request
-from psmdb_reconciler.certificates.guards import not_ours, shared_tls_secret
-from psmdb_reconciler.certificates.leaf import leaf_recipe, may_maintain
-from psmdb_reconciler.certificates.notes import PODS_TRUST, SERVED_BY, PodsTrust
-from psmdb_reconciler.certificates.operator_faults import owner_conflict
-from psmdb_reconciler.certificates.our_ca import cas_in, certificates, serial
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.annotations import Annotations
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import CONFIG_MAP
-from psmdb_reconciler.psmdb.objects import name_of, text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.tls import has_rolled
+from ..model.actions import WriteSecret
+from ..model.annotations import Annotations
+from ..model.checks import Outcomes
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import CONFIG_MAP
+from ..psmdb.objects import name_of, text
+from ..psmdb.references import Use
+from ..psmdb.secret import Secret, revision
+from ..psmdb.tls import has_rolled
+from . import our_ca, pki
+from .actions import WriteBundle, not_issued, our_labels, restarts
+from .builtin import ssl_annotations, write_ca
+from .ca_consent import answered_request
+from .guards import not_ours, shared_tls_secret
+from .leaf import leaf_recipe, may_maintain
+from .notes import PODS_TRUST, SERVED_BY, PodsTrust
+from .operator_faults import owner_conflict
+from .our_ca import cas_in, certificates, serial
 
 
 def issue_certificate(snapshot: Snapshot) -> Outcomes:

@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.our_ca import cas_in
-from psmdb_reconciler.psmdb.secret import Secret
+from ..psmdb.secret import Secret
+from . import pki
+from .our_ca import cas_in
 
 Stage = Literal["trust", "issue", "drop"]
 

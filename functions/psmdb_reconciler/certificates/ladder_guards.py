@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import ca_consent, ca_waits, our_ca, pki
-from psmdb_reconciler.certificates.actions import REPORT_THIS, not_issued
-from psmdb_reconciler.certificates.issuer_stages import added_for_clients
-from psmdb_reconciler.certificates.ladder import Stage
-from psmdb_reconciler.certificates.our_ca import cas_in, chain_in
-from psmdb_reconciler.model.actions import DeleteSecret, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, pending
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import CONFIG_MAP
-from psmdb_reconciler.psmdb.objects import PREFIX, text
-from psmdb_reconciler.psmdb.references import needs_pbm_certificate
-from psmdb_reconciler.psmdb.secret import Secret
+from ..model.actions import DeleteSecret, WriteSecret
+from ..model.findings import Code, Finding, pending
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import CONFIG_MAP
+from ..psmdb.objects import PREFIX, text
+from ..psmdb.references import needs_pbm_certificate
+from ..psmdb.secret import Secret
+from . import ca_consent, ca_waits, our_ca, pki
+from .actions import REPORT_THIS, not_issued
+from .issuer_stages import added_for_clients
+from .ladder import Stage
+from .our_ca import cas_in, chain_in
 
 
 def new_certificate(snapshot: Snapshot, write: WriteSecret, ssl: Secret) -> Iterator[Finding]:

@@ -5,15 +5,15 @@ from datetime import timedelta
 
 import durationpy
 
-from psmdb_reconciler.certificates import our_ca
-from psmdb_reconciler.certificates.notes import HOSTS_DEFERRED
-from psmdb_reconciler.certificates.pki import CA_LIFE, KeyPair, names_of, renewal_time, uncovered
-from psmdb_reconciler.model.annotations import is_host
-from psmdb_reconciler.model.migrations import may_lack_member_hosts
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.hosts import entry_hosts, member_hosts, other_hosts, reported_hosts
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
-from psmdb_reconciler.psmdb.tls import operator_names
+from ..model.annotations import is_host
+from ..model.migrations import may_lack_member_hosts
+from ..model.snapshot import Snapshot
+from ..psmdb.hosts import entry_hosts, member_hosts, other_hosts, reported_hosts
+from ..psmdb.objects import PREFIX, Obj, mapping, text
+from ..psmdb.tls import operator_names
+from . import our_ca
+from .notes import HOSTS_DEFERRED
+from .pki import CA_LIFE, KeyPair, names_of, renewal_time, uncovered
 
 HAS_MEMBER_HOSTS = PREFIX + "has-member-hosts"
 _DEFAULT_LIFE = timedelta(days=365)

@@ -1,12 +1,12 @@
 """Whether the members' certificate was deleted, or replaced with the operator's, while they run."""
 
-from psmdb_reconciler.certificates.notes import CERTIFICATE_BY
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, awaited, blocked, warning
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import OPERATOR, created_at, managers_of
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from ..model.checks import Outcomes
+from ..model.findings import Code, awaited, blocked, warning
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import OPERATOR, created_at, managers_of
+from ..psmdb.secret import Secret
+from ..suppliers.cert_manager import CERT_MANAGER_NAME
+from .notes import CERTIFICATE_BY
 
 _CERTIFICATE_ADVICE = "Restore the original Secret, and gate the namespace with psmdb-reconciler/wait-for-tls."
 

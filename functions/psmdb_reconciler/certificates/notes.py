@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from psmdb_reconciler.model.proofs import Record
-from psmdb_reconciler.model.state import Note
+from ..model.proofs import Record
+from ..model.state import Note
 
 EXPIRES = Note("expires", datetime)
 """The first expiry among the certificates and their CAs."""

@@ -2,15 +2,15 @@
 
 import re
 
-from psmdb_reconciler.certificates.our_ca import cas_in, tls_secrets
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, annotation_patch, blocked, info, warning, yaml_patch
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, DEPLOYMENT, ISSUER
-from psmdb_reconciler.psmdb.objects import dig, name_of, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_of, owns_its_secrets
+from ..model.checks import Outcomes
+from ..model.findings import Code, Finding, annotation_patch, blocked, info, warning, yaml_patch
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import CERTIFICATE, DEPLOYMENT, ISSUER
+from ..psmdb.objects import dig, name_of, text
+from ..psmdb.secret import Secret
+from ..psmdb.versions import Feature
+from ..suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issuer_of, owns_its_secrets
+from .our_ca import cas_in, tls_secrets
 
 _MODES = ("disabled", "allowTLS", "preferTLS", "requireTLS")
 _GO_DURATION = re.compile(r"[-+]?(0|((\d+(\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h))+)")
@@ -58,9 +58,7 @@ def owner_conflict_ahead(snapshot: Snapshot) -> Outcomes:
         f"Deployment {name_of(deployment)} runs with --enable-certificate-owner-ref, so"
         f" {snapshot.versions.describe_binary()} will fail on Secret {cluster.operator_ca_secret}."
     )
-    advice = (
-        f"Have the tls function issue {cluster.ssl_secret} as below, upgrade the operator to 1.22, or drop that flag."
-    )
+    advice = f"Have the tls function issue {cluster.ssl_secret} as below, upgrade to operator 1.22, or drop that flag."
     patch = annotation_patch(cluster.ref, "tls-issuer", "builtin")
     grade = info if snapshot.mode == "auto" else blocked
     yield grade(Code.CertManagerOwnerConflict, cluster.ref, message, advice, patch=patch).at("crVersion")
@@ -161,9 +159,7 @@ def tls_turned_off(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     if text(cluster.spec, "tls", "mode") != "disabled":
         message = "allowUnsafeConfigurations turns TLS off, whatever tls.mode says."
-        advice = (
-            "Replace it with the unsafeFlags that you need. On a running cluster, that turns TLS on: pause it first."
-        )
+        advice = "Replace it with the unsafeFlags that you need. That turns TLS on, so pause a running cluster first."
         yield warning(Code.SettingIgnored, cluster.ref, message, advice).at("allowUnsafeConfigurations")
 
 

@@ -12,45 +12,38 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.model.actions import Recipe, WriteSecret
-from psmdb_reconciler.model.sites import written_here
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, name_of, text
-from psmdb_reconciler.psmdb.pods import is_rolling
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of
-from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
-from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers import marked_owner
+from ..model.actions import Recipe, WriteSecret
+from ..model.sites import written_here
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, name_of, text
+from ..psmdb.pods import is_rolling
+from ..psmdb.secret import Data, Secret, data_of
+from ..psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
+from ..psmdb.versions import Feature
+from ..suppliers import marked_owner
+from . import pki
 
 AUTHORITIES = PREFIX + "authorities"
 CLIENTS_CAS = "clients.crt"
 CA_IS_ELSEWHERE = "Copy the CA Secret here from the site that has it. If it is lost, set a new rotate-ca value."
 
 
-@dataclass(frozen=True)
 class NewAuthority(Recipe):
-    stem: str
-    cluster_name: str
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return tuple(entries(self.stem, None))
+    def __init__(self, stem: str, cluster_name: str) -> None:
+        self.stem, self.cluster_name, self.keys = stem, cluster_name, tuple(entries(stem, None))
 
     def make(self, now: datetime) -> Data:
         return entries(self.stem, pki.new_authority(self.cluster_name, now))
 
 
-@dataclass(frozen=True)
+@dataclass
 class NewLeaf(Recipe):
     signer: pki.KeyPair
     cluster_name: str
     names: tuple[str, ...]
     life: timedelta
 
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return tuple(entries("tls", None))
+    keys = ("tls.crt", "tls.key")
 
     def make(self, now: datetime) -> Data:
         return entries("tls", pki.new_leaf(self.signer, self.cluster_name, self.names, now=now, life=self.life))
@@ -67,10 +60,8 @@ def pair(secret: Secret | None, stem: str) -> pki.KeyPair | None:
 
 
 def entries(stem: str, key_pair: pki.KeyPair | None) -> dict[str, bytes]:
-    return {
-        f"{stem}.crt": key_pair.certificate_pem if key_pair else b"",
-        f"{stem}.key": key_pair.key_pem if key_pair else b"",
-    }
+    certificate, key = (key_pair.certificate_pem, key_pair.key_pem) if key_pair else (b"", b"")
+    return {f"{stem}.crt": certificate, f"{stem}.key": key}
 
 
 def certificates(secret: Secret | None, *keys: str) -> list[x509.Certificate]:

@@ -2,22 +2,22 @@
 
 from cryptography import x509
 
-from psmdb_reconciler.certificates import our_ca, pki
-from psmdb_reconciler.certificates.actions import our_labels, restarts
-from psmdb_reconciler.certificates.issuer_stages import issuer_at_this_site
-from psmdb_reconciler.certificates.leaf import client_recipe, may_maintain, renewal_key, why_renew
-from psmdb_reconciler.certificates.operator_faults import has_supplier, is_the_operators
-from psmdb_reconciler.certificates.our_ca import cas_in, chain_in
-from psmdb_reconciler.certificates.remedy import remedy
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, awaited, blocked, info, is_plain_fix, warning, yaml_patch
-from psmdb_reconciler.model.sites import COPY_FROM_MAIN_SITE
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.references import PBM_KEYS, Use
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from ..model.actions import WriteSecret
+from ..model.checks import CallAt, Outcomes
+from ..model.findings import Code, awaited, blocked, info, is_plain_fix, warning, yaml_patch
+from ..model.sites import COPY_FROM_MAIN_SITE
+from ..model.snapshot import Snapshot
+from ..psmdb.references import PBM_KEYS, Use
+from ..psmdb.secret import Secret
+from ..psmdb.versions import Feature
+from ..suppliers.cert_manager import CERT_MANAGER_NAME
+from . import our_ca, pki
+from .actions import our_labels, restarts
+from .issuer_stages import issuer_at_this_site
+from .leaf import client_recipe, may_maintain, renewal_key, why_renew
+from .operator_faults import has_supplier, is_the_operators
+from .our_ca import cas_in, chain_in
+from .remedy import remedy
 
 _SUPPLY_IT = "Supply it: tls.crt and tls.key for client authentication, with O=PBM, from a CA that the members trust."
 

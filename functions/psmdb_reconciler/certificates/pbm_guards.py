@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.certificates import guards, ladder_guards, pki
-from psmdb_reconciler.certificates.actions import WriteCertificate
-from psmdb_reconciler.certificates.issuer_stages import issuer_at_this_site
-from psmdb_reconciler.certificates.our_ca import has_our_label, is_our_certificate, members_trust, pair, signer_of
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by
+from ..model import ownership
+from ..model.actions import WriteSecret
+from ..model.findings import Code, Finding, blocked
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import name_of
+from ..psmdb.references import Use
+from ..suppliers.cert_manager import CERT_MANAGER_NAME, issuer_named_by
+from . import guards, ladder_guards, pki
+from .actions import WriteCertificate
+from .issuer_stages import issuer_at_this_site
+from .our_ca import has_our_label, is_our_certificate, members_trust, pair, signer_of
 
 _SUPPLY_IT = "Supply it yourself, or name another Secret in secrets.sslPBM."
 

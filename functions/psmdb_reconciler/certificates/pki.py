@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from psmdb_reconciler.model.annotations import is_address
+from ..model.annotations import is_address
 
 CA_LIFE = timedelta(days=3650)
 MEMBER_SUBJECT = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, "PSMDB")])
@@ -142,7 +142,7 @@ def names_our_authority(certificate: x509.Certificate, cluster_name: str) -> boo
 def new_leaf(authority: KeyPair, cluster_name: str, names: Sequence[str], now: datetime, life: timedelta) -> KeyPair:
     hosts = [x509.IPAddress(ipaddress.ip_address(name)) if is_address(name) else x509.DNSName(name) for name in names]
     usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
-    extensions = [usage, x509.SubjectAlternativeName(hosts)]
+    extensions: list[x509.ExtensionType] = [usage, x509.SubjectAlternativeName(hosts)]
     return _issue(_subject("PSMDB", cluster_name[:64]), authority, extensions, now=now, life=life)
 
 
@@ -158,12 +158,7 @@ def _subject(organization: str, common_name: str) -> x509.Name:
 
 
 def _issue(
-    subject: x509.Name,
-    authority: KeyPair | None,
-    extensions: Sequence[x509.ExtensionType],
-    *,
-    now: datetime,
-    life: timedelta,
+    subject: x509.Name, authority: KeyPair | None, extensions: list[x509.ExtensionType], now: datetime, life: timedelta
 ) -> KeyPair:
     key = rsa.generate_private_key(65537, 2048)
     signer = serialization.load_pem_private_key(authority.key_pem, None) if authority else key

@@ -2,19 +2,19 @@
 
 from contextlib import suppress
 
-from psmdb_reconciler.certificates import ca_consent
-from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
-from psmdb_reconciler.certificates.leaf import leaf_recipe, why_reissue
-from psmdb_reconciler.certificates.our_ca import CA_IS_ELSEWHERE, ca_may_be_elsewhere, cas_in, is_our_certificate, pair
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.sites import REPLACE_FROM_MAIN_SITE
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import marked_owner
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from ..model.actions import WriteSecret
+from ..model.errors import GiveUp
+from ..model.sites import REPLACE_FROM_MAIN_SITE
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import text
+from ..psmdb.references import Use
+from ..psmdb.secret import Secret
+from ..suppliers import marked_owner
+from ..suppliers.cert_manager import CERT_MANAGER_NAME
+from . import ca_consent
+from .issuer_stages import STAGE_KEY
+from .leaf import leaf_recipe, why_reissue
+from .our_ca import CA_IS_ELSEWHERE, ca_may_be_elsewhere, cas_in, is_our_certificate, pair
 
 
 def remedy(snapshot: Snapshot, secret: Secret) -> tuple[str, str]:

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.validity import NO_MEMBERSHIP, known_names
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, listed, warning, yaml_patch
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
-from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of, text
-from psmdb_reconciler.psmdb.placeholders import may_become
-from psmdb_reconciler.psmdb.references import needs_pbm_certificate
+from ..model.checks import Outcomes
+from ..model.findings import Code, blocked, listed, warning, yaml_patch
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
+from ..psmdb.objects import Obj, dig, mapping, name_of, text
+from ..psmdb.placeholders import may_become
+from ..psmdb.references import needs_pbm_certificate
+from . import pki
+from .validity import NO_MEMBERSHIP, known_names
 
 _SIGNING = {"signing", "digital signature"}
 _KEY_USAGES = _SIGNING | {

@@ -6,25 +6,25 @@ from datetime import timedelta
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from psmdb_reconciler.certificates import our_ca, pki
-from psmdb_reconciler.certificates.issuer_stages import issuer_at_this_site
-from psmdb_reconciler.certificates.leaf import deferred_hosts, needed_names, wanted_names
-from psmdb_reconciler.certificates.notes import EXPIRES, HOSTS_DEFERRED
-from psmdb_reconciler.certificates.operator_faults import is_the_operators
-from psmdb_reconciler.certificates.our_ca import cas_in, chain_in
-from psmdb_reconciler.certificates.remedy import remedy
-from psmdb_reconciler.model.annotations import is_host
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, Grade, blocked, listed, warning
-from psmdb_reconciler.model.proofs import passed, untried
-from psmdb_reconciler.model.sites import REPLACE_FROM_MAIN_SITE, not_from_main_site, written_here
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.hosts import has_unknown_hosts, other_hosts, reported_hosts
-from psmdb_reconciler.psmdb.objects import text, timestamp
-from psmdb_reconciler.psmdb.references import PBM_KEYS, TLS_KEYS, needs_pbm_certificate
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.tls import operator_names
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from ..model.annotations import is_host
+from ..model.checks import CallAt, Outcomes
+from ..model.findings import Code, Finding, Grade, blocked, listed, warning
+from ..model.proofs import passed, untried
+from ..model.sites import REPLACE_FROM_MAIN_SITE, not_from_main_site, written_here
+from ..model.snapshot import Snapshot
+from ..psmdb.hosts import has_unknown_hosts, other_hosts, reported_hosts
+from ..psmdb.objects import text, timestamp
+from ..psmdb.references import PBM_KEYS, TLS_KEYS, needs_pbm_certificate
+from ..psmdb.secret import Secret
+from ..psmdb.tls import operator_names
+from ..suppliers.cert_manager import CERT_MANAGER_NAME
+from . import our_ca, pki
+from .issuer_stages import issuer_at_this_site
+from .leaf import deferred_hosts, needed_names, wanted_names
+from .notes import EXPIRES, HOSTS_DEFERRED
+from .operator_faults import is_the_operators
+from .our_ca import cas_in, chain_in
+from .remedy import remedy
 
 NO_MEMBERSHIP = "the subject has no O, OU or DC, by which members recognise each other"
 _NOTICE = timedelta(days=30)

@@ -10,23 +10,23 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import CONTEXTS, HOSTS, connect, describe_scope, namespaces_of
-from psmdb_reconciler.cli.pull_request import print_github, print_sarif
-from psmdb_reconciler.cli.render import print_json, print_left_out, print_text, progress
-from psmdb_reconciler.cli.stop import Stop
-from psmdb_reconciler.clients.kubeconfig import current_context
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.entrypoints.options import setting
-from psmdb_reconciler.inputs import kustomize
-from psmdb_reconciler.inputs.documents import BadInput
-from psmdb_reconciler.inputs.files import Scan
-from psmdb_reconciler.inputs.reading import Reading, read
-from psmdb_reconciler.model.errors import ConfigError, Failure
-from psmdb_reconciler.model.findings import Code, Severity, Status
-from psmdb_reconciler.operations.diagnose import Question, Report, diagnose_live, unreadable
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.manifest_reports import diagnose_manifests, more_kinds
-from psmdb_reconciler.psmdb.kinds import CLUSTER
+from ..clients.kubeconfig import current_context
+from ..entrypoints import options
+from ..entrypoints.options import setting
+from ..inputs import kustomize
+from ..inputs.documents import BadInput
+from ..inputs.files import Scan
+from ..inputs.reading import Reading, read
+from ..model.errors import ConfigError, Failure
+from ..model.findings import Code, Severity, Status
+from ..operations.diagnose import Question, Report, diagnose_live, unreadable
+from ..operations.live import LiveContext
+from ..operations.manifest_reports import diagnose_manifests, more_kinds
+from ..psmdb.kinds import CLUSTER
+from .live import CONTEXTS, HOSTS, connect, describe_scope, namespaces_of
+from .pull_request import print_github, print_sarif
+from .render import print_json, print_left_out, print_text, progress
+from .stop import Stop
 
 _PARALLEL_NAMESPACES = 8
 

@@ -8,21 +8,21 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.certificates.actions import WriteCertificate
-from psmdb_reconciler.cli.live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
-from psmdb_reconciler.cli.render import paragraph, print_finding, say
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.entrypoints.options import setting
-from psmdb_reconciler.model.actions import Action, WriteSecret
-from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Code, Command, Finding, Severity, Status, most_severe_first
-from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.operations import repair
-from psmdb_reconciler.operations.live import Session
-from psmdb_reconciler.operations.repair import Minting, Plan
-from psmdb_reconciler.psmdb.objects import timestamp
-from psmdb_reconciler.psmdb.references import Use
+from ..certificates import pki
+from ..certificates.actions import WriteCertificate
+from ..entrypoints import options
+from ..entrypoints.options import setting
+from ..model.actions import Action, WriteSecret
+from ..model.errors import Forbidden, GiveUp
+from ..model.findings import Code, Command, Finding, Severity, Status, most_severe_first
+from ..model.snapshot import Caller
+from ..operations import repair
+from ..operations.live import Session
+from ..operations.repair import Minting, Plan
+from ..psmdb.objects import timestamp
+from ..psmdb.references import Use
+from .live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
+from .render import paragraph, print_finding, say
 
 # No flag for it: a command line shows in the process list.
 _PASSWORD_VARIABLE = "PSMDB_RECONCILER_PMM_ADMIN_PASSWORD"

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import SCOPE, connect, namespaces_of
-from psmdb_reconciler.cli.stop import Stop
-from psmdb_reconciler.engine.recorder import ForgetStates
-from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.operations.status import with_states
+from ..model.actions import ForgetStates
+from ..model.errors import Failure
+from ..operations.status import with_states
+from .live import SCOPE, connect, namespaces_of
+from .stop import Stop
 
 
 @click.command()

@@ -5,8 +5,8 @@ from typing import Any
 import click
 import yaml
 
-from psmdb_reconciler.entrypoints.options import list_setting, setting
-from psmdb_reconciler.gate.policy import Gate
+from ..entrypoints.options import list_setting, setting
+from ..gate.policy import Gate
 
 
 @click.command()

@@ -7,14 +7,14 @@ from typing import Any
 import click
 import durationpy
 
-from psmdb_reconciler.cli.stop import Stop, printable
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.clients.kubeconfig import current_context, default_namespace, kubeconfig_path
-from psmdb_reconciler.engine.prober import WayToMongoDb
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.operations.live import LiveContext, Target
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.reads.live import ClusterSource
+from ..clients.kube import Kube
+from ..clients.kubeconfig import current_context, default_namespace, kubeconfig_path
+from ..engine.prober import WayToMongoDb
+from ..entrypoints import options
+from ..operations.live import LiveContext, Target
+from ..psmdb.kinds import CLUSTER
+from ..reads.live import ClusterSource
+from .stop import Stop, printable
 
 HOSTS = options.list_setting(
     "--host", "hosts", envvar="PSMDB_RECONCILER_MONGODB_HOST", metavar="RS=HOST:PORT",

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler import __version__
-from psmdb_reconciler.cli.stop import Stop
-from psmdb_reconciler.engine.logs import crash_site
-from psmdb_reconciler.model.errors import Failure
+from .. import __version__
+from ..engine.logs import crash_site
+from ..model.errors import Failure
+from .stop import Stop
 
 # With the module of each.
 _COMMANDS = {

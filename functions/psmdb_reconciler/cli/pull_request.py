@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 import click
 
-from psmdb_reconciler import __version__
-from psmdb_reconciler.cli.render import echo_json, if_set, title
-from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.model.findings import Code, Finding, Severity
-from psmdb_reconciler.operations.diagnose import Report
-from psmdb_reconciler.psmdb.objects import RECONCILER, Obj
+from .. import __version__
+from ..inputs.documents import Place
+from ..model.findings import Code, Finding, Severity
+from ..operations.diagnose import Report
+from ..psmdb.objects import RECONCILER, Obj
+from .render import echo_json, if_set, title
 
 _IN_A_MESSAGE = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
 _IN_A_PROPERTY = _IN_A_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}

@@ -8,28 +8,21 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
-from psmdb_reconciler.cli.render import paragraph, say
-from psmdb_reconciler.cli.stop import Stop
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.actions import WakeOperator
-from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
-from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.operations.live import Session
-from psmdb_reconciler.operations.recover import (
-    Recovering,
-    apply_all,
-    await_restart,
-    expected_sidecars,
-    needed_restart,
-    restart_commands,
-)
-from psmdb_reconciler.passwords.sidecars import RestartSidecars
-from psmdb_reconciler.psmdb.pods import has_sidecars
-from psmdb_reconciler.psmdb.users import CORE_KEYS, all_logins
-from psmdb_reconciler.recovery.plan import Recovery
-from psmdb_reconciler.rotation import by_hand
-from psmdb_reconciler.rotation.rules import unsettled_until
+from ..entrypoints import options
+from ..model.actions import WakeOperator
+from ..model.errors import Failure, GiveUp, Unreachable
+from ..model.snapshot import Caller, Snapshot
+from ..operations.live import Session
+from ..operations.recover import Recovering, apply_all, await_restart, expected_sidecars, needed_restart
+from ..passwords.sidecars import RestartSidecars
+from ..psmdb.pods import has_sidecars
+from ..psmdb.users import CORE_KEYS, all_logins
+from ..recovery.plan import Recovery
+from ..rotation import by_hand
+from ..rotation.rules import unsettled_until
+from .live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
+from .render import paragraph, say
+from .stop import Stop
 
 
 @click.command()
@@ -120,14 +113,14 @@ def _see_to_sidecars(session: Session, given: dict[str, Any], changed_keys: list
         click.echo("No sidecar needs a restart.")
     elif not snapshot.visible_pods:
         # A run that was cut off may have changed any of them.
-        commands = restart_commands(snapshot, expected_sidecars(snapshot, changed_keys or CORE_KEYS))
+        commands = _restart_commands(snapshot, expected_sidecars(snapshot, changed_keys or CORE_KEYS))
         heading = "If these sidecars started before their passwords last changed, restart them:"
         say(heading if commands else "No sidecar needs a restart.", *commands)
     elif restart := session.ask(partial(needed_restart, changed_keys=changed_keys)):
         containers = restart.containers
         click.echo(f"These run with an old password: {', '.join(container.ref for container in containers)}.")
         if not (_is_wanted(given) and _restarted(session, restart)):
-            commands = restart_commands(snapshot, [(container.pod, container.name) for container in containers])
+            commands = _restart_commands(snapshot, [(container.pod, container.name) for container in containers])
             say("Restart them:", *commands)
     else:
         click.echo("No sidecar needs a restart.")
@@ -148,3 +141,9 @@ def _restarted(session: Session, restart: RestartSidecars) -> bool:
         return False
     click.echo(f"Not yet seen to start again: {', '.join(late)}." if late else "They have restarted.")
     return not late
+
+
+def _restart_commands(snapshot: Snapshot, containers: list[tuple[str, str]]) -> list[str]:
+    """As the operator restarts them: the container's first process is ended, and the pod stays."""
+    commands = (snapshot.kubectl("exec", pod, "-c", container) for pod, container in containers)
+    return [f"{command} -- /bin/sh -c 'kill 1'" for command in commands if command]

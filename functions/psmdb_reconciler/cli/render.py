@@ -13,12 +13,12 @@ from contextlib import contextmanager
 
 import click
 
-from psmdb_reconciler.cli.stop import printable
-from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.inputs.reading import Reading
-from psmdb_reconciler.model.findings import Finding, Severity, Status
-from psmdb_reconciler.operations.diagnose import Report
-from psmdb_reconciler.psmdb.objects import Obj, timestamp
+from ..inputs.documents import Place
+from ..inputs.reading import Reading
+from ..model.findings import Finding, Severity, Status
+from ..operations.diagnose import Report
+from ..psmdb.objects import Obj, timestamp
+from .stop import printable
 
 _COLOURS = {
     Status.READY: "green", Status.WAITING: "yellow", Status.UNKNOWN: "magenta", Status.BLOCKED: "red",

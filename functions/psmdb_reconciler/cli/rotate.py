@@ -7,19 +7,19 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import CONFIRMATION, HOSTS, SCOPE, confirm, connect, in_context, namespaces_of, seconds
-from psmdb_reconciler.cli.render import paragraph, say
-from psmdb_reconciler.cli.stop import printable
-from psmdb_reconciler.engine.driver import poll
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.errors import Failure, Retry
-from psmdb_reconciler.model.snapshot import Caller
-from psmdb_reconciler.operations.chain import age
-from psmdb_reconciler.operations.live import LiveContext, Session, Target
-from psmdb_reconciler.operations.rotate import Entry, Run, plan, request, select
-from psmdb_reconciler.rotation import by_hand, rules
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import rotations_of
+from ..engine.driver import poll
+from ..entrypoints import options
+from ..model.errors import Failure, Retry
+from ..model.snapshot import Caller
+from ..operations.chain import age
+from ..operations.live import LiveContext, Session, Target
+from ..operations.rotate import Entry, Run, plan, request, select
+from ..rotation import by_hand, rules
+from ..rotation.phases import Phase
+from ..rotation.record import rotations_of
+from .live import CONFIRMATION, HOSTS, SCOPE, confirm, connect, in_context, namespaces_of, seconds
+from .render import paragraph, say
+from .stop import printable
 
 
 @click.command()

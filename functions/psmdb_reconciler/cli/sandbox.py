@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from psmdb_reconciler.cli.render import paragraph, say
-from psmdb_reconciler.entrypoints.options import setting
+from ..entrypoints.options import setting
+from .render import paragraph, say
 
 UPSTREAM = setting(
     "--upstream", type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -29,7 +29,7 @@ def _unwind_on_sigterm() -> None:
 @UPSTREAM
 def sandbox(upstream: Path | None) -> None:
     """Start etcd and kube-apiserver on loopback, and print the kubeconfig's path."""
-    from psmdb_reconciler.sandbox.control_plane import control_plane
+    from ..sandbox.control_plane import control_plane
 
     _unwind_on_sigterm()
     with suppress(KeyboardInterrupt), control_plane(upstream) as plane:
@@ -50,8 +50,8 @@ def _narrate(label: str, message: str) -> None:
 @UPSTREAM
 def demo(upstream: Path | None) -> None:
     """Replay the three failures, a lost key, and their cures, on a local control plane."""
-    from psmdb_reconciler.sandbox.control_plane import control_plane
-    from psmdb_reconciler.sandbox.demo import Demo
+    from ..sandbox.control_plane import control_plane
+    from ..sandbox.demo import Demo
 
     _unwind_on_sigterm()
     with control_plane(upstream) as plane:

@@ -9,34 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from psmdb_reconciler import __version__
-from psmdb_reconciler.bus.events import Call
-from psmdb_reconciler.bus.sinks import open_sink, send_now
-from psmdb_reconciler.bus.webhooks import Receiver
-from psmdb_reconciler.catalog import load_functions
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.router import handle
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.entrypoints.options import list_setting, setting
-from psmdb_reconciler.entrypoints.web import App, listening, log_dead_letter
-from psmdb_reconciler.model.hints import Hint
-from psmdb_reconciler.model.settings import FUNCTION_NAMES
+from .. import __version__
+from ..bus.events import Call
+from ..bus.sinks import open_sink, send_now
+from ..bus.webhooks import Receiver
+from ..catalog import load_functions
+from ..clients.kube import Kube
+from ..engine import logs
+from ..engine.router import handle
+from ..entrypoints import options
+from ..entrypoints.options import list_setting, setting
+from ..entrypoints.web import App, listening, log_dead_letter
+from ..model.hints import Hint
+from ..model.settings import FUNCTION_NAMES
 
 if TYPE_CHECKING:
-    from psmdb_reconciler.engine.reconciler import Reconciler
-    from psmdb_reconciler.entrypoints.embedded import Embedded
-    from psmdb_reconciler.entrypoints.relay import Relay
+    from ..engine.reconciler import Reconciler
+    from ..entrypoints.embedded import Embedded
+    from ..entrypoints.relay import Relay
 
-SERVICE = options.options(
-    options.NAMESPACES,
-    options.ALL_NAMESPACES,
-    options.NAMESPACE_SELECTOR,
-    options.CONTEXT,
-    options.KUBECONFIG,
-    options.LOG_LEVEL,
-    setting("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
-)
+_HOST = setting("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+SERVICE = options.options(options.ALL_NAMESPACES, options.OF_ANY_SERVICE, _HOST)
 WATCHER = options.options(
     setting("--port", type=click.IntRange(1, 65535), help="Serve /healthz, /readyz and /metrics here."),
     setting("--sweep-seconds", type=click.FloatRange(0), default=60, show_default=True, help="0 stops the timer."),
@@ -45,7 +38,7 @@ _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
 def new_reconciler(given: dict[str, Any], *functions: str) -> "Reconciler":
-    from psmdb_reconciler.engine.reconciler import Reconciler
+    from ..engine.reconciler import Reconciler
 
     kube = Kube.from_kubeconfig(given["kubeconfig"], given["context"])
     return Reconciler(kube, options.settings_from(given), load_functions(*functions))
@@ -83,7 +76,7 @@ def run(**given: Any) -> None:
 
     Without -n it serves every namespace.
     """
-    from psmdb_reconciler.entrypoints.embedded import Embedded
+    from ..entrypoints.embedded import Embedded
 
     if given["accept_events"] and not given["port"]:
         raise click.UsageError("--accept-events needs --port")
@@ -132,7 +125,7 @@ def forward(**given: Any) -> None:
 
     Without -n it watches every namespace.
     """
-    from psmdb_reconciler.entrypoints.relay import Relay
+    from ..entrypoints.relay import Relay
 
     logs.configure(given["log_level"])
     sinks = [open_sink(url) for url in given["sinks"]]

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import CONTEXTS, connect, namespaces_of
-from psmdb_reconciler.cli.render import coloured, echo_json, essentials_of, if_set, progress
-from psmdb_reconciler.cli.stop import Stop, printable
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.operations.chain import age
-from psmdb_reconciler.operations.status import Row, rows_of
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import Rotations
+from ..entrypoints import options
+from ..model.errors import Failure
+from ..operations.chain import age
+from ..operations.status import Row, rows_of
+from ..rotation.phases import Phase
+from ..rotation.record import Rotations
+from .live import CONTEXTS, connect, namespaces_of
+from .render import coloured, echo_json, essentials_of, if_set, progress
+from .stop import Stop, printable
 
 
 @click.command()

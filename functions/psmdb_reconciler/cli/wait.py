@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from psmdb_reconciler.cli.live import HOSTS, connect, namespaces_of, seconds
-from psmdb_reconciler.cli.render import print_finding
-from psmdb_reconciler.cli.stop import printable
-from psmdb_reconciler.engine.driver import poll
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.entrypoints.options import setting
-from psmdb_reconciler.model.errors import Retry
-from psmdb_reconciler.model.findings import Finding, Status, cluster_status
-from psmdb_reconciler.operations.live import LiveContext, Target
-from psmdb_reconciler.operations.waiting import look
+from ..engine.driver import poll
+from ..entrypoints import options
+from ..entrypoints.options import setting
+from ..model.errors import Retry
+from ..model.findings import Finding, Status, cluster_status
+from ..operations.live import LiveContext, Target
+from ..operations.waiting import look
+from .live import HOSTS, connect, namespaces_of, seconds
+from .render import print_finding
+from .stop import printable
 
 
 @click.command()

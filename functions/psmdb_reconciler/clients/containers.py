@@ -15,10 +15,10 @@ from kubernetes.client.exceptions import ApiException
 from kubernetes.stream import ws_client
 from websocket import ABNF, WebSocketBadStatusException, WebSocketException
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.psmdb.kinds import POD
-from psmdb_reconciler.psmdb.pods import Container
+from ..model.errors import Unreachable
+from ..psmdb.kinds import POD
+from ..psmdb.pods import Container
+from .kube import Kube
 
 _SECONDS = 10
 _MAX_BYTES = 65536
@@ -78,12 +78,9 @@ def port_forward(kube: Kube, namespace: str, pod: str, port: int) -> Iterator[st
         def handle(self) -> None:
             # A failure closes the connection, which the driver reports as a member that did not answer.
             with suppress(ApiException, OSError):
+                headers = {"sec-websocket-protocol": "v4.channel.k8s.io", **kube.authorization()}
                 forward = ws_client.portforward_call(  # type: ignore[no-untyped-call]
-                    kube.configuration,
-                    "GET",
-                    url,
-                    query_params=[("ports", str(port))],
-                    headers={"sec-websocket-protocol": "v4.channel.k8s.io", **kube.authorization()},
+                    kube.configuration, "GET", url, query_params=[("ports", str(port))], headers=headers
                 )
                 try:
                     _relay(self.request, forward.socket(port))

@@ -13,12 +13,12 @@ from urllib.parse import quote, urlencode
 
 import urllib3
 
-from psmdb_reconciler import __version__
-from psmdb_reconciler.clients.kubeconfig import load_configuration
-from psmdb_reconciler.clients.trust import tls_context
-from psmdb_reconciler.model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry, TooLarge
-from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, Kind
-from psmdb_reconciler.psmdb.objects import FLUX_MANAGER, RECONCILER, Obj, is_name, items, mapping, text
+from .. import __version__
+from ..model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry, TooLarge
+from ..psmdb.kinds import CLUSTER, SECRET, Kind
+from ..psmdb.objects import FLUX_MANAGER, RECONCILER, Obj, is_name, items, mapping, text
+from .kubeconfig import load_configuration
+from .trust import tls_context
 
 JSON = "application/json"
 _PAGE_SIZE = 250

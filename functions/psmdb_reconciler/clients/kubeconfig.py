@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from psmdb_reconciler.model.errors import ConfigError
+from ..model.errors import ConfigError
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 

@@ -14,11 +14,11 @@ from bson import Timestamp
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure, PyMongoError
 
-from psmdb_reconciler.model.backup_agents import Agent, AgentRecords
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.psmdb.objects import RECONCILER, Obj, mapping, text
-from psmdb_reconciler.psmdb.secret import Data
-from psmdb_reconciler.psmdb.users import Login
+from ..model.backup_agents import Agent, AgentRecords
+from ..model.errors import Unreachable
+from ..psmdb.objects import RECONCILER, Obj, mapping, text
+from ..psmdb.secret import Data
+from ..psmdb.users import Login
 
 _TIMEOUT_MS = 3000
 _WRITE_TIMEOUT_MS = 20000

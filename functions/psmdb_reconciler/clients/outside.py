@@ -10,8 +10,8 @@ from ssl import SSLCertVerificationError
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from psmdb_reconciler.clients.trust import tls_context
-from psmdb_reconciler.model.errors import Unreachable
+from ..model.errors import Unreachable
+from .trust import tls_context
 
 _SECONDS = 4
 _MAX_BYTES = 2 << 20

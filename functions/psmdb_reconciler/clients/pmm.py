@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from psmdb_reconciler.clients.outside import Trust, call_json
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.probes import PmmAnswer
-from psmdb_reconciler.psmdb.objects import dig, text
-from psmdb_reconciler.psmdb.pmm import API_KEY, PASSWORD, TOKEN, USER
-from psmdb_reconciler.psmdb.secret import Data
+from ..model.errors import Unreachable
+from ..model.probes import PmmAnswer
+from ..psmdb.objects import dig, text
+from ..psmdb.pmm import API_KEY, PASSWORD, TOKEN, USER
+from ..psmdb.secret import Data
+from .outside import Trust, call_json
 
 _ACCOUNTS = "/graph/api/serviceaccounts"
 _INTERNAL_FAILURE = 13

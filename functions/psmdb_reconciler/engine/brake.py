@@ -5,10 +5,12 @@ import threading
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from psmdb_reconciler.model.actions import Action, Nudge
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import EXECUTOR, State, WriteCount
+from ..model.actions import Action, Nudge
+from ..model.checks import Decision
+from ..model.findings import Code, Finding, blocked, pending, warning
+from ..model.snapshot import Snapshot
+from ..model.state import EXECUTOR, State, WriteCount
+from . import logs
 
 _LIMIT = 3
 # Longer than the hourly interval of most controllers that might undo a write.
@@ -43,13 +45,10 @@ class Brake:
             return pending(Code.WriteDeferred, action.ref, f"Done, and yet to show: {action.describe()}.", "Wait.")
         if self._repeats(snapshot, function, action) < limit:
             return None
-        return blocked(
-            Code.WriteNotConverging,
-            action.ref,
-            f"Stopped: {action.describe()} was done {limit} times in a row, and is needed again ({action.reason}).",
-            "Find what else writes this object, and stop that. Then make the write once more:",
-            snapshot.our_command("fix"),
-        )
+        done = f"{action.describe()} was done {limit} times in a row"
+        message = f"Stopped: {done}, and is needed again ({action.reason})."
+        advice = "Find what else writes this object, and stop that. Then make the write once more:"
+        return blocked(Code.WriteNotConverging, action.ref, message, advice, snapshot.our_command("fix"))
 
     def _last(self, snapshot: Snapshot, function: str, action: Action) -> WriteCount | None:
         key = _key(snapshot, action)
@@ -84,10 +83,16 @@ class StateBrake:
         self._lock = threading.Lock()
         self._written: dict[tuple[str, str], _Written] = {}
 
-    def paused_until(self, snapshot: Snapshot, function: str, state: State) -> datetime | None:
-        """A state that says anything new is never held."""
-        last = self._repeated(snapshot, function, state)
-        return last.at + _PAUSE if last and last.repeats >= _LIMIT and snapshot.now < last.at + _PAUSE else None
+    def holds(self, snapshot: Snapshot, function: str, state: State, decision: Decision) -> bool:
+        """A state that says anything new is never held. The finding can reach only the log and the metrics."""
+        cluster, last = snapshot.cluster, self._repeated(snapshot, function, state)
+        if last is None or last.repeats < _LIMIT or snapshot.now >= last.at + _PAUSE:
+            return False
+        message = "Another installation keeps replacing this state, so it is left for a minute."
+        logs.warning(message, namespace=cluster.namespace, cluster=cluster.name, function=function)
+        decision.findings.append(warning(Code.WriteNotConverging, cluster.ref, message))
+        decision.call_at.append(last.at + _PAUSE)
+        return True
 
     def count(self, snapshot: Snapshot, function: str, state: State) -> None:
         last, key = self._repeated(snapshot, function, state), (snapshot.cluster.uid, function)

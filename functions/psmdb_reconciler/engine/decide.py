@@ -5,16 +5,16 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.checks import CallAt, Check, Decision, Function, Outcomes, Probe
-from psmdb_reconciler.model.errors import Forbidden, GiveUp, Retry
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, info, unknown
-from psmdb_reconciler.model.probes import Probing, Request, Unanswered
-from psmdb_reconciler.model.proofs import CLOCK_SKEW, OVERDUE, Proof, Result, Verdict, next_recheck
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.state import EXECUTOR, Noted, State
-from psmdb_reconciler.psmdb.objects import Obj
+from ..model.actions import Action
+from ..model.checks import CallAt, Check, Decision, Function, Outcomes, Probe
+from ..model.errors import Forbidden, GiveUp, Retry
+from ..model.findings import Code, Finding, Severity, Status, info, unknown
+from ..model.probes import Probing, Request, Unanswered
+from ..model.proofs import CLOCK_SKEW, OVERDUE, Proof, Result, Verdict, next_recheck
+from ..model.snapshot import Caller, Snapshot
+from ..model.state import EXECUTOR, Noted, State
+from ..psmdb.objects import Obj
+from . import logs
 
 FAILURES = (Code.ReadFailed, Code.InternalError)
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.model.errors import Reread, Retry
-from psmdb_reconciler.model.snapshot import Snapshot
+from ..model.errors import Reread, Retry
+from ..model.snapshot import Snapshot
+from .prober import Prober
 
 Decided = TypeVar("Decided")
 _MOST_PASSES = 24

@@ -5,23 +5,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
-from psmdb_reconciler.engine.recorder import ForgetStates
-from psmdb_reconciler.model import writes
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.annotations import WOKEN_AT
-from psmdb_reconciler.model.errors import Failure, GiveUp, Reread
-from psmdb_reconciler.model.findings import one_line
-from psmdb_reconciler.model.probes import Unanswered
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.writes import Write
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, EVENT
-from psmdb_reconciler.psmdb.objects import PREFIX, RECONCILER, Obj, timestamp
-from psmdb_reconciler.reads.live import ClusterSource
+from ..clients.kube import Kube
+from ..model import writes
+from ..model.actions import Action, ForgetStates
+from ..model.annotations import WOKEN_AT
+from ..model.errors import Failure, GiveUp, Reread
+from ..model.findings import one_line
+from ..model.probes import Unanswered
+from ..model.settings import Settings
+from ..model.snapshot import Snapshot
+from ..model.writes import Write
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, EVENT
+from ..psmdb.objects import PREFIX, RECONCILER, Obj, timestamp
+from ..reads.live import ClusterSource
+from . import logs
+from .prober import Prober, WayToMongoDb
 
 
 class Executor:
@@ -78,7 +77,7 @@ class Executor:
             case writes.SetUser():
                 self._set_user(snapshot, write)
             case writes.EndContainer(container):
-                from psmdb_reconciler.clients.containers import restart
+                from ..clients.containers import restart
 
                 restart(kube, cluster.namespace, container)
             case writes.WithPmmToken():
@@ -97,7 +96,7 @@ class Executor:
             primary.set_user(write.acting, write.target, write.roles)
 
     def _with_token(self, snapshot: Snapshot, write: writes.WithPmmToken) -> None:
-        from psmdb_reconciler.clients.pmm import PmmServer
+        from ..clients.pmm import PmmServer
 
         cluster, settings = snapshot.cluster, snapshot.settings
         server = PmmServer(write.host, settings.pmm_ca_file, settings.pmm_insecure_tls)
@@ -126,12 +125,12 @@ class Executor:
 
 
 def _write_to_store(settings: Settings, write: writes.StoreWrite) -> None:
-    from psmdb_reconciler.clients import stores
+    from ..clients import stores
 
     if isinstance(write, writes.PutInStore):
         stores.write(write.url, settings, write.value, write.replaces)
         return
-    from psmdb_reconciler.clients.stores import aws_secrets_manager
+    from ..clients.stores import aws_secrets_manager
 
     location = write.url.partition("://")[2]
     if isinstance(write, writes.PutPending):

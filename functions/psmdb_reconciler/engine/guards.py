@@ -3,23 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from psmdb_reconciler.arrival import guards as arrival
-from psmdb_reconciler.backups import guards as backups
-from psmdb_reconciler.keys import guards as keys
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import Action, DeleteSecret, Effect, WriteSecret
-from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords import guards as passwords
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.rotation import guards as rotation
+from ..arrival import guards as arrival
+from ..backups import guards as backups
+from ..keys import guards as keys
+from ..model import ownership
+from ..model.actions import Action, DeleteSecret, Effect, WriteSecret
+from ..model.findings import Finding
+from ..model.snapshot import Snapshot
+from ..passwords import guards as passwords
+from ..psmdb.references import Use
+from ..rotation import guards as rotation
 
 Guard = Callable[[Snapshot, Any], Iterable[Finding]]
 
 
 def _of_certificates(snapshot: Snapshot, action: Any) -> Iterator[Finding]:
     # Only the tls function should pay for loading cryptography.
-    from psmdb_reconciler.certificates import actions, guards, issuer_guards, pbm_guards
+    from ..certificates import actions, guards, issuer_guards, pbm_guards
 
     if isinstance(action, actions.IssuerChangeWrite | actions.RequestFromNewIssuer | DeleteSecret):
         yield from issuer_guards.refusals(snapshot, action)
@@ -30,7 +30,7 @@ def _of_certificates(snapshot: Snapshot, action: Any) -> Iterator[Finding]:
 
 
 def _of_trust(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterable[Finding]:
-    from psmdb_reconciler.certificates import ladder_guards
+    from ..certificates import ladder_guards
 
     return ladder_guards.refusals(snapshot, action)
 

@@ -6,29 +6,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.model.backup_agents import ReadAgents
-from psmdb_reconciler.model.checks import Decision, Decisions, Function
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.probes import (
-    Answer,
-    AskPmm,
-    FindUser,
-    ReadStore,
-    ReadVariables,
-    Request,
-    StoredValue,
-    TryLogin,
-    Unanswered,
-)
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.cluster import ReplicaSet
-from psmdb_reconciler.reads.fleet import read_peers, read_turns
-from psmdb_reconciler.rotation.turns import ReadPeers, ReadTurns
+from ..clients.kube import Kube
+from ..model import probes
+from ..model.backup_agents import ReadAgents
+from ..model.checks import Decision, Decisions, Function
+from ..model.errors import GiveUp, Unreachable
+from ..model.probes import Answer, Request, Unanswered
+from ..model.snapshot import Snapshot
+from ..psmdb.cluster import ReplicaSet
+from ..reads.fleet import read_peers, read_turns
+from ..rotation.turns import ReadPeers, ReadTurns
+from .decide import decide
 
 if TYPE_CHECKING:
-    from psmdb_reconciler.clients.mongodb import Primary
+    from ..clients.mongodb import Primary
 
 _SLOW_SECONDS = 2
 _MOST_SLOW_ANSWERS = 3
@@ -101,27 +92,27 @@ class Prober(ExitStack):
 
     def _ask(self, request: Request[Any]) -> Any:
         settings = self.snapshot.settings
-        if isinstance(request, TryLogin):
+        if isinstance(request, probes.TryLogin):
             return self.primary(request.replica_set).accepts(request.login)
-        if isinstance(request, FindUser):
+        if isinstance(request, probes.FindUser):
             return self.primary(request.replica_set).has_user(request.acting, request.name, request.database)
         if isinstance(request, ReadAgents):
-            from psmdb_reconciler.clients.mongodb import read_records
+            from ..clients.mongodb import read_records
 
             return read_records(self.primary(request.replica_set), request.login)
-        if isinstance(request, ReadVariables) and self._kube:
-            from psmdb_reconciler.clients.containers import read_variables
+        if isinstance(request, probes.ReadVariables) and self._kube:
+            from ..clients.containers import read_variables
 
             return read_variables(self._kube, self.snapshot.cluster.namespace, request.container, request.names)
-        if isinstance(request, AskPmm):
-            from psmdb_reconciler.clients.pmm import PmmServer
+        if isinstance(request, probes.AskPmm):
+            from ..clients.pmm import PmmServer
 
             server = PmmServer(request.host, settings.pmm_ca_file, settings.pmm_insecure_tls)
             return server.check(dict(request.credential))
-        if isinstance(request, ReadStore):
-            from psmdb_reconciler.clients import stores
+        if isinstance(request, probes.ReadStore):
+            from ..clients import stores
 
-            return StoredValue(*stores.read(request.url, settings, request.version))
+            return probes.StoredValue(*stores.read(request.url, settings, request.version))
         if isinstance(request, ReadTurns) and self._kube:
             return read_turns(self._kube, settings)
         if isinstance(request, ReadPeers) and self._kube:
@@ -143,7 +134,7 @@ class Prober(ExitStack):
         return primary
 
     def _find_primary(self, replica_set: ReplicaSet) -> "Primary":
-        from psmdb_reconciler.clients.mongodb import find_primary, tls_options
+        from ..clients.mongodb import find_primary, tls_options
 
         snapshot, given = self.snapshot, self._way.hosts.get(replica_set.name)
         client: dict[str, Any] = {}
@@ -160,7 +151,7 @@ class Prober(ExitStack):
         members = cluster.members(replica_set)
         if kube is None:
             return [member.host for member in members]
-        from psmdb_reconciler.clients.containers import port_forward
+        from ..clients.containers import port_forward
 
         tunnels = (port_forward(kube, cluster.namespace, member.pod, member.port) for member in members)
         return [*(member.host for member in members if member.overridden), *map(self.enter_context, tunnels)]

@@ -7,39 +7,33 @@ from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import partial
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.brake import Brake
-from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.engine.driver import Driver
-from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.engine.prober import Postponed, Prober, WayToMongoDb
-from psmdb_reconciler.engine.recorder import Recorder, States, changed_states, renewal_of
-from psmdb_reconciler.engine.refresh import ask_until_seen, refreshes
-from psmdb_reconciler.engine.results import ClusterResult, LastResults, gist
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.checks import Decisions, Function, total
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Status, blocked, worst
-from psmdb_reconciler.model.hints import StoreChanged
-from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
-from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.model.state import EXECUTOR, State
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
-from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.reads.cache import CachedSource, ConfirmingSource, ObjectCache
-from psmdb_reconciler.reads.live import (
-    ClusterSource,
-    LiveInstallation,
-    LiveSource,
-    namespaces_with_clusters,
-    read_ahead,
-    selected_namespaces,
-)
-from psmdb_reconciler.suppliers import SUPPLIER_KINDS
+from ..clients.kube import Kube
+from ..model.actions import Action
+from ..model.checks import Decisions, Function, total
+from ..model.errors import GiveUp, Unreachable
+from ..model.findings import Code, Finding, Status, blocked, worst
+from ..model.hints import StoreChanged
+from ..model.probes import Probing
+from ..model.settings import Settings
+from ..model.snapshot import NamespaceView, Snapshot
+from ..model.source import Source
+from ..model.state import EXECUTOR, State
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, SECRET
+from ..psmdb.references import watched_secrets
+from ..reads.cache import CachedSource, ConfirmingSource, ObjectCache
+from ..reads.installation import LiveInstallation
+from ..reads.live import ClusterSource, LiveSource, namespaces_with_clusters, read_ahead, selected_namespaces
+from ..suppliers import SUPPLIER_KINDS
+from .brake import Brake
+from .decide import decide
+from .driver import Driver
+from .executor import Executor
+from .guards import refusal
+from .prober import Postponed, Prober, WayToMongoDb
+from .recorder import Recorder, States, changed_states, renewal_of
+from .refresh import ask_until_seen, refreshes
+from .results import ClusterResult, LastResults, gist
 
 _INSTALLATION_MAX_AGE = 60
 # Two processes with different copies of it would otherwise overwrite each other's states.

@@ -6,39 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.brake import Brake, StateBrake
-from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.model.actions import Bookkeeping
-from psmdb_reconciler.model.checks import Decision, Decisions
-from psmdb_reconciler.model.errors import TooLarge
-from psmdb_reconciler.model.findings import (
-    Code,
-    Finding,
-    Severity,
-    Status,
-    cluster_status,
-    distinct,
-    most_severe_first,
-    warning,
-    worst,
-)
-from psmdb_reconciler.model.proofs import CLOCK_SKEW, next_recheck
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import (
-    NO_ROOM,
-    STATE_PREFIX,
-    RecordedFinding,
-    SpecNames,
-    State,
-    WriteCount,
-    record_findings,
-    state_key,
-)
-from psmdb_reconciler.model.writes import Announce, Write, annotate, annotate_as_read
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.references import named_secrets
+from ..model.actions import Bookkeeping
+from ..model.checks import Decision, Decisions
+from ..model.errors import TooLarge
+from ..model.findings import Code, Finding, Severity, Status, cluster_status, distinct, most_severe_first, worst
+from ..model.proofs import CLOCK_SKEW, next_recheck
+from ..model.snapshot import Snapshot
+from ..model.state import NO_ROOM, RecordedFinding, SpecNames, State, WriteCount, state_key
+from ..model.writes import Announce, Write, annotate_as_read
+from ..psmdb.cluster import Cluster
+from ..psmdb.objects import Obj
+from ..psmdb.references import named_secrets
+from . import logs
+from .brake import Brake, StateBrake
+from .executor import Executor
 
 States = dict[str, State]
 # In bytes. With a rotation's record they stay under 16 KiB, which leaves room for the user's own apply.
@@ -61,7 +42,7 @@ class Recorder:
         """Returns whether it wrote."""
         changed = {}
         for function, state in changed_states(snapshot, states).items():
-            if self._is_held(snapshot, function, state, decisions[function]):
+            if self._state_brake.holds(snapshot, function, state, decisions[function]):
                 states |= self.next_states(snapshot, {function: decisions[function]})
             else:
                 changed[function] = state
@@ -103,16 +84,6 @@ class Recorder:
             self._brake.saved(snapshot, function)
             self._state_brake.count(snapshot, function, state)
 
-    def _is_held(self, snapshot: Snapshot, function: str, state: State, decision: Decision) -> bool:
-        """The finding that it adds can reach only the log and the metrics."""
-        if (until := self._state_brake.paused_until(snapshot, function, state)) is None:
-            return False
-        message = "Another installation keeps replacing this state, so it is left for a minute."
-        logs.warning(message, **_where(snapshot, function))
-        decision.findings.append(warning(Code.WriteNotConverging, snapshot.cluster.ref, message))
-        decision.call_at.append(until)
-        return True
-
 
 def changed_states(snapshot: Snapshot, states: States) -> States:
     recorded = snapshot.recorded
@@ -151,19 +122,6 @@ class WriteStates(Bookkeeping):
         yield from self.announcements
 
 
-class ForgetStates(Bookkeeping):
-    def describe(self) -> str:
-        return "remove the states"
-
-    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
-        yield annotate(self.cluster, dict.fromkeys(state_keys(self.cluster)))
-        yield Announce("StatesForgotten", "the state annotations were removed")
-
-
-def state_keys(cluster: Cluster) -> list[str]:
-    return [key for key in cluster.annotations if key.startswith(STATE_PREFIX)]
-
-
 def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tuple[WriteCount, ...]) -> State:
     findings = snapshot.asked.graded(decision.findings)
     previous, status = snapshot.recorded.get(function), worst(finding.status for finding in findings)
@@ -186,7 +144,8 @@ def next_state(snapshot: Snapshot, function: str, decision: Decision, writes: tu
 def _with_findings(state: State, findings: list[Finding], room: int) -> State:
     """Ever fewer of each kind, but never none. Then messages are left out, from the least severe finding up."""
     for most in range(min(len(findings), _MOST_FINDINGS), 0, -1):
-        state = state.model_copy(update={"findings": record_findings(_few_of_each_kind(findings, most))})
+        few = tuple(map(RecordedFinding.of, _few_of_each_kind(findings, most)))
+        state = state.model_copy(update={"findings": few})
         if len(state.findings) <= _MOST_FINDINGS and len(state.to_text()) <= room:
             return state
     recorded = list(state.findings)

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.hints import StoreChanged
-from psmdb_reconciler.model.snapshot import NamespaceView, Snapshot
-from psmdb_reconciler.model.writes import Announce, Put, Write
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, name_of, text
-from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.suppliers import REFRESHABLE_KINDS, parse_supplier
-from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, SECRET_STORE
-from psmdb_reconciler.suppliers.supplier import Supplier
+from ..model.actions import Action
+from ..model.errors import Forbidden
+from ..model.hints import StoreChanged
+from ..model.snapshot import NamespaceView, Snapshot
+from ..model.writes import Announce, Put, Write
+from ..psmdb.objects import PREFIX, Obj, dig, items, name_of, text
+from ..psmdb.references import watched_secrets
+from ..suppliers import REFRESHABLE_KINDS, parse_supplier
+from ..suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, SECRET_STORE
+from ..suppliers.supplier import Supplier
+from . import logs
 
 _HANDLED = PREFIX + "notifications"
 _REMEMBERED = 20

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.model.checks import Decision
-from psmdb_reconciler.model.findings import Code, Finding, Grade, Link, Severity, Status, pending, unknown, worst
-from psmdb_reconciler.model.operator_state import operator_finding, operator_state
-from psmdb_reconciler.model.proofs import Mark, Proof, health_of, live_status
-from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import State
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import PREFIX, mapping
-from psmdb_reconciler.reads.noting import Read
-from psmdb_reconciler.rotation.record import Rotations, record_in
+from ..model.checks import Decision
+from ..model.findings import Code, Finding, Grade, Link, Severity, Status, pending, unknown, worst
+from ..model.operator_state import operator_finding, operator_state
+from ..model.proofs import Mark, Proof, health_of, live_status
+from ..model.settings import FUNCTION_NAMES
+from ..model.snapshot import Snapshot
+from ..model.state import State
+from ..psmdb.cluster import Cluster
+from ..psmdb.objects import PREFIX, mapping
+from ..reads.noting import Read
+from ..rotation.record import Rotations, record_in
 
 # What checks read of a cluster. Should one read more, a sweep still sees the change.
 _METADATA = ("uid", "generation", "labels", "finalizers", "deletionTimestamp")

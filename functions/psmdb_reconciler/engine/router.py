@@ -7,16 +7,16 @@ from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.engine.results import Basis, LastResults
-from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry
-from psmdb_reconciler.model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
-from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.psmdb.kinds import CLUSTER, Kind
-from psmdb_reconciler.reads.cache import CachedSource
-from psmdb_reconciler.reads.live import ClusterSource, LiveSource
-from psmdb_reconciler.reads.noting import NotingSource
+from ..model.errors import Failure, GiveUp, Reread, Retry
+from ..model.hints import WATCHED_KINDS, Hint, ObjectChanged, StoreChanged, Sweep
+from ..model.probes import Probing
+from ..psmdb.kinds import CLUSTER, Kind
+from ..reads.cache import CachedSource
+from ..reads.live import ClusterSource, LiveSource
+from ..reads.noting import NotingSource
+from . import logs
+from .reconciler import Reconciler
+from .results import Basis, LastResults
 
 _QUICK_LOOK_FROM = 3
 _PARALLEL_PASSES = 8
@@ -35,9 +35,10 @@ class Refresh(NamedTuple):
 
 
 Job = Pass | Refresh
+_Found = Callable[[Job], object]
 
 
-def route(reconciler: Reconciler, hint: Hint, found: Callable[[Job], object]) -> None:
+def route(reconciler: Reconciler, hint: Hint, found: _Found) -> None:
     """Reports each job as soon as it is known. Raises Failure where the hint should come again."""
     if isinstance(hint, ObjectChanged):
         for name in _concerned(reconciler, hint):
@@ -60,7 +61,7 @@ def _concerned(reconciler: Reconciler, hint: ObjectChanged) -> Iterable[str]:
     return in_need_of_a_pass(reconciler, hint.namespace, names, poll=False) if len(names) >= _QUICK_LOOK_FROM else names
 
 
-def _sweep(reconciler: Reconciler, hint: Sweep, found: Callable[[Job], object]) -> None:
+def _sweep(reconciler: Reconciler, hint: Sweep, found: _Found) -> None:
     results = reconciler.results
     try:
         verified = reconciler.cache.verify_everywhere() if reconciler.cache and not hint.namespace else {}
@@ -99,10 +100,7 @@ def _on_store(reconciler: Reconciler, namespace: str, hint: StoreChanged) -> Ite
 
 
 def _in_each(
-    reconciler: Reconciler,
-    namespaces: Sequence[str],
-    look: Callable[[str], Iterable[Job]],
-    found: Callable[[Job], object],
+    reconciler: Reconciler, namespaces: Sequence[str], look: Callable[[str], Iterable[Job]], found: _Found
 ) -> None:
     """A namespace that fails holds up no other."""
     again = None
@@ -143,13 +141,9 @@ def handle(reconciler: Reconciler, hint: Hint) -> None:
 
 
 def in_need_of_a_pass(
-    reconciler: Reconciler,
-    namespace: str,
-    only: Sequence[str] = (),
-    *,
-    poll: bool = True,
-    verified: Container[Kind] = (),
+    reconciler: Reconciler, namespace: str, only: Sequence[str], *, poll: bool = True, verified: Container[Kind] = ()
 ) -> Iterator[str]:
+    """One set of listings serves all the clusters, with no probe and no write. An empty `only` means all of them."""
     live = LiveSource(reconciler.kube, namespace)
     if (cache := reconciler.cache_for(namespace)) and poll and not only:
         # Without the right to list a kind, the live look says so.

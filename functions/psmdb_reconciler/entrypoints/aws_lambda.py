@@ -6,22 +6,22 @@ from collections import defaultdict
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from psmdb_reconciler.bus.events import BadEvent, from_envelope, parse_json
-from psmdb_reconciler.bus.sinks import Sink, open_sink, send_now
-from psmdb_reconciler.catalog import load_functions
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.engine.router import handle
-from psmdb_reconciler.entrypoints import options
-from psmdb_reconciler.model.errors import Failure, Retry, Unreachable
-from psmdb_reconciler.model.hints import Hint, sweeps_of
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
-from psmdb_reconciler.reads.live import selected_namespaces
+from ..bus.events import BadEvent, from_envelope, parse_json
+from ..bus.sinks import Sink, open_sink, send_now
+from ..catalog import load_functions
+from ..clients.kube import Kube
+from ..engine import logs
+from ..engine.reconciler import Reconciler
+from ..engine.router import handle
+from ..model.errors import Failure, Retry, Unreachable
+from ..model.hints import Hint, sweeps_of
+from ..psmdb.kinds import CLUSTER
+from ..psmdb.objects import Obj, items, mapping, name_of, text
+from ..reads.live import selected_namespaces
+from . import options
 
 if TYPE_CHECKING:
-    from psmdb_reconciler.bus.webhooks import Receiver
+    from ..bus.webhooks import Receiver
 
 # A record is not begun with less time left than a slow one may take.
 _RESERVE_MS = 30_000
@@ -30,15 +30,8 @@ _CREDENTIALS_MAX_AGE = 60
 
 @cache
 def _given() -> Obj:
-    given = options.from_environment(
-        options.KUBECONFIG,
-        options.CONTEXT,
-        options.NAMESPACES,
-        options.NAMESPACE_SELECTOR,
-        options.LOG_LEVEL,
-        options.FUNCTION_SETTINGS,
-        *map(options.setting, ("--sink", "--eks-cluster", "--eks-endpoint", "--eks-ca-file", "--webhook-secret-id")),
-    )
+    own = ("--sink", "--eks-cluster", "--eks-endpoint", "--eks-ca-file", "--webhook-secret-id")
+    given = options.from_environment(options.OF_ANY_SERVICE, options.FUNCTION_SETTINGS, *map(options.setting, own))
     logs.configure(given["log_level"])
     return given
 
@@ -48,7 +41,7 @@ def _kube() -> Kube:
     given = _given()
     if not given["eks_cluster"]:
         return Kube.from_kubeconfig(given["kubeconfig"], given["context"])
-    from psmdb_reconciler.clients.eks import EksLogin
+    from ..clients.eks import EksLogin
 
     return Kube(EksLogin(given["eks_cluster"], given["eks_endpoint"], given["eks_ca_file"]).configuration)
 
@@ -72,7 +65,7 @@ def _run(function: str, event: Obj, context: Any) -> Obj:
         return {}
     failed = _failed_records(reconciler, items(event, "Records"), context)
     if from_sqs := [record for record in failed if "receiptHandle" in record and "eventSourceARN" in record]:
-        from psmdb_reconciler.bus.sqs_retries import retry_soon
+        from ..bus.sqs_retries import retry_soon
 
         retry_soon(from_sqs)
     return {"batchItemFailures": [{"itemIdentifier": record["messageId"]} for record in failed]}
@@ -105,13 +98,18 @@ restore_guard = partial(_run, "restore-guard")
 
 def rotation(event: Obj, context: Any) -> Obj:
     """Secrets Manager's rotation function."""
-    from psmdb_reconciler.engine.prober import WayToMongoDb
-    from psmdb_reconciler.operations.aws_rotation import rotate_step
-    from psmdb_reconciler.operations.live import LiveContext
+    from ..engine.prober import WayToMongoDb
+    from ..operations.aws_rotation import rotate_step
+    from ..operations.live import LiveContext
 
     reconciler = _reconciler("secret-wait")
     live = LiveContext(_kube(), None, reconciler.settings, WayToMongoDb())
-    rotate_step(live, reconciler.namespaces(), event, (context.get_remaining_time_in_millis() - _RESERVE_MS) / 1000)
+    rotate_step(
+        live,
+        reconciler.namespaces(),
+        event,
+        (context.get_remaining_time_in_millis() - _RESERVE_MS) / 1000,
+    )
     return {}
 
 
@@ -137,8 +135,8 @@ def sweep(event: Obj, context: Any) -> Obj:
 @lru_cache(maxsize=1)
 def _receiver(period: float) -> "Receiver":
     """Made again in each period, so that a rotated credential takes effect."""
-    from psmdb_reconciler.bus.webhooks import Receiver
-    from psmdb_reconciler.clients.stores import aws_secrets_manager
+    from ..bus.webhooks import Receiver
+    from ..clients.stores import aws_secrets_manager
 
     # From Secrets Manager, since a function's variables show in its CloudFormation template.
     secret_id = _given()["webhook_secret_id"]
@@ -149,7 +147,7 @@ def _receiver(period: float) -> "Receiver":
 
 
 def webhooks(event: Obj, context: Any) -> Obj:
-    from psmdb_reconciler.bus.events import Answer, Call
+    from ..bus.events import Answer, Call
 
     body = text(event, "body")
     method = text(event, "requestContext", "http", "method")

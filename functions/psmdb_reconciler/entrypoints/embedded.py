@@ -4,17 +4,17 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.prober import Postponed
-from psmdb_reconciler.engine.reconciler import Reconciler
-from psmdb_reconciler.engine.router import Job, Refresh, do, route
-from psmdb_reconciler.model.errors import Failure, Retry
-from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.reads.cache import ObjectCache
-from psmdb_reconciler.watch.forwarder import Forwarder
-from psmdb_reconciler.watch.work_queue import Lane, Limit, WorkQueue
+from ..engine import logs
+from ..engine.prober import Postponed
+from ..engine.reconciler import Reconciler
+from ..engine.router import Job, Refresh, do, route
+from ..model.errors import Failure, Retry
+from ..model.hints import Hint, ObjectChanged, Sweep
+from ..psmdb.kinds import CLUSTER
+from ..psmdb.objects import Obj
+from ..reads.cache import ObjectCache
+from ..watch.forwarder import Forwarder
+from ..watch.work_queue import Lane, Limit, WorkQueue
 
 _WORKERS = 24
 _LIMITS = {

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from psmdb_reconciler.certificates.notes import EXPIRES
-from psmdb_reconciler.engine.results import ClusterResult, LastResults
-from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS
+from ..certificates.notes import EXPIRES
+from ..engine.results import ClusterResult, LastResults
+from ..model.operator_state import OPERATOR_FINDINGS
 
 # Each gauge's help text, and the labels that follow the cluster's namespace and name.
 _GAUGES = {
@@ -77,6 +77,4 @@ class _Collector(Collector):
 
 
 def render(results: LastResults) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Collector(results))
-    return generate_latest(registry)
+    return generate_latest(_Collector(results))

@@ -6,17 +6,10 @@ from typing import Any, TypeVar
 
 import click
 
-from psmdb_reconciler.model.errors import ConfigError
-from psmdb_reconciler.model.settings import (
-    LONGEST_RECHECK_SECONDS,
-    MODES,
-    MOST_ROTATIONS,
-    PROBES,
-    RECHECK_SECONDS,
-    Settings,
-)
-from psmdb_reconciler.psmdb.objects import is_name
-from psmdb_reconciler.psmdb.versions import Version, parse_version
+from ..model.errors import ConfigError
+from ..model.settings import LONGEST_RECHECK_SECONDS, MODES, MOST_ROTATIONS, PROBES, RECHECK_SECONDS, Settings
+from ..psmdb.objects import is_name
+from ..psmdb.versions import Version, parse_version
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
@@ -81,6 +74,7 @@ NAMESPACE_SELECTOR = setting(
     "--namespace-selector", metavar="LABELS", help="In place of -n: namespaces with these labels, as they come and go."
 )
 LOG_LEVEL = setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
+OF_ANY_SERVICE = options(NAMESPACES, NAMESPACE_SELECTOR, CONTEXT, KUBECONFIG, LOG_LEVEL)
 OPERATOR_VERSION = setting(
     "--operator-version", callback=_version, metavar="VERSION", help="Where its Deployment cannot be seen."
 )
@@ -145,7 +139,7 @@ FUNCTION_SETTINGS = options(
 
 
 def webhook_settings() -> Decorator:
-    from psmdb_reconciler.bus.webhooks import SENDERS
+    from ..bus.webhooks import SENDERS
 
     wanted = {"--" + own.name.replace("_", "-"): own for sender in SENDERS.values() for own in sender.settings}
     return options(*(setting(flag, metavar=own.metavar, help=own.help) for flag, own in wanted.items()))

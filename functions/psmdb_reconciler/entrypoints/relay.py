@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from psmdb_reconciler.bus.sinks import Sink
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.model.hints import Hint, ObjectChanged, Sweep, sweeps_of
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.watch.forwarder import Forwarder
-from psmdb_reconciler.watch.work_queue import Lane, Limit, WorkQueue
+from ..bus.sinks import Sink
+from ..clients.kube import Kube
+from ..engine.results import LastResults
+from ..model.hints import Hint, ObjectChanged, Sweep, sweeps_of
+from ..model.settings import Settings
+from ..watch.forwarder import Forwarder
+from ..watch.work_queue import Lane, Limit, WorkQueue
 
 _WORKERS = 4
 _MAX_WAITING = 2000

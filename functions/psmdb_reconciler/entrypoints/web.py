@@ -10,12 +10,12 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
-from psmdb_reconciler.bus.events import MAX_BODY, Answer, BadEvent, Call, from_http
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.engine.results import LastResults
-from psmdb_reconciler.model.errors import ConfigError, Failure, GiveUp
-from psmdb_reconciler.model.hints import Hint
-from psmdb_reconciler.model.settings import FUNCTION_NAMES
+from ..bus.events import MAX_BODY, Answer, BadEvent, Call, from_http
+from ..engine import logs
+from ..engine.results import LastResults
+from ..model.errors import ConfigError, Failure, GiveUp
+from ..model.hints import Hint
+from ..model.settings import FUNCTION_NAMES
 
 _THREADS = 16
 _SHUTDOWN_SECONDS = 20
@@ -94,7 +94,7 @@ class App:
 
 
 def _metrics(results: LastResults, _: Call) -> Answer:
-    from psmdb_reconciler.entrypoints.metrics import render
+    from .metrics import render
 
     return Answer(200, render(results).decode(), {"Content-Type": _METRICS_TYPE})
 

@@ -7,8 +7,8 @@ from importlib.resources import files
 
 import yaml
 
-from psmdb_reconciler.psmdb.kinds import POLICY, POLICY_BINDING
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, items, mapping, text
+from ..psmdb.kinds import POLICY, POLICY_BINDING
+from ..psmdb.objects import PREFIX, Obj, dig, items, mapping, text
 
 NAME = "psmdb-reconciler-gate"
 PARTS = ("users", "tls", "keys")

@@ -5,12 +5,12 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-from psmdb_reconciler.inputs import helm, kustomize
-from psmdb_reconciler.inputs.documents import Document, strings_in
-from psmdb_reconciler.inputs.files import CHART, walk
-from psmdb_reconciler.inputs.formats import SUFFIXES
-from psmdb_reconciler.inputs.rendering import Deployer
-from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
+from ..psmdb.objects import Obj, dig, items, mapping, text
+from . import helm, kustomize
+from .documents import Document, strings_in
+from .files import CHART, walk
+from .formats import SUFFIXES
+from .rendering import Deployer
 
 
 def _matches(name: str, pattern: str) -> bool:

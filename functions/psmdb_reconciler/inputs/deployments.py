@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from psmdb_reconciler.inputs import argo_cd, flux, helm, kustomize
-from psmdb_reconciler.inputs.documents import Document, Place, keyed_strings
-from psmdb_reconciler.inputs.environments import stage_words
-from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, File, label_of, reach
-from psmdb_reconciler.inputs.mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
-from psmdb_reconciler.inputs.rendering import Deployer, NotRendered, Workshop
-from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE
-from psmdb_reconciler.psmdb.objects import Obj, mapping, text
+from ..psmdb.kinds import CLUSTER, RESTORE
+from ..psmdb.objects import Obj, mapping, text
+from . import argo_cd, flux, helm, kustomize
+from .documents import Document, Place, keyed_strings
+from .environments import stage_words
+from .files import CHART, KUSTOMIZATIONS, File, label_of, reach
+from .mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
+from .rendering import Deployer, NotRendered, Workshop
 
 _DEPLOYERS: tuple[type[Deployer], ...] = (flux.Kustomization, flux.HelmRelease, argo_cd.Application)
 _MAX_CHAIN = 12

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of, text
+from ..psmdb.objects import Obj, dig, mapping, name_of, text
 
 
 class Place(NamedTuple):

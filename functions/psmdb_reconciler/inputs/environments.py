@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from psmdb_reconciler.inputs.documents import Document
-from psmdb_reconciler.inputs.manifests import CLUSTER_SCOPED, Key, Manifests
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.references import watched_secrets
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
+from ..psmdb.objects import text
+from ..psmdb.references import watched_secrets
+from .documents import Document
+from .manifests import CLUSTER_SCOPED, Key, Manifests
 
 Objects = Sequence[tuple[Kind, Document]]
 _Candidates = dict[Key, list[Document]]

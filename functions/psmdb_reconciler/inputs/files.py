@@ -6,19 +6,20 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
-from psmdb_reconciler.inputs.documents import BadInput, Document, Place
-from psmdb_reconciler.inputs.formats import SUFFIXES, parse
-from psmdb_reconciler.inputs.manifests import SECRET_KINDS
-from psmdb_reconciler.inputs.repository import Repository, named_path, repository_of
-from psmdb_reconciler.model.errors import MAX_BYTES
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj
+from ..model.errors import MAX_BYTES
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj
+from .documents import BadInput, Document, Place
+from .formats import SUFFIXES, parse
+from .manifests import SECRET_KINDS
 
+_GIT = ".git"
 STDIN = Path("-")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 CHART = "Chart.yaml"
@@ -31,6 +32,56 @@ _OF_INTEREST = re.compile(
     rf"kind[\"']?\s*:\s*[\"']?(?:{'|'.join(kind.name.lower() for kind in SECRET_KINDS)}|{_ALSO_READ})(?:list)?\b"
 )
 _WORDS = ("percona", "psmdb", "mongod", "replsets", "pmm", "cert-manager-controller", "certificate-owner-ref")
+
+
+class Repository:
+    """The files under one directory, without Git's own and without what a link brings in from elsewhere."""
+
+    def __init__(self, top: Path) -> None:
+        self.top = top
+        self._prefix = os.path.join(top, "")
+        self._real_directory = cache(os.path.realpath)
+
+    @property
+    def has_git(self) -> bool:
+        return (self.top / _GIT).exists()
+
+    def is_above(self, path: Path) -> bool:
+        return os.path.join(path, "").startswith(self._prefix)
+
+    def holds(self, path: Path) -> bool:
+        """Judges by where the path really leads, however it is spelt. The path need not exist."""
+        parent, name = os.path.split(path)
+        try:
+            if name == os.pardir or os.path.islink(path):
+                real = os.path.realpath(path)
+            else:
+                real = os.path.join(self._real_directory(parent), name)
+        except ValueError:
+            return False
+        real = os.path.join(real, "")
+        # macOS opens .GIT as .git.
+        return real.startswith(self._prefix) and _GIT not in real.removeprefix(self._prefix).casefold().split(os.sep)
+
+    def has_file(self, path: Path) -> bool:
+        return self.holds(path) and os.path.isfile(path)
+
+
+def repository_of(directory: Path) -> Repository:
+    """Without Git, the working directory stands for the repository's top, or else the directory itself."""
+    for above in (directory, *directory.parents):
+        if (above / _GIT).exists():
+            return Repository(above)
+    return Repository(Path.cwd() if directory.is_relative_to(Path.cwd()) else directory)
+
+
+def named_path(name: str | Path) -> Path:
+    """A path from the command line. A pull request may have put a link in its place."""
+    path = Path(os.path.abspath(name))
+    for above in path.parents:
+        if (above / _GIT).exists() and not Repository(above.resolve()).holds(path):
+            raise BadInput(f"{name}: it leads out of the repository; name its target if you mean that")
+    return path
 
 
 @dataclass(eq=False)

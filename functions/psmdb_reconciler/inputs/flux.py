@@ -8,11 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from psmdb_reconciler.inputs import helm, kustomize
-from psmdb_reconciler.inputs.documents import Document, strings_in
-from psmdb_reconciler.inputs.files import CHART
-from psmdb_reconciler.inputs.rendering import Deployer, Failed, NotRendered, objects_in
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
+from ..psmdb.objects import Obj, items, mapping, text
+from . import helm, kustomize
+from .documents import Document, strings_in
+from .files import CHART
+from .rendering import Deployer, Failed, NotRendered, objects_in
 
 _VARIABLE = re.compile(r"\$(\$)|\$\{(\w+)(?::?[-=]([^}]*))?\}")
 _SUBSTITUTE = "kustomize.toolkit.fluxcd.io/substitute"

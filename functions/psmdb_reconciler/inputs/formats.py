@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
-from psmdb_reconciler.inputs.documents import BadInput, Place
-from psmdb_reconciler.model.errors import MAX_BYTES
-from psmdb_reconciler.psmdb.objects import text
+from ..model.errors import MAX_BYTES
+from ..psmdb.objects import text
+from .documents import BadInput, Place
 
 SUFFIXES = (".yaml", ".yml", ".json")
 # A YAML flow mapping also begins with a brace, but hardly with a quoted key.

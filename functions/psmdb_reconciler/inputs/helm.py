@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from psmdb_reconciler.inputs.documents import BadInput, Document, Place, shown
-from psmdb_reconciler.inputs.files import CHART, REQUIREMENTS, Files, label_of, walk
-from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in, write_copy
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
+from ..psmdb.objects import Obj, items, mapping, text
+from .documents import BadInput, Document, Place, shown
+from .files import CHART, REQUIREMENTS, Files, label_of, walk
+from .rendering import Failed, NotRendered, Workshop, objects_in, write_copy
 
 PSMDB_DB = "psmdb-db"
 _PERCONA = "https://percona.github.io/percona-helm-charts"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from psmdb_reconciler.inputs import argo_cd, flux
-from psmdb_reconciler.inputs.documents import Document, strings_in
-from psmdb_reconciler.inputs.rendering import Failed, objects_in
-from psmdb_reconciler.psmdb.kinds import DEPLOYMENT
-from psmdb_reconciler.psmdb.objects import Obj, mapping, text
+from ..psmdb.kinds import DEPLOYMENT
+from ..psmdb.objects import Obj, mapping, text
+from . import argo_cd, flux
+from .documents import Document, strings_in
+from .rendering import Failed, objects_in
 
 _OPERATOR_CHART = "psmdb-operator"
 

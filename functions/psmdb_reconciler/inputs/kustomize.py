@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.documents import BadInput, Document, Place, shown, strings_in
-from psmdb_reconciler.inputs.files import CHART, KUSTOMIZATIONS, Files, label_of, reach
-from psmdb_reconciler.inputs.formats import parse
-from psmdb_reconciler.inputs.kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
-from psmdb_reconciler.inputs.manifests import SECRET_KINDS
-from psmdb_reconciler.inputs.rendering import Failed, NotRendered, Workshop, objects_in
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
+from ..psmdb.objects import Obj, items, mapping, name_of, text
+from . import helm
+from .documents import BadInput, Document, Place, shown, strings_in
+from .files import CHART, KUSTOMIZATIONS, Files, label_of, reach
+from .formats import parse
+from .kustomize_layer import DIRECTORY_FIELDS, FIELDS, PLUGIN_FIELDS, Layer, with_files_renamed
+from .manifests import SECRET_KINDS
+from .rendering import Failed, NotRendered, Workshop, objects_in
 
 _REMOTE = re.compile(r"(?i)(git::)?((https?|ssh)://|[-\w]+@|github\.com[/:])")
 _GENERATORS = {"Secret": "secretGenerator", "ConfigMap": "configMapGenerator"}
@@ -144,7 +144,8 @@ class _Copy:
     def _take(self, layer: Layer, path: Path) -> str:
         if not self._repository.holds(path):
             raise BadInput(f"it names {label_of(path)}, which is outside the repository")
-        return layer.way_to(self._layers[path]) if path in self._layers else layer.add_file(path)
+        other = self._layers.get(path)
+        return os.path.relpath(other.directory, layer.directory) if other else layer.add_file(path)
 
     def _kustomization(self, path: Path) -> Obj:
         """The kustomization as it is written to its layer, with our names for its files."""
@@ -221,12 +222,9 @@ def _release(shop: Workshop, path: Path, obj: Obj, entry: Obj) -> helm.Release |
     chart = _vendored(shop.files, path, obj, entry)
     if not (chart or text(entry, "name") == helm.PSMDB_DB):
         return None
-    release = helm.Release(
-        text(entry, "releaseName") or "release-name",
-        text(entry, "namespace") or text(obj, "namespace"),
-        chart or helm.Remote(text(entry, "repo"), text(entry, "version")),
-        Document({}, (shop.files[path].place,), ()),
-    )
+    namespace, by = text(entry, "namespace") or text(obj, "namespace"), Document({}, (shop.files[path].place,), ())
+    source = chart or helm.Remote(text(entry, "repo"), text(entry, "version"))
+    release = helm.Release(text(entry, "releaseName") or "release-name", namespace, source, by=by)
     for name in strings_in(entry, "valuesFile"):
         release.add_file(shop, _at(path.parent, name), name)
     release.add_inline(mapping(entry, "valuesInline"))

@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from psmdb_reconciler.inputs.documents import BadInput
-from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, label_of
-from psmdb_reconciler.inputs.rendering import write_copy
-from psmdb_reconciler.psmdb.objects import Obj
+from ..psmdb.objects import Obj
+from .documents import BadInput
+from .files import KUSTOMIZATIONS, label_of
+from .rendering import write_copy
 
 PLUGIN_FIELDS = ("generators", "transformers", "validators")
 DIRECTORY_FIELDS = ("resources", "bases", "components", *PLUGIN_FIELDS)
@@ -71,9 +71,6 @@ class Layer:
         whole = {"apiVersion": "v1", "kind": "List", "items": objects}
         write_copy(copy := self._place_for("objects.json"), json.dumps(whole))
         return os.path.relpath(copy, self.directory)
-
-    def way_to(self, other: "Layer") -> str:
-        return os.path.relpath(other.directory, self.directory)
 
     def leads_nowhere(self, address: str) -> bool:
         """kustomize tries an address that it cannot parse as a directory."""

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from psmdb_reconciler.inputs.documents import Document, Place
-from psmdb_reconciler.inputs.environments import Environment
-from psmdb_reconciler.model.findings import Code, Finding, Link
-from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET
-from psmdb_reconciler.suppliers import SUPPLIER_KINDS, parse_suppliers
+from ..model.findings import Code, Finding, Link
+from ..psmdb.kinds import CLUSTER, RESTORE, SECRET
+from ..suppliers import SUPPLIER_KINDS, parse_suppliers
+from .documents import Document, Place
+from .environments import Environment
 
 # The cluster's own section for a link, where nothing more exact is named.
 _SECTIONS = {

@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from psmdb_reconciler.gate.policy import NAME, Gate, denies
-from psmdb_reconciler.inputs.documents import Document
-from psmdb_reconciler.model.hints import WATCHED_KINDS
-from psmdb_reconciler.model.installation import GateState, Operator, operator_among, parse_operator
-from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.psmdb.kinds import (
+from ..gate.policy import NAME, Gate, denies
+from ..model.hints import WATCHED_KINDS
+from ..model.installation import GateState, Operator, operator_among, parse_operator
+from ..model.source import Source
+from ..psmdb.kinds import (
     CERTIFICATE,
     CLUSTER_ISSUER,
     DEPLOYMENT,
@@ -24,13 +23,14 @@ from psmdb_reconciler.psmdb.kinds import (
     VOLUME_CLAIM,
     Kind,
 )
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, name_of, text
-from psmdb_reconciler.psmdb.placeholders import may_become
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS, parse_supplier
-from psmdb_reconciler.suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, EXTERNAL_SECRET
-from psmdb_reconciler.suppliers.mirrors import MIRROR, filler_of, mirror, pusher_to
-from psmdb_reconciler.suppliers.sealed_secrets import SEALED_SECRET
+from ..psmdb.objects import Obj, items, mapping, name_of, text
+from ..psmdb.placeholders import may_become
+from ..psmdb.secret import Secret
+from ..suppliers import OPTIONAL_SUPPLIER_KINDS, parse_supplier
+from ..suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, EXTERNAL_SECRET
+from ..suppliers.mirrors import MIRROR, filler_of, mirror, pusher_to
+from ..suppliers.sealed_secrets import SEALED_SECRET
+from .documents import Document
 
 CLUSTER_SCOPED = (NAMESPACE, POLICY, POLICY_BINDING, CLUSTER_ISSUER, CLUSTER_EXTERNAL_SECRET)
 KINDS = (*WATCHED_KINDS, *OPTIONAL_SUPPLIER_KINDS, *CLUSTER_SCOPED, DEPLOYMENT, ISSUER, POD, VOLUME_CLAIM)

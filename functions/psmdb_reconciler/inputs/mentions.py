@@ -2,10 +2,10 @@
 
 import re
 
-from psmdb_reconciler.inputs import helm
-from psmdb_reconciler.inputs.documents import Document, keyed_strings, strings_in
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.psmdb.objects import dig, name_of, text
+from ..psmdb.kinds import CLUSTER
+from ..psmdb.objects import dig, name_of, text
+from . import helm
+from .documents import Document, keyed_strings, strings_in
 
 _CLUSTER_IN_TEXT = re.compile(
     rf"^[^#\n]*kind\W*[:=]\W*{CLUSTER.name}\b|^[^#\n]*(chart|name|path|url)\w*\W*[:=][^#\n]*\b{helm.PSMDB_DB}[\"',]*\s*(#.*)?$",

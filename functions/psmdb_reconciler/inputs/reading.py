@@ -8,19 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from psmdb_reconciler.inputs.deployments import Deployments, Unchecked
-from psmdb_reconciler.inputs.documents import BadInput, Document, Place
-from psmdb_reconciler.inputs.environments import Environment, Objects, environments
-from psmdb_reconciler.inputs.files import KUSTOMIZATIONS, File, Files, Scan, label_of
-from psmdb_reconciler.inputs.installers import deployments_of
-from psmdb_reconciler.inputs.manifests import KINDS, SECRET_KINDS
-from psmdb_reconciler.inputs.mentions import mentions_a_cluster, without_owners
-from psmdb_reconciler.inputs.rendering import NotRendered, Workshop
-from psmdb_reconciler.inputs.repository import named_path
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
-from psmdb_reconciler.psmdb.objects import dig, is_name, mapping, text
-from psmdb_reconciler.psmdb.references import watched_secrets
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
+from ..psmdb.objects import dig, is_name, mapping, text
+from ..psmdb.references import watched_secrets
+from .deployments import Deployments, Unchecked
+from .documents import BadInput, Document, Place
+from .environments import Environment, Objects, environments
+from .files import KUSTOMIZATIONS, File, Files, Scan, label_of, named_path
+from .installers import deployments_of
+from .manifests import KINDS, SECRET_KINDS
+from .mentions import mentions_a_cluster, without_owners
+from .rendering import NotRendered, Workshop
 
 _OUR_KIND = re.compile(rf"^\W*kind\W*:\W*({'|'.join(kind.name for kind in SECRET_KINDS)})\b", re.MULTILINE)
 _VARIABLE = re.compile(r"\$[{(A-Za-z_]|\{[{%]|<[%\w]|%[({]|__[A-Z]")

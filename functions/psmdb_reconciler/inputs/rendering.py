@@ -13,11 +13,11 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import ClassVar
 
-from psmdb_reconciler.inputs.documents import BadInput, Document
-from psmdb_reconciler.inputs.files import Files
-from psmdb_reconciler.inputs.formats import parse
-from psmdb_reconciler.model.errors import MAX_BYTES
-from psmdb_reconciler.psmdb.objects import Obj, text
+from ..model.errors import MAX_BYTES
+from ..psmdb.objects import Obj, text
+from .documents import BadInput, Document
+from .files import Files
+from .formats import parse
 
 _PATIENCE_SECONDS = 120
 # What it takes to start a program, through a version manager too, and for git to fetch a remote base.

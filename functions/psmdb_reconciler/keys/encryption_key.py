@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from psmdb_reconciler.keys.guards import against_putting_back
-from psmdb_reconciler.keys.keeping import keeping_write
-from psmdb_reconciler.keys.protection import allowing_removal, is_known_protected
-from psmdb_reconciler.keys.standing import KNOWN_KEY, Fit, KeyStanding, KeyState, standing_of, to_remember
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Code, Finding, blocked, invalid_value, unknown
-from psmdb_reconciler.model.proofs import passed, untried
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, key_bytes
-from psmdb_reconciler.psmdb.objects import Obj, name_of
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import UNDATED
+from ..model.actions import WriteSecret
+from ..model.checks import Outcomes
+from ..model.errors import GiveUp
+from ..model.findings import Code, Finding, blocked, invalid_value, unknown
+from ..model.proofs import passed, untried
+from ..model.snapshot import Caller, Snapshot
+from ..psmdb.keys import ENCRYPTION_KEY, key_bytes
+from ..psmdb.objects import Obj, name_of
+from ..psmdb.references import Use
+from ..psmdb.secret import UNDATED
+from .guards import against_putting_back
+from .keeping import keeping_write
+from .protection import allowing_removal, is_known_protected
+from .standing import KNOWN_KEY, Fit, KeyStanding, KeyState, standing_of, to_remember
 
 
 def key_invalid(snapshot: Snapshot) -> Outcomes:

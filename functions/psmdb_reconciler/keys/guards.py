@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.keys.keyfile import KeyfileState, keyfile_state
-from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret, holds_a_key
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, encrypted_replica_sets, key_bytes, keyfile_fault
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.suppliers.deployers import deployer_of
+from ..model import ownership
+from ..model.actions import Action, DeleteSecret, WriteSecret, holds_a_key
+from ..model.findings import Code, Finding, blocked, pending
+from ..model.snapshot import Caller, Snapshot
+from ..psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, encrypted_replica_sets, key_bytes, keyfile_fault
+from ..psmdb.references import Use
+from ..psmdb.secret import data_of
+from ..suppliers.deployers import deployer_of
+from .keyfile import KeyfileState, keyfile_state
+from .standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of
 
 # These apply their repository again within minutes. Helm and Terraform do so only when a person runs them.
 _RESTLESS_DEPLOYERS = ("Argo CD", "Flux")

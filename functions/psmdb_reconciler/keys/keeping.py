@@ -2,14 +2,14 @@
 
 import hashlib
 
-from psmdb_reconciler.keys.standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of, volume_id
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.keys import key_bytes
-from psmdb_reconciler.psmdb.kinds import VOLUME_CLAIM
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj, items, name_of, text
-from psmdb_reconciler.psmdb.references import Use
+from ..model.actions import WriteSecret
+from ..model.checks import Outcomes
+from ..model.snapshot import Caller, Snapshot
+from ..psmdb.keys import key_bytes
+from ..psmdb.kinds import VOLUME_CLAIM
+from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj, items, name_of, text
+from ..psmdb.references import Use
+from .standing import RECORD_KEY, Fit, KeyRecord, KeyStanding, KeyState, standing_of, volume_id
 
 # A supplier that makes a new key at each refresh must not fill the Secret.
 _MOST_UNPROVEN_COPIES = 20

@@ -3,15 +3,15 @@
 from datetime import datetime
 from enum import Enum, auto
 
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, invalid_value
-from psmdb_reconciler.model.proofs import passed, untried
-from psmdb_reconciler.model.sites import not_from_main_site, written_here
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.keys import KEYFILE_KEY, keyfile_fault
-from psmdb_reconciler.psmdb.objects import Obj, created_at
-from psmdb_reconciler.psmdb.pods import has_read, running, running_mongod, spec_of
-from psmdb_reconciler.psmdb.secret import UNDATED
+from ..model.checks import Outcomes
+from ..model.findings import Code, blocked, invalid_value
+from ..model.proofs import passed, untried
+from ..model.sites import not_from_main_site, written_here
+from ..model.snapshot import Snapshot
+from ..psmdb.keys import KEYFILE_KEY, keyfile_fault
+from ..psmdb.objects import Obj, created_at
+from ..psmdb.pods import has_read, running, running_mongod, spec_of
+from ..psmdb.secret import UNDATED
 
 _KEYFILE_ADVICE = "Restart nothing, and restore the original. If it is lost, pause the cluster and resume it."
 

@@ -1,15 +1,14 @@
 """What could delete a key or the passwords, which backups and volumes still need."""
 
-from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, PROTECT_KEYS
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Code, blocked, info, warning, yaml_patch
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.volumes import encrypted_volumes
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
-from psmdb_reconciler.psmdb.kinds import NAMESPACE
-from psmdb_reconciler.psmdb.objects import mapping
-from psmdb_reconciler.psmdb.secret import Secret
+from ..gate.policy import ALLOW_REMOVAL, PROTECT_KEYS
+from ..model.checks import Outcomes
+from ..model.errors import GiveUp
+from ..model.findings import Code, blocked, info, warning, yaml_patch
+from ..model.snapshot import Snapshot, encrypted_volumes
+from ..psmdb.keys import ENCRYPTION_KEY
+from ..psmdb.kinds import NAMESPACE
+from ..psmdb.objects import mapping
+from ..psmdb.secret import Secret
 
 
 def _labelled(snapshot: Snapshot) -> bool:

@@ -12,14 +12,13 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from psmdb_reconciler.model.proofs import Record, Time
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Note
-from psmdb_reconciler.model.volumes import encrypted_volumes
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
-from psmdb_reconciler.psmdb.objects import PREFIX, RECONCILER, Obj, created_at, name_of, text
-from psmdb_reconciler.psmdb.pods import has_failing_mongod, has_read, mounts, running_mongod
-from psmdb_reconciler.psmdb.secret import KeyWrite, Secret
+from ..model.proofs import Record, Time
+from ..model.snapshot import Snapshot, encrypted_volumes
+from ..model.state import Note
+from ..psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes
+from ..psmdb.objects import PREFIX, RECONCILER, Obj, created_at, name_of, text
+from ..psmdb.pods import has_failing_mongod, has_read, mounts, running_mongod
+from ..psmdb.secret import KeyWrite, Secret
 
 _CLAIM_PREFIX = "mongod-data-"
 RECORD_KEY = PREFIX + "keys"

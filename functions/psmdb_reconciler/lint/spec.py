@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.annotations import is_known
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, info, invalid_value, unknown, warning
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, dig, is_name, items, mapping, text
-from psmdb_reconciler.psmdb.references import references
-from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.psmdb.unknown_fields import unknown_fields
-from psmdb_reconciler.psmdb.users import text_fault
-from psmdb_reconciler.psmdb.versions import NEWEST, OLDEST, Feature, show_version
+from ..model.annotations import is_known
+from ..model.checks import Outcomes
+from ..model.findings import Code, blocked, info, invalid_value, unknown, warning
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import PREFIX, Obj, dig, is_name, items, mapping, text
+from ..psmdb.references import references
+from ..psmdb.secret import data_of, text_fault
+from ..psmdb.unknown_fields import unknown_fields
+from ..psmdb.versions import NEWEST, OLDEST, Feature, show_version
 
 _LATER_FIELDS = {
     "users": Feature.CUSTOM_USERS,

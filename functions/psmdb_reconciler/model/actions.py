@@ -11,18 +11,20 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import ClassVar
 
-from psmdb_reconciler.model.findings import Code, Finding, pending
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.writes import Announce, Delete, Put, Wake, Write
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
-from psmdb_reconciler.psmdb.kinds import SECRET
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.pmm import selected_keys
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, encode, revision
-from psmdb_reconciler.psmdb.users import BACKUP, custom_users, is_mongodb_key
-from psmdb_reconciler.psmdb.versions import Feature
+from ..psmdb.cluster import Cluster
+from ..psmdb.custom_users import custom_users
+from ..psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import Obj
+from ..psmdb.pmm import selected_keys
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, data_of, encode, revision
+from ..psmdb.users import BACKUP, is_mongodb_key
+from ..psmdb.versions import Feature
+from .findings import Code, Finding, pending
+from .snapshot import Snapshot
+from .state import state_keys
+from .writes import Announce, Delete, Put, Wake, Write, annotate
 
 _PEM_BODY = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]*)-----END")
 
@@ -40,9 +42,7 @@ class Effect(Enum):
 class Recipe(ABC):
     """Random values that are yet to be made, so that deciding needs no random source."""
 
-    @property
-    @abstractmethod
-    def keys(self) -> tuple[str, ...]: ...
+    keys: tuple[str, ...]
 
     @abstractmethod
     def make(self, now: datetime) -> Data: ...
@@ -278,3 +278,12 @@ def holds_a_key(entry_name: str) -> bool:
 def _certificates(data: Data) -> set[bytes]:
     """Compared as text, so that only the tls function has to load cryptography."""
     return {b"".join(body.split()) for body in _PEM_BODY.findall(data.get("ca.crt", b""))}
+
+
+class ForgetStates(Bookkeeping):
+    def describe(self) -> str:
+        return "remove the states"
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        yield annotate(self.cluster, dict.fromkeys(state_keys(self.cluster)))
+        yield Announce("StatesForgotten", "the state annotations were removed")

@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
-from psmdb_reconciler.model.findings import Code, Finding, Ignored, Severity, Status, one_line
-from psmdb_reconciler.model.settings import MODES
-from psmdb_reconciler.model.stores import STORES, store_of
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import PREFIX, is_name
+from ..psmdb.cluster import Cluster
+from ..psmdb.objects import PREFIX, is_name
+from .findings import Code, Finding, Ignored, Severity, Status, one_line
+from .settings import MODES
+from .stores import STORES, store_of
 
 WINDOW_FORM = 'a cron schedule, "for", a length from 1m to 31d, and perhaps a time zone: 0 2 * * 6 for 3h Europe/Berlin'
 _FORM = re.compile(r"((?:\S+ ){5})for (\S+)(?: ([\w/+-]+))?", re.ASCII)

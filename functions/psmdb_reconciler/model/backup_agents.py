@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.model.probes import Request
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import Obj, text
-from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.psmdb.users import BACKUP, Login, home_of_custom_users
+from ..psmdb.custom_users import home_of_custom_users
+from ..psmdb.objects import Obj, text
+from ..psmdb.secret import data_of
+from ..psmdb.users import BACKUP, Login
+from .probes import Request
+from .snapshot import Snapshot
 
 
 class Agent(NamedTuple):

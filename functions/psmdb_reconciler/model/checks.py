@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.findings import Finding, Link, Status, worst
-from psmdb_reconciler.model.probes import Request
-from psmdb_reconciler.model.proofs import Proof, Result
-from psmdb_reconciler.model.settings import ProbeKind
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Note, Noted
-from psmdb_reconciler.psmdb.kinds import Kind
+from ..psmdb.kinds import Kind
+from .actions import Action
+from .findings import Finding, Link, Status, worst
+from .probes import Request
+from .proofs import Proof, Result
+from .settings import ProbeKind
+from .snapshot import Snapshot
+from .state import Note, Noted
 
 
 class CallAt(NamedTuple):

@@ -1,6 +1,6 @@
 """Errors, by what the caller should do about them. The text of each is fit to show."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
+from ..psmdb.kinds import Kind
 
 MAX_BYTES = 16 << 20
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import yaml
 
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj
-from psmdb_reconciler.suppliers.supplier import Supplier
+from ..psmdb.objects import PREFIX, Obj
+from ..suppliers.supplier import Supplier
 
 _CORRECT_IT = "Correct the value at its source; it is never trimmed for you."
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from psmdb_reconciler.psmdb.kinds import BACKUP, CERTIFICATE, CLUSTER, RESTORE, SECRET, STATEFUL_SET
-from psmdb_reconciler.suppliers import SUPPLIER_KINDS
+from ..psmdb.kinds import BACKUP, CERTIFICATE, CLUSTER, RESTORE, SECRET, STATEFUL_SET
+from ..suppliers import SUPPLIER_KINDS
 
 WATCHED_KINDS = (CLUSTER, SECRET, STATEFUL_SET, BACKUP, RESTORE, CERTIFICATE, *SUPPLIER_KINDS)
 _CLUSTERS_PER_SWEEP = 25

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from psmdb_reconciler.gate.policy import Gate
-from psmdb_reconciler.psmdb.objects import OPERATOR, Obj, dig, items, mapping, name_of, text
-from psmdb_reconciler.psmdb.versions import Version, image_tag, parse_version
+from ..gate.policy import Gate
+from ..psmdb.objects import OPERATOR, Obj, dig, items, mapping, name_of, text
+from ..psmdb.versions import Version, image_tag, parse_version
 
 OPERATOR_NAMES = (OPERATOR, "psmdb-operator")
 

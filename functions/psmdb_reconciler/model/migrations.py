@@ -2,9 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.model.findings import Link, Severity, Status
-from psmdb_reconciler.model.proofs import OVERDUE, Verdict
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, items, latest_time, mapping, text
+from ..psmdb.objects import PREFIX, Obj, items, latest_time, mapping, text
+from .findings import Link, Severity, Status
+from .proofs import OVERDUE, Verdict
 
 # The first release did not note which check made a finding. These came from its probes.
 _PROBE_OF = {

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, awaited, blocked, pending
-from psmdb_reconciler.model.redaction import quote
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import INSTANCE, dig, text
+from ..psmdb.objects import INSTANCE, dig, text
+from .findings import Code, Finding, Link, Severity, awaited, blocked, pending
+from .redaction import quote
+from .snapshot import Snapshot
 
 # In place of a function's name, on these findings.
 OPERATOR_FINDINGS = "operator"

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from psmdb_reconciler.model.actions import Action, DeleteSecret, WriteSecret
-from psmdb_reconciler.model.findings import Code, Finding, blocked, supplier_patch
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import is_name
-from psmdb_reconciler.psmdb.references import Use, claims, internal_secret_of
-from psmdb_reconciler.suppliers import marked_owner
+from ..psmdb.objects import is_name
+from ..psmdb.references import Use, claims, internal_secret_of
+from ..suppliers import marked_owner
+from .actions import Action, DeleteSecret, WriteSecret
+from .findings import Code, Finding, blocked, supplier_patch
+from .snapshot import Snapshot
 
 # Passwords and keys have different key names, so one Secret may hold both.
 _MAY_SHARE = {Use.USERS, Use.KEY}

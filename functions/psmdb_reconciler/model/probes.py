@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.pods import Container
-from psmdb_reconciler.psmdb.users import Login
+from ..psmdb.objects import Obj
+from ..psmdb.pods import Container
+from ..psmdb.users import Login
+from .errors import Unreachable
 
 Answer = TypeVar("Answer")
 

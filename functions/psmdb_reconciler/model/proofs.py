@@ -9,8 +9,8 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
-from psmdb_reconciler.model.findings import Finding, Link, Severity, Status, cluster_status, worst
-from psmdb_reconciler.psmdb.secret import Secret, revision
+from ..psmdb.secret import Secret, revision
+from .findings import Finding, Link, Severity, Status, cluster_status, worst
 
 # The last tenth of a proof's life is left for the sweep or the timer that renews it.
 _RECHECK_AT = 0.9

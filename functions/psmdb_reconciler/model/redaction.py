@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from psmdb_reconciler.gate.policy import NAME, denial_phrases
-from psmdb_reconciler.model.known_phrases import PHRASES
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.storage import storages
-from psmdb_reconciler.psmdb.users import CORE_KEYS
-from psmdb_reconciler.suppliers.supplier import Supplier
+from ..gate.policy import NAME, denial_phrases
+from ..psmdb.references import watched_secrets
+from ..psmdb.storage import storages
+from ..psmdb.users import CORE_KEYS
+from ..suppliers.supplier import Supplier
+from .known_phrases import PHRASES
+from .snapshot import Snapshot
 
 WITHHELD = "[withheld]"
 _MAX_WORDS = 300

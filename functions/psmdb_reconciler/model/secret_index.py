@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from sys import intern
 
-from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
-from psmdb_reconciler.psmdb.objects import Obj, text
-from psmdb_reconciler.suppliers import parse_supplier
+from ..psmdb.kinds import BACKUP, RESTORE, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from ..psmdb.objects import Obj, text
+from ..suppliers import parse_supplier
 
 
 class SecretIndex:

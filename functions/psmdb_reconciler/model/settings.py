@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from psmdb_reconciler.psmdb.versions import Version
+from ..psmdb.versions import Version
 
 Mode = Literal["manual", "auto", "disabled"]
 ProbeKind = Literal["login", "pmm", "store"]

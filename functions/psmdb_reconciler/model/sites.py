@@ -1,8 +1,8 @@
 """What an unmanaged site must have from the main one."""
 
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.psmdb.objects import OPERATOR, RECONCILER, managers_of
-from psmdb_reconciler.psmdb.secret import Secret
+from ..psmdb.objects import OPERATOR, RECONCILER, managers_of
+from ..psmdb.secret import Secret
+from .findings import Code, Finding, blocked
 
 COPY_FROM_MAIN_SITE = "Copy it from the main site, as in docs/sites.md."
 REPLACE_FROM_MAIN_SITE = "Replace it with the main site's, as in docs/sites.md, or delete it if that site has none."

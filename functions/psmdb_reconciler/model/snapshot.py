@@ -1,5 +1,6 @@
 """One cluster and the objects around it, as a check sees them. Reads are lazy, and a failed one raises."""
 
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,42 +9,31 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from psmdb_reconciler.model.annotations import Annotations
-from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Annotate, Command, Finding, OurCommand
-from psmdb_reconciler.model.installation import Installation, Operator
-from psmdb_reconciler.model.probes import Answers, Probing
-from psmdb_reconciler.model.proofs import Proof
-from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
-from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.model.state import Note, State, Value, read_state
-from psmdb_reconciler.model.supplier_index import SupplierIndex
-from psmdb_reconciler.psmdb.backups import Backup, Restore
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import BACKUP, CERTIFICATE, NAMESPACE, POD, RESTORE, STATEFUL_SET, VOLUME_CLAIM, Kind
-from psmdb_reconciler.psmdb.objects import (
-    INSTANCE,
-    MANAGED_BY,
-    OPERATOR,
-    PREFIX,
-    Obj,
-    dig,
-    is_name,
-    mapping,
-    name_of,
-    text,
-)
-from psmdb_reconciler.psmdb.placeholders import has_placeholder
-from psmdb_reconciler.psmdb.references import Use, claims
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import SEARCH, SYSTEM_USERS, SystemUser
-from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
-from psmdb_reconciler.suppliers import custom_owner, marked_owner
-from psmdb_reconciler.suppliers.deployers import is_applied_by_flux
-from psmdb_reconciler.suppliers.supplier import Supplier
+from ..psmdb.backups import Backup, Restore
+from ..psmdb.cluster import Cluster
+from ..psmdb.keys import encrypted_replica_sets
+from ..psmdb.kinds import BACKUP, CERTIFICATE, NAMESPACE, POD, RESTORE, STATEFUL_SET, VOLUME_CLAIM, Kind
+from ..psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, PREFIX, Obj, dig, is_name, mapping, name_of, text
+from ..psmdb.placeholders import has_placeholder
+from ..psmdb.references import Use, claims
+from ..psmdb.secret import Secret
+from ..psmdb.users import SEARCH, SYSTEM_USERS, SystemUser
+from ..psmdb.versions import Feature, Versions, parse_version
+from ..suppliers import custom_owner, marked_owner
+from ..suppliers.deployers import is_applied_by_flux
+from ..suppliers.supplier import Supplier
+from .annotations import Annotations
+from .errors import Forbidden, GiveUp
+from .findings import Annotate, Command, Finding, OurCommand
+from .installation import Installation, Operator
+from .probes import Answers, Probing
+from .proofs import Proof
+from .settings import FUNCTION_NAMES, Settings
+from .source import Source, SupplierIndex
+from .state import Note, State, Value, read_state
 
 if TYPE_CHECKING:
-    from psmdb_reconciler.model.actions import Action
+    from .actions import Action
 
 
 class Caller(Enum):
@@ -361,3 +351,15 @@ class Snapshot:
 def _surviving_flux(obj: Obj) -> tuple[str, ...]:
     """Flux removes whatever kubectl set on an object that it applies, unless this field manager is named."""
     return ("--field-manager=flux-client-side-apply",) if is_applied_by_flux(obj) else ()
+
+
+def encrypted_volumes(snapshot: Snapshot) -> list[Obj]:
+    """The volume claims that only the key Secret opens. A StatefulSet stands for a hostPath or an emptyDir."""
+    cluster, found = snapshot.cluster, []
+    for replica_set in encrypted_replica_sets(cluster):
+        workload = f"{cluster.name}-{replica_set.name}"
+        pattern = re.compile(rf"mongod-data-{re.escape(workload)}-(hidden-|nv-)?\d+")
+        found += [claim for claim in snapshot.source.objects(VOLUME_CLAIM) if pattern.fullmatch(name_of(claim))]
+        if {"hostPath", "emptyDir"} & mapping(replica_set.spec, "volumeSpec").keys():
+            found += [stateful_set for stateful_set in snapshot.stateful_sets if name_of(stateful_set) == workload]
+    return [volume for volume in found if not dig(volume, "metadata", "deletionTimestamp")]

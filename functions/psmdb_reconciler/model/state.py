@@ -11,11 +11,11 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
-from psmdb_reconciler.model.findings import Code, Finding, Link, Severity, Status
-from psmdb_reconciler.model.migrations import migrate_state
-from psmdb_reconciler.model.proofs import Proof, Record, Time
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
+from ..psmdb.cluster import Cluster
+from ..psmdb.objects import PREFIX, Obj, mapping, text
+from .findings import Code, Finding, Link, Severity, Status
+from .migrations import migrate_state
+from .proofs import Proof, Record, Time
 
 STATE_PREFIX = PREFIX + "state."
 # In place of a check's name, on a finding about a write that was tried.
@@ -45,6 +45,21 @@ class RecordedFinding(Record):
     ignored: OwnGrade | None = None
     """What an ignored finding is again once the annotation goes."""
     message: str
+
+    @classmethod
+    def of(cls, finding: Finding) -> "RecordedFinding":
+        return cls(
+            code=finding.code.name,
+            severity=finding.severity,
+            object=finding.object[:_MAX_TEXT],
+            check=finding.check,
+            status=finding.status,
+            refusal=finding.refusal or None,
+            link=finding.link if finding.code == Code.ReadFailed else None,
+            seen=finding.recorded_at,
+            ignored=OwnGrade(severity=own.severity, status=own.status) if (own := finding.ignored) else None,
+            message=finding.message[:_MAX_TEXT],
+        )
 
     def restored(self) -> Finding:
         """An ignored finding has its own grade again."""
@@ -163,19 +178,5 @@ def _parsed(annotation: str) -> State | None:
         return None
 
 
-def record_findings(findings: Iterable[Finding]) -> tuple[RecordedFinding, ...]:
-    return tuple(
-        RecordedFinding(
-            code=finding.code.name,
-            severity=finding.severity,
-            object=finding.object[:_MAX_TEXT],
-            check=finding.check,
-            status=finding.status,
-            refusal=finding.refusal or None,
-            link=finding.link if finding.code == Code.ReadFailed else None,
-            seen=finding.recorded_at,
-            ignored=OwnGrade(severity=own.severity, status=own.status) if (own := finding.ignored) else None,
-            message=finding.message[:_MAX_TEXT],
-        )
-        for finding in findings
-    )
+def state_keys(cluster: Cluster) -> list[str]:
+    return [key for key in cluster.annotations if key.startswith(STATE_PREFIX)]

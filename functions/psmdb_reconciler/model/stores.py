@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from psmdb_reconciler.model.errors import Unreachable
+from .errors import Unreachable
 
 _SEGMENT = r"(?!\.\.?(?:/|$))[\w+=.@:!-]+"
 

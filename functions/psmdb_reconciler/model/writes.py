@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, dig
-from psmdb_reconciler.psmdb.pods import Container
-from psmdb_reconciler.psmdb.users import Login
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, dig
+from ..psmdb.pods import Container
+from ..psmdb.users import Login
 
 if TYPE_CHECKING:
-    from psmdb_reconciler.model.actions import Action
+    from .actions import Action
 
 
 class Put(NamedTuple):

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from psmdb_reconciler.catalog import load_functions
-from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.model.checks import Decision, Function
-from psmdb_reconciler.model.findings import Annotate, Finding, OurCommand, annotation_patch, is_plain_fix
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX
-from psmdb_reconciler.suppliers.deployers import is_set_by_flux
+from ..catalog import load_functions
+from ..engine.decide import decide
+from ..model.checks import Decision, Function
+from ..model.findings import Annotate, Finding, OurCommand, annotation_patch, is_plain_fix
+from ..model.snapshot import Caller, Snapshot
+from ..psmdb.objects import PREFIX
+from ..suppliers.deployers import is_set_by_flux
 
 _COMMANDS_THAT_WRITE = ("fix", "recover", "rotate")
 

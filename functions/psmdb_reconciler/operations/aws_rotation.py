@@ -4,17 +4,17 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from psmdb_reconciler.clients.stores.aws_secrets_manager import CURRENT, PENDING, call
-from psmdb_reconciler.model.errors import Failure, GiveUp, Retry
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.operations.live import LiveContext, Session, Target
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.psmdb.objects import Obj, mapping, text
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import Rotation
-from psmdb_reconciler.rotation.secrets_manager import PendingVersion, check_may_rotate
+from ..clients.stores.aws_secrets_manager import CURRENT, PENDING, call
+from ..model.errors import Failure, GiveUp, Retry
+from ..model.snapshot import Caller, Snapshot
+from ..model.stores import is_allowed
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER
+from ..psmdb.objects import Obj, mapping, text
+from ..rotation.phases import Phase
+from ..rotation.record import Rotation
+from ..rotation.secrets_manager import PendingVersion, check_may_rotate
+from .live import LiveContext, Session, Target
 
 _WAKE_EVERY_SECONDS = 15
 

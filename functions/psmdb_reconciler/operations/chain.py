@@ -5,16 +5,16 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Code, Finding, Link, one_line
-from psmdb_reconciler.model.operator_state import operator_message, operator_state
-from psmdb_reconciler.model.proofs import LinkHealth, Mark, Proof, Verdict, health_of
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, text
-from psmdb_reconciler.psmdb.pmm import selected_keys
-from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.psmdb.versions import Feature
-from psmdb_reconciler.suppliers import marked_owner
+from ..model.errors import GiveUp
+from ..model.findings import Code, Finding, Link, one_line
+from ..model.operator_state import operator_message, operator_state
+from ..model.proofs import LinkHealth, Mark, Proof, Verdict, health_of
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import MANAGED_BY, OPERATOR, text
+from ..psmdb.pmm import selected_keys
+from ..psmdb.secret import data_of
+from ..psmdb.versions import Feature
+from ..suppliers import marked_owner
 
 _ONLY_WHERE_USED = (Link.KEYFILE, Link.CUSTOM_USERS, Link.SIDECARS, Link.BACKUPS, Link.RESTORE, Link.OTHER_SECRETS)
 

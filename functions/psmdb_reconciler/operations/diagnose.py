@@ -6,23 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from psmdb_reconciler.catalog import load_functions
-from psmdb_reconciler.catalog.internal_sync import CHECKS
-from psmdb_reconciler.engine.decide import FAILURES, decide
-from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.model.checks import Check, Decision, Function, total
-from psmdb_reconciler.model.errors import Failure, Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, Severity, Status, cluster_status, distinct, unknown, worst
-from psmdb_reconciler.model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
-from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.proofs import Verdict, logins_proven
-from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
-from psmdb_reconciler.operations.advice import with_working_command
-from psmdb_reconciler.operations.chain import ChainLink, age, chain_of
-from psmdb_reconciler.operations.leftovers import leftovers
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.reads.live import LiveSource
+from ..catalog import load_functions
+from ..catalog.internal_sync import CHECKS
+from ..engine.decide import FAILURES, decide
+from ..engine.prober import Prober
+from ..inputs.documents import Place
+from ..model.checks import Check, Decision, Function, total
+from ..model.errors import Failure, Forbidden
+from ..model.findings import Code, Finding, Severity, Status, cluster_status, distinct, unknown, worst
+from ..model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
+from ..model.probes import Probing
+from ..model.proofs import Verdict, logins_proven
+from ..model.snapshot import Caller, NamespaceView, Snapshot
+from ..reads.live import LiveSource
+from .advice import with_working_command
+from .chain import ChainLink, age, chain_of
+from .leftovers import leftovers
+from .live import LiveContext
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
 _SEEN_BY_LOGIN = (

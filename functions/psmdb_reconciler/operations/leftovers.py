@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.findings import Code, Finding, warning
-from psmdb_reconciler.model.snapshot import NamespaceView
-from psmdb_reconciler.psmdb.kinds import SECRET
-from psmdb_reconciler.psmdb.objects import INSTANCE, dig, name_of, text
-from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.secret import Secret
+from ..model.findings import Code, Finding, warning
+from ..model.snapshot import NamespaceView
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import INSTANCE, dig, name_of, text
+from ..psmdb.references import watched_secrets
+from ..psmdb.secret import Secret
 
 _NAMED_FOR_A_CLUSTER = re.compile(r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-(?:ca|key|rotation))")
 _OPERATORS = ("mongodb-encryption-key", "mongodb-keyfile", "custom-user-secret", "ssl", "ssl-internal")

@@ -5,21 +5,22 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.catalog import only_checks
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.engine.driver import Decided, Driver
-from psmdb_reconciler.engine.executor import Executor
-from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
-from psmdb_reconciler.model.actions import Action, WakeOperator
-from psmdb_reconciler.model.checks import Decision, total
-from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
-from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE
-from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.reads.live import ClusterSource, LiveInstallation, LiveSource, namespaces_with_clusters
+from ..catalog import only_checks
+from ..clients.kube import Kube
+from ..engine.driver import Decided, Driver
+from ..engine.executor import Executor
+from ..engine.guards import refusal
+from ..engine.prober import Prober, WayToMongoDb
+from ..model.actions import Action, WakeOperator
+from ..model.checks import Decision, total
+from ..model.errors import Forbidden, GiveUp
+from ..model.probes import Probing
+from ..model.settings import Settings
+from ..model.snapshot import Caller, NamespaceView, Snapshot
+from ..psmdb.kinds import CLUSTER, NAMESPACE
+from ..psmdb.objects import name_of
+from ..reads.installation import LiveInstallation
+from ..reads.live import ClusterSource, LiveSource, namespaces_with_clusters
 
 
 class Target(NamedTuple):

@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from psmdb_reconciler.catalog import load_functions, only_checks
-from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.engine.guards import refusal
-from psmdb_reconciler.engine.prober import Prober, WayToMongoDb
-from psmdb_reconciler.inputs.documents import Place
-from psmdb_reconciler.inputs.lines import Lines
-from psmdb_reconciler.inputs.manifests import KINDS, ManifestSource
-from psmdb_reconciler.inputs.reading import Reading
-from psmdb_reconciler.model.findings import Code, Finding, Severity, unknown
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.snapshot import Caller, NamespaceView, Snapshot
-from psmdb_reconciler.operations.diagnose import Question, Report, reports_of
-from psmdb_reconciler.psmdb.backups import Restore
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import RESTORE, Kind
-from psmdb_reconciler.psmdb.objects import is_name
+from ..catalog import load_functions, only_checks
+from ..engine.decide import decide
+from ..engine.guards import refusal
+from ..engine.prober import Prober, WayToMongoDb
+from ..inputs.documents import Place
+from ..inputs.lines import Lines
+from ..inputs.manifests import KINDS, ManifestSource
+from ..inputs.reading import Reading
+from ..model.findings import Code, Finding, Severity, unknown
+from ..model.settings import Settings
+from ..model.snapshot import Caller, NamespaceView, Snapshot
+from ..psmdb.backups import Restore
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import RESTORE, Kind
+from ..psmdb.objects import is_name
+from .diagnose import Question, Report, reports_of
 
 # In place of a function's name.
 _INPUT = "input"

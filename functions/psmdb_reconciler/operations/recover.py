@@ -3,23 +3,16 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from psmdb_reconciler.engine.driver import Driver
-from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.model.actions import Action, WakeOperator
-from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.live import Session
-from psmdb_reconciler.passwords.sidecars import (
-    RestartSidecars,
-    holds_old_values,
-    question_for,
-    reading,
-    restart_of,
-    sidecars_of,
-)
-from psmdb_reconciler.psmdb.objects import dig
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, LOGROTATE, PMM_CLIENT, has_logrotate
-from psmdb_reconciler.recovery.plan import Recovery, plan_recovery
+from ..engine.driver import Driver
+from ..engine.prober import Prober
+from ..model.actions import Action, WakeOperator
+from ..model.errors import Failure, GiveUp, Unreachable
+from ..model.snapshot import Snapshot
+from ..passwords.sidecars import RestartSidecars, holds_old_values, question_for, reading, restart_of, sidecars_of
+from ..psmdb.objects import dig
+from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, PMM_CLIENT, has_logrotate
+from ..recovery.plan import Recovery, plan_recovery
+from .live import Session
 
 _RUN_AGAIN = "No password is lost; run recover again"
 _PATIENCE_SECONDS = 90
@@ -91,12 +84,6 @@ def expected_sidecars(snapshot: Snapshot, changed_keys: Collection[str]) -> list
         pods += [f"{cluster.name}-mongos-{index}" for index in range(routers or 0)]
         containers += [(pod, PMM_CLIENT) for pod in pods]
     return [(pod, name) for pod, name in containers if name in reading(changed_keys)]
-
-
-def restart_commands(snapshot: Snapshot, containers: list[tuple[str, str]]) -> list[str]:
-    """As the operator restarts them: the container's first process is ended, and the pod stays."""
-    commands = (snapshot.kubectl("exec", pod, "-c", container) for pod, container in containers)
-    return [f"{command} -- /bin/sh -c 'kill 1'" for command in commands if command]
 
 
 def await_restart(session: Session, restart: RestartSidecars) -> list[str]:

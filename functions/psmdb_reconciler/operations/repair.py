@@ -6,27 +6,27 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from psmdb_reconciler.backups import storage
-from psmdb_reconciler.backups.storage import ReloadStorage, ResyncBackups, awaits_the_agents, is_resyncing
-from psmdb_reconciler.catalog import load_functions, only_checks
-from psmdb_reconciler.engine.decide import decide
-from psmdb_reconciler.engine.driver import Driver, poll
-from psmdb_reconciler.engine.prober import Prober
-from psmdb_reconciler.model.actions import Action
-from psmdb_reconciler.model.checks import Decision, Decisions, total
-from psmdb_reconciler.model.errors import Failure, GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Finding, distinct
-from psmdb_reconciler.model.probes import Unanswered
-from psmdb_reconciler.model.proofs import Verdict
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.operations.advice import with_working_command
-from psmdb_reconciler.operations.live import Session
-from psmdb_reconciler.operations.recover import await_restart
-from psmdb_reconciler.passwords.sidecars import RestartSidecars
-from psmdb_reconciler.pmm.mint import MintPmmToken, minting_host, token_write
-from psmdb_reconciler.psmdb.references import watched_secrets
-from psmdb_reconciler.psmdb.secret import revision
-from psmdb_reconciler.reads.planned import PlannedSource
+from ..backups import storage
+from ..backups.storage import ReloadStorage, ResyncBackups, awaits_the_agents, is_resyncing
+from ..catalog import load_functions, only_checks
+from ..engine.decide import decide
+from ..engine.driver import Driver, poll
+from ..engine.prober import Prober
+from ..model.actions import Action
+from ..model.checks import Decision, Decisions, total
+from ..model.errors import Failure, GiveUp, Unreachable
+from ..model.findings import Finding, distinct
+from ..model.probes import Unanswered
+from ..model.proofs import Verdict
+from ..model.snapshot import Snapshot
+from ..passwords.sidecars import RestartSidecars
+from ..pmm.mint import MintPmmToken, minting_host, token_write
+from ..psmdb.references import watched_secrets
+from ..psmdb.secret import revision
+from ..reads.planned import PlannedSource
+from .advice import with_working_command
+from .live import Session
+from .recover import await_restart
 
 _MAX_STEPS = 20
 _AGENTS_TRY_SECONDS = 120

@@ -5,31 +5,25 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from psmdb_reconciler.catalog import only_checks
-from psmdb_reconciler.engine.brake import Brake
-from psmdb_reconciler.engine.decide import FAILURES
-from psmdb_reconciler.engine.driver import Driver
-from psmdb_reconciler.model.actions import Action, Nudge
-from psmdb_reconciler.model.checks import Decisions, total
-from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Unreachable
-from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.operations.live import LiveContext, Session, Target
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.rotation import aftermath, by_hand, proof, rules, steps
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import (
-    Rotation,
-    failed_writes,
-    has_functions,
-    returned_passwords,
-    rotations_of,
-    waits_for_store,
-)
-from psmdb_reconciler.rotation.turns import behind_in_run
-from psmdb_reconciler.rotation.values import RotationValues
+from ..catalog import only_checks
+from ..engine.brake import Brake
+from ..engine.decide import FAILURES
+from ..engine.driver import Driver
+from ..model.actions import Action, Nudge
+from ..model.checks import Decisions, total
+from ..model.errors import Failure, GiveUp, Reread, Unreachable
+from ..model.findings import Finding
+from ..model.snapshot import Caller, Snapshot
+from ..model.stores import is_allowed
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER
+from ..rotation import aftermath, by_hand, proof, rules, steps
+from ..rotation.phases import Phase
+from ..rotation.record import Rotation, returned_passwords, rotations_of
+from ..rotation.rules import failed_writes, has_functions, waits_for_store
+from ..rotation.turns import behind_in_run
+from ..rotation.values import RotationValues
+from .live import LiveContext, Session, Target
 
 _CHECKS = ("rotation_misdated", aftermath.REVERTED_ID, "rotation_not_shown", steps.CHECK_ID, proof.CHECK_ID)
 _GIVEN_UP = (Phase.FAILED, Phase.UNDONE, Phase.DROPPED)

@@ -2,40 +2,40 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NoReturn
 
-from psmdb_reconciler.certificates.notes import EXPIRES
-from psmdb_reconciler.engine.recorder import state_keys
-from psmdb_reconciler.engine.results import whole_status
-from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Finding, Severity, Status, cluster_status
-from psmdb_reconciler.model.installation import Installation
-from psmdb_reconciler.model.operator_state import operator_state
-from psmdb_reconciler.model.proofs import Verdict
-from psmdb_reconciler.model.settings import FUNCTION_NAMES
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, Kind
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.rotation.record import Rotations, shown_on
+from ..certificates.notes import EXPIRES
+from ..engine.results import whole_status
+from ..model.errors import Failure, Forbidden, GiveUp
+from ..model.findings import Finding, Severity, Status, cluster_status
+from ..model.installation import Installation
+from ..model.operator_state import operator_state
+from ..model.proofs import Verdict
+from ..model.settings import FUNCTION_NAMES
+from ..model.snapshot import Snapshot
+from ..model.source import Source
+from ..model.state import state_keys
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER
+from ..rotation.record import shown_on
+from .live import LiveContext
 
 
-class Row(NamedTuple):
-    context: str | None
-    namespace: str
-    name: str
-    operator_state: str
-    status: Status
-    cause: Finding | None
-    certificate_expiry: datetime | None
-    ignored: tuple[str, ...]
-    proven_at: datetime | None
-    """Of the oldest proof, where every probe has passed."""
-    rotations: Rotations
+class Row:
+    def __init__(self, snapshot: Snapshot) -> None:
+        cluster = snapshot.cluster
+        self.context, self.namespace, self.name = snapshot.view.context, cluster.namespace, cluster.name
+        self.operator_state = operator_state(snapshot)
+        states = {} if snapshot.mode == "disabled" else snapshot.recorded
+        self.status, _, findings = whole_status(snapshot, [], [], {name: states.get(name) for name in FUNCTION_NAMES})
+        self.cause = first_cause(findings)
+        self.ignored = tuple(sorted({finding.code.name for finding in findings if finding.ignored}))
+        self.certificate_expiry = EXPIRES.value_in(states.values())
+        proofs = [proof for state in states.values() for proof in state.proofs]
+        proven = all(proof.verdict == Verdict.PASSED for proof in proofs)
+        self.proven_at = min((proof.at for proof in proofs if proven), default=None)
+        """Of the oldest proof, where every probe has passed."""
+        self.rotations = shown_on(cluster)
 
 
 class _ClustersOnly(Source):
@@ -44,52 +44,27 @@ class _ClustersOnly(Source):
     def __init__(self, namespace: str) -> None:
         self.namespace = namespace
 
-    def secret(self, name: str) -> Secret | None:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise Forbidden("status reads only clusters")
 
-    def objects(self, kind: Kind) -> list[Obj]:
-        raise Forbidden("status reads only clusters")
-
-    def get(self, kind: Kind, name: str) -> Obj | None:
-        raise Forbidden("status reads only clusters")
+    secret = objects = get = _refuse
 
 
 def rows_of(
     live: LiveContext, namespaces: Sequence[str] | None, selector: str = "", installation: Installation | None = None
 ) -> tuple[list[Row], list[str]]:
     """In these namespaces, or in all; and why any could not be read."""
-    rows, faults, now = [], [], datetime.now(UTC)
-    installation = installation or live.view("").installation
+    rows, faults, view = [], [], live.view("")
+    view = replace(view, installation=installation or view.installation)
     for namespace in namespaces or (None,):
         try:
-            listed = live.kube.each(CLUSTER, namespace, labelSelector=selector)
-            rows += [_row(live, installation, Cluster(obj), now) for obj in listed]
+            for cluster in map(Cluster, live.kube.each(CLUSTER, namespace, labelSelector=selector)):
+                rows.append(Row(Snapshot(replace(view, source=_ClustersOnly(cluster.namespace)), cluster)))
         except Failure as error:
             if namespace is None and isinstance(error, Forbidden) and (one_by_one := live.all_namespaces()):
                 return rows_of(live, one_by_one, selector)
             faults.append(str(error))
     return sorted(rows, key=lambda row: (row.namespace, row.name)), faults
-
-
-def _row(live: LiveContext, installation: Installation, cluster: Cluster, now: datetime) -> Row:
-    view, source = live.view(cluster.namespace), _ClustersOnly(cluster.namespace)
-    snapshot = Snapshot(replace(view, source=source, installation=installation, now=now), cluster)
-    states = {} if snapshot.mode == "disabled" else snapshot.recorded
-    status, _, findings = whole_status(snapshot, [], [], {name: states.get(name) for name in FUNCTION_NAMES})
-    proofs = [proof for state in states.values() for proof in state.proofs]
-    proven = all(proof.verdict == Verdict.PASSED for proof in proofs)
-    return Row(
-        live.name,
-        cluster.namespace,
-        cluster.name,
-        operator_state(snapshot),
-        status,
-        first_cause(findings),
-        EXPIRES.value_in(states.values()),
-        tuple(sorted({finding.code.name for finding in findings if finding.ignored})),
-        min((proof.at for proof in proofs if proven), default=None),
-        shown_on(cluster),
-    )
 
 
 def first_cause(findings: Sequence[Finding]) -> Finding | None:

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from psmdb_reconciler.model.errors import Forbidden, GiveUp
-from psmdb_reconciler.model.findings import Code, Finding, Status, cluster_status
-from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.operations.diagnose import LOGIN_CHECKS, Report, diagnose
-from psmdb_reconciler.operations.live import LiveContext
-from psmdb_reconciler.operations.status import first_cause, rows_of
-from psmdb_reconciler.reads.live import LiveInstallation
+from ..model.errors import Forbidden, GiveUp
+from ..model.findings import Code, Finding, Status, cluster_status
+from ..model.probes import Probing
+from ..model.snapshot import Caller, Snapshot
+from ..reads.installation import LiveInstallation
+from .diagnose import LOGIN_CHECKS, Report, diagnose
+from .live import LiveContext
+from .status import first_cause, rows_of
 
 
 class Standing(NamedTuple):

@@ -2,22 +2,14 @@
 
 from datetime import timedelta
 
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, blocked, pending, warning
-from psmdb_reconciler.model.proofs import passed, untried
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords.entries import without_escaped
-from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations, pmm_entries
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Secret, differing, revision
-from psmdb_reconciler.psmdb.users import (
-    blocked_rename,
-    changed_mongodb_keys,
-    duplicate_usernames,
-    internal_data,
-    unusable_because,
-)
+from ..model.checks import CallAt, Outcomes
+from ..model.findings import Code, blocked, pending, warning
+from ..model.proofs import passed, untried
+from ..model.snapshot import Snapshot
+from ..psmdb.pmm import key_that_aborts_rotations, pmm_entries
+from ..psmdb.secret import Secret, differing
+from ..psmdb.users import blocked_rename, changed_mongodb_keys, duplicate_usernames, internal_data, unusable_because
+from .entries import internal_write, without_escaped
 
 # How long the operator gets to act on a changed Secret.
 PATIENCE = timedelta(minutes=5)
@@ -55,16 +47,8 @@ def other_keys_differ(snapshot: Snapshot) -> Outcomes:
     yield warning(Code.InternalSecretDrift, internal.ref, message, command=snapshot.our_command("fix"))
     if snapshot.repairs_unasked and not internal.immutable:
         restarts = "pods roll if they gain the PMM sidecar; one that already runs needs a restart by you"
-        yield WriteSecret(
-            Use.INTERNAL,
-            internal.name,
-            internal,
-            data,
-            reason="these keys need no login",
-            restarts=restarts if late_pmm else "none",
-            undo="none needed: the operator would write the same",
-            source_version=revision(snapshot.users),
-        )
+        reason, undo = "these keys need no login", "none needed: the operator would write the same"
+        yield internal_write(snapshot, data, reason=reason, undo=undo, restarts=restarts if late_pmm else "none")
 
 
 def _has_no_database(snapshot: Snapshot) -> bool:
@@ -80,15 +64,9 @@ def _stale(snapshot: Snapshot, users: Secret, internal: Secret, *, changed: list
     elif internal.immutable:
         command = snapshot.kubectl("delete secret", internal.name)
     elif snapshot.repairs_unasked:
-        yield WriteSecret(
-            Use.INTERNAL,
-            internal.name,
-            internal,
-            differing(internal_data(without_escaped(users.data), snapshot.versions), internal.data),
-            reason="no database exists yet",
-            undo="none needed: no StatefulSet or volume uses the old values",
-            source_version=revision(users),
-        )
+        data = differing(internal_data(without_escaped(users.data), snapshot.versions), internal.data)
+        undo = "none needed: no StatefulSet or volume uses the old values"
+        yield internal_write(snapshot, data, reason="no database exists yet", undo=undo)
     yield blocked(Code.StaleInternalSecret, internal.ref, message, advice, command)
 
 

@@ -3,22 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending
-from psmdb_reconciler.model.probes import TryLogin
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords.entries import login_keys, without_escaped
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing
-from psmdb_reconciler.psmdb.users import (
-    CORE_KEYS,
-    Login,
-    blocked_rename,
-    changed_mongodb_keys,
-    internal_data,
-    operator_can_rotate,
-)
+from ..model.actions import WriteSecret
+from ..model.errors import Forbidden
+from ..model.findings import Code, Finding, blocked, pending
+from ..model.probes import TryLogin
+from ..model.snapshot import Snapshot
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, data_of, differing
+from ..psmdb.users import CORE_KEYS, Login, blocked_rename, changed_mongodb_keys, internal_data, operator_can_rotate
+from .entries import login_keys, without_escaped
 
 
 def against_writing_users(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]:

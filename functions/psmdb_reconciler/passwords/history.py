@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.proofs import Record, Time
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import Note
-from psmdb_reconciler.psmdb.pmm import PMM_KEYS
-from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
+from ..model.checks import Outcomes
+from ..model.proofs import Record, Time
+from ..model.snapshot import Snapshot
+from ..model.state import Note
+from ..psmdb.pmm import PMM_KEYS
+from ..psmdb.secret import Secret, revision
+from ..psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
 
 _FOLLOWED = (*CORE_KEYS, *SEARCH.keys, *PMM_KEYS)
 
@@ -67,12 +67,9 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
             seen = seen | {key: internal.write_of(key).at or written for key in settled}
         else:
             unexplained = written
+    source = revision(users) if differing else None
     return KeyChanges(
-        revision=revision(internal),
-        differing=differing,
-        supplied=revision(users) if differing else None,
-        seen=seen,
-        unexplained=unexplained,
+        revision=revision(internal), differing=differing, supplied=source, seen=seen, unexplained=unexplained
     )
 
 

@@ -4,30 +4,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Status, awaited, blocked, pending, unknown
-from psmdb_reconciler.model.probes import TryLogin, Unanswered
-from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.passwords.drift import PATIENCE
-from psmdb_reconciler.passwords.guards import crossed_logins, everywhere, rejecting
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Secret, revision
-from psmdb_reconciler.psmdb.users import (
-    SEARCH,
-    CustomUser,
-    Login,
-    SystemUser,
-    all_logins,
-    changed_mongodb_keys,
-    custom_users,
-    home_of_custom_users,
-    internal_data,
-    is_applied,
-)
+from ..model.checks import CallAt, Outcomes, Probe
+from ..model.errors import GiveUp, Unreachable
+from ..model.findings import Code, Finding, Status, awaited, blocked, pending, unknown
+from ..model.probes import TryLogin, Unanswered
+from ..model.proofs import Result, Verdict, basis_of, untried
+from ..model.snapshot import Caller, Snapshot
+from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users, is_applied
+from ..psmdb.objects import text
+from ..psmdb.secret import Secret
+from ..psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb_keys, internal_data
+from .drift import PATIENCE
+from .entries import internal_write
+from .guards import crossed_logins, everywhere, rejecting
 
 CHECK_ID = "login_rejected"
 _FIRST_START = timedelta(minutes=10)
@@ -182,15 +171,12 @@ def _rejection(snapshot: Snapshot, internal: Secret, rejected: _Rejected, *, wor
     places = ", ".join(sorted({name for names in rejected.values() for name in names}))
     who = ", ".join(user.prefix for user in rejected)
     message = f"MongoDB ({places}) rejects what {internal.name} holds for {who}."
-    write = WriteSecret(
-        Use.INTERNAL,
-        internal.name,
-        internal,
+    write = internal_write(
+        snapshot,
         internal_data(_entries(working), snapshot.versions),
         reason="every replica set accepts these, and none accepts the ones they replace",
         restarts="none by itself; restart backup-agent and pmm-client, which read passwords only at start",
         undo="none needed: the replaced values open nothing",
-        source_version=revision(snapshot.users),
     )
     command = snapshot.our_command("recover", "--dry-run")
     # A guard that cannot read the restores must not hide the rejection.

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
-from psmdb_reconciler.model.actions import Effect, Nudge
-from psmdb_reconciler.model.backup_agents import AgentRecords, agents_request
-from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, Severity, blocked, listed, warning
-from psmdb_reconciler.model.probes import ReadVariables
-from psmdb_reconciler.model.proofs import Result, Verdict, basis_of, untried
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.writes import EndContainer, Write
-from psmdb_reconciler.passwords.history import History
-from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, Container, running, variables_from
-from psmdb_reconciler.psmdb.secret import UNDATED, data_of, revision
-from psmdb_reconciler.psmdb.users import BACKUP, changed_mongodb_keys
+from ..model.actions import Effect, Nudge
+from ..model.backup_agents import AgentRecords, agents_request
+from ..model.checks import CallAt, Outcomes, Probe
+from ..model.errors import Unreachable
+from ..model.findings import Code, Finding, Severity, blocked, listed, warning
+from ..model.probes import ReadVariables
+from ..model.proofs import Result, Verdict, basis_of, untried
+from ..model.snapshot import Caller, Snapshot
+from ..model.writes import EndContainer, Write
+from ..psmdb.objects import name_of
+from ..psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, Container, running, variables_from
+from ..psmdb.secret import UNDATED, data_of, revision
+from ..psmdb.users import BACKUP, changed_mongodb_keys
+from .history import History
 
 BY_AGE_ID, BY_VALUES_ID = "sidecar_older_than_password", "sidecar_holds_old_password"
 # Until a container that the operator has ended shows as restarted, and its agent has had time to report.

@@ -1,34 +1,16 @@
 """What can be wrong with the users Secret once it exists, or with the choice of it."""
 
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import (
-    Code,
-    Finding,
-    blocked,
-    info,
-    invalid_value,
-    listed,
-    supplier_patch,
-    warning,
-    yaml_patch,
-)
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.pmm import pmm_entries
-from psmdb_reconciler.psmdb.references import Use, internal_secret_of
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import (
-    CORE_KEYS,
-    DATABASE_ADMIN,
-    SEARCH,
-    backup_faults,
-    custom_users,
-    duplicate_usernames,
-    text_fault,
-    value_faults,
-)
-from psmdb_reconciler.suppliers import marked_owner
+from ..model.checks import Outcomes
+from ..model.findings import Code, Finding, blocked, info, invalid_value, listed, supplier_patch, warning, yaml_patch
+from ..model.snapshot import Snapshot
+from ..psmdb.cluster import Cluster
+from ..psmdb.custom_users import custom_users
+from ..psmdb.objects import text
+from ..psmdb.pmm import pmm_entries
+from ..psmdb.references import Use, internal_secret_of
+from ..psmdb.secret import Secret, text_fault
+from ..psmdb.users import CORE_KEYS, DATABASE_ADMIN, SEARCH, backup_faults, duplicate_usernames, value_faults
+from ..suppliers import marked_owner
 
 
 def users_value_invalid(snapshot: Snapshot) -> Outcomes:
@@ -77,9 +59,7 @@ def users_secret_is_internal(snapshot: Snapshot) -> Outcomes:
     if owner:
         effect = "no password can be rotated" if owner == cluster.name else f"it follows {owner}'s passwords"
         message = f"secrets.users names {name}, the internal Secret of {owner}, so {effect}."
-        advice = (
-            "Do not edit that Secret. Copy its keys, without the _ESCAPED ones, to a new Secret, and name the copy."
-        )
+        advice = "Do not edit that Secret. Copy all but its _ESCAPED keys to a new Secret, and name the copy."
         patch = _own_users_secret(cluster)
         yield blocked(Code.UsersSecretIsInternal, f"Secret/{name}", message, advice, patch=patch).at("secrets.users")
 

@@ -2,12 +2,12 @@
 
 import re
 
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.pmm import API_KEY, PASSWORD, PMM2_KEYS, TOKEN, USER, credential_fault, selected_keys
-from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.versions import Feature, image_tag
+from ..model.findings import Code, Finding, blocked
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import text
+from ..psmdb.pmm import API_KEY, PASSWORD, PMM2_KEYS, TOKEN, USER, credential_fault, selected_keys
+from ..psmdb.secret import Data, Secret
+from ..psmdb.versions import Feature, image_tag
 
 
 def _client_major(snapshot: Snapshot) -> int | None:

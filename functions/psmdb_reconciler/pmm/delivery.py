@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.findings import (
+from ..model import ownership
+from ..model.actions import WriteSecret
+from ..model.findings import (
     Code,
     Finding,
     Status,
@@ -17,14 +17,14 @@ from psmdb_reconciler.model.findings import (
     supplier_patch,
     warning,
 )
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.pmm.credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
-from psmdb_reconciler.psmdb.kinds import SECRET
-from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.psmdb.pmm import PMM_KEYS, pmm_entries
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing, revision
-from psmdb_reconciler.suppliers.supplier import Supplier
+from ..model.snapshot import Snapshot
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import name_of
+from ..psmdb.pmm import PMM_KEYS, pmm_entries
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, data_of, differing, revision
+from ..suppliers.supplier import Supplier
+from .credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
 
 Delivery = Iterator[Finding | WriteSecret]
 
@@ -124,16 +124,17 @@ def _write(snapshot: Snapshot, origin: Secret, changes: Data, *, asked: bool) ->
     if replaced := [key for key in sorted(changes) if key in held]:
         undo = f"put the old {', '.join(replaced)} in Secret {origin.name}; no copy is kept"
     restarts = "pmm-client" if chosen_keys(snapshot, held) else "every mongod and mongos pod, to gain the sidecar"
+    reason, version = f"from Secret {origin.name}", revision(origin)
     return WriteSecret(
         Use.USERS,
         name,
         users,
         changes,
-        reason=f"from Secret {origin.name}",
+        reason=reason,
         restarts=restarts,
         undo=undo,
         asked=asked,
-        source_version=revision(origin),
+        source_version=version,
     )
 
 

@@ -1,19 +1,19 @@
 """Checks the credential that the users Secret holds: its form, its way to the sidecar, and PMM's verdict."""
 
-from psmdb_reconciler.model.checks import Outcomes, Probe
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, blocked, pending, unknown, warning
-from psmdb_reconciler.model.probes import AskPmm
-from psmdb_reconciler.model.proofs import basis_of, untried
-from psmdb_reconciler.model.settings import setting_name
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.pmm.credential import chosen_keys, malformed, mismatch
-from psmdb_reconciler.pmm.delivery import credential_not_delivered
-from psmdb_reconciler.psmdb.cluster import ReplicaSet
-from psmdb_reconciler.psmdb.objects import mapping, text
-from psmdb_reconciler.psmdb.pmm import API_KEY, TOKEN, pmm_entries, selected_keys, server_host
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing
-from psmdb_reconciler.psmdb.versions import Feature
+from ..model.checks import Outcomes, Probe
+from ..model.errors import Unreachable
+from ..model.findings import Code, Finding, blocked, pending, unknown, warning
+from ..model.probes import AskPmm
+from ..model.proofs import basis_of, untried
+from ..model.settings import setting_name
+from ..model.snapshot import Snapshot
+from ..psmdb.cluster import ReplicaSet
+from ..psmdb.objects import mapping, text
+from ..psmdb.pmm import API_KEY, TOKEN, pmm_entries, selected_keys, server_host
+from ..psmdb.secret import Data, Secret, data_of, differing
+from ..psmdb.versions import Feature
+from .credential import chosen_keys, malformed, mismatch
+from .delivery import credential_not_delivered
 
 
 def credential_unusable(snapshot: Snapshot) -> Outcomes:

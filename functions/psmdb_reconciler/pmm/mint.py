@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from psmdb_reconciler.model.actions import Action, WriteSecret
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.writes import WithPmmToken, Write
-from psmdb_reconciler.pmm.credential import expected_key
-from psmdb_reconciler.psmdb.pmm import TOKEN, server_host
-from psmdb_reconciler.psmdb.references import Use
+from ..model.actions import Action, WriteSecret
+from ..model.errors import GiveUp
+from ..model.findings import Finding
+from ..model.snapshot import Snapshot
+from ..model.writes import WithPmmToken, Write
+from ..psmdb.pmm import TOKEN, server_host
+from ..psmdb.references import Use
+from .credential import expected_key
 
 
 def minting_host(snapshot: Snapshot, given: str | None) -> str:

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
-from psmdb_reconciler.psmdb.objects import Obj, created_at, dig, latest_time, mapping, name_of, text
-from psmdb_reconciler.psmdb.storage import Storage
+from .kinds import BACKUP, RESTORE
+from .objects import Obj, created_at, dig, latest_time, mapping, name_of, text
+from .storage import Storage
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 

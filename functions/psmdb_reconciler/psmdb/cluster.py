@@ -7,24 +7,10 @@ from functools import cached_property
 
 import yaml
 
-from psmdb_reconciler.psmdb.kinds import CLUSTER
-from psmdb_reconciler.psmdb.objects import (
-    INSTANCE,
-    MANAGED_BY,
-    OPERATOR,
-    PREFIX,
-    Obj,
-    controller_of,
-    created_at,
-    dig,
-    is_name,
-    items,
-    latest_time,
-    mapping,
-    name_of,
-    text,
-)
-from psmdb_reconciler.psmdb.placeholders import has_placeholder
+from . import objects
+from .kinds import CLUSTER
+from .objects import Obj, controller_of, created_at, dig, is_name, items, latest_time, mapping, name_of, text
+from .placeholders import has_placeholder
 
 DEFAULT_USERS_SECRET = "percona-server-mongodb-users"
 _ROTATION_ANNOTATIONS = ("rotate-passwords", "rotate-every", "rotation-window", "rotation-priority")
@@ -137,7 +123,7 @@ class Cluster:
         return dig(self.spec, section, "enabled") is True
 
     def annotation(self, key: str) -> str:
-        return text(self.annotations, PREFIX + key).strip()
+        return text(self.annotations, objects.PREFIX + key).strip()
 
     @property
     def staged_ssl_secret(self) -> str:
@@ -147,7 +133,7 @@ class Cluster:
 
     @property
     def asks_about_rotation(self) -> bool:
-        return any(PREFIX + key in self.annotations for key in _ROTATION_ANNOTATIONS)
+        return any(objects.PREFIX + key in self.annotations for key in _ROTATION_ANNOTATIONS)
 
     @property
     def spans_sites(self) -> bool:
@@ -240,9 +226,9 @@ class Cluster:
         labels = mapping(obj, "metadata", "labels")
         if self.controls(obj):
             return True
-        if labels.get(MANAGED_BY) == OPERATOR and INSTANCE in labels:
-            return bool(labels[INSTANCE] == self.name)
-        if labels.get(INSTANCE) == self.name and MANAGED_BY not in labels:
+        if labels.get(objects.MANAGED_BY) == objects.OPERATOR and objects.INSTANCE in labels:
+            return bool(labels[objects.INSTANCE] == self.name)
+        if labels.get(objects.INSTANCE) == self.name and objects.MANAGED_BY not in labels:
             return True
         name = name_of(obj)
         services = {f"{self.name}-{part}" for part in ("cfg", "mongos", *(shard.name for shard in self.shards))}

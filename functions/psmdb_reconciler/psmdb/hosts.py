@@ -1,7 +1,7 @@
 """The host names under which a cluster's members and routers are dialled."""
 
-from psmdb_reconciler.psmdb.cluster import Cluster, ReplicaSet
-from psmdb_reconciler.psmdb.objects import dig, mapping, text
+from .cluster import Cluster, ReplicaSet
+from .objects import dig, mapping, text
 
 _MAX_ROUTERS = 200
 

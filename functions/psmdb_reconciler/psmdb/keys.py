@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import yaml
 
-from psmdb_reconciler.psmdb.cluster import Cluster, ReplicaSet
-from psmdb_reconciler.psmdb.objects import dig, text
+from .cluster import Cluster, ReplicaSet
+from .objects import dig, text
 
 ENCRYPTION_KEY = "encryption-key"
 KEYFILE_KEY = "mongodb-key"

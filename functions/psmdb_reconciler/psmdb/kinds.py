@@ -30,6 +30,4 @@ CERTIFICATE = Kind("Certificate", "certificates", "cert-manager.io")
 ISSUER = Kind("Issuer", "issuers", "cert-manager.io")
 CLUSTER_ISSUER = Kind("ClusterIssuer", "clusterissuers", "cert-manager.io")
 POLICY = Kind("ValidatingAdmissionPolicy", "validatingadmissionpolicies", "admissionregistration.k8s.io")
-POLICY_BINDING = Kind(
-    "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", "admissionregistration.k8s.io"
-)
+POLICY_BINDING = POLICY._replace(name="ValidatingAdmissionPolicyBinding", plural="validatingadmissionpolicybindings")

@@ -2,21 +2,18 @@
 
 import re
 
-_PLACEHOLDER = re.compile(
-    "|".join(
-        (
-            r"\$?\{\{.{1,200}?\}\}",  # Helm, Jinja, GitHub Actions
-            r"\$\{[A-Za-z_][^}\n]{0,200}\}",  # Flux, envsubst, Terraform
-            r"\$\([A-Za-z_][^)\n]{0,200}\)",  # kustomize, Azure Pipelines
-            r"(?<![^-./])\$[A-Z][A-Z0-9_]{1,200}(?![^-./])",
-            r"#\{[\w.:-]{1,200}\}#?",  # Octopus Deploy
-            r"\A(__|%|@@)[A-Z][A-Z0-9_]{1,200}\1\Z",
-            r"<path:[^>]{1,500}>|\A<[A-Za-z][-\w| ]{0,200}>\Z",  # argocd-vault-plugin
-            r"\AENC\[.*|ENC\[AES256_GCM,.*",  # SOPS, for one value or a whole file
-            r"\A(?:ref\+\w+://|secretref\+\w+://|op://|(?:>>)?vault:(?!//)).+",  # vals, 1Password, Bank-Vaults
-        )
-    )
+_FORMS = (
+    r"\$?\{\{.{1,200}?\}\}",  # Helm, Jinja, GitHub Actions
+    r"\$\{[A-Za-z_][^}\n]{0,200}\}",  # Flux, envsubst, Terraform
+    r"\$\([A-Za-z_][^)\n]{0,200}\)",  # kustomize, Azure Pipelines
+    r"(?<![^-./])\$[A-Z][A-Z0-9_]{1,200}(?![^-./])",
+    r"#\{[\w.:-]{1,200}\}#?",  # Octopus Deploy
+    r"\A(__|%|@@)[A-Z][A-Z0-9_]{1,200}\1\Z",
+    r"<path:[^>]{1,500}>|\A<[A-Za-z][-\w| ]{0,200}>\Z",  # argocd-vault-plugin
+    r"\AENC\[.*|ENC\[AES256_GCM,.*",  # SOPS, for one value or a whole file
+    r"\A(?:ref\+\w+://|secretref\+\w+://|op://|(?:>>)?vault:(?!//)).+",  # vals, 1Password, Bank-Vaults
 )
+_PLACEHOLDER = re.compile("|".join(_FORMS))
 
 
 def has_placeholder(value: object) -> bool:

@@ -2,10 +2,9 @@
 
 import re
 
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.psmdb.secret import Data
-from psmdb_reconciler.psmdb.users import text_fault
+from .cluster import Cluster
+from .objects import text
+from .secret import Data, text_fault
 
 TOKEN = "PMM_SERVER_TOKEN"
 API_KEY = "PMM_SERVER_API_KEY"

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj, created_at, dig, is_name, items, latest_time, mapping, name_of, text
-from psmdb_reconciler.psmdb.pmm import PMM_KEYS
-from psmdb_reconciler.psmdb.users import BACKUP, CLUSTER_MONITOR
-from psmdb_reconciler.psmdb.versions import Versions
+from .cluster import Cluster
+from .objects import Obj, created_at, dig, is_name, items, latest_time, mapping, name_of, text
+from .pmm import PMM_KEYS
+from .users import BACKUP, CLUSTER_ADMIN, CLUSTER_MONITOR
+from .versions import Versions
 
 BACKUP_AGENT = "backup-agent"
 PMM_CLIENT = "pmm-client"
@@ -17,11 +17,7 @@ _MONGOD_CONTAINERS = ("mongod", "mongod-hidden", "mongod-nv", "mongod-arbiter")
 _VOLUME_REFRESH = timedelta(minutes=3)
 # This container's first process is go-cron or supercronic. Both end on SIGTERM, once a job that runs has finished.
 LOGROTATE = "logrotate"
-KEYS_READ = {
-    BACKUP_AGENT: BACKUP.keys,
-    PMM_CLIENT: (*CLUSTER_MONITOR.keys, *PMM_KEYS),
-    LOGROTATE: ("MONGODB_CLUSTER_ADMIN_USER", "MONGODB_CLUSTER_ADMIN_PASSWORD"),
-}
+KEYS_READ = {BACKUP_AGENT: BACKUP.keys, PMM_CLIENT: (*CLUSTER_MONITOR.keys, *PMM_KEYS), LOGROTATE: CLUSTER_ADMIN.keys}
 _FIRST_WITH_LOGROTATE = (1, 21)
 
 

@@ -6,13 +6,14 @@ from enum import Enum
 from functools import lru_cache
 from itertools import chain
 
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY
-from psmdb_reconciler.psmdb.objects import INSTANCE, Obj, is_name, items, mapping, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.storage import KMS_KEY_ID, SSE_CUSTOMER_KEY, Storage, credential_key_sets, storages
-from psmdb_reconciler.psmdb.users import CORE_KEYS, custom_users
-from psmdb_reconciler.psmdb.versions import NEWEST, Feature, Versions
+from .cluster import Cluster
+from .custom_users import custom_users
+from .keys import ENCRYPTION_KEY, KEYFILE_KEY
+from .objects import INSTANCE, Obj, is_name, items, mapping, text
+from .secret import Secret
+from .storage import KMS_KEY_ID, SSE_CUSTOMER_KEY, Storage, credential_key_sets, storages
+from .users import CORE_KEYS
+from .versions import NEWEST, Feature, Versions
 
 TLS_KEYS = ("ca.crt", "tls.crt", "tls.key")
 PBM_KEYS = ("tls.crt", "tls.key")

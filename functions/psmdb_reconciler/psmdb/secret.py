@@ -7,21 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.psmdb.objects import (
-    MANAGED_BY,
-    OPERATOR,
-    RECONCILER,
-    Obj,
-    controller_of,
-    created_at,
-    dig,
-    items,
-    latest_time,
-    mapping,
-    name_of,
-    text,
-)
-from psmdb_reconciler.psmdb.placeholders import has_placeholder
+from . import objects
+from .objects import Obj, controller_of, created_at, dig, items, latest_time, mapping, name_of, text
+from .placeholders import has_placeholder
 
 Data = Mapping[str, bytes]
 
@@ -85,7 +73,9 @@ class Secret:
         self.labels = mapping(self.raw, "metadata", "labels")
         self.annotations = mapping(self.raw, "metadata", "annotations")
         self.immutable = dig(self.raw, "immutable") is True
-        self.made_by_us = self.labels.get(MANAGED_BY) == RECONCILER
+        self.made_by_us = self.labels.get(objects.MANAGED_BY) == objects.RECONCILER
+        self.controller = controller_of(self.raw)
+        self._managed_fields = items(self.raw, "metadata", "managedFields")
 
     @classmethod
     def from_api(cls, obj: Obj, fetch: Callable[[str], bytes] | None = None) -> "Secret":
@@ -116,14 +106,6 @@ class Secret:
         return cls(name_of(obj), data, obj, frozenset(uninspected), malformed)
 
     @property
-    def controller(self) -> Obj:
-        return controller_of(self.raw)
-
-    @property
-    def _managed_fields(self) -> list[Obj]:
-        return items(self.raw, "metadata", "managedFields")
-
-    @property
     def written_at(self) -> datetime | None:
         return latest_time(self._managed_fields, "time")
 
@@ -135,7 +117,7 @@ class Secret:
         managers = [entry for entry in self._managed_fields if _manages(entry, key)]
         times = filter(None, (latest_time([entry], "time") for entry in managers))
         at = min(times, default=self.written_at)
-        return KeyWrite(at, any(entry.get("manager") == OPERATOR for entry in managers), at)
+        return KeyWrite(at, any(entry.get("manager") == objects.OPERATOR for entry in managers), at)
 
     @property
     def data_managers(self) -> list[str]:
@@ -143,7 +125,7 @@ class Secret:
 
     @property
     def made_by_operator(self) -> bool:
-        return self.labels.get(MANAGED_BY) == OPERATOR or self.data_managers == [OPERATOR]
+        return self.labels.get(objects.MANAGED_BY) == objects.OPERATOR or self.data_managers == [objects.OPERATOR]
 
     @property
     def readable(self) -> Data:
@@ -171,3 +153,18 @@ def encode(data: Data) -> dict[str, str]:
 
 def differing(wanted: Data, held: Data) -> dict[str, bytes]:
     return {key: value for key, value in wanted.items() if held.get(key) != value}
+
+
+def text_fault(value: bytes) -> str:
+    """Why a value cannot be a credential, or ""."""
+    if not value:
+        return "is empty"
+    try:
+        decoded = value.decode()
+    except UnicodeDecodeError:
+        return "is not UTF-8"
+    if decoded.endswith(("\n", "\r")):
+        return "ends in a newline"
+    if any(character < " " or character in "\x7f\ufeff" for character in decoded):
+        return "holds a control character or a byte order mark"
+    return ""

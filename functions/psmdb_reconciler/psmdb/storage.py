@@ -2,10 +2,10 @@
 
 import dataclasses
 
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj, mapping, text
-from psmdb_reconciler.psmdb.secret import Data
-from psmdb_reconciler.psmdb.versions import Feature, Versions
+from .cluster import Cluster
+from .objects import Obj, mapping, text
+from .secret import Data
+from .versions import Feature, Versions
 
 AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 GCS_KEYS = ("GCS_CLIENT_EMAIL", "GCS_PRIVATE_KEY")

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Collection
 
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj, dig, text
-from psmdb_reconciler.psmdb.pods import is_rolling
-from psmdb_reconciler.psmdb.secret import Data
-from psmdb_reconciler.psmdb.versions import Feature, Versions
+from .cluster import Cluster
+from .objects import Obj, dig, text
+from .pods import is_rolling
+from .secret import Data
+from .versions import Feature, Versions
 
 SSL_HASH = "percona.com/ssl-hash"
 SSL_INTERNAL_HASH = "percona.com/ssl-internal-hash"

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping
+from .cluster import Cluster
+from .objects import Obj, items, mapping
 
 # Paths have no list indexes, and the config servers go by "replsets" too.
 _KNOWN = re.compile(

@@ -1,19 +1,14 @@
-"""The system users and the users of `spec.users`: their keys, and what the operator does with the values."""
+"""The system users' keys, and what the operator does with their values."""
 
-import base64
-import hashlib
 import secrets
 import string
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 from urllib.parse import quote_plus
 
-from psmdb_reconciler.psmdb.cluster import Cluster, ReplicaSet
-from psmdb_reconciler.psmdb.objects import items, mapping, text
-from psmdb_reconciler.psmdb.secret import Data, Secret
-from psmdb_reconciler.psmdb.versions import Feature, Versions
+from .secret import Data, text_fault
+from .versions import Feature, Versions
 
 ESCAPED_SUFFIX = "_ESCAPED"
 
@@ -29,22 +24,11 @@ class Login:
         return all(value.decode(errors="ignore").encode() == value for value in (self.username, self.password))
 
 
-class SystemUser(NamedTuple):
-    prefix: str
-    default_name: str
-    builtin_roles: tuple[str, ...]
-
-    @property
-    def user_key(self) -> str:
-        return self.prefix + "_USER"
-
-    @property
-    def password_key(self) -> str:
-        return self.prefix + "_PASSWORD"
-
-    @property
-    def keys(self) -> tuple[str, str]:
-        return self.user_key, self.password_key
+class SystemUser:
+    def __init__(self, prefix: str, default_name: str, builtin_roles: tuple[str, ...]) -> None:
+        self.prefix, self.default_name, self.builtin_roles = prefix, default_name, builtin_roles
+        self.user_key, self.password_key = f"{prefix}_USER", f"{prefix}_PASSWORD"
+        self.keys = self.user_key, self.password_key
 
     def login(self, data: Data) -> Login | None:
         username, password = data.get(self.user_key), data.get(self.password_key)
@@ -61,17 +45,12 @@ DATABASE_ADMIN = SystemUser(
     "databaseAdmin",
     ("readWriteAnyDatabase", "readAnyDatabase", "dbAdminAnyDatabase", "restore", "backup", "clusterMonitor"),
 )
+CLUSTER_ADMIN = SystemUser("MONGODB_CLUSTER_ADMIN", "clusterAdmin", ("clusterAdmin",))
 CLUSTER_MONITOR = SystemUser("MONGODB_CLUSTER_MONITOR", "clusterMonitor", ("clusterMonitor",))
 # The restore role, too, may change passwords.
 USER_MANAGERS = (USER_ADMIN, BACKUP, DATABASE_ADMIN)
 # In the operator's order of rotation: userAdmin, who makes the changes, comes last.
-SYSTEM_USERS = (
-    DATABASE_ADMIN,
-    SystemUser("MONGODB_CLUSTER_ADMIN", "clusterAdmin", ("clusterAdmin",)),
-    CLUSTER_MONITOR,
-    BACKUP,
-    USER_ADMIN,
-)
+SYSTEM_USERS = (DATABASE_ADMIN, CLUSTER_ADMIN, CLUSTER_MONITOR, BACKUP, USER_ADMIN)
 CORE_KEYS = tuple(key for user in SYSTEM_USERS for key in user.keys)
 # Not every MongoDB version has this user's role. The operator grants the role in its next pass.
 SEARCH = SystemUser("MONGODB_SEARCH", "searchCoordinator", ())
@@ -127,21 +106,6 @@ def operator_can_rotate(users: Data, internal: Data) -> bool:
     return bool(changed_mongodb_keys(users, internal)) and blocked_rename(users, internal) is None
 
 
-def text_fault(value: bytes) -> str:
-    """Why a value cannot be a credential, or ""."""
-    if not value:
-        return "is empty"
-    try:
-        decoded = value.decode()
-    except UnicodeDecodeError:
-        return "is not UTF-8"
-    if decoded.endswith(("\n", "\r")):
-        return "ends in a newline"
-    if any(character < " " or character in "\x7f\ufeff" for character in decoded):
-        return "holds a control character or a byte order mark"
-    return ""
-
-
 def value_faults(data: Data, versions: Versions, users: Iterable[SystemUser] = SYSTEM_USERS) -> dict[str, str]:
     unescaped = () if versions.has(Feature.ESCAPED_COPIES) else BACKUP.keys
     faults = {}
@@ -180,56 +144,3 @@ def random_password() -> bytes:
 def random_users() -> dict[str, bytes]:
     logins = ((user, Login(user.default_name.encode(), random_password())) for user in SYSTEM_USERS)
     return {key: value for user, login in logins for key, value in user.entries(login).items()}
-
-
-class CustomUser(NamedTuple):
-    name: str
-    database: str
-    secret: str
-    key: str
-    restricted: bool
-    """Whether a role of the user lets it log in only from certain addresses."""
-
-    def login(self, secret: Secret) -> Login | None:
-        password = secret.data.get(self.key)
-        return Login(self.name.encode(errors="replace"), password, self.database) if password else None
-
-
-def custom_users(cluster: Cluster) -> list[CustomUser]:
-    """The operator skips a second user of one name, and one with no role."""
-    restricted = _restricted_roles(cluster)
-    users, seen = [], set()
-    for spec in items(cluster.spec, "users"):
-        name, roles = text(spec, "name"), {text(role, "name") for role in items(spec, "roles")}
-        if name not in seen and roles and text(spec, "db") != "$external":
-            reference = mapping(spec, "passwordSecretRef")
-            secret = text(reference, "name") or cluster.custom_users_secret
-            key = (text(reference, "key") or "password") if reference else name
-            users.append(CustomUser(name, text(spec, "db") or "admin", secret, key, bool(roles & restricted)))
-        seen.add(name)
-    return users
-
-
-def _restricted_roles(cluster: Cluster) -> set[str]:
-    """A role inherits the address restrictions of the roles that it includes."""
-    roles, heirs = items(cluster.spec, "roles"), defaultdict(list)
-    for role in roles:
-        for included in items(role, "roles"):
-            heirs[text(included, "role")].append(text(role, "role"))
-    found = [text(role, "role") for role in roles if role.get("authenticationRestrictions")]
-    for name in found:
-        found += heirs.pop(name, ())
-    return set(found)
-
-
-def home_of_custom_users(cluster: Cluster) -> ReplicaSet | None:
-    """Custom users are made through mongos, which keeps them on the config servers, or on the first replica set."""
-    return cluster.replica_sets[-1] if cluster.enabled("sharding") else next(iter(cluster.shards), None)
-
-
-def is_applied(cluster: Cluster, user: CustomUser, secret: Secret) -> bool:
-    """Whether the operator has noted this password as set. The note's key changed with crVersion 1.23."""
-    label = f"{cluster.name}-{user.name}"
-    hashed = base64.b32encode(hashlib.sha256(label.encode(errors="replace")).digest()).decode().rstrip("=").lower()
-    notes = (secret.annotations.get(f"percona.com/{key}") for key in (f"{label}-hash", hashed))
-    return hashlib.sha256(secret.data.get(user.key, b"")).hexdigest() in notes

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.secret_index import SecretIndex
-from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
-from psmdb_reconciler.psmdb.objects import INSTANCE, Obj, name_of, text, version_of
-from psmdb_reconciler.psmdb.references import named_secrets, watched_secrets
-from psmdb_reconciler.psmdb.secret import Secret, without_large_values
-from psmdb_reconciler.reads.live import NOT_HELM_RELEASES, LiveSource, Memo, fingerprint, listing
+from ..clients.kube import Kube
+from ..model.errors import GiveUp
+from ..model.secret_index import SecretIndex
+from ..model.source import Source
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from ..psmdb.objects import INSTANCE, Obj, name_of, text, version_of
+from ..psmdb.references import named_secrets, watched_secrets
+from ..psmdb.secret import Secret, without_large_values
+from .live import NOT_HELM_RELEASES, LiveSource, Memo, fingerprint, listing
 
 # Below this, a request for each costs less than a listing that holds other Secrets too.
 _LIST_SECRETS_FROM = 40

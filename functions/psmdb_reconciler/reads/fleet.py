@@ -11,26 +11,16 @@ from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.model.annotations import Annotations
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, LEASE, NAMESPACE
-from psmdb_reconciler.psmdb.objects import text
-from psmdb_reconciler.reads.live import ClusterSource, selected_namespaces
-from psmdb_reconciler.rotation.record import record_of, shown_on
-from psmdb_reconciler.rotation.turns import (
-    HOLDERS_KEY,
-    LEASE_NAME,
-    Holder,
-    Holders,
-    Peer,
-    ReadPeers,
-    Seen,
-    Turns,
-    peer_of,
-)
+from ..clients.kube import Kube
+from ..model.annotations import Annotations
+from ..model.errors import GiveUp, Unreachable
+from ..model.settings import Settings
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, LEASE, NAMESPACE
+from ..psmdb.objects import text
+from ..rotation.record import record_of, shown_on
+from ..rotation.turns import HOLDERS_KEY, LEASE_NAME, Holder, Holders, Peer, ReadPeers, Seen, Turns, peer_of
+from .live import ClusterSource, selected_namespaces
 
 _PEERS_MAX_AGE = 5
 

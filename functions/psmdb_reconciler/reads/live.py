@@ -1,36 +1,22 @@
 """Where a snapshot's objects come from. Each is read when first needed, and once."""
 
 import threading
-import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.gate.policy import NAME, Gate, denies, protects_keys
-from psmdb_reconciler.model.errors import Failure, GiveUp, Reread, Retry
-from psmdb_reconciler.model.installation import OPERATOR_NAMES, GateState, Operator, operator_among, parse_operator
-from psmdb_reconciler.model.secret_index import SecretIndex
-from psmdb_reconciler.model.source import Source, with_label
-from psmdb_reconciler.model.state import Value, read_state
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import (
-    CLUSTER,
-    DEPLOYMENT,
-    NAMESPACE,
-    POD,
-    POLICY,
-    POLICY_BINDING,
-    SECRET,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    Kind,
-)
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, Obj, is_name, items, mapping, name_of, text, version_of
-from psmdb_reconciler.psmdb.references import named_secrets, watched_secrets
-from psmdb_reconciler.psmdb.secret import Secret, without_large_values
+from ..clients.kube import Kube
+from ..model.errors import Failure, GiveUp, Reread
+from ..model.secret_index import SecretIndex
+from ..model.source import Source, with_label
+from ..model.state import Value, read_state
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, NAMESPACE, POD, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from ..psmdb.objects import MANAGED_BY, OPERATOR, Obj, is_name, mapping, name_of, text, version_of
+from ..psmdb.references import named_secrets, watched_secrets
+from ..psmdb.secret import Secret, without_large_values
 
 # Helm's release records are large, many, and never a cluster's.
 NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
@@ -222,50 +208,3 @@ def _recorded_names(outline: Cluster) -> frozenset[str] | None:
     if state is None or state.names is None or state.names.generation != outline.generation:
         return None
     return named_secrets(outline).union(state.names.secrets)
-
-
-class LiveInstallation:
-    """Read once and shared by many passes, since it changes rarely and lies outside their namespace."""
-
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
-        self._memo = Memo()
-        self._born = time.monotonic()
-
-    def newer_than(self, seconds: float) -> "LiveInstallation":
-        failed = any(isinstance(result, Retry) for result in [*self._memo.results.values()])
-        return self if time.monotonic() - self._born < seconds and not failed else LiveInstallation(self._kube)
-
-    def gate(self) -> GateState:
-        return self._memo.once(POLICY, self._read_gate)
-
-    def _read_gate(self) -> GateState:
-        policy = self._kube.get(POLICY, None, NAME)
-        if policy is None:
-            served = items(self._kube.request("GET", f"/apis/{POLICY.api_version}"), "resources")
-            return GateState(None, supported=any(resource["name"] == POLICY.plural for resource in served))
-        if not denies(self._kube.get(POLICY_BINDING, None, NAME)):
-            return GateState(None)
-        try:
-            return GateState(Gate.from_policy(policy), protects_keys=protects_keys(policy))
-        except ValueError:
-            raise GiveUp(f"the settings annotation of {POLICY.name} {NAME} is garbled") from None
-
-    def operator(self, namespace: str) -> Operator | None:
-        """None where it cannot be seen; crVersion then stands in for its version."""
-        for scope in (None, namespace):
-            with suppress(GiveUp):
-                return operator_among(self._operators(scope), namespace)
-        return None
-
-    def _operators(self, scope: str | None) -> list[Operator]:
-        def read() -> list[Operator]:
-            operators = []
-            for entry in self._kube.each(DEPLOYMENT, scope, metadata_only=True):
-                names = f"{name_of(entry)} {text(entry, 'metadata', 'labels', 'app.kubernetes.io/name')}"
-                if any(name in names for name in OPERATOR_NAMES):
-                    deployment = self._kube.get(DEPLOYMENT, text(entry, "metadata", "namespace"), name_of(entry))
-                    operators.append(parse_operator(deployment or {}))
-            return [operator for operator in operators if operator]
-
-        return self._memo.once((DEPLOYMENT, scope), read)

@@ -4,15 +4,15 @@ from collections.abc import Callable, Hashable, Sequence
 from sys import intern
 from typing import Any
 
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.model.state import Value
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.reads.cache import CachedSource
-from psmdb_reconciler.reads.live import LiveSource, fingerprint
+from ..model.errors import GiveUp
+from ..model.source import Source
+from ..model.state import Value
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj
+from ..psmdb.secret import Secret
+from .cache import CachedSource
+from .live import LiveSource, fingerprint
 
 Read = tuple[Any, ...]
 """A method of Source, and its arguments."""

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from psmdb_reconciler.model.source import Source
-from psmdb_reconciler.model.writes import Delete, Put
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import SECRET, Kind
-from psmdb_reconciler.psmdb.objects import Obj, dig, mapping, name_of
-from psmdb_reconciler.psmdb.secret import Secret
+from ..model.source import Source
+from ..model.writes import Delete, Put
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import SECRET, Kind
+from ..psmdb.objects import Obj, dig, mapping, name_of
+from ..psmdb.secret import Secret
 
 
 class PlannedSource(Source):

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from psmdb_reconciler.model.actions import Action, Effect
-from psmdb_reconciler.model.findings import Code, Finding, pending
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.writes import Announce, SetUser, Write
-from psmdb_reconciler.passwords.entries import targets_in
-from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.psmdb.users import CustomUser, Login, SystemUser
+from ..model.actions import Action, Effect
+from ..model.findings import Code, Finding, pending
+from ..model.snapshot import Snapshot
+from ..model.writes import Announce, SetUser, Write
+from ..passwords.entries import targets_in
+from ..passwords.guards import obstacles_to_setting_logins
+from ..psmdb.custom_users import CustomUser
+from ..psmdb.users import Login, SystemUser
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,18 @@
 
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.findings import Code, awaited, blocked, pending, warning
-from psmdb_reconciler.model.probes import Unanswered
-from psmdb_reconciler.model.proofs import Proof, Record, Time, Verdict
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.state import Note
-from psmdb_reconciler.passwords import logins
-from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.psmdb.backups import Restore
-from psmdb_reconciler.recovery.actions import SetLogins
-from psmdb_reconciler.recovery.plan import plan_recovery
+from ..model.checks import CallAt, Outcomes
+from ..model.errors import GiveUp, Unreachable
+from ..model.findings import Code, awaited, blocked, pending, warning
+from ..model.probes import Unanswered
+from ..model.proofs import Proof, Record, Time, Verdict
+from ..model.snapshot import Caller, Snapshot
+from ..model.state import Note
+from ..passwords import logins
+from ..passwords.guards import obstacles_to_setting_logins
+from ..psmdb.backups import Restore
+from .actions import SetLogins
+from .plan import plan_recovery
 
 # A login that fails later than this was not broken by the restore.
 _WINDOW = timedelta(hours=24)

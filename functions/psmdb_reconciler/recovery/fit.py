@@ -3,20 +3,20 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from psmdb_reconciler.backups.storage import sse_secret
-from psmdb_reconciler.keys.standing import KeyState, standing_of
-from psmdb_reconciler.model.findings import Grade, blocked, warning
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords.entries import login_keys
-from psmdb_reconciler.passwords.history import History
-from psmdb_reconciler.psmdb import kinds
-from psmdb_reconciler.psmdb.backups import Backup, Restore, is_physical
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes, uses_vault
-from psmdb_reconciler.psmdb.objects import text, timestamp
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
-from psmdb_reconciler.psmdb.users import BACKUP, CORE_KEYS
-from psmdb_reconciler.recovery.keeping import kept_for
+from ..backups.storage import sse_secret
+from ..keys.standing import KeyState, standing_of
+from ..model.findings import Grade, blocked, warning
+from ..model.snapshot import Snapshot
+from ..passwords.entries import login_keys
+from ..passwords.history import History
+from ..psmdb import kinds
+from ..psmdb.backups import Backup, Restore, is_physical
+from ..psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets, key_bytes, uses_vault
+from ..psmdb.objects import text, timestamp
+from ..psmdb.secret import Secret
+from ..psmdb.storage import SSE_CUSTOMER_KEY
+from ..psmdb.users import BACKUP, CORE_KEYS
+from .keeping import kept_for
 
 
 class Misfit(NamedTuple):

@@ -5,33 +5,23 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from psmdb_reconciler.backups.storage import proven_at, sse_secret
-from psmdb_reconciler.gate.policy import ALLOW_REMOVAL
-from psmdb_reconciler.keys.standing import KeyState, standing_of
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, annotation_patch, info, pending, warning
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords.entries import login_keys
-from psmdb_reconciler.passwords.history import History
-from psmdb_reconciler.psmdb.backups import Backup, is_physical
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
-from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
-from psmdb_reconciler.psmdb.objects import (
-    MANAGED_BY,
-    OPERATOR,
-    PREFIX,
-    RECONCILER,
-    Obj,
-    created_at,
-    items,
-    name_of,
-    text,
-)
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data
-from psmdb_reconciler.psmdb.storage import SSE_CUSTOMER_KEY
-from psmdb_reconciler.psmdb.versions import Feature
+from ..backups.storage import proven_at, sse_secret
+from ..gate.policy import ALLOW_REMOVAL
+from ..keys.standing import KeyState, standing_of
+from ..model.actions import WriteSecret
+from ..model.checks import CallAt, Outcomes
+from ..model.findings import Code, Finding, annotation_patch, info, pending, warning
+from ..model.snapshot import Snapshot
+from ..passwords.entries import login_keys
+from ..passwords.history import History
+from ..psmdb.backups import Backup, is_physical
+from ..psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
+from ..psmdb.kinds import BACKUP, SECRET
+from ..psmdb.objects import MANAGED_BY, OPERATOR, PREFIX, RECONCILER, Obj, created_at, items, name_of, text
+from ..psmdb.references import Use
+from ..psmdb.secret import Data
+from ..psmdb.storage import SSE_CUSTOMER_KEY
+from ..psmdb.versions import Feature
 
 # A label, whose value is the cluster's name.
 KEPT_FOR = PREFIX + "kept-for"

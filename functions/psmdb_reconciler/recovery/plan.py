@@ -7,35 +7,33 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.errors import Forbidden, GiveUp, Unreachable
-from psmdb_reconciler.model.probes import FindUser, Request, TryLogin
-from psmdb_reconciler.model.proofs import basis_of
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords.entries import BACKUP_OF, TARGET_PREFIX, targets_in, without_escaped
-from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.psmdb.kinds import SECRET
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, differing
-from psmdb_reconciler.psmdb.users import (
+from ..model import ownership
+from ..model.actions import WriteSecret
+from ..model.errors import Forbidden, GiveUp, Unreachable
+from ..model.probes import FindUser, Request, TryLogin
+from ..model.proofs import basis_of
+from ..model.snapshot import Snapshot
+from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, targets_in, without_escaped
+from ..passwords.guards import obstacles_to_setting_logins
+from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, data_of, differing
+from ..psmdb.users import (
     BACKUP,
     USER_ADMIN,
     USER_MANAGERS,
-    CustomUser,
     Login,
     SystemUser,
     changed_mongodb_keys,
-    custom_users,
-    home_of_custom_users,
     internal_data,
     is_mongodb_key,
     unusable_because,
 )
-from psmdb_reconciler.recovery.actions import SetCustomPassword, SetLogin, SetPassword
-from psmdb_reconciler.recovery.fit import Subject
-from psmdb_reconciler.recovery.keeping import KEPT_FOR, all_kept, kept_for
+from .actions import SetCustomPassword, SetLogin, SetPassword
+from .fit import Subject
+from .keeping import KEPT_FOR, all_kept, kept_for
 
 _MAX_KEPT = 50
 

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.backups.last_backup import oldest_first, physical_restore_fault
-from psmdb_reconciler.backups.storage import agents_keep_a_copy, copies_are_current, value_faults
-from psmdb_reconciler.model.checks import Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, Severity, annotation_patch, blocked, info, warning
-from psmdb_reconciler.model.proofs import Result, Verdict, untried
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords.entries import login_keys
-from psmdb_reconciler.passwords.history import History
-from psmdb_reconciler.psmdb.backups import Backup, Restore
-from psmdb_reconciler.psmdb.kinds import BACKUP
-from psmdb_reconciler.psmdb.objects import is_name
-from psmdb_reconciler.psmdb.references import storage_references
-from psmdb_reconciler.psmdb.storage import Storage, storages
-from psmdb_reconciler.recovery.after_restore import will_recover
-from psmdb_reconciler.recovery.fit import Misfit, Subject, customer_key_misfit, key_misfit, passwords_misfit
+from ..backups.last_backup import oldest_first, physical_restore_fault
+from ..backups.storage import agents_keep_a_copy, copies_are_current, value_faults
+from ..model.checks import Outcomes
+from ..model.findings import Code, Finding, Severity, annotation_patch, blocked, info, warning
+from ..model.proofs import Result, Verdict, untried
+from ..model.snapshot import Snapshot
+from ..passwords.entries import login_keys
+from ..passwords.history import History
+from ..psmdb.backups import Backup, Restore
+from ..psmdb.kinds import BACKUP
+from ..psmdb.objects import is_name
+from ..psmdb.references import storage_references
+from ..psmdb.storage import Storage, storages
+from .after_restore import will_recover
+from .fit import Misfit, Subject, customer_key_misfit, key_misfit, passwords_misfit
 
 _MAX_RESTORES = 5
 

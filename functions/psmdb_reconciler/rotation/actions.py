@@ -4,26 +4,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import Action, Effect
-from psmdb_reconciler.model.findings import Code, Finding, blocked, one_line, pending
-from psmdb_reconciler.model.probes import StoredValue
-from psmdb_reconciler.model.settings import setting_name
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.model.writes import Announce, IfPossible, Put, PutInStore, Write, annotate_as_read
-from psmdb_reconciler.passwords.entries import BACKUP_OF
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import SECRET
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, Obj
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, encode, revision
-from psmdb_reconciler.psmdb.users import random_password
-from psmdb_reconciler.rotation import phases, rules
-from psmdb_reconciler.rotation.guards import is_undo, loses_track_until, out_of_turn_until, untrue_until
-from psmdb_reconciler.rotation.phases import Step
-from psmdb_reconciler.rotation.record import RECORD_KEY, Rotations, rotations_of, stored_in
-from psmdb_reconciler.rotation.values import RotationValues
+from ..model import ownership
+from ..model.actions import Action, Effect
+from ..model.findings import Code, Finding, blocked, one_line, pending
+from ..model.probes import StoredValue
+from ..model.settings import setting_name
+from ..model.snapshot import Snapshot
+from ..model.stores import is_allowed
+from ..model.writes import Announce, IfPossible, Put, PutInStore, Write, annotate_as_read
+from ..passwords.entries import BACKUP_OF
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, encode, revision
+from ..psmdb.users import random_password
+from . import phases, rules
+from .guards import is_undo, loses_track_until, out_of_turn_until, untrue_until
+from .phases import Step
+from .record import RECORD_KEY, Rotations, rotations_of, stored_in
+from .values import RotationValues
 
 
 class RotationWrite(Action):
@@ -91,13 +91,7 @@ def keep(snapshot: Snapshot, record: Rotations, reason: str, values: RotationVal
 
 
 def take(
-    snapshot: Snapshot,
-    record: Rotations,
-    step: Step,
-    *,
-    reason: str,
-    values: RotationValues | None = None,
-    **fields: Any,
+    snapshot: Snapshot, record: Rotations, step: Step, reason: str, values: RotationValues | None = None, **fields: Any
 ) -> KeepRotations:
     """`fields` are the current rotation's."""
     return replace(keep(snapshot, record.after(step, snapshot.now, **fields), reason, values), step=step)

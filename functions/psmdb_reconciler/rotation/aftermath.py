@@ -3,24 +3,17 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.findings import Code, Finding, blocked, warning
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import timestamp
-from psmdb_reconciler.rotation import phases, requests, rules, steps
-from psmdb_reconciler.rotation.actions import keep
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import (
-    PROOF_PATIENCE,
-    Rotation,
-    Rotations,
-    failed_writes,
-    may_advance_rotation,
-    returned_passwords,
-    rotations_of,
-)
-from psmdb_reconciler.rotation.turns import with_way_out
-from psmdb_reconciler.rotation.values import RotationValues
+from ..model.checks import CallAt, Outcomes
+from ..model.findings import Code, Finding, blocked, warning
+from ..model.snapshot import Snapshot
+from ..psmdb.objects import timestamp
+from . import phases, requests, rules, steps
+from .actions import keep
+from .phases import Phase
+from .record import PROOF_PATIENCE, Rotation, Rotations, returned_passwords, rotations_of
+from .rules import failed_writes, may_advance_rotation
+from .turns import with_way_out
+from .values import RotationValues
 
 REVERTED_ID = "rotation_reverted"
 _OVERDUE_AFTER = timedelta(days=1)

@@ -4,19 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from psmdb_reconciler.model.actions import Action, WriteSecret
-from psmdb_reconciler.model.errors import GiveUp, Unreachable
-from psmdb_reconciler.model.probes import ReadStore
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.passwords.guards import obstacles_to_setting_logins
-from psmdb_reconciler.psmdb.objects import Obj
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data
-from psmdb_reconciler.rotation import phases, rules
-from psmdb_reconciler.rotation.actions import KeepRotations, drop, keep, take, write_store
-from psmdb_reconciler.rotation.record import Rotation, Rotations, may_be_in_store, returned_passwords, rotations_of
-from psmdb_reconciler.rotation.values import RotationValues
+from ..model.actions import Action, WriteSecret
+from ..model.errors import GiveUp, Unreachable
+from ..model.probes import ReadStore
+from ..model.snapshot import Snapshot
+from ..model.stores import is_allowed
+from ..passwords.guards import obstacles_to_setting_logins
+from ..psmdb.objects import Obj
+from ..psmdb.references import Use
+from ..psmdb.secret import Data
+from . import phases, rules
+from .actions import KeepRotations, drop, keep, take, write_store
+from .record import Rotation, Rotations, returned_passwords, rotations_of
+from .rules import may_be_in_store
+from .values import RotationValues
 
 _UNDO = "a person undoes the rotation"
 

@@ -1,33 +1,26 @@
 """Fills the users Secret from the store that `users-source` names."""
 
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import CallAt, Outcomes, Probe
-from psmdb_reconciler.model.errors import Forbidden, Unreachable
-from psmdb_reconciler.model.findings import Code, blocked, pending, unknown, warning
-from psmdb_reconciler.model.probes import ReadStore, StoredValue, TryLogin
-from psmdb_reconciler.model.proofs import basis_of, untried
-from psmdb_reconciler.model.settings import setting_name
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.stores import NotInStore
-from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, data_of, differing
-from psmdb_reconciler.psmdb.users import USER_ADMIN
-from psmdb_reconciler.rotation import phases
-from psmdb_reconciler.rotation.actions import drop, keep, take
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import (
-    PROOF_PATIENCE,
-    RECORD_KEY,
-    Rotations,
-    delivery_needs_rotation,
-    has_rotations,
-    returned_passwords,
-    rotations_of,
-)
-from psmdb_reconciler.rotation.values import RotationValues, logins_in, may_read, reads_store, usable_values
+from ..model import ownership
+from ..model.actions import WriteSecret
+from ..model.annotations import ROTATION
+from ..model.checks import CallAt, Outcomes, Probe
+from ..model.errors import Forbidden, Unreachable
+from ..model.findings import Code, blocked, pending, unknown, warning
+from ..model.probes import ReadStore, StoredValue, TryLogin
+from ..model.proofs import basis_of, untried
+from ..model.settings import setting_name
+from ..model.snapshot import Snapshot
+from ..model.stores import NotInStore
+from ..psmdb.kinds import BACKUP, RESTORE
+from ..psmdb.objects import MANAGED_BY, RECONCILER
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, data_of, differing
+from ..psmdb.users import USER_ADMIN
+from . import phases
+from .actions import drop, keep, take
+from .phases import Phase
+from .record import PROOF_PATIENCE, Rotations, delivery_needs_rotation, has_rotations, returned_passwords, rotations_of
+from .values import RotationValues, logins_in, may_read, reads_store, usable_values
 
 _MOST_REVERTS = 3
 
@@ -41,7 +34,7 @@ def deliver_from_store(snapshot: Snapshot) -> Outcomes:
     elif obstacle := next(ownership.refusals(snapshot, cluster.users_secret, Use.USERS, ["the store's values"]), None):
         yield obstacle
     else:
-        kept = [snapshot.secret(cluster.rotation_secret)] if RECORD_KEY in cluster.annotations else []
+        kept = [snapshot.secret(cluster.rotation_secret)] if cluster.annotation(ROTATION) else []
         basis = f"{url} {basis_of(snapshot.users, *kept)}"
         yield Probe(basis, lambda: _read(snapshot, url), "the Secret has its values", poll=True)
 
@@ -78,15 +71,9 @@ def _fill(snapshot: Snapshot, url: str, answer: StoredValue) -> Outcomes:
     elif changes:
         labels = {} if users else {MANAGED_BY: RECONCILER}
         changes |= _deleted_logins(snapshot, changes)
+        reason = f"from {url}"
         yield WriteSecret(
-            Use.USERS,
-            name,
-            users,
-            changes,
-            reason=f"from {url}",
-            labels=labels,
-            asked=True,
-            source_version=answer.version,
+            Use.USERS, name, users, changes, reason=reason, labels=labels, asked=True, source_version=answer.version
         )
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, pending
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, data_of
-from psmdb_reconciler.psmdb.users import changed_mongodb_keys, is_mongodb_key
-from psmdb_reconciler.rotation import rules
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import Rotations, delivery_needs_rotation, returned_passwords, rotations_of
-from psmdb_reconciler.rotation.turns import ReadTurns, needs_turn
-from psmdb_reconciler.rotation.values import RotationValues, logins_in
+from ..model.actions import WriteSecret
+from ..model.errors import Unreachable
+from ..model.findings import Code, Finding, pending
+from ..model.snapshot import Caller, Snapshot
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, data_of
+from ..psmdb.users import changed_mongodb_keys, is_mongodb_key
+from . import rules
+from .phases import Phase
+from .record import Rotations, delivery_needs_rotation, returned_passwords, rotations_of
+from .turns import ReadTurns, needs_turn
+from .values import RotationValues, logins_in
 
 
 def untrue_until(snapshot: Snapshot, after: Rotations) -> str:

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, blocked, unknown
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.writes import IfPossible, Put, Wake, Write
-from psmdb_reconciler.psmdb.kinds import LEASE
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.rotation.actions import RotationWrite, keep
-from psmdb_reconciler.rotation.record import Rotation, rotations_of
-from psmdb_reconciler.rotation.turns import (
+from ..model.checks import CallAt, Outcomes
+from ..model.errors import Unreachable
+from ..model.findings import Code, Finding, blocked, unknown
+from ..model.snapshot import Caller, Snapshot
+from ..model.writes import IfPossible, Put, Wake, Write
+from ..psmdb.kinds import LEASE
+from ..psmdb.objects import MANAGED_BY, RECONCILER
+from .actions import RotationWrite, keep
+from .record import Rotation, rotations_of
+from .turns import (
     HOLDERS_KEY,
     LEASE_NAME,
     Holder,
@@ -31,7 +31,7 @@ from psmdb_reconciler.rotation.turns import (
     next_in_line,
     queued,
 )
-from psmdb_reconciler.rotation.values import may_read
+from .values import may_read
 
 # More than there are turns, since the first in line may by now be taking a backup.
 _SPARE_WAKES = 2
@@ -47,9 +47,7 @@ class WriteTurns(RotationWrite):
     holders: tuple[Holder, ...]
     wake: tuple[Peer, ...] = ()
 
-    @property
-    def ref(self) -> str:
-        return f"Lease/{LEASE_NAME}"
+    ref = f"Lease/{LEASE_NAME}"
 
     def describe(self) -> str:
         return f"update {self.ref}"
@@ -115,17 +113,11 @@ def store_path_refusal(snapshot: Snapshot, peers: tuple[Peer, ...]) -> Finding |
 def turn_to_take(snapshot: Snapshot, rotation: Rotation) -> WriteTurns | None:
     if not needs_turn(snapshot):
         return None
-    turns, cluster = snapshot.answers.need(ReadTurns()), snapshot.cluster
+    turns = snapshot.answers.need(ReadTurns())
     if isinstance(turns, Unreachable) or turns.is_held(snapshot, rotation):
         return None
-    own = Holder(
-        namespace=cluster.namespace,
-        name=cluster.name,
-        uid=cluster.uid,
-        rotation=rotation.id,
-        since=snapshot.now,
-        group=group_of(snapshot) if snapshot.settings.rotation_group_label else None,
-    )
+    group = group_of(snapshot) if snapshot.settings.rotation_group_label else None
+    own = Holder.of(snapshot.cluster, rotation, snapshot.now).model_copy(update={"group": group})
     return _write_turns(snapshot, turns, own, "it is this cluster's turn")
 
 

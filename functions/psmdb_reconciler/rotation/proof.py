@@ -4,19 +4,21 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.errors import Forbidden, Unreachable
-from psmdb_reconciler.model.findings import Code, pending
-from psmdb_reconciler.model.probes import TryLogin
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.passwords import sidecars
-from psmdb_reconciler.passwords.sidecars import RestartSidecars
-from psmdb_reconciler.psmdb.pods import BACKUP_AGENT, LOGROTATE, has_sidecars
-from psmdb_reconciler.psmdb.users import CORE_KEYS, Login, home_of_custom_users, is_applied
-from psmdb_reconciler.rotation import phases, rules
-from psmdb_reconciler.rotation.actions import KeepRotations, fail, take
-from psmdb_reconciler.rotation.record import PROOF_PATIENCE, Rotation, Rotations, may_advance_rotation, rotations_of
-from psmdb_reconciler.rotation.values import RotationValues
+from ..model.checks import CallAt, Outcomes
+from ..model.errors import Forbidden, Unreachable
+from ..model.findings import Code, pending
+from ..model.probes import TryLogin
+from ..model.snapshot import Snapshot
+from ..passwords import sidecars
+from ..passwords.sidecars import RestartSidecars
+from ..psmdb.custom_users import home_of_custom_users, is_applied
+from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, has_sidecars
+from ..psmdb.users import CORE_KEYS, Login
+from . import phases, rules
+from .actions import KeepRotations, fail, take
+from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
+from .rules import may_advance_rotation
+from .values import RotationValues
 
 CHECK_ID = "rotation_unproven"
 # Pods are not watched.

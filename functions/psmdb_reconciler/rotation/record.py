@@ -10,18 +10,16 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
-from psmdb_reconciler.model.annotations import ROTATION, Annotations
-from psmdb_reconciler.model.findings import Finding
-from psmdb_reconciler.model.migrations import migrate_rotations
-from psmdb_reconciler.model.proofs import CLOCK_SKEW, Record, Time
-from psmdb_reconciler.model.snapshot import Caller, Snapshot
-from psmdb_reconciler.model.state import EXECUTOR
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, mapping, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.rotation import phases
-from psmdb_reconciler.rotation.phases import Phase, Step
-from psmdb_reconciler.rotation.values import PASSWORD_KEYS, RotationValues
+from ..model.annotations import ROTATION, Annotations
+from ..model.migrations import migrate_rotations
+from ..model.proofs import CLOCK_SKEW, Record, Time
+from ..model.snapshot import Snapshot
+from ..psmdb.cluster import Cluster
+from ..psmdb.objects import PREFIX, Obj, mapping, text
+from ..psmdb.secret import Secret
+from . import phases
+from .phases import Phase, Step
+from .values import RotationValues
 
 RECORD_KEY = PREFIX + ROTATION
 PROOF_PATIENCE = timedelta(minutes=10)
@@ -261,36 +259,6 @@ def has_rotations(snapshot: Snapshot) -> bool:
 def delivery_needs_rotation(snapshot: Snapshot) -> bool:
     """An unmanaged site only follows the main one's rotation, and its operator makes none."""
     return has_rotations(snapshot) and not snapshot.cluster.unmanaged
-
-
-def may_advance_rotation(snapshot: Snapshot) -> bool:
-    """doctor and fix only report a rotation."""
-    return snapshot.caller in (Caller.FUNCTION, Caller.ROTATE)
-
-
-def has_functions(snapshot: Snapshot) -> bool:
-    """Whether the function that makes rotations is installed, or once was."""
-    return "secret-wait" in snapshot.recorded
-
-
-def failed_writes(snapshot: Snapshot) -> list[Finding]:
-    """As that function recorded them."""
-    return snapshot.recorded["secret-wait"].findings_of(EXECUTOR) if has_functions(snapshot) else []
-
-
-def waits_for_store(snapshot: Snapshot) -> bool:
-    """Nothing can catch up once users-source is removed. The record remembers, in case that comes back."""
-    return bool(snapshot.asked.users_source and rotations_of(snapshot).store_behind)
-
-
-def may_be_in_store(snapshot: Snapshot, rotation: Rotation) -> bool:
-    """Dropping such a rotation would leave the store with passwords that nothing has delivered."""
-    return bool(rotation.generates and rotation.kept_at and snapshot.asked.users_source)
-
-
-def passwords_written_at(snapshot: Snapshot) -> datetime:
-    writes = (snapshot.internal.write_of(key).at for key in PASSWORD_KEYS if snapshot.internal)
-    return min(filter(None, writes), default=snapshot.now)
 
 
 def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:

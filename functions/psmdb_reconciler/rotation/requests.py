@@ -2,31 +2,21 @@
 
 from dataclasses import replace
 
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, blocked
-from psmdb_reconciler.model.probes import Probing
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.objects import PREFIX, timestamp
-from psmdb_reconciler.psmdb.secret import revision
-from psmdb_reconciler.psmdb.users import custom_users
-from psmdb_reconciler.rotation import phases, rules
-from psmdb_reconciler.rotation.actions import ShowRotations, keep, take
-from psmdb_reconciler.rotation.lease import store_path_refusal
-from psmdb_reconciler.rotation.record import (
-    Asker,
-    Rotation,
-    Rotations,
-    has_functions,
-    may_advance_rotation,
-    passwords_written_at,
-    returned_passwords,
-    rotations_of,
-    stored_in,
-    waits_for_store,
-)
-from psmdb_reconciler.rotation.turns import ReadPeers
-from psmdb_reconciler.rotation.values import PASSWORD_KEYS, RotationValues, logins_in
+from ..model.checks import CallAt, Outcomes
+from ..model.errors import Unreachable
+from ..model.findings import Code, Finding, blocked
+from ..model.probes import Probing
+from ..model.snapshot import Snapshot
+from ..psmdb.custom_users import custom_users
+from ..psmdb.objects import PREFIX, timestamp
+from ..psmdb.secret import revision
+from . import phases, rules
+from .actions import ShowRotations, keep, take
+from .lease import store_path_refusal
+from .record import Asker, Rotation, Rotations, returned_passwords, rotations_of, stored_in
+from .rules import has_functions, may_advance_rotation, passwords_written_at, waits_for_store
+from .turns import ReadPeers
+from .values import PASSWORD_KEYS, RotationValues, logins_in
 
 CHECK_ID, SHARED_PATH_ID = "rotation_not_requested", "store_path_shared"
 

@@ -1,22 +1,26 @@
 """When a cluster may take new passwords, and whose they are to change. Checks, guards and the command all ask here."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from psmdb_reconciler.model import ownership
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.probes import TryLogin
-from psmdb_reconciler.model.settings import setting_name
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import PREFIX, created_at, name_of, timestamp
-from psmdb_reconciler.psmdb.pmm import key_that_aborts_rotations
-from psmdb_reconciler.psmdb.pods import is_rolling
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.psmdb.users import CustomUser, changed_mongodb_keys, custom_users, unusable_because
-from psmdb_reconciler.rotation.record import Rotation
-from psmdb_reconciler.suppliers.deployers import deployer_of
+from ..model import ownership
+from ..model.errors import Unreachable
+from ..model.findings import Finding
+from ..model.probes import TryLogin
+from ..model.settings import setting_name
+from ..model.snapshot import Caller, Snapshot
+from ..model.state import EXECUTOR
+from ..model.stores import is_allowed
+from ..psmdb.cluster import Cluster
+from ..psmdb.custom_users import CustomUser, custom_users
+from ..psmdb.objects import PREFIX, created_at, name_of, timestamp
+from ..psmdb.pmm import key_that_aborts_rotations
+from ..psmdb.pods import is_rolling
+from ..psmdb.references import Use
+from ..psmdb.secret import data_of
+from ..psmdb.users import changed_mongodb_keys, unusable_because
+from ..suppliers.deployers import deployer_of
+from .record import Rotation, rotations_of
+from .values import PASSWORD_KEYS
 
 # One that has been waiting for longer may never start.
 _BACKUP_STARTS_WITHIN = timedelta(minutes=10)
@@ -176,3 +180,33 @@ def _shared_key_refusal(snapshot: Snapshot, user: CustomUser) -> str:
             if (other.secret, other.key) == (user.secret, user.key) and not is_itself:
                 return f"{other.name} of {reader.name} has its password in the same key as {user.name}"
     return ""
+
+
+def may_advance_rotation(snapshot: Snapshot) -> bool:
+    """doctor and fix only report a rotation."""
+    return snapshot.caller in (Caller.FUNCTION, Caller.ROTATE)
+
+
+def has_functions(snapshot: Snapshot) -> bool:
+    """Whether the function that makes rotations is installed, or once was."""
+    return "secret-wait" in snapshot.recorded
+
+
+def failed_writes(snapshot: Snapshot) -> list[Finding]:
+    """As that function recorded them."""
+    return snapshot.recorded["secret-wait"].findings_of(EXECUTOR) if has_functions(snapshot) else []
+
+
+def waits_for_store(snapshot: Snapshot) -> bool:
+    """Nothing can catch up once users-source is removed. The record remembers, in case that comes back."""
+    return bool(snapshot.asked.users_source and rotations_of(snapshot).store_behind)
+
+
+def may_be_in_store(snapshot: Snapshot, rotation: Rotation) -> bool:
+    """Dropping such a rotation would leave the store with passwords that nothing has delivered."""
+    return bool(rotation.generates and rotation.kept_at and snapshot.asked.users_source)
+
+
+def passwords_written_at(snapshot: Snapshot) -> datetime:
+    writes = (snapshot.internal.write_of(key).at for key in PASSWORD_KEYS if snapshot.internal)
+    return min(filter(None, writes), default=snapshot.now)

@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from psmdb_reconciler.model.errors import GiveUp, Retry
-from psmdb_reconciler.model.probes import ReadStore, StoredValue
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.stores import NotInStore
-from psmdb_reconciler.model.writes import MakeCurrent, PutInStore, PutPending, UnlabelPending, Write
-from psmdb_reconciler.psmdb.objects import Obj, text
-from psmdb_reconciler.psmdb.secret import data_of
-from psmdb_reconciler.psmdb.users import random_password
-from psmdb_reconciler.rotation import phases, rules
-from psmdb_reconciler.rotation.actions import KeepRotations, StoreAction, drop, take
-from psmdb_reconciler.rotation.record import Rotation, rotations_of
-from psmdb_reconciler.rotation.values import PASSWORD_KEYS, RotationValues
+from ..model.errors import GiveUp, Retry
+from ..model.probes import ReadStore, StoredValue
+from ..model.snapshot import Snapshot
+from ..model.stores import NotInStore
+from ..model.writes import MakeCurrent, PutInStore, PutPending, UnlabelPending, Write
+from ..psmdb.objects import Obj, text
+from ..psmdb.secret import data_of
+from ..psmdb.users import random_password
+from . import phases, rules
+from .actions import KeepRotations, StoreAction, drop, take
+from .record import Rotation, rotations_of
+from .values import PASSWORD_KEYS, RotationValues
 
 
 @dataclass(frozen=True)

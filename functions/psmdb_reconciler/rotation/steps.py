@@ -3,41 +3,26 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.checks import CallAt, Outcomes
-from psmdb_reconciler.model.errors import Forbidden, Unreachable
-from psmdb_reconciler.model.findings import Code, Finding, info, pending, warning
-from psmdb_reconciler.model.probes import ReadStore, StoredValue
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.psmdb.kinds import POD
-from psmdb_reconciler.psmdb.objects import INSTANCE
-from psmdb_reconciler.psmdb.pods import has_sidecars
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, differing
-from psmdb_reconciler.psmdb.users import custom_users
-from psmdb_reconciler.rotation import phases, rules
-from psmdb_reconciler.rotation.actions import KeepRotations, drop, fail, keep, take, write_store
-from psmdb_reconciler.rotation.lease import turn_to_take, waits_for_turn
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import (
-    PROOF_PATIENCE,
-    Rotation,
-    Rotations,
-    failed_writes,
-    may_advance_rotation,
-    may_be_in_store,
-    passwords_written_at,
-    rotations_of,
-)
-from psmdb_reconciler.rotation.turns import needs_turn, with_way_out
-from psmdb_reconciler.rotation.values import (
-    PASSWORD_KEYS,
-    RotationValues,
-    custom_key,
-    logins_in,
-    may_read,
-    usable_values,
-)
+from ..model.actions import WriteSecret
+from ..model.checks import CallAt, Outcomes
+from ..model.errors import Forbidden, Unreachable
+from ..model.findings import Code, Finding, info, pending, warning
+from ..model.probes import ReadStore, StoredValue
+from ..model.snapshot import Snapshot
+from ..psmdb.custom_users import custom_users
+from ..psmdb.kinds import POD
+from ..psmdb.objects import INSTANCE
+from ..psmdb.pods import has_sidecars
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, differing
+from . import phases, rules
+from .actions import KeepRotations, drop, fail, keep, take, write_store
+from .lease import turn_to_take, waits_for_turn
+from .phases import Phase
+from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
+from .rules import failed_writes, may_advance_rotation, may_be_in_store, passwords_written_at
+from .turns import needs_turn, with_way_out
+from .values import PASSWORD_KEYS, RotationValues, custom_key, logins_in, may_read, usable_values
 
 CHECK_ID = "rotation_unfinished"
 # How long a rotation that has begun keeps its turn when something comes between, such as a backup.
@@ -225,15 +210,9 @@ def _begin(
         changed_before=age or record.changed_at or passwords_written_at(snapshot),
     )
     what = "the old and the new values" if values.new else "the old values"
-    begun = take(
-        snapshot,
-        record,
-        phases.BEGIN,
-        reason=f"Secret {snapshot.cluster.rotation_secret} keeps {what}",
-        values=RotationValues(values.old | custom, values.new),
-        kept_at=snapshot.now,
-        answers=snapshot.asked.rotate_passwords,
-    )
+    reason, whole = f"Secret {snapshot.cluster.rotation_secret} keeps {what}", values._replace(old=values.old | custom)
+    answers = snapshot.asked.rotate_passwords
+    begun = take(snapshot, record, phases.BEGIN, reason=reason, values=whole, kept_at=snapshot.now, answers=answers)
     return replace(begun, random=(*random, *custom))
 
 

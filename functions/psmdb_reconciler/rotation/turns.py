@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from psmdb_reconciler.model.annotations import Annotations
-from psmdb_reconciler.model.findings import Code, Finding, info, warning
-from psmdb_reconciler.model.probes import Request
-from psmdb_reconciler.model.proofs import CLOCK_SKEW, Record, Time
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.state import read_state
-from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, LEASE, NAMESPACE
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj, is_name, text, timestamp
-from psmdb_reconciler.rotation.phases import Phase
-from psmdb_reconciler.rotation.record import Rotation, Rotations, may_have_rotations, rotations_of
+from ..model.annotations import Annotations
+from ..model.findings import Code, Finding, info, warning
+from ..model.probes import Request
+from ..model.proofs import CLOCK_SKEW, Record, Time
+from ..model.settings import Settings
+from ..model.snapshot import Snapshot
+from ..model.state import read_state
+from ..model.stores import is_allowed
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, LEASE, NAMESPACE
+from ..psmdb.objects import PREFIX, Obj, is_name, text, timestamp
+from .phases import Phase
+from .record import Rotation, Rotations, may_have_rotations, rotations_of
 
 LEASE_NAME = "psmdb-reconciler-rotations"
 # A holder may use its turn only within the first of each pair, well before the others take it for lapsed.
@@ -60,6 +60,10 @@ class Holder(Record):
     """For then, too."""
     overstayed_at: Time | None = None
     """When a cluster that waits first saw that nothing had judged this rotation in time."""
+
+    @classmethod
+    def of(cls, cluster: Cluster, rotation: Rotation, since: datetime) -> "Holder":
+        return cls(namespace=cluster.namespace, name=cluster.name, uid=cluster.uid, rotation=rotation.id, since=since)
 
 
 class Holders(Record):
@@ -316,9 +320,7 @@ def behind_in_run(snapshot: Snapshot, rotation: Rotation, run: Iterable[Snapshot
         cluster, record = other.cluster, rotations_of(other)
         peers.append(peer_of(cluster, record, snapshot.settings, snapshot.now))
         if record.open and record.open.begun_at:
-            where = {"namespace": cluster.namespace, "name": cluster.name, "uid": cluster.uid}
-            holder = Holder.model_validate(where | {"rotation": record.open.id, "since": record.open.begun_at})
-            holders.append(Seen(holder, record.open, cluster.state))
+            holders.append(Seen(Holder.of(cluster, record.open, record.open.begun_at), record.open, cluster.state))
     turns = Turns(None, tuple(holders))
     return behind_holders(snapshot, turns) or behind_peers(snapshot, rotation, turns, tuple(filter(None, peers)))
 

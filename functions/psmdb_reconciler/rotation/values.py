@@ -4,26 +4,24 @@ import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from psmdb_reconciler.model.annotations import ROTATION
-from psmdb_reconciler.model.probes import StoredValue
-from psmdb_reconciler.model.snapshot import Snapshot
-from psmdb_reconciler.model.stores import is_allowed
-from psmdb_reconciler.passwords.entries import TARGET_PREFIX, targets_in
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.objects import PREFIX
-from psmdb_reconciler.psmdb.pmm import PMM_KEYS, credential_fault
-from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.secret import Data, Secret, differing
-from psmdb_reconciler.psmdb.users import (
+from ..model.annotations import ROTATION
+from ..model.probes import StoredValue
+from ..model.snapshot import Snapshot
+from ..model.stores import is_allowed
+from ..passwords.entries import TARGET_PREFIX, targets_in
+from ..psmdb.cluster import Cluster
+from ..psmdb.custom_users import CustomUser, custom_users
+from ..psmdb.objects import PREFIX
+from ..psmdb.pmm import PMM_KEYS, credential_fault
+from ..psmdb.references import Use
+from ..psmdb.secret import Data, Secret, differing, text_fault
+from ..psmdb.users import (
     CORE_KEYS,
     SEARCH,
     SYSTEM_USERS,
-    CustomUser,
     backup_faults,
     blocked_rename,
-    custom_users,
     is_mongodb_key,
-    text_fault,
     unusable_because,
 )
 

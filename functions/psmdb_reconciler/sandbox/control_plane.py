@@ -11,24 +11,14 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.gate.policy import Gate
-from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.kinds import (
-    BACKUP,
-    CERTIFICATE,
-    CLUSTER,
-    ISSUER,
-    NAMESPACE,
-    POLICY,
-    POLICY_BINDING,
-    RESTORE,
-    Kind,
-)
-from psmdb_reconciler.psmdb.objects import Obj, conditions_of, name_of
-from psmdb_reconciler.sandbox.processes import free_port, listens, program, running
-from psmdb_reconciler.suppliers import SUPPLIER_KINDS
-from psmdb_reconciler.suppliers.external_secrets import SECRET_STORE
+from ..clients.kube import Kube
+from ..gate.policy import Gate
+from ..model.errors import Failure
+from ..psmdb.kinds import BACKUP, CERTIFICATE, CLUSTER, ISSUER, NAMESPACE, POLICY, POLICY_BINDING, RESTORE, Kind
+from ..psmdb.objects import Obj, conditions_of, name_of
+from ..suppliers import SUPPLIER_KINDS
+from ..suppliers.external_secrets import SECRET_STORE
+from .processes import free_port, listens, program, running
 
 ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
 CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io")

@@ -5,21 +5,21 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.gate.policy import Gate, label_for
-from psmdb_reconciler.keys.standing import KNOWN_KEY
-from psmdb_reconciler.model.errors import GiveUp
-from psmdb_reconciler.model.findings import Code
-from psmdb_reconciler.model.state import State, read_state
-from psmdb_reconciler.psmdb.kinds import SECRET, STATEFUL_SET
-from psmdb_reconciler.psmdb.objects import PREFIX, items, text
-from psmdb_reconciler.psmdb.pmm import API_KEY
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import USER_ADMIN, random_users
-from psmdb_reconciler.sandbox.control_plane import ControlPlane
-from psmdb_reconciler.sandbox.operator import OperatorStandIn
-from psmdb_reconciler.sandbox.processes import running
-from psmdb_reconciler.sandbox.tenant import Tenant
+from ..certificates import pki
+from ..gate.policy import Gate, label_for
+from ..keys.standing import KNOWN_KEY
+from ..model.errors import GiveUp
+from ..model.findings import Code
+from ..model.state import State, read_state
+from ..psmdb.kinds import SECRET, STATEFUL_SET
+from ..psmdb.objects import PREFIX, items, text
+from ..psmdb.pmm import API_KEY
+from ..psmdb.secret import Secret
+from ..psmdb.users import USER_ADMIN, random_users
+from .control_plane import ControlPlane
+from .operator import OperatorStandIn
+from .processes import running
+from .tenant import Tenant
 
 Value = TypeVar("Value")
 

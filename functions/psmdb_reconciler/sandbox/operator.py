@@ -7,21 +7,21 @@ import base64
 import secrets
 from datetime import UTC, datetime, timedelta
 
-from psmdb_reconciler.certificates import pki
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.model.errors import Forbidden
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.keys import ENCRYPTION_KEY
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, ISSUER, SECRET, STATEFUL_SET, Kind
-from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, Obj, text
-from psmdb_reconciler.psmdb.pmm import selected_keys
-from psmdb_reconciler.psmdb.secret import Data, Secret, data_of, encode
-from psmdb_reconciler.psmdb.tls import SSL_HASH, operator_names, ssl_hash
-from psmdb_reconciler.psmdb.users import internal_data, random_users
-from psmdb_reconciler.psmdb.versions import Feature, Versions, parse_version
-from psmdb_reconciler.sandbox.control_plane import ControlPlane
-from psmdb_reconciler.sandbox.tenant import status_fields
-from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
+from ..certificates import pki
+from ..clients.kube import Kube
+from ..model.errors import Forbidden
+from ..psmdb.cluster import Cluster
+from ..psmdb.keys import ENCRYPTION_KEY
+from ..psmdb.kinds import CERTIFICATE, CLUSTER, ISSUER, SECRET, STATEFUL_SET, Kind
+from ..psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, Obj, text
+from ..psmdb.pmm import selected_keys
+from ..psmdb.secret import Data, Secret, data_of, encode
+from ..psmdb.tls import SSL_HASH, operator_names, ssl_hash
+from ..psmdb.users import internal_data, random_users
+from ..psmdb.versions import Feature, Versions, parse_version
+from ..suppliers.cert_manager import CERT_MANAGER_NAME
+from .control_plane import ControlPlane
+from .tenant import status_fields
 
 OPERATOR_NAMESPACE = "psmdb-operator"
 _BINDING = Kind("ClusterRoleBinding", "clusterrolebindings", "rbac.authorization.k8s.io")

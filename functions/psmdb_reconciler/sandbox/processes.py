@@ -6,14 +6,14 @@ import os
 import random
 import shutil
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 
-from psmdb_reconciler.model.errors import ConfigError
+from ..model.errors import ConfigError
 
 _CONTROL_PLANE = ("kubernetes-server 1.34.*", "etcd")
 
@@ -25,26 +25,17 @@ class Process:
 
     def start(self) -> None:
         with self.log.open("ab") as output:
-            self.child = subprocess.Popen(
-                self.command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=self._env,
-                start_new_session=True,
+            self.child = Popen(
+                self.command, stdin=DEVNULL, stdout=output, stderr=output, env=self._env, start_new_session=True
             )
         # The pipe closes even when we are killed outright; the watchdog then ends the child's group.
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"', str(self.child.pid)],
-            stdin=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        watch = ["/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"', str(self.child.pid)]
+        self._watchdog = Popen(watch, stdin=PIPE, stderr=DEVNULL, start_new_session=True)
 
     def stop(self, patience: float = 0) -> None:
         if patience and self.child.poll() is None:
             self.child.terminate()
-            with suppress(subprocess.TimeoutExpired):
+            with suppress(TimeoutExpired):
                 self.child.wait(patience)
         if self._watchdog.returncode is None:
             self._watchdog.communicate()

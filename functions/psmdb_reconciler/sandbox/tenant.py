@@ -1,10 +1,10 @@
 """A namespace in the sandbox, and what its user would put there."""
 
-from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE, SECRET, VOLUME_CLAIM
-from psmdb_reconciler.psmdb.objects import PREFIX, Obj
-from psmdb_reconciler.psmdb.secret import Data, Secret, encode
+from ..clients.kube import Kube
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, NAMESPACE, SECRET, VOLUME_CLAIM
+from ..psmdb.objects import PREFIX, Obj
+from ..psmdb.secret import Data, Secret, encode
 
 VOLUME = {"persistentVolumeClaim": {"resources": {"requests": {"storage": "1Gi"}}}}
 

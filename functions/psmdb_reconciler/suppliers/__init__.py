@@ -1,9 +1,9 @@
 """Other controllers that deliver Secrets, and would revert a write of ours. Each is one file and one line below."""
 
-from psmdb_reconciler.psmdb.kinds import CLUSTER, Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers import (
+from ..psmdb.kinds import CLUSTER, Kind
+from ..psmdb.objects import Obj, items, mapping, text
+from ..psmdb.secret import Secret
+from . import (
     cert_manager,
     csi_driver,
     doppler,
@@ -16,19 +16,12 @@ from psmdb_reconciler.suppliers import (
     vault_config_operator,
     vault_secrets_operator,
 )
-from psmdb_reconciler.suppliers.supplier import Supplier
+from .supplier import Controller, Supplier
 
-_WATCHED = (external_secrets.CONTROLLER, sealed_secrets.CONTROLLER, vault_secrets_operator.CONTROLLER)
-_OPTIONAL = (
-    csi_driver.CONTROLLER,
-    onepassword.CONTROLLER,
-    infisical.CONTROLLER,
-    doppler.CONTROLLER,
-    sops.CONTROLLER,
-    vault_config_operator.CONTROLLER,
-)
+_WATCHED = [module.CONTROLLER for module in (external_secrets, sealed_secrets, vault_secrets_operator)]
+_OPTIONAL = [module.CONTROLLER for module in (csi_driver, onepassword, infisical, doppler, sops, vault_config_operator)]
 # The mirrors come first, since a copy may carry its source's marks.
-_CONTROLLERS = (*mirrors.CONTROLLERS, *_WATCHED, *_OPTIONAL, cert_manager.CONTROLLER)
+_CONTROLLERS: tuple[Controller, ...] = (*mirrors.CONTROLLERS, *_WATCHED, *_OPTIONAL, cert_manager.CONTROLLER)
 _OFFLINE: tuple[type[Supplier], ...] = (external_secrets.ClusterExternalSecret, mirrors.Mirror)
 _LISTED = [supplier for controller in _CONTROLLERS for supplier in controller.suppliers]
 _ALL: tuple[type[Supplier], ...] = (*_LISTED, *_OFFLINE, cert_manager.Certificate)
@@ -58,7 +51,7 @@ def marked_owner(secret: Secret) -> str:
     """The controller that has put its mark on this Secret, or ""."""
     if secret.controller and secret.controller.get("kind") != CLUSTER.name:
         return f"{secret.controller.get('kind')}/{secret.controller.get('name')}"
-    return next((controller.name for controller in _CONTROLLERS if controller.marks(secret)), "")
+    return next((controller.name for controller in _CONTROLLERS if controller.has_marked(secret)), "")
 
 
 def custom_owner(secret: Secret) -> str:

@@ -1,9 +1,9 @@
 """cert-manager. Its Certificates are read only for TLS Secrets, so they are not among the listed supplier kinds."""
 
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE
-from psmdb_reconciler.psmdb.objects import Obj, dig, items, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+from ..psmdb.kinds import CERTIFICATE
+from ..psmdb.objects import Obj, dig, items, text
+from ..psmdb.secret import Secret
+from .supplier import Controller, Supplier
 
 CERT_MANAGER_NAME = "cert-manager.io/certificate-name"
 CERT_MANAGER_LABEL = "controller.cert-manager.io/fao"
@@ -40,4 +40,4 @@ class Certificate(Supplier):
     conditions = ("Issuing",)
 
 
-CONTROLLER = Controller("cert-manager", lambda secret: CERT_MANAGER_NAME in secret.annotations)
+CONTROLLER = Controller("cert-manager", (CERT_MANAGER_NAME,))

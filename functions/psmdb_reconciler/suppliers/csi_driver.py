@@ -1,8 +1,8 @@
 """The Secrets Store CSI driver."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, text
-from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, items, text
+from .supplier import ONLY_IF_ABSENT, Controller, Supplier
 
 PROVIDER_CLASS = Kind("SecretProviderClass", "secretproviderclasses", "secrets-store.csi.x-k8s.io")
 
@@ -22,8 +22,4 @@ class SecretProviderClass(Supplier):
         return frozenset(text(item, "key") for item in items(self.entry, "data"))
 
 
-CONTROLLER = Controller(
-    "the Secrets Store CSI driver",
-    lambda secret: "secrets-store.csi.k8s.io/managed" in secret.labels,
-    (SecretProviderClass,),
-)
+CONTROLLER = Controller("the Secrets Store CSI driver", ("secrets-store.csi.k8s.io/managed",), (SecretProviderClass,))

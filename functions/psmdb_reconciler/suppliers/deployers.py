@@ -1,7 +1,7 @@
 """Tools that apply a Secret from a repository. They keep a key that we add, but put back a value that we change."""
 
-from psmdb_reconciler.psmdb.objects import FLUX_MANAGER, MANAGED_BY, Obj, managers_of, mapping
-from psmdb_reconciler.psmdb.secret import Secret
+from ..psmdb.objects import FLUX_MANAGER, MANAGED_BY, Obj, managers_of, mapping
+from ..psmdb.secret import Secret
 
 _FLUX_LABEL = "kustomize.toolkit.fluxcd.io/name"
 _MARKS = {

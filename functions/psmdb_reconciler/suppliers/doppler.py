@@ -1,7 +1,7 @@
 """The Doppler operator."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+from ..psmdb.kinds import Kind
+from .supplier import Controller, Supplier
 
 DOPPLER_SECRET = Kind("DopplerSecret", "dopplersecrets", "secrets.doppler.com", ("v1alpha1",))
 
@@ -19,6 +19,4 @@ class DopplerSecret(Supplier):
         return frozenset(map(str, names)) if names and isinstance(names, list) and not renames else None
 
 
-CONTROLLER = Controller(
-    "the Doppler operator", lambda secret: "secrets.doppler.com/version" in secret.annotations, (DopplerSecret,)
-)
+CONTROLLER = Controller("the Doppler operator", ("secrets.doppler.com/version",), (DopplerSecret,))

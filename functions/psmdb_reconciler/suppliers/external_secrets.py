@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, dig, items, mapping, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, dig, items, mapping, text
+from ..psmdb.secret import Secret
+from .supplier import Controller, Supplier
 
 EXTERNAL_SECRET = Kind("ExternalSecret", "externalsecrets", "external-secrets.io", ("v1", "v1beta1"))
 CLUSTER_EXTERNAL_SECRET = EXTERNAL_SECRET._replace(name="ClusterExternalSecret", plural="clusterexternalsecrets")
@@ -99,16 +99,6 @@ class ClusterExternalSecret(ExternalSecret):
         return {"externalSecretSpec": super().spec_adding(keys)}
 
 
-def _marks(secret: Secret) -> bool:
-    return (
-        "reconcile.external-secrets.io/managed" in secret.labels
-        or "reconcile.external-secrets.io/data-hash" in secret.annotations
-    )
-
-
-CONTROLLER = Controller("External Secrets", _marks, (ExternalSecret,))
-
-
 def allow_a_refresh(sync_windows: Obj, now: datetime) -> bool:
     """A window that we cannot read forbids a refresh, since one can rotate a database's passwords."""
     if not (windows := items(sync_windows, "windows")):
@@ -126,3 +116,7 @@ def _is_open(window: Obj, now: datetime) -> bool:
     earliest = now - durationpy.from_str(text(window, "duration")) - timedelta(seconds=1)
     opened: datetime = croniter(text(window, "schedule"), earliest).get_next(datetime)
     return opened <= now
+
+
+_MARKS = ("reconcile.external-secrets.io/managed", "reconcile.external-secrets.io/data-hash")
+CONTROLLER = Controller("External Secrets", _MARKS, (ExternalSecret,))

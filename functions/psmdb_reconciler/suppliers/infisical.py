@@ -1,8 +1,8 @@
 """The Infisical operator."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, mapping
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, items, mapping
+from .supplier import Controller, Supplier
 
 INFISICAL_SECRET = Kind("InfisicalSecret", "infisicalsecrets", "secrets.infisical.com", ("v1alpha1",))
 INFISICAL_STATIC_SECRET = Kind("InfisicalStaticSecret", "infisicalstaticsecrets", "secrets.infisical.com", ("v1beta1",))
@@ -36,7 +36,5 @@ class InfisicalStaticSecret(Supplier):
 
 
 CONTROLLER = Controller(
-    "the Infisical operator",
-    lambda secret: "secrets.infisical.com/version" in secret.annotations,
-    (InfisicalSecret, InfisicalStaticSecret),
+    "the Infisical operator", ("secrets.infisical.com/version",), (InfisicalSecret, InfisicalStaticSecret)
 )

@@ -3,11 +3,11 @@
 import re
 from contextlib import suppress
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, text
-from psmdb_reconciler.psmdb.placeholders import has_placeholder
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, text
+from ..psmdb.placeholders import has_placeholder
+from ..psmdb.secret import Secret
+from .supplier import Controller, Supplier
 
 # No API serves this kind: it stands for a copy that manifests ask for.
 MIRROR = Kind("Mirror", "mirrors")
@@ -59,11 +59,8 @@ def _lists(patterns: str, namespace: str) -> bool:
     return False
 
 
-REFLECTOR = Controller("reflector", lambda secret: _PULLS["reflector"] in secret.annotations)
-REPLICATOR = Controller(
-    "replicator",
-    lambda secret: bool({_PULLS["replicator"], _REPLICATOR + "replicated-from-version"} & secret.annotations.keys()),
-)
-KUBED = Controller("Config Syncer", lambda secret: "kubed.appscode.com/origin" in secret.annotations)
-KYVERNO = Controller("Kyverno", lambda secret: "generate.kyverno.io/policy-name" in secret.labels)
+REFLECTOR = Controller("reflector", (_PULLS["reflector"],))
+REPLICATOR = Controller("replicator", (_PULLS["replicator"], _REPLICATOR + "replicated-from-version"))
+KUBED = Controller("Config Syncer", ("kubed.appscode.com/origin",))
+KYVERNO = Controller("Kyverno", ("generate.kyverno.io/policy-name",))
 CONTROLLERS = (REFLECTOR, REPLICATOR, KUBED, KYVERNO)

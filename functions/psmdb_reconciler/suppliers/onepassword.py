@@ -1,7 +1,7 @@
 """The 1Password Connect operator."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier
+from ..psmdb.kinds import Kind
+from .supplier import Controller, Supplier
 
 ONEPASSWORD_ITEM = Kind("OnePasswordItem", "onepassworditems", "onepassword.com")
 
@@ -10,6 +10,4 @@ class OnePasswordItem(Supplier):
     kind = ONEPASSWORD_ITEM
 
 
-CONTROLLER = Controller(
-    "the 1Password operator", lambda secret: "operator.1password.io/item-path" in secret.annotations, (OnePasswordItem,)
-)
+CONTROLLER = Controller("the 1Password operator", ("operator.1password.io/item-path",), (OnePasswordItem,))

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, text
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, text
+from ..psmdb.secret import Secret
+from .supplier import Controller, Supplier, Takeover
 
 SEALED_SECRET = Kind("SealedSecret", "sealedsecrets", "bitnami.com", ("v1alpha1",))
 _MANAGED = "sealedsecrets.bitnami.com/managed"
@@ -34,6 +34,4 @@ class SealedSecret(Supplier):
         return {"encryptedData": dict.fromkeys(keys, "<output of kubeseal --raw>")}
 
 
-CONTROLLER = Controller(
-    "Sealed Secrets", lambda secret: "true" in map(secret.annotations.get, (_MANAGED, _PATCH)), (SealedSecret,)
-)
+CONTROLLER = Controller("Sealed Secrets", (f"{_MANAGED}=true", f"{_PATCH}=true"), (SealedSecret,))

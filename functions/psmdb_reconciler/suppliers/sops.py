@@ -1,8 +1,8 @@
 """The two operators that decrypt a SopsSecret: isindir's and craftypath's. Both become the Secret's controller."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, items, text
-from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, items, text
+from .supplier import ONLY_IF_ABSENT, Controller, Supplier, Takeover
 
 SOPS_SECRET = Kind("SopsSecret", "sopssecrets", "isindir.github.com", ("v1alpha3",))
 CRAFTYPATH_SECRET = Kind("SopsSecret", "sopssecrets", "craftypath.github.io", ("v1alpha1",))
@@ -47,6 +47,4 @@ class CraftypathSecret(Supplier):
         return text(self.obj, "status", "status") == "Success"
 
 
-CONTROLLER = Controller(
-    "a SOPS operator", lambda secret: secret.annotations.get(_MANAGED) == "true", (SopsSecret, CraftypathSecret)
-)
+CONTROLLER = Controller("a SOPS operator", (f"{_MANAGED}=true",), (SopsSecret, CraftypathSecret))

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import ClassVar, NamedTuple
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import Obj, conditions_of, failed_condition, mapping, name_of, text
-from psmdb_reconciler.psmdb.placeholders import has_placeholder
-from psmdb_reconciler.psmdb.secret import Secret
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import Obj, conditions_of, failed_condition, mapping, name_of, text
+from ..psmdb.placeholders import has_placeholder
+from ..psmdb.secret import Secret
 
 
 class Takeover(NamedTuple):
@@ -103,7 +103,13 @@ class Supplier:
 
 class Controller(NamedTuple):
     name: str
-    marks: Callable[[Secret], bool]
-    """Whether a Secret carries this controller's label or annotation."""
+    marks: tuple[str, ...]
+    """Its labels and annotations on a Secret, each as KEY or KEY=VALUE."""
     suppliers: tuple[type[Supplier], ...] = ()
     """Empty where no object of the namespace is read to learn what the controller will write."""
+
+    def has_marked(self, secret: Secret) -> bool:
+        for key, _, value in (mark.partition("=") for mark in self.marks):
+            if any(key in held and value in ("", held[key]) for held in (secret.labels, secret.annotations)):
+                return True
+        return False

@@ -1,8 +1,8 @@
 """Red Hat's Vault Config Operator. It becomes the Secret's controller, and needs no other mark."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import conditions_of, latest_time, mapping
-from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT, Controller, Supplier
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import conditions_of, latest_time, mapping
+from .supplier import ONLY_IF_ABSENT, Controller, Supplier
 
 RED_HAT_VAULT_SECRET = Kind("VaultSecret", "vaultsecrets", "redhatcop.redhat.io", ("v1alpha1",))
 
@@ -26,4 +26,4 @@ class VaultSecret(Supplier):
         return super().delivered and not conditions_of(self.obj, "ReconcileFailed")
 
 
-CONTROLLER = Controller("the Vault Config Operator", lambda secret: False, (VaultSecret,))
+CONTROLLER = Controller("the Vault Config Operator", (), (VaultSecret,))

@@ -1,9 +1,9 @@
 """HashiCorp's Vault Secrets Operator."""
 
-from psmdb_reconciler.psmdb.kinds import Kind
-from psmdb_reconciler.psmdb.objects import MANAGED_BY, dig
-from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.suppliers.supplier import Controller, Supplier, Takeover
+from ..psmdb.kinds import Kind
+from ..psmdb.objects import MANAGED_BY, dig
+from ..psmdb.secret import Secret
+from .supplier import Controller, Supplier, Takeover
 
 VAULT_SECRET = Kind("VaultStaticSecret", "vaultstaticsecrets", "secrets.hashicorp.com", ("v1beta1",))
 
@@ -25,6 +25,4 @@ class VaultStaticSecret(Supplier):
         return Takeover(f"Set spec.destination.overwrite: true in {self.ref}. The operator then rotates to its values.")
 
 
-CONTROLLER = Controller(
-    "Vault Secrets Operator", lambda secret: secret.labels.get(MANAGED_BY) == "hashicorp-vso", (VaultStaticSecret,)
-)
+CONTROLLER = Controller("Vault Secrets Operator", (f"{MANAGED_BY}=hashicorp-vso",), (VaultStaticSecret,))

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from itertools import chain, product
 from sys import intern
 
-from psmdb_reconciler.clients.kube import CutOff, Expired, Kube, NoAnswer, NotFound
-from psmdb_reconciler.engine import logs
-from psmdb_reconciler.model.errors import Failure, Forbidden, GiveUp
-from psmdb_reconciler.model.hints import WATCHED_KINDS, ObjectChanged
-from psmdb_reconciler.model.secret_index import SecretIndex
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.psmdb.cluster import Cluster
-from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
-from psmdb_reconciler.psmdb.objects import Obj, name_of, text, version_of
-from psmdb_reconciler.psmdb.references import claims, named_secrets
-from psmdb_reconciler.reads.cache import ObjectCache
-from psmdb_reconciler.reads.live import METADATA_ONLY, selected_namespaces
+from ..clients.kube import CutOff, Expired, Kube, NoAnswer, NotFound
+from ..engine import logs
+from ..model.errors import Failure, Forbidden, GiveUp
+from ..model.hints import WATCHED_KINDS, ObjectChanged
+from ..model.secret_index import SecretIndex
+from ..model.settings import Settings
+from ..psmdb.cluster import Cluster
+from ..psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
+from ..psmdb.objects import Obj, name_of, text, version_of
+from ..psmdb.references import claims, named_secrets
+from ..reads.cache import ObjectCache
+from ..reads.live import METADATA_ONLY, selected_namespaces
 
 _ESSENTIAL = (CLUSTER, SECRET)
 _OPTIONAL_RETRY_SECONDS = 60.0

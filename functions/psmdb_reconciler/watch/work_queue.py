@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import IntEnum
 from typing import Generic, NamedTuple, TypeVar
 
-from psmdb_reconciler.engine import logs
+from ..engine import logs
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -3,10 +3,10 @@
 from importlib import import_module
 from types import ModuleType
 
-from psmdb_reconciler.model.errors import Unreachable
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.stores import store_of
-from psmdb_reconciler.psmdb.objects import Obj
+from ...model.errors import Unreachable
+from ...model.settings import Settings
+from ...model.stores import store_of
+from ...psmdb.objects import Obj
 
 
 def _client(url: str) -> tuple[ModuleType, str]:

@@ -4,9 +4,9 @@ import json
 from functools import cache
 from typing import Any
 
-from psmdb_reconciler.model.errors import Reread, Unreachable
-from psmdb_reconciler.model.settings import Settings
-from psmdb_reconciler.model.stores import NotInStore
+from ...model.errors import Reread, Unreachable
+from ...model.settings import Settings
+from ...model.stores import NotInStore
 
 CURRENT, PENDING = "AWSCURRENT", "AWSPENDING"
 _STAGED = "psmdb-reconciler-staged"

@@ -11,11 +11,11 @@ from typing import Any
 import hvac
 from hvac.exceptions import Forbidden, InvalidPath, VaultDown, VaultError
 
-from psmdb_reconciler.clients.outside import Trust, call_json
-from psmdb_reconciler.model.errors import Reread, Unreachable
-from psmdb_reconciler.model.settings import Settings, setting_name
-from psmdb_reconciler.model.stores import NotInStore
-from psmdb_reconciler.psmdb.objects import dig, text
+from ...model.errors import Reread, Unreachable
+from ...model.settings import Settings, setting_name
+from ...model.stores import NotInStore
+from ...psmdb.objects import dig, text
+from ..outside import Trust, call_json
 
 _POD_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 # Any valid token may read this, whatever its policies. The vault command finds a path's mount there too.
