@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
-from psmdb_reconciler.sandbox.programs import program
+from psmdb_reconciler.sandbox.processes import program
 
 ROOT = Path(__file__).resolve().parents[2]
 # Lambda never loads the asyncio client or the web server.

@@ -1,5 +1,6 @@
 """Logins on a real replica set: what stays known when a read fails, and what is found as time passes."""
 
+import json
 import socket
 import threading
 from datetime import timedelta
@@ -55,15 +56,20 @@ def incomplete(database):
     return world, reconciler
 
 
-def test_the_operator_is_woken_before_the_logins_are_tried(incomplete):
+def test_the_operator_is_woken_before_the_logins_are_tried_and_the_cluster_is_not_ready_until_they_are(incomplete):
     world, reconciler = incomplete
     world.put_secret(world.cluster().users_secret, LIVE)
     with pytest.raises(Postponed):
         reconciler.reconcile(world.name, "mdb", may_probe=lambda: False)
     assert world.status("secret-wait") == "Ready"
+    assert world.status("internal-sync") == "Waiting"
+    assert json.loads(world.cli("status", "-o", "json").stdout)["clusters"][0]["status"] == "Waiting"
     unfinished = reconciler.results.named(world.name, "mdb")
     assert unfinished.status == "Waiting"
     assert len(unfinished.states) == 5
+    reconciler.reconcile(world.name, "mdb")
+    assert world.status("internal-sync") == "Ready"
+    assert "NotReported" not in world.found()
 
 
 def test_the_logins_are_tried_in_the_pass_that_wakes_the_operator(incomplete, rs0):

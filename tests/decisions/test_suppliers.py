@@ -8,8 +8,9 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.stores import NotInStore
 from psmdb_reconciler.psmdb.kinds import ISSUER
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, RECONCILER
+from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.users import CORE_KEYS
-from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS
+from psmdb_reconciler.suppliers import OPTIONAL_SUPPLIER_KINDS, marked_owner
 from psmdb_reconciler.suppliers.doppler import DOPPLER_SECRET
 from psmdb_reconciler.suppliers.infisical import INFISICAL_SECRET
 from psmdb_reconciler.suppliers.onepassword import ONEPASSWORD_ITEM
@@ -54,6 +55,20 @@ def test_a_marked_secret_is_not_written_even_where_no_supplier_can_be_read(metad
     decision = decision_of("pmm-enable", snapshot)
     assert decision.actions == []
     assert "SecretOwnedElsewhere" in codes(decision)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "owner"),
+    [
+        ({"annotations": {"sealedsecrets.bitnami.com/managed": "true"}}, "Sealed Secrets"),
+        ({"annotations": {"sealedsecrets.bitnami.com/managed": "false"}}, ""),
+        ({"labels": {"sealedsecrets.bitnami.com/managed": "true"}}, ""),
+        ({"labels": {"generate.kyverno.io/policy-name": "any"}}, "Kyverno"),
+        ({"annotations": {"generate.kyverno.io/policy-name": "any"}}, ""),
+    ],
+)
+def test_a_mark_counts_only_where_and_as_its_controller_puts_it(metadata, owner):
+    assert marked_owner(Secret.from_api({"metadata": {"name": "users", **metadata}})) == owner
 
 
 def test_an_unmarked_secret_is_written_under_older_roles_and_not_beside_a_supplier():

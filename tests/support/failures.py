@@ -48,9 +48,11 @@ def see_all_three_cured(world, operator, meanwhile=lambda: None, lacks_rights=()
     for name in ("late", "pmm", "tls"):
         wait(lambda name=name: all(world.status(function, name) == "Ready" for function in FUNCTION_NAMES))
         for function in set(FUNCTION_NAMES) - set(lacks_rights):
-            assert not {"ReadFailed", "WriteFailed"} & {
-                finding["code"] for finding in world.state(function, name)["findings"]
-            }
+            findings = world.state(function, name)["findings"]
+            if lacks_rights:
+                # Under older Roles, a check on a kind that came later is shown as not checked.
+                findings = [finding for finding in findings if finding["severity"] != "info"]
+            assert not {"ReadFailed", "WriteFailed"} & {finding["code"] for finding in findings}
 
 
 @contextmanager

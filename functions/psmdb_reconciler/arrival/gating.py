@@ -144,7 +144,7 @@ def supplier_races_operator(snapshot: Snapshot) -> Outcomes:
         if reference.gate:
             yield not_gated(snapshot, grade, message, part=reference.gate)
         else:
-            advice = "The gate holds no keyfile. Apply the cluster once it exists: a later sync wave, or dependsOn."
+            advice = "The gate holds no keyfile. Apply the CR only once it exists: a later sync wave, or dependsOn."
             yield grade(Code.NamespaceNotGated, f"Secret/{reference.name}", message, advice)
 
 

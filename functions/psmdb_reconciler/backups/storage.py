@@ -227,7 +227,7 @@ def _stale_in_agents(snapshot: Snapshot, records: AgentRecords, stale: _Pair) ->
 
 def _stale_in_backups(snapshot: Snapshot, records: AgentRecords, stale: _Pair) -> Outcomes:
     storage, secret = stale
-    message = f"Older backups on {storage.name} would be restored with another key than Secret {secret.name} holds."
+    message = f"Older backups on storage {storage.name} would be restored with a key that is not in {secret.ref}."
     # A resync that fails leaves an annotation behind, which holds every restore.
     if is_resyncing(snapshot.cluster) or not _agents_have_tried(records):
         advice = "The agents are trying the new key, or a resync is under way. Then:"

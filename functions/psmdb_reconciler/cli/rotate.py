@@ -90,9 +90,10 @@ def _report(target: Target, line: str) -> None:
 
 def _show(entries: list[Entry], custom_users: tuple[str, ...], where: str) -> None:
     users = ", ".join(("the five system users", *custom_users))
+    steps = [" ".join(_sentences(entry)) for entry in entries]
     click.echo(printable(f"Plan{where}: new passwords for {users}") + "\n")
-    for number, entry in enumerate(entries, 1):
-        paragraph(f"{number}.", " ".join(_sentences(entry)), indent=2, label_width=5)
+    for number, step in enumerate(steps, 1):
+        paragraph(f"{number}.", step, indent=2, label_width=5)
     click.echo()
     closing = "The sidecars restart; mongod does not. Applications that use these logins need the new passwords."
     if any(entry.by_functions for entry in entries):

@@ -9,9 +9,9 @@ from functools import partial
 
 from ..clients.kube import Kube
 from ..model.actions import Action
-from ..model.checks import Decisions, Function, total
+from ..model.checks import Decision, Decisions, Function, total
 from ..model.errors import GiveUp, Unreachable
-from ..model.findings import Code, Finding, Status, blocked, worst
+from ..model.findings import Code, Finding, Status, blocked, pending, worst
 from ..model.hints import StoreChanged
 from ..model.probes import Probing
 from ..model.settings import Settings
@@ -199,7 +199,7 @@ class _Visit:
         self._reads = self._next_reads = _Reads.CACHED if self._cache else _Reads.LIVE
         self._max_age = _INSTALLATION_MAX_AGE
         self._live = ClusterSource(reconciler.kube, namespace)
-        self._may_record_early = not reconciler.settings.read_only
+        self._may_record_early, self._is_early = not reconciler.settings.read_only, False
 
     def look(self) -> Prober:
         reconciler, self._reads = self._reconciler, self._next_reads
@@ -226,15 +226,16 @@ class _Visit:
         decisions = {function.name: decide(function, snapshot) for function in functions}
         if not total(decisions).requests:
             return decisions
-        if self._may_record_early and (ready := _turning_ready(snapshot, decisions)):
-            return ready
-        return prober.decide_all(functions)
+        early = _ahead_of_probes(snapshot, decisions) if self._may_record_early else {}
+        self._is_early = bool(early)
+        return early or prober.decide_all(functions)
 
     def write(self, snapshot: Snapshot, decisions: Decisions) -> bool:
         reconciler = self._reconciler
-        if len(decisions) < len(reconciler.functions):
+        if self._is_early:
+            self._may_record_early = self._is_early = False
             reconciler.record_early(snapshot, decisions)
-            self._may_record_early, self._next_reads, self._max_age = False, self._reads, _INSTALLATION_MAX_AGE
+            self._next_reads, self._max_age = self._reads, _INSTALLATION_MAX_AGE
             return True
         wants_repair = total(decisions).actions and not snapshot.settings.read_only
         if wants_repair and (self._reads is not _Reads.LIVE or reconciler.repair(snapshot, decisions)):
@@ -259,16 +260,19 @@ def _read_ahead(source: Source, cluster: Cluster) -> None:
         read_ahead(source, missing, ())
 
 
-def _turning_ready(snapshot: Snapshot, decisions: Decisions) -> Decisions:
-    """None does while another has a write to make, or a state that is already known to be too good."""
-    ready = {}
+def _ahead_of_probes(snapshot: Snapshot, decisions: Decisions) -> Decisions:
+    """Those that turn Ready, if any. One that is yet to probe turns Waiting, or the whole would pass for Ready."""
+    ready, waiting = {}, {}
+    unproven = replace(pending(Code.NotReported, snapshot.cluster.ref, "Its probes are yet to answer."), check="probes")
     for function, decision in decisions.items():
-        recorded = snapshot.recorded.get(function)
-        if recorded is None or decision.actions or worst((recorded.status, decision.status)) != recorded.status:
+        state = snapshot.recorded.get(function)
+        if state is None or decision.actions or worst((state.status, decision.status)) != state.status:
             return {}
-        if not decision.requests and decision.status == Status.READY != recorded.status:
+        if decision.requests and state.status == Status.READY:
+            waiting[function] = Decision([*state.all_findings(), unproven], list(state.proofs), notes=decision.notes)
+        elif not decision.requests and decision.status == Status.READY != state.status:
             ready[function] = decision
-    return ready
+    return waiting | ready if ready else {}
 
 
 def _has_new_fault(snapshot: Snapshot, decisions: Decisions) -> bool:

@@ -24,7 +24,7 @@ from ..pmm.mint import MintPmmToken, minting_host, token_write
 from ..psmdb.references import watched_secrets
 from ..psmdb.secret import revision
 from ..reads.planned import PlannedSource
-from .advice import with_working_command
+from .diagnose import with_working_command
 from .live import Session
 from .recover import await_restart
 

@@ -12,4 +12,5 @@ aftermath.py        It failed, is overdue, or did not last.
 
 restore-guard runs the proof, secret-wait the other checks, and the rotate command both. A check yields only its next
 write, and runs again after it. It also runs again once `snapshot.answers.need` has its answer.
+catalog/ has the order of the checks, engine/guards.py attaches the guard, and passwords/sidecars.py judges sidecars.
 """

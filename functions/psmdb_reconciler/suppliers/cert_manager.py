@@ -40,4 +40,4 @@ class Certificate(Supplier):
     conditions = ("Issuing",)
 
 
-CONTROLLER = Controller("cert-manager", (CERT_MANAGER_NAME,))
+CONTROLLER = Controller("cert-manager", annotations=(CERT_MANAGER_NAME,))

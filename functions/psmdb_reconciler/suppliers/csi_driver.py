@@ -22,4 +22,6 @@ class SecretProviderClass(Supplier):
         return frozenset(text(item, "key") for item in items(self.entry, "data"))
 
 
-CONTROLLER = Controller("the Secrets Store CSI driver", ("secrets-store.csi.k8s.io/managed",), (SecretProviderClass,))
+CONTROLLER = Controller(
+    "the Secrets Store CSI driver", (SecretProviderClass,), labels=("secrets-store.csi.k8s.io/managed",)
+)

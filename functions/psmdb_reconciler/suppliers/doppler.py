@@ -19,4 +19,4 @@ class DopplerSecret(Supplier):
         return frozenset(map(str, names)) if names and isinstance(names, list) and not renames else None
 
 
-CONTROLLER = Controller("the Doppler operator", ("secrets.doppler.com/version",), (DopplerSecret,))
+CONTROLLER = Controller("the Doppler operator", (DopplerSecret,), annotations=("secrets.doppler.com/version",))

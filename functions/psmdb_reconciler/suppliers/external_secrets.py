@@ -118,5 +118,5 @@ def _is_open(window: Obj, now: datetime) -> bool:
     return opened <= now
 
 
-_MARKS = ("reconcile.external-secrets.io/managed", "reconcile.external-secrets.io/data-hash")
-CONTROLLER = Controller("External Secrets", _MARKS, (ExternalSecret,))
+_MANAGED, _DATA_HASH = "reconcile.external-secrets.io/managed", "reconcile.external-secrets.io/data-hash"
+CONTROLLER = Controller("External Secrets", (ExternalSecret,), labels=(_MANAGED,), annotations=(_DATA_HASH,))

@@ -36,5 +36,5 @@ class InfisicalStaticSecret(Supplier):
 
 
 CONTROLLER = Controller(
-    "the Infisical operator", ("secrets.infisical.com/version",), (InfisicalSecret, InfisicalStaticSecret)
+    "the Infisical operator", (InfisicalSecret, InfisicalStaticSecret), annotations=("secrets.infisical.com/version",)
 )

@@ -59,8 +59,8 @@ def _lists(patterns: str, namespace: str) -> bool:
     return False
 
 
-REFLECTOR = Controller("reflector", (_PULLS["reflector"],))
-REPLICATOR = Controller("replicator", (_PULLS["replicator"], _REPLICATOR + "replicated-from-version"))
-KUBED = Controller("Config Syncer", ("kubed.appscode.com/origin",))
-KYVERNO = Controller("Kyverno", ("generate.kyverno.io/policy-name",))
+REFLECTOR = Controller("reflector", annotations=(_PULLS["reflector"],))
+REPLICATOR = Controller("replicator", annotations=(_PULLS["replicator"], _REPLICATOR + "replicated-from-version"))
+KUBED = Controller("Config Syncer", annotations=("kubed.appscode.com/origin",))
+KYVERNO = Controller("Kyverno", labels=("generate.kyverno.io/policy-name",))
 CONTROLLERS = (REFLECTOR, REPLICATOR, KUBED, KYVERNO)

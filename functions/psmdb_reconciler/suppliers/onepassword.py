@@ -10,4 +10,4 @@ class OnePasswordItem(Supplier):
     kind = ONEPASSWORD_ITEM
 
 
-CONTROLLER = Controller("the 1Password operator", ("operator.1password.io/item-path",), (OnePasswordItem,))
+CONTROLLER = Controller("the 1Password operator", (OnePasswordItem,), annotations=("operator.1password.io/item-path",))

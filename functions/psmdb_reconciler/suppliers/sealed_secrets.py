@@ -34,4 +34,4 @@ class SealedSecret(Supplier):
         return {"encryptedData": dict.fromkeys(keys, "<output of kubeseal --raw>")}
 
 
-CONTROLLER = Controller("Sealed Secrets", (f"{_MANAGED}=true", f"{_PATCH}=true"), (SealedSecret,))
+CONTROLLER = Controller("Sealed Secrets", (SealedSecret,), annotations=(f"{_MANAGED}=true", f"{_PATCH}=true"))

@@ -47,4 +47,4 @@ class CraftypathSecret(Supplier):
         return text(self.obj, "status", "status") == "Success"
 
 
-CONTROLLER = Controller("a SOPS operator", (f"{_MANAGED}=true",), (SopsSecret, CraftypathSecret))
+CONTROLLER = Controller("a SOPS operator", (SopsSecret, CraftypathSecret), annotations=(f"{_MANAGED}=true",))

@@ -103,13 +103,13 @@ class Supplier:
 
 class Controller(NamedTuple):
     name: str
-    marks: tuple[str, ...]
-    """Its labels and annotations on a Secret, each as KEY or KEY=VALUE."""
     suppliers: tuple[type[Supplier], ...] = ()
     """Empty where no object of the namespace is read to learn what the controller will write."""
+    labels: tuple[str, ...] = ()
+    annotations: tuple[str, ...] = ()
+    """These two are its marks on a Secret, each as KEY or KEY=VALUE."""
 
     def has_marked(self, secret: Secret) -> bool:
-        for key, _, value in (mark.partition("=") for mark in self.marks):
-            if any(key in held and value in ("", held[key]) for held in (secret.labels, secret.annotations)):
-                return True
-        return False
+        places = ((secret.labels, self.labels), (secret.annotations, self.annotations))
+        wanted = ((held, *mark.partition("=")) for held, marks in places for mark in marks)
+        return any(key in held and value in ("", held[key]) for held, key, _, value in wanted)

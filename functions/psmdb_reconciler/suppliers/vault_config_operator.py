@@ -26,4 +26,4 @@ class VaultSecret(Supplier):
         return super().delivered and not conditions_of(self.obj, "ReconcileFailed")
 
 
-CONTROLLER = Controller("the Vault Config Operator", (), (VaultSecret,))
+CONTROLLER = Controller("the Vault Config Operator", (VaultSecret,))

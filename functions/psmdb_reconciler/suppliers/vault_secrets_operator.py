@@ -25,4 +25,4 @@ class VaultStaticSecret(Supplier):
         return Takeover(f"Set spec.destination.overwrite: true in {self.ref}. The operator then rotates to its values.")
 
 
-CONTROLLER = Controller("Vault Secrets Operator", (f"{MANAGED_BY}=hashicorp-vso",), (VaultStaticSecret,))
+CONTROLLER = Controller("Vault Secrets Operator", (VaultStaticSecret,), labels=(f"{MANAGED_BY}=hashicorp-vso",))
