@@ -1,6 +1,7 @@
 """One namespace's trouble must not become another's."""
 
 import itertools
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -115,7 +116,9 @@ def test_the_stacks_metric_filters_match_what_is_logged():
     patterns = [
         resource["Properties"]["FilterPattern"] for resource in resources if resource["Type"].endswith("MetricFilter")
     ]
-    assert [f"logs.log({pattern}" in source for pattern in patterns] == [True, True]
+    assert len(patterns) == 2
+    for pattern in patterns:
+        assert re.search(rf"logs\.(warning|error)\({re.escape(pattern)}", source)
 
 
 def test_a_namespace_whose_reads_fail_stops_neither_the_sweeps_nor_readiness(new_world, proxy, start):
