@@ -9,20 +9,8 @@ from ..gate.policy import NAME, Gate, denies
 from ..model.hints import WATCHED_KINDS
 from ..model.installation import GateState, Operator, operator_among, parse_operator
 from ..model.source import Source
-from ..psmdb.kinds import (
-    CERTIFICATE,
-    CLUSTER_ISSUER,
-    DEPLOYMENT,
-    ISSUER,
-    NAMESPACE,
-    POD,
-    POLICY,
-    POLICY_BINDING,
-    SECRET,
-    STATEFUL_SET,
-    VOLUME_CLAIM,
-    Kind,
-)
+from ..psmdb import kinds
+from ..psmdb.kinds import DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, SECRET, VOLUME_CLAIM, Kind
 from ..psmdb.objects import Obj, items, mapping, name_of, text
 from ..psmdb.placeholders import may_become
 from ..psmdb.secret import Secret
@@ -32,9 +20,9 @@ from ..suppliers.mirrors import MIRROR, filler_of, mirror, pusher_to
 from ..suppliers.sealed_secrets import SEALED_SECRET
 from .documents import Document
 
-CLUSTER_SCOPED = (NAMESPACE, POLICY, POLICY_BINDING, CLUSTER_ISSUER, CLUSTER_EXTERNAL_SECRET)
+CLUSTER_SCOPED = (NAMESPACE, POLICY, POLICY_BINDING, kinds.CLUSTER_ISSUER, CLUSTER_EXTERNAL_SECRET)
 KINDS = (*WATCHED_KINDS, *OPTIONAL_SUPPLIER_KINDS, *CLUSTER_SCOPED, DEPLOYMENT, ISSUER, POD, VOLUME_CLAIM)
-_AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, STATEFUL_SET, VOLUME_CLAIM)
+_AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, kinds.STATEFUL_SET, VOLUME_CLAIM)
 # Secrets, what supplies them, and the operator's own kinds.
 SECRET_KINDS = tuple(kind for kind in KINDS if kind not in _AROUND)
 # These act on namespaces other than their own.
@@ -43,7 +31,7 @@ _NAME_LABEL = "kubernetes.io/metadata.name"
 # Where each kind keeps the annotations that its Secret will have.
 _SECRET_METADATA = {
     SECRET: ("metadata",),
-    CERTIFICATE: ("spec", "secretTemplate"),
+    kinds.CERTIFICATE: ("spec", "secretTemplate"),
     EXTERNAL_SECRET: ("spec", "target", "template", "metadata"),
     SEALED_SECRET: ("spec", "template", "metadata"),
 }

@@ -1,6 +1,6 @@
 """The way that a credential takes, from its supplier to PMM, with each link's mark and a few words on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -56,8 +56,7 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
     }
     try:
         if link in secrets:
-            doubts = (proof.detail for proof in health.proofs if proof.detail and proof.verdict != Verdict.PASSED)
-            detail = "; ".join(dict.fromkeys((_secret_detail(snapshot, secrets[link]), *doubts)))
+            detail = "; ".join((_secret_detail(snapshot, secrets[link]), *_doubts(health)))
             # A Secret that is not here is merely yet to come only where the cluster is live and not running.
             mark = Mark.UNSEEN if mark == Mark.UNUSED and (cluster.ready or not snapshot.source.live) else mark
         elif link == Link.SUPPLIER:
@@ -78,6 +77,10 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
 def _codes(health: LinkHealth) -> str:
     codes = {f"{found.code.name} (ignored)" if found.ignored else found.code.name for found in health.findings}
     return ", ".join(sorted(codes))
+
+
+def _doubts(health: LinkHealth) -> Iterable[str]:
+    return dict.fromkeys(proof.detail for proof in health.proofs if proof.detail and proof.verdict != Verdict.PASSED)
 
 
 def _said(snapshot: Snapshot, link: Link, health: LinkHealth) -> str:

@@ -203,8 +203,7 @@ def _merge(decision: Decision, check: Check, tried: Decision) -> None:
         # A failed check repeats its recorded proof, which is the one that would not do.
         tried.proofs.clear()
     if _has_verdict(tried, check, Verdict.PASSED, Verdict.FAILED):
-        recorded = (finding for finding in decision.findings if finding.check == check.id)
-        expired = [finding for finding in recorded if finding.code == Code.ProofExpired]
+        expired = [found for found in decision.findings if (found.check, found.code) == (check.id, Code.ProofExpired)]
         decision.findings = [finding for finding in decision.findings if finding.check != check.id]
         # The logins are known now, but it still matters that nothing watches them.
         decision.findings += [replace(finding, status=Status.READY) for finding in expired]

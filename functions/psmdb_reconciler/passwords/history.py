@@ -59,8 +59,7 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
         return earlier
     if (written := internal.written_at) is None:
         return earlier if earlier and earlier.revision == revision(internal) else None
-    supplied = users.readable if users else {}
-    differing = tuple(key for key in _FOLLOWED if key in supplied and supplied[key] != internal.data.get(key))
+    differing = _differing_keys(users, internal)
     seen, unexplained = (earlier.seen, earlier.unexplained) if earlier else ({}, written)
     if earlier and earlier.revision != revision(internal):
         if settled := _settled_keys(earlier, users, differing):
@@ -71,6 +70,11 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
     return KeyChanges(
         revision=revision(internal), differing=differing, supplied=source, seen=seen, unexplained=unexplained
     )
+
+
+def _differing_keys(users: Secret | None, internal: Secret) -> tuple[str, ...]:
+    supplied = users.readable if users else {}
+    return tuple(key for key in _FOLLOWED if key in supplied and supplied[key] != internal.data.get(key))
 
 
 def _settled_keys(earlier: KeyChanges, users: Secret | None, differing: tuple[str, ...]) -> list[str]:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from ..backups.last_backup import oldest_first
 from ..backups.storage import proven_at, sse_secret
 from ..gate.policy import ALLOW_REMOVAL
 from ..keys.standing import KeyState, standing_of
@@ -111,14 +112,13 @@ class _CurrentParts:
 
 
 def keep_credentials(snapshot: Snapshot) -> Outcomes:
-    kept = all_kept(snapshot)
     # A backup counts from its start, since a rotation may follow its end at once.
-    backups = [backup for backup in snapshot.backups if backup.state in ("running", "ready") and not backup.terminating]
+    kept, backups = all_kept(snapshot), oldest_first(snapshot, "running", "ready")
     if not snapshot.source.live:
         return
     names, current = set(map(name_of, kept)), _CurrentParts(snapshot)
     too_late = []
-    for backup in sorted(backups, key=lambda backup: backup.taken_at, reverse=True):
+    for backup in reversed(backups):
         needed, held = current.needed_by(backup), parts_kept(kept, backup)
         known = {name: part for name, part in needed.items() if _is_the_backups(part, backup)}
         if lacking := [name for name in needed if name not in known and name not in held]:

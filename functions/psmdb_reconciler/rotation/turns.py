@@ -199,8 +199,7 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
         # Whoever looks into a failure may well disable that cluster, and does not mean the others to go on.
         return peer._replace(disabled=True) if peer.halts else None
     is_due = _is_due(record, asked, now)
-    state = read_state(cluster, "secret-wait") if is_due else None
-    codes = {finding.code for finding in state.findings} if state else set()
+    codes = _recorded_codes(cluster) if is_due else set()
     window_is_invalid = asked.rotation_window is None and bool(cluster.annotation("rotation-window"))
     if is_allowed(asked.users_source, settings.allowed_store_paths, cluster.namespace):
         peer = peer._replace(source=asked.users_source)
@@ -219,6 +218,11 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
 def _is_due(record: Rotations, asked: Annotations, now: datetime) -> bool:
     """Its own pass may not have come yet, so the annotations count as much as the record."""
     return bool(record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at))
+
+
+def _recorded_codes(cluster: Cluster) -> set[str]:
+    state = read_state(cluster, "secret-wait")
+    return {finding.code for finding in state.findings} if state else set()
 
 
 @dataclass(frozen=True)
