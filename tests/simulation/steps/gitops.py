@@ -5,7 +5,7 @@ from contextlib import suppress
 from tests.simulation.first_day import commit_secret, own_certificate, storage_key
 from tests.simulation.steps.registry import always, has_cluster, step
 from tests.simulation.world.api import CLAIMS, CLUSTERS, Refused, name_of
-from tests.simulation.world.names import CLUSTER, INTERNAL, KEY, SSL, SSL_INTERNAL, STORAGE, USERS
+from tests.simulation.world.names import CLUSTER, INTERNAL, KEY, SSL, SSL_INTERNAL, STORAGE, USERS, passwords_in
 
 
 def _secrets_in_git(tenant):
@@ -71,6 +71,9 @@ def delete_cluster(simulation, tenant, with_it, again):
     if again:
         simulation.world.clock.advance(1)
         tenant.repository.apply_all()
+        if tenant.all_replaced & passwords_in(site.data(USERS)):
+            # The new cluster starts with the old passwords, which are as old as they were, so rotate-every is due.
+            tenant.all_rotated_at = None
 
 
 @step("passwords", understood=(True, True, False))
