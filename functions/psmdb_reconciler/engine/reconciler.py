@@ -199,7 +199,8 @@ class _Visit:
         self._reads = self._next_reads = _Reads.CACHED if self._cache else _Reads.LIVE
         self._max_age = _INSTALLATION_MAX_AGE
         self._live = ClusterSource(reconciler.kube, namespace)
-        self._may_record_early, self._is_early = not reconciler.settings.read_only, False
+        self._may_record_early = len(reconciler.functions) > 1 and not reconciler.settings.read_only
+        self._is_early = False
 
     def look(self) -> Prober:
         reconciler, self._reads = self._reconciler, self._next_reads
@@ -223,10 +224,12 @@ class _Visit:
     def decide(self, prober: Prober) -> Decisions:
         """A function that turns Ready does not wait for the others' probes, since its state wakes the operator."""
         snapshot, functions = prober.snapshot, self._reconciler.functions
+        if not self._may_record_early:
+            return prober.decide_all(functions)
         decisions = {function.name: decide(function, snapshot) for function in functions}
         if not total(decisions).requests:
             return decisions
-        early = _ahead_of_probes(snapshot, decisions) if self._may_record_early else {}
+        early = _ahead_of_probes(snapshot, decisions)
         self._is_early = bool(early)
         return early or prober.decide_all(functions)
 
@@ -261,7 +264,7 @@ def _read_ahead(source: Source, cluster: Cluster) -> None:
 
 
 def _ahead_of_probes(snapshot: Snapshot, decisions: Decisions) -> Decisions:
-    """Those that turn Ready, if any. One that is yet to probe turns Waiting, or the whole would pass for Ready."""
+    """The functions that turn Ready, if any. Those yet to probe turn Waiting, or the cluster would pass for Ready."""
     ready, waiting = {}, {}
     unproven = replace(pending(Code.NotReported, snapshot.cluster.ref, "Its probes are yet to answer."), check="probes")
     for function, decision in decisions.items():
@@ -270,7 +273,7 @@ def _ahead_of_probes(snapshot: Snapshot, decisions: Decisions) -> Decisions:
             return {}
         if decision.requests and state.status == Status.READY:
             waiting[function] = Decision([*state.all_findings(), unproven], list(state.proofs), notes=decision.notes)
-        elif not decision.requests and decision.status == Status.READY != state.status:
+        elif not decision.requests and decision.status == Status.READY and state.status != Status.READY:
             ready[function] = decision
     return waiting | ready if ready else {}
 

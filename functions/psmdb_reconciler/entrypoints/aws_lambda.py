@@ -104,12 +104,7 @@ def rotation(event: Obj, context: Any) -> Obj:
 
     reconciler = _reconciler("secret-wait")
     live = LiveContext(_kube(), None, reconciler.settings, WayToMongoDb())
-    rotate_step(
-        live,
-        reconciler.namespaces(),
-        event,
-        (context.get_remaining_time_in_millis() - _RESERVE_MS) / 1000,
-    )
+    rotate_step(live, reconciler.namespaces(), event, (context.get_remaining_time_in_millis() - _RESERVE_MS) / 1000)
     return {}
 
 

@@ -238,7 +238,7 @@ def _goal(snapshot: Snapshot, users: Secret) -> Data:
 
 def _saving(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> WriteSecret | None:
     name, internal = _recovery_secret_name(snapshot, users), snapshot.internal
-    data = {key: value for key, value in (data_of(internal)).items() if is_mongodb_key(key)}
+    data = {key: value for key, value in data_of(internal).items() if is_mongodb_key(key)}
     data |= {TARGET_PREFIX + key: value for key, value in _goal(snapshot, users).items()}
     if existing := snapshot.secret(name):
         if existing.data != data:

@@ -110,6 +110,8 @@ class Controller(NamedTuple):
     """These two are its marks on a Secret, each as KEY or KEY=VALUE."""
 
     def has_marked(self, secret: Secret) -> bool:
-        places = ((secret.labels, self.labels), (secret.annotations, self.annotations))
-        wanted = ((held, *mark.partition("=")) for held, marks in places for mark in marks)
-        return any(key in held and value in ("", held[key]) for held, key, _, value in wanted)
+        for held, marks in ((secret.labels, self.labels), (secret.annotations, self.annotations)):
+            for key, _, value in (mark.partition("=") for mark in marks):
+                if key in held and value in ("", held[key]):
+                    return True
+        return False
