@@ -11,26 +11,10 @@ from ..model.snapshot import Caller, Snapshot
 from ..model.writes import IfPossible, Put, Wake, Write
 from ..psmdb.kinds import LEASE
 from ..psmdb.objects import MANAGED_BY, RECONCILER
+from . import turns
 from .actions import RotationWrite, keep
 from .record import Rotation, rotations_of
-from .turns import (
-    HOLDERS_KEY,
-    LEASE_NAME,
-    Holder,
-    Holders,
-    Peer,
-    ReadPeers,
-    ReadTurns,
-    Turns,
-    behind_holders,
-    behind_peers,
-    gathered_at,
-    group_of,
-    in_group,
-    needs_turn,
-    next_in_line,
-    queued,
-)
+from .turns import HOLDERS_KEY, LEASE_NAME, Holder, Holders, Peer, ReadPeers, ReadTurns, Turns
 from .values import may_read
 
 # More than there are turns, since the first in line may by now be taking a backup.
@@ -60,10 +44,10 @@ class WriteTurns(RotationWrite):
             yield IfPossible(Wake(peer.namespace, peer.name, peer.uid))
 
 
-def _write_turns(snapshot: Snapshot, turns: Turns, own: Holder | None, reason: str) -> WriteTurns:
+def _write_turns(snapshot: Snapshot, lease: Turns, own: Holder | None, reason: str) -> WriteTurns:
     """It also drops the holders that no longer matter, and notes which have overstayed."""
-    holders = (*turns.others_to_keep(snapshot), *filter(None, [own]))
-    return WriteTurns(turns, holders, reason=reason, source_version=turns.version)
+    holders = (*lease.others_to_keep(snapshot), *filter(None, [own]))
+    return WriteTurns(lease, holders, reason=reason, source_version=lease.version)
 
 
 def _unreadable(snapshot: Snapshot, error: Unreachable) -> Finding:
@@ -74,30 +58,30 @@ def _unreadable(snapshot: Snapshot, error: Unreachable) -> Finding:
 
 def waits_for_turn(snapshot: Snapshot, rotation: Rotation) -> Iterator[Finding | CallAt | WriteTurns]:
     """Yields nothing where the cluster has the turn, or may take it."""
-    if not needs_turn(snapshot):
+    if not turns.needs_turn(snapshot):
         return
-    if snapshot.now < (gathered := gathered_at(rotation)) and gathered > rotation.requested_at:
-        yield from (queued(snapshot, "a few seconds, in case a higher priority asks too"), CallAt(gathered))
-    elif isinstance(turns := snapshot.answers.need(ReadTurns()), Unreachable):
-        yield _unreadable(snapshot, turns)
-    elif turns.is_held(snapshot, rotation):
+    if snapshot.now < (gathered := turns.gathered_at(rotation)) and gathered > rotation.requested_at:
+        yield from (turns.queued(snapshot, "a few seconds, in case a higher priority asks too"), CallAt(gathered))
+    elif isinstance(lease := snapshot.answers.need(ReadTurns()), Unreachable):
+        yield _unreadable(snapshot, lease)
+    elif lease.is_held(snapshot, rotation):
         return
-    elif behind := behind_holders(snapshot, turns):
+    elif behind := turns.behind_holders(snapshot, lease):
         yield behind
-        yield from _until_a_turn_lapses(snapshot, turns)
-    elif isinstance(peers := snapshot.answers.need(ReadPeers(turns.version, gathered)), Unreachable):
+        yield from _until_a_turn_lapses(snapshot, lease)
+    elif isinstance(peers := snapshot.answers.need(ReadPeers(lease.version, gathered)), Unreachable):
         yield _unreadable(snapshot, peers)
     elif rotation.by != "store" and (refusal := store_path_refusal(snapshot, peers)):
         yield refusal
-    elif behind := behind_peers(snapshot, rotation, turns, peers):
+    elif behind := turns.behind_peers(snapshot, rotation, lease, peers):
         yield from (behind, CallAt(snapshot.now + _LOOK_AGAIN))
 
 
-def _until_a_turn_lapses(snapshot: Snapshot, turns: Turns) -> Iterator[CallAt | WriteTurns]:
-    others, own = turns.others(snapshot), turns.own(snapshot)
+def _until_a_turn_lapses(snapshot: Snapshot, lease: Turns) -> Iterator[CallAt | WriteTurns]:
+    others, own = lease.others(snapshot), lease.own(snapshot)
     yield CallAt(snapshot.now + _LOOK_AGAIN)
     if any(seen.overstays_unnoted(snapshot.now) for seen in others):
-        yield _write_turns(snapshot, turns, own.holder if own else None, "a holder has overstayed")
+        yield _write_turns(snapshot, lease, own.holder if own else None, "a holder has overstayed")
 
 
 def store_path_refusal(snapshot: Snapshot, peers: tuple[Peer, ...]) -> Finding | None:
@@ -111,28 +95,28 @@ def store_path_refusal(snapshot: Snapshot, peers: tuple[Peer, ...]) -> Finding |
 
 
 def turn_to_take(snapshot: Snapshot, rotation: Rotation) -> WriteTurns | None:
-    if not needs_turn(snapshot):
+    if not turns.needs_turn(snapshot):
         return None
-    turns = snapshot.answers.need(ReadTurns())
-    if isinstance(turns, Unreachable) or turns.is_held(snapshot, rotation):
+    lease = snapshot.answers.need(ReadTurns())
+    if isinstance(lease, Unreachable) or lease.is_held(snapshot, rotation):
         return None
-    group = group_of(snapshot) if snapshot.settings.rotation_group_label else None
+    group = turns.group_of(snapshot) if snapshot.settings.rotation_group_label else None
     own = Holder.of(snapshot.cluster, rotation, snapshot.now).model_copy(update={"group": group})
-    return _write_turns(snapshot, turns, own, "it is this cluster's turn")
+    return _write_turns(snapshot, lease, own, "it is this cluster's turn")
 
 
 def return_turn(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
     if not record.turn or record.open or snapshot.caller is not Caller.FUNCTION:
         return
-    if isinstance(turns := snapshot.answers.need(ReadTurns()), Unreachable):
-        yield _unreadable(snapshot, turns)
-    elif (own := turns.own(snapshot)) is None:
+    if isinstance(lease := snapshot.answers.need(ReadTurns()), Unreachable):
+        yield _unreadable(snapshot, lease)
+    elif (own := lease.own(snapshot)) is None:
         yield keep(snapshot, record.but(turn=None), "the turn was given back")
     elif not record.halts_others:
-        peers = snapshot.answers.need(ReadPeers(turns.version, snapshot.now))
+        peers = snapshot.answers.need(ReadPeers(lease.version, snapshot.now))
         count = (snapshot.settings.max_rotations or 1) + _SPARE_WAKES
-        wake = () if isinstance(peers, Unreachable) else next_in_line(in_group(snapshot, peers), count)
-        yield replace(_write_turns(snapshot, turns, None, "the rotation has ended"), wake=wake)
+        wake = () if isinstance(peers, Unreachable) else turns.next_in_line(turns.in_group(snapshot, peers), count)
+        yield replace(_write_turns(snapshot, lease, None, "the rotation has ended"), wake=wake)
     elif not own.holder.failed:
-        yield _write_turns(snapshot, turns, own.holder.model_copy(update={"failed": True}), "the rotation has failed")
+        yield _write_turns(snapshot, lease, own.holder.model_copy(update={"failed": True}), "the rotation has failed")
