@@ -12,6 +12,7 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, POD, RESTORE
+from psmdb_reconciler.psmdb.objects import OPERATOR
 from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
 from tests.support.memory import (
@@ -38,7 +39,7 @@ SECRETS = [
 ]
 BACKING_UP = other(BACKUP, {"clusterName": "mdb"}, {"state": "running"})
 RESTORING = other(RESTORE, {"clusterName": "mdb", "backupSource": {"type": "logical"}}, {"state": "running"})
-WORKING = [Agent("mdb-rs0-0.mdb-rs0:27017", "")]
+WORKING = [Agent("mdb-rs0-0.mdb-rs0:27017", "", NOW)]
 
 
 def backed_up(asks=AUTO, state="ready", spec=TO_S3, config_hash="hash", annotations=None):
@@ -90,7 +91,12 @@ STORAGE = {
     "the agents have yet to try the key": (records(backups=[OLD], seconds=30), [], STALE, []),
     "no agent reports": (records(backups=[OLD], agents=[]), [], STALE, []),
     "a resync is under way": (records(backups=[OLD]), [backed_up(annotations={RESYNCING: "true"})], STALE, []),
-    "the key does not work": (records(backups=[OLD], agents=[Agent("a", "403")]), [], ["error StorageUnusable"], []),
+    "the key does not work": (
+        records(backups=[OLD], agents=[Agent("a", "403", NOW)]),
+        [],
+        ["error StorageUnusable"],
+        [],
+    ),
     "MongoDB does not answer": (Unreachable("no member answered"), [], [], []),
 }
 
@@ -222,16 +228,43 @@ def test_the_containers_own_values_settle_it():
     assert restarted(decision_of("restore-guard", snapshot, answer)) == ["mdb-rs0-hidden-0/backup-agent"]
 
 
-@pytest.mark.parametrize(
-    ("hosts", "findings"),
-    [([], ["error SidecarCredentialStale"]), (["mdb-rs0-0.mdb-rs0:27017"], []), (["192.0.2.1:27017"], [])],
-    ids=["silent", "reporting", "known by address"],
-)
-def test_an_agent_that_started_in_the_very_second_is_judged_by_its_heartbeat(hosts, findings):
-    pods = [pod("mdb-rs0-0", {"backup-agent": 5})]
-    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", pods=pods, settings={"probes": ("login",)})
-    decision = decision_of("restore-guard", snapshot, lambda _: records(agents=[Agent(host, "") for host in hosts]))
+CHANGED = users(MONGODB_BACKUP_PASSWORD=b"new")
+CHANGED_AT = NOW - timedelta(minutes=5)
+BY_OPERATOR = written(CHANGED, 5, OPERATOR)
+NAME, PASSWORD = ["MONGODB_BACKUP_USER"], ["MONGODB_BACKUP_PASSWORD"]
+WITH_HIDDEN = TO_S3 | {"replsets": [{"name": "rs0", "size": 3, "hidden": {"enabled": True, "size": 1}}]}
+IN_DOUBT, SILENT = ["warning SidecarCredentialStale"], ["error SidecarCredentialStale"]
+
+
+def by_two(first, second):
+    return {"managedFields": first["managedFields"] + second["managedFields"]}
+
+
+SAME_SECOND = {
+    "it reports": ([], {}),
+    "another wrote its name long before": ([], {"writes": by_two(written(NAME, 60), written(PASSWORD, 5, OPERATOR))}),
+    "it is silent": (SILENT, {"reports": []}),
+    "it is known by address": (IN_DOUBT, {"reports": [Agent("192.0.2.1:27017", "", NOW)]}),
+    "the report may be the last run's": (IN_DOUBT, {"reports": [Agent("mdb-rs0-0.mdb-rs0:27017", "", CHANGED_AT)]}),
+    "another wrote the password": (IN_DOUBT, {"writes": by_two(written(NAME, 5, OPERATOR), written(PASSWORD, 5))}),
+    "the operator made the Secret anew": (IN_DOUBT, {"writes": BY_OPERATOR | {"creationTimestamp": ago(5)}}),
+    "the operator skips its pod": (IN_DOUBT, {"pod": "mdb-rs0-hidden-0"}),
+    "no login may be tried": (IN_DOUBT, {"probes": ()}),
+}
+
+
+@pytest.mark.parametrize("case", SAME_SECOND)
+def test_an_agent_that_started_in_the_second_of_the_write(case):
+    findings, given = SAME_SECOND[case]
+    name = given.get("pod", "mdb-rs0-0")
+    reports = given.get("reports", [Agent(f"{name}.mdb-rs0:27017", "", NOW)])
+    secrets = [*SECRETS, secret("users", CHANGED), internal(CHANGED, **given.get("writes", BY_OPERATOR))]
+    settings = {"probes": given.get("probes", ("login",))}
+    snapshot = snapshot_of(backed_up(spec=WITH_HIDDEN), *secrets, pod(name, {"backup-agent": 5}), settings=settings)
+    decision = decision_of("restore-guard", snapshot, lambda _: records(agents=reports))
+    verdicts = {proof.verdict for proof in decision.proofs if proof.link == "sidecars"}
     assert said(decision, "Sidecar") == findings
+    assert (verdicts == {"passed"}) == (not findings)
     assert decision.actions == []
 
 

@@ -132,7 +132,8 @@ class Simulation(ExitStack):
     def is_calm(self):
         """Whether no fault is in force or to come."""
         world = self.world
-        world_is_sound = world.operator_runs and not world.store.down and world.operator_cut_off_after is None
+        operator_is_sound = world.operator_runs and world.operator_cut_off_after is None
+        world_is_sound = operator_is_sound and not world.kubelet_is_quick and not world.store.down
         return world_is_sound and self.interference == Interference() and not self.functions.stopped
 
     def _observe(self, write, before, after):

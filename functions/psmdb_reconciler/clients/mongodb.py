@@ -198,8 +198,9 @@ def read_records(primary: Primary, login: Login) -> AgentRecords:
         configs = {text(config, "name"): config for config in found}
         agents = list(admin.pbmAgents.find({}, ["n", "hb", "stors"], **limits))
         backup_stores = [mapping(group, "_id") for group in admin.pbmBackups.aggregate(stores, maxTimeMS=_MAX_TIME_MS)]
-    reporting = (agent for agent in agents if (beat := _time(agent.get("hb"))) and now - beat < _SILENT_AFTER)
+    beats = ((agent, _time(agent.get("hb"))) for agent in agents)
     configured_at = _time(mapping(configs, "").get("epoch"))
     storages = {name: mapping(config, "storage") for name, config in configs.items()}
-    heard = [Agent(text(agent, "n"), text(agent, "stors", "e")) for agent in reporting]
-    return AgentRecords(now, configured_at, storages, backup_stores=backup_stores, agents=heard)
+    heard = [Agent(text(agent, "n"), text(agent, "stors", "e"), beat) for agent, beat in beats if beat]
+    lately = [agent for agent in heard if now - agent.heard_at < _SILENT_AFTER]
+    return AgentRecords(now, configured_at, storages, backup_stores=backup_stores, agents=lately)

@@ -15,6 +15,7 @@ from .snapshot import Snapshot
 class Agent(NamedTuple):
     host: str
     storage_error: str
+    heard_at: datetime
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from ..model.checks import Outcomes
 from ..model.proofs import Record, Time
 from ..model.snapshot import Snapshot
 from ..model.state import Note
+from ..psmdb.objects import created_at
 from ..psmdb.pmm import PMM_KEYS
 from ..psmdb.secret import Secret, revision
 from ..psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
@@ -46,6 +47,14 @@ class History:
         writes = (internal.write_of(key).at or changes.unexplained for key in keys if key in internal.data)
         times = [min(at, changes.unexplained) for at in writes]
         return max(filter(None, (*times, self.surely_changed_at(keys))), default=None)
+
+    def updated_by_operator_at(self, keys: Collection[str]) -> datetime | None:
+        """When these keys perhaps changed, unless another wrote any of them then or later, or the Secret was made."""
+        changed, internal = self.perhaps_changed_at(keys), self._internal
+        if changed is None or internal is None or changed == created_at(internal.raw):
+            return None
+        by_others = [write.at for write in map(internal.write_of, keys) if not write.by_operator]
+        return changed if all(at and at < changed for at in by_others) else None
 
 
 def note_changes(snapshot: Snapshot) -> Outcomes:

@@ -206,8 +206,8 @@ def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Suspects:
     request = agents_request(snapshot) if agents and may_log_in else None
     if request is None or isinstance(records := snapshot.answers.need(request), Unreachable):
         return by_variables
-    silent, just_in_time = _by_heartbeat(snapshot, records, agents)
-    left = [sidecar for sidecar in by_variables.in_doubt if sidecar not in silent + just_in_time]
+    silent, current = _by_heartbeat(snapshot, records, agents)
+    left = [sidecar for sidecar in by_variables.in_doubt if sidecar not in silent + current]
     return Suspects(by_variables.stale + silent, left)
 
 
@@ -224,13 +224,19 @@ def _by_variables(snapshot: Snapshot, sidecars: list[Sidecar]) -> Suspects:
 
 
 def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sidecar]) -> tuple[list[Sidecar], ...]:
-    """An agent that started before the change keeps reporting over its old connections, so that proves nothing."""
-    reporting = {agent.host.partition(".")[0] for agent in records.agents}
-    known_by_pod = reporting <= {sidecar.container.pod for sidecar in sidecars_of(snapshot)}
-    changed = History(snapshot).perhaps_changed_at(BACKUP.keys)
-    heard = [agent for agent in agents if agent.container.pod in reporting]
+    """The silent agents, and those whose report shows the current password. A report outlasts the run that made it."""
+    heard_at = {agent.host.partition(".")[0]: agent.heard_at for agent in records.agents}
+    known_by_pod = heard_at.keys() <= {sidecar.container.pod for sidecar in sidecars_of(snapshot)}
+    heard = [agent for agent in agents if agent.container.pod in heard_at]
     silent = [agent for agent in agents if agent not in heard] if known_by_pod and records.storages else []
-    return silent, [agent for agent in heard if agent.container.started_at == changed]
+    logged_in = [agent for agent in heard if heard_at[agent.container.pod] > agent.container.started_at]
+    return silent, [agent for agent in logged_in if _started_after_mongodb_changed(snapshot, agent.container)]
+
+
+def _started_after_mongodb_changed(snapshot: Snapshot, agent: Container) -> bool:
+    """The operator changes MongoDB, ends the agents, and then writes. One not ended reports over old connections."""
+    is_skipped = agent.pod in snapshot.cluster.pods_that_the_operator_skips
+    return not is_skipped and agent.started_at == History(snapshot).updated_by_operator_at(BACKUP.keys)
 
 
 def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
@@ -258,11 +264,8 @@ def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
 
 def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Finding | Result]:
     yield untried("some started before the internal Secret was last written")
-    history = History(snapshot)
-    written = {name: history.perhaps_changed_at(keys) for name, keys in KEYS_READ.items()}
-    if older := [sidecar for sidecar in sidecars if sidecar.container.started_at != written[sidecar.container.name]]:
-        name = snapshot.cluster.internal_secret
-        message = f"These started before {name} was last written, and may hold an old password: {names_of(older)}."
-        advice = "This compares each container's own values, given the right to use pods/exec:"
-        command = snapshot.our_command("doctor", "--login")
-        yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, command)
+    name = snapshot.cluster.internal_secret
+    message = f"These started no later than the last write of {name}, and may hold an old password: "
+    advice = "This compares each container's own values, given the right to use pods/exec:"
+    command = snapshot.our_command("doctor", "--login")
+    yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, f"{message}{names_of(sidecars)}.", advice, command)

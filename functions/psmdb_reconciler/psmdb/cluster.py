@@ -206,6 +206,11 @@ class Cluster:
                 pods += [f"{stem}-{infix}-{index}" for index in range(_size(spec, 1))]
         return pods
 
+    @property
+    def pods_that_the_operator_skips(self) -> list[str]:
+        """It restarts the backup agent after a rotation, but not on a shard's hidden and non-voting members."""
+        return [pod for shard in self.shards for pod in self.pods(shard, arbiter=False)[shard.size :]]
+
     def members(self, replica_set: ReplicaSet) -> list[Member]:
         service, port = f"{self.name}-{replica_set.name}", replica_set.port
         in_mesh = text(self.spec, "clusterServiceDNSMode") == "ServiceMesh"

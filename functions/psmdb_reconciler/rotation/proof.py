@@ -196,7 +196,7 @@ def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sideca
         # One that cannot be asked cannot be restarted either, unless it is restarting just now.
         worth_waiting = is_stale or _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN
         return (by_functions or snapshot.caller.repairs) and in_time and worth_waiting
-    skipped = container.pod in rules.pods_that_the_operator_skips(snapshot.cluster)
+    skipped = container.pod in snapshot.cluster.pods_that_the_operator_skips
     by_operator = container.name == BACKUP_AGENT and not skipped
     # The command may have ended, or its user may lack the right.
     by_command = snapshot.caller.repairs or rotation.by == "command"

@@ -10,7 +10,6 @@ from ..model.settings import setting_name
 from ..model.snapshot import Caller, Snapshot
 from ..model.state import EXECUTOR
 from ..model.stores import is_allowed
-from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import CustomUser, custom_users
 from ..psmdb.objects import PREFIX, created_at, name_of, timestamp
 from ..psmdb.pmm import key_that_aborts_rotations
@@ -91,11 +90,6 @@ def supplier_of_passwords(snapshot: Snapshot) -> str:
     return snapshot.owner(snapshot.cluster.users_secret) or deployer
 
 
-def pods_that_the_operator_skips(cluster: Cluster) -> list[str]:
-    """It restarts the backup agent after a rotation, but not on a shard's hidden and non-voting members."""
-    return [pod for shard in cluster.shards for pod in cluster.pods(shard, arbiter=False)[shard.size :]]
-
-
 def why_refused(snapshot: Snapshot, rotation: Rotation) -> str:
     """Why waiting would not help this rotation, or ""."""
     return why_never(snapshot, rotation) or sidecar_refusal(snapshot, rotation) or _store_refusal(snapshot, rotation)
@@ -141,7 +135,7 @@ def sidecar_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
     cure = f"set {setting_name('--restart-sidecars')}, or use the rotate command"
     if cluster.enabled("pmm"):
         return f"pmm-client would keep the old password; {cure}"
-    if cluster.enabled("backup") and (skipped := pods_that_the_operator_skips(cluster)):
+    if cluster.enabled("backup") and (skipped := cluster.pods_that_the_operator_skips):
         return f"the backup agent of {skipped[0]} would keep the old password; {cure}"
     return ""
 

@@ -114,10 +114,9 @@ class MongoClient:
 
     @property
     def pbmAgents(self):
-        """An agent goes on reporting over its old connections after its password has changed."""
-        beat = Timestamp(self._simulation.world.clock.seconds, 1)
-        pods = [pod for pod, member in self._site.members.items() if "backup-agent" in member.sidecars]
-        return self._collection([{"n": f"{pod}.mdb:27017", "hb": beat} for pod in pods])
+        now = self._simulation.world.clock.seconds
+        beats = self._site.last_reports | {pod: now for pod, agent in self._site.agents.items() if agent.has_logged_in}
+        return self._collection([{"n": f"{pod}.mdb:27017", "hb": Timestamp(at, 1)} for pod, at in beats.items()])
 
     @property
     def pbmBackups(self):

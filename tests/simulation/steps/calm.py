@@ -31,7 +31,7 @@ def _stop_faults(simulation, tenant):
     elsewhere = {denial for denial in simulation.interference.forbidden if denial[0] in others}
     simulation.interference, simulation.functions.stopped = Interference(forbidden=elsewhere), set()
     world.scale_operator(1)
-    world.operator_cut_off_after, world.store.down = None, False
+    world.operator_cut_off_after, world.kubelet_is_quick, world.store.down = None, False, False
     world.external_secrets.errors.clear()
     fill_annotations(simulation, tenant, None)
     if not was_calm:

@@ -82,6 +82,12 @@ def cut_off_the_operator(simulation, tenant, after_users):
     simulation.world.operator_cut_off_after = after_users
 
 
+@step("rotation", "passwords", when=always)
+def hurry_the_kubelet(simulation, tenant):
+    """Sidecars start again just too soon to read the next passwords."""
+    simulation.world.kubelet_is_quick = True
+
+
 @step("store", when=lambda simulation, tenant: tenant.store_path, down=(False, False, True))
 def stop_the_store(simulation, tenant, down):
     simulation.world.store.down = down

@@ -40,7 +40,9 @@ def stop_container(world, site, member, name):
     if name.startswith("mongod"):
         member.started_at = None
     else:
-        member.sidecars.pop(name, None)
+        ended = member.sidecars.pop(name, None)
+        if ended and ended.has_logged_in:
+            site.last_reports[name_of(member.pod)] = world.clock.seconds
     _report(world, site, member)
 
 
@@ -56,6 +58,7 @@ def run_pods(world, site):
             else:
                 _create_pod(world, site, stateful_set, name)
         _count(world, site, stateful_set, [site.members[name] for name in names])
+    site.let_agents_log_in()
 
 
 def _create_pod(world, site, stateful_set, name):

@@ -6,7 +6,7 @@ from urllib.parse import quote_plus
 
 from tests.simulation.world import backups, workloads
 from tests.simulation.world.api import CLUSTERS, Refused, annotations_of, controlled_by, dig, encoded, labels_of
-from tests.simulation.world.kubelet import is_outdated, stop_container
+from tests.simulation.world.kubelet import is_outdated, run_pods, stop_container
 from tests.simulation.world.names import (
     APP,
     BACKUP,
@@ -133,6 +133,9 @@ class OperatorPass:
         for member in self._site.members.values():
             if labels_of(member.pod)[workloads.COMPONENT] in ("mongod", "cfg"):
                 stop_container(self._world, self._site, member, container)
+        if self._world.kubelet_is_quick:
+            self._world.kubelet_is_quick = False
+            run_pods(self._world, self._site)
 
     def _is_supplied(self, name):
         secret = self._site.get("secrets", name)

@@ -2,10 +2,13 @@
 
 import base64
 from dataclasses import dataclass, field
+from urllib.parse import unquote_to_bytes
 
 from tests.simulation.world.api import CLUSTERS, PREFIX, annotations_of, dig
 from tests.simulation.world.certificates import Tls, signer_in
-from tests.simulation.world.names import CLUSTER, ENCRYPTION_KEY, KEY, SSL, SSL_INTERNAL
+from tests.simulation.world.names import BACKUP, CLUSTER, ENCRYPTION_KEY, KEY, SSL, SSL_INTERNAL
+
+_PARTS = ("USER", "PASSWORD")
 
 
 def key_in(value):
@@ -25,6 +28,8 @@ class Sidecar:
     variables: dict
     read: dict
     """The values of the internal Secret that it started with, by key."""
+    has_logged_in: bool = False
+    """An agent tries until MongoDB accepts it, and then keeps those connections whatever its password becomes."""
 
 
 @dataclass
@@ -66,6 +71,8 @@ class Site:
         self.agents_storage = None
         """The storage's settings and key, as the backup agents have them in MongoDB."""
         self.agents_configured_at = 0
+        self.last_reports = {}
+        """When the agent of each pod last reported before it was ended. It has no time to remove that record."""
         self.clients_trust = b""
         """The CAs with which applications verify the servers."""
         self.client_certificate = b""
@@ -113,6 +120,16 @@ class Site:
     def home(self):
         """The replica set that keeps the custom users and the backup agents' records."""
         return "cfg" if self.spec("sharding", "enabled") else "rs0"
+
+    @property
+    def agents(self):
+        """The backup agents that run, by pod."""
+        return {pod: agent for pod, member in self.members.items() if (agent := member.sidecars.get("backup-agent"))}
+
+    def let_agents_log_in(self):
+        for agent in self.agents.values():
+            login = (unquote_to_bytes(agent.read[f"{BACKUP}_{part}_ESCAPED"].replace(b"+", b" ")) for part in _PARTS)
+            agent.has_logged_in |= self.accepts(self.home, tuple(login))
 
     @property
     def key(self):

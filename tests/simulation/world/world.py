@@ -40,6 +40,8 @@ class World:
         self.operator_version, self.operator_runs = operator_version, True
         self.operator_cut_off_after = None
         """How many more users the operator sets in MongoDB before it loses its connection, once."""
+        self.kubelet_is_quick = False
+        """Whether containers also start just before the operator acts, and between its next kill and its write."""
         self._install_operator()
 
     def _install_operator(self):
@@ -110,6 +112,8 @@ class World:
         for site in self.sites.values():
             self.external_secrets.run(site)
             self.cert_manager.run(site)
+            if self.kubelet_is_quick:
+                kubelet.run_pods(self, site)
             self.run_operator(site)
             kubelet.run_pods(self, site)
         return self.changes != changes
