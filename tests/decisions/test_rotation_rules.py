@@ -207,6 +207,8 @@ ENDINGS = {
     "the command may yet restart it": ("waits", PMM2, [sidecar("pmm-client")], {"by": "command"}),
     "the command has gone": ("unverified", PMM2, [sidecar("pmm-client")], {"by": "command"} | LATE),
     "an agent that the operator restarts": ("failed", BACKUPS, [sidecar("backup-agent")], LATE),
+    "an agent in doubt": ("waits", BACKUPS, [sidecar("backup-agent", started=5)], {}),
+    "an agent in doubt for good": ("unverified", BACKUPS, [sidecar("backup-agent", started=5)], LATE),
 }
 
 

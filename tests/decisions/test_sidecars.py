@@ -12,7 +12,6 @@ from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, POD, RESTORE
-from psmdb_reconciler.psmdb.objects import OPERATOR
 from psmdb_reconciler.psmdb.pods import running
 from psmdb_reconciler.psmdb.storage import RESYNCING
 from tests.support.memory import (
@@ -189,7 +188,7 @@ def test_a_change_that_was_seen_names_exactly_the_older_containers(key, expected
 
 
 def test_a_change_that_was_missed_is_only_a_warning_and_restarts_nothing():
-    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings={"restart_sidecars": True})
+    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False)
     decision = decision_of("restore-guard", snapshot)
     assert said(decision, "Sidecar") == ["warning SidecarCredentialStale"]
     assert decision.actions == []
@@ -218,54 +217,15 @@ def test_a_fresh_write_excuses_only_a_sidecar_that_may_be_restarting(key, contai
     assert decision.actions == []
 
 
-def test_the_containers_own_values_settle_it():
+@pytest.mark.parametrize("settings", [GRANTED, {"restart_sidecars": True}], ids=["with logins", "without"])
+def test_the_containers_own_values_settle_it(settings):
     def answer(request):
         if isinstance(request, ReadAgents):
             return records()
         return [b"first-backup" if request.container.name == "backup-agent" else b"first-clusterMonitor"]
 
-    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings=GRANTED)
+    snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings=settings)
     assert restarted(decision_of("restore-guard", snapshot, answer)) == ["mdb-rs0-hidden-0/backup-agent"]
-
-
-CHANGED = users(MONGODB_BACKUP_PASSWORD=b"new")
-CHANGED_AT = NOW - timedelta(minutes=5)
-BY_OPERATOR = written(CHANGED, 5, OPERATOR)
-NAME, PASSWORD = ["MONGODB_BACKUP_USER"], ["MONGODB_BACKUP_PASSWORD"]
-WITH_HIDDEN = TO_S3 | {"replsets": [{"name": "rs0", "size": 3, "hidden": {"enabled": True, "size": 1}}]}
-IN_DOUBT, SILENT = ["warning SidecarCredentialStale"], ["error SidecarCredentialStale"]
-
-
-def by_two(first, second):
-    return {"managedFields": first["managedFields"] + second["managedFields"]}
-
-
-SAME_SECOND = {
-    "it reports": ([], {}),
-    "another wrote its name long before": ([], {"writes": by_two(written(NAME, 60), written(PASSWORD, 5, OPERATOR))}),
-    "it is silent": (SILENT, {"reports": []}),
-    "it is known by address": (IN_DOUBT, {"reports": [Agent("192.0.2.1:27017", "", NOW)]}),
-    "the report may be the last run's": (IN_DOUBT, {"reports": [Agent("mdb-rs0-0.mdb-rs0:27017", "", CHANGED_AT)]}),
-    "another wrote the password": (IN_DOUBT, {"writes": by_two(written(NAME, 5, OPERATOR), written(PASSWORD, 5))}),
-    "the operator made the Secret anew": (IN_DOUBT, {"writes": BY_OPERATOR | {"creationTimestamp": ago(5)}}),
-    "the operator skips its pod": (IN_DOUBT, {"pod": "mdb-rs0-hidden-0"}),
-    "no login may be tried": (IN_DOUBT, {"probes": ()}),
-}
-
-
-@pytest.mark.parametrize("case", SAME_SECOND)
-def test_an_agent_that_started_in_the_second_of_the_write(case):
-    findings, given = SAME_SECOND[case]
-    name = given.get("pod", "mdb-rs0-0")
-    reports = given.get("reports", [Agent(f"{name}.mdb-rs0:27017", "", NOW)])
-    secrets = [*SECRETS, secret("users", CHANGED), internal(CHANGED, **given.get("writes", BY_OPERATOR))]
-    settings = {"probes": given.get("probes", ("login",))}
-    snapshot = snapshot_of(backed_up(spec=WITH_HIDDEN), *secrets, pod(name, {"backup-agent": 5}), settings=settings)
-    decision = decision_of("restore-guard", snapshot, lambda _: records(agents=reports))
-    verdicts = {proof.verdict for proof in decision.proofs if proof.link == "sidecars"}
-    assert said(decision, "Sidecar") == findings
-    assert (verdicts == {"passed"}) == (not findings)
-    assert decision.actions == []
 
 
 def test_without_the_right_to_list_pods_only_that_link_is_unchecked():

@@ -232,8 +232,8 @@ def decide(function: Function, snapshot: Snapshot) -> Decision:
 def _run(run: CheckRun) -> Decision:
     if run.check.probe is None:
         return run.collect(run.check.run(run.snapshot))
-    for_fix = run.check.probes_in_fix and run.snapshot.caller.repairs
-    return _with_probe(run) if for_fix or run.check.probe in run.snapshot.settings.probes else _without_probe(run)
+    is_on = run.check.probe in run.snapshot.settings.probes or run.check.probes_anyway(run.snapshot)
+    return _with_probe(run) if is_on else _without_probe(run)
 
 
 def _not_checked(run: CheckRun, error: Forbidden) -> Decision:

@@ -1,6 +1,7 @@
 """The one place that writes, to Kubernetes, MongoDB, PMM, stores and containers. Its guards see live reads."""
 
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -35,6 +36,8 @@ class Executor:
             raise GiveUp("nothing is written with --read-only")
         if (cluster.terminating or snapshot.mode == "disabled") and not isinstance(action, ForgetStates):
             raise GiveUp(f"{cluster.name} is being deleted, or its mode is disabled")
+        if (due := action.not_before(snapshot)) and due > snapshot.now:
+            time.sleep((due - snapshot.now).total_seconds())
         if action.is_guarded:
             snapshot = self._guarded(snapshot, action)
         for write in action.writes(snapshot):

@@ -81,6 +81,10 @@ class Action(ABC):
     def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
         return ()
 
+    def not_before(self, snapshot: Snapshot) -> datetime | None:
+        """A few seconds ahead at most. The executor waits until then, and only then asks the guards."""
+        return None
+
     @property
     def identity(self) -> tuple[object, ...]:
         """The same for one step in two passes. It holds no value and no wording."""

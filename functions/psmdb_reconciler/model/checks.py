@@ -50,8 +50,8 @@ class Check(NamedTuple):
     """Kinds that `doctor -f` is to load for it, and that the Role must grant. A person may lack the right to read one:
     the check is then shown as not checked, and any other refused read makes the cluster Unknown.
     """
-    probes_in_fix: bool = False
-    """Whether fix runs its probe even without --login."""
+    probes_anyway: Callable[[Snapshot], bool] = lambda snapshot: False
+    """Whether its probe runs even where that kind of probe is off."""
 
 
 class Function(NamedTuple):

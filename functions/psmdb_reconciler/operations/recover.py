@@ -8,7 +8,7 @@ from ..engine.prober import Prober
 from ..model.actions import Action, WakeOperator
 from ..model.errors import Failure, GiveUp, Unreachable
 from ..model.snapshot import Snapshot
-from ..passwords.sidecars import RestartSidecars, holds_old_values, question_for, reading, restart_of, sidecars_of
+from ..passwords.sidecars import RestartSidecars, by_variables, reading, restart_of, sidecars_of
 from ..psmdb.objects import dig
 from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, PMM_CLIENT, has_logrotate
 from ..recovery.plan import Recovery, plan_recovery
@@ -59,16 +59,8 @@ def apply_all(session: Session, snapshot: Snapshot, actions: Iterable[Action]) -
 
 def needed_restart(snapshot: Snapshot, changed_keys: Collection[str]) -> RestartSidecars | None:
     """Each container is asked. One that does not answer is stale if its keys have just changed."""
-    stale = []
-    for sidecar in sidecars_of(snapshot):
-        question = question_for(sidecar)
-        values = snapshot.answers.need(question) if question else Unreachable()
-        if isinstance(values, Unreachable):
-            is_stale = sidecar.container.name in reading(changed_keys)
-        else:
-            is_stale = holds_old_values(snapshot, sidecar, values)
-        if is_stale:
-            stale.append(sidecar)
+    stale, unanswered = by_variables(snapshot, sidecars_of(snapshot))
+    stale += [sidecar for sidecar in unanswered if sidecar.container.name in reading(changed_keys)]
     return restart_of(snapshot, stale) if stale else None
 
 

@@ -10,9 +10,9 @@ from ..model.state import Note
 from ..psmdb.objects import created_at
 from ..psmdb.pmm import PMM_KEYS
 from ..psmdb.secret import Secret, revision
-from ..psmdb.users import CORE_KEYS, ESCAPED_SUFFIX, SEARCH
+from ..psmdb.users import BACKUP, CLUSTER_ADMIN, CORE_KEYS, SEARCH, internal_data
 
-_FOLLOWED = (*CORE_KEYS, *SEARCH.keys, *PMM_KEYS)
+_FOLLOWED = (*CORE_KEYS, *SEARCH.keys, *PMM_KEYS, *BACKUP.escaped_keys, *CLUSTER_ADMIN.escaped_keys)
 
 
 class KeyChanges(Record):
@@ -37,7 +37,7 @@ class History:
 
     def surely_changed_at(self, keys: Collection[str]) -> datetime | None:
         seen = self._changes.seen if self._changes else {}
-        return max(filter(None, (seen.get(key.removesuffix(ESCAPED_SUFFIX)) for key in keys)), default=None)
+        return max(filter(None, map(seen.get, keys)), default=None)
 
     def perhaps_changed_at(self, keys: Collection[str]) -> datetime | None:
         """These keys have had their values at least since then."""
@@ -53,8 +53,8 @@ class History:
         changed, internal = self.perhaps_changed_at(keys), self._internal
         if changed is None or internal is None or changed == created_at(internal.raw):
             return None
-        by_others = [write.at for write in map(internal.write_of, keys) if not write.by_operator]
-        return changed if all(at and at < changed for at in by_others) else None
+        writes = [internal.write_of(key) for key in keys if key in internal.data]
+        return changed if all(write.by_operator or (write.at or changed) < changed for write in writes) else None
 
 
 def note_changes(snapshot: Snapshot) -> Outcomes:
@@ -68,7 +68,7 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
         return earlier
     if (written := internal.written_at) is None:
         return earlier if earlier and earlier.revision == revision(internal) else None
-    differing = _differing_keys(users, internal)
+    differing = _differing_keys(snapshot, internal)
     seen, unexplained = (earlier.seen, earlier.unexplained) if earlier else ({}, written)
     if earlier and earlier.revision != revision(internal):
         if settled := _settled_keys(earlier, users, differing):
@@ -81,9 +81,12 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
     )
 
 
-def _differing_keys(users: Secret | None, internal: Secret) -> tuple[str, ...]:
-    supplied = users.readable if users else {}
-    return tuple(key for key in _FOLLOWED if key in supplied and supplied[key] != internal.data.get(key))
+def _differing_keys(snapshot: Snapshot, internal: Secret) -> tuple[str, ...]:
+    supplied = snapshot.users.readable if snapshot.users else {}
+    wanted = internal_data(supplied, snapshot.versions)
+    # No container has read an escaped copy that is yet to be added.
+    followed = (key for key in _FOLLOWED if key in supplied or key in internal.data)
+    return tuple(key for key in followed if key in wanted and wanted[key] != internal.data.get(key))
 
 
 def _settled_keys(earlier: KeyChanges, users: Secret | None, differing: tuple[str, ...]) -> list[str]:

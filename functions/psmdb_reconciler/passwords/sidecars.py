@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ..model.actions import Effect, Nudge
@@ -12,10 +12,11 @@ from ..model.errors import Unreachable
 from ..model.findings import Code, Finding, Severity, blocked, listed, warning
 from ..model.probes import ReadVariables
 from ..model.proofs import Result, Verdict, basis_of, untried
+from ..model.settings import setting_name
 from ..model.snapshot import Caller, Snapshot
 from ..model.writes import EndContainer, Write
 from ..psmdb.objects import name_of
-from ..psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, Container, running, variables_from
+from ..psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, START_TAKES, Container, running, variables_from
 from ..psmdb.secret import UNDATED, data_of, revision
 from ..psmdb.users import BACKUP, changed_mongodb_keys
 from .history import History
@@ -54,6 +55,11 @@ class RestartSidecars(Nudge):
     def is_granted(self, snapshot: Snapshot) -> bool:
         return snapshot.settings.restart_sidecars and snapshot.mode == "auto"
 
+    def not_before(self, snapshot: Snapshot) -> datetime | None:
+        """Nothing would show whether a container that starts sooner has read the last write."""
+        written_at = snapshot.internal and snapshot.internal.written_at
+        return min(written_at, snapshot.now) + START_TAKES if written_at else None
+
     def effects(self, snapshot: Snapshot) -> Iterable[Effect]:
         if any(container.name == BACKUP_AGENT for container in self.containers):
             yield Effect.RESTARTS_BACKUP_AGENT
@@ -84,7 +90,7 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
     elif stale:
         yield from _stale(snapshot, stale)
     elif in_doubt:
-        asked = snapshot.tries_logins or snapshot.caller.repairs
+        asked = snapshot.tries_logins or may_restart(snapshot)
         if not asked and not (snapshot.caller is Caller.DOCTOR and _were_compared(snapshot, in_doubt)):
             yield from _perhaps_stale(snapshot, in_doubt)
     elif any(sidecars_of(snapshot)) and snapshot.internal:
@@ -95,6 +101,10 @@ def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
 def sidecar_holds_old_password(snapshot: Snapshot) -> Outcomes:
     in_doubt = _sorted_by_age(snapshot).in_doubt
     yield Probe(_basis(snapshot, in_doubt), lambda: _ask(snapshot, in_doubt), "each holds the current password")
+
+
+def may_restart(snapshot: Snapshot) -> bool:
+    return snapshot.caller.repairs or snapshot.settings.restart_sidecars
 
 
 def any_in_doubt(snapshot: Snapshot) -> bool:
@@ -120,15 +130,6 @@ def sidecars_of(snapshot: Snapshot) -> Iterator[Sidecar]:
                 yield Sidecar(container, variables_from(pod, name, snapshot.cluster.internal_secret))
 
 
-def question_for(sidecar: Sidecar) -> ReadVariables | None:
-    return ReadVariables(sidecar.container, tuple(sidecar.variables)) if sidecar.variables else None
-
-
-def holds_old_values(snapshot: Snapshot, sidecar: Sidecar, values: Sequence[bytes]) -> bool:
-    held = data_of(snapshot.internal)
-    return list(values) != [held.get(key, b"") for key in sidecar.variables.values()]
-
-
 def names_of(sidecars: Sequence[Sidecar]) -> str:
     return listed(sorted(sidecar.container.ref for sidecar in sidecars))
 
@@ -151,10 +152,10 @@ def _sorted_by_age(snapshot: Snapshot) -> Suspects:
     surely_changed = {name: history.surely_changed_at(keys) for name, keys in KEYS_READ.items()}
     perhaps_changed = {name: history.perhaps_changed_at(keys) for name, keys in KEYS_READ.items()}
     for sidecar in sidecars_of(snapshot):
-        name, started = sidecar.container.name, sidecar.container.started_at
-        if (changed := surely_changed[name]) and started < changed:
+        container = sidecar.container
+        if (changed := surely_changed[container.name]) and container.started_at < changed:
             suspects.stale.append(sidecar)
-        elif (changed := perhaps_changed[name]) and started <= changed:
+        elif (changed := perhaps_changed[container.name]) and container.read_since < changed:
             suspects.in_doubt.append(sidecar)
     return suspects
 
@@ -200,43 +201,50 @@ def _ask(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
 
 def _settle_doubts(snapshot: Snapshot, in_doubt: list[Sidecar]) -> Suspects:
     """A container's own variables show what it holds. Without the right to read those, an agent's heartbeat may."""
-    by_variables = _by_variables(snapshot, in_doubt)
-    agents = [sidecar for sidecar in by_variables.in_doubt if sidecar.container.name == BACKUP_AGENT]
+    compared = by_variables(snapshot, in_doubt)
+    agents = [sidecar for sidecar in compared.in_doubt if sidecar.container.name == BACKUP_AGENT]
     may_log_in = snapshot.caller.repairs or snapshot.tries_logins
     request = agents_request(snapshot) if agents and may_log_in else None
     if request is None or isinstance(records := snapshot.answers.need(request), Unreachable):
-        return by_variables
+        return compared
     silent, current = _by_heartbeat(snapshot, records, agents)
-    left = [sidecar for sidecar in by_variables.in_doubt if sidecar not in silent + current]
-    return Suspects(by_variables.stale + silent, left)
+    left = [sidecar for sidecar in compared.in_doubt if sidecar not in silent + current]
+    return Suspects(compared.stale + silent, left)
 
 
-def _by_variables(snapshot: Snapshot, sidecars: list[Sidecar]) -> Suspects:
-    may_exec = snapshot.caller.repairs or snapshot.caller is Caller.DOCTOR or snapshot.settings.restart_sidecars
-    suspects = Suspects([], [])
+def by_variables(snapshot: Snapshot, sidecars: Iterable[Sidecar]) -> Suspects:
+    may_exec = snapshot.caller is Caller.DOCTOR or may_restart(snapshot)
+    suspects, held = Suspects([], []), data_of(snapshot.internal)
     for sidecar in sidecars:
-        question = question_for(sidecar) if may_exec else None
-        if question is None or isinstance(values := snapshot.answers.need(question), Unreachable):
+        question = ReadVariables(sidecar.container, tuple(sidecar.variables))
+        if not (may_exec and sidecar.variables) or isinstance(values := snapshot.answers.need(question), Unreachable):
             suspects.in_doubt.append(sidecar)
-        elif holds_old_values(snapshot, sidecar, values):
+        elif list(values) != [held.get(key, b"") for key in sidecar.variables.values()]:
             suspects.stale.append(sidecar)
     return suspects
 
 
 def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sidecar]) -> tuple[list[Sidecar], ...]:
-    """The silent agents, and those whose report shows the current password. A report outlasts the run that made it."""
+    """The silent agents, and those whose report shows the current password. An older one keeps its connections."""
     heard_at = {agent.host.partition(".")[0]: agent.heard_at for agent in records.agents}
     known_by_pod = heard_at.keys() <= {sidecar.container.pod for sidecar in sidecars_of(snapshot)}
     heard = [agent for agent in agents if agent.container.pod in heard_at]
     silent = [agent for agent in agents if agent not in heard] if known_by_pod and records.storages else []
+    if snapshot.cluster.spans_sites:
+        # Another site's pods may have the same names.
+        return silent, []
+    # A report outlasts the run that made it.
     logged_in = [agent for agent in heard if heard_at[agent.container.pod] > agent.container.started_at]
     return silent, [agent for agent in logged_in if _started_after_mongodb_changed(snapshot, agent.container)]
 
 
 def _started_after_mongodb_changed(snapshot: Snapshot, agent: Container) -> bool:
-    """The operator changes MongoDB, ends the agents, and then writes. One not ended reports over old connections."""
+    """MongoDB changes before the internal Secret, and the operator ends the agents between the two."""
+    history, keys = History(snapshot), KEYS_READ[BACKUP_AGENT]
+    if agent.started_at > (history.perhaps_changed_at(keys) or agent.started_at):
+        return True
     is_skipped = agent.pod in snapshot.cluster.pods_that_the_operator_skips
-    return not is_skipped and agent.started_at == History(snapshot).updated_by_operator_at(BACKUP.keys)
+    return not is_skipped and agent.started_at == history.updated_by_operator_at(keys)
 
 
 def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
@@ -254,18 +262,18 @@ def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
 def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     yield from _reported(snapshot, sidecars)
     restart = restart_of(snapshot, sidecars)
-    may_restart = snapshot.caller.repairs or restart.is_granted(snapshot)
-    if may_restart or not are_all_logrotate(sidecars):
+    is_wanted = snapshot.caller.repairs or restart.is_granted(snapshot)
+    if is_wanted or not are_all_logrotate(sidecars):
         # Pods are not watched.
         yield CallAt(snapshot.now + _LOOK_AGAIN)
-    if may_restart:
+    if is_wanted:
         yield restart
 
 
 def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Finding | Result]:
-    yield untried("some started before the internal Secret was last written")
-    name = snapshot.cluster.internal_secret
-    message = f"These started no later than the last write of {name}, and may hold an old password: "
-    advice = "This compares each container's own values, given the right to use pods/exec:"
+    yield untried("some may have started before the internal Secret was last written")
+    name, setting = snapshot.cluster.internal_secret, setting_name("--restart-sidecars")
+    message = f"These may have read {name} before its last write, and hold an old password: {names_of(sidecars)}."
+    advice = f"The warning ends when they restart, or with {setting}. This compares their values, by pods/exec:"
     command = snapshot.our_command("doctor", "--login")
-    yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, f"{message}{names_of(sidecars)}.", advice, command)
+    yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, command)

@@ -3,20 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..model import ownership
+from ..model import findings, ownership
 from ..model.actions import WriteSecret
-from ..model.findings import (
-    Code,
-    Finding,
-    Status,
-    annotation_patch,
-    awaited,
-    blocked,
-    info,
-    pending,
-    supplier_patch,
-    warning,
-)
+from ..model.findings import Code, Finding, Status, awaited, blocked, info, pending, warning
 from ..model.snapshot import Snapshot
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import name_of
@@ -82,7 +71,7 @@ def _missing(snapshot: Snapshot) -> Delivery:
     else:
         advice = f"Add {key} to it, or name a Secret that has it in the annotation psmdb-reconciler/pmm-secret."
     message = f"PMM is enabled, but Secret {name} has no PMM credential."
-    yield blocked(Code.PmmCredentialMissing, ref, message, advice, patch=supplier_patch(supplier, [key]))
+    yield blocked(Code.PmmCredentialMissing, ref, message, advice, patch=findings.supplier_patch(supplier, [key]))
 
 
 def _copy(snapshot: Snapshot, origin: Secret, *, asked: bool) -> Delivery:
@@ -96,7 +85,7 @@ def _copy(snapshot: Snapshot, origin: Secret, *, asked: bool) -> Delivery:
         return
     message = f"Secret {origin.name} holds {', '.join(sorted(changes))}, but the operator reads {cluster.users_secret}."
     advice, command = "Copy the PMM keys alone; no password changes:", snapshot.our_command("fix")
-    patch = "" if asked else annotation_patch(cluster.ref, "pmm-secret", origin.name)
+    patch = "" if asked else findings.annotation_patch(cluster.ref, "pmm-secret", origin.name)
     finding = blocked(Code.PmmCredentialInOtherSecret, origin.ref, message, advice, command, patch)
     write = _write(snapshot, origin, changes, asked=asked)
     # The advice must not be a fix that would refuse.
@@ -153,7 +142,7 @@ def _declared_in_named(snapshot: Snapshot, supplier: Supplier) -> Iterator[Findi
     key, users = expected_key(snapshot), snapshot.cluster.users_secret
     if not _may_deliver(snapshot, supplier):
         message = f"{supplier.ref} declares no PMM_SERVER_* key for the Secret that psmdb-reconciler/pmm-secret names."
-        advice, patch = f"Have it deliver {key}.", supplier_patch(supplier, [key])
+        advice, patch = f"Have it deliver {key}.", findings.supplier_patch(supplier, [key])
         yield blocked(Code.PmmCredentialMissing, f"Secret/{supplier.target}", message, advice, patch=patch)
         return
     if key not in (supplier.declared_keys or (key,)):
@@ -174,7 +163,7 @@ def _never_generated(snapshot: Snapshot) -> Iterator[Finding]:
         message += f" {key} is in Secret {holder}, which the operator does not read."
         grade = blocked if snapshot.source.complete else warning
     advice = f"Supply the Secret with {key}, or have the pmm-enable function copy that key:"
-    patch = annotation_patch(cluster.ref, "pmm-secret", holder or "NAME")
+    patch = findings.annotation_patch(cluster.ref, "pmm-secret", holder or "NAME")
     yield grade(Code.PmmCredentialMissing, f"Secret/{cluster.users_secret}", message, advice, patch=patch)
 
 

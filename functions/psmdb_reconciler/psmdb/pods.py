@@ -17,7 +17,13 @@ _MONGOD_CONTAINERS = ("mongod", "mongod-hidden", "mongod-nv", "mongod-arbiter")
 _VOLUME_REFRESH = timedelta(minutes=3)
 # This container's first process is go-cron or supercronic. Both end on SIGTERM, once a job that runs has finished.
 LOGROTATE = "logrotate"
-KEYS_READ = {BACKUP_AGENT: BACKUP.keys, PMM_CLIENT: (*CLUSTER_MONITOR.keys, *PMM_KEYS), LOGROTATE: CLUSTER_ADMIN.keys}
+KEYS_READ = {
+    BACKUP_AGENT: (*BACKUP.keys, *BACKUP.escaped_keys),
+    PMM_CLIENT: (*CLUSTER_MONITOR.keys, *PMM_KEYS),
+    LOGROTATE: (*CLUSTER_ADMIN.keys, *CLUSTER_ADMIN.escaped_keys),
+}
+# The kubelet reads a container's variables first, and then has it created and started.
+START_TAKES = timedelta(seconds=5)
 _FIRST_WITH_LOGROTATE = (1, 21)
 
 
@@ -30,6 +36,8 @@ class Container:
     pod_uid: str
     started_at: datetime
     ready: bool
+    read_since: datetime
+    """It has the variables that were written until then."""
 
     @property
     def ref(self) -> str:
@@ -45,7 +53,9 @@ def running(pod: Obj, name: str) -> Container | None:
     started_at = latest_time([mapping(status, "state", "running")], "startedAt")
     if started_at is None or dig(pod, "metadata", "deletionTimestamp") or not is_name(name_of(pod)):
         return None
-    return Container(name_of(pod), name, text(pod, "metadata", "uid"), started_at, status.get("ready") is True)
+    pod_made_at = min(created_at(pod) or started_at, started_at)
+    read_since, is_ready = max(started_at - START_TAKES, pod_made_at), status.get("ready") is True
+    return Container(name_of(pod), name, text(pod, "metadata", "uid"), started_at, is_ready, read_since)
 
 
 def running_mongod(pod: Obj) -> Container | None:

@@ -29,6 +29,7 @@ class SystemUser:
         self.prefix, self.default_name, self.builtin_roles = prefix, default_name, builtin_roles
         self.user_key, self.password_key = f"{prefix}_USER", f"{prefix}_PASSWORD"
         self.keys = self.user_key, self.password_key
+        self.escaped_keys = tuple(key + ESCAPED_SUFFIX for key in self.keys)
 
     def login(self, data: Data) -> Login | None:
         username, password = data.get(self.user_key), data.get(self.password_key)

@@ -10,9 +10,9 @@ from ..model.findings import Code, pending
 from ..model.probes import TryLogin
 from ..model.snapshot import Snapshot
 from ..passwords import sidecars
-from ..passwords.sidecars import RestartSidecars
+from ..passwords.sidecars import RestartSidecars, may_restart
 from ..psmdb.custom_users import home_of_custom_users, is_applied
-from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, has_sidecars
+from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, START_TAKES, has_sidecars
 from ..psmdb.users import CORE_KEYS, Login
 from . import phases, rules
 from .actions import KeepRotations, fail, take
@@ -152,7 +152,7 @@ def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: RotationValues) -
     probes = snapshot.tries_logins
     if not has_sidecars(snapshot.cluster, snapshot.versions):
         return _NONE_LEFT
-    if not (probes or _may_restart(snapshot)):
+    if not (probes or may_restart(snapshot)):
         return _NONE_SEEN
     try:
         stale, in_doubt = sidecars.with_old_passwords(snapshot, kept.changes)
@@ -168,14 +168,11 @@ def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: RotationValues) -
     return _after_other_changes(snapshot)
 
 
-def _may_restart(snapshot: Snapshot) -> bool:
-    return snapshot.caller.repairs or snapshot.settings.restart_sidecars
-
-
 def _restart(snapshot: Snapshot, stale: list[sidecars.Sidecar]) -> RestartSidecars | None:
     if _since_the_operator_rotated(snapshot) < _AGENTS_RESTART_WITHIN:
         stale = [sidecar for sidecar in stale if sidecar.container.name != BACKUP_AGENT]
-    return sidecars.restart_of(snapshot, stale, RestartAfterRotation) if stale and _may_restart(snapshot) else None
+    is_due = may_restart(snapshot) and _since_the_operator_rotated(snapshot) >= START_TAKES
+    return sidecars.restart_of(snapshot, stale, RestartAfterRotation) if stale and is_due else None
 
 
 def _after_other_changes(snapshot: Snapshot) -> Ending:
@@ -195,7 +192,10 @@ def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sideca
     if container.name == LOGROTATE:
         # One that cannot be asked cannot be restarted either, unless it is restarting just now.
         worth_waiting = is_stale or _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN
-        return (by_functions or snapshot.caller.repairs) and in_time and worth_waiting
+        return may_restart(snapshot) and in_time and worth_waiting
+    if not (is_stale or in_time or container.started_at < (rotation.written_at or snapshot.now)):
+        # It may well have the new password, so the rotation ends as unverified.
+        return False
     skipped = container.pod in snapshot.cluster.pods_that_the_operator_skips
     by_operator = container.name == BACKUP_AGENT and not skipped
     # The command may have ended, or its user may lack the right.

@@ -9,21 +9,14 @@ from ..model.probes import StoredValue
 from ..model.snapshot import Snapshot
 from ..model.stores import is_allowed
 from ..passwords.entries import TARGET_PREFIX, targets_in
+from ..psmdb import users
 from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import CustomUser, custom_users
 from ..psmdb.objects import PREFIX
 from ..psmdb.pmm import PMM_KEYS, credential_fault
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, differing, text_fault
-from ..psmdb.users import (
-    CORE_KEYS,
-    SEARCH,
-    SYSTEM_USERS,
-    backup_faults,
-    blocked_rename,
-    is_mongodb_key,
-    unusable_because,
-)
+from ..psmdb.users import CORE_KEYS, SEARCH, SYSTEM_USERS, is_mongodb_key
 
 PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
 _RETIRED_KEY = "RETIRED_DIGESTS"
@@ -128,9 +121,9 @@ def usable_values(snapshot: Snapshot, answer: StoredValue) -> tuple[dict[str, by
 
 
 def _faults(snapshot: Snapshot, values: Data, *, backs_up: bool) -> list[str]:
-    faults = unusable_because(values, snapshot.versions, snapshot.system_users)
+    faults = users.unusable_because(values, snapshot.versions, snapshot.system_users)
     if backs_up:
-        faults += [f"{key} {fault}" for key, fault in backup_faults(values).items()]
+        faults += [f"{key} {fault}" for key, fault in users.backup_faults(values).items()]
     for key in sorted(values.keys() - set(CORE_KEYS)):
         if fault := credential_fault(key, values[key]) if key in PMM_KEYS else text_fault(values[key]):
             faults.append(f"{key} {fault}")
@@ -139,8 +132,8 @@ def _faults(snapshot: Snapshot, values: Data, *, backs_up: bool) -> list[str]:
 
 def _taken_names(snapshot: Snapshot, values: Data) -> list[str]:
     """The operator would fail at each try to set such a name."""
-    users, internal = snapshot.users, snapshot.internal
-    user = blocked_rename(values, internal.data) if internal else None
-    if not (user and users) or users.data.get(user.user_key) == values[user.user_key] or not snapshot.data_evidence:
+    held, internal = snapshot.users, snapshot.internal
+    user = users.blocked_rename(values, internal.data) if internal else None
+    if not (user and held) or held.data.get(user.user_key) == values[user.user_key] or not snapshot.data_evidence:
         return []
     return [f"{user.user_key} is the name that another system user has in MongoDB"]

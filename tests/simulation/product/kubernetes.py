@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from websocket import ABNF, WebSocketBadStatusException
 
 from tests.simulation.world.api import CLUSTERS, KINDS, Refused, Write, labels_of
-from tests.simulation.world.kubelet import stop_container
+from tests.simulation.world.kubelet import run_pods, stop_container
 
 _PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")
 _GROUPS = sorted({version.rpartition("/")[0] for version, _ in KINDS.values()} - {""})
@@ -131,6 +131,8 @@ class Exec:
         if script.startswith("kill"):
             with simulation.writing(namespace, "containers", container):
                 stop_container(simulation.world, site, member, container)
+            if simulation.world.kubelet_is_quick:
+                run_pods(simulation.world, site)
         else:
             variables = member.sidecars[container].variables
             output = b"".join(variables.get(name, b"") + b"\0" for name in re.findall(r"\$(\w+)", script))

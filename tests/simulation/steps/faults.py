@@ -82,10 +82,10 @@ def cut_off_the_operator(simulation, tenant, after_users):
     simulation.world.operator_cut_off_after = after_users
 
 
-@step("rotation", "passwords", when=always)
-def hurry_the_kubelet(simulation, tenant):
+@step("rotation", "passwords", when=always, start_takes=(0, 1, 4))
+def hurry_the_kubelet(simulation, tenant, start_takes):
     """Sidecars start again just too soon to read the next passwords."""
-    simulation.world.kubelet_is_quick = True
+    simulation.world.kubelet_is_quick, simulation.world.sidecar_start_takes = True, start_takes
 
 
 @step("store", when=lambda simulation, tenant: tenant.store_path, down=(False, False, True))

@@ -88,11 +88,23 @@ def swap_user_names(simulation, tenant, pair):
         _edit(simulation, tenant, USERS, {one: users.get(other), other: users.get(one)})
 
 
-@step("passwords", what=("copy the users Secret", "spoil an escaped copy"))
-def edit_internal_secret(simulation, tenant, what):
+@step("passwords", what=("copy the users Secret", "spoil an escaped copy"), whose=(DATABASE_ADMIN, BACKUP))
+def edit_internal_secret(simulation, tenant, what, whose):
     copy = with_escaped(tenant.site.data(USERS) or {})
-    spoilt = {f"{DATABASE_ADMIN}_PASSWORD_ESCAPED": b"spoilt"}
+    spoilt = {f"{whose}_PASSWORD_ESCAPED": b"spoilt"}
     _edit(simulation, tenant, INTERNAL, copy if what == "copy the users Secret" else spoilt)
+
+
+@step("passwords", when=has_database, whose=(BACKUP, CLUSTER_ADMIN))
+def change_a_password_everywhere(simulation, tenant, whose):
+    """In MongoDB and both Secrets, but not in its escaped copy."""
+    site, new = tenant.site, simulation.world.new_password()
+    if name := (site.data(INTERNAL) or {}).get(f"{whose}_USER"):
+        for accepted in site.users.values():
+            if name in accepted:
+                accepted[name] = new
+        for secret in (USERS, INTERNAL):
+            _edit(simulation, tenant, secret, {f"{whose}_PASSWORD": new})
 
 
 @step("passwords", "rotation", secret=(USERS, INTERNAL, "both", _OUR_RECORD))

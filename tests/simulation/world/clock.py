@@ -22,4 +22,7 @@ class Clock:
 
     @property
     def stamp(self):
-        return self.now.strftime("%Y-%m-%dT%H:%M:%SZ")
+        return self.stamp_in(0)
+
+    def stamp_in(self, seconds):
+        return datetime.fromtimestamp(self.seconds + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

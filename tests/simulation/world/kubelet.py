@@ -82,7 +82,8 @@ def _run(world, site, member):
         if container["name"] not in member.sidecars and all(key in internal for key in keys.values()):
             variables = {variable: internal[key] for variable, key in keys.items()}
             read = {key: internal[key] for key in keys.values()}
-            member.sidecars[container["name"]] = Sidecar(world.clock.stamp, variables, read)
+            started_at = world.clock.stamp_in(world.sidecar_start_takes)
+            member.sidecars[container["name"]] = Sidecar(started_at, variables, read)
             started = True
     if started:
         _report(world, site, member)

@@ -40,8 +40,10 @@ class World:
         self.operator_version, self.operator_runs = operator_version, True
         self.operator_cut_off_after = None
         """How many more users the operator sets in MongoDB before it loses its connection, once."""
+        self.sidecar_start_takes = 0
+        """The seconds between the kubelet's read of a sidecar's variables and its start."""
         self.kubelet_is_quick = False
-        """Whether containers also start just before the operator acts, and between its next kill and its write."""
+        """Whether ended containers start again at once, until the operator has next ended some."""
         self._install_operator()
 
     def _install_operator(self):

@@ -1,0 +1,98 @@
+"""Sidecars that start within seconds of a write of the internal Secret, where their age settles nothing."""
+
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.model.backup_agents import Agent, AgentRecords
+from psmdb_reconciler.passwords.sidecars import RestartSidecars
+from psmdb_reconciler.psmdb.objects import OPERATOR
+from tests.decisions.test_sidecars import SECRETS, backed_up, records, said
+from tests.support.memory import NOW, ago, decision_of, internal, pod, secret, snapshot_of, with_state, written
+from tests.support.samples import TO_S3, users
+
+CHANGED = users(MONGODB_BACKUP_PASSWORD=b"new")
+CHANGED_AT = NOW - timedelta(minutes=5)
+NAME, PASSWORD, ESCAPED = "MONGODB_BACKUP_USER", "MONGODB_BACKUP_PASSWORD", "MONGODB_BACKUP_PASSWORD_ESCAPED"
+HELD = list(internal(CHANGED)[1]["data"])
+BY_OPERATOR, BY_ANOTHER = written(HELD, 5, OPERATOR), written(HELD, 5)
+REPLICA_SET = {"name": "rs0", "size": 3, "hidden": {"enabled": True, "size": 1}}
+TWO_SITES = REPLICA_SET | {"externalNodes": [{"host": "mdb-rs0-0.elsewhere"}]}
+SOUND, IN_DOUBT, SILENT = [], ["warning SidecarCredentialStale"], ["error SidecarCredentialStale"]
+
+
+def by_operator_but(key, minutes):
+    by_operator = written([other for other in HELD if other != key], 5, OPERATOR)
+    return {"managedFields": by_operator["managedFields"] + written([key], minutes)["managedFields"]}
+
+
+def reporting(host="mdb-rs0-0.mdb-rs0:27017", at=NOW):
+    return records(agents=[Agent(host, "", at)])
+
+
+def decided(after=0, name="mdb-rs0-0", created=600, writes=BY_OPERATOR, answer=None, members=REPLICA_SET, logins=True):
+    """The agent started `after` seconds after the write."""
+    objects = [
+        backed_up(spec=TO_S3 | {"replsets": [members]}),
+        *SECRETS,
+        secret("users", CHANGED),
+        internal(CHANGED, **writes),
+        pod(name, {"backup-agent": 5 - after / 60}, created),
+    ]
+    snapshot = snapshot_of(*objects, settings={"probes": ("login",) if logins else ()})
+    return decision_of("restore-guard", snapshot, lambda _: answer or reporting(f"{name}.mdb-rs0:27017"))
+
+
+AGENTS = {
+    "it reports": (SOUND, {}),
+    "it is silent": (SILENT, {"answer": records(agents=[])}),
+    "none has a storage to report on": (IN_DOUBT, {"answer": AgentRecords(NOW, None, {}, [], [])}),
+    "it is known by address": (IN_DOUBT, {"answer": reporting("192.0.2.1:27017")}),
+    "the report may be the last run's": (IN_DOUBT, {"answer": reporting(at=CHANGED_AT)}),
+    "the report may be another site's": (IN_DOUBT, {"members": TWO_SITES}),
+    "another wrote its name long before": (SOUND, {"writes": by_operator_but(NAME, 60)}),
+    "another wrote its name then": (IN_DOUBT, {"writes": by_operator_but(NAME, 5)}),
+    "another wrote the password": (IN_DOUBT, {"writes": by_operator_but(PASSWORD, 5)}),
+    "another wrote the escaped copy": (IN_DOUBT, {"writes": by_operator_but(ESCAPED, 5)}),
+    "the operator made the Secret anew": (IN_DOUBT, {"writes": BY_OPERATOR | {"creationTimestamp": ago(5)}}),
+    "the operator skips its pod": (IN_DOUBT, {"name": "mdb-rs0-hidden-0"}),
+    "no login may be tried": (IN_DOUBT, {"logins": False}),
+    "a second earlier, it may have old connections": (IN_DOUBT, {"after": -1}),
+    "a second later, it reports": (SOUND, {"after": 1, "writes": BY_ANOTHER}),
+    "four seconds later, it is silent": (SILENT, {"after": 4, "answer": records(agents=[])}),
+    "five seconds later, it has read the write": (SOUND, {"after": 5, "logins": False}),
+    "its pod is as new as the write": (SOUND, {"after": 1, "created": 5, "logins": False}),
+}
+
+
+@pytest.mark.parametrize("case", AGENTS)
+def test_what_is_said_of_the_agent(case):
+    findings, given = AGENTS[case]
+    decision = decided(**given)
+    verdicts = {proof.verdict for proof in decision.proofs if proof.link == "sidecars"}
+    assert said(decision, "Sidecar") == findings
+    assert (verdicts == {"passed"}) == (findings == SOUND)
+    assert decision.actions == []
+
+
+def with_escaped_copy(value, minutes):
+    kind, obj = internal(CHANGED, **written(HELD, minutes))
+    del obj["data"][ESCAPED]
+    obj["data"] |= secret("", {ESCAPED: value})[1]["data"] if value else {}
+    return kind, obj
+
+
+@pytest.mark.parametrize(("before", "expected"), [(b"old", SILENT), (None, IN_DOUBT)], ids=["mended", "added"])
+def test_a_write_of_the_escaped_copy_alone_counts(before, expected):
+    around = [*SECRETS, secret("users", CHANGED), pod("mdb-rs0-0", {"backup-agent": 10})]
+    earlier = snapshot_of(backed_up(), *around, with_escaped_copy(before, 20))
+    recorded = with_state("restore-guard", earlier, decision_of("restore-guard", earlier))
+    writes = written([key for key in HELD if key != ESCAPED], 20)["managedFields"]
+    mended = internal(CHANGED, version="2", managedFields=writes + written([ESCAPED], 5, OPERATOR)["managedFields"])
+    assert said(decision_of("restore-guard", snapshot_of(recorded, *around, mended)), "Sidecar") == expected
+
+
+@pytest.mark.parametrize(("minutes_ago", "seconds_to_wait"), [(0, 5), (1, -55), (-60, 5)])
+def test_our_own_restart_waits_until_its_start_shows_what_it_has_read(minutes_ago, seconds_to_wait):
+    snapshot = snapshot_of(backed_up(), internal(CHANGED, **written(HELD, minutes_ago)))
+    assert RestartSidecars((), containers=()).not_before(snapshot) == NOW + timedelta(seconds=seconds_to_wait)
