@@ -194,6 +194,11 @@ def after_the_write(spec, more, by="annotation", now=NOW, kept=None, custom=(), 
     return decision_of("restore-guard", snapshot, answer)
 
 
+def after_the_operator(seconds):
+    return {"now": NOW - timedelta(minutes=5) + timedelta(seconds=seconds)}
+
+
+RESTARTS = {"restart_sidecars": True}
 HIDDEN_AGENT = [sidecar("backup-agent", pod_name="mdb-rs0-hidden-0")]
 ENDINGS = {
     "no sidecars": ("proven", {}, [], {}),
@@ -207,8 +212,10 @@ ENDINGS = {
     "the command may yet restart it": ("waits", PMM2, [sidecar("pmm-client")], {"by": "command"}),
     "the command has gone": ("unverified", PMM2, [sidecar("pmm-client")], {"by": "command"} | LATE),
     "an agent that the operator restarts": ("failed", BACKUPS, [sidecar("backup-agent")], LATE),
-    "an agent in doubt": ("waits", BACKUPS, [sidecar("backup-agent", started=5)], {}),
-    "an agent in doubt for good": ("unverified", BACKUPS, [sidecar("backup-agent", started=5)], LATE),
+    "an agent in doubt": ("waits", BACKUPS, [sidecar("backup-agent", started=5)], after_the_operator(30)),
+    "an agent in doubt for good": ("unverified", BACKUPS, [sidecar("backup-agent", started=5)], {}),
+    "an agent that restarted too soon": ("restart", BACKUPS, [sidecar("backup-agent", started=5)], RESTARTS),
+    "logrotate, too soon to restart": ("waits", LOGROTATE, [sidecar("logrotate")], RESTARTS | after_the_operator(4)),
 }
 
 

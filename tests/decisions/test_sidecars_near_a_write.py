@@ -7,6 +7,7 @@ import pytest
 from psmdb_reconciler.model.backup_agents import Agent, AgentRecords
 from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.objects import OPERATOR
+from psmdb_reconciler.psmdb.secret import encode
 from tests.decisions.test_sidecars import SECRETS, backed_up, records, said
 from tests.support.memory import NOW, ago, decision_of, internal, pod, secret, snapshot_of, with_state, written
 from tests.support.samples import TO_S3, users
@@ -58,9 +59,12 @@ AGENTS = {
     "the operator skips its pod": (IN_DOUBT, {"name": "mdb-rs0-hidden-0"}),
     "no login may be tried": (IN_DOUBT, {"logins": False}),
     "a second earlier, it may have old connections": (IN_DOUBT, {"after": -1}),
-    "a second later, it reports": (SOUND, {"after": 1, "writes": BY_ANOTHER}),
+    "a second later, it reports": (SOUND, {"after": 1}),
+    "a second after a person's write, MongoDB may change later": (IN_DOUBT, {"after": 1, "writes": BY_ANOTHER}),
+    "the operator only mended the escaped copy": (IN_DOUBT, {"writes": by_operator_but(PASSWORD, 6)}),
     "four seconds later, it is silent": (SILENT, {"after": 4, "answer": records(agents=[])}),
     "five seconds later, it has read the write": (SOUND, {"after": 5, "logins": False}),
+    "it is older than its pod says": (IN_DOUBT, {"after": -1, "created": 1}),
     "its pod is as new as the write": (SOUND, {"after": 1, "created": 5, "logins": False}),
 }
 
@@ -75,21 +79,30 @@ def test_what_is_said_of_the_agent(case):
     assert decision.actions == []
 
 
-def with_escaped_copy(value, minutes):
-    kind, obj = internal(CHANGED, **written(HELD, minutes))
-    del obj["data"][ESCAPED]
-    obj["data"] |= secret("", {ESCAPED: value})[1]["data"] if value else {}
-    return kind, obj
-
-
-@pytest.mark.parametrize(("before", "expected"), [(b"old", SILENT), (None, IN_DOUBT)], ids=["mended", "added"])
-def test_a_write_of_the_escaped_copy_alone_counts(before, expected):
-    around = [*SECRETS, secret("users", CHANGED), pod("mdb-rs0-0", {"backup-agent": 10})]
-    earlier = snapshot_of(backed_up(), *around, with_escaped_copy(before, 20))
+@pytest.mark.parametrize(
+    ("container", "key"), [("backup-agent", ESCAPED), ("logrotate", "MONGODB_CLUSTER_ADMIN_PASSWORD_ESCAPED")]
+)
+def test_a_mended_escaped_copy_raises_a_doubt_even_beside_a_change_that_was_seen(container, key):
+    other = "MONGODB_USER_ADMIN_PASSWORD"
+    supplied = CHANGED | {other: b"next"}
+    around = [*SECRETS, secret("users", supplied), pod("mdb-rs0-0", {container: 10})]
+    kind, spoilt = internal(CHANGED, **written(HELD, 20))
+    spoilt["data"] |= encode({key: b"old"})
+    earlier = snapshot_of(backed_up(), *around, (kind, spoilt))
     recorded = with_state("restore-guard", earlier, decision_of("restore-guard", earlier))
-    writes = written([key for key in HELD if key != ESCAPED], 20)["managedFields"]
-    mended = internal(CHANGED, version="2", managedFields=writes + written([ESCAPED], 5, OPERATOR)["managedFields"])
-    assert said(decision_of("restore-guard", snapshot_of(recorded, *around, mended)), "Sidecar") == expected
+    mended = internal(supplied, version="2", **BY_OPERATOR)
+    assert said(decision_of("restore-guard", snapshot_of(recorded, *around, mended)), "Sidecar") == IN_DOUBT
+
+
+@pytest.mark.parametrize(("variables", "expected"), [(True, SOUND), (False, IN_DOUBT)])
+def test_a_function_that_may_exec_needs_no_login_to_end_a_doubt(variables, expected):
+    kind, member = pod("mdb-rs0-0", {"backup-agent": 5})
+    if not variables:
+        member["spec"]["containers"] = []
+    objects = [backed_up(), *SECRETS, secret("users", CHANGED), internal(CHANGED, **BY_OPERATOR), (kind, member)]
+    snapshot = snapshot_of(*objects, settings={"restart_sidecars": True})
+    decision = decision_of("restore-guard", snapshot, lambda question: [b"new"] * len(question.names))
+    assert said(decision, "Sidecar") == expected
 
 
 @pytest.mark.parametrize(("minutes_ago", "seconds_to_wait"), [(0, 5), (1, -55), (-60, 5)])

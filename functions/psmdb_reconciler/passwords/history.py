@@ -10,7 +10,7 @@ from ..model.state import Note
 from ..psmdb.objects import created_at
 from ..psmdb.pmm import PMM_KEYS
 from ..psmdb.secret import Secret, revision
-from ..psmdb.users import BACKUP, CLUSTER_ADMIN, CORE_KEYS, SEARCH, internal_data
+from ..psmdb.users import BACKUP, CLUSTER_ADMIN, CORE_KEYS, ESCAPED_SUFFIX, SEARCH, internal_data
 
 _FOLLOWED = (*CORE_KEYS, *SEARCH.keys, *PMM_KEYS, *BACKUP.escaped_keys, *CLUSTER_ADMIN.escaped_keys)
 
@@ -36,8 +36,9 @@ class History:
         self._changes, self._internal = _changes(snapshot), snapshot.internal
 
     def surely_changed_at(self, keys: Collection[str]) -> datetime | None:
+        """An escaped copy that changes alone may only have been put back."""
         seen = self._changes.seen if self._changes else {}
-        return max(filter(None, map(seen.get, keys)), default=None)
+        return max((seen[key] for key in keys if key in seen and not key.endswith(ESCAPED_SUFFIX)), default=None)
 
     def perhaps_changed_at(self, keys: Collection[str]) -> datetime | None:
         """These keys have had their values at least since then."""
@@ -46,7 +47,7 @@ class History:
             return None
         writes = (internal.write_of(key).at or changes.unexplained for key in keys if key in internal.data)
         times = [min(at, changes.unexplained) for at in writes]
-        return max(filter(None, (*times, self.surely_changed_at(keys))), default=None)
+        return max(filter(None, (*times, *map(changes.seen.get, keys))), default=None)
 
     def updated_by_operator_at(self, keys: Collection[str]) -> datetime | None:
         """When these keys perhaps changed, unless another wrote any of them then or later, or the Secret was made."""

@@ -239,12 +239,11 @@ def _by_heartbeat(snapshot: Snapshot, records: AgentRecords, agents: list[Sideca
 
 
 def _started_after_mongodb_changed(snapshot: Snapshot, agent: Container) -> bool:
-    """MongoDB changes before the internal Secret, and the operator ends the agents between the two."""
-    history, keys = History(snapshot), KEYS_READ[BACKUP_AGENT]
-    if agent.started_at > (history.perhaps_changed_at(keys) or agent.started_at):
-        return True
-    is_skipped = agent.pod in snapshot.cluster.pods_that_the_operator_skips
-    return not is_skipped and agent.started_at == history.updated_by_operator_at(keys)
+    """The operator changes MongoDB, ends the agents, and then writes. A person may keep any order."""
+    internal, updated_at = snapshot.internal, History(snapshot).updated_by_operator_at(KEYS_READ[BACKUP_AGENT])
+    if not (internal and updated_at and internal.write_of(BACKUP.password_key).by_operator):
+        return False
+    return agent.started_at >= updated_at and agent.pod not in snapshot.cluster.pods_that_the_operator_skips
 
 
 def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
@@ -273,7 +272,7 @@ def _stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
 def _perhaps_stale(snapshot: Snapshot, sidecars: list[Sidecar]) -> Iterator[Finding | Result]:
     yield untried("some may have started before the internal Secret was last written")
     name, setting = snapshot.cluster.internal_secret, setting_name("--restart-sidecars")
-    message = f"These may have read {name} before its last write, and hold an old password: {names_of(sidecars)}."
+    message = f"These may have read {name} before its last write, and may hold an old password: {names_of(sidecars)}."
     advice = f"The warning ends when they restart, or with {setting}. This compares their values, by pods/exec:"
     command = snapshot.our_command("doctor", "--login")
     yield warning(Code.SidecarCredentialStale, snapshot.cluster.ref, message, advice, command)

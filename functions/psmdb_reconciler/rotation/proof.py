@@ -189,11 +189,11 @@ def _is_awaited(snapshot: Snapshot, rotation: Rotation, sidecar: sidecars.Sideca
     """A rotation fails only over a restart that someone was bound to make. The others are SidecarCredentialStale."""
     container, by_functions = sidecar.container, snapshot.settings.restart_sidecars
     in_time = rotation.written_at is not None and snapshot.now < rotation.written_at + PROOF_PATIENCE
+    # A doubt is settled soon after the restart, or never.
+    worth_waiting = is_stale or _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN
     if container.name == LOGROTATE:
-        # One that cannot be asked cannot be restarted either, unless it is restarting just now.
-        worth_waiting = is_stale or _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN
         return may_restart(snapshot) and in_time and worth_waiting
-    if not (is_stale or in_time or container.started_at < (rotation.written_at or snapshot.now)):
+    if not (worth_waiting or container.started_at < (rotation.written_at or snapshot.now)):
         # It may well have the new password, so the rotation ends as unverified.
         return False
     skipped = container.pod in snapshot.cluster.pods_that_the_operator_skips
