@@ -83,11 +83,8 @@ def _changes(snapshot: Snapshot) -> KeyChanges | None:
 
 
 def _differing_keys(snapshot: Snapshot, internal: Secret) -> tuple[str, ...]:
-    supplied = snapshot.users.readable if snapshot.users else {}
-    wanted = internal_data(supplied, snapshot.versions)
-    # No container has read an escaped copy that is yet to be added.
-    followed = (key for key in _FOLLOWED if key in supplied or key in internal.data)
-    return tuple(key for key in followed if key in wanted and wanted[key] != internal.data.get(key))
+    wanted = internal_data(snapshot.users.readable if snapshot.users else {}, snapshot.versions)
+    return tuple(key for key in _FOLLOWED if key in wanted and wanted[key] != internal.data.get(key))
 
 
 def _settled_keys(earlier: KeyChanges, users: Secret | None, differing: tuple[str, ...]) -> list[str]:
