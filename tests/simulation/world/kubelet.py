@@ -79,7 +79,7 @@ def _run(world, site, member):
     started = (not member.runs or _fails_liveness(world, site, member)) and _start_mongod(world, site, member)
     for container in member.pod["spec"]["containers"][1:]:
         keys = SIDECAR_VARIABLES[container["name"]]
-        if container["name"] not in member.sidecars and all(key in internal for key in keys.values()):
+        if all(key in internal for key in keys.values()) and _reads_now(world, member, container["name"], internal):
             variables = {variable: internal[key] for variable, key in keys.items()}
             read = {key: internal[key] for key in keys.values()}
             started_at = world.clock.stamp_in(world.sidecar_start_takes)
@@ -87,6 +87,14 @@ def _run(world, site, member):
             started = True
     if started:
         _report(world, site, member)
+
+
+def _reads_now(world, member, name, internal):
+    """A real pod runs its init container first, so its sidecars get all that is written in the pod's first second."""
+    if name not in member.sidecars:
+        return True
+    pod_is_new = member.pod["metadata"]["creationTimestamp"] == world.clock.stamp
+    return pod_is_new and not member.sidecars[name].read.items() <= internal.items()
 
 
 def _fails_liveness(world, site, member):
