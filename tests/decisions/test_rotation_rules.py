@@ -186,6 +186,12 @@ def sidecar(name, started=60, pod_name="mdb-rs0-0"):
     return kind, obj
 
 
+def ended(name):
+    kind, obj = sidecar(name)
+    obj["status"]["containerStatuses"][0]["state"] = {"terminated": {"exitCode": 0}}
+    return kind, obj
+
+
 def after_the_write(spec, more, by="annotation", now=NOW, kept=None, custom=(), **settings):
     rotations = record(by=by, begun_at=SINCE, written_at=SINCE).but(custom_users=custom)
     settings = {"probes": ("login",)} | settings
@@ -214,6 +220,8 @@ ENDINGS = {
     "an agent that the operator restarts": ("failed", BACKUPS, [sidecar("backup-agent")], LATE),
     "an agent in doubt": ("waits", BACKUPS, [sidecar("backup-agent", started=5)], after_the_operator(30)),
     "an agent in doubt for good": ("unverified", BACKUPS, [sidecar("backup-agent", started=5)], {}),
+    "an agent between two runs": ("waits", BACKUPS, [ended("backup-agent")], after_the_operator(1)),
+    "an agent that starts too late to miss the write": ("proven", BACKUPS, [ended("backup-agent")], {}),
     "an agent that restarted too soon": ("restart", BACKUPS, [sidecar("backup-agent", started=5)], RESTARTS),
     "logrotate, too soon to restart": ("waits", LOGROTATE, [sidecar("logrotate")], RESTARTS | after_the_operator(4)),
 }

@@ -1,5 +1,6 @@
 """Sidecars that start within seconds of a write of the internal Secret, where their age settles nothing."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -109,3 +110,36 @@ def test_a_function_that_may_exec_needs_no_login_to_end_a_doubt(variables, expec
 def test_our_own_restart_waits_until_its_start_shows_what_it_has_read(minutes_ago, seconds_to_wait):
     snapshot = snapshot_of(backed_up(), internal(CHANGED, **written(HELD, minutes_ago)))
     assert RestartSidecars((), containers=()).not_before(snapshot) == NOW + timedelta(seconds=seconds_to_wait)
+
+
+def test_sidecars_are_looked_at_again_while_one_is_between_two_runs():
+    kind, member = pod("mdb-rs0-0", {"backup-agent": 60})
+    member["status"]["containerStatuses"][0]["state"] = {"terminated": {"exitCode": 0}}
+    objects = [backed_up(), *SECRETS, secret("users", CHANGED), internal(CHANGED, **written(HELD, 0)), (kind, member)]
+    decision = decision_of("restore-guard", snapshot_of(*objects))
+    assert {proof.verdict for proof in decision.proofs if proof.link == "sidecars"} == {"untried"}
+    assert NOW + timedelta(seconds=45) in decision.call_at
+
+
+def containers_named(decision):
+    findings = [finding for finding in decision.findings if finding.code.name == "SidecarCredentialStale"]
+    return sorted(name for finding in findings for name in re.findall(r"mdb-rs0-0/([a-z-]+)", finding.message))
+
+
+def test_a_logrotate_that_is_too_old_hides_no_doubt_about_an_agent():
+    supplied = CHANGED | {"MONGODB_CLUSTER_ADMIN_PASSWORD": b"next"}
+    around = [*SECRETS, secret("users", supplied), pod("mdb-rs0-0", {"logrotate": 60, "backup-agent": 5})]
+    earlier = snapshot_of(backed_up(), *around, internal(users(), **written(HELD, 90)))
+    recorded = with_state("restore-guard", earlier, decision_of("restore-guard", earlier))
+    rotated = internal(supplied, version="2", **BY_OPERATOR)
+    decision = decision_of("restore-guard", snapshot_of(recorded, *around, rotated))
+    assert containers_named(decision) == ["backup-agent", "logrotate"]
+
+
+def test_a_logrotate_with_other_values_hides_no_doubt_about_an_agent():
+    kind, member = pod("mdb-rs0-0", {"logrotate": 5, "backup-agent": 5})
+    member["spec"]["containers"] = [member["spec"]["containers"][0] | {"name": "logrotate"}]
+    objects = [backed_up(), *SECRETS, secret("users", CHANGED), internal(CHANGED, **BY_OPERATOR), (kind, member)]
+    snapshot = snapshot_of(*objects, settings={"restart_sidecars": True})
+    decision = decision_of("restore-guard", snapshot, lambda question: [b"old"])
+    assert containers_named(decision) == ["backup-agent", "logrotate"]

@@ -15,7 +15,7 @@ from ..model.proofs import Result, Verdict, basis_of, untried
 from ..model.settings import setting_name
 from ..model.snapshot import Caller, Snapshot
 from ..model.writes import EndContainer, Write
-from ..psmdb.objects import name_of
+from ..psmdb.objects import items, mapping, name_of, text
 from ..psmdb.pods import BACKUP_AGENT, KEYS_READ, LOGROTATE, START_TAKES, Container, running, variables_from
 from ..psmdb.secret import UNDATED, data_of, revision
 from ..psmdb.users import BACKUP, changed_mongodb_keys
@@ -81,17 +81,17 @@ class RestartSidecars(Nudge):
 
 def sidecar_older_than_password(snapshot: Snapshot) -> Outcomes:
     stale, in_doubt = _sorted_by_age(snapshot)
-    if (stale or in_doubt) and (settles := _settles_at(snapshot)):
+    if (stale or in_doubt or any_starting(snapshot)) and (settles := _settles_at(snapshot)):
         yield settles
         if left_behind := _left_behind(snapshot, stale):
             yield from _reported(snapshot, left_behind)
         else:
             yield untried("the internal Secret has only just been written")
-    elif stale:
-        yield from _stale(snapshot, stale)
-    elif in_doubt:
+    elif stale or in_doubt:
+        if stale:
+            yield from _stale(snapshot, stale)
         asked = snapshot.tries_logins or may_restart(snapshot)
-        if not asked and not (snapshot.caller is Caller.DOCTOR and _were_compared(snapshot, in_doubt)):
+        if in_doubt and not asked and not _were_compared(snapshot, in_doubt):
             yield from _perhaps_stale(snapshot, in_doubt)
     elif any(sidecars_of(snapshot)) and snapshot.internal:
         dated = History(snapshot).perhaps_changed_at(BACKUP.keys)
@@ -109,6 +109,12 @@ def may_restart(snapshot: Snapshot) -> bool:
 
 def any_in_doubt(snapshot: Snapshot) -> bool:
     return bool(_sorted_by_age(snapshot).in_doubt) and not _settles_at(snapshot)
+
+
+def any_starting(snapshot: Snapshot) -> bool:
+    """Whether a sidecar is between two runs. The kubelet may have read its variables already."""
+    statuses = (status for pod in snapshot.pods for status in items(pod, "status", "containerStatuses"))
+    return any(text(status, "name") in KEYS_READ and not mapping(status, "state", "running") for status in statuses)
 
 
 def with_old_passwords(snapshot: Snapshot, changed_keys: Collection[str]) -> Suspects:
@@ -179,7 +185,7 @@ def _were_compared(snapshot: Snapshot, in_doubt: list[Sidecar]) -> bool:
     """Whether the installed function compared them. Its findings are passed on; a pass needs the same values."""
     proof = snapshot.recorded_proof(BY_VALUES_ID)
     # Nothing is passed on while the functions leave the cluster alone.
-    if proof is None or snapshot.mode == "disabled":
+    if proof is None or snapshot.caller is not Caller.DOCTOR or snapshot.mode == "disabled":
         return False
     if proof.verdict == Verdict.PASSED:
         return proof.basis == _basis(snapshot, in_doubt)
@@ -195,7 +201,7 @@ def _ask(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
     stale, in_doubt = _settle_doubts(snapshot, sidecars)
     if stale:
         yield from _stale(snapshot, stale)
-    elif in_doubt:
+    if in_doubt:
         yield from _perhaps_stale(snapshot, in_doubt)
 
 
@@ -247,7 +253,9 @@ def _started_after_mongodb_changed(snapshot: Snapshot, agent: Container) -> bool
 
 
 def _reported(snapshot: Snapshot, sidecars: list[Sidecar]) -> Outcomes:
-    message = f"These run with an older password than {snapshot.cluster.internal_secret} holds: {names_of(sidecars)}."
+    message = (
+        f"These read their password before it changed in {snapshot.cluster.internal_secret}: {names_of(sidecars)}."
+    )
     advice = "Restart those containers alone:"
     ref, command = snapshot.cluster.ref, snapshot.our_command("fix")
     if are_all_logrotate(sidecars):

@@ -49,7 +49,6 @@ class Ending(NamedTuple):
 
 
 _NONE_LEFT = Ending(True, "and no sidecar of the operator's holds an old one")
-
 _NONE_SEEN = Ending(False, "but no sidecar was seen")
 
 
@@ -149,22 +148,23 @@ def _in_mongodb(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> 
 
 
 def _in_sidecars(snapshot: Snapshot, rotation: Rotation, kept: RotationValues) -> Lack | Ending:
-    probes = snapshot.tries_logins
     if not has_sidecars(snapshot.cluster, snapshot.versions):
         return _NONE_LEFT
-    if not (probes or may_restart(snapshot)):
+    if not (snapshot.tries_logins or may_restart(snapshot)):
         return _NONE_SEEN
     try:
         stale, in_doubt = sidecars.with_old_passwords(snapshot, kept.changes)
     except Forbidden as error:
-        return Lack(f"the sidecars cannot be seen ({error})") if probes else _NONE_SEEN
+        return Lack(f"the sidecars cannot be seen ({error})") if snapshot.tries_logins else _NONE_SEEN
     if not snapshot.pods:
         return _NONE_SEEN
     if any(_is_awaited(snapshot, rotation, sidecar, is_stale=True) for sidecar in stale):
         return Lack(f"these hold an old password: {sidecars.names_of(stale)}", restart=_restart(snapshot, stale))
     awaited = [sidecar for sidecar in in_doubt if _is_awaited(snapshot, rotation, sidecar, is_stale=False)]
-    if probes and awaited:
+    if snapshot.tries_logins and awaited:
         return Lack(f"these may hold an old password: {sidecars.names_of(awaited)}")
+    if sidecars.any_starting(snapshot) and _since_the_operator_rotated(snapshot) < _ANSWERS_WITHIN:
+        return Lack("a sidecar has yet to start again")
     return _after_other_changes(snapshot)
 
 
