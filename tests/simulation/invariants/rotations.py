@@ -60,7 +60,8 @@ def proven_is_true(simulation, tenant, write, before, after):
     if write.plural != "events" or after["reason"] != "RotationProven":
         return
     site, users = tenant.site, tenant.site.data(USERS)
-    tenant.proven_gone = tenant.earlier_passwords
+    # A Secret that was deleted and put back has replaced nothing.
+    tenant.proven_gone = tenant.earlier_passwords - passwords_in(users)
     wanted = {(replica_set, password) for replica_set in site.users for password in passwords_in(users)}
     if not wanted <= tenant.logins_tried:
         yield "no login tried", "a rotation is proven, and its logins were not all tried"
