@@ -1,7 +1,7 @@
 """No write of the product's makes a cluster worse, loses what its data needs, or is not its to make."""
 
 from tests.simulation.invariants.groups import ON_ANY_WRITE, ON_API_WRITE, ON_CHANGE
-from tests.simulation.invariants.unknowable import took_the_persons_word
+from tests.simulation.invariants.unknowable import took_the_persons_word, untried_password_can_be_reset
 from tests.simulation.world import backups
 from tests.simulation.world.api import CLUSTERS, RESTORES, dig
 from tests.simulation.world.names import INTERNAL, SYSTEM_KEYS, USERS
@@ -79,7 +79,9 @@ def loses_no_password(simulation, change):
     for replica_set, users in change.after.users.items():
         for name, password in users.items():
             set_now = change.before.users.get(replica_set, {}).get(name) != password
-            if password not in has and (password in had or set_now):
+            if password in has or not (password in had or set_now):
+                continue
+            if set_now or not untried_password_can_be_reset(simulation, change, replica_set):
                 yield change.process.name, f"after its write to {change.name}, nothing holds the password of {name}"
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tests.simulation.product.functions import RECHECK_SECONDS
 from tests.simulation.world.api import annotations_of
-from tests.simulation.world.names import INTERNAL
+from tests.simulation.world.names import INTERNAL, USER_ADMIN, login_in
 from tests.simulation.world.truth import Fault
 
 _SIDECAR_RESTART_SECONDS = 45
@@ -21,6 +21,13 @@ def changed_within_a_proofs_life(simulation, tenant, fault):
     changed_at = tenant.changed_unseen_at
     recent = changed_at is not None and simulation.world.clock.since(changed_at) <= RECHECK_SECONDS
     return _counted(simulation, "proof's life", recent and fault in (Fault.LOGINS, Fault.CUSTOM_LOGIN, Fault.PMM))
+
+
+def untried_password_can_be_reset(simulation, change, replica_set):
+    """Without a login, nothing shows that an internal Secret which was made anew differs from MongoDB."""
+    is_blind = not simulation.shape.login_probe and change.name == "mdb-reconciler-rotation"
+    user_admin_works = change.site.accepts(replica_set, login_in(change.site.data(INTERNAL) or {}, USER_ADMIN))
+    return _counted(simulation, "resettable", is_blind and user_admin_works)
 
 
 def took_the_persons_word(simulation, tenant):
