@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET, VOLUME_CLAIM
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, SECRET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, tls_data, users
 
@@ -163,6 +163,20 @@ def test_the_operators_certificate_is_still_its_own_when_put_back(world, operato
     world.delete(SECRET, "mdb-ssl")
     world.put_secret("mdb-ssl", saved.data, labels={MANAGED_BY: OPERATOR})
     verdict(world)
+    world.delete(SECRET, "mdb-ssl")
+    assert verdict(world) == ("Waiting", ["CertificateLost"])
+
+
+@pytest.mark.parametrize("issuer", ["tls-issuer", "a Certificate"])
+def test_a_certificate_that_will_be_issued_again_is_missed_beside_a_supplied_ssl_internal(world, operator, issuer):
+    for name in ("mdb-ssl", "mdb-ssl-internal"):
+        world.put_secret(name, tls_data())
+    verdict(running(world, operator))
+    if issuer == "tls-issuer":
+        world.annotate({"tls-issuer": "Issuer/absent"})
+    else:
+        spec = {"secretName": "mdb-ssl", "commonName": "mdb", "issuerRef": {"name": "team"}}
+        operator.kube.create(CERTIFICATE, world.name, {"metadata": {"name": "team"}, "spec": spec})
     world.delete(SECRET, "mdb-ssl")
     assert verdict(world) == ("Waiting", ["CertificateLost"])
 

@@ -29,13 +29,13 @@ def _runs_without_tls_issuer(snapshot: Snapshot) -> bool:
 
 def _gone(snapshot: Snapshot, earlier: str | None, *, was_supplied: bool) -> Outcomes:
     name = snapshot.cluster.ssl_secret
-    if was_supplied and _runs_without_tls_issuer(snapshot):
-        if snapshot.is_absent(name) and not snapshot.certificate_for(name):
+    if was_supplied and _runs_without_tls_issuer(snapshot) and not snapshot.certificate_for(name):
+        if snapshot.is_absent(name):
             message = f"The members and their clients trust the CA of Secret {name}, which is gone."
             yield blocked(Code.CertificateLost, f"Secret/{name}", message, _CERTIFICATE_ADVICE)
         return
-    # With tls-issuer, the finding is secret-wait's.
-    if snapshot.source.live and not snapshot.asked.tls_issuer and snapshot.running_workloads:
+    # With tls-issuer, the finding is secret-wait's, which awaits nothing where the operator may copy ssl-internal.
+    if snapshot.source.live and snapshot.running_workloads and (snapshot.ssl_internal or not snapshot.asked.tls_issuer):
         message = f"No member can start again while Secret {name} is gone."
         advice = "Restore it, or let its issuer make it again. Clients may then need the new ca.crt."
         yield awaited(Code.CertificateLost, f"Secret/{name}", message, advice)
