@@ -60,6 +60,20 @@ def test_with_nothing_installed_each_fix_takes_a_stage(world, operator, issuer):
     assert world.shell(world.doctor()["LeftoverOldSecret"]["fix"]).returncode == 0
 
 
+@pytest.mark.parametrize("issued", [False, True])
+def test_the_leftovers_of_a_change_that_was_given_up_do_not_come_back(world, operator, issued):
+    start_from(world, operator, "builtin")
+    ask(world, "Issuer/one")
+    settle(world, rounds=1)
+    world.delete(SECRET, "mdb-ssl")
+    world.put_secret("mdb-ssl", tls_data())
+    if not issued:
+        world.delete(SECRET, world.cluster().staged_ssl_secret)
+    assert world.shell(world.doctor()["LeftoverOldSecret"]["fix"]).returncode == 0
+    cert_manager(world)
+    assert "LeftoverOldSecret" not in world.doctor()
+
+
 def test_a_kill_after_each_write_heals(world, operator, proxy):
     start_from(world, operator, "the operator's cert-manager")
     ask(world, "Issuer/one")

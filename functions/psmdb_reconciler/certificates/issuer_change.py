@@ -15,9 +15,9 @@ from ..psmdb.objects import MANAGED_BY, name_of, text
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret
 from ..suppliers.cert_manager import CERT_MANAGER_LABEL, cert_manager_annotations, issuer_of
-from . import actions, ca_waits, our_ca, pki
+from . import ca_waits, our_ca, pki
 from . import issuer_stages as stages
-from .actions import ROLLING_RESTART, IssuerChangeWrite, RequestFromNewIssuer, our_labels
+from .actions import ROLLING_RESTART, IssuerChangeWrite, RequestFromNewIssuer, our_labels, retired_secret
 from .builtin import ssl_annotations, write_ca
 from .ca_consent import answered_request
 from .cert_manager import issuer_obstacle, members_request, not_yet_issued, request_named
@@ -230,14 +230,14 @@ def _retire_internal(snapshot: Snapshot, ssl: Secret, internal: Secret) -> Outco
 def former_issuer_left(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     for request in snapshot.source.objects(CERTIFICATE):
-        name, retired = name_of(request), actions.retired_secret(request)
+        name, target = name_of(request), text(request, "spec", "secretName")
         ours = has_our_label(request) and name.startswith(f"{cluster.name}-reconciler-")
-        if (ours or cluster.controls(request)) and text(request, "spec", "secretName") == retired:
-            message = f"Certificate {name} and Secret {retired} are left from a change of issuer, and unused."
-            objects = f"certificate/{name}", f"secret/{retired}"
-            command = snapshot.command("kubectl", "delete", *objects, "-n", cluster.namespace)
-            yield info(Code.LeftoverOldSecret, f"Secret/{retired}", message, command=command)
-    if staged := snapshot.secret(cluster.staged_ssl_secret):
+        if (ours or cluster.controls(request)) and target in (retired_secret(request), cluster.staged_ssl_secret):
+            message = f"Certificate {name} and Secret {target} are left from a change of issuer, and unused."
+            objects = f"certificate/{name}", f"secret/{target}"
+            command = snapshot.command("kubectl", "delete", *objects, "--ignore-not-found", "-n", cluster.namespace)
+            yield info(Code.LeftoverOldSecret, f"Secret/{target}", message, command=command)
+    if (staged := snapshot.secret(cluster.staged_ssl_secret)) and not snapshot.certificate_for(staged.name):
         message = f"Secret {staged.name} is left from a change of issuer, and unused."
         yield info(Code.LeftoverOldSecret, staged.ref, message, command=snapshot.kubectl("delete secret", staged.name))
 

@@ -37,7 +37,7 @@ def kubectl(world, arguments):
         stop_container(world, site, site.members[words[0]], given.c)
         return
     kind, name, *rest = [*words[0].split("/"), *words[1:]]
-    plural = _PLURALS.get(kind, kind.removesuffix("s") + "s")
+    plural = _plural_of(kind)
     where = plural, "" if plural == "namespaces" else given.namespace, name
     if unknown or (world.api.get(*where) is None and not given.ignore_not_found):
         raise KubectlFailed(f"unknown flags {unknown}" if unknown else f"there is no {kind} {name}")
@@ -48,11 +48,16 @@ def kubectl(world, arguments):
         world.api.patch(*where, json.loads(given.p), manager)
     elif verb == "delete":
         for doomed in (name, *rest):
-            world.api.delete(*where[:2], doomed, manager)
+            own_kind, _, own_name = doomed.rpartition("/")
+            world.api.delete(_plural_of(own_kind or kind), where[1], own_name, manager)
     elif verb == "scale":
         world.scale_operator(int(given.replicas))
     else:
         raise KubectlFailed(f"the model does not know kubectl {verb}")
+
+
+def _plural_of(kind):
+    return _PLURALS.get(kind, kind.removesuffix("s") + "s")
 
 
 def _metadata_patch(verb, obj, pairs, overwrite):
