@@ -13,20 +13,8 @@ from ..rotation.values import reads_store
 from .conditions import GATE, SUPPLIERS, WORKLOADS, has_tls
 
 
-def _searches(snapshot: Snapshot) -> bool:
-    return snapshot.cluster.enabled("search")
-
-
-def _in_complete_manifests(snapshot: Snapshot) -> bool:
-    return snapshot.source.complete and not snapshot.source.live
-
-
 def _is_scheduled(snapshot: Snapshot) -> bool:
     return bool(snapshot.asked.rotate_every) and has_rotations(snapshot)
-
-
-def _may_get_new_passwords(snapshot: Snapshot) -> bool:
-    return reads_store(snapshot) or _is_scheduled(snapshot)
 
 
 def _writes_store_on_schedule(snapshot: Snapshot) -> bool:
@@ -52,7 +40,7 @@ CHECKS = (
         "custom_user_unusable", spec.custom_user_unusable, Link.CUSTOM_USERS, lambda it: it.cluster.spec.get("users")
     ),
     Check("other_value_invalid", spec.other_value_invalid, Link.OTHER_SECRETS),
-    Check("search_user_not_supplied", users_secret.search_user_not_supplied, Link.USERS, _searches),
+    Check("search_user_not_supplied", users_secret.search_user_not_supplied, Link.USERS),
     Check("users_secret_generated_or_deleted", users_secret.users_secret_generated_or_deleted, Link.USERS),
     Check("annotation_invalid", spec.annotation_invalid),
     Check("replica_set_name_invalid", spec.replica_set_name_invalid),
@@ -64,14 +52,14 @@ CHECKS = (
     Check("gate_missing", gating.gate_missing),
     Check("supplier_races_operator", gating.supplier_races_operator, also_reads=_RACE),
     Check("named_certificate_absent", gating.named_certificate_absent, Link.TLS, has_tls, also_reads=_RACE),
-    Check("named_key_absent", gating.named_key_absent, applies=_in_complete_manifests),
+    Check("named_key_absent", gating.named_key_absent, applies=lambda it: it.source.complete and not it.source.live),
     Check("users_not_generated", generate.generate_users, Link.USERS, lambda it: "users" in it.asked.generate),
     Check("key_not_generated", generate.generate_key, Link.KEY, lambda it: "keys" in it.asked.generate),
     # Before any check that could replace the record with a new request.
     Check("rotation_misdated", requests.correct_future_times, applies=has_rotations),
     Check(aftermath.REVERTED_ID, aftermath.rotation_reverted, applies=has_rotations),
     Check("store_differs", delivery.deliver_from_store, Link.SUPPLIER, lambda it: it.asked.users_source, probe="store"),
-    Check("backups_unreadable", delivery.backups_unreadable, applies=_may_get_new_passwords),
+    Check("backups_unreadable", delivery.backups_unreadable, applies=lambda it: reads_store(it) or _is_scheduled(it)),
     Check("rotation_not_shown", requests.copy_record_to_cluster, applies=has_rotations),
     Check("turn_not_returned", lease.return_turn, applies=has_rotations),
     Check("password_age_unknown", requests.note_password_age, applies=_is_scheduled),

@@ -36,9 +36,9 @@ def custom_password_invalid(snapshot: Snapshot) -> Outcomes:
 
 
 def search_user_not_supplied(snapshot: Snapshot) -> Outcomes:
-    users = snapshot.users
     if SEARCH not in snapshot.system_users or not (supplier := snapshot.supplier(snapshot.cluster.users_secret)):
         return
+    users = snapshot.users
     delivered = supplier.declared_keys
     if delivered is None:
         delivered = frozenset(users.data if users else SEARCH.keys)
