@@ -56,6 +56,30 @@ def test_a_delivery_from_a_store_waits_for_logins_that_work(fleet, world, vault)
     assert fleet.record().proven_at is None
 
 
+@pytest.mark.parametrize("taken_back", ["in the Secret", "in the store"])
+def test_a_store_that_offers_used_passwords_does_not_answer_a_request_for_new_ones(fleet, world, vault, taken_back):
+    store = InVault(fleet, vault)
+    first = store.add(asks=ASK)
+    fleet.start()
+    fleet.finish()
+    second = fleet.users()
+    fleet.later()
+    fleet.start_backup()
+    world.annotate({"rotate-passwords": "second"})
+    fleet.later()
+    assert fleet.phase() == "requested"
+    if taken_back == "in the store":
+        store.edit({key: value.decode() for key, value in first.items()})
+    else:
+        world.put_secret("mdb-users", first)
+        fleet.operator_rotates()
+    fleet.end_backup()
+    fleet.start()
+    fleet.finish()
+    assert passwords(fleet.users()).isdisjoint(passwords(first) | passwords(second))
+    assert store.get() == {key: value.decode() for key, value in fleet.users().items()}
+
+
 def test_secrets_that_agree_are_no_proof(fleet, world):
     old = fleet.add(asks=ASK)
     fleet.start()

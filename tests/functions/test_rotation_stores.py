@@ -222,3 +222,19 @@ def test_passwords_that_a_rollback_of_the_store_brings_back_are_no_younger(fleet
     fleet.finish()
     assert fleet.users() == old
     assert fleet.record().changed_at == first_written
+
+
+def test_with_no_login_tried_a_used_password_in_the_store_is_not_overwritten(fleet, world, in_vault):
+    old = in_vault.add(asks=ASK)
+    fleet.start()
+    fleet.finish()
+    fleet.later()
+    fleet.start_backup()
+    world.annotate({"rotate-passwords": "second"})
+    fleet.later()
+    used = {PASSWORD_KEYS[0]: old[PASSWORD_KEYS[0]].decode()}
+    in_vault.edit(used)
+    fleet.end_backup()
+    fleet.start()
+    assert fleet.phase() == "written"
+    assert used.items() <= in_vault.get().items()

@@ -165,8 +165,7 @@ def _write(
     if users is None or internal is None:
         return
     old = logins_in(internal.data)
-    # What the store already has otherwise is taken as it is, be it someone's edit or our own earlier write.
-    from_store = differing(logins_in(values), old)
+    from_store = _taken_from_store(snapshot, rotation, differing(logins_in(values), old))
     if not (from_store or rotation.generates):
         yield drop(snapshot, record, "the store has the passwords that the cluster has")
         return
@@ -179,6 +178,17 @@ def _write(
     else:
         data, reason = differing({**values, **kept.changes}, users.data), f"of rotation {rotation.id}"
         yield WriteSecret(Use.USERS, users.name, users, data, reason=reason, asked=True, source_version=rotation.id)
+
+
+def _taken_from_store(snapshot: Snapshot, rotation: Rotation, offered: dict[str, bytes]) -> dict[str, bytes]:
+    """Someone's edit or our own earlier write is taken as it is. A password that has served before is no new one."""
+    # With no login tried, it may be the only copy of one that MongoDB accepts.
+    if not (rotation.generates and snapshot.tries_logins):
+        return offered
+    kept = RotationValues.of(snapshot)
+    earlier = {} if rotation.kept_at else kept.new
+    served = {key for key, value in offered.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
+    return {key: value for key, value in offered.items() if key not in served or key not in PASSWORD_KEYS}
 
 
 def _keep_values(

@@ -64,7 +64,9 @@ class RotationValues(NamedTuple):
 
     def replaced_by(self, values: "RotationValues") -> "RotationValues":
         keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
-        leaving = (self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key))
+        leaving = [self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key)]
+        given_up = differing(differing(self.new, values.old), values.new)
+        leaving += [given_up[key] for key in PASSWORD_KEYS if key in given_up]
         digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
         # The first passwords are the likeliest to be in a manifest.
         first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
