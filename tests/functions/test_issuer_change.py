@@ -74,6 +74,27 @@ def test_the_leftovers_of_a_change_that_was_given_up_do_not_come_back(world, ope
     assert "LeftoverOldSecret" not in world.doctor()
 
 
+def test_a_turn_back_names_what_the_other_issuer_left(world, operator):
+    start_from(world, operator, "builtin")
+    ask(world, "Issuer/one")
+    world.reconcile()
+    staged = world.cluster().staged_ssl_secret
+    ask(world, "builtin")
+    assert f"certificate/{staged}" in world.doctor()["LeftoverOldSecret"]["fix"]
+
+
+@pytest.mark.parametrize("requested", [False, True])
+def test_a_staged_secret_that_a_cluster_uses_is_no_leftover(world, operator, requested):
+    start_from(world, operator, "builtin")
+    ask(world, "Issuer/one")
+    settle(world, rounds=1)
+    staged = world.cluster().staged_ssl_secret
+    world.patch_spec({"secrets": {"ssl": staged}})
+    if not requested:
+        world.delete(CERTIFICATE, staged)
+    assert "LeftoverOldSecret" not in world.doctor()
+
+
 def test_a_kill_after_each_write_heals(world, operator, proxy):
     start_from(world, operator, "the operator's cert-manager")
     ask(world, "Issuer/one")

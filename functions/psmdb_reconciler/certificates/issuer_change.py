@@ -11,7 +11,7 @@ from ..model.checks import Outcomes
 from ..model.findings import Code, Finding, info, pending
 from ..model.snapshot import Snapshot
 from ..psmdb.kinds import CERTIFICATE
-from ..psmdb.objects import MANAGED_BY, name_of, text
+from ..psmdb.objects import MANAGED_BY, Obj, name_of, text
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret
 from ..suppliers.cert_manager import CERT_MANAGER_LABEL, cert_manager_annotations, issuer_of
@@ -228,18 +228,26 @@ def _retire_internal(snapshot: Snapshot, ssl: Secret, internal: Secret) -> Outco
 
 
 def former_issuer_left(snapshot: Snapshot) -> Outcomes:
-    cluster = snapshot.cluster
+    cluster, claims_on = snapshot.cluster, snapshot.view.claims_on
     for request in snapshot.source.objects(CERTIFICATE):
         name, target = name_of(request), text(request, "spec", "secretName")
-        ours = has_our_label(request) and name.startswith(f"{cluster.name}-reconciler-")
-        if (ours or cluster.controls(request)) and target in (retired_secret(request), cluster.staged_ssl_secret):
+        if _was_set_aside(snapshot, request) and not claims_on(target):
             message = f"Certificate {name} and Secret {target} are left from a change of issuer, and unused."
             objects = f"certificate/{name}", f"secret/{target}"
             command = snapshot.command("kubectl", "delete", *objects, "--ignore-not-found", "-n", cluster.namespace)
             yield info(Code.LeftoverOldSecret, f"Secret/{target}", message, command=command)
-    if (staged := snapshot.secret(cluster.staged_ssl_secret)) and not snapshot.certificate_for(staged.name):
+    staged = snapshot.secret(cluster.staged_ssl_secret)
+    if staged and not (snapshot.certificate_for(staged.name) or claims_on(staged.name)):
         message = f"Secret {staged.name} is left from a change of issuer, and unused."
         yield info(Code.LeftoverOldSecret, staged.ref, message, command=snapshot.kubectl("delete secret", staged.name))
+
+
+def _was_set_aside(snapshot: Snapshot, request: Obj) -> bool:
+    """It has let go of its Secret, or still stages for a change that was given up."""
+    cluster, name, target = snapshot.cluster, name_of(request), text(request, "spec", "secretName")
+    if target == retired_secret(request):
+        return cluster.controls(request) or (has_our_label(request) and name.startswith(f"{cluster.name}-reconciler-"))
+    return has_our_label(request) and target == name and name.rpartition("-")[0] == f"{cluster.name}-reconciler-ssl"
 
 
 def note_answer(snapshot: Snapshot) -> Outcomes:
