@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pytest
 
+from psmdb_reconciler.clients import stores
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
@@ -78,6 +79,24 @@ def test_a_store_that_offers_used_passwords_does_not_answer_a_request_for_new_on
     fleet.finish()
     assert passwords(fleet.users()).isdisjoint(passwords(first) | passwords(second))
     assert store.get() == {key: value.decode() for key, value in fleet.users().items()}
+
+
+def test_a_password_that_never_served_is_not_retired(fleet, world, vault, monkeypatch):
+    store, key, write = InVault(fleet, vault), DATABASE_ADMIN.password_key, stores.write
+    store.add(asks=ASK)
+    fleet.reconcile()
+    store.edit({key: "first thought"})
+    edits = ["first thought", "second thought"]
+
+    def after_an_edit(*arguments):
+        if edits:
+            store.edit({key: edits.pop()})
+        write(*arguments)
+
+    monkeypatch.setattr(stores, "write", after_an_edit)
+    fleet.start()
+    assert fleet.record().current.by == "annotation"
+    assert fleet.users()[key] == b"first thought"
 
 
 def test_secrets_that_agree_are_no_proof(fleet, world):

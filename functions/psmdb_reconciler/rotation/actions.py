@@ -86,7 +86,7 @@ def keep(snapshot: Snapshot, record: Rotations, reason: str, values: RotationVal
     name = snapshot.cluster.rotation_secret
     base = snapshot.secret(name)
     if values is not None:
-        values = RotationValues.of(snapshot).replaced_by(values)
+        values = RotationValues.of(snapshot).replaced_by(values, new_served=rotations_of(snapshot).kept_have_served)
     return KeepRotations(name, base, record, values=values, reason=one_line(reason), source_version=revision(base))
 
 
@@ -98,11 +98,11 @@ def take(
 
 
 def drop(snapshot: Snapshot, record: Rotations, reason: str) -> KeepRotations:
-    return take(snapshot, record, phases.DROP, reason=reason, detail=reason)
+    return take(snapshot, record, phases.DROP, reason, detail=reason)
 
 
 def fail(snapshot: Snapshot, record: Rotations, cause: str) -> KeepRotations:
-    return take(snapshot, record, phases.FAIL, reason=cause, detail=cause)
+    return take(snapshot, record, phases.FAIL, cause, detail=cause)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def request(snapshot: Snapshot, custom_users: tuple[str, ...], run: str | None) 
     if record.open:
         return None
     fields: Obj = {"by": "command", "custom_users": custom_users, "run": run, "unreported": True}
-    return take(snapshot, record, phases.REQUEST, reason="a person ran rotate", **fields)
+    return take(snapshot, record, phases.REQUEST, "a person ran rotate", **fields)
 
 
 def note_reported(snapshot: Snapshot) -> KeepRotations | None:
@@ -116,7 +116,7 @@ def _note_undone(snapshot: Snapshot, record: Rotations) -> KeepRotations:
     record = record.but(proven_at=None, earlier_completed=None, reverted_at=None)
     # It counts as failed too, which halts the others until a person resumes it.
     fields: Obj = {"failed_at": snapshot.now, "resumed_at": None, "proven_at": None, "unverified_at": None}
-    return take(snapshot, record, phases.UNDO, reason=_UNDO, detail="a person undid it", **fields)
+    return take(snapshot, record, phases.UNDO, _UNDO, detail="a person undid it", **fields)
 
 
 def _undo_in_store(snapshot: Snapshot, old: Data, kept: RotationValues) -> Iterator[Action]:

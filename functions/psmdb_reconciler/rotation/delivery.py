@@ -103,7 +103,7 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
     elif delivery_needs_rotation(snapshot):
         yield untried("its new passwords are not delivered yet")
         if not (record.open or record.halts or record.turn or _is_fought_over(snapshot, values)):
-            yield take(snapshot, record, phases.REQUEST, reason=f"{url} has changed", by="store")
+            yield take(snapshot, record, phases.REQUEST, f"{url} has changed", by="store")
 
 
 def _until_caught_up(snapshot: Snapshot, record: Rotations, changes: Data) -> Outcomes:
@@ -128,7 +128,7 @@ def _is_fought_over(snapshot: Snapshot, values: Data) -> bool:
 def _behind(snapshot: Snapshot, url: str) -> Outcomes:
     """Delivering the current version would take back the rotation that Secrets Manager is about to finish."""
     rotation, ref = rotations_of(snapshot).current, snapshot.cluster.ref
-    message = f"The cluster has the pending version of {url}, and the current one has the old passwords."
+    message = f"The cluster was given the pending version of {url}, and the current one has the old passwords."
     if rotation and rotation.written_at and snapshot.now < rotation.written_at + PROOF_PATIENCE:
         yield from (pending(Code.StoreBehind, ref, message, "Wait."), CallAt(rotation.written_at + PROOF_PATIENCE))
     else:

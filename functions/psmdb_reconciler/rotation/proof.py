@@ -89,7 +89,7 @@ def _completed(snapshot: Snapshot, record: Rotations, kept: RotationValues, in_s
     ended = record if record.halts else record.with_current(detail=ending.detail)
     if ending.proven:
         return take(snapshot, ended.but(proven_at=snapshot.now), phases.PROVE, reason=ending.detail)
-    return take(snapshot, ended, phases.END_UNSEEN, reason=ending.detail)
+    return take(snapshot, ended, phases.END_UNSEEN, ending.detail)
 
 
 def _in_secrets(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> Lack | None:

@@ -154,6 +154,10 @@ class Rotations(_Changeable):
     def kept_were_completed(self) -> bool:
         return bool(self.earlier_completed or (self.current and self.current.completed_at))
 
+    @property
+    def kept_have_served(self) -> bool:
+        return bool(self.kept_were_completed or self.reverted_at)
+
     def dated_no_later_than(self, now: datetime) -> Self:
         return super().dated_no_later_than(now).but(current=self.current and self.current.dated_no_later_than(now))
 
@@ -264,13 +268,12 @@ def delivery_needs_rotation(snapshot: Snapshot) -> bool:
 def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:
     """By the name of each Secret, the keys that hold an old password again."""
     record, kept = rotations_of(snapshot), RotationValues.of(snapshot)
-    was_completed = record.kept_were_completed or record.reverted_at
-    if not (was_completed or record.phase == Phase.WRITTEN):
+    if not (record.kept_have_served or record.phase == Phase.WRITTEN):
         return {}
     returned = defaultdict(list)
     if keys := kept.old_keys_in(snapshot.users):
         returned[snapshot.cluster.users_secret] = keys
-    if not was_completed:
+    if not record.kept_have_served:
         # A custom user's new password may be yet to be written.
         return returned
     for user, old, new in kept.custom_changes(snapshot.cluster, record.custom_users):

@@ -93,7 +93,7 @@ def _request(snapshot: Snapshot, record: Rotations, by: Asker) -> Outcomes:
     # A revert that is yet to be noted stops rotate-every as well.
     if by == "annotation" or not returned_passwords(snapshot):
         reason = f"{_annotation(by)} asks for new passwords"
-        yield take(snapshot, record, phases.REQUEST, reason=reason, by=by, custom_users=named)
+        yield take(snapshot, record, phases.REQUEST, reason, by=by, custom_users=named)
 
 
 def _annotation(by: Asker) -> str:

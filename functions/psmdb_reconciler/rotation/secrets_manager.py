@@ -115,7 +115,7 @@ class PendingVersion:
             raise Retry(f"{_title(snapshot)} has another rotation, which is {record.phase}")
         check_may_rotate(snapshot)
         reason = "Secrets Manager has a pending version"
-        return take(snapshot, record, phases.REQUEST, reason=reason, by="aws", version=self.version)
+        return take(snapshot, record, phases.REQUEST, reason, by="aws", version=self.version)
 
     def withdraw(self, snapshot: Snapshot) -> KeepRotations | None:
         if (own := self.rotation(snapshot)) is None or own.phase not in phases.UNWRITTEN:

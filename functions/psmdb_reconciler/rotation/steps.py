@@ -122,12 +122,11 @@ def _unprovable_until(snapshot: Snapshot) -> str:
 
 
 def _no_longer_wanted(snapshot: Snapshot, rotation: Rotation, record: Rotations) -> str:
-    asked = snapshot.asked
     if may_be_in_store(snapshot, rotation):
         return ""
-    if rotation.by == "annotation" and not asked.rotate_passwords:
+    if rotation.by == "annotation" and not snapshot.asked.rotate_passwords:
         return "rotate-passwords was removed"
-    due = record.aged_at(asked)
+    due = record.aged_at(snapshot.asked)
     return "rotate-every no longer asks for it" if rotation.by == "age" and not (due and due <= snapshot.now) else ""
 
 
@@ -145,7 +144,7 @@ def _wait_or_step_back(snapshot: Snapshot, record: Rotations, wait: str) -> Outc
         yield CallAt(begun + _STEP_BACK_AFTER)
     else:
         reason = f"it gives up its turn, and waits until {wait}"
-        yield take(snapshot, record, phases.STEP_BACK, reason=reason, begun_at=None)
+        yield take(snapshot, record, phases.STEP_BACK, reason, begun_at=None)
 
 
 def _lasting_failure(snapshot: Snapshot, rotation: Rotation) -> str:
@@ -165,7 +164,7 @@ def _write(
     if users is None or internal is None:
         return
     old = logins_in(internal.data)
-    from_store = _taken_from_store(snapshot, rotation, differing(logins_in(values), old))
+    from_store = _adopted(snapshot, rotation, differing(logins_in(values), old))
     if not (from_store or rotation.generates):
         yield drop(snapshot, record, "the store has the passwords that the cluster has")
         return
@@ -180,13 +179,13 @@ def _write(
         yield WriteSecret(Use.USERS, users.name, users, data, reason=reason, asked=True, source_version=rotation.id)
 
 
-def _taken_from_store(snapshot: Snapshot, rotation: Rotation, offered: dict[str, bytes]) -> dict[str, bytes]:
+def _adopted(snapshot: Snapshot, rotation: Rotation, offered: dict[str, bytes]) -> dict[str, bytes]:
     """Someone's edit or our own earlier write is taken as it is. A password that has served before is no new one."""
     # With no login tried, it may be the only copy of one that MongoDB accepts.
     if not (rotation.generates and snapshot.tries_logins):
         return offered
     kept = RotationValues.of(snapshot)
-    earlier = {} if rotation.kept_at else kept.new
+    earlier = kept.new if rotations_of(snapshot).kept_have_served else {}
     served = {key for key, value in offered.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
     return {key: value for key, value in offered.items() if key not in served or key not in PASSWORD_KEYS}
 
@@ -222,7 +221,7 @@ def _begin(
     what = "the old and the new values" if values.new else "the old values"
     reason, whole = f"Secret {snapshot.cluster.rotation_secret} keeps {what}", values._replace(old=values.old | custom)
     answers = snapshot.asked.rotate_passwords
-    begun = take(snapshot, record, phases.BEGIN, reason=reason, values=whole, kept_at=snapshot.now, answers=answers)
+    begun = take(snapshot, record, phases.BEGIN, reason, values=whole, kept_at=snapshot.now, answers=answers)
     return replace(begun, random=(*random, *custom))
 
 
@@ -242,7 +241,7 @@ def _note_written(snapshot: Snapshot, record: Rotations, rotation: Rotation, kep
     elif rotation.by == "aws":
         record = record.but(store_behind=True)
     reason = f"Secret {snapshot.cluster.users_secret} has new values for {', '.join(sorted(kept.changes))}"
-    return take(snapshot, record, phases.WRITE, reason=reason, values=kept)
+    return take(snapshot, record, phases.WRITE, reason, values=kept)
 
 
 def _follow_supplier(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier: str) -> Outcomes:

@@ -62,10 +62,10 @@ class RotationValues(NamedTuple):
         retired = {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else {}
         return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
 
-    def replaced_by(self, values: "RotationValues") -> "RotationValues":
+    def replaced_by(self, values: "RotationValues", *, new_served: bool) -> "RotationValues":
         keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
         leaving = [self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key)]
-        given_up = differing(differing(self.new, values.old), values.new)
+        given_up = differing(differing(self.new, values.old), values.new) if new_served else {}
         leaving += [given_up[key] for key in PASSWORD_KEYS if key in given_up]
         digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
         # The first passwords are the likeliest to be in a manifest.
