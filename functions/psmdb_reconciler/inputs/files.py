@@ -42,10 +42,6 @@ class Repository:
         self._prefix = os.path.join(top, "")
         self._real_directory = cache(os.path.realpath)
 
-    @property
-    def has_git(self) -> bool:
-        return (self.top / _GIT).exists()
-
     def is_above(self, path: Path) -> bool:
         return os.path.join(path, "").startswith(self._prefix)
 
@@ -236,7 +232,7 @@ class Files:
     def locate(self, relative: str, near: Document) -> Path | None:
         """A path in the repository. Without Git, any directory above the document may be the top."""
         repository = self.repository_at(near.directory)
-        tops = [repository.top] if repository.has_git else [near.directory, *near.directory.parents][::-1]
+        tops = [repository.top] if (repository.top / _GIT).exists() else [near.directory, *near.directory.parents][::-1]
         candidates = (top / relative.lstrip("/") for top in tops if repository.is_above(top))
         return next((path.resolve() for path in candidates if repository.holds(path) and os.path.exists(path)), None)
 

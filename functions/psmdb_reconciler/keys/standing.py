@@ -280,7 +280,7 @@ def _fit(standing: KeyStanding, volume: Obj, written: KeyWrite, *, members: dict
         return Fit.WRONG
     if not written.is_after(created_at(volume)):
         return _fit_of_older_key(standing.name, written, pods)
-    if not any(map(_has_tried_to_start, pods)):
+    if not any(running_mongod(pod) is not None or has_failing_mongod(pod) for pod in pods):
         # This volume's member shows nothing, so the other members tell whether the cluster is only now starting.
         pods = list(members.values())
     return _fit_of_newer_key(standing.name, written, pods)
@@ -295,10 +295,6 @@ def _fit_of_newer_key(secret_name: str, written: KeyWrite, pods: list[Obj]) -> F
     """The operator's keys are random, so one that it made later fits only a volume that was still empty."""
     may_be_its_first = any(_may_have_started_with(pod, secret_name, written) for pod in pods)
     return Fit.WRONG if written.by_operator and not may_be_its_first else Fit.UNKNOWN
-
-
-def _has_tried_to_start(pod: Obj) -> bool:
-    return running_mongod(pod) is not None or has_failing_mongod(pod)
 
 
 def _may_have_started_with(pod: Obj, secret_name: str, written: KeyWrite) -> bool:

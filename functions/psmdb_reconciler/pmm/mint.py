@@ -56,8 +56,7 @@ class MintPmmToken(Action):
         return self.write.describe()
 
     def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
-        if finding := snapshot.refusal(self.write):
-            yield finding
+        yield from filter(None, [snapshot.refusal(self.write)])
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
         yield WithPmmToken(self.host, self.admin, self.password, action_for=self._storing)
