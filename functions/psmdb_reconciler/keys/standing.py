@@ -39,9 +39,6 @@ class KeyRecord(Record):
     since: Time | None = None
     """When the volumes' key was first in the cluster's key Secret."""
 
-    def to_text(self) -> str:
-        return self.model_dump_json(by_alias=True, exclude_none=True)
-
 
 def fingerprint(salt: str, value: bytes) -> str:
     """Empty for anything but a valid key, since a shorter value could be guessed from it."""

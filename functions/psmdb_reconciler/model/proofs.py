@@ -38,6 +38,9 @@ class Record(BaseModel):
 
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
+    def to_text(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True)
+
 
 class Verdict(StrEnum):
     PASSED = "passed"

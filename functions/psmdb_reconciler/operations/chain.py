@@ -10,10 +10,9 @@ from ..model.findings import Code, Finding, Link, one_line
 from ..model.operator_state import operator_message, operator_state
 from ..model.proofs import LinkHealth, Mark, Proof, Verdict, health_of
 from ..model.snapshot import Snapshot
+from ..pmm.credential import chosen_keys
 from ..psmdb.objects import MANAGED_BY, OPERATOR, text
-from ..psmdb.pmm import selected_keys
 from ..psmdb.secret import data_of
-from ..psmdb.versions import Feature
 from ..suppliers import marked_owner
 
 _ONLY_WHERE_USED = (Link.KEYFILE, Link.CUSTOM_USERS, Link.SIDECARS, Link.BACKUPS, Link.RESTORE, Link.OTHER_SECRETS)
@@ -125,7 +124,7 @@ def _pmm_detail(snapshot: Snapshot, health: LinkHealth) -> str:
     if not snapshot.cluster.enabled("pmm"):
         return "not enabled"
     data = data_of(snapshot.users)
-    if not (keys := ", ".join(selected_keys(data, pmm3_supported=snapshot.versions.has(Feature.PMM3)))):
+    if not (keys := ", ".join(chosen_keys(snapshot, data))):
         return "no credential in the users Secret"
     return keys if health.findings else f"{keys}; {_probe_detail(snapshot, health, 'not tried')}"
 

@@ -37,7 +37,7 @@ class WriteTurns(RotationWrite):
         return f"update {self.ref}"
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
-        holders = Holders(holders=self.holders).model_dump_json(by_alias=True, exclude_none=True)
+        holders = Holders(holders=self.holders).to_text()
         body = {"metadata": {"labels": {MANAGED_BY: RECONCILER}, "annotations": {HOLDERS_KEY: holders}}}
         yield Put(LEASE, LEASE_NAME, self.turns.lease, body, snapshot.settings.lease_namespace)
         for peer in self.wake:

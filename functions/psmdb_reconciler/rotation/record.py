@@ -204,9 +204,6 @@ class Rotations(_Changeable):
         moment = self.open.requested_at if self.open else self.aged_at(asked)
         return asked.rotation_window.opens_at(moment) if moment and asked.rotation_window else moment
 
-    def to_text(self) -> str:
-        return self.model_dump_json(by_alias=True, exclude_none=True)
-
 
 def stored_in(annotations: Obj) -> Rotations | None:
     """Whichever cluster's it is."""
