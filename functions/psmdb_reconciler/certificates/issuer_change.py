@@ -243,7 +243,7 @@ def former_issuer_left(snapshot: Snapshot) -> Outcomes:
 
 
 def _was_set_aside(snapshot: Snapshot, request: Obj) -> bool:
-    """It has let go of its Secret, or still stages for a change that was given up."""
+    """Whether a change of issuer retired this Certificate, or made it and was then given up."""
     cluster, name, target = snapshot.cluster, name_of(request), text(request, "spec", "secretName")
     if target == retired_secret(request):
         return cluster.controls(request) or (has_our_label(request) and name.startswith(f"{cluster.name}-reconciler-"))

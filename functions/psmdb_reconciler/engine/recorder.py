@@ -57,8 +57,11 @@ class Recorder:
         with suppress(TooLarge):
             self._write(snapshot, states, decisions)
             return states
-        written = [name for name, state in states.items() if self._write_longest_form(snapshot, name, state, decisions)]
-        return {name: states[name] for name in written}
+        written = {}
+        for function, state in states.items():
+            if self._write_longest_form(snapshot, function, state, decisions):
+                written[function] = state
+        return written
 
     def _write_longest_form(self, snapshot: Snapshot, function: str, state: State, decisions: Decisions) -> bool:
         previous, where = snapshot.recorded.get(function), _where(snapshot, function)

@@ -56,7 +56,8 @@ class MintPmmToken(Action):
         return self.write.describe()
 
     def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
-        yield from filter(None, [snapshot.refusal(self.write)])
+        if finding := snapshot.refusal(self.write):
+            yield finding
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
         yield WithPmmToken(self.host, self.admin, self.password, action_for=self._storing)

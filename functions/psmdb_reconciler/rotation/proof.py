@@ -88,7 +88,7 @@ def _completed(snapshot: Snapshot, record: Rotations, kept: RotationValues, in_s
     # A failure keeps its cause.
     ended = record if record.halts else record.with_current(detail=ending.detail)
     if ending.proven:
-        return take(snapshot, ended.but(proven_at=snapshot.now), phases.PROVE, reason=ending.detail)
+        return take(snapshot, ended.but(proven_at=snapshot.now), phases.PROVE, ending.detail)
     return take(snapshot, ended, phases.END_UNSEEN, ending.detail)
 
 

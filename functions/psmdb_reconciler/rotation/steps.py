@@ -180,14 +180,15 @@ def _write(
 
 
 def _adopted(snapshot: Snapshot, rotation: Rotation, offered: dict[str, bytes]) -> dict[str, bytes]:
-    """Someone's edit or our own earlier write is taken as it is. A password that has served before is no new one."""
-    # With no login tried, it may be the only copy of one that MongoDB accepts.
+    """The store's values that a rotation adopts. One that makes new passwords takes no used one."""
+    # With no login tried, a used password in the store may be the only one that MongoDB accepts.
     if not (rotation.generates and snapshot.tries_logins):
         return offered
     kept = RotationValues.of(snapshot)
     earlier = kept.new if rotations_of(snapshot).kept_have_served else {}
-    served = {key for key, value in offered.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
-    return {key: value for key, value in offered.items() if key not in served or key not in PASSWORD_KEYS}
+    passwords = {key: offered[key] for key in PASSWORD_KEYS if key in offered}
+    served = {key for key, value in passwords.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
+    return {key: value for key, value in offered.items() if key not in served}
 
 
 def _keep_values(

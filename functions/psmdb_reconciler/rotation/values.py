@@ -63,6 +63,7 @@ class RotationValues(NamedTuple):
         return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
 
     def replaced_by(self, values: "RotationValues", *, new_served: bool) -> "RotationValues":
+        """Retires the passwords no longer kept: the old ones, and the new ones if MongoDB has had them."""
         keys = (*PASSWORD_KEYS, *(key for key in self.old if not is_mongodb_key(key)))
         leaving = [self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key)]
         given_up = differing(differing(self.new, values.old), values.new) if new_served else {}
