@@ -81,6 +81,36 @@ def test_a_store_that_offers_used_passwords_does_not_answer_a_request_for_new_on
     assert store.get() == {key: value.decode() for key, value in fleet.users().items()}
 
 
+def test_a_rollback_of_the_store_is_delivered_where_nobody_asks_for_new_passwords(fleet, vault):
+    store = InVault(fleet, vault)
+    first = store.add(asks=ASK)
+    fleet.start()
+    fleet.finish()
+    fleet.later()
+    store.edit({key: value.decode() for key, value in first.items()})
+    fleet.start()
+    assert fleet.users() == first
+
+
+def test_a_user_name_is_taken_from_the_store_though_it_was_once_a_password(fleet, world, vault):
+    store = InVault(fleet, vault)
+    name = store.add()[BACKUP.password_key]
+    # The first passwords are retired only by the second rotation.
+    for request in ("first", "second"):
+        world.annotate({"rotate-passwords": request})
+        fleet.start()
+        fleet.finish()
+        fleet.later()
+    fleet.start_backup()
+    world.annotate({"rotate-passwords": "third"})
+    fleet.later()
+    store.edit({BACKUP.user_key: name.decode()})
+    fleet.end_backup()
+    fleet.start()
+    assert fleet.record().current.by == "annotation"
+    assert fleet.users()[BACKUP.user_key] == name
+
+
 def test_a_password_that_never_served_is_not_retired(fleet, world, vault, monkeypatch):
     store, key, write = InVault(fleet, vault), DATABASE_ADMIN.password_key, stores.write
     store.add(asks=ASK)

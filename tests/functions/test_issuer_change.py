@@ -9,7 +9,7 @@ from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.certificates.issuer_stages import STAGE_KEY
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CONFIG_MAP, RESTORE, SECRET
-from psmdb_reconciler.psmdb.objects import name_of
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, name_of
 from psmdb_reconciler.psmdb.secret import encode
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import install_roles
@@ -81,6 +81,19 @@ def test_a_turn_back_names_what_the_other_issuer_left(world, operator):
     staged = world.cluster().staged_ssl_secret
     ask(world, "builtin")
     assert f"certificate/{staged}" in world.doctor()["LeftoverOldSecret"]["fix"]
+
+
+@pytest.mark.parametrize("difference", ["no label", "another name", "another Secret"])
+def test_a_certificate_that_only_resembles_a_staged_one_is_no_leftover(world, operator, difference):
+    start_from(world, operator, "builtin")
+    ask(world, "builtin")
+    name = "other-reconciler-ssl-0a1b2c" if difference == "another name" else world.cluster().staged_ssl_secret
+    secret = "elsewhere" if difference == "another Secret" else name
+    labels = {} if difference == "no label" else {MANAGED_BY: RECONCILER}
+    spec = {"secretName": secret, "dnsNames": ["localhost"], "issuerRef": {"kind": "Issuer", "name": "one"}}
+    world.create(CERTIFICATE, name, spec, labels=labels)
+    cert_manager(world)
+    assert "LeftoverOldSecret" not in world.doctor()
 
 
 @pytest.mark.parametrize("requested", [False, True])
