@@ -100,7 +100,7 @@ def test_after_restore_recovers_an_older_backup_though_the_function_is_killed(db
         servers = db.restarts("mongod")
         db.restore("unasked", backupName="older")
         db.wait(lambda: "LoginReset" in reasons(db))
-        functions.stop(patience=0)
+        functions.stop()
         functions.start()
         works(db)
         db.wait(lambda: db.all_ready() and "uid" in db.state("restore-guard").get("recoveredAfter", {}))

@@ -1,5 +1,8 @@
 """The programs that tests run, each with its packages on conda-forge."""
 
+from contextlib import suppress
+from subprocess import TimeoutExpired
+
 from psmdb_reconciler.sandbox import processes
 
 _PACKAGES = {
@@ -20,3 +23,11 @@ _PACKAGES = {
 
 def program(name):
     return processes.program(name, _PACKAGES[name]) if name in _PACKAGES else processes.program(name)
+
+
+def shut_down(process, patience=60):
+    """Unlike `stop`, it first asks the process to end, and gives it that many seconds."""
+    process.child.terminate()
+    with suppress(TimeoutExpired):
+        process.child.wait(patience)
+    process.stop()

@@ -13,7 +13,7 @@ from psmdb_reconciler.psmdb.objects import Obj
 from psmdb_reconciler.psmdb.secret import Data
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, USER_ADMIN
 from psmdb_reconciler.sandbox.processes import Process, free_port, listens, running
-from tests.support.programs import program
+from tests.support.programs import program, shut_down
 
 
 def tls_flags(directory: Path, ssl: Data) -> list[str]:
@@ -84,7 +84,7 @@ class LocalReplicaSet(ExitStack):
     def restart(self, index: int, ssl: Data) -> None:
         """Restarts one member with this TLS Secret, and waits until it has rejoined."""
         member = self._members[index]
-        member.stop(patience=60)
+        shut_down(member)
         tls_flags(self._directories[index], ssl)
         member.start()
         # Only a member that the others accept learns who the primary is.

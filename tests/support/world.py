@@ -17,6 +17,7 @@ from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.model.state import read_state, state_key
 from psmdb_reconciler.psmdb.kinds import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
+from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.sandbox.tenant import Tenant
@@ -45,6 +46,10 @@ class World(Tenant):
     def __init__(self, plane, name, labels=None):
         super().__init__(plane.kube, name, labels)
         self.plane = plane
+
+    def create_cluster(self, spec=None, asks=None, name="mdb", **metadata):
+        annotations = {PREFIX + key: value for key, value in (asks or {}).items()}
+        return super().create_cluster(spec, **{"name": name, "annotations": annotations} | metadata)
 
     def reconciler(self, *functions, kubeconfig=None, later=None, **settings):
         kube = Kube.from_kubeconfig(str(kubeconfig or self.plane.kubeconfig))

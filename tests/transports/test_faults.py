@@ -17,6 +17,7 @@ from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.processes import free_port
 from tests.support.chart import install_roles
 from tests.support.http import serving
+from tests.support.programs import shut_down
 from tests.support.samples import OWN_USERS, users
 from tests.support.services import call
 from tests.support.waiting import eventually
@@ -47,7 +48,7 @@ def supply(world, name="mdb"):
 
 def test_sigterm_ends_it_cleanly_and_every_log_line_is_json(world, run):
     waiting_cluster(world)
-    run.stop(patience=60)
+    shut_down(run)
     messages = [json.loads(line)["message"] for line in run.log.read_text().splitlines()]
     assert run.child.returncode == 0
     assert messages[-1] == "stopped"
@@ -76,7 +77,7 @@ def test_the_api_server_may_restart_in_mid_watch(start):
 @contextmanager
 def stopped(plane):
     plane.server.stop()
-    plane.etcd.stop(patience=30)
+    shut_down(plane.etcd)
     yield plane.directory / "etcd"
     plane.etcd.start()
     plane.server.start()

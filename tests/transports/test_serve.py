@@ -9,6 +9,7 @@ from psmdb_reconciler.engine.router import handle
 from psmdb_reconciler.entrypoints.web import App
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.model.hints import ObjectChanged, Sweep
+from tests.support.programs import shut_down
 from tests.support.samples import OWN_USERS, users
 from tests.support.services import call
 
@@ -42,7 +43,7 @@ def test_the_server_takes_every_form_of_event_and_stops_cleanly(world, proxy, st
     proxy.intercept = lambda method, path: (500, {})
     assert call(server, "POST", "/", headers=CHANGED, body=reference).status == 503
 
-    server.stop(patience=60)
+    shut_down(server)
     assert server.child.returncode == 0
     assert "state changed" in [json.loads(line)["message"] for line in server.log.read_text().splitlines()]
 

@@ -23,6 +23,7 @@ from tests.support.http import server_tls, serving
 from tests.support.lambdas import SERVERLESS, LambdaStandIn, cold_start
 from tests.support.mongodb import attach
 from tests.support.pmm import PmmStandIn
+from tests.support.programs import shut_down
 from tests.support.samples import PMM2, tls_data, users
 from tests.support.services import call, metric
 from tests.support.waiting import eventually
@@ -101,7 +102,7 @@ def test_uploads_that_stall_do_not_block_the_webhook_receiver(start):
     with stalled_uploads(receiver, "/hooks/doppler"):
         assert call(receiver, "POST", "/hooks/doppler", body=b"{}").status == 401
         assert call(receiver, "POST", "/hooks/doppler", body=b" " * (2**20 + 1)).status == 413
-    receiver.stop(patience=60)
+    shut_down(receiver)
     assert receiver.child.returncode == 0
 
 

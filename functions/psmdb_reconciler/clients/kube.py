@@ -131,11 +131,11 @@ class Kube:
             raise _error(response, method, path)
         return response
 
-    def request(self, method: str, path: str, body: Any = None, *, content_type: str = JSON, accept: str = JSON) -> Obj:
+    def request(self, method: str, path: str, body: Any = None, *, content_type: str = JSON) -> Obj:
         encoded = None
         if body is not None:
             encoded = json.dumps(body, ensure_ascii=False, separators=(",", ":")).translate(_GO_ESCAPES).encode()
-        response = self._open(method, path, encoded, {"Accept": accept, "Content-Type": content_type})
+        response = self._open(method, path, encoded, {"Accept": JSON, "Content-Type": content_type})
         return _parsed(response.data, method, path)
 
     def _page(self, path: str, query: Obj, accept: str) -> Obj:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from subprocess import DEVNULL, PIPE, Popen
 
 from ..model.errors import ConfigError
 
@@ -32,11 +32,7 @@ class Process:
         watch = ["/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"', str(self.child.pid)]
         self._watchdog = Popen(watch, stdin=PIPE, stderr=DEVNULL, start_new_session=True)
 
-    def stop(self, patience: float = 0) -> None:
-        if patience and self.child.poll() is None:
-            self.child.terminate()
-            with suppress(TimeoutExpired):
-                self.child.wait(patience)
+    def stop(self) -> None:
         if self._watchdog.returncode is None:
             self._watchdog.communicate()
         self.child.wait()

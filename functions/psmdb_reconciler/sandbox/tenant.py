@@ -28,12 +28,8 @@ class Tenant:
         self.kube, self.name = kube, name
         kube.create(NAMESPACE, None, {"metadata": {"name": name, "labels": labels or {}}})
 
-    def create_cluster(
-        self, spec: Obj | None = None, asks: Obj | None = None, name: str = "mdb", **metadata: object
-    ) -> Cluster:
-        """`asks` are our annotations, without their prefix."""
-        annotations = {PREFIX + key: value for key, value in (asks or {}).items()}
-        obj = {"metadata": {"name": name, "annotations": annotations, **metadata}, "spec": cluster_spec(spec)}
+    def create_cluster(self, spec: Obj | None = None, **metadata: object) -> Cluster:
+        obj = {"metadata": {"name": "mdb", **metadata}, "spec": cluster_spec(spec)}
         return Cluster(self.kube.create(CLUSTER, self.name, obj))
 
     def cluster(self, name: str = "mdb") -> Cluster:

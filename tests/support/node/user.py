@@ -48,7 +48,8 @@ class UserNamespace(Tenant):
 
     def create_cluster(self, spec, asks=None):
         real = {"crVersion": self.rig.release.version, "image": "percona/percona-server-mongodb:8.0"}
-        return super().create_cluster(real | spec, asks)
+        annotations = {PREFIX + key: value for key, value in (asks or {}).items()}
+        return super().create_cluster(real | spec, annotations=annotations)
 
     def _command(self, *arguments):
         where = ["-n", self.name, f"--kubeconfig={self.rig.plane.kubeconfig}"]
