@@ -15,7 +15,6 @@ from ..psmdb.secret import Secret
 from ..suppliers.cert_manager import issuer_of
 from . import our_ca, pki
 from .ladder import Stage
-from .our_ca import cas_in, chain_in, has_our_label
 
 STAGE_KEY = PREFIX + "issuer-change"
 INVOLVED_KEY = PREFIX + "issuer-change-cas"
@@ -51,7 +50,7 @@ def has_the_asked_issuer(snapshot: Snapshot, ssl: Secret) -> bool:
     if issuer == "builtin":
         return our_ca.is_our_certificate(snapshot, ssl)
     request = snapshot.certificate_for(ssl.name)
-    return issuer_of(ssl) == issuer and not is_applied_over(ssl) and (request is None or has_our_label(request))
+    return issuer_of(ssl) == issuer and not is_applied_over(ssl) and (request is None or our_ca.has_our_label(request))
 
 
 def is_applied_over(secret: Secret) -> bool:
@@ -86,7 +85,7 @@ def was_replaced_meanwhile(snapshot: Snapshot, ssl: Secret) -> bool:
 
 def issuers_of(secret: Secret) -> list[x509.Certificate]:
     """The CAs of the Secret's own certificate, up to the root."""
-    trusted, chain = cas_in(secret), chain_in(secret)
+    trusted, chain = our_ca.cas_in(secret), our_ca.chain_in(secret)
     found = [*pki.chain_to(chain, trusted), *our_ca.put_by_us(secret)]
     for certificate in found:
         found += [issuer for issuer in trusted if issuer not in found and pki.signed_by(certificate, issuer)]
@@ -98,7 +97,7 @@ def added_for_clients(snapshot: Snapshot, secret: Secret) -> list[x509.Certifica
     of_members: set[str] = set()
     for tls in our_ca.tls_secrets(snapshot):
         of_members |= involved_in(tls).union(map(fingerprint, issuers_of(tls)))
-    return [ca for ca in cas_in(secret) if fingerprint(ca) not in of_members]
+    return [ca for ca in our_ca.cas_in(secret) if fingerprint(ca) not in of_members]
 
 
 def fingerprint(certificate: x509.Certificate) -> str:

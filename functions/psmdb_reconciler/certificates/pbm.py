@@ -16,7 +16,6 @@ from .actions import our_labels, restarts
 from .issuer_stages import issuer_at_this_site
 from .leaf import client_recipe, may_maintain, renewal_key, why_renew
 from .operator_faults import has_supplier, is_the_operators
-from .our_ca import cas_in, chain_in
 from .remedy import remedy
 
 _SUPPLY_IT = "Supply it: tls.crt and tls.key for client authentication, with O=PBM, from a CA that the members trust."
@@ -51,7 +50,7 @@ def maintain_certificate(snapshot: Snapshot) -> Outcomes:
         return
     signer = our_ca.pair(snapshot.our_ca, "ca")
     # The ssl Secret's own check mends these two first.
-    if signer is None or signer.certificate not in cas_in(ssl):
+    if signer is None or signer.certificate not in our_ca.cas_in(ssl):
         return
     secret = snapshot.secret(name)
     leaf = our_ca.pair(secret, "tls")
@@ -133,7 +132,7 @@ def _is_untrusted(snapshot: Snapshot, secret: Secret) -> bool:
     if not trusted or secret.uninspected:
         return False
     valid = leaf and snapshot.now < leaf.certificate.not_valid_after_utc
-    return not (valid and pki.chain_to(chain_in(secret), trusted))
+    return not (valid and pki.chain_to(our_ca.chain_in(secret), trusted))
 
 
 def _why_not_made(snapshot: Snapshot) -> str:

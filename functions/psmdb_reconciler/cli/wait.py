@@ -9,7 +9,6 @@ import click
 
 from ..engine.driver import poll
 from ..entrypoints import options
-from ..entrypoints.options import setting
 from ..model.errors import Retry
 from ..model.findings import Finding, Status, cluster_status
 from ..operations.live import LiveContext, Target
@@ -25,7 +24,7 @@ from .stop import printable
 @options.CONTEXT
 @options.KUBECONFIG
 @options.OPERATOR_VERSION
-@setting(
+@options.setting(
     "--login/--no-login", envvar="PSMDB_RECONCILER_LOGIN", default=True,
     help="Try the logins that have no fresh proof, as by default; or try none, and accept Unverified.",
 )  # fmt: skip

@@ -20,7 +20,6 @@ from ..psmdb.kinds import CLUSTER
 from ..rotation import aftermath, by_hand, proof, rules, steps
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, returned_passwords, rotations_of
-from ..rotation.rules import failed_writes, has_functions, waits_for_store
 from ..rotation.turns import behind_in_run
 from ..rotation.values import RotationValues
 from .live import LiveContext, Session, Target
@@ -61,7 +60,7 @@ def plan(live: LiveContext, targets: Sequence[Target], custom_users: tuple[str, 
     runs = _unfinished_runs(snapshots.values())
     entries = []
     for target, snapshot in snapshots.items():
-        by_functions = not alone and has_functions(snapshot)
+        by_functions = not alone and rules.has_functions(snapshot)
         rotation = _continued(target, snapshot, custom_users, runs)
         if rotation is None:
             _check_may_request(target, snapshot, custom_users, by_functions=by_functions)
@@ -98,7 +97,7 @@ def _continued(
     left_out = set(custom_users).difference(rotation.custom_users if rotation else ())
     if record.open and left_out:
         raise GiveUp(f"{target} has a rotation under way that leaves out {min(left_out)}; let it end first")
-    if waits_for_store(snapshot) or (record.open and not record.open.generates):
+    if rules.waits_for_store(snapshot) or (record.open and not record.open.generates):
         raise GiveUp(f"{target} is taking new passwords from its store; run this again once that has ended")
     if rotation is None or left_out:
         return None
@@ -156,7 +155,9 @@ class Run:
             if entry.by_functions:
                 self._make_restarts(session, _rotation(snapshot))
                 of_steps = [finding for check in _CHECKS for finding in snapshot.recorded_findings(check)]
-                self._tell(snapshot, [*snapshot.recorded_findings(proof.CHECK_ID), *failed_writes(snapshot), *of_steps])
+                self._tell(
+                    snapshot, [*snapshot.recorded_findings(proof.CHECK_ID), *rules.failed_writes(snapshot), *of_steps]
+                )
             elif self._may_go(snapshot, snapshots.values()):
                 driver = Driver(session.probe, lambda prober: prober.decide_all(only_checks(*_CHECKS)), self._step)
                 snapshots[entry.target], _ = driver.settle()

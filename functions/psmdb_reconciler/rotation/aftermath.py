@@ -11,7 +11,6 @@ from . import phases, requests, rules, steps
 from .actions import keep
 from .phases import Phase
 from .record import PROOF_PATIENCE, Rotation, Rotations, returned_passwords, rotations_of
-from .rules import failed_writes, may_advance_rotation
 from .turns import with_way_out
 from .values import RotationValues
 
@@ -27,7 +26,7 @@ def rotation_reverted(snapshot: Snapshot) -> Outcomes:
         yield _revert_cannot_be_judged(snapshot)
     elif returned:
         yield from _returned(snapshot, record, returned)
-    elif record.reverted_at and snapshot.users and may_advance_rotation(snapshot):
+    elif record.reverted_at and snapshot.users and rules.may_advance_rotation(snapshot):
         yield keep(snapshot, record.but(reverted_at=None), "the old passwords are gone again")
 
 
@@ -37,7 +36,7 @@ def _returned(snapshot: Snapshot, record: Rotations, returned: dict[str, list[st
     if record.phase != Phase.WRITTEN:
         message = f"The rotation did not last: {detail}."
         yield blocked(Code.RotationReverted, f"Secret/{name}", message, *_way_on(snapshot, record, returned))
-    if record.reverted_at or not may_advance_rotation(snapshot):
+    if record.reverted_at or not rules.may_advance_rotation(snapshot):
         return
     # One that the operator left halfway must fail, and halt the others.
     if record.phase == Phase.WRITTEN and rules.unsound_until(snapshot):
@@ -117,7 +116,7 @@ def _not_begun(snapshot: Snapshot, due: datetime) -> Finding:
 
 
 def _last_cause(snapshot: Snapshot) -> Finding | None:
-    recorded = failed_writes(snapshot)
+    recorded = rules.failed_writes(snapshot)
     for check in (steps.CHECK_ID, requests.CHECK_ID, REVERTED_ID):
         recorded += snapshot.recorded_findings(check)
     causes = (with_way_out(snapshot, finding) for finding in recorded if finding.code != Code.RotationInProgress)

@@ -16,7 +16,6 @@ from ..psmdb.secret import Data
 from . import phases, rules
 from .actions import KeepRotations, drop, keep, take, write_store
 from .record import Rotation, Rotations, returned_passwords, rotations_of
-from .rules import may_be_in_store
 from .values import RotationValues
 
 _UNDO = "a person undoes the rotation"
@@ -61,7 +60,7 @@ def cancel(snapshot: Snapshot) -> KeepRotations | None:
     record = rotations_of(snapshot)
     if (rotation := record.open) is None:
         return None
-    if rotation.written_at or may_be_in_store(snapshot, rotation):
+    if rotation.written_at or rules.may_be_in_store(snapshot, rotation):
         raise GiveUp("its passwords may be written already; let it finish, or use recover --undo-rotation")
     if rotation.by not in ("command", "aws"):
         raise GiveUp("its annotation or its store would ask again")
@@ -92,7 +91,7 @@ def undo(snapshot: Snapshot) -> list[Action]:
 
 
 def _may_have_written(snapshot: Snapshot, rotation: Rotation) -> bool:
-    if rotation.is_open and not (rotation.written_at or may_be_in_store(snapshot, rotation)):
+    if rotation.is_open and not (rotation.written_at or rules.may_be_in_store(snapshot, rotation)):
         raise GiveUp("another rotation is requested; withdraw that first")
     ended_after_writing = rotation.failed_at or rotation.written_at
     return bool(rotation.is_open or ended_after_writing or RotationValues.of(snapshot).have_landed(snapshot))

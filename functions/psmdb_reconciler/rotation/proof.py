@@ -17,7 +17,6 @@ from ..psmdb.users import CORE_KEYS, Login
 from . import phases, rules
 from .actions import KeepRotations, fail, take
 from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
-from .rules import may_advance_rotation
 from .values import RotationValues
 
 CHECK_ID = "rotation_unproven"
@@ -55,7 +54,7 @@ _NONE_SEEN = Ending(False, "but no sidecar was seen")
 def prove_rotation(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
     rotation, kept = record.current, RotationValues.of(snapshot)
-    if not (rotation and rotation.written_at and may_advance_rotation(snapshot)):
+    if not (rotation and rotation.written_at and rules.may_advance_rotation(snapshot)):
         return
     if rotation.phase not in phases.PROVE.sources or rotation.completed_at:
         return

@@ -14,7 +14,6 @@ from . import phases, rules
 from .actions import ShowRotations, keep, take
 from .lease import store_path_refusal
 from .record import Asker, Rotation, Rotations, returned_passwords, rotations_of, stored_in
-from .rules import has_functions, may_advance_rotation, passwords_written_at, waits_for_store
 from .turns import ReadPeers
 from .values import PASSWORD_KEYS, RotationValues, logins_in
 
@@ -23,7 +22,7 @@ CHECK_ID, SHARED_PATH_ID = "rotation_not_requested", "store_path_shared"
 
 def copy_record_to_cluster(snapshot: Snapshot) -> Outcomes:
     cluster, secret = snapshot.cluster, snapshot.secret(snapshot.cluster.rotation_secret)
-    if not may_advance_rotation(snapshot) or secret is None or (stored := stored_in(secret.annotations)) is None:
+    if not rules.may_advance_rotation(snapshot) or secret is None or (stored := stored_in(secret.annotations)) is None:
         return
     record = rotations_of(snapshot)
     if stored.uid != cluster.uid:
@@ -37,7 +36,7 @@ def copy_record_to_cluster(snapshot: Snapshot) -> Outcomes:
 
 def correct_future_times(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if may_advance_rotation(snapshot) and (dated := record.dated_no_later_than(snapshot.now)) != record:
+    if rules.may_advance_rotation(snapshot) and (dated := record.dated_no_later_than(snapshot.now)) != record:
         yield keep(snapshot, dated, "the record had times that are yet to come")
 
 
@@ -57,16 +56,16 @@ def note_password_age(snapshot: Snapshot) -> Outcomes:
     # Until the logins are proven, a kept value may be the only copy of one that works.
     renewed = all_changed and not rules.unproven_until(snapshot)
     if renewed or not record.changed_at:
-        written = passwords_written_at(snapshot)
+        written = rules.passwords_written_at(snapshot)
         values = RotationValues(logins_in(internal.data), {}) if renewed or not kept.old else None
         reason = f"the passwords count as written at {timestamp(written)}"
         yield keep(snapshot, record.but(changed_at=written, changed_before=None), reason, values)
 
 
 def _is_at_rest(snapshot: Snapshot, record: Rotations) -> bool:
-    if record.open or record.halts or waits_for_store(snapshot):
+    if record.open or record.halts or rules.waits_for_store(snapshot):
         return False
-    return may_advance_rotation(snapshot) and not rules.unsettled_until(snapshot)
+    return rules.may_advance_rotation(snapshot) and not rules.unsettled_until(snapshot)
 
 
 def request_rotation(snapshot: Snapshot) -> Outcomes:
@@ -88,7 +87,7 @@ def _request(snapshot: Snapshot, record: Rotations, by: Asker) -> Outcomes:
     if refusals := _refusals(snapshot, by, named):
         yield from refusals
         return
-    if not may_advance_rotation(snapshot) or record.turn or waits_for_store(snapshot):
+    if not rules.may_advance_rotation(snapshot) or record.turn or rules.waits_for_store(snapshot):
         return
     # A revert that is yet to be noted stops rotate-every as well.
     if by == "annotation" or not returned_passwords(snapshot):
@@ -109,9 +108,9 @@ def _undeclared_users(snapshot: Snapshot) -> tuple[str, ...]:
 def _refusals(snapshot: Snapshot, by: Asker, named: tuple[str, ...]) -> list[Finding]:
     """doctor does not know the installation's settings, so it passes on what the functions made of them."""
     wanted = Rotation(id="", by=by, requested_at=snapshot.now, custom_users=named)
-    if may_advance_rotation(snapshot):
+    if rules.may_advance_rotation(snapshot):
         reason = rules.why_refused(snapshot, wanted)
-    elif not has_functions(snapshot):
+    elif not rules.has_functions(snapshot):
         reason = rules.why_never(snapshot, wanted) or rules.sidecar_refusal(snapshot, wanted)
     elif not (reason := rules.why_never(snapshot, wanted)):
         return _recorded_refusals(snapshot, CHECK_ID)
@@ -130,7 +129,7 @@ def store_path_shared(snapshot: Snapshot) -> Outcomes:
     """For rotate-every. It takes a listing of all clusters, so it waits for a sweep."""
     if rotations_of(snapshot).open or rules.supplier_of_passwords(snapshot):
         return
-    looks = may_advance_rotation(snapshot) and snapshot.probing == Probing.POLL
+    looks = rules.may_advance_rotation(snapshot) and snapshot.probing == Probing.POLL
     peers = snapshot.answers.need(ReadPeers()) if looks else None
     if peers is None or isinstance(peers, Unreachable):
         yield from _recorded_refusals(snapshot, SHARED_PATH_ID)
