@@ -13,7 +13,7 @@ from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
 from psmdb_reconciler.psmdb.secret import Secret
-from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN
+from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN, SYSTEM_USERS
 from psmdb_reconciler.rotation.record import RECORD_KEY, record_in, shown_on
 from tests.support.mongodb import all_work, working
 from tests.support.proxy import ApiProxy
@@ -79,6 +79,22 @@ def test_a_store_that_offers_used_passwords_does_not_answer_a_request_for_new_on
     fleet.finish()
     assert passwords(fleet.users()).isdisjoint(passwords(first) | passwords(second))
     assert store.get() == {key: value.decode() for key, value in fleet.users().items()}
+
+
+def test_recover_finds_its_way_in_by_a_password_that_was_overwritten_in_the_store(fleet, world, rs0, vault):
+    fleet.settings["probes"] = ()
+    store = InVault(fleet, vault)
+    first = store.add(asks=ASK)
+    store.roll_back_beside_a_request(first)
+    # As after a restore, which no probe has noticed.
+    for user in SYSTEM_USERS:
+        fleet.set_in_mongodb("mdb", user, first[user.password_key])
+    fleet.start()
+    assert passwords(fleet.users()).isdisjoint(passwords(first))
+    world.set_state("error")
+    result = world.cli("recover", "mdb", "--yes")
+    assert result.exit_code == 0, result.output
+    assert all_work(rs0, fleet.users()) is True
 
 
 def test_a_rollback_of_the_store_is_delivered_where_nobody_asks_for_new_passwords(fleet, vault):

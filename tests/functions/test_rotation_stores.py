@@ -7,6 +7,8 @@ import pytest
 
 from psmdb_reconciler.clients import stores
 from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.psmdb.kinds import BACKUP
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from tests.support.rotation import Fleet, InAws, InVault, passwords
 from tests.support.services import call
@@ -224,17 +226,64 @@ def test_passwords_that_a_rollback_of_the_store_brings_back_are_no_younger(fleet
     assert fleet.record().changed_at == first_written
 
 
-def test_with_no_login_tried_a_used_password_in_the_store_is_not_overwritten(fleet, world, in_vault):
-    old = in_vault.add(asks=ASK)
+def overwritten(world):
+    kept = world.data("mdb-reconciler-rotation")
+    return {key.removeprefix("OVERWRITTEN_"): value for key, value in kept.items() if key.startswith("OVERWRITTEN_")}
+
+
+def test_with_no_login_tried_a_rollback_of_the_store_does_not_answer_a_request_for_new_passwords(fleet, world, store):
+    first = store.add(asks=ASK)
+    second = store.roll_back_beside_a_request(first)
     fleet.start()
+    assert passwords(fleet.users()).isdisjoint(passwords(first) | passwords(second))
+    assert store.get() == {key: value.decode() for key, value in fleet.users().items()}
+    assert overwritten(world) == first
     fleet.finish()
     fleet.later()
-    fleet.start_backup()
-    world.annotate({"rotate-passwords": "second"})
-    fleet.later()
-    used = {PASSWORD_KEYS[0]: old[PASSWORD_KEYS[0]].decode()}
-    in_vault.edit(used)
+    assert "RotationReverted" not in world.found()
+
+
+def test_an_overwritten_password_stays_kept_when_its_rotation_begins_again(fleet, world, in_vault, monkeypatch):
+    first, write = in_vault.add(asks=ASK), stores.write
+    in_vault.roll_back_beside_a_request(first)
+
+    def before_a_backup(*arguments):
+        write(*arguments)
+        world.kube.patch(BACKUP, world.name, "nightly", {"status": {"state": "running"}}, "status")
+
+    monkeypatch.setattr(stores, "write", before_a_backup)
+    fleet.start()
+    fleet.later(minutes=3)
+    assert fleet.phase() == "requested"
     fleet.end_backup()
+    fleet.later(minutes=15)
+    assert fleet.phase() == "written"
+    assert overwritten(world) == first
+
+
+def test_a_used_password_that_comes_after_the_beginning_is_kept_too(fleet, world, in_vault, monkeypatch):
+    first, write = in_vault.add(asks=ASK), stores.write
+    one, other = SYSTEM_USERS[:2]
+    in_vault.roll_back_beside_a_request({one.password_key: first[one.password_key]})
+    edits = [{other.password_key: first[other.password_key].decode()}]
+
+    def after_an_edit(*arguments):
+        if edits:
+            in_vault.edit(edits.pop())
+        write(*arguments)
+
+    monkeypatch.setattr(stores, "write", after_an_edit)
+    fleet.start()
+    assert passwords(fleet.users()).isdisjoint(passwords(first))
+    assert overwritten(world) == {key: first[key] for key in (*one.keys, *other.keys)}
+
+
+def test_the_next_rotation_lets_an_overwritten_password_go(fleet, world, in_vault):
+    in_vault.roll_back_beside_a_request(in_vault.add(asks=ASK))
+    fleet.start()
+    fleet.finish()
+    world.annotate({"rotate-passwords": "third"})
+    fleet.later()
     fleet.start()
     assert fleet.phase() == "written"
-    assert used.items() <= in_vault.get().items()
+    assert overwritten(world) == {}

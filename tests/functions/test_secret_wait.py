@@ -2,7 +2,7 @@ import pytest
 
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY
-from psmdb_reconciler.psmdb.users import CORE_KEYS, unusable_because
+from psmdb_reconciler.psmdb.users import CORE_KEYS, SYSTEM_USERS, unusable_because
 from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
@@ -193,7 +193,7 @@ def test_generate_makes_usable_values_and_keeps_those_that_exist(gated):
     gated.put_secret(DEFAULT_USERS, mine := {"MONGODB_BACKUP_PASSWORD": b"mine"})
     gated.create_cluster(asks={"generate": "users,keys"})
     gated.reconcile()
-    assert unusable_because(gated.data(DEFAULT_USERS), Versions(None)) == []
+    assert unusable_because(gated.data(DEFAULT_USERS), Versions(None), SYSTEM_USERS) == []
     assert mine.items() <= gated.data(DEFAULT_USERS).items()
     assert len(gated.data("mdb-mongodb-encryption-key")["encryption-key"]) == 44
 

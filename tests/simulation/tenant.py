@@ -57,6 +57,8 @@ class Tenant:
     supplied_since_issuer_change: bytes | None = None
     changing_issuer: bool = False
     forged_its_record: bool = False
+    lost_its_record: bool = False
+    """The rotation's Secret was deleted, and with it the memory of earlier passwords."""
 
     def annotate(self, key, value):
         self.repository.commit(CLUSTERS, CLUSTER, {"metadata": {"annotations": {PREFIX + key: value}}})

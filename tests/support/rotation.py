@@ -141,6 +141,20 @@ class _InStore:
     def edit(self, changes, name="mdb"):
         self.put(self.get(name) | changes, name)
 
+    def roll_back_beside_a_request(self, earlier):
+        """Makes the rotation that is asked for, and requests another. Returns the passwords that are then in use."""
+        fleet = self._fleet
+        fleet.start()
+        fleet.finish()
+        fleet.later()
+        # The backup holds the request until the store has been edited.
+        fleet.start_backup()
+        fleet.world.annotate({"rotate-passwords": "second"})
+        fleet.later()
+        self.edit({key: value.decode() for key, value in earlier.items()})
+        fleet.end_backup()
+        return fleet.users()
+
 
 class InVault(_InStore):
     def __init__(self, fleet, vault):

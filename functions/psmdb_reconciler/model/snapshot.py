@@ -16,8 +16,8 @@ from ..psmdb.kinds import BACKUP, CERTIFICATE, NAMESPACE, POD, RESTORE, STATEFUL
 from ..psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, PREFIX, Obj, dig, is_name, mapping, name_of, text
 from ..psmdb.placeholders import has_placeholder
 from ..psmdb.references import Use, claims
-from ..psmdb.secret import Secret
-from ..psmdb.users import SEARCH, SYSTEM_USERS, SystemUser
+from ..psmdb.secret import Data, Secret
+from ..psmdb.users import SEARCH, SYSTEM_USERS, SystemUser, unusable_because
 from ..psmdb.versions import Feature, Versions, parse_version
 from ..suppliers import custom_owner, marked_owner
 from ..suppliers.deployers import is_applied_by_flux
@@ -192,6 +192,9 @@ class Snapshot:
     def system_users_in(self, secret: Secret) -> tuple[SystemUser, ...]:
         """The search user's keys come later than the others, once search is switched on."""
         return tuple(user for user in self.system_users if user != SEARCH or user.login(secret.data))
+
+    def unusable_because(self, data: Data) -> list[str]:
+        return unusable_because(data, self.versions, self.system_users)
 
     @cached_property
     def parts_gated(self) -> frozenset[str]:

@@ -8,7 +8,7 @@ from ..model.proofs import passed, untried
 from ..model.snapshot import Snapshot
 from ..psmdb.pmm import key_that_aborts_rotations, pmm_entries
 from ..psmdb.secret import Secret, differing
-from ..psmdb.users import blocked_rename, changed_mongodb_keys, duplicate_usernames, internal_data, unusable_because
+from ..psmdb.users import blocked_rename, changed_mongodb_keys, duplicate_usernames, internal_data
 from .entries import internal_write, without_escaped
 
 # How long the operator gets to act on a changed Secret.
@@ -59,7 +59,7 @@ def _stale(snapshot: Snapshot, users: Secret, internal: Secret, *, changed: list
     message = f"No database exists yet, but {internal.name} differs from {users.name} in {', '.join(changed)}."
     advice = ""
     command: str = snapshot.our_command("fix")
-    if unusable_because(users.data, snapshot.versions, snapshot.system_users):
+    if snapshot.unusable_because(users.data):
         advice, command = f"Correct Secret {users.name} first.", ""
     elif internal.immutable:
         command = snapshot.kubectl("delete secret", internal.name)
@@ -105,7 +105,7 @@ def _rotation_obstacle(snapshot: Snapshot, users: Secret, internal: Secret) -> s
         return f"The operator rotates only when the cluster is ready, and its state is {cluster.state or 'not set'}."
     if internal.immutable:
         return f"The operator cannot record the change, because {internal.name} is immutable."
-    if reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users):
+    if reasons := snapshot.unusable_because(users.data):
         return f"The rotation cannot succeed: {reasons[0]}."
     if cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
         return f"The operator aborts every rotation while {empty} is empty."

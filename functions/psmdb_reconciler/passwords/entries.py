@@ -10,7 +10,8 @@ from ..psmdb.secret import Data, Secret, revision
 from ..psmdb.users import ESCAPED_SUFFIX
 
 BACKUP_OF = PREFIX + "recovery-of"
-TARGET_PREFIX = "TARGET_"
+# The values that a recovery or a rotation set out to reach, and the logins that a rotation overwrote in a store.
+TARGET_PREFIX, OVERWRITTEN_PREFIX = "TARGET_", "OVERWRITTEN_"
 
 
 def login_keys(snapshot: Snapshot) -> list[str]:
@@ -21,10 +22,8 @@ def without_escaped(data: Data) -> dict[str, bytes]:
     return {key: data[key] for key in data if not key.endswith(ESCAPED_SUFFIX)}
 
 
-def targets_in(secret: Secret) -> dict[str, bytes]:
-    """The values that a recovery or a rotation set out to reach."""
-    entries = secret.data.items()
-    return {key.removeprefix(TARGET_PREFIX): value for key, value in entries if key.startswith(TARGET_PREFIX)}
+def under_prefix(prefix: str, secret: Secret) -> dict[str, bytes]:
+    return {key.removeprefix(prefix): value for key, value in secret.data.items() if key.startswith(prefix)}
 
 
 def internal_write(snapshot: Snapshot, data: Data, *, reason: str, undo: str, restarts: str = "none") -> WriteSecret:

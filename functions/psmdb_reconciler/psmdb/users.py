@@ -128,7 +128,7 @@ def backup_faults(data: Data) -> dict[str, str]:
     return {key: fault for key in BACKUP.keys if b" " in data.get(key, b"")}
 
 
-def unusable_because(data: Data, versions: Versions, users: tuple[SystemUser, ...] = SYSTEM_USERS) -> list[str]:
+def unusable_because(data: Data, versions: Versions, users: tuple[SystemUser, ...]) -> list[str]:
     """Everything that stops these values from serving as the system users."""
     reasons = [f"{key} is missing" for key in missing_core_keys(data)]
     reasons += [f"{key} {fault}" for key, fault in value_faults(data, versions, users).items()]

@@ -7,7 +7,7 @@ from ..model.actions import Action, Effect
 from ..model.findings import Code, Finding, pending
 from ..model.snapshot import Snapshot
 from ..model.writes import Announce, SetUser, Write
-from ..passwords.entries import targets_in
+from ..passwords.entries import TARGET_PREFIX, under_prefix
 from ..passwords.guards import obstacles_to_setting_logins
 from ..psmdb.custom_users import CustomUser
 from ..psmdb.users import Login, SystemUser
@@ -53,7 +53,7 @@ class SetLogin(SetPassword):
     def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
         yield from super().refusals(snapshot)
         kept = snapshot.secret(self.kept_in)
-        if kept is None or self.user.login(targets_in(kept)) != self.target:
+        if kept is None or self.user.login(under_prefix(TARGET_PREFIX, kept)) != self.target:
             yield _not_set(snapshot, f"Secret {self.kept_in} does not hold the new login of {self.user.prefix}")
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:

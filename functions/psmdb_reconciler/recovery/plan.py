@@ -13,7 +13,7 @@ from ..model.errors import Forbidden, GiveUp, Unreachable
 from ..model.probes import FindUser, Request, TryLogin
 from ..model.proofs import basis_of
 from ..model.snapshot import Snapshot
-from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, targets_in, without_escaped
+from ..passwords.entries import BACKUP_OF, OVERWRITTEN_PREFIX, TARGET_PREFIX, under_prefix, without_escaped
 from ..passwords.guards import obstacles_to_setting_logins
 from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
 from ..psmdb.kinds import SECRET
@@ -29,7 +29,6 @@ from ..psmdb.users import (
     changed_mongodb_keys,
     internal_data,
     is_mongodb_key,
-    unusable_because,
 )
 from .actions import SetCustomPassword, SetLogin, SetPassword
 from .fit import Subject
@@ -152,7 +151,7 @@ class _Planner:
 def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[str, Data]]:
     for name in _secret_names(snapshot, from_secret):
         if secret := snapshot.secret(name):
-            yield from ((name, secret.data), (name, targets_in(secret)))
+            yield from ((name, under_prefix(prefix, secret)) for prefix in ("", TARGET_PREFIX, OVERWRITTEN_PREFIX))
 
 
 def _secret_names(snapshot: Snapshot, from_secret: str | None) -> Iterator[str]:
@@ -184,7 +183,7 @@ def _target_secret(snapshot: Snapshot) -> Secret:
         raise GiveUp(obstacle)
     if users is None:
         raise GiveUp(f"Secret {cluster.users_secret}, whose values are the goal, does not exist")
-    if reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users):
+    if reasons := snapshot.unusable_because(users.data):
         raise GiveUp(f"in Secret {users.name}, {'; '.join(reasons)}")
     if not cluster.replica_sets:
         raise GiveUp(f"{cluster.name} has no replica set")

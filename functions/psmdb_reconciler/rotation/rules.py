@@ -16,7 +16,7 @@ from ..psmdb.pmm import key_that_aborts_rotations
 from ..psmdb.pods import is_rolling
 from ..psmdb.references import Use
 from ..psmdb.secret import data_of
-from ..psmdb.users import changed_mongodb_keys, unusable_because
+from ..psmdb.users import changed_mongodb_keys
 from ..suppliers.deployers import deployer_of
 from .record import Rotation, rotations_of
 from .values import PASSWORD_KEYS
@@ -120,7 +120,7 @@ def _secrets_refusal(snapshot: Snapshot) -> str:
     for secret in filter(None, (users, snapshot.internal)):
         if secret.immutable:
             return f"Secret {secret.name} is immutable"
-    if users and (reasons := unusable_because(users.data, snapshot.versions, snapshot.system_users)):
+    if users and (reasons := snapshot.unusable_because(users.data)):
         return f"in Secret {users.name}, {reasons[0]}"
     if users and cluster.enabled("pmm") and (empty := key_that_aborts_rotations(users.data)):
         return f"the operator aborts every rotation while {empty} is empty"

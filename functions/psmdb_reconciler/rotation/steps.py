@@ -15,12 +15,12 @@ from ..psmdb.objects import INSTANCE
 from ..psmdb.pods import has_sidecars
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, differing
+from ..psmdb.users import SYSTEM_USERS
 from . import phases, rules
 from .actions import KeepRotations, drop, fail, keep, take, write_store
 from .lease import turn_to_take, waits_for_turn
 from .phases import Phase
 from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
-from .rules import failed_writes, may_advance_rotation, may_be_in_store, passwords_written_at
 from .turns import needs_turn, with_way_out
 from .values import PASSWORD_KEYS, RotationValues, custom_key, logins_in, may_read, usable_values
 
@@ -36,9 +36,9 @@ def advance_rotation(snapshot: Snapshot) -> Outcomes:
         yield pending(Code.RotationInProgress, snapshot.cluster.ref, message, "Wait.")
     if record.phase in (Phase.WRITTEN, Phase.FAILED):
         # Also after a failure, so that a rotation which only came late can still be proven.
-        if may_advance_rotation(snapshot):
+        if rules.may_advance_rotation(snapshot):
             yield from _custom_writes(snapshot, record)
-    elif record.open and may_advance_rotation(snapshot):
+    elif record.open and rules.may_advance_rotation(snapshot):
         yield from _next_step(snapshot, record, record.open)
     elif record.open:
         yield from _recorded_wait(snapshot)
@@ -122,7 +122,7 @@ def _unprovable_until(snapshot: Snapshot) -> str:
 
 
 def _no_longer_wanted(snapshot: Snapshot, rotation: Rotation, record: Rotations) -> str:
-    if may_be_in_store(snapshot, rotation):
+    if rules.may_be_in_store(snapshot, rotation):
         return ""
     if rotation.by == "annotation" and not snapshot.asked.rotate_passwords:
         return "rotate-passwords was removed"
@@ -152,7 +152,7 @@ def _lasting_failure(snapshot: Snapshot, rotation: Rotation) -> str:
     if rotation.begun_at is None or snapshot.now < rotation.begun_at + PROOF_PATIENCE:
         return ""
     targets = (snapshot.asked.users_source, f"Secret/{snapshot.cluster.users_secret}")
-    failures = (finding.message for finding in failed_writes(snapshot) if finding.object in targets)
+    failures = (finding.message for finding in rules.failed_writes(snapshot) if finding.object in targets)
     return next(failures, "").removesuffix(".")
 
 
@@ -163,14 +163,13 @@ def _write(
     users, internal = snapshot.users, snapshot.internal
     if users is None or internal is None:
         return
-    old = logins_in(internal.data)
-    from_store = _adopted(snapshot, rotation, differing(logins_in(values), old))
-    if not (from_store or rotation.generates):
+    found = _found_in_store(snapshot, rotation, logins_in(internal.data), logins_in(values))
+    if not (found.changes or rotation.generates):
         yield drop(snapshot, record, "the store has the passwords that the cluster has")
         return
     yield pending(Code.RotationInProgress, snapshot.cluster.ref, "The new passwords are being written.", "Wait.")
     kept = RotationValues.of(snapshot)
-    if first := turn_to_take(snapshot, rotation) or _keep_values(snapshot, record, rotation, old, from_store):
+    if first := turn_to_take(snapshot, rotation) or _keep_values(snapshot, record, rotation, found):
         yield first
     elif stored and (unstored := differing(kept.changes, values)):
         yield write_store(snapshot.asked.users_source, stored, unstored, f"for rotation {rotation.id}")
@@ -179,28 +178,26 @@ def _write(
         yield WriteSecret(Use.USERS, users.name, users, data, reason=reason, asked=True, source_version=rotation.id)
 
 
-def _adopted(snapshot: Snapshot, rotation: Rotation, offered: dict[str, bytes]) -> dict[str, bytes]:
-    """The store's values that a rotation adopts. One that makes new passwords takes no used one."""
-    # With no login tried, a used password in the store may be the only one that MongoDB accepts.
-    if not (rotation.generates and snapshot.tries_logins):
-        return offered
-    kept = RotationValues.of(snapshot)
+def _found_in_store(snapshot: Snapshot, rotation: Rotation, old: dict[str, bytes], stored: Data) -> RotationValues:
+    """What the store has changed is adopted, but a rotation that makes new passwords takes no used password."""
+    kept, offered = RotationValues.of(snapshot), differing(stored, old)
     earlier = kept.new if rotations_of(snapshot).kept_have_served else {}
-    passwords = {key: offered[key] for key in PASSWORD_KEYS if key in offered}
-    served = {key for key, value in passwords.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
-    return {key: value for key, value in offered.items() if key not in served}
+    used = {key: value for key, value in offered.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
+    passed_over = {key: used[key] for key in PASSWORD_KEYS if rotation.generates and key in used}
+    logins = {key: stored[key] for user in SYSTEM_USERS if user.password_key in passed_over for key in user.keys}
+    return RotationValues(old, old | differing(offered, passed_over), overwritten=logins)
 
 
 def _keep_values(
-    snapshot: Snapshot, record: Rotations, rotation: Rotation, old: dict[str, bytes], from_store: dict[str, bytes]
+    snapshot: Snapshot, record: Rotations, rotation: Rotation, found: RotationValues
 ) -> KeepRotations | None:
     """None once the rotation's Secret has the values from before and after."""
     kept = RotationValues.of(snapshot)
-    if rotation.begun_at is None or logins_in(kept.old) != old or not kept.changes:
-        random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in from_store)
-        return _begin(snapshot, record, rotation, RotationValues(old, old | from_store), random)
-    new = kept.new | (from_store if rotation.generates else old | from_store)
-    return None if new == kept.new else keep(snapshot, record, "the store has changed", RotationValues(kept.old, new))
+    if rotation.begun_at is None or logins_in(kept.old) != found.old or not kept.changes:
+        random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in found.changes)
+        return _begin(snapshot, record, rotation, found, random)
+    wanted = found._replace(old=kept.old, new=kept.new | (found.changes if rotation.generates else found.new))
+    return None if wanted.data.items() <= kept.data.items() else keep(snapshot, record, "the store has changed", wanted)
 
 
 def _begin(
@@ -217,7 +214,7 @@ def _begin(
         reverted_at=None,
         reverts=record.reverts if delivers_again else None,
         custom_users=rotation.custom_users,
-        changed_before=age or record.changed_at or passwords_written_at(snapshot),
+        changed_before=age or record.changed_at or rules.passwords_written_at(snapshot),
     )
     what = "the old and the new values" if values.new else "the old values"
     reason, whole = f"Secret {snapshot.cluster.rotation_secret} keeps {what}", values._replace(old=values.old | custom)

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from ..model.annotations import ROTATION
 from ..model.probes import StoredValue
 from ..model.snapshot import Snapshot
 from ..model.stores import is_allowed
-from ..passwords.entries import TARGET_PREFIX, targets_in
+from ..passwords.entries import OVERWRITTEN_PREFIX, TARGET_PREFIX, under_prefix
 from ..psmdb import users
 from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import CustomUser, custom_users
@@ -46,6 +47,8 @@ class RotationValues(NamedTuple):
 
     old: dict[str, bytes]
     new: dict[str, bytes]
+    overwritten: Data = MappingProxyType({})
+    """Used logins that the store had. Where none is tried, one may be the only login that MongoDB accepts."""
     retired: tuple[bytes, ...] = ()
     """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
 
@@ -53,14 +56,15 @@ class RotationValues(NamedTuple):
     def of(cls, snapshot: Snapshot) -> "RotationValues":
         if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
             return cls({}, {})
-        old = {key: value for key, value in secret.data.items() if not key.startswith(TARGET_PREFIX)}
-        retired = old.pop(_RETIRED_KEY, b"")
-        return cls(old, targets_in(secret), tuple(retired.split()))
+        old = {key: secret.data[key] for key in secret.data if not key.startswith((TARGET_PREFIX, OVERWRITTEN_PREFIX))}
+        retired = tuple(old.pop(_RETIRED_KEY, b"").split())
+        return cls(old, under_prefix(TARGET_PREFIX, secret), under_prefix(OVERWRITTEN_PREFIX, secret), retired)
 
     @property
     def data(self) -> dict[str, bytes]:
-        retired = {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else {}
-        return self.old | {TARGET_PREFIX + key: value for key, value in self.new.items()} | retired
+        parts = {"": self.old, TARGET_PREFIX: self.new, OVERWRITTEN_PREFIX: self.overwritten}
+        data = {prefix + key: value for prefix, part in parts.items() for key, value in part.items()}
+        return data | {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else data
 
     def replaced_by(self, values: "RotationValues", *, new_served: bool) -> "RotationValues":
         """Retires the passwords no longer kept: the old ones, and the new ones if MongoDB has had them."""
@@ -71,7 +75,10 @@ class RotationValues(NamedTuple):
         digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
         # The first passwords are the likeliest to be in a manifest.
         first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
-        return values._replace(retired=first + later[-_REMEMBERED_DIGESTS:])
+        # Only a change by the operator shows that MongoDB accepted the old logins, and not the overwritten ones.
+        needed = self.overwritten if logins_in(self.old) == logins_in(values.old) else {}
+        retired = first + later[-_REMEMBERED_DIGESTS:]
+        return values._replace(overwritten={**needed, **values.overwritten}, retired=retired)
 
     def is_retired(self, password: bytes) -> bool:
         return _digest(password) in self.retired
@@ -124,7 +131,7 @@ def usable_values(snapshot: Snapshot, answer: StoredValue) -> tuple[dict[str, by
 
 
 def _faults(snapshot: Snapshot, values: Data, *, backs_up: bool) -> list[str]:
-    faults = users.unusable_because(values, snapshot.versions, snapshot.system_users)
+    faults = snapshot.unusable_because(values)
     if backs_up:
         faults += [f"{key} {fault}" for key, fault in users.backup_faults(values).items()]
     for key in sorted(values.keys() - set(CORE_KEYS)):

@@ -27,6 +27,7 @@ from tests.simulation.world.names import (
     USERS,
 )
 from tests.simulation.world.operator import with_escaped
+from tests.simulation.world.store import CURRENT, PREVIOUS
 
 _OUR_CA, _OUR_RECORD, _OUR_KEY = (f"{CLUSTER}-reconciler-{part}" for part in ("ca", "rotation", "key"))
 _WHOSE = {"all": PASSWORD_KEYS, "backup": (f"{BACKUP}_PASSWORD",), "monitor": (f"{CLUSTER_MONITOR}_PASSWORD",)}
@@ -75,6 +76,20 @@ def change_passwords(simulation, tenant, whose, notify):
         _edit(simulation, tenant, USERS, new)
 
 
+def _store_has_changed(simulation, tenant):
+    return tenant.store_path and PREVIOUS in simulation.world.store.secrets[tenant.store_path].labels
+
+
+@step("rotation", "store", "backups", when=_store_has_changed, to=("the previous version", "the first version"))
+def roll_back_the_store(simulation, tenant, to):
+    secret = simulation.world.store.secrets[tenant.store_path]
+    version = secret.labels[PREVIOUS] if to == "the previous version" else next(iter(secret.versions))
+    secret.label(CURRENT, version)
+    # The note goes back too, and the product is not to blame for that.
+    tenant.store_note = simulation.world.store.current(tenant.store_path).get("note")
+    simulation.functions.sweep_soon()
+
+
 def edit_the_stores_note(simulation, tenant):
     if tenant.store_path:
         store, tenant.store_note = simulation.world.store, f"edited at {simulation.world.clock.seconds}"
@@ -110,6 +125,7 @@ def change_a_password_everywhere(simulation, tenant, whose):
 @step("passwords", "rotation", secret=(USERS, INTERNAL, "both", _OUR_RECORD))
 def delete_passwords(simulation, tenant, secret):
     names = (USERS, INTERNAL) if secret == "both" else (secret,)
+    tenant.lost_its_record |= secret == _OUR_RECORD
     for name in names:
         _delete(simulation, tenant, name)
 
