@@ -36,6 +36,7 @@ class Tenant:
     logins_tried: set = field(default_factory=set)
     earlier_passwords: frozenset = frozenset()
     """Those that the last change of the users Secret replaced."""
+    ever_replaced: frozenset = frozenset()
     proven_gone: frozenset = frozenset()
     """Those that the last proven rotation replaced."""
     rotated_at: int | None = None
@@ -102,4 +103,5 @@ class Tenant:
         """From anyone's write to the users Secret."""
         if replaced := passwords_in(before) - passwords_in(self.site.data(USERS)):
             self.earlier_passwords = replaced
+            self.ever_replaced |= replaced
             self.wants_passwords &= len(replaced) < len(PASSWORD_KEYS)

@@ -38,15 +38,18 @@ def a_rotation_begins_safely(simulation, change):
     if young and _record(change.site).get("by") == "age":
         yield "too often", "rotate-every made a second rotation long before its interval was over"
     makes_new = _record(change.site).get("by") in ("command", "annotation", "age")
-    came_back = tenant.all_replaced & passwords_in(change.after.secrets.get(USERS))
-    if makes_new and came_back and not tenant.lost_its_record:
+    written = passwords_in(change.after.secrets.get(USERS))
+    if makes_new and written & tenant.all_replaced and not tenant.lost_its_record:
         yield "used passwords", "new passwords were asked for, and the rotation wrote some that the last one replaced"
     simulation.reached["rotation written"] += 1
     tenant.rotated_at, tenant.rotated_by_functions, tenant.wants_passwords = clock.seconds, by_functions, False
     # A store may deliver one password, which makes the others no younger.
     replaced = passwords_in(change.before.secrets.get(USERS))
-    if replaced.isdisjoint(passwords_in(change.after.secrets.get(USERS))):
+    if replaced.isdisjoint(written):
         tenant.all_rotated_at, tenant.all_replaced = clock.seconds, replaced
+    if written & tenant.ever_replaced:
+        # Passwords that a rollback of the store brings back keep their age.
+        tenant.all_rotated_at = None
     tenant.rotation_began_healthy = not change.before.faults and simulation.is_calm()
 
 

@@ -25,7 +25,8 @@ def changed_within_a_proofs_life(simulation, tenant, fault):
 
 def untried_password_can_be_reset(simulation, change, replica_set):
     """Without a login, nothing shows that an internal Secret which was made anew differs from MongoDB."""
-    is_blind = not simulation.shape.login_probe and change.name == "mdb-reconciler-rotation"
+    is_by_a_rotation = change.name in ("mdb-reconciler-rotation", change.tenant.store_path)
+    is_blind = is_by_a_rotation and not simulation.shape.login_probe
     user_admin_works = change.site.accepts(replica_set, login_in(change.site.data(INTERNAL) or {}, USER_ADMIN))
     return _counted(simulation, "resettable", is_blind and user_admin_works)
 
