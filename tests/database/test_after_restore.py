@@ -50,9 +50,9 @@ def function(world, **options):
 @pytest.mark.parametrize(
     ("in_mongodb", "route"),
     [
-        (LOGICAL, "the backup user of Secret internal-mdb-users"),
-        (OLD | {key: NEW[key] for key in DATABASE_ADMIN.keys}, "the databaseAdmin of Secret internal-mdb-users"),
-        (OLD, "the userAdmin of Secret carried"),
+        (LOGICAL, "the backup login of Secret internal-mdb-users"),
+        (OLD | {key: NEW[key] for key in DATABASE_ADMIN.keys}, "the databaseAdmin login of Secret internal-mdb-users"),
+        (OLD, "the userAdmin login of Secret carried"),
     ],
 )
 def test_plain_recover_finds_a_route_and_names_it(restored, rs0, in_mongodb, route):

@@ -125,7 +125,7 @@ def test_killed_after_any_step_no_password_is_lost_and_a_second_run_finishes(dat
 @pytest.mark.parametrize(
     ("way", "method"),
     [
-        (["--from-secret", "source"], "the userAdmin of Secret source"),
+        (["--from-secret", "source"], "the userAdmin login of Secret source"),
         (["--with-member-certificate"], "by certificate"),
     ],
 )

@@ -97,6 +97,29 @@ def test_recover_finds_its_way_in_by_a_password_that_was_overwritten_in_the_stor
     assert all_work(rs0, fleet.users()) is True
 
 
+@pytest.mark.parametrize("rotations_since", [0, 1])
+def test_passwords_that_were_undone_do_not_answer_a_request_for_new_ones(fleet, world, vault, rotations_since):
+    store = InVault(fleet, vault)
+    store.add(asks=ASK)
+    fleet.start()
+    fleet.finish()
+    undone = fleet.users()
+    assert world.cli("recover", "mdb", "--undo-rotation", "--yes", *store.flags).exit_code == 0
+    fleet.operator_rotates()
+    assert world.cli("rotate", "mdb", "--resume").exit_code == 0
+    fleet.later()
+    for _ in range(rotations_since):
+        fleet.request_again()
+        fleet.start()
+        fleet.finish()
+        fleet.later()
+    fleet.request_again()
+    store.edit({key: value.decode() for key, value in undone.items()})
+    fleet.start()
+    assert fleet.phase() == "written"
+    assert passwords(fleet.users()).isdisjoint(passwords(undone))
+
+
 def test_a_rollback_of_the_store_is_delivered_where_nobody_asks_for_new_passwords(fleet, vault):
     store = InVault(fleet, vault)
     first = store.add(asks=ASK)

@@ -7,7 +7,7 @@ import pytest
 
 from psmdb_reconciler.clients import stores
 from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.psmdb.kinds import BACKUP
+from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
 from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from tests.support.rotation import Fleet, InAws, InVault, passwords
@@ -226,9 +226,9 @@ def test_passwords_that_a_rollback_of_the_store_brings_back_are_no_younger(fleet
     assert fleet.record().changed_at == first_written
 
 
-def overwritten(world):
-    kept = world.data("mdb-reconciler-rotation")
-    return {key.removeprefix("OVERWRITTEN_"): value for key, value in kept.items() if key.startswith("OVERWRITTEN_")}
+def overwritten(world, index=0):
+    kept, prefix = world.data("mdb-reconciler-rotation"), f"OVERWRITTEN_{index}_"
+    return {key.removeprefix(prefix): value for key, value in kept.items() if key.startswith(prefix)}
 
 
 def test_with_no_login_tried_a_rollback_of_the_store_does_not_answer_a_request_for_new_passwords(fleet, world, store):
@@ -249,7 +249,7 @@ def test_an_overwritten_password_stays_kept_when_its_rotation_begins_again(fleet
 
     def before_a_backup(*arguments):
         write(*arguments)
-        world.kube.patch(BACKUP, world.name, "nightly", {"status": {"state": "running"}}, "status")
+        fleet.start_backup()
 
     monkeypatch.setattr(stores, "write", before_a_backup)
     fleet.start()
@@ -259,6 +259,7 @@ def test_an_overwritten_password_stays_kept_when_its_rotation_begins_again(fleet
     fleet.later(minutes=15)
     assert fleet.phase() == "written"
     assert overwritten(world) == first
+    assert overwritten(world, 1) == {}
 
 
 def test_a_used_password_that_comes_after_the_beginning_is_kept_too(fleet, world, in_vault, monkeypatch):
@@ -275,15 +276,38 @@ def test_a_used_password_that_comes_after_the_beginning_is_kept_too(fleet, world
     monkeypatch.setattr(stores, "write", after_an_edit)
     fleet.start()
     assert passwords(fleet.users()).isdisjoint(passwords(first))
-    assert overwritten(world) == {key: first[key] for key in (*one.keys, *other.keys)}
+    assert overwritten(world) == {key: first[key] for key in one.keys}
+    assert overwritten(world, 1) == {key: first[key] for key in (*one.keys, *other.keys)}
 
 
-def test_the_next_rotation_lets_an_overwritten_password_go(fleet, world, in_vault):
-    in_vault.roll_back_beside_a_request(in_vault.add(asks=ASK))
-    fleet.start()
-    fleet.finish()
-    world.annotate({"rotate-passwords": "third"})
-    fleet.later()
+def test_later_rollbacks_and_rotations_leave_an_overwritten_password_kept(fleet, world, in_vault):
+    first = in_vault.add(asks=ASK)
+    second = in_vault.roll_back_beside_a_request(first)
+    in_vault.roll_back_beside_a_request(second)
     fleet.start()
     assert fleet.phase() == "written"
-    assert overwritten(world) == {}
+    assert overwritten(world) == first
+    assert overwritten(world, 1) == second
+
+
+def test_the_same_overwritten_passwords_are_kept_once(fleet, world, in_vault):
+    first = in_vault.add(asks=ASK)
+    in_vault.roll_back_beside_a_request(first)
+    in_vault.roll_back_beside_a_request(first)
+    fleet.start()
+    assert fleet.phase() == "written"
+    assert overwritten(world, 1) == {}
+
+
+def test_removing_one_set_of_overwritten_passwords_loses_no_other(fleet, world, in_vault):
+    first = in_vault.add(asks=ASK)
+    second = in_vault.roll_back_beside_a_request(first)
+    in_vault.roll_back_beside_a_request(second)
+    fleet.start()
+    removal = {"data": {f"OVERWRITTEN_0_{key}": None for key in first}}
+    world.kube.patch(SECRET, world.name, "mdb-reconciler-rotation", removal)
+    fleet.finish()
+    fleet.later()
+    fleet.request_again()
+    fleet.start()
+    assert overwritten(world) == second

@@ -64,6 +64,12 @@ class Fleet:
         self.reconcile(*names)
         self.later(*names)
 
+    def request_again(self):
+        """The request is recorded, and waits for the next pass."""
+        self.world.annotate({"rotate-passwords": f"after-{self.ahead.seconds}"})
+        self.reconcile()
+        assert self.phase() == "requested"
+
     def operator_rotates(self, name="mdb", only=None):
         """With `only`, it fails after that many users. Returns whether there was anything to do."""
         wanted, recorded = self.users(name), self.world.data(f"internal-{name}-users")
@@ -147,12 +153,8 @@ class _InStore:
         fleet.start()
         fleet.finish()
         fleet.later()
-        # The backup holds the request until the store has been edited.
-        fleet.start_backup()
-        fleet.world.annotate({"rotate-passwords": "second"})
-        fleet.later()
+        fleet.request_again()
         self.edit({key: value.decode() for key, value in earlier.items()})
-        fleet.end_backup()
         return fleet.users()
 
 

@@ -140,8 +140,7 @@ def _our_promise(snapshot: Snapshot, reference: Reference) -> str:
     if reference.gate != "tls" or not asked.tls_issuer:
         return ""
     # An unmanaged site gets no CA of its own.
-    cluster = snapshot.cluster
-    has_ca = asked.tls_issuer != "builtin" or not cluster.unmanaged or snapshot.our_ca
+    has_ca = asked.tls_issuer != "builtin" or not snapshot.cluster.unmanaged or snapshot.our_ca
     return "psmdb-reconciler is asked to issue it" if has_ca else ""
 
 

@@ -11,7 +11,6 @@ import click
 from ..certificates import pki
 from ..certificates.actions import WriteCertificate
 from ..entrypoints import options
-from ..entrypoints.options import setting
 from ..model.actions import Action, WriteSecret
 from ..model.errors import Forbidden, GiveUp
 from ..model.findings import Code, Command, Finding, Severity, Status, most_severe_first
@@ -30,11 +29,11 @@ _PASSWORD_VARIABLE = "PSMDB_RECONCILER_PMM_ADMIN_PASSWORD"
 
 @click.command()
 @ONE_CLUSTER
-@setting("--login", is_flag=True, help="Also try the logins, and record the ones that work.")
+@options.setting("--login", is_flag=True, help="Also try the logins, and record the ones that work.")
 @click.option("--mint-pmm-token", is_flag=True, help="Have PMM3 make a token; asks for an admin's password.")
 @click.option("--accept-key", is_flag=True, help="Take the present encryption key as the right one.")
-@setting("--pmm-admin", default="admin", show_default=True, metavar="USER", help="Who mints it.")
-@setting("--pmm-server", metavar="HOST:PORT", help="Where to mint it, if not at spec.pmm.serverHost.")
+@options.setting("--pmm-admin", default="admin", show_default=True, metavar="USER", help="Who mints it.")
+@options.setting("--pmm-server", metavar="HOST:PORT", help="Where to mint it, if not at spec.pmm.serverHost.")
 @options.PMM_TLS
 def fix(**given: Any) -> None:
     """Show the repairs that a cluster needs, ask, and make them. It changes no password in MongoDB.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model.actions import Action, Nudge
 from ..model.checks import Decision
-from ..model.findings import Code, Finding, blocked, pending, warning
+from ..model.findings import Code, Finding, blocked, warning
 from ..model.snapshot import Snapshot
 from ..model.state import EXECUTOR, State, WriteCount
 from . import logs
@@ -42,7 +42,7 @@ class Brake:
     def refusal(self, snapshot: Snapshot, function: str, action: Action) -> Finding | None:
         limit, last = action.tries if isinstance(action, Nudge) else _LIMIT, self._last(snapshot, function, action)
         if isinstance(action, Nudge) and last and abs(snapshot.now - last.at) < action.pause:
-            return pending(Code.WriteDeferred, action.ref, f"Done, and yet to show: {action.describe()}.", "Wait.")
+            return action.held_back(f"Done, and yet to show: {action.describe()}.")
         if self._repeats(snapshot, function, action) < limit:
             return None
         done = f"{action.describe()} was done {limit} times in a row"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..model import ownership
 from ..model.actions import Action, DeleteSecret, WriteSecret, holds_a_key
-from ..model.findings import Code, Finding, blocked, pending
+from ..model.findings import Code, Finding, blocked
 from ..model.snapshot import Caller, Snapshot
 from ..psmdb.keys import ENCRYPTION_KEY, KEYFILE_KEY, encrypted_replica_sets, key_bytes, keyfile_fault
 from ..psmdb.references import Use
@@ -57,7 +57,7 @@ def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]
         yield blocked(Code.SecretOwnedElsewhere, write.ref, message, "Give that Secret another name.")
     if _records_another_key(snapshot, write):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} has changed since it was judged."
-        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
+        yield write.held_back(message)
     if snapshot.caller is Caller.ACCEPT_KEY and (contradiction := standing_of(snapshot).contradiction):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
         yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
@@ -107,7 +107,7 @@ def _against_replacing_a_needed_key(standing: KeyStanding, write: WriteSecret) -
     is_supplied = write.base and not write.base.write_of(ENCRYPTION_KEY).by_operator
     if is_supplied and (restore := snapshot.running_restore):
         message = f"The key is not put back until {restore} has finished, which may need the present one."
-        yield pending(Code.WriteDeferred, write.ref, message, "Wait.")
+        yield write.held_back(message)
 
 
 def _not_put_back(write: WriteSecret, reason: str, advice: str) -> Finding:

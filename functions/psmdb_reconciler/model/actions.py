@@ -19,7 +19,7 @@ from ..psmdb.objects import Obj
 from ..psmdb.pmm import selected_keys
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, data_of, encode, revision
-from ..psmdb.users import BACKUP, is_mongodb_key
+from ..psmdb.users import BACKUP, logins_in
 from ..psmdb.versions import Feature
 from .findings import Code, Finding, pending
 from .snapshot import Snapshot
@@ -90,8 +90,11 @@ class Action(ABC):
         """The same for one step in two passes. It holds no value and no wording."""
         return self.asked_by, type(self).__name__, self.ref
 
+    def held_back(self, message: str, advice: str = "Wait.") -> Finding:
+        return pending(Code.WriteDeferred, self.ref, message, advice)
+
     def deferred(self, reason: str, advice: str = "Wait.") -> Finding:
-        return pending(Code.WriteDeferred, self.ref, f"Not yet done, since {reason}: {self.describe()}.", advice)
+        return self.held_back(f"Not yet done, since {reason}: {self.describe()}.", advice)
 
     def risks_a_member(self, risk: str) -> Finding:
         reason = f"it would restart mongod, which may not start again while {risk}"
@@ -255,7 +258,7 @@ def effects_of_deleting(snapshot: Snapshot, secret: Secret) -> Iterator[Effect]:
 def _of_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Effect]:
     """The operator gives MongoDB whatever differs from the internal Secret."""
     recorded = data_of(snapshot.internal)
-    replaced = {key for key in write.changed_keys if is_mongodb_key(key) and key in recorded}
+    replaced = logins_in(recorded).keys() & write.changed_keys
     differing = {key for key in replaced if write.data.get(key) != recorded[key]}
     if differing:
         yield Effect.CHANGES_LOGIN

@@ -21,7 +21,7 @@ from ..rotation import aftermath, by_hand, proof, rules, steps
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, returned_passwords, rotations_of
 from ..rotation.turns import behind_in_run
-from ..rotation.values import RotationValues
+from ..rotation.values import values_of
 from .live import LiveContext, Session, Target
 
 _CHECKS = ("rotation_misdated", aftermath.REVERTED_ID, "rotation_not_shown", steps.CHECK_ID, proof.CHECK_ID)
@@ -49,7 +49,7 @@ def _unfinished_runs(snapshots: Iterable[Snapshot]) -> set[str | None]:
 def _was_done_in(runs: set[str | None], snapshot: Snapshot, rotation: Rotation) -> bool:
     ended = rotation.completed_at or rotation.resumed_at
     lately = rotation.unreported and ended and snapshot.now - ended < _REMEMBERED_FOR
-    in_place = RotationValues.of(snapshot).have_landed(snapshot) and not returned_passwords(snapshot)
+    in_place = values_of(snapshot).have_landed(snapshot) and not returned_passwords(snapshot)
     stands = in_place and not rotation.undone_at
     return rotation.run in runs and bool(lately and rotation.written_at and stands)
 

@@ -10,8 +10,9 @@ from ..psmdb.secret import Data, Secret, revision
 from ..psmdb.users import ESCAPED_SUFFIX
 
 BACKUP_OF = PREFIX + "recovery-of"
-# The values that a recovery or a rotation set out to reach, and the logins that a rotation overwrote in a store.
-TARGET_PREFIX, OVERWRITTEN_PREFIX = "TARGET_", "OVERWRITTEN_"
+# For the values that a recovery or a rotation set out to reach.
+TARGET_PREFIX = "TARGET_"
+OVERWRITTEN_PREFIX = "OVERWRITTEN_"
 
 
 def login_keys(snapshot: Snapshot) -> list[str]:
@@ -24,6 +25,11 @@ def without_escaped(data: Data) -> dict[str, bytes]:
 
 def under_prefix(prefix: str, secret: Secret) -> dict[str, bytes]:
     return {key.removeprefix(prefix): value for key, value in secret.data.items() if key.startswith(prefix)}
+
+
+def overwritten_in(secret: Secret) -> tuple[Data, ...]:
+    prefixes = {key.partition("MONGODB_")[0] for key in secret.data if key.startswith(OVERWRITTEN_PREFIX)}
+    return tuple(under_prefix(prefix, secret) for prefix in sorted(prefixes))
 
 
 def internal_write(snapshot: Snapshot, data: Data, *, reason: str, undo: str, restarts: str = "none") -> WriteSecret:

@@ -25,7 +25,7 @@ def against_writing_users(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fi
         yield from _shared(snapshot, other, write)
     if users is None and not set(CORE_KEYS) <= set(write.keys):
         # The operator would fill such a placeholder with random passwords.
-        yield pending(Code.WriteDeferred, write.ref, f"Secret {name} is not written until it exists.", "Wait.")
+        yield write.held_back(f"Secret {name} is not written until it exists.")
 
 
 def _shared(snapshot: Snapshot, other: Snapshot, write: WriteSecret) -> Iterator[Finding]:

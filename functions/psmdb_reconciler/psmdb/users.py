@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import quote_plus
 
-from .secret import Data, text_fault
+from .secret import Data, differing, text_fault
 from .versions import Feature, Versions
 
 ESCAPED_SUFFIX = "_ESCAPED"
@@ -65,6 +65,10 @@ def is_mongodb_key(key: str) -> bool:
     return key.startswith("MONGODB_") and not key.endswith(ESCAPED_SUFFIX)
 
 
+def logins_in(data: Data) -> dict[str, bytes]:
+    return {key: value for key, value in data.items() if is_mongodb_key(key)}
+
+
 def internal_data(data: Data, versions: Versions) -> dict[str, bytes]:
     """What the operator would keep in the internal Secret for these keys."""
     if not versions.has(Feature.ESCAPED_COPIES):
@@ -73,7 +77,7 @@ def internal_data(data: Data, versions: Versions) -> dict[str, bytes]:
 
 
 def changed_mongodb_keys(users: Data, internal: Data) -> list[str]:
-    return sorted(key for key, value in users.items() if is_mongodb_key(key) and internal.get(key) != value)
+    return sorted(differing(logins_in(users), internal))
 
 
 def missing_core_keys(data: Data) -> list[str]:

@@ -13,23 +13,14 @@ from ..model.errors import Forbidden, GiveUp, Unreachable
 from ..model.probes import FindUser, Request, TryLogin
 from ..model.proofs import basis_of
 from ..model.snapshot import Snapshot
-from ..passwords.entries import BACKUP_OF, OVERWRITTEN_PREFIX, TARGET_PREFIX, under_prefix, without_escaped
+from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, overwritten_in, under_prefix, without_escaped
 from ..passwords.guards import obstacles_to_setting_logins
 from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, data_of, differing
-from ..psmdb.users import (
-    BACKUP,
-    USER_ADMIN,
-    USER_MANAGERS,
-    Login,
-    SystemUser,
-    changed_mongodb_keys,
-    internal_data,
-    is_mongodb_key,
-)
+from ..psmdb.users import USER_ADMIN, USER_MANAGERS, Login, SystemUser, changed_mongodb_keys, internal_data, logins_in
 from .actions import SetCustomPassword, SetLogin, SetPassword
 from .fit import Subject
 from .keeping import KEPT_FOR, all_kept, kept_for
@@ -131,10 +122,9 @@ class _Planner:
     def _route(self) -> _Route:
         """Who makes the changes. Looked for only once there is one to make."""
         for user in USER_MANAGERS:
-            who = "backup user" if user == BACKUP else user.default_name
             for name, data in _candidates(self.snapshot, self.from_secret):
                 if (login := user.login(data)) and self._accepts(login):
-                    return _Route(login, f"the {who} of Secret {name}")
+                    return _Route(login, f"the {user.default_name} login of Secret {name}")
         if not self.member_certificate:
             raise GiveUp(
                 f"replica set {self.replica_set} accepts no userAdmin login that was found, nor one of backup or"
@@ -151,7 +141,8 @@ class _Planner:
 def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[str, Data]]:
     for name in _secret_names(snapshot, from_secret):
         if secret := snapshot.secret(name):
-            yield from ((name, under_prefix(prefix, secret)) for prefix in ("", TARGET_PREFIX, OVERWRITTEN_PREFIX))
+            for data in (secret.data, under_prefix(TARGET_PREFIX, secret), *overwritten_in(secret)):
+                yield name, data
 
 
 def _secret_names(snapshot: Snapshot, from_secret: str | None) -> Iterator[str]:
@@ -237,7 +228,7 @@ def _goal(snapshot: Snapshot, users: Secret) -> Data:
 
 def _saving(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> WriteSecret | None:
     name, internal = _recovery_secret_name(snapshot, users), snapshot.internal
-    data = {key: value for key, value in data_of(internal).items() if is_mongodb_key(key)}
+    data = logins_in(data_of(internal))
     data |= {TARGET_PREFIX + key: value for key, value in _goal(snapshot, users).items()}
     if existing := snapshot.secret(name):
         if existing.data != data:
@@ -262,7 +253,7 @@ def _record(snapshot: Snapshot, users: Secret) -> WriteSecret | None:
     else:
         changes = internal_data(without_escaped(users.data), snapshot.versions)
     # Escaped copies alone are drift, which the operator or fix mends.
-    if not any(map(is_mongodb_key, changes)):
+    if not logins_in(changes):
         return None
     name, kept_in = snapshot.cluster.internal_secret, _recovery_secret_name(snapshot, users)
     return WriteSecret(Use.INTERNAL, name, internal, changes, reason="every replica set accepts these", kept_in=kept_in)

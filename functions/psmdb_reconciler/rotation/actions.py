@@ -6,7 +6,7 @@ from typing import Any
 
 from ..model import ownership
 from ..model.actions import Action, Effect
-from ..model.findings import Code, Finding, blocked, one_line, pending
+from ..model.findings import Code, Finding, blocked, one_line
 from ..model.probes import StoredValue
 from ..model.settings import setting_name
 from ..model.snapshot import Snapshot
@@ -23,7 +23,7 @@ from . import phases, rules
 from .guards import is_undo, loses_track_until, out_of_turn_until, untrue_until
 from .phases import Step
 from .record import RECORD_KEY, Rotations, rotations_of, stored_in
-from .values import RotationValues
+from .values import RotationValues, values_of
 
 
 class RotationWrite(Action):
@@ -34,7 +34,7 @@ class RotationWrite(Action):
 
     def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
         if wait := self.waits_until(snapshot):
-            yield pending(Code.WriteDeferred, self.ref, f"Not done until {wait}: {self.describe()}.", "Wait.")
+            yield self.held_back(f"Not done until {wait}: {self.describe()}.")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def keep(snapshot: Snapshot, record: Rotations, reason: str, values: RotationVal
     name = snapshot.cluster.rotation_secret
     base = snapshot.secret(name)
     if values is not None:
-        values = RotationValues.of(snapshot).replaced_by(values, new_served=rotations_of(snapshot).kept_have_served)
+        values = values_of(snapshot).replaced_by(values, new_served=rotations_of(snapshot).kept_were_given)
     return KeepRotations(name, base, record, values=values, reason=one_line(reason), source_version=revision(base))
 
 

@@ -12,7 +12,7 @@ from .actions import keep
 from .phases import Phase
 from .record import PROOF_PATIENCE, Rotation, Rotations, returned_passwords, rotations_of
 from .turns import with_way_out
-from .values import RotationValues
+from .values import values_of
 
 REVERTED_ID = "rotation_reverted"
 _OVERDUE_AFTER = timedelta(days=1)
@@ -22,7 +22,7 @@ _UNJUDGED_AFTER = 3 * PROOF_PATIENCE
 
 def rotation_reverted(snapshot: Snapshot) -> Outcomes:
     record, returned = rotations_of(snapshot), returned_passwords(snapshot)
-    if record.reverted_at and not RotationValues.of(snapshot).old:
+    if record.reverted_at and not values_of(snapshot).old:
         yield _revert_cannot_be_judged(snapshot)
     elif returned:
         yield from _returned(snapshot, record, returned)
@@ -49,7 +49,7 @@ def _way_on(snapshot: Snapshot, record: Rotations, returned: dict[str, list[str]
     advice = "Take the passwords out of whatever applies that Secret. Then"
     if snapshot.asked.users_source or snapshot.asked.rotate_every:
         return f"{advice} let the rotations go on:", snapshot.our_command("rotate", "--resume")
-    changes = RotationValues.of(snapshot).custom_changes(snapshot.cluster, record.custom_users)
+    changes = values_of(snapshot).custom_changes(snapshot.cluster, record.custom_users)
     flags = [f"--custom-user={user.name}" for user, *_ in changes if user.key in returned.get(user.secret, ())]
     return f"{advice}:", snapshot.our_command("rotate", *flags)
 
@@ -68,7 +68,7 @@ def rotation_failed(snapshot: Snapshot) -> Outcomes:
     ref, resume = snapshot.cluster.ref, snapshot.our_command("rotate", "--resume")
     halted = "no other begins" if rotation.halts_others else "this cluster begins no other"
     message = f"The rotation failed, and {halted}: {rotation.detail}."
-    if rotation.undone_at and RotationValues.of(snapshot).have_landed(snapshot):
+    if rotation.undone_at and values_of(snapshot).have_landed(snapshot):
         message = "The undo of the rotation has not put the old passwords back yet, and no other rotation begins."
         if snapshot.asked.users_source:
             advice = "Run recover --undo-rotation again, with the flags that let it write the store."

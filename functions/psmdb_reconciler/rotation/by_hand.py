@@ -16,7 +16,7 @@ from ..psmdb.secret import Data
 from . import phases, rules
 from .actions import KeepRotations, drop, keep, take, write_store
 from .record import Rotation, Rotations, returned_passwords, rotations_of
-from .values import RotationValues
+from .values import RotationValues, values_of
 
 _UNDO = "a person undoes the rotation"
 
@@ -49,7 +49,7 @@ def resume(snapshot: Snapshot) -> KeepRotations | None:
     if (rotation := record.current) and rotation.can_be_resumed(now):
         if rotation.halts or rotation.written_at:
             resumed = resumed.after(phases.RESUME, now)
-        elif not (rotation.begun_at and RotationValues.of(snapshot).have_landed(snapshot)):
+        elif not (rotation.begun_at and values_of(snapshot).have_landed(snapshot)):
             resumed = resumed.after(phases.LET_PASS, now, begun_at=None)
     if resumed == record:
         return None
@@ -69,7 +69,7 @@ def cancel(snapshot: Snapshot) -> KeepRotations | None:
 
 def undo(snapshot: Snapshot) -> list[Action]:
     """Puts the values from before the last rotation back at their source. The operator or recover does the rest."""
-    record, kept = rotations_of(snapshot), RotationValues.of(snapshot)
+    record, kept = rotations_of(snapshot), values_of(snapshot)
     old = {key: kept.old[key] for key in kept.changes if key in kept.old}
     rotation, users = record.current, snapshot.users
     if not (rotation and _may_have_written(snapshot, rotation) and users and old):
@@ -94,7 +94,7 @@ def _may_have_written(snapshot: Snapshot, rotation: Rotation) -> bool:
     if rotation.is_open and not (rotation.written_at or rules.may_be_in_store(snapshot, rotation)):
         raise GiveUp("another rotation is requested; withdraw that first")
     ended_after_writing = rotation.failed_at or rotation.written_at
-    return bool(rotation.is_open or ended_after_writing or RotationValues.of(snapshot).have_landed(snapshot))
+    return bool(rotation.is_open or ended_after_writing or values_of(snapshot).have_landed(snapshot))
 
 
 def _to_put_back(held: Data, old: Data, kept: RotationValues, where: str) -> Data:

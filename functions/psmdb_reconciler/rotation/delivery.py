@@ -15,12 +15,12 @@ from ..psmdb.kinds import BACKUP, RESTORE
 from ..psmdb.objects import MANAGED_BY, RECONCILER
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, data_of, differing
-from ..psmdb.users import USER_ADMIN
+from ..psmdb.users import USER_ADMIN, logins_in
 from . import phases
 from .actions import drop, keep, take
 from .phases import Phase
 from .record import PROOF_PATIENCE, Rotations, delivery_needs_rotation, has_rotations, returned_passwords, rotations_of
-from .values import RotationValues, logins_in, may_read, reads_store, usable_values
+from .values import may_read, reads_store, usable_values, values_of
 
 _MOST_REVERTS = 3
 
@@ -107,7 +107,7 @@ def _by_rotation(snapshot: Snapshot, url: str, values: Data, changes: Data) -> O
 
 
 def _until_caught_up(snapshot: Snapshot, record: Rotations, changes: Data) -> Outcomes:
-    kept = RotationValues.of(snapshot)
+    kept = values_of(snapshot)
     if any(kept.was_replaced(key, changes[key]) for key in kept.changes if key in changes):
         yield from _behind(snapshot, snapshot.asked.users_source)
     else:
@@ -122,7 +122,7 @@ def _is_fought_over(snapshot: Snapshot, values: Data) -> bool:
     if not record.reverted_at:
         # It is counted first.
         return True
-    return (record.reverts or 0) >= _MOST_REVERTS and RotationValues.of(snapshot).changes.items() <= values.items()
+    return (record.reverts or 0) >= _MOST_REVERTS and values_of(snapshot).changes.items() <= values.items()
 
 
 def _behind(snapshot: Snapshot, url: str) -> Outcomes:

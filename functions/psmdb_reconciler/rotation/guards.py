@@ -8,19 +8,19 @@ from ..model.findings import Code, Finding, pending
 from ..model.snapshot import Caller, Snapshot
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, data_of
-from ..psmdb.users import changed_mongodb_keys, is_mongodb_key
+from ..psmdb.users import changed_mongodb_keys, logins_in
 from . import rules
 from .phases import Phase
 from .record import Rotations, delivery_needs_rotation, returned_passwords, rotations_of
 from .turns import ReadTurns, needs_turn
-from .values import RotationValues, logins_in
+from .values import RotationValues, values_of
 
 
 def untrue_until(snapshot: Snapshot, after: Rotations) -> str:
     """The write is conditional on the record alone, and the users Secret may have changed since the decision."""
     before = rotations_of(snapshot)
     completes = after.current and after.current.completed_at and before.current and not before.current.completed_at
-    if completes and not RotationValues.of(snapshot).have_landed(snapshot):
+    if completes and not values_of(snapshot).have_landed(snapshot):
         return "the new passwords are in place"
     if after.reverted_at and not before.reverted_at and not returned_passwords(snapshot):
         return "an old password is back"
@@ -28,7 +28,7 @@ def untrue_until(snapshot: Snapshot, after: Rotations) -> str:
 
 
 def loses_track_until(snapshot: Snapshot, after: Rotations, values: RotationValues | None) -> str:
-    kept = RotationValues.of(snapshot)
+    kept = values_of(snapshot)
     replaces_values = values is not None and not kept.data.items() <= values.data.items()
     notes_the_write = after.current and after.current.written_at and not replaces_values
     # The writer may have been cut off before it could note that. Beginning again would rotate twice.
@@ -40,7 +40,7 @@ def loses_track_until(snapshot: Snapshot, after: Rotations, values: RotationValu
 
 def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
     """For new passwords, wherever they are about to be written."""
-    rotation, kept, internal = rotations_of(snapshot).open, RotationValues.of(snapshot), snapshot.internal
+    rotation, kept, internal = rotations_of(snapshot).open, values_of(snapshot), snapshot.internal
     if rotation is None or rotation.phase != Phase.BEGUN:
         return "a rotation has begun"
     old_kept = internal is not None and logins_in(internal.data) == logins_in(kept.old)
@@ -57,7 +57,7 @@ def is_undo(snapshot: Snapshot, data: Data) -> bool:
     """A person puts back the values from before a rotation, and the ones that they replace stay kept."""
     if snapshot.caller is not Caller.UNDO_ROTATION or snapshot.users is None:
         return False
-    kept, current = RotationValues.of(snapshot), snapshot.users.data
+    kept, current = values_of(snapshot), snapshot.users.data
     are_the_old = data.items() <= kept.old.items()
     return are_the_old and all(current.get(key) in (kept.new.get(key), kept.old[key]) for key in data)
 
@@ -67,7 +67,7 @@ def against_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fi
     if is_undo(snapshot, write.data):
         # A cluster that is not ready has no rotation by the operator to fear.
         if snapshot.cluster.ready and (wait := rules.unsettled_until(snapshot) or rules.busy_until(snapshot)):
-            yield pending(Code.WriteDeferred, write.ref, f"The old passwords wait until {wait}.", "Wait.")
+            yield write.held_back(f"The old passwords wait until {wait}.")
         return
     sharing = snapshot.with_others_using(write.name, Use.USERS)
     for sharer in sharing:
@@ -77,7 +77,7 @@ def against_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fi
             yield pending(Code.WriteDeferred, write.ref, message, command=snapshot.our_command("doctor", "--login"))
     for sharer in sharing:
         if wait := _new_passwords_wait_until(sharer, write, is_writer=sharer is snapshot):
-            yield pending(Code.WriteDeferred, write.ref, f"New passwords {write.reason} wait until {wait}.", "Wait.")
+            yield write.held_back(f"New passwords {write.reason} wait until {wait}.")
 
 
 def _replaces_recorded(snapshot: Snapshot, data: Data) -> bool:
@@ -86,7 +86,7 @@ def _replaces_recorded(snapshot: Snapshot, data: Data) -> bool:
 
 
 def _new_passwords_wait_until(snapshot: Snapshot, write: WriteSecret, *, is_writer: bool) -> str:
-    replaces = write.base and any(is_mongodb_key(key) and key in write.base.data for key in write.keys)
+    replaces = write.base and logins_in(write.base.data).keys() & write.keys
     if not (replaces or _may_return_changed(snapshot, write)) or not snapshot.data_evidence:
         return ""
     if not replaces:

@@ -17,7 +17,7 @@ from ..psmdb.users import CORE_KEYS, Login
 from . import phases, rules
 from .actions import KeepRotations, fail, take
 from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
-from .values import RotationValues
+from .values import RotationValues, values_of
 
 CHECK_ID = "rotation_unproven"
 # Pods are not watched.
@@ -53,7 +53,7 @@ _NONE_SEEN = Ending(False, "but no sidecar was seen")
 
 def prove_rotation(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    rotation, kept = record.current, RotationValues.of(snapshot)
+    rotation, kept = record.current, values_of(snapshot)
     if not (rotation and rotation.written_at and rules.may_advance_rotation(snapshot)):
         return
     if rotation.phase not in phases.PROVE.sources or rotation.completed_at:
@@ -210,5 +210,5 @@ def sidecars_left_behind(snapshot: Snapshot) -> RestartSidecars | None:
     """For the rotate command, where functions that may restart nothing have completed its rotation."""
     if not (has_sidecars(snapshot.cluster, snapshot.versions) and snapshot.visible_pods):
         return None
-    stale, _ = sidecars.with_old_passwords(snapshot, RotationValues.of(snapshot).changes)
+    stale, _ = sidecars.with_old_passwords(snapshot, values_of(snapshot).changes)
     return sidecars.restart_of(snapshot, stale) if stale else None

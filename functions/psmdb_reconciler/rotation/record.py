@@ -19,7 +19,7 @@ from ..psmdb.objects import PREFIX, Obj, mapping, text
 from ..psmdb.secret import Secret
 from . import phases
 from .phases import Phase, Step
-from .values import RotationValues
+from .values import values_of
 
 RECORD_KEY = PREFIX + ROTATION
 PROOF_PATIENCE = timedelta(minutes=10)
@@ -129,6 +129,8 @@ class Rotations(_Changeable):
     """Secrets Manager's current version has the passwords that its pending one replaced."""
     earlier_completed: Literal[True] | None = None
     """The kept values are still those of a completed rotation before the current one."""
+    earlier_given: Literal[True] | None = None
+    """The same for one that the cluster was given, however it ended."""
     reverted_at: Time | None = None
     """Something put old passwords back. It would do so again, so rotate-every waits for a person."""
     reverts: int | None = None
@@ -158,6 +160,11 @@ class Rotations(_Changeable):
     def kept_have_served(self) -> bool:
         return bool(self.kept_were_completed or self.reverted_at)
 
+    @property
+    def kept_were_given(self) -> bool:
+        written = self.current and (self.current.written_at or self.current.undone_at)
+        return bool(written or self.earlier_given or self.kept_have_served)
+
     def dated_no_later_than(self, now: datetime) -> Self:
         return super().dated_no_later_than(now).but(current=self.current and self.current.dated_no_later_than(now))
 
@@ -170,7 +177,8 @@ class Rotations(_Changeable):
             fields[step.stamp] = now
         if step is phases.REQUEST:
             name = hashlib.sha256(f"{self.uid} {now.isoformat()}".encode()).hexdigest()[:8]
-            stepped = self.but(current=Rotation(id=name, **fields), earlier_completed=self.kept_were_completed or None)
+            completed, given = self.kept_were_completed or None, self.kept_were_given or None
+            stepped = self.but(current=Rotation(id=name, **fields), earlier_completed=completed, earlier_given=given)
         else:
             stepped = self.with_current(**fields)
         if self.phase not in step.sources or stepped.phase not in step.targets:
@@ -240,7 +248,7 @@ def rotations_of(snapshot: Snapshot) -> Rotations:
 
 def _inherited(snapshot: Snapshot, earlier: Rotations) -> Rotations:
     """A recreated or restored cluster has had the earlier one's rotations only if it has their passwords."""
-    kept, uid = RotationValues.of(snapshot), snapshot.cluster.uid
+    kept, uid = values_of(snapshot), snapshot.cluster.uid
     if earlier.kept_were_completed and kept.have_landed(snapshot):
         return earlier.but(uid=uid, current=None, turn=None, earlier_completed=True)
     if kept.old_keys_in(snapshot.users):
@@ -264,7 +272,7 @@ def delivery_needs_rotation(snapshot: Snapshot) -> bool:
 
 def returned_passwords(snapshot: Snapshot) -> dict[str, list[str]]:
     """By the name of each Secret, the keys that hold an old password again."""
-    record, kept = rotations_of(snapshot), RotationValues.of(snapshot)
+    record, kept = rotations_of(snapshot), values_of(snapshot)
     if not (record.kept_have_served or record.phase == Phase.WRITTEN):
         return {}
     returned = defaultdict(list)

@@ -10,12 +10,13 @@ from ..model.snapshot import Snapshot
 from ..psmdb.custom_users import custom_users
 from ..psmdb.objects import PREFIX, timestamp
 from ..psmdb.secret import revision
+from ..psmdb.users import logins_in
 from . import phases, rules
 from .actions import ShowRotations, keep, take
 from .lease import store_path_refusal
 from .record import Asker, Rotation, Rotations, returned_passwords, rotations_of, stored_in
 from .turns import ReadPeers
-from .values import PASSWORD_KEYS, RotationValues, logins_in
+from .values import PASSWORD_KEYS, RotationValues, values_of
 
 CHECK_ID, SHARED_PATH_ID = "rotation_not_requested", "store_path_shared"
 
@@ -42,7 +43,7 @@ def correct_future_times(snapshot: Snapshot) -> Outcomes:
 
 def note_password_age(snapshot: Snapshot) -> Outcomes:
     """Passwords that someone else has changed are new too. The kept values tell."""
-    record, kept, internal = rotations_of(snapshot), RotationValues.of(snapshot), snapshot.internal
+    record, kept, internal = rotations_of(snapshot), values_of(snapshot), snapshot.internal
     if internal is None or not _is_at_rest(snapshot, record):
         return
     in_use = {key: internal.data.get(key, b"") for key in PASSWORD_KEYS}

@@ -14,7 +14,7 @@ from ..psmdb.users import random_password
 from . import phases, rules
 from .actions import KeepRotations, StoreAction, drop, take
 from .record import Rotation, rotations_of
-from .values import PASSWORD_KEYS, RotationValues
+from .values import PASSWORD_KEYS, values_of
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _read(snapshot: Snapshot, version: str = "") -> StoredValue:
 
 def _outdated_keys(snapshot: Snapshot, stored: Obj) -> list[str]:
     """The passwords that a rotation has replaced. With none kept, no edit can be told from them."""
-    kept = RotationValues.of(snapshot)
+    kept = values_of(snapshot)
     held = {key: text(stored, key).encode(errors="replace") for key in PASSWORD_KEYS}
     return [key for key, value in held.items() if not (value and key in kept.old) or kept.was_replaced(key, value)]
 

@@ -15,14 +15,14 @@ from ..psmdb.objects import INSTANCE
 from ..psmdb.pods import has_sidecars
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, differing
-from ..psmdb.users import SYSTEM_USERS
+from ..psmdb.users import SYSTEM_USERS, logins_in
 from . import phases, rules
 from .actions import KeepRotations, drop, fail, keep, take, write_store
 from .lease import turn_to_take, waits_for_turn
 from .phases import Phase
 from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
 from .turns import needs_turn, with_way_out
-from .values import PASSWORD_KEYS, RotationValues, custom_key, logins_in, may_read, usable_values
+from .values import PASSWORD_KEYS, RotationValues, custom_key, may_read, usable_values, values_of
 
 CHECK_ID = "rotation_unfinished"
 # How long a rotation that has begun keeps its turn when something comes between, such as a backup.
@@ -55,7 +55,7 @@ def _deferred(snapshot: Snapshot, wait: str) -> Finding:
 
 
 def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
-    kept, asked = RotationValues.of(snapshot), snapshot.asked
+    kept, asked = values_of(snapshot), snapshot.asked
     if rotation.begun_at and kept.have_landed(snapshot):
         yield _note_written(snapshot, record, rotation, kept)
     elif rotation.by in ("annotation", "age") and rotation.custom_users != asked.rotate_custom_users:
@@ -168,7 +168,7 @@ def _write(
         yield drop(snapshot, record, "the store has the passwords that the cluster has")
         return
     yield pending(Code.RotationInProgress, snapshot.cluster.ref, "The new passwords are being written.", "Wait.")
-    kept = RotationValues.of(snapshot)
+    kept = values_of(snapshot)
     if first := turn_to_take(snapshot, rotation) or _keep_values(snapshot, record, rotation, found):
         yield first
     elif stored and (unstored := differing(kept.changes, values)):
@@ -180,30 +180,32 @@ def _write(
 
 def _found_in_store(snapshot: Snapshot, rotation: Rotation, old: dict[str, bytes], stored: Data) -> RotationValues:
     """What the store has changed is adopted, but a rotation that makes new passwords takes no used password."""
-    kept, offered = RotationValues.of(snapshot), differing(stored, old)
-    earlier = kept.new if rotations_of(snapshot).kept_have_served else {}
-    used = {key: value for key, value in offered.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
-    passed_over = {key: used[key] for key in PASSWORD_KEYS if rotation.generates and key in used}
-    logins = {key: stored[key] for user in SYSTEM_USERS if user.password_key in passed_over for key in user.keys}
-    return RotationValues(old, old | differing(offered, passed_over), overwritten=logins)
+    kept, offered = values_of(snapshot), differing(stored, old)
+    earlier = kept.new if rotations_of(snapshot).kept_were_given else {}
+    judged = {key: offered[key] for key in PASSWORD_KEYS if rotation.generates and key in offered}
+    used = {key: value for key, value in judged.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
+    logins = {key: stored[key] for user in SYSTEM_USERS if user.password_key in used for key in user.keys}
+    return RotationValues(old, old | differing(offered, used), (logins,) if logins else ())
 
 
 def _keep_values(
     snapshot: Snapshot, record: Rotations, rotation: Rotation, found: RotationValues
 ) -> KeepRotations | None:
     """None once the rotation's Secret has the values from before and after."""
-    kept = RotationValues.of(snapshot)
+    kept = values_of(snapshot)
     if rotation.begun_at is None or logins_in(kept.old) != found.old or not kept.changes:
         random = tuple(key for key in PASSWORD_KEYS if rotation.generates and key not in found.changes)
         return _begin(snapshot, record, rotation, found, random)
-    wanted = found._replace(old=kept.old, new=kept.new | (found.changes if rotation.generates else found.new))
-    return None if wanted.data.items() <= kept.data.items() else keep(snapshot, record, "the store has changed", wanted)
+    new = kept.new | (found.changes if rotation.generates else found.new)
+    if new == kept.new and all(logins in kept.overwritten for logins in found.overwritten):
+        return None
+    return keep(snapshot, record, "the store has changed", found._replace(old=kept.old, new=new))
 
 
 def _begin(
     snapshot: Snapshot, record: Rotations, rotation: Rotation, values: RotationValues, random: tuple[str, ...]
 ) -> KeepRotations:
-    kept, custom = RotationValues.of(snapshot), _custom_passwords(snapshot, rotation)
+    kept, custom = values_of(snapshot), _custom_passwords(snapshot, rotation)
     delivers_again = not random and values.new == kept.new
     # As after a rollback of the store. Such passwords keep the age that they had.
     go_back = any(kept.was_replaced(key, value) for key, value in values.changes.items())
@@ -211,6 +213,7 @@ def _begin(
     record = record.but(
         turn=True if needs_turn(snapshot) and values.new else record.turn,
         earlier_completed=None,
+        earlier_given=None,
         reverted_at=None,
         reverts=record.reverts if delivers_again else None,
         custom_users=rotation.custom_users,
@@ -244,7 +247,7 @@ def _note_written(snapshot: Snapshot, record: Rotations, rotation: Rotation, kep
 
 def _follow_supplier(snapshot: Snapshot, record: Rotations, rotation: Rotation, supplier: str) -> Outcomes:
     """A person changes the passwords at their source. That may take days, so the rotation holds no turn."""
-    users, kept, token = snapshot.users, RotationValues.of(snapshot), snapshot.asked.rotate_passwords
+    users, kept, token = snapshot.users, values_of(snapshot), snapshot.asked.rotate_passwords
     if rotation.begun_at is None or not kept.old or users is None:
         if wait := rules.unsound_until(snapshot):
             yield _deferred(snapshot, wait)
@@ -269,7 +272,7 @@ def _needs_supplier(users: Secret, supplier: str, keys: list[str]) -> Finding:
 
 def _custom_writes(snapshot: Snapshot, record: Rotations) -> Outcomes:
     """After the system users, since the operator sets these as userAdmin."""
-    rotation, kept = record.current, RotationValues.of(snapshot)
+    rotation, kept = record.current, values_of(snapshot)
     if rotation is None or rotation.completed_at or rules.unsettled_until(snapshot) or not kept.have_landed(snapshot):
         return
     for user, old, new in kept.custom_changes(snapshot.cluster, record.custom_users):

@@ -2,14 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import NamedTuple
 
 from ..model.annotations import ROTATION
 from ..model.probes import StoredValue
 from ..model.snapshot import Snapshot
 from ..model.stores import is_allowed
-from ..passwords.entries import OVERWRITTEN_PREFIX, TARGET_PREFIX, under_prefix
+from ..passwords.entries import OVERWRITTEN_PREFIX, TARGET_PREFIX, overwritten_in, under_prefix
 from ..psmdb import users
 from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import CustomUser, custom_users
@@ -17,7 +16,7 @@ from ..psmdb.objects import PREFIX
 from ..psmdb.pmm import PMM_KEYS, credential_fault
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, differing, text_fault
-from ..psmdb.users import CORE_KEYS, SEARCH, SYSTEM_USERS, is_mongodb_key
+from ..psmdb.users import CORE_KEYS, SEARCH, SYSTEM_USERS, is_mongodb_key, logins_in
 
 PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
 _RETIRED_KEY = "RETIRED_DIGESTS"
@@ -26,10 +25,6 @@ _REMEMBERED_DIGESTS = 100
 
 def custom_key(index: int) -> str:
     return f"CUSTOM_{index}"
-
-
-def logins_in(data: Data) -> dict[str, bytes]:
-    return {key: value for key, value in data.items() if is_mongodb_key(key)}
 
 
 def _digest(password: bytes) -> bytes:
@@ -47,22 +42,15 @@ class RotationValues(NamedTuple):
 
     old: dict[str, bytes]
     new: dict[str, bytes]
-    overwritten: Data = MappingProxyType({})
-    """Used logins that the store had. Where none is tried, one may be the only login that MongoDB accepts."""
+    overwritten: tuple[Data, ...] = ()
+    """Used logins from a store. All stay, since one may be the only one that MongoDB accepts."""
     retired: tuple[bytes, ...] = ()
     """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
 
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "RotationValues":
-        if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
-            return cls({}, {})
-        old = {key: secret.data[key] for key in secret.data if not key.startswith((TARGET_PREFIX, OVERWRITTEN_PREFIX))}
-        retired = tuple(old.pop(_RETIRED_KEY, b"").split())
-        return cls(old, under_prefix(TARGET_PREFIX, secret), under_prefix(OVERWRITTEN_PREFIX, secret), retired)
-
     @property
     def data(self) -> dict[str, bytes]:
-        parts = {"": self.old, TARGET_PREFIX: self.new, OVERWRITTEN_PREFIX: self.overwritten}
+        parts = {f"{OVERWRITTEN_PREFIX}{index}_": logins for index, logins in enumerate(self.overwritten)}
+        parts |= {"": self.old, TARGET_PREFIX: self.new}
         data = {prefix + key: value for prefix, part in parts.items() for key, value in part.items()}
         return data | {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else data
 
@@ -75,10 +63,8 @@ class RotationValues(NamedTuple):
         digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
         # The first passwords are the likeliest to be in a manifest.
         first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
-        # Only a change by the operator shows that MongoDB accepted the old logins, and not the overwritten ones.
-        needed = self.overwritten if logins_in(self.old) == logins_in(values.old) else {}
-        retired = first + later[-_REMEMBERED_DIGESTS:]
-        return values._replace(overwritten={**needed, **values.overwritten}, retired=retired)
+        added = tuple(logins for logins in values.overwritten if logins not in self.overwritten)
+        return values._replace(overwritten=self.overwritten + added, retired=first + later[-_REMEMBERED_DIGESTS:])
 
     def is_retired(self, password: bytes) -> bool:
         return _digest(password) in self.retired
@@ -107,6 +93,14 @@ class RotationValues(NamedTuple):
         return [
             CustomChange(declared[name], self.old[key], self.new[key]) for name, key in complete if name in declared
         ]
+
+
+def values_of(snapshot: Snapshot) -> RotationValues:
+    if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
+        return RotationValues({}, {})
+    old = {key: secret.data[key] for key in secret.data if not key.startswith((TARGET_PREFIX, OVERWRITTEN_PREFIX))}
+    retired = tuple(old.pop(_RETIRED_KEY, b"").split())
+    return RotationValues(old, under_prefix(TARGET_PREFIX, secret), overwritten_in(secret), retired)
 
 
 def reads_store(snapshot: Snapshot) -> bool:
