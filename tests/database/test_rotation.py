@@ -97,8 +97,8 @@ def test_recover_finds_its_way_in_by_a_password_that_was_overwritten_in_the_stor
     assert all_work(rs0, fleet.users()) is True
 
 
-@pytest.mark.parametrize("rotations_since", [0, 1])
-def test_passwords_that_were_undone_do_not_answer_a_request_for_new_ones(fleet, world, vault, rotations_since):
+@pytest.mark.parametrize("since", ["nothing", "another rotation", "a new cluster resource"])
+def test_passwords_that_were_undone_do_not_answer_a_request_for_new_ones(fleet, world, operator, vault, since):
     store = InVault(fleet, vault)
     store.add(asks=ASK)
     fleet.start()
@@ -108,7 +108,13 @@ def test_passwords_that_were_undone_do_not_answer_a_request_for_new_ones(fleet, 
     fleet.operator_rotates()
     assert world.cli("rotate", "mdb", "--resume").exit_code == 0
     fleet.later()
-    for _ in range(rotations_since):
+    if since == "a new cluster resource":
+        spec = world.cluster().spec
+        world.delete(CLUSTER, "mdb")
+        operator.reconcile(world.create_cluster(spec, {"users-source": store.url("mdb")}))
+        world.set_state("ready")
+        fleet.later()
+    elif since == "another rotation":
         fleet.request_again()
         fleet.start()
         fleet.finish()

@@ -227,7 +227,7 @@ def test_passwords_that_a_rollback_of_the_store_brings_back_are_no_younger(fleet
 
 
 def overwritten(world, index=0):
-    kept, prefix = world.data("mdb-reconciler-rotation"), f"OVERWRITTEN_{index}_"
+    kept, prefix = world.data("mdb-reconciler-rotation"), f"OVERWRITTEN_{index:03}_"
     return {key.removeprefix(prefix): value for key, value in kept.items() if key.startswith(prefix)}
 
 
@@ -304,7 +304,7 @@ def test_removing_one_set_of_overwritten_passwords_loses_no_other(fleet, world, 
     second = in_vault.roll_back_beside_a_request(first)
     in_vault.roll_back_beside_a_request(second)
     fleet.start()
-    removal = {"data": {f"OVERWRITTEN_0_{key}": None for key in first}}
+    removal = {"data": {f"OVERWRITTEN_000_{key}": None for key in first}}
     world.kube.patch(SECRET, world.name, "mdb-reconciler-rotation", removal)
     fleet.finish()
     fleet.later()

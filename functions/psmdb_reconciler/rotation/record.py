@@ -251,9 +251,8 @@ def _inherited(snapshot: Snapshot, earlier: Rotations) -> Rotations:
     kept, uid = values_of(snapshot), snapshot.cluster.uid
     if earlier.kept_were_completed and kept.have_landed(snapshot):
         return earlier.but(uid=uid, current=None, turn=None, earlier_completed=True)
-    if kept.old_keys_in(snapshot.users):
-        return Rotations(uid=uid, changed_at=earlier.changed_before or earlier.changed_at)
-    return Rotations(uid=uid)
+    age = (earlier.changed_before or earlier.changed_at) if kept.old_keys_in(snapshot.users) else None
+    return Rotations(uid=uid, changed_at=age, earlier_given=earlier.kept_were_given or None)
 
 
 def may_have_rotations(cluster: Cluster) -> bool:

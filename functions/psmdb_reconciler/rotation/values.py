@@ -49,7 +49,7 @@ class RotationValues(NamedTuple):
 
     @property
     def data(self) -> dict[str, bytes]:
-        parts = {f"{OVERWRITTEN_PREFIX}{index}_": logins for index, logins in enumerate(self.overwritten)}
+        parts = {f"{OVERWRITTEN_PREFIX}{index:03}_": logins for index, logins in enumerate(self.overwritten)}
         parts |= {"": self.old, TARGET_PREFIX: self.new}
         data = {prefix + key: value for prefix, part in parts.items() for key, value in part.items()}
         return data | {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else data
