@@ -128,7 +128,7 @@ def test_plain_recover_does_the_same_by_hand_with_nothing_kept(db):
     db.restore("by-hand", backupName="unkept")
     assert db.accepted(logins_of(db), EVERYONE) == (SYSTEM_USERS[3],)
     said = succeeds(db, "recover", "mdb", "--yes")
-    assert "as the backup user" in said
+    assert "as the backup login" in said
     assert "No sidecar needs a restart" in said
     works(db)
     db.back_up("after-recover")
@@ -142,7 +142,7 @@ def test_a_backup_is_restored_into_a_second_cluster_with_other_passwords(db, sto
     start(second := new_namespace(), storage, "other", SPEC)
     servers = second.restarts("mongod")
     second.restore("move", backupSource={key: taken[key] for key in ("type", "destination", "s3")})
-    assert "as the backup user" in succeeds(second, "recover", "mdb", "--yes")
+    assert "as the backup login" in succeeds(second, "recover", "mdb", "--yes")
     works(second)
     with second.client(logins_of(second), SHOP) as client:
         assert client.shop.moved.distinct("_id") == ["from the first"]
