@@ -8,7 +8,6 @@ from datetime import timedelta
 
 import pytest
 
-from psmdb_reconciler.clients import stores
 from psmdb_reconciler.model.errors import Failure
 from psmdb_reconciler.psmdb.cluster import Cluster
 from psmdb_reconciler.psmdb.kinds import CLUSTER, SECRET
@@ -157,18 +156,11 @@ def test_a_user_name_is_taken_from_the_store_though_it_was_once_a_password(fleet
 
 
 def test_a_password_that_never_served_is_not_retired(fleet, world, vault, monkeypatch):
-    store, key, write = InVault(fleet, vault), DATABASE_ADMIN.password_key, stores.write
+    store, key = InVault(fleet, vault), DATABASE_ADMIN.password_key
     store.add(asks=ASK)
     fleet.reconcile()
     store.edit({key: "first thought"})
-    edits = ["first thought", "second thought"]
-
-    def after_an_edit(*arguments):
-        if edits:
-            store.edit({key: edits.pop()})
-        write(*arguments)
-
-    monkeypatch.setattr(stores, "write", after_an_edit)
+    store.edit_before_writes(monkeypatch, {key: "second thought"}, {key: "first thought"})
     fleet.start()
     assert fleet.record().current.by == "annotation"
     assert fleet.users()[key] == b"first thought"

@@ -48,14 +48,8 @@ def test_the_store_gets_the_new_passwords_and_keeps_its_other_keys(fleet, store)
 
 
 def test_an_edit_between_the_read_and_the_write_is_not_lost(fleet, store, monkeypatch):
-    old, write, edits = store.add(asks=ASK), stores.write, [BY_HAND | {"note": "mine"}]
-
-    def after_an_edit(*arguments):
-        if edits:
-            store.edit(edits.pop())
-        write(*arguments)
-
-    monkeypatch.setattr(stores, "write", after_an_edit)
+    old = store.add(asks=ASK)
+    store.edit_before_writes(monkeypatch, BY_HAND | {"note": "mine"})
     fleet.start()
     assert (BY_HAND | {"note": "mine"}).items() <= store.get().items()
     assert {key: value.decode() for key, value in fleet.users().items()}.items() <= store.get().items()
@@ -263,17 +257,10 @@ def test_an_overwritten_password_stays_kept_when_its_rotation_begins_again(fleet
 
 
 def test_a_used_password_that_comes_after_the_beginning_is_kept_too(fleet, world, in_vault, monkeypatch):
-    first, write = in_vault.add(asks=ASK), stores.write
+    first = in_vault.add(asks=ASK)
     one, other = SYSTEM_USERS[:2]
     in_vault.roll_back_beside_a_request({one.password_key: first[one.password_key]})
-    edits = [{other.password_key: first[other.password_key].decode()}]
-
-    def after_an_edit(*arguments):
-        if edits:
-            in_vault.edit(edits.pop())
-        write(*arguments)
-
-    monkeypatch.setattr(stores, "write", after_an_edit)
+    in_vault.edit_before_writes(monkeypatch, {other.password_key: first[other.password_key].decode()})
     fleet.start()
     assert passwords(fleet.users()).isdisjoint(passwords(first))
     assert overwritten(world) == {key: first[key] for key in one.keys}

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from psmdb_reconciler.clients import stores
 from psmdb_reconciler.clients.stores import aws_secrets_manager
 from psmdb_reconciler.psmdb.kinds import BACKUP
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, USER_ADMIN
@@ -146,6 +147,17 @@ class _InStore:
 
     def edit(self, changes, name="mdb"):
         self.put(self.get(name) | changes, name)
+
+    def edit_before_writes(self, monkeypatch, *edits):
+        """Someone makes the next of these edits just before each of the product's writes to the store."""
+        write, left = stores.write, list(edits)
+
+        def after_an_edit(*arguments):
+            if left:
+                self.edit(left.pop(0))
+            write(*arguments)
+
+        monkeypatch.setattr(stores, "write", after_an_edit)
 
     def roll_back_beside_a_request(self, earlier):
         """Makes the rotation that is asked for, and requests another. Returns the passwords that are then in use."""

@@ -130,7 +130,7 @@ class Rotations(_Changeable):
     earlier_completed: Literal[True] | None = None
     """The kept values are still those of a completed rotation before the current one."""
     earlier_given: Literal[True] | None = None
-    """The same for one that the cluster was given, however it ended."""
+    """The kept values are from an earlier written or undone rotation."""
     reverted_at: Time | None = None
     """Something put old passwords back. It would do so again, so rotate-every waits for a person."""
     reverts: int | None = None
