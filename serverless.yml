@@ -11,12 +11,14 @@ params:
     readOnly: "false"
     # login and pmm need host names that resolve from Lambda, which *.svc names do not.
     # Without login, no cluster is better than Unverified.
-    probes: store
+    probes: store,bucket
     # A state expires after twice this, and is renewed by a sweep. Keep it well above the sweep's 300 seconds.
     recheckSeconds: "900"
     # Each needs the chart's value of that name under restoreGuard, and the login probe.
     refreshStorageCredentials: "false"
     restartSidecars: "false"
+    # age public keys, with commas. With any, a recovery kit that they open is kept beside each backup.
+    sealTo: ""
     # users-source may name secrets under PREFIX/NAMESPACE/ only.
     secretPrefix: psmdb
     # With "true", a rotation may write those secrets, and the rotation function may be given to Secrets Manager.
@@ -71,6 +73,7 @@ provider:
     PSMDB_RECONCILER_ROTATION_NAMESPACE: ${param:rotationNamespace}
     PSMDB_RECONCILER_ROTATION_GROUP_LABEL: ${param:rotationGroupLabel}
     PSMDB_RECONCILER_RESTART_SIDECARS: ${param:restartSidecars}
+    PSMDB_RECONCILER_SEAL_TO: ${param:sealTo}
     PSMDB_RECONCILER_SINK: eventbridge://${self:custom.name}
 
 package:

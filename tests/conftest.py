@@ -31,7 +31,7 @@ os.environ |= {
     "PSMDB_RECONCILER_LOGIN": "false",
 }
 
-pytest_plugins = ["tests.support.services"]
+pytest_plugins = ["tests.support.services", "tests.support.buckets"]
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ defaultMode: manual
 # Write nothing. The Roles then grant no write either.
 readOnly: false
 # What may be asked outside Kubernetes.
-probes: [login, pmm, store]
+probes: [login, pmm, store, bucket]
 sweepSeconds: 60
 # How old the proof of a login or a PMM credential may grow.
 recheckSeconds: 900
@@ -38,6 +38,11 @@ allowedStoreWrites: []
 maxRotations: 0
 # A label of namespaces. Those with different values of it neither wait for nor halt each other's rotations.
 rotationGroupLabel: ""
+# Backup storages with no key that restore-guard may reach with its own cloud identity, such as
+# s3://backups/{namespace}/*. Empty allows none.
+allowedCloudIdentity: []
+# age public keys. With any, a recovery kit that they open is kept beside each backup.
+sealTo: []
 vault:
   address: ""
   role: ""

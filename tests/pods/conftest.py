@@ -14,14 +14,19 @@ from tests.support.paths import UPSTREAM
 
 
 @pytest.fixture(scope="module", params=list(settings.releases()) or ["none"])
-def rig(request, tmp_path_factory):
+def release(request):
     if reason := enclosure.why_not():
         pytest.skip(reason)
+    return settings.releases()[request.param]
+
+
+@pytest.fixture(scope="module")
+def rig(request, release, tmp_path_factory):
     flags = getattr(request.module, "CERT_MANAGER_FLAGS", None)
     if flags is not None and not (settings.CERT_MANAGER and UPSTREAM):
         pytest.skip("needs PSMDB_RECONCILER_CERT_MANAGER, and its CRDs in PSMDB_RECONCILER_UPSTREAM")
-    directory = tmp_path_factory.mktemp(f"{request.path.stem}-{request.param}-")
-    with rig_of(settings.releases()[request.param], directory, Timing(), flags) as started:
+    directory = tmp_path_factory.mktemp(f"{request.path.stem}-{release.version}-")
+    with rig_of(release, directory, Timing(), flags) as started:
         yield started
 
 
@@ -29,7 +34,7 @@ def rig(request, tmp_path_factory):
 def storage(rig):
     if not rig.release.backup_agent:
         pytest.skip("needs this release in PSMDB_RECONCILER_BACKUP_AGENTS")
-    with S3Server(rig) as server:
+    with S3Server(rig.directory) as server:
         yield server
 
 

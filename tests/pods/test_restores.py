@@ -2,40 +2,17 @@
 
 import pytest
 
-from psmdb_reconciler.psmdb.kinds import BACKUP, EVENT, SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import name_of
-from psmdb_reconciler.psmdb.users import SYSTEM_USERS, SystemUser
+from psmdb_reconciler.psmdb.users import SYSTEM_USERS
+from psmdb_reconciler.recovery.generations import Generations, Part
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.node import s3
+from tests.support.node.story import EVERYONE, SHOP, SPEC, logins_of, reasons, rotate, start, succeeds, works
 from tests.support.node.user import SMALL, UserNamespace, replica_set
 from tests.support.samples import INTERNAL, OWN_USERS, PMM2, users
 
-SHOP = SystemUser("SHOP", "shop", ())
-EVERYONE = (*SYSTEM_USERS, SHOP)
-SHOP_SPEC = {
-    "name": "shop",
-    "db": "admin",
-    "passwordSecretRef": {"name": "shop", "key": "password"},
-    "roles": [{"name": "readWrite", "db": "shop"}],
-}
-SPEC = SMALL | OWN_USERS | {"replsets": [replica_set()], "backup": s3.BACKUPS, "users": [SHOP_SPEC]}
 WITH_HIDDEN = {"replsets": [replica_set(size=2) | {"hidden": {"enabled": True, "size": 1, "volumeSpec": VOLUME}}]}
-
-
-def logins_of(db):
-    return db.data("users") | {"SHOP_USER": b"shop", "SHOP_PASSWORD": db.data("shop")["password"]}
-
-
-def works(db):
-    db.wait(lambda: db.cluster().ready and db.accepted(logins_of(db), EVERYONE) == EVERYONE)
-
-
-def start(db, storage, tag, spec):
-    for name, data in (("users", users(tag)), ("shop", {"password": tag.encode()}), ("s3", storage.secret_data)):
-        db.put_secret(name, data)
-    db.create_cluster(spec)
-    db.wait(lambda: db.cluster().ready)
-    works(db)
 
 
 @pytest.fixture(scope="module")
@@ -51,28 +28,9 @@ def db(_started):
     return _started
 
 
-def succeeds(db, *arguments):
-    result = db.command(*arguments)
-    assert result.returncode == 0, result.stdout + result.stderr
-    print(result.stdout)
-    return " ".join(result.stdout.split())
-
-
-def rotate(db, tag):
-    before = db.restarts("backup-agent")["mdb-rs0-0"]
-    db.put_secret("users", users(tag))
-    db.put_secret("shop", {"password": tag.encode()})
-    db.wait(lambda: users(tag).items() <= db.data(INTERNAL).items())
-    db.wait(lambda: db.restarts("backup-agent")["mdb-rs0-0"] > before)
-    works(db)
-
-
-def kept_for(db, backup):
-    return [name_of(obj) for obj in db.kube.each(SECRET, db.name) if name_of(obj).startswith(f"{backup}-kept-")]
-
-
-def reasons(db):
-    return [event["reason"] for event in db.kube.each(EVENT, db.name)]
+def kept_passwords(db):
+    kept = Generations.in_data(data) if (data := db.data("mdb-reconciler-generations")) else Generations()
+    return [generation.values for generation in kept.of_part(Part.PASSWORDS)]
 
 
 def test_fix_restarts_exactly_the_agent_that_the_operator_skips(db):
@@ -86,12 +44,11 @@ def test_fix_restarts_exactly_the_agent_that_the_operator_skips(db):
 
 
 def test_after_restore_recovers_an_older_backup_though_the_function_is_killed(db):
-    db.annotate({"after-restore": "recover", "keep-credentials": "true", "mode": "auto"})
+    db.annotate({"after-restore": "recover", "mode": "auto"})
     old = db.data("users")
     with db.functions_running("--restart-sidecars") as functions:
         db.back_up("older")
-        (kept,) = db.wait(lambda: kept_for(db, "older"))
-        assert db.data(kept) == old
+        assert db.wait(lambda: kept_passwords(db)) == [old]
         rotate(db, "third")
         hidden = db.restarts("backup-agent")["mdb-rs0-hidden-0"]
         db.wait(lambda: "BackupPredatesPasswords" in db.codes())
@@ -107,17 +64,15 @@ def test_after_restore_recovers_an_older_backup_though_the_function_is_killed(db
         db.back_up("newer")
         db.wait(lambda: "BackupPredatesPasswords" not in db.codes())
     assert db.restarts("mongod") == servers
-    db.kube.delete(BACKUP, db.name, "newer")
-    db.wait(lambda: not kept_for(db, "newer"))
-    assert kept_for(db, "older") == [kept]
-    db.annotate({"after-restore": None, "keep-credentials": None, "mode": None})
+    assert kept_passwords(db) == [old, db.data("users")]
+    db.annotate({"after-restore": None, "mode": None})
     succeeds(db, "forget", "mdb")
 
 
 def test_plain_recover_does_the_same_by_hand_with_nothing_kept(db):
     # An earlier recovery's Secret would be a way in.
     for name in [name_of(obj) for obj in db.kube.each(SECRET, db.name)]:
-        if name.startswith("mdb-recovery-"):
+        if name.startswith(("mdb-recovery-", "mdb-reconciler-generations")):
             db.kube.delete(SECRET, db.name, name)
     db.back_up("unkept")
     assert "BackupPredatesPasswords" not in db.doctor("--backup", "unkept")

@@ -12,6 +12,8 @@ _PACKAGES = {
     "helm": ("kubernetes-helm",),
     "vault": ("vault",),
     "weed": ("seaweedfs",),
+    "age": ("age",),
+    "age-keygen": ("age",),
     "node": ("nodejs 22.*",),
     "npm": ("nodejs 22.*",),
     "npx": ("nodejs 22.*",),

@@ -15,7 +15,7 @@ INTERNAL = "internal-mdb-users"
 KEY_SECRET = "mdb-mongodb-encryption-key"
 KEY, OTHER_KEY = ({"encryption-key": base64.b64encode(letter * 32)} for letter in (b"a", b"b"))
 S3_KEYS = {"AWS_ACCESS_KEY_ID": b"first-id", "AWS_SECRET_ACCESS_KEY": b"first-secret"}
-S3 = {"bucket": "backups", "credentialsSecret": "s3"}
+S3 = {"bucket": "backups", "credentialsSecret": "s3", "endpointUrl": "http://127.0.0.1:1"}
 TO_S3 = {"crVersion": "1.22.0", "backup": BACKUPS["backup"] | {"storages": {"main": {"type": "s3", "s3": S3}}}}
 
 

@@ -1,11 +1,11 @@
 """Whether the cluster has a recent backup that is of use."""
 
 from ..model.checks import Outcomes
-from ..model.findings import Code, warning
+from ..model.findings import Code, Finding, warning
 from ..model.proofs import Result, Verdict, untried
 from ..model.redaction import quote
 from ..model.snapshot import Snapshot
-from ..psmdb.backups import Backup, is_physical
+from ..psmdb.backups import Backup, is_physical, lease_name
 from ..psmdb.objects import created_at, items, text
 from ..psmdb.storage import storages
 from ..psmdb.versions import Feature
@@ -23,15 +23,22 @@ def backup_failed(snapshot: Snapshot) -> Outcomes:
     last = {backup.storage_name: backup for backup in ended if backup.storage_name in declared or backup is ended[-1]}
     for backup in last.values():
         if backup.state == "error":
-            error = quote(snapshot, backup.error)
-            message = f"The last backup, {backup.name}, failed: {error or '(it gives no error)'}"
-            command = snapshot.kubectl("describe perconaservermongodbbackup", backup.name)
-            yield warning(Code.BackupFailed, backup.ref, message, "Mend the cause, and take a new backup.", command)
+            yield _failure(snapshot, backup)
             yield Result(Verdict.FAILED)
     if not ended:
         yield untried("no backup has ended yet" if snapshot.source.live else "no backup is in the input")
     elif ended[-1].state == "ready":
         yield Result(Verdict.PASSED, f"the last, {ended[-1].name}, succeeded")
+
+
+def _failure(snapshot: Snapshot, backup: Backup) -> Finding:
+    error, lease = quote(snapshot, backup.error), lease_name(snapshot.cluster.name)
+    message = f"The last backup, {backup.name}, failed: {error or '(it gives no error)'}"
+    if lease in backup.error:
+        advice = f"An earlier backup left Lease {lease} behind. Once no backup runs, delete it, and take a new backup:"
+        return warning(Code.BackupFailed, backup.ref, message, advice, snapshot.kubectl("delete lease", lease))
+    command = snapshot.kubectl("describe perconaservermongodbbackup", backup.name)
+    return warning(Code.BackupFailed, backup.ref, message, "Mend the cause, and take a new backup.", command)
 
 
 def physical_backups_unusable(snapshot: Snapshot) -> Outcomes:

@@ -18,11 +18,14 @@ from ..inputs.documents import BadInput
 from ..inputs.files import Scan
 from ..inputs.reading import Reading, read
 from ..model.errors import ConfigError, Failure
-from ..model.findings import Code, Severity, Status
+from ..model.findings import Code, Link, Severity, Status
+from ..model.proofs import Mark
 from ..operations.diagnose import Question, Report, diagnose_live, unreadable
 from ..operations.live import LiveContext
 from ..operations.manifest_reports import diagnose_manifests, more_kinds
+from ..operations.shared_paths import name_shared_paths
 from ..psmdb.kinds import CLUSTER
+from .buckets import BUCKET_ACCESS, READ_ALL, TIME, download_progress
 from .live import CONTEXTS, HOSTS, connect, describe_scope, namespaces_of
 from .pull_request import print_github, print_sarif
 from .render import print_json, print_left_out, print_text, progress
@@ -47,9 +50,13 @@ _PARALLEL_NAMESPACES = 8
 @options.KUBECONFIG
 @setting(
     "--login/--no-login", envvar="PSMDB_RECONCILER_LOGIN", default=None,
-    help="Try every login and PMM's credential, or none. By default: the logins with no fresh proof, except with -A.",
+    help="Try every login, PMM's credential and the bucket, or none. By default, except with -A: the logins with no"
+    " fresh proof, and the bucket.",
 )  # fmt: skip
 @click.option("--backup", default="", metavar="NAME", help="Would a restore of this backup into CLUSTER work?")
+@TIME
+@READ_ALL
+@BUCKET_ACCESS
 @HOSTS
 @options.MONGODB_TLS
 @options.PMM_TLS
@@ -65,19 +72,33 @@ def doctor(**given: Any) -> None:
       psmdb-reconciler doctor -R -f .
       helm template ... | psmdb-reconciler doctor -f -
 
-    Exit 0: no error. 1: one or more. 2: it could not do all of its job.
+    Exit 0: no error. 1: one or more. 2: it could not do all of its job, or could not show that a backup fits.
     """
     if given["backup"] and not given["cluster"]:
         raise click.UsageError("--backup needs the CLUSTER that it would be restored into")
+    if (given["time"] or given["read_all"]) and not given["backup"]:
+        raise click.UsageError("--time and --read-all need --backup NAME")
     reading = _read(given) if given["paths"] or given["kustomizations"] else None
     reports, where = _from_manifests(reading, given) if reading else _from_clusters(given)
+    name_shared_paths(reports)
     _print(reports, reading, given)
     # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
     needs_a_cluster = given["cluster"] or not reading
     if not reports or (needs_a_cluster and all(report.is_leftovers for report in reports)):
         wanted = f"{CLUSTER.name} {given['cluster']}" if given["cluster"] else CLUSTER.name
         raise Stop(f"there is no {wanted} in {where}")
-    sys.exit(_exit_code(reports, given["fail_on"]))
+    code = _exit_code(reports, given["fail_on"])
+    sys.exit(2 if given["backup"] and not (code or all(map(_shows_a_fit, reports))) else code)
+
+
+def _shows_a_fit(report: Report) -> bool:
+    return any(link.name == Link.RESTORE and link.mark == Mark.OK for link in report.chain)
+
+
+def _probes(given: dict[str, Any]) -> tuple[str, ...]:
+    if given["login"] is None:
+        return ("bucket",) if given["backup"] or not given["all_namespaces"] else ()
+    return ("login", "pmm", "bucket") if given["login"] else ()
 
 
 def _print(reports: Sequence[Report], reading: Reading | None, given: dict[str, Any]) -> None:
@@ -112,7 +133,10 @@ def _read(given: dict[str, Any]) -> Reading:
 
 
 def _from_manifests(reading: Reading, given: dict[str, Any]) -> tuple[list[Report], str]:
-    asked, settings = Question(given["cluster"], given["backup"]), options.settings_from(given, probes=())
+    asked, settings = (
+        Question(given["cluster"], given["backup"], time=given["time"]),
+        options.settings_from(given, probes=()),
+    )
     reports = diagnose_manifests(reading, asked, settings, complete=given["complete"])
     shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
     return reports, "the input (-R reads subdirectories)" if shallow else "the input"
@@ -123,18 +147,20 @@ def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
     work: list[tuple[LiveContext, str]] = []
     for context in dict.fromkeys(given["contexts"]) or [None]:
         try:
-            live = connect(given, context, ("login", "pmm") if given["login"] else ())
+            live = connect(given, context, _probes(given))
             work += [(live, namespace) for namespace in namespaces_of(live, given)]
         except Failure as error:
             if len(given["contexts"]) < 2 and isinstance(error, ConfigError):
                 raise
             reports.append(unreadable(context, "", "", error))
     try_logins = given["login"] is None and not given["all_namespaces"]
-    asked = Question(given["cluster"], given["backup"], try_logins)
+    asked = Question(given["cluster"], given["backup"], try_logins, given["time"], given["read_all"])
     pool = ThreadPoolExecutor(_PARALLEL_NAMESPACES)
     try:
-        results = pool.map(lambda job: diagnose_live(job[0], job[1], asked), work)
-        with progress("Checked") as step:
+        with progress("Checked") as step, download_progress() as downloaded:
+            for live, _ in work:
+                live.progress = downloaded if asked.backup else None
+            results = pool.map(lambda job: diagnose_live(job[0], job[1], asked), work)
             for number, found in enumerate(results, 1):
                 step(f"{number} of {len(work)} namespaces")
                 reports += found

@@ -13,6 +13,7 @@ from .stop import Stop
 # With the module of each.
 _COMMANDS = {
     **{name: name for name in ("doctor", "status", "wait", "fix", "recover", "rotate", "forget", "gate")},
+    **dict.fromkeys(("seal", "unseal"), "kits"),
     **dict.fromkeys(("run", "serve", "forward"), "service"),
     **dict.fromkeys(("demo", "sandbox"), "sandbox"),
 }

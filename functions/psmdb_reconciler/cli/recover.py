@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ..backups.jobs import last_failure
 from ..entrypoints import options
 from ..model.actions import WakeOperator
 from ..model.errors import Failure, GiveUp, Unreachable
@@ -15,12 +16,13 @@ from ..model.snapshot import Caller, Snapshot
 from ..operations.live import Session
 from ..operations.recover import Recovering, apply_all, await_restart, expected_sidecars, needed_restart
 from ..passwords.sidecars import RestartSidecars
+from ..passwords.soundness import unsettled_until
 from ..psmdb.pods import has_sidecars
 from ..psmdb.users import CORE_KEYS, all_logins
 from ..recovery.plan import Recovery
+from ..recovery.ways_in import Given
 from ..rotation import by_hand
-from ..rotation.rules import unsettled_until
-from .live import ONE_CLUSTER, cluster_named, confirm, connect, in_context
+from .live import ONE_CLUSTER, cluster_named, confirm, connect, in_context, seconds
 from .render import paragraph, say
 from .stop import Stop
 
@@ -30,18 +32,21 @@ from .stop import Stop
 @click.option("--from-secret", metavar="NAME", help="A Secret with the userAdmin login that MongoDB may hold.")
 @click.option("--with-member-certificate", is_flag=True, help="Log in as a member; needs no password.")
 @click.option("--undo-rotation", is_flag=True, help="First put back the values from before the last rotation.")
+@click.option("--wait", default="0s", callback=seconds, metavar="DURATION", help="Follow a restore for so long first.")
 @options.STORE_SETTINGS
 def recover(**given: Any) -> None:
     """Set MongoDB's users, then the internal Secret, to the values in your Secrets.
 
     It finds a login that may do so, and names it. Old values are first kept in a backup Secret.
-    If it is interrupted, run it again.
+    If it is interrupted, run it again. With --wait, run it as soon as you have created a Restore.
     """
     live = connect(given, given["context"], ("login",))
     session = Session(live, cluster_named(live, given), Caller.REPAIR)
     if given["undo_rotation"] and not _undo(replace(session, caller=Caller.UNDO_ROTATION), given):
         return
-    recovering = Recovering(session, given["from_secret"], given["with_member_certificate"])
+    recovering = Recovering(session, Given(given["from_secret"], given["with_member_certificate"]))
+    if not _follow_restore(recovering, given):
+        return
     shown = _plan(recovering)
     cluster = shown.snapshot.cluster
     if shown.changes or shown.record:
@@ -58,6 +63,31 @@ def recover(**given: Any) -> None:
         if not given["dry_run"] and not cluster.ready:
             session.wake_operator()
     _see_to_sidecars(session, given, shown.record.keys if shown.record else [])
+    if given["wait"] and (failure := last_failure(session.look())):
+        say(failure.message, failure.command)
+        sys.exit(1)
+
+
+def _follow_restore(recovering: Recovering, given: dict[str, Any]) -> bool:
+    """Returns whether to go on. A restore that only needs time is refused later, unless the person will wait."""
+    snapshot = recovering.session.look()
+    restore = snapshot.running_restore
+    if not (restore and (given["wait"] or any(one.is_stranded for one in snapshot.restores))):
+        return True
+    steps = (
+        f"wait for {restore}, and meanwhile keep the login of the liveness probe working",
+        "if the operator cannot see the agents finish, mark the Restore as ended, so that it is not begun again",
+        "set the logins that the restore has replaced",
+    )
+    _show(f"Plan to follow the restore of {recovering.session.target}{in_context(given)}", steps)
+    if not confirm(given):
+        return False
+    # Nobody may be at the keyboard when it ends, and the operator is locked out until the logins are set.
+    given["yes"] = True
+    click.echo()
+    if not recovering.follow_restore(given["wait"], say):
+        raise Stop(f"{restore} has not finished; run recover again at once, with --wait 24h")
+    return True
 
 
 def _plan(recovering: Recovering) -> Recovery:

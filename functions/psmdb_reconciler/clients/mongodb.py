@@ -14,7 +14,7 @@ from bson import Timestamp
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure, PyMongoError
 
-from ..model.backup_agents import Agent, AgentRecords
+from ..model.backup_agents import Agent, AgentRecords, RestoreRecord
 from ..model.errors import Unreachable
 from ..psmdb.objects import RECONCILER, Obj, mapping, text
 from ..psmdb.secret import Data
@@ -204,3 +204,14 @@ def read_records(primary: Primary, login: Login) -> AgentRecords:
     heard = [Agent(text(agent, "n"), text(agent, "stors", "e"), beat) for agent, beat in beats if beat]
     lately = [agent for agent in heard if now - agent.heard_at < _SILENT_AFTER]
     return AgentRecords(now, configured_at, storages, backup_stores=backup_stores, agents=lately)
+
+
+def read_restore(primary: Primary, login: Login | None, name: str) -> RestoreRecord:
+    with primary.session(login) as admin:
+        found = admin.pbmRestores.find(
+            {"name": name}, ["status", "last_transition_ts"], limit=1, max_time_ms=_MAX_TIME_MS
+        )
+        record: Obj = next(iter(found), {})
+    seconds = record.get("last_transition_ts")
+    is_a_time = isinstance(seconds, int) and 0 < seconds < 1 << 32
+    return RestoreRecord(text(record, "status"), datetime.fromtimestamp(seconds or 0, UTC) if is_a_time else None)

@@ -37,7 +37,8 @@ class Executor:
         if (cluster.terminating or snapshot.mode == "disabled") and not isinstance(action, ForgetStates):
             raise GiveUp(f"{cluster.name} is being deleted, or its mode is disabled")
         if (due := action.not_before(snapshot)) and due > snapshot.now:
-            time.sleep((due - snapshot.now).total_seconds())
+            # One snapshot may serve several actions, and only the first of them has to wait.
+            time.sleep(max((due - max(snapshot.now, datetime.now(UTC))).total_seconds(), 0))
         if action.is_guarded:
             snapshot = self._guarded(snapshot, action)
         for write in action.writes(snapshot):
@@ -72,6 +73,13 @@ class Executor:
                 kube.delete(kind, cluster.namespace, name, version)
             case writes.PatchCluster(patch, subresource):
                 self.patched_cluster(kube.patch(CLUSTER, cluster.namespace, cluster.name, patch, subresource))
+            case writes.PatchStatus(kind, name, operations):
+                kube.patch(kind, cluster.namespace, name, operations, "status")
+            case writes.PutKit(bucket, path, content):
+                from ..clients.age import encrypt
+                from ..clients.buckets.answers import write_object
+
+                write_object(bucket, path, encrypt(content(), snapshot.settings.seal_to))
             case writes.Wake(namespace, name, uid):
                 woken = {PREFIX + WOKEN_AT: datetime.now(UTC).isoformat(timespec="milliseconds")}
                 kube.patch(CLUSTER, namespace, name, {"metadata": {"uid": uid, "annotations": woken}})

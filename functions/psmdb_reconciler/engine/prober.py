@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..clients.kube import Kube
 from ..model import probes
-from ..model.backup_agents import ReadAgents
+from ..model.backup_agents import ReadAgents, ReadRestore
+from ..model.buckets import BucketRequest
 from ..model.checks import Decision, Decisions, Function
 from ..model.errors import GiveUp, Unreachable
 from ..model.probes import Answer, Request, Unanswered
@@ -19,6 +20,7 @@ from ..rotation.turns import ReadPeers, ReadTurns
 from .decide import decide
 
 if TYPE_CHECKING:
+    from ..clients.buckets.relay import Allowance
     from ..clients.mongodb import Primary
 
 _SLOW_SECONDS = 2
@@ -46,6 +48,7 @@ class Prober(ExitStack):
         way: WayToMongoDb,
         kube: Kube | None = None,
         may_probe: Callable[[], bool] | None = None,
+        progress: Callable[[int, int], None] | None = None,
     ) -> None:
         """Only a look into a container, or at the turns, needs `kube`.
 
@@ -53,7 +56,8 @@ class Prober(ExitStack):
         """
         super().__init__()
         self.snapshot, self._way, self._kube, self._may_probe = snapshot, way, kube, may_probe
-        self._slow_answers = 0
+        self._slow_answers, self._progress = 0, progress
+        self._bucket_allowance: Allowance | None = None
         self._primaries: dict[str, Primary | Unreachable] = {}
 
     def decide(self, function: Function) -> Decision:
@@ -86,7 +90,8 @@ class Prober(ExitStack):
                 answers.put(request, error)
             self._slow_answers += time.monotonic() - began > _SLOW_SECONDS and hasattr(request, "replica_set")
 
-    def accepts(self, request: Request[bool]) -> bool:
+    def require(self, request: Request[Answer]) -> Answer:
+        """Asks at once. Raises Unreachable where there is no answer."""
         self.answer([request])
         return self.snapshot.answers.require(request)
 
@@ -100,6 +105,10 @@ class Prober(ExitStack):
             from ..clients.mongodb import read_records
 
             return read_records(self.primary(request.replica_set), request.login)
+        if isinstance(request, ReadRestore):
+            from ..clients.mongodb import read_restore
+
+            return read_restore(self.primary(request.replica_set), request.login, request.name)
         if isinstance(request, probes.ReadVariables) and self._kube:
             from ..clients.containers import read_variables
 
@@ -113,11 +122,20 @@ class Prober(ExitStack):
             from ..clients import stores
 
             return probes.StoredValue(*stores.read(request.url, settings, request.version))
+        if isinstance(request, BucketRequest):
+            return self._ask_bucket(request)
         if isinstance(request, ReadTurns) and self._kube:
             return read_turns(self._kube, settings)
         if isinstance(request, ReadPeers) and self._kube:
             return read_peers(self._kube, settings, request, self.snapshot.now)
         raise TypeError(f"no client answers a {type(request).__name__}")
+
+    def _ask_bucket(self, request: BucketRequest) -> object:
+        """All the probes of one pass share one allowance of time and bytes."""
+        from ..clients.buckets.answers import answer, probe_allowance
+
+        self._bucket_allowance = self._bucket_allowance or probe_allowance()
+        return answer(request, self._bucket_allowance, self._progress)
 
     def primary(self, name: str) -> "Primary":
         given_up = self._may_probe and self._slow_answers >= _MOST_SLOW_ANSWERS

@@ -51,7 +51,7 @@ def _version(_context: click.Context, _option: click.Parameter, value: str | Non
     return parse_version(value or "")
 
 
-def _name(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+def namespace_name(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
     if value and not is_name(value):
         raise click.BadParameter("expected a namespace name")
     return value
@@ -61,6 +61,17 @@ def _label_key(_context: click.Context, _option: click.Parameter, value: str | N
     if value and not _LABEL_KEY.fullmatch(value):
         raise click.BadParameter("expected the key of a label, such as example.com/team")
     return value
+
+
+def recipients(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    """The error quotes nothing, since a person may have given the secret key by mistake."""
+    words = tuple(dict.fromkeys(word for value in values for word in value.replace(",", " ").split()))
+    if words:
+        from ..clients.age import is_recipient
+
+        if not all(map(is_recipient, words)):
+            raise click.BadParameter("expected an age public key, which begins with age1, as age-keygen -y prints it")
+    return words
 
 
 KUBECONFIG = setting("--kubeconfig", metavar="PATH", help="As for kubectl.")
@@ -84,7 +95,7 @@ PMM_TLS = options(
     setting("--pmm-insecure-tls", is_flag=True, help="Do not verify PMM's certificate."),
 )
 PROBES_SETTING = list_setting(
-    "--probes", accepts=(*PROBES, "none").__contains__, expected="login, pmm, store or none",
+    "--probes", accepts=(*PROBES, "none").__contains__, expected="login, pmm, store, bucket or none",
     default=[",".join(PROBES)], show_default=True, metavar="LIST", help="What may be asked outside Kubernetes.",
 )  # fmt: skip
 STORE_SETTINGS = options(
@@ -98,6 +109,10 @@ STORE_SETTINGS = options(
     setting("--vault-address", metavar="URL", help="For users-source."),
     setting("--vault-role", metavar="ROLE", help="Log in as the pod. Without it, VAULT_TOKEN is used."),
     setting("--vault-auth-mount", metavar="PATH", default="kubernetes", show_default=True),
+)  # fmt: skip
+CLOUD_IDENTITY = list_setting(
+    "--allow-cloud-identity", "allowed_cloud_identity", metavar="GLOB",
+    help="Storages with no key that our own cloud identity may reach, such as s3://backups/{namespace}/*.",
 )  # fmt: skip
 MAX_ROTATIONS = setting(
     "--max-rotations", type=click.IntRange(1, MOST_ROTATIONS), metavar="N",
@@ -117,7 +132,7 @@ FUNCTION_SETTINGS = options(
     STORE_SETTINGS,
     MAX_ROTATIONS,
     setting(
-        "--rotation-namespace", callback=_name, metavar="NAME",
+        "--rotation-namespace", callback=namespace_name, metavar="NAME",
         help="Where the Lease is by which rotations take turns. By default the first -n by name, or else default.",
     ),
     setting(
@@ -131,6 +146,11 @@ FUNCTION_SETTINGS = options(
     setting(
         "--restart-sidecars", is_flag=True,
         help="In mode auto, and after a rotation, restart a sidecar that has an old password. Needs pods/exec.",
+    ),
+    CLOUD_IDENTITY,
+    setting(
+        "--seal-to", multiple=True, callback=recipients, metavar="RECIPIENT",
+        help="Keep a recovery kit beside each backup, encrypted to this age public key; may be repeated.",
     ),
     OPERATOR_VERSION,
     MONGODB_TLS,

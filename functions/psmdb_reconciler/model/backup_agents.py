@@ -38,6 +38,19 @@ class ReadAgents(Request[AgentRecords]):
     login: Login
 
 
+class RestoreRecord(NamedTuple):
+    status: str
+    """Empty where the agents know of no such restore."""
+    changed_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class ReadRestore(Request[RestoreRecord]):
+    replica_set: str
+    login: Login | None
+    name: str
+
+
 def agents_request(snapshot: Snapshot) -> ReadAgents | None:
     """None where there is nobody to ask. The agents keep their records where the custom users are."""
     cluster, internal = snapshot.cluster, snapshot.internal

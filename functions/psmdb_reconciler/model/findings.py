@@ -47,6 +47,8 @@ class Link(StrEnum):
     CUSTOM_USERS = "custom users"
     SIDECARS = "sidecars"
     BACKUPS = "backups"
+    BUCKET = "bucket"
+    KIT = "recovery kit"
     RESTORE = "restore"
     OTHER_SECRETS = "other Secrets"
     OPERATOR = "operator"
@@ -147,10 +149,21 @@ class Code(Enum):
     StorageUnusable = "No backup succeeds, and from 1.22 the cluster is not ready, so no password is rotated."
     SidecarCredentialStale = "It cannot log in again, so that member is not backed up, or not monitored."
     BackupFailed = "Whatever was written since the last good backup has no copy."
+    BackupStuck = "No other backup starts, and no password is rotated, until it ends."
+    BackupOverdue = "More of the data has no copy than the schedule allows."
+    NeverBackedUp = "If the volumes are lost, so is the data."
+    BackupAgentMismatch = "The operator and the agents share records in MongoDB, so backups or restores may fail."
+    BackupDamaged = "A restore of it fails, and may first drop the live data."
+    BackupUnverified = "It is not known that this backup can be restored."
+    SharedBackupPath = "Each cluster takes the other's backups and oplog for its own, and may restore or delete them."
     BackupNotRestorable = "The restore would fail, or never start."
     BackupNeedsAnotherKey = "The restored data could not be read."
     BackupPredatesPasswords = "A restore brings back the backup's users, which locks the operator out and stops mongod."
     CredentialsNotKept = "A physical backup's passwords and key cannot be had once they are replaced."
+    CredentialsKept = "A restore brings back the passwords of its time, and needs the key of its time."
+    KitStale = "If the Kubernetes cluster is lost, the bucket may lack the passwords and keys that its backups need."
+    RestoreFailed = "The data is not what the restore was to make it."
+    RestoreStuck = "The operator takes no backup, and nothing repairs a login, until it ends."
     RecoveryFailed = "After a restore of other passwords, the liveness probe ends mongod in about 90 seconds."
     OperatorError = "While its passes fail, the operator starts, repairs and rotates nothing."
     OperatorNotReady = "Until the cluster is ready, the operator rotates no password and takes no backup."
@@ -266,9 +279,12 @@ def cluster_status(findings: Iterable[Finding]) -> Status:
     return worst(_status_of_the_whole(finding) for finding in findings if not finding.ignored)
 
 
+_NOT_READY_BESIDE = (Code.SecretSyncFailed, Code.BackupFailed, Code.BackupStuck, Code.BackupOverdue, Code.RestoreFailed)
+
+
 def _status_of_the_whole(finding: Finding) -> Status:
     """A function is Ready beside a failed backup, a failing supplier or an unread link. The whole is not."""
-    if finding.code in (Code.SecretSyncFailed, Code.BackupFailed):
+    if finding.code in _NOT_READY_BESIDE:
         return worst((finding.status, Status.WAITING))
     if finding.code == Code.ReadFailed and finding.link:
         return worst((finding.status, Status.UNVERIFIED))

@@ -46,6 +46,12 @@ storage check failed with | storage is not initialized | get S3 object header | 
 some of pbm-agents were lost during the backup | couldn't get response from all shards | oplog has insufficient range
 AccessDenied | InvalidAccessKeyId | SignatureDoesNotMatch | NoSuchBucket | ExpiredToken | RequestTimeTooSkewed
 AuthorizationFailure | ContainerNotFound | api error Forbidden
+acquire backup lock | create lease | leases.coordination.k8s.io | fields check | get backup | get cluster
+failed to validate restore | failed to validate backup | validate backup in metadata | validate backup in storage
+get backup meta | get backup metadata from storage | check backup files | no such file | is empty | resync storage
+backup is not ready | backup is in error state | reconcile logical restore | reconcile physical restore
+there is no oplogs that can cover the date/time or no oplogs at all | backup's last write is later than target time
+no chunks found | no chunk with the target time | unexpected EOF | invalid checksum | restore indexes | reply oplog
 """
 _SUPPLIERS = """
 SecretSyncedError | SecretMissing | SecretDeleted | could not get secret data from provider | could not update secret

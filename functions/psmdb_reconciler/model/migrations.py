@@ -1,10 +1,19 @@
 """All that is known of how earlier releases stored things. What is read passes through here once."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from ..psmdb.objects import PREFIX, Obj, items, latest_time, mapping, text
+from ..psmdb.backups import Backup
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import PREFIX, Obj, items, latest_time, mapping, name_of, text
+from ..psmdb.secret import Secret
 from .findings import Link, Severity, Status
 from .proofs import OVERDUE, Verdict
+
+if TYPE_CHECKING:
+    from .source import Source
 
 # The first release did not note which check made a finding. These came from its probes.
 _PROBE_OF = {
@@ -17,6 +26,8 @@ _PROBE_OF = {
 _UNKNOWN_CODES = ("LoginUnverified", "PmmUnverified", "StoreUnavailable", "ReadFailed", "InternalError")
 # More than a new CA's validity is dated back.
 _BACKDATING = timedelta(hours=1)
+# A label on release 0.1.0's copy for one backup, whose value is the cluster's name.
+KEPT_FOR = PREFIX + "kept-for"
 
 
 def migrate_state(stored: Obj) -> Obj:
@@ -79,3 +90,43 @@ def may_lack_member_hosts(ours: Obj) -> bool:
     """Whether a TLS Secret or a Certificate of ours is from the first release, which left out replsetOverrides."""
     annotations = mapping(ours, "metadata", "annotations")
     return annotations.keys().isdisjoint((PREFIX + "authorities", PREFIX + "has-member-hosts"))
+
+
+class CopiesByBackup:
+    """Release 0.1.0 kept a Secret for each backup, which the Backup owns. They are listed only when asked about."""
+
+    def __init__(self, source: "Source") -> None:
+        self._source = source
+
+    @cached_property
+    def _newest_first(self) -> list[Obj]:
+        copies = self._source.labelled(SECRET, KEPT_FOR)
+        return sorted(copies, key=lambda obj: (text(obj, "metadata", "creationTimestamp"), name_of(obj)), reverse=True)
+
+    @cached_property
+    def _index(self) -> dict[str, list[Obj]]:
+        """By the Backup's uid, and by its destination, which finds a copy from another Kubernetes cluster."""
+        index = defaultdict(list)
+        for obj in self._newest_first:
+            owners = (text(owner, "uid") for owner in items(obj, "metadata", "ownerReferences"))
+            for key in filter(None, (*owners, text(obj, "metadata", "annotations", PREFIX + "backup-destination"))):
+                index[key].append(obj)
+        return dict(index)
+
+    def names_holding(self, part: str, backup: Backup | None, destination: str = "") -> list[str]:
+        keys = (backup.uid, backup.destination) if backup else (destination,)
+        copies = (obj for key in keys for obj in self._index.get(key, ()))
+        holding = (obj for obj in copies if part in text(obj, "metadata", "annotations", PREFIX + "holds").split(","))
+        return list(dict.fromkeys(map(name_of, holding)))
+
+    def holding(self, part: str, backup: Backup | None, destination: str = "") -> list[Secret]:
+        return list(filter(None, map(self._source.secret, self.names_holding(part, backup, destination))))
+
+    def names_for(self, cluster_name: str) -> list[str]:
+        """A copy with no owner was brought here by a person."""
+        return [
+            name_of(obj)
+            for obj in self._newest_first
+            if text(obj, "metadata", "labels", KEPT_FOR) == cluster_name
+            or not items(obj, "metadata", "ownerReferences")
+        ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from ..gate.policy import NAME, denial_phrases
+from ..psmdb.backups import lease_name
 from ..psmdb.references import watched_secrets
 from ..psmdb.storage import storages
 from ..psmdb.users import CORE_KEYS
@@ -62,7 +63,7 @@ def _public_names(snapshot: Snapshot, supplier: Supplier | None) -> Iterator[str
     secrets = [*watched_secrets(cluster), *(f"{cluster.name}-{suffix}" for suffix in _MADE_BY_THE_OPERATOR)]
     for name in (cluster.name, *secrets):
         yield from (name, f"{cluster.namespace}/{name}", f'secrets "{name}"', f'Secret "{name}"')
-    yield from (cluster.namespace, *CORE_KEYS)
+    yield from (cluster.namespace, lease_name(cluster.name), *CORE_KEYS)
     yield from (shard.name for shard in cluster.shards)
     yield from (storage.name for storage in storages(cluster))
     if supplier:

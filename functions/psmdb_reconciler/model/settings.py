@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..psmdb.versions import Version
 
 Mode = Literal["manual", "auto", "disabled"]
-ProbeKind = Literal["login", "pmm", "store"]
+ProbeKind = Literal["login", "pmm", "store", "bucket"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 PROBES: tuple[ProbeKind, ...] = get_args(ProbeKind)
 RECHECK_SECONDS = 900
@@ -43,6 +43,11 @@ class Settings(BaseModel):
     mongodb_insecure_tls: bool = False
     refresh_storage_credentials: bool = False
     restart_sidecars: bool = False
+    allowed_cloud_identity: tuple[str, ...] = ()
+    """The buckets and prefixes that are reached with our own identity, where their storage has no key."""
+    bucket_endpoint: str = ""
+    """A person's own way to the storage, in place of its endpointUrl."""
+    seal_to: tuple[str, ...] = ()
 
     @property
     def lease_namespace(self) -> str:
@@ -53,6 +58,7 @@ class Settings(BaseModel):
 
 
 _CHART_VALUES = {
+    "--allow-cloud-identity": "allowedCloudIdentity",
     "--allow-store-path": "allowedStorePaths",
     "--allow-store-write": "allowedStoreWrites",
     "--pmm-ca-file": "pmm.caConfigMap",

@@ -23,6 +23,7 @@ from ..suppliers import custom_owner, marked_owner
 from ..suppliers.deployers import is_applied_by_flux
 from ..suppliers.supplier import Supplier
 from .annotations import Annotations
+from .buckets import Moment
 from .errors import Forbidden, GiveUp
 from .findings import Annotate, Command, Finding, OurCommand
 from .installation import Installation, Operator
@@ -53,6 +54,11 @@ class Caller(Enum):
     def repairs(self) -> bool:
         """Whether someone asked for writes, which then need no annotation."""
         return self not in (Caller.FUNCTION, Caller.DOCTOR)
+
+    @property
+    def records(self) -> bool:
+        """Whether its findings go into a state."""
+        return self is Caller.FUNCTION
 
 
 @dataclass
@@ -100,6 +106,8 @@ class Snapshot:
     caller: Caller = Caller.FUNCTION
     backup_in_question: str = ""
     """What doctor --backup names."""
+    time_in_question: Moment | None = None
+    reads_all: bool = False
     states: Mapping[str, State] | None = None
     """In place of the annotations, for an installation that may not write them."""
     answers: Answers = field(default_factory=Answers)
@@ -301,7 +309,7 @@ class Snapshot:
 
     @property
     def running_backup(self) -> str:
-        return next((backup.ref for backup in self.backups if backup.state in ("requested", "running")), "")
+        return next((backup.ref for backup in self.backups if backup.occupies_agents), "")
 
     @cached_property
     def pods(self) -> list[Obj]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..psmdb.buckets import Bucket
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import Kind
 from ..psmdb.objects import Obj, dig
@@ -33,6 +34,20 @@ class Delete(NamedTuple):
 class PatchCluster(NamedTuple):
     patch: Obj | list[Obj]
     subresource: str = ""
+
+
+class PatchStatus(NamedTuple):
+    kind: Kind
+    name: str
+    patch: list[Obj]
+
+
+class PutKit(NamedTuple):
+    """The executor encrypts it, to the installation's recipients."""
+
+    bucket: Bucket
+    path: str
+    content: Callable[[], bytes]
 
 
 class Wake(NamedTuple):
@@ -107,7 +122,8 @@ class IfPossible(NamedTuple):
 
 
 StoreWrite = PutInStore | PutPending | MakeCurrent | UnlabelPending
-Write = Put | Delete | PatchCluster | Wake | Announce | SetUser | EndContainer | StoreWrite | WithPmmToken | IfPossible
+KubernetesWrite = Put | Delete | PatchCluster | PatchStatus | Wake | Announce
+Write = KubernetesWrite | SetUser | EndContainer | StoreWrite | PutKit | WithPmmToken | IfPossible
 
 
 def annotate_as_read(cluster: Cluster, values: Mapping[str, str]) -> PatchCluster:

@@ -15,7 +15,10 @@ from ..psmdb.objects import MANAGED_BY, OPERATOR, text
 from ..psmdb.secret import data_of
 from ..suppliers import marked_owner
 
-_ONLY_WHERE_USED = (Link.KEYFILE, Link.CUSTOM_USERS, Link.SIDECARS, Link.BACKUPS, Link.RESTORE, Link.OTHER_SECRETS)
+_ONLY_WHERE_USED = (
+    Link.KEYFILE, Link.CUSTOM_USERS, Link.SIDECARS, Link.BACKUPS, Link.BUCKET, Link.KIT, Link.RESTORE,
+    Link.OTHER_SECRETS,
+)  # fmt: skip
 
 
 class ChainLink(NamedTuple):
@@ -64,6 +67,8 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
             detail = _pmm_detail(snapshot, health)
         elif link in (Link.SIDECARS, Link.BACKUPS, Link.RESTORE):
             detail = _codes(health) or _said(snapshot, link, health)
+        elif link in (Link.BUCKET, Link.KIT):
+            detail = _bucket_detail(snapshot, health)
         elif link == Link.OTHER_SECRETS:
             detail = _codes(health) or ("each has its keys" if mark == Mark.OK else "not all were seen")
         else:
@@ -85,7 +90,7 @@ def _doubts(health: LinkHealth) -> Iterable[str]:
 def _said(snapshot: Snapshot, link: Link, health: LinkHealth) -> str:
     details = [proof.detail for proof in health.proofs if proof.detail]
     if any(not proof.detail and proof.verdict != Verdict.PASSED for proof in health.proofs):
-        flag = " (add --login)" if snapshot.source.live and not snapshot.settings.probes else ""
+        flag = " (add --login)" if snapshot.source.live and not snapshot.tries_logins else ""
         details.append(f"{'storage keys' if link == Link.BACKUPS else 'passwords'} were not compared{flag}")
     return "; ".join(dict.fromkeys(details))
 
@@ -104,11 +109,19 @@ def _probe_detail(snapshot: Snapshot, health: LinkHealth, untried: str) -> str:
     when = f"proven {age(health.proven_at, snapshot.now)}" if health.proven_at else ""
     said = _codes(health) or "; ".join(proof.detail for proof in health.proofs if proof.detail)
     if health.mark == Mark.OK:
-        return said if snapshot.settings.probes else f"{said}; {when}"
+        return said if snapshot.tries_logins else f"{said}; {when}"
     if said:
         return said
-    flag = " (add --login)" if snapshot.source.live and not snapshot.settings.probes else ""
+    flag = " (add --login)" if snapshot.source.live and not snapshot.tries_logins else ""
     return f"last {when}{flag}" if when else untried + flag
+
+
+def _bucket_detail(snapshot: Snapshot, health: LinkHealth) -> str:
+    said = "; ".join(proof.detail for proof in health.proofs if proof.detail)
+    when = f"proven {age(health.proven_at, snapshot.now)}" if health.proven_at else ""
+    if health.mark == Mark.OK:
+        return f"{said}; {when}"
+    return "; ".join(filter(None, (said or _codes(health) or "not read (add --login)", when and f"last {when}")))
 
 
 def _supplier_detail(snapshot: Snapshot, health: LinkHealth) -> str:

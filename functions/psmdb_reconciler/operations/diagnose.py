@@ -11,6 +11,7 @@ from ..catalog.internal_sync import CHECKS
 from ..engine.decide import FAILURES, decide
 from ..engine.prober import Prober
 from ..inputs.documents import Place
+from ..model.buckets import Moment
 from ..model.checks import Check, Decision, Function, total
 from ..model.errors import Failure, Forbidden
 from ..model.findings import (
@@ -31,6 +32,7 @@ from ..model.operator_state import OPERATOR_FINDINGS, operator_finding, operator
 from ..model.probes import Probing
 from ..model.proofs import Verdict, logins_proven
 from ..model.snapshot import Caller, NamespaceView, Snapshot
+from ..psmdb.cluster import Cluster
 from ..psmdb.objects import PREFIX
 from ..reads.live import LiveSource
 from ..suppliers.deployers import is_set_by_flux
@@ -41,7 +43,7 @@ from .live import LiveContext
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
 _SEEN_BY_LOGIN = (
     Code.LoginRejected, Code.LoginUnverified, Code.PmmCredentialRejected, Code.PmmUnverified, Code.PmmVersionMismatch,
-    Code.StorageCredentialStale, Code.StorageUnusable, Code.SidecarCredentialStale,
+    Code.StorageCredentialStale, Code.StorageUnusable, Code.SidecarCredentialStale, Code.BackupDamaged,
 )  # fmt: skip
 _PARALLEL_LOGINS = 8
 LOGIN_CHECKS = tuple(check for check in CHECKS if check.probe == "login")
@@ -64,6 +66,9 @@ class Report:
     lacks_login_proof: bool = False
     """Never for manifests, whose verdict is about what is written."""
     logins_tried: bool = False
+    cluster: Cluster | None = None
+    environment: int = 0
+    """For manifests: the same for those that are deployed together."""
 
     @property
     def is_leftovers(self) -> bool:
@@ -88,6 +93,8 @@ class Question(NamedTuple):
     backup: str = ""
     try_logins: bool = False
     """Whether to try those that have no fresh proof, where the settings have no login probe."""
+    time: Moment | None = None
+    reads_all: bool = False
 
 
 def diagnose_live(live: LiveContext, namespace: str, asked: Question) -> list[Report]:
@@ -104,7 +111,9 @@ def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapsh
     namespace = view.source.namespace
 
     def report_on(name: str) -> Report:
-        snapshot = Snapshot(view, view.clusters[name], Probing.ALWAYS, Caller.DOCTOR, backup_in_question=asked.backup)
+        snapshot = Snapshot(
+            view, view.clusters[name], Probing.ALWAYS, Caller.DOCTOR, asked.backup, asked.time, asked.reads_all
+        )
         try:
             return diagnose(snapshot, prober_of(snapshot), try_logins=asked.try_logins)
         except Failure as error:
@@ -148,6 +157,7 @@ def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) ->
         operator_state=operator_state(snapshot),
         lacks_login_proof=snapshot.source.live and not logins_proven(proofs, snapshot.now),
         logins_tried=logins_tried,
+        cluster=cluster,
     )
 
 
@@ -166,7 +176,7 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
     if finding.recorded_at is None:
         return finding
     message = f"{finding.message} Recorded by {function} {age(finding.recorded_at, snapshot.now)}."
-    if finding.code in _SEEN_BY_LOGIN and not snapshot.settings.probes:
+    if finding.code in _SEEN_BY_LOGIN and not snapshot.tries_logins:
         command = snapshot.our_command("doctor", "--login")
         return replace(finding, message=message, advice="Try it now:", command=command)
     state = snapshot.recorded.get(function)

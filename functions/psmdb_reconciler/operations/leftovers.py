@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from ..model.findings import Code, Finding, warning
+from ..model.findings import Code, Finding, listed, warning
 from ..model.snapshot import NamespaceView
+from ..passwords.entries import BACKUP_OF
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import INSTANCE, dig, name_of, text
 from ..psmdb.references import watched_secrets
 from ..psmdb.secret import Secret
 
-_NAMED_FOR_A_CLUSTER = re.compile(r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-(?:ca|key|rotation))")
+_NAMED_FOR_A_CLUSTER = re.compile(
+    r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-(?:ca|key|rotation|generations)|recovery-[0-9a-f]{10})"
+)
+_MOST_NAMED = 30
 _OPERATORS = ("mongodb-encryption-key", "mongodb-keyfile", "custom-user-secret", "ssl", "ssl-internal")
-_OURS = ("reconciler-ca", "reconciler-key", "reconciler-rotation")
+_OURS = ("reconciler-ca", "reconciler-key", "reconciler-rotation", "reconciler-generations")
 
 
 def _unused(view: NamespaceView) -> list[Secret]:
@@ -32,7 +36,8 @@ def leftovers(view: NamespaceView, wanted: str | None) -> Iterator[Finding]:
         inherited = {f"internal-{gone}-users", *(f"{gone}-{suffix}" for suffix in _OPERATORS + _OURS)}
         labelled = (secret for secret in unused if text(secret.labels, INSTANCE) == gone)
         inherited |= {secret.name for secret in labelled if secret.made_by_operator}
+        inherited |= {secret.name for secret in unused if secret.annotations.get(BACKUP_OF) == gone}
         names = sorted(secret.name for secret in unused if secret.name in inherited)
-        message = f"There is no cluster {gone}, but its Secrets remain: {', '.join(names)}."
+        message = f"There is no cluster {gone}, but its Secrets remain: {listed(names, _MOST_NAMED)}."
         advice = "Keep them while its volumes or backups exist, since those need them. Otherwise delete them."
         yield warning(Code.LeftoverSecrets, f"Secret/{names[0]}", message, advice)

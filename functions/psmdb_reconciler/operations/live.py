@@ -39,6 +39,8 @@ class LiveContext:
         self.kubeconfig = kubeconfig
         self.executor = Executor(kube, way)
         self._installation = LiveInstallation(kube)
+        self.progress: Callable[[int, int], None] | None = None
+        """Is told how much of a backup has been read."""
 
     def view(self, namespace: str, source: type[LiveSource] = LiveSource) -> NamespaceView:
         flags = tuple(f"--host={name}={host}" for name, hosts in self.way.hosts.items() for host in hosts)
@@ -48,7 +50,7 @@ class LiveContext:
         return NamespaceView(reads, self._installation, self.settings, now, refusal, self.name, self.kubeconfig, flags)
 
     def prober(self, snapshot: Snapshot) -> Prober:
-        return Prober(snapshot, self.way, self.kube)
+        return Prober(snapshot, self.way, self.kube, progress=self.progress)
 
     def all_namespaces(self) -> Sequence[str]:
         try:

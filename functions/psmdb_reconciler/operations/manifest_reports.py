@@ -34,7 +34,7 @@ def more_kinds() -> set[Kind]:
 
 def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *, complete: bool) -> list[Report]:
     reports, kinds = [], more_kinds()
-    for environment in reading.environments:
+    for number, environment in enumerate(reading.environments):
         lines = Lines(environment)
         for namespace in environment.namespaces:
             source = ManifestSource(environment.manifests, namespace, complete=complete, more_kinds=kinds)
@@ -42,6 +42,7 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
             found = reports_of(view, asked, lambda snapshot: Prober(snapshot, WayToMongoDb()))
             for report in (*found, *_restores_alone(view, asked)):
                 cluster = lines.cluster(namespace, report.name)
+                report.environment = number
                 report.source = cluster.source if cluster else ""
                 report.findings = [(by, _explained(finding, lines, report)) for by, finding in report.findings]
                 places = ((finding, lines.of(finding, namespace, report.name)) for _, finding in report.findings)

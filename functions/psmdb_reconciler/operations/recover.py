@@ -1,7 +1,8 @@
 """A person's recovery. It is the one that after-restore makes, with a plan to agree to."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..engine.driver import Driver
 from ..engine.prober import Prober
@@ -11,22 +12,51 @@ from ..model.snapshot import Snapshot
 from ..passwords.sidecars import RestartSidecars, by_variables, reading, restart_of, sidecars_of
 from ..psmdb.objects import dig
 from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, PMM_CLIENT, has_logrotate
+from ..recovery import under_way
 from ..recovery.plan import Recovery, plan_recovery
+from ..recovery.ways_in import Given
 from .live import Session
 
 _RUN_AGAIN = "No password is lost; run recover again"
 _PATIENCE_SECONDS = 90
+_FOLLOW_EVERY_SECONDS = 4
 
 
 @dataclass(frozen=True)
 class Recovering:
     session: Session
-    from_secret: str | None
-    member_certificate: bool
+    given: Given
+
+    def follow_restore(self, seconds: float, say: Callable[[str], None]) -> bool:
+        """Returns whether no restore runs any longer. Raises GiveUp where a stranded one has no way in."""
+
+        def decide(prober: Prober) -> Action | None:
+            try:
+                return under_way.next_step(prober.snapshot, prober.require, self.given)
+            except (GiveUp, Unreachable) as error:
+                # While the agent replaces the users, no login works for a moment.
+                if isinstance(error, GiveUp) and any(restore.is_stranded for restore in prober.snapshot.restores):
+                    raise
+                tell(f"Waiting: {error}.")
+                return None
+
+        def write(snapshot: Snapshot, step: Action | None) -> bool:
+            try:
+                if step:
+                    self.session.live.executor.apply(snapshot, step)
+                    say(f"Done: {step.describe()}.")
+            except Unreachable as error:
+                tell(f"Waiting: {error}.")
+                return False
+            return step is not None
+
+        tell = lru_cache(1)(say)
+        driver = Driver(self.session.probe, decide, write)
+        return driver.until(lambda snapshot, _: not snapshot.running_restore, seconds, _FOLLOW_EVERY_SECONDS)
 
     def plan(self) -> Recovery:
         def decide(prober: Prober) -> Recovery:
-            return plan_recovery(prober.snapshot, prober.accepts, self.from_secret, self.member_certificate)
+            return plan_recovery(prober.snapshot, prober.require, self.given)
 
         return Driver(self.session.probe, decide).settle()[1]
 

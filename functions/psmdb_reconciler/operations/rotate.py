@@ -1,6 +1,7 @@
 """A person's rotation of some clusters. Its progress is in their records, so a second run goes on from there."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -10,13 +11,14 @@ from ..engine.brake import Brake
 from ..engine.decide import FAILURES
 from ..engine.driver import Driver
 from ..model.actions import Action, Nudge
-from ..model.checks import Decisions, total
+from ..model.checks import Decision, Decisions, total
 from ..model.errors import Failure, GiveUp, Reread, Unreachable
 from ..model.findings import Finding
 from ..model.snapshot import Caller, Snapshot
 from ..model.stores import is_allowed
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER
+from ..recovery import keeping
 from ..rotation import aftermath, by_hand, proof, rules, steps
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, returned_passwords, rotations_of
@@ -159,8 +161,19 @@ class Run:
                     snapshot, [*snapshot.recorded_findings(proof.CHECK_ID), *rules.failed_writes(snapshot), *of_steps]
                 )
             elif self._may_go(snapshot, snapshots.values()):
+                self._keep_generation(session)
                 driver = Driver(session.probe, lambda prober: prober.decide_all(only_checks(*_CHECKS)), self._step)
                 snapshots[entry.target], _ = driver.settle()
+
+    def _keep_generation(self, session: Session) -> None:
+        """Backups still need the passwords that are about to be replaced, and no function may be there to keep them."""
+
+        def write(snapshot: Snapshot, decision: Decision) -> bool:
+            for action in decision.actions[:1]:
+                self._apply(snapshot, action)
+            return bool(decision.actions)
+
+        replace(session.deciding(keeping.CHECK_ID), write=write).settle()
 
     def _may_go(self, snapshot: Snapshot, run: Iterable[Snapshot]) -> bool:
         rotation = _rotation(snapshot)

@@ -31,7 +31,8 @@ _MAX_CUSTOM_USERS = 50
 def restore_running(snapshot: Snapshot) -> Outcomes:
     has_users = snapshot.internal and not snapshot.cluster.paused and snapshot.data_evidence
     if has_users and (restore := snapshot.running_restore):
-        yield pending(Code.RestoreRunning, restore, f"{restore} has not finished.", "Wait.")
+        advice = "See RestoreStuck." if any(one.is_stranded for one in snapshot.restores) else "Wait."
+        yield pending(Code.RestoreRunning, restore, f"{restore} has not finished.", advice)
 
 
 def login_rejected(snapshot: Snapshot) -> Outcomes:

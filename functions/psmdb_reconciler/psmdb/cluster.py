@@ -99,6 +99,7 @@ class Cluster:
         self.bundle_config_map = f"{self.name}-ca-bundle"
         self.rotation_secret = f"{self.name}-reconciler-rotation"
         self.kept_keys_secret = f"{self.name}-reconciler-key"
+        self.generations_secret = f"{self.name}-reconciler-generations"
         self.keyfile_secret = self._secret_name("keyFile", f"{self.name}-mongodb-keyfile")
         self.encryption_key_secret = self._secret_name("encryptionKey", f"{self.name}-mongodb-encryption-key")
 

@@ -113,6 +113,8 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
     names |= {cluster.operator_ca_secret, cluster.our_ca_secret, cluster.annotation("pmm-secret")}
     names |= {cluster.ssl_secret + "-old", cluster.ssl_internal_secret + "-old"}
     names |= {user.secret for user in custom_users(cluster)}
+    if cluster.enabled("backup"):
+        names.add(cluster.generations_secret)
     if cluster.backs_up_over_tls:
         names.add(cluster.pbm_secret)
     if cluster.asks_about_rotation or cluster.annotation("rotation") or cluster.annotation("users-source"):

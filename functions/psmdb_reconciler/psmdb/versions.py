@@ -8,6 +8,11 @@ Version = tuple[int, int]
 
 OLDEST: Version = (1, 16)
 NEWEST: Version = (1, 24)
+# The backup agent in each release's deploy/cr.yaml.
+BACKUP_AGENTS: dict[Version, Version] = {
+    (1, 16): (2, 4), (1, 17): (2, 5), (1, 18): (2, 7), (1, 19): (2, 8), (1, 20): (2, 9), (1, 21): (2, 11),
+    (1, 22): (2, 12),
+}  # fmt: skip
 
 
 class Feature(Enum):
@@ -25,6 +30,7 @@ class Feature(Enum):
     CERT_OWNER_FIX = ("binary", (1, 22), "tolerates cert-manager's owner references")
     VAULT_USERS = ("binary", (1, 22), "fills the users Secret from spec.vault")
     CONTAINER_ENV = ("crVersion", (1, 22), "adds env and envFrom to mongod, mongos and the log collector")
+    RESTORE_AWAITS_BACKUP = ("binary", (1, 23), "holds a restore until a running backup has ended")
     SEARCH = ("binary", (1, 23), "runs mongot, with a user and names of its own")
     OPTIONAL_ENCRYPTION_KEY = ("crVersion", (1, 23), "makes no encryption key beside secrets.vault")
     OPTIONAL_KEYFILE = ("crVersion", (1, 23), "makes a keyfile only where members use it")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from ..model.actions import Action, Effect
 from ..model.findings import Code, Finding, pending
@@ -10,7 +11,10 @@ from ..model.writes import Announce, SetUser, Write
 from ..passwords.entries import TARGET_PREFIX, under_prefix
 from ..passwords.guards import obstacles_to_setting_logins
 from ..psmdb.custom_users import CustomUser
-from ..psmdb.users import Login, SystemUser
+from ..psmdb.objects import RECONCILER
+from ..psmdb.users import BACKUP, Login, SystemUser
+
+_OPERATORS_PASS = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,12 @@ class SetLogin(SetPassword):
     def describe(self) -> str:
         what = "login and the roles" if self.grants_roles else "login"
         return f"On {self.replica_set}, set the {what} of {self.user.prefix}, as {self.authority}"
+
+    def not_before(self, snapshot: Snapshot) -> datetime | None:
+        """A pass of the operator that still sees a Restore as waiting would begin it again with this login."""
+        ended_by_us = (restore.status_written_by(RECONCILER) for restore in snapshot.restores if self.user is BACKUP)
+        latest = max(filter(None, ended_by_us), default=None)
+        return min(latest, snapshot.now + _OPERATORS_PASS) + _OPERATORS_PASS if latest else None
 
     def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
         yield from super().refusals(snapshot)

@@ -12,8 +12,10 @@ from ..model.state import Note
 from ..passwords import logins
 from ..passwords.guards import obstacles_to_setting_logins
 from ..psmdb.backups import Restore
+from . import under_way
 from .actions import SetLogins
 from .plan import plan_recovery
+from .ways_in import Given
 
 # A login that fails later than this was not broken by the restore.
 _WINDOW = timedelta(hours=24)
@@ -21,6 +23,7 @@ _SOONEST, _LATEST = timedelta(seconds=3), timedelta(minutes=5)
 _SWEEP = timedelta(minutes=5)
 # The operator also fails a Restore whose progress it cannot read, while the agents go on.
 _AFTER_A_FAILURE, _WATCH_EVERY = timedelta(hours=1), timedelta(seconds=30)
+_FOLLOW_EVERY = timedelta(seconds=10)
 CHECK_ID = "logins_not_recovered"
 
 
@@ -68,6 +71,8 @@ def recover_logins(snapshot: Snapshot) -> Outcomes:
     if not _may_act(snapshot):
         message = "after-restore cannot act: the functions are read-only, or run without the login probe."
         yield warning(Code.RecoveryFailed, snapshot.cluster.ref, message, "Run recover yourself after a restore.")
+    elif restore := under_way.begun_restore(snapshot):
+        yield from _follow(snapshot, restore)
     elif (restore := _last_restore(snapshot, done)) and restore.uid != done.uid and not snapshot.running_restore:
         yield from _recover(snapshot, restore)
 
@@ -79,15 +84,32 @@ def _last_restore(snapshot: Snapshot, done: Recovered) -> Restore | None:
     return max(recent, key=lambda restore: (restore.ended_at, restore.name), default=None)
 
 
-def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
+def _follow(snapshot: Snapshot, restore: Restore) -> Outcomes:
+    try:
+        step = under_way.next_step(snapshot, snapshot.answers.require, Given())
+    except Unanswered as missing:
+        yield from missing.requests
+    except (Unreachable, GiveUp) as error:
+        # While the agent replaces the users, no login works for a moment.
+        if restore.is_stranded:
+            grade = awaited if isinstance(error, Unreachable) else blocked
+            message = f"{restore.ref} cannot be followed: {error}."
+            yield grade(
+                Code.RecoveryFailed, restore.ref, message, command=snapshot.our_command("recover", "--wait", "24h")
+            )
+    else:
+        yield from filter(None, [step])
+    yield CallAt(snapshot.now + _FOLLOW_EVERY)
 
+
+def _recover(snapshot: Snapshot, restore: Restore) -> Outcomes:
     again = CallAt(snapshot.now + min(max((snapshot.now - restore.ended_at) / 10, _SOONEST), _LATEST))
     subject, command = f"The logins are not yet recovered after {restore.ref}", snapshot.our_command("recover")
     if obstacle := next(obstacles_to_setting_logins(snapshot), ""):
         yield from (pending(Code.RecoveryFailed, restore.ref, f"{subject}: {obstacle}.", "Wait."), again)
         return
     try:
-        recovery = plan_recovery(snapshot, snapshot.answers.require)
+        recovery = plan_recovery(snapshot, snapshot.answers.require, Given())
     except Unanswered as missing:
         yield from missing.requests
     except (Unreachable, GiveUp) as error:

@@ -1,234 +1,247 @@
-"""keep-credentials: a copy of what each backup needs, which the Backup owns; and what is lost without one."""
+"""Keeps one copy of each generation of passwords and keys. The Secret has no owner, since backups outlive a cluster."""
 
 import hashlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
-from typing import NamedTuple
 
+from ..backups.access import storage_of
 from ..backups.last_backup import oldest_first
-from ..backups.storage import proven_at, sse_secret
-from ..gate.policy import ALLOW_REMOVAL
-from ..keys.standing import KeyState, standing_of
-from ..model.actions import WriteSecret
+from ..model import ownership
+from ..model.actions import Action
 from ..model.checks import CallAt, Outcomes
-from ..model.findings import Code, Finding, annotation_patch, info, pending, warning
-from ..model.snapshot import Snapshot
+from ..model.findings import Code, Finding, info, warning
+from ..model.migrations import CopiesByBackup
+from ..model.snapshot import Caller, Snapshot
+from ..model.writes import Announce, Put, Write
 from ..passwords.entries import login_keys
-from ..passwords.history import History
-from ..psmdb.backups import Backup, is_physical
-from ..psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
-from ..psmdb.kinds import BACKUP, SECRET
-from ..psmdb.objects import MANAGED_BY, OPERATOR, PREFIX, RECONCILER, Obj, created_at, items, name_of, text
+from ..psmdb.backups import Backup
+from ..psmdb.buckets import address_of
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import MANAGED_BY, RECONCILER
 from ..psmdb.references import Use
-from ..psmdb.secret import Data
-from ..psmdb.storage import SSE_CUSTOMER_KEY
-from ..psmdb.versions import Feature
+from ..psmdb.secret import Secret, data_of, differing, encode
+from ..psmdb.storage import AZURE_KEYS, Storage, storages
+from .generations import RECORD_ENTRY, Generation, Generations, Part, UnreadableRecord
+from .in_use import InUse, in_use, parts_needed_by
 
-# A label, whose value is the cluster's name.
-KEPT_FOR = PREFIX + "kept-for"
-DESTINATION = PREFIX + "backup-destination"
-# A Secret's parts, so that a pass need not read each Secret: PASSWORDS, and the names of its keys.
-HOLDS = PREFIX + "holds"
-PASSWORDS = "passwords"
-# A cluster with hundreds of backups must not hold a worker while it catches up.
-_BURST, _PAUSE = 15, timedelta(seconds=20)
-_FINALIZER_DELETES = "The delete-psmdb-pvc finalizer deletes Secret"
+CHECK_ID = "credentials_not_kept"
+# A Secret holds 1 MiB, and the API server's note of each entry counts toward etcd's limit too.
+_MOST_BYTES = 600_000
+# A cluster with thousands of backups must not hold a worker while their copies are taken over.
+_COPIES_AT_ONCE, _PAUSE = 25, timedelta(seconds=10)
 
 
-def all_kept(snapshot: Snapshot) -> list[Obj]:
-    """The metadata of each such Secret, newest first."""
-    kept = snapshot.source.labelled(SECRET, KEPT_FOR)
-    return sorted(kept, key=lambda obj: (text(obj, "metadata", "creationTimestamp"), name_of(obj)), reverse=True)
+def has_data_to_keep_for(snapshot: Snapshot) -> bool:
+    return snapshot.source.live and snapshot.cluster.enabled("backup") and bool(storages(snapshot.cluster))
 
 
-def kept_for(snapshot: Snapshot, backup: Backup | None, destination: str) -> list[str]:
-    return [name_of(obj) for obj in _of(all_kept(snapshot), backup, destination)]
+def may_keep(snapshot: Snapshot) -> bool:
+    """A person's fix writes only what cures a fault, or what an annotation asks for."""
+    if snapshot.caller is Caller.DOCTOR or snapshot.settings.read_only:
+        return False
+    return snapshot.caller in (Caller.FUNCTION, Caller.ROTATE) or snapshot.asked.keep_credentials
 
 
-def parts_kept(kept: list[Obj], backup: Backup) -> dict[str, datetime | None]:
-    """When each part of this backup's credentials was last kept."""
-    held = ((text(obj, "metadata", "annotations", HOLDS), created_at(obj)) for obj in reversed(_of(kept, backup, "")))
-    return {part: kept_at for parts, kept_at in held for part in parts.split(",")}
+@dataclass(frozen=True)
+class WriteGenerations(Action):
+    """Gives the exact version of the Secret that was read these generations, and no others."""
+
+    name: str
+    base: Secret | None
+    generations: Generations = field(repr=False)
+
+    @property
+    def ref(self) -> str:
+        return f"Secret/{self.name}"
+
+    def describe(self) -> str:
+        return f"{'update' if self.base else 'create'} {self.ref}"
+
+    def dropped(self) -> list[Generation]:
+        before = Generations.in_data(self.base.data).all if self.base else ()
+        after = self.generations.data
+        return [generation for generation in before if differing(generation.entries, after)]
+
+    def may_drop(self, snapshot: Snapshot) -> Iterable[Generation]:
+        """Under keep-credentials: "false", those that the cluster's own Secrets still hold."""
+        if not (snapshot.asked.keep_no_credentials and self.base):
+            return ()
+        return _copies_of_present_values(snapshot, Generations.in_data(self.base.data))
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from ownership.refusals(snapshot, self.name, Use.UNCLAIMED, ["nothing"])
+        if dropped := self.dropped():
+            allowed = {generation.period.number for generation in self.may_drop(snapshot)}
+            if any(generation.period.number not in allowed for generation in dropped):
+                yield self.deferred("a backup, or the database, may still need a generation that it drops")
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        before, after = data_of(self.base), self.generations.data
+        gone = {entry: None for generation in self.dropped() for entry in generation.entries}
+        body = {"metadata": {"labels": {MANAGED_BY: RECONCILER}}, "data": gone | encode(differing(after, before))}
+        yield Put(SECRET, self.name, self.base.raw if self.base else None, body)
+        # That one more backup has the same values is worth no Event.
+        if gone or after.keys() - before.keys():
+            yield Announce("CredentialsPruned" if gone else "CredentialsKept", f"{self.describe()}: {self.reason}")
 
 
-def _of(kept: list[Obj], backup: Backup | None, destination: str) -> list[Obj]:
-    """The destination finds a Secret that was brought from another Kubernetes cluster."""
-    uid, destination = (backup.uid, backup.destination) if backup else ("", destination)
-    return [
-        obj
-        for obj in kept
-        if (uid and any(owner.get("uid") == uid for owner in items(obj, "metadata", "ownerReferences")))
-        or (destination and text(obj, "metadata", "annotations", DESTINATION) == destination)
-    ]
-
-
-class _Part(NamedTuple):
-    """What the cluster has now, and since when. No data where that is not known to be in use."""
-
-    data: Data
-    since: datetime | None
-
-
-_UNKNOWN = _Part({}, None)
-
-
-class _CurrentParts:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-
-    def needed_by(self, backup: Backup) -> dict[str, _Part]:
-        needed = {PASSWORDS: self._passwords}
-        if backup.physical and encrypted_replica_sets(self._snapshot.cluster):
-            needed[ENCRYPTION_KEY] = self._encryption_key
-        if SSE_CUSTOMER_KEY in backup.storage.sse_keys:
-            needed[SSE_CUSTOMER_KEY] = self._customer_key(backup)
-        return needed
-
-    @cached_property
-    def _passwords(self) -> _Part:
-        snapshot, internal = self._snapshot, self._snapshot.internal
-        logins = {key: internal.data[key] for key in login_keys(snapshot) if internal and key in internal.data}
-        return _Part(logins, History(snapshot).perhaps_changed_at(logins))
-
-    @cached_property
-    def _encryption_key(self) -> _Part:
-        """mongod goes on with the key that it started with, whatever the Secret holds."""
-        standing = standing_of(self._snapshot)
-        if not standing.value or standing.state not in (KeyState.PROVEN, KeyState.UNTRIED, KeyState.UNNEEDED):
-            return _UNKNOWN
-        return _Part({ENCRYPTION_KEY: standing.value}, standing.since)
-
-    def _customer_key(self, backup: Backup) -> _Part:
-        """The agents, too, may go on with an older key than the Secret holds."""
-        snapshot, cluster = self._snapshot, self._snapshot.cluster
-        if (sse := sse_secret(snapshot)) is None or SSE_CUSTOMER_KEY not in sse.data:
-            return _UNKNOWN
-        written = sse.write_of(SSE_CUSTOMER_KEY)
-        if snapshot.versions.has(Feature.STANDING_BACKUP_CONFIG) and written.is_after(cluster.created_at):
-            proven = proven_at(snapshot)
-            if proven is None or (backup.state != "running" and proven > backup.taken_at):
-                return _UNKNOWN
-        return _Part({SSE_CUSTOMER_KEY: sse.data[SSE_CUSTOMER_KEY]}, written.at)
+def version_of(generations: Generations) -> str:
+    """The record holds no value. The brake then counts only a write that has to be made again."""
+    return hashlib.sha256(generations.data[RECORD_ENTRY]).hexdigest()
 
 
 def keep_credentials(snapshot: Snapshot) -> Outcomes:
-    # A backup counts from its start, since a rotation may follow its end at once.
-    kept, backups = all_kept(snapshot), oldest_first(snapshot, "running", "ready")
-    if not snapshot.source.live:
+    name = snapshot.cluster.generations_secret
+    secret = snapshot.secret(name)
+    try:
+        before = Generations.in_data(secret.data) if secret else Generations()
+    except UnreadableRecord:
+        message = f"Secret {name} holds no record that this release can read, so no password or key is kept."
+        yield warning(Code.CredentialsNotKept, f"Secret/{name}", message, "Save what it holds, and delete it.")
         return
-    names, current = set(map(name_of, kept)), _CurrentParts(snapshot)
-    too_late = []
-    for backup in reversed(backups):
-        needed, held = current.needed_by(backup), parts_kept(kept, backup)
-        known = {name: part for name, part in needed.items() if _is_the_backups(part, backup)}
-        if lacking := [name for name in needed if name not in known and name not in held]:
-            too_late.append((backup.name, lacking))
-        if all(_is_kept(part, held.get(name)) for name, part in known.items()):
-            continue
-        write = _write(snapshot, backup, known)
-        if write.name not in names and snapshot.secret(write.name) is None:
-            yield from _paced(snapshot, write, kept)
-            return
-    if too_late:
-        yield _not_kept(snapshot, too_late)
-
-
-def _is_the_backups(part: _Part, backup: Backup) -> bool:
-    return bool(part.data) and (backup.state == "running" or bool(part.since and part.since <= backup.taken_at))
-
-
-def _is_kept(part: _Part, kept_at: datetime | None) -> bool:
-    """A change while the backup runs makes a second Secret, since the backup may hold either value."""
-    return bool(kept_at and part.since and kept_at > part.since)
-
-
-def _paced(snapshot: Snapshot, write: WriteSecret, kept: list[Obj]) -> Outcomes:
-    recent = [obj for obj in kept if (created_at(obj) or snapshot.now) > snapshot.now - _PAUSE]
-    if len(recent) < _BURST or snapshot.caller.repairs:
-        yield write
+    if snapshot.asked.keep_no_credentials:
+        after, reason = before.without(_copies_of_present_values(snapshot, before)), "keep-credentials is false"
     else:
-        message = "Older backups' credentials are being kept."
-        yield pending(Code.CredentialsNotKept, snapshot.cluster.ref, message, "Wait.")
-        yield CallAt(snapshot.now + _PAUSE)
+        after, reason = with_present_values(snapshot, before), "backups hold these passwords, and need these keys"
+        is_rested = not (secret and secret.written_at) or snapshot.now >= secret.written_at + _PAUSE
+        if is_rested or snapshot.caller.repairs:
+            after = _with_earlier_copies(snapshot, after)
+        yield from _gaps(snapshot, after)
+    if after == before or not may_keep(snapshot):
+        return
+    if sum(len(key) + len(value) for key, value in after.data.items()) > _MOST_BYTES and len(after.all) > len(
+        before.all
+    ):
+        message = f"Secret {name} is full, so the present passwords and keys are not kept."
+        yield warning(Code.CredentialsNotKept, f"Secret/{name}", message, "Delete the backups that you no longer need.")
+        return
+    yield WriteGenerations(name, secret, after, reason=reason, source_version=version_of(after))
 
 
-def _not_kept(snapshot: Snapshot, too_late: list[tuple[str, list[str]]]) -> Finding:
-    (name, lacking), *older = too_late
-    message = f"Not kept for backup {name}: its {' and '.join(lacking)}, which may have changed."
-    if older:
-        message += f" {len(older)} older ones lack something too."
-    command = snapshot.our_command("doctor", "--backup", name)
-    return info(Code.CredentialsNotKept, snapshot.cluster.ref, message, "See what a restore would take:", command)
+def _copies_of_present_values(snapshot: Snapshot, generations: Generations) -> list[Generation]:
+    present = {part: in_use(snapshot, part) for part in {generation.part for generation in generations.all}}
+    return [kept for kept in generations.all if (used := present[kept.part]) and used.values == kept.values]
 
 
-def _write(snapshot: Snapshot, backup: Backup, parts: dict[str, _Part]) -> WriteSecret:
-    versions = [(name, str(part.since)) for name, part in parts.items()]
-    suffix = hashlib.sha256(ascii((backup.uid, versions)).encode()).hexdigest()
-    name = f"{backup.name[:200].rstrip('.-')}-kept-{suffix[:8]}"
-    return WriteSecret(
-        Use.UNCLAIMED,
-        name,
-        None,
-        {key: value for part in parts.values() for key, value in part.data.items()},
-        reason=f"a restore of {backup.name} needs these",
-        undo=snapshot.kubectl("delete secret", name),
-        labels={MANAGED_BY: RECONCILER, KEPT_FOR: snapshot.cluster.name},
-        annotations={DESTINATION: backup.destination, HOLDS: ",".join(parts), ALLOW_REMOVAL: "true"},
-        immutable=True,
-        owners=({"apiVersion": BACKUP.api_version, "kind": BACKUP.name, "name": backup.name, "uid": backup.uid},),
+def place_of(snapshot: Snapshot, storage: Storage) -> str:
+    """Only its Secret says which account an Azure container is in."""
+    secret = snapshot.secret(storage.secret) if storage.provider == "azure" else None
+    account = data_of(secret).get(AZURE_KEYS[0], b"").decode(errors="replace")[:63]
+    return f"{address_of(storage)} {account}".strip()
+
+
+def with_present_values(snapshot: Snapshot, generations: Generations) -> Generations:
+    # A backup counts from its start, since a rotation may follow its end at once.
+    backups = oldest_first(snapshot, "running", "ready")
+    places = {place_of(snapshot, storage) for storage in storages(snapshot.cluster)}
+    for part in Part:
+        if used := in_use(snapshot, part):
+            generations = _with_part(snapshot, generations, part, used, backups)
+        if (latest := generations.latest(part)) and not places <= set(latest.period.places):
+            generations = generations.with_changed(latest.but(places=tuple(sorted({*places, *latest.period.places}))))
+    return generations
+
+
+def _with_part(
+    snapshot: Snapshot, generations: Generations, part: Part, used: InUse, backups: list[Backup]
+) -> Generations:
+    latest = generations.latest(part)
+    holding = [backup for backup in backups if backup.state == "running" or used.since <= backup.taken_at]
+    newest_start = max((backup.started_at for backup in holding), default=None)
+    if latest and latest.values == used.values and not _may_have_been_away(latest, used, backups):
+        if newest_start and newest_start > latest.period.through:
+            return generations.with_changed(latest.but(through=newest_start))
+        return generations
+    after = latest.period.through if latest else None
+    since = max(used.since, after) if after else used.since
+    if latest:
+        generations = generations.with_changed(latest.but(until=max(snapshot.now, since)))
+    places = _places_of(snapshot, (backup for backup in backups if after is None or backup.taken_at > after))
+    through = max(since, newest_start or since)
+    return generations.adding(part, used.values, after=after, since=since, through=through, places=places)
+
+
+def _may_have_been_away(latest: Generation, used: InUse, backups: list[Backup]) -> bool:
+    """Whether a backup lies where the same values may have gone and come back unseen."""
+    return any(latest.period.through < backup.started_at and backup.taken_at < used.since for backup in backups)
+
+
+def _places_of(snapshot: Snapshot, backups: Iterable[Backup]) -> tuple[str, ...]:
+    by_address = {(backup.storage_name, backup.storage.place): backup for backup in backups}
+    return tuple(sorted({place_of(snapshot, storage_of(snapshot, backup)) for backup in by_address.values()}))
+
+
+def uncovered(generations: Generations, part: Part, backups: list[Backup]) -> list[Backup]:
+    """Of these backups, oldest first, those whose generation of this part is not known."""
+    ends = [backup.taken_at for backup in backups]
+    longest = max((backup.taken_at - backup.started_at for backup in backups), default=timedelta(0))
+    covered = set()
+    for generation in generations.of_part(part):
+        first, last = (
+            bisect_left(ends, generation.period.since),
+            bisect_right(ends, generation.period.through + longest),
+        )
+        covered |= {index for index in range(first, last) if backups[index].started_at <= generation.period.through}
+    return [backup for index, backup in enumerate(backups) if index not in covered]
+
+
+def _lacking(snapshot: Snapshot, generations: Generations) -> Iterator[tuple[Part, Backup]]:
+    ready = oldest_first(snapshot, "ready")
+    for part in (Part.PASSWORDS, Part.KEY, Part.CUSTOMER_KEY):
+        for backup in uncovered(generations, part, ready):
+            if part is Part.PASSWORDS or part in parts_needed_by(snapshot, backup):
+                yield part, backup
+
+
+def _with_earlier_copies(snapshot: Snapshot, generations: Generations) -> Generations:
+    """Release 0.1.0 kept a Secret for each backup, which is deleted with the Backup though the data may stay."""
+    copies, taken = CopiesByBackup(snapshot.source), 0
+    for part, backup in list(_lacking(snapshot, generations)):
+        for secret in copies.holding(part, backup):
+            keys = login_keys(snapshot) if part is Part.PASSWORDS else [part.value]
+            if values := {key: secret.data[key] for key in keys if key in secret.data}:
+                generations, taken = _with_copy(snapshot, generations, part, values, backup), taken + 1
+        if taken >= _COPIES_AT_ONCE:
+            break
+    return generations
+
+
+def _with_copy(
+    snapshot: Snapshot, generations: Generations, part: Part, values: dict[str, bytes], backup: Backup
+) -> Generations:
+    start, places = backup.started_at, _places_of(snapshot, [backup])
+    earlier = generations.at(part, start)
+    if earlier and earlier.values == values and earlier.period.until and _follows(snapshot, earlier, start):
+        until, places = max(earlier.period.until, backup.taken_at), tuple(sorted({*places, *earlier.period.places}))
+        return generations.with_changed(earlier.but(through=start, until=until, places=places))
+    # The operator names a backup a moment before the agents start it.
+    after = start - timedelta(minutes=10)
+    return generations.adding(
+        part, values, after=after, since=start, through=start, until=backup.taken_at, places=places
     )
 
 
-def secret_deleted(snapshot: Snapshot) -> Outcomes:
-    """The finalizer deletes the users Secret, and a key with the default name."""
-    cluster, kept = snapshot.cluster, all_kept(snapshot)
-    default_key = f"{cluster.name}-mongodb-encryption-key"
-    for other in snapshot.view.clusters_naming(default_key):
-        if other.name != cluster.name and other.encryption_key_secret == default_key and encrypted_replica_sets(other):
-            message = f"{_FINALIZER_DELETES} {default_key}, the key of {other.name}'s data."
-            advice = f"Have {other.name} name a copy of it, or drop the finalizer."
-            yield warning(Code.SecretDeletedWithCluster, f"Secret/{default_key}", message, advice)
-    for name, by_backups in _needed_by_backups(snapshot, kept, default_key).items():
-        yield from _loss_of(snapshot, name, by_backups=by_backups)
+def _follows(snapshot: Snapshot, earlier: Generation, start: datetime) -> bool:
+    ready = (backup for backup in snapshot.backups if backup.state == "ready")
+    return not any(earlier.period.through < backup.started_at < start for backup in ready)
 
 
-def _needed_by_backups(snapshot: Snapshot, kept: list[Obj], default_key: str) -> dict[str, bool]:
-    """For each Secret that the finalizer deletes: whether a backup with no copy needs it, or one to come will."""
-    cluster = snapshot.cluster
-    backups = [(backup, parts_kept(kept, backup)) for backup in snapshot.backups if backup.state == "ready"]
-    to_come = cluster.enabled("backup") and not snapshot.asked.keep_credentials
-    needed = {cluster.users_secret: to_come or any(PASSWORDS not in parts for _, parts in backups)}
-    if encrypted_replica_sets(cluster) and cluster.encryption_key_secret == default_key:
-        unkept = any(backup.physical and ENCRYPTION_KEY not in parts for backup, parts in backups)
-        # A task that is switched off today may be switched on before the cluster is deleted.
-        scheduled = any(is_physical(text(task, "type")) for task in items(cluster.spec, "backup", "tasks"))
-        needed[default_key] = unkept or (to_come and scheduled)
-    return needed
-
-
-def _loss_of(snapshot: Snapshot, name: str, *, by_backups: bool) -> Outcomes:
-    maker, is_users = _maker(snapshot, name), name == snapshot.cluster.users_secret
-    ref, message = f"Secret/{name}", f"{_FINALIZER_DELETES} {name} with the cluster"
-    if by_backups:
-        if is_users:
-            message += ". A restore of its backups brings back these passwords."
-        else:
-            message += ". No physical backup can be restored without it, and each outlives the cluster."
-        advice = "Keep a copy elsewhere, drop the finalizer, or have a copy kept for each backup:"
-        command = snapshot.annotate("keep-credentials", "true")
-        patch = annotation_patch(snapshot.cluster.ref, "keep-credentials", "true")
-        yield warning(Code.SecretDeletedWithCluster, ref, message, advice, command, patch)
-    # secret-wait says so where it can tell the users Secret's owner by its marks.
-    elif maker and not (is_users and snapshot.users_secret_manager):
-        advice = "Keep the values somewhere else too, or drop the finalizer."
-        yield warning(Code.SecretDeletedWithCluster, ref, f"{message}, though {maker} made it.", advice)
-
-
-def _maker(snapshot: Snapshot, name: str) -> str:
-    """Who made this Secret, unless the operator did; or ""."""
-    secret = snapshot.secret(name)
-    if owner := snapshot.owner(name):
-        return owner
-    if secret is None or (secret.made_by_operator and secret.labels.get(MANAGED_BY, OPERATOR) == OPERATOR):
-        return ""
-    return text(secret.labels, MANAGED_BY) or "someone else"
+def _gaps(snapshot: Snapshot, generations: Generations) -> Outcomes:
+    copies, lost = CopiesByBackup(snapshot.source), dict[str, list[str]]()
+    for part, backup in _lacking(snapshot, generations):
+        if copies.names_holding(part, backup):
+            yield CallAt(snapshot.now + _PAUSE)
+            break
+    for part, backup in _lacking(snapshot, generations):
+        if part in parts_needed_by(snapshot, backup) and not copies.names_holding(part, backup):
+            lost.setdefault(backup.name, []).append(part)
+    if not lost:
+        return
+    name = next(reversed(lost))
+    message = f"Not kept for backup {name}: its {' and '.join(lost[name])}, which may have changed."
+    if len(lost) > 1:
+        message += f" {len(lost) - 1} others lack something too."
+    command = snapshot.our_command("doctor", "--backup", name)
+    yield info(Code.CredentialsNotKept, snapshot.cluster.ref, message, "See what a restore would take:", command)

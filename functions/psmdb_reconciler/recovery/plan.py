@@ -1,41 +1,25 @@
 """Which logins must change on which replica set, for recover and for after-restore alike. Nothing is written here."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from ..model import ownership
 from ..model.actions import WriteSecret
-from ..model.errors import Forbidden, GiveUp, Unreachable
-from ..model.probes import FindUser, Request, TryLogin
+from ..model.errors import GiveUp, Unreachable
+from ..model.probes import FindUser, TryLogin
 from ..model.proofs import basis_of
 from ..model.snapshot import Snapshot
-from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, overwritten_in, under_prefix, without_escaped
+from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, without_escaped
 from ..passwords.guards import obstacles_to_setting_logins
 from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
-from ..psmdb.kinds import SECRET
-from ..psmdb.objects import MANAGED_BY, RECONCILER, items, name_of, text
+from ..psmdb.objects import MANAGED_BY, RECONCILER
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, data_of, differing
 from ..psmdb.users import USER_ADMIN, USER_MANAGERS, Login, SystemUser, changed_mongodb_keys, internal_data, logins_in
 from .actions import SetCustomPassword, SetLogin, SetPassword
-from .fit import Subject
-from .keeping import KEPT_FOR, all_kept, kept_for
-
-_MAX_KEPT = 50
-
-
-Ask = Callable[[Request[bool]], bool]
-"""Raises Unreachable where there is no answer."""
-
-
-class _Route(NamedTuple):
-    login: Login | None
-    """None stands for the member certificate."""
-    authority: str
+from .ways_in import Ask, Given, Route, find_route
 
 
 @dataclass(frozen=True)
@@ -63,20 +47,18 @@ class Recovery:
         return [change for change in self.changes if answer(TryLogin(change.replica_set, change.target)) is False]
 
 
-def plan_recovery(
-    snapshot: Snapshot, ask: Ask, from_secret: str | None = None, member_certificate: bool = False
-) -> Recovery:
+def plan_recovery(snapshot: Snapshot, ask: Ask, given: Given) -> Recovery:
     """Raises GiveUp with the reason, or Unreachable for a replica set that does not answer."""
     users = _target_secret(snapshot)
-    if from_secret:
-        _check_given(snapshot, from_secret)
+    if given.secret:
+        _check_given(snapshot, given.secret)
     if _heirs(snapshot, users) and not snapshot.caller.repairs:
         raise GiveUp(f"Secret {users.name} gives one system user another's name, which takes a person's recover")
     system: list[SetLogin] = []
     custom: list[SetCustomPassword] = []
     home = home_of_custom_users(snapshot.cluster)
     for name in snapshot.cluster.replica_set_names:
-        planner = _Planner(snapshot, ask, name, from_secret=from_secret, member_certificate=member_certificate)
+        planner = _Planner(snapshot, ask, name, given)
         try:
             wrong = list(planner.system_changes(users))
             if home and home.name == name:
@@ -97,8 +79,7 @@ class _Planner:
     snapshot: Snapshot
     ask: Ask
     replica_set: str
-    from_secret: str | None
-    member_certificate: bool
+    given: Given
 
     def system_changes(self, users: Secret) -> Iterator[SetLogin]:
         heirs, saved = _heirs(self.snapshot, users), _recovery_secret_name(self.snapshot, users)
@@ -116,56 +97,12 @@ class _Planner:
                 yield SetCustomPassword(self.replica_set, login, *self._route, user=user)
 
     def _accepts(self, login: Login | None) -> bool:
-        return self.ask(TryLogin(self.replica_set, login))
+        return bool(self.ask(TryLogin(self.replica_set, login)))
 
     @cached_property
-    def _route(self) -> _Route:
+    def _route(self) -> Route:
         """Who makes the changes. Looked for only once there is one to make."""
-        for user in USER_MANAGERS:
-            for name, data in _candidates(self.snapshot, self.from_secret):
-                if (login := user.login(data)) and self._accepts(login):
-                    return _Route(login, f"the {user.default_name} login of Secret {name}")
-        if not self.member_certificate:
-            raise GiveUp(
-                f"replica set {self.replica_set} accepts no userAdmin login that was found, nor one of backup or"
-                " databaseAdmin. Name a Secret that has one with --from-secret, or use --with-member-certificate"
-            )
-        if not self._accepts(None):
-            raise GiveUp(
-                f"replica set {self.replica_set} does not accept the member certificate;"
-                " its members may use a keyfile. See docs/runbook.md"
-            )
-        return _Route(None, "a member, by certificate")
-
-
-def _candidates(snapshot: Snapshot, from_secret: str | None) -> Iterator[tuple[str, Data]]:
-    for name in _secret_names(snapshot, from_secret):
-        if secret := snapshot.secret(name):
-            for data in (secret.data, under_prefix(TARGET_PREFIX, secret), *overwritten_in(secret)):
-                yield name, data
-
-
-def _secret_names(snapshot: Snapshot, from_secret: str | None) -> Iterator[str]:
-    """The Secrets that may hold a working login. The likeliest come first, and are read only as far as needed."""
-    cluster = snapshot.cluster
-    yield from filter(None, (cluster.internal_secret, cluster.users_secret, from_secret))
-    # Without the right to list backups, the other routes remain.
-    with suppress(Forbidden):
-        if restores := sorted(snapshot.restores, key=lambda restore: restore.ended_at):
-            last = Subject.of_restore(snapshot, restores[-1])
-            yield from kept_for(snapshot, last.backup, last.destination)
-            if last.backup:
-                yield f"internal-{last.backup.cluster}-users"
-    # An earlier run may have been cut off, and the users Secret changed since.
-    for obj in snapshot.source.objects(SECRET):
-        if text(obj, "metadata", "annotations", BACKUP_OF) == cluster.name:
-            yield name_of(obj)
-    # A backup's copy with no owner was brought here by a person.
-    yield from [
-        name_of(obj)
-        for obj in all_kept(snapshot)
-        if text(obj, "metadata", "labels", KEPT_FOR) == cluster.name or not items(obj, "metadata", "ownerReferences")
-    ][:_MAX_KEPT]
+        return find_route(self.snapshot, self.ask, self.replica_set, self.given)
 
 
 def _target_secret(snapshot: Snapshot) -> Secret:

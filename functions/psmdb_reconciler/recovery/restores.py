@@ -1,59 +1,36 @@
-"""Says before a restore whether its storage, its key and its passwords fit the cluster."""
+"""Says before a restore whether its storage, its key and its passwords fit the cluster, as far as Kubernetes tells."""
 
 from collections.abc import Iterator
 
-from ..backups.last_backup import oldest_first, physical_restore_fault
+from ..backups.last_backup import physical_restore_fault
 from ..backups.storage import agents_keep_a_copy, copies_are_current, value_faults
 from ..model.checks import Outcomes
 from ..model.findings import Code, Finding, Severity, annotation_patch, blocked, info, warning
 from ..model.proofs import Result, Verdict, untried
 from ..model.snapshot import Snapshot
-from ..passwords.entries import login_keys
-from ..passwords.history import History
-from ..psmdb.backups import Backup, Restore
+from ..psmdb.backups import Backup
 from ..psmdb.kinds import BACKUP
 from ..psmdb.objects import is_name
 from ..psmdb.references import storage_references
 from ..psmdb.storage import Storage, storages
+from ..psmdb.versions import Feature
 from .after_restore import will_recover
 from .fit import Misfit, Subject, customer_key_misfit, key_misfit, passwords_misfit
 
 _MAX_RESTORES = 5
 
 
-def backup_will_not_fit(snapshot: Snapshot) -> Outcomes:
-    name, backups = snapshot.backup_in_question, map(Backup, snapshot.source.objects(BACKUP))
-    if backup := next((backup for backup in backups if backup.name == name), None):
-        yield from _judge(snapshot, Subject.of_backup(backup))
-    else:
-        yield _no_such_backup(snapshot, snapshot.cluster.ref, name)
-
-
 def restore_will_not_fit(snapshot: Snapshot) -> Outcomes:
-    waiting = [restore for restore in snapshot.restores if not restore.ended]
+    waiting = [restore for restore in snapshot.restores if not (restore.ended or restore.is_stranded)]
     for restore in waiting[:_MAX_RESTORES]:
         subject = Subject.of_restore(snapshot, restore)
         if subject.backup is None and not restore.source and snapshot.source.complete:
-            yield _no_such_backup(snapshot, restore.ref, restore.backup_name)
+            yield no_such_backup(snapshot, restore.ref, restore.backup_name)
         else:
             yield from _judge(snapshot, subject)
 
 
-def backups_predate_passwords(snapshot: Snapshot) -> Outcomes:
-    if not (ready := oldest_first(snapshot, "ready")):
-        return
-    newest = ready[-1]
-    misfit = passwords_misfit(snapshot, Subject.of_backup(newest))
-    if misfit and not misfit.has_evidence:
-        yield untried("its passwords are not known")
-    elif misfit and not snapshot.backup_in_question:
-        message = f"{misfit.message} No newer backup exists."
-        advice = "Take a new backup. Before you restore an older one, see what that takes:"
-        command = snapshot.our_command("doctor", "--backup", newest.name)
-        yield warning(Code.BackupPredatesPasswords, newest.ref, message, advice, command)
-
-
-def _no_such_backup(snapshot: Snapshot, ref: str, name: str) -> Finding:
+def no_such_backup(snapshot: Snapshot, ref: str, name: str) -> Finding:
     namespace = snapshot.cluster.namespace
     message = f"Namespace {namespace} has no backup {name if is_name(name) else 'of that name'}."
     command = snapshot.command("kubectl", "get", BACKUP.plural, "-n", namespace)
@@ -61,7 +38,9 @@ def _no_such_backup(snapshot: Snapshot, ref: str, name: str) -> Finding:
 
 
 def _judge(snapshot: Snapshot, subject: Subject) -> Outcomes:
-    findings = [finding for part in (_obstacles, _storage, _keys, _passwords) for finding in part(snapshot, subject)]
+    findings = list(obstacles_and_keys(snapshot, subject))
+    if subject.restore and subject.restore.replaces_users:
+        findings += passwords_findings(snapshot, subject, passwords_misfit(snapshot, subject))
     yield from findings
     if any(finding.severity != Severity.INFO or finding.code == Code.SecretMissing for finding in findings):
         yield untried()
@@ -69,6 +48,11 @@ def _judge(snapshot: Snapshot, subject: Subject) -> Outcomes:
         title = subject.backup.name if subject.backup else "the backup"
         fitting = "the storage's Secret and the key" if findings else "the storage's Secret, the key and the passwords"
         yield Result(Verdict.PASSED, f"{fitting} fit {title}")
+
+
+def obstacles_and_keys(snapshot: Snapshot, subject: Subject) -> Iterator[Finding]:
+    for part in (_obstacles, _storage, _keys):
+        yield from part(snapshot, subject)
 
 
 def _not_restorable(subject: Subject, message: str, advice: str) -> Finding:
@@ -84,6 +68,10 @@ def _obstacles(snapshot: Snapshot, subject: Subject) -> Iterator[Finding]:
         yield _not_restorable(subject, f"{cluster.name} is unmanaged.", "Restore at the main site.")
     if backup and backup.state != "ready" and (backup.state or snapshot.source.live):
         yield _not_restorable(subject, f"Backup {backup.name} is not ready.", "Restore one that is.")
+    has_begun = subject.restore and subject.restore.name_for_agents
+    if (running := snapshot.running_backup) and not (has_begun or snapshot.versions.has(Feature.RESTORE_AWAITS_BACKUP)):
+        message = f"{running} is running. Before operator 1.23, a restore beside it can leave both hanging."
+        yield _not_restorable(subject, message, "Wait until that backup has ended.")
     if subject.physical and (fault := physical_restore_fault(snapshot)):
         yield _not_restorable(subject, fault, "Upgrade the operator first.")
     if subject.physical and subject.restore and subject.restore.selective:
@@ -150,9 +138,9 @@ def _storage_key(snapshot: Snapshot, backup: Backup, storage: Storage, *, ref: s
 
 def _keys(snapshot: Snapshot, subject: Subject) -> Iterator[Finding]:
     if subject.physical and (misfit := key_misfit(snapshot, subject)):
-        holder = f"Secret {misfit.found_in}" if misfit.found_in else "the source's key Secret"
+        holder = misfit.found_in or "the source's key Secret"
         advice = misfit.advice or (
-            f"Restore into a new cluster whose key is a copy of {holder}, as in docs/restore.md."
+            f"Restore into a new cluster whose key is the one in {holder}; see docs/disaster.md."
             " Do not change the key of a cluster that has data."
         )
         yield misfit.grade(Code.BackupNeedsAnotherKey, subject.ref, misfit.message, advice)
@@ -160,34 +148,27 @@ def _keys(snapshot: Snapshot, subject: Subject) -> Iterator[Finding]:
         yield misfit.grade(Code.BackupNeedsAnotherKey, subject.ref, misfit.message, misfit.advice)
 
 
-def _passwords(snapshot: Snapshot, subject: Subject) -> Iterator[Finding]:
-    restore = subject.restore
-    if restore and not restore.replaces_users:
+def passwords_findings(snapshot: Snapshot, subject: Subject, misfit: Misfit | None) -> Iterator[Finding]:
+    if misfit is None:
         return
-    if (misfit := passwords_misfit(snapshot, subject)) is None:
-        return
-    if restore and restore.to_a_point_in_time and _replay_may_mend(snapshot, restore, subject.backup):
-        message = f"{misfit.message} Changes up to the target time are replayed."
-        misfit = Misfit(message, has_evidence=False, found_in=misfit.found_in)
-    has_route = bool(misfit.found_in) or not subject.physical
-    if has_route and will_recover(snapshot):
-        message = f"{misfit.message} after-restore will set the cluster's again."
+    if misfit.may_begin_again:
+        message = "The oplog passes through an earlier password of the backup user, so the operator may begin again."
+        yield warning(Code.BackupPredatesPasswords, subject.ref, message, "Start from a later backup, if there is one.")
+    message = misfit.message
+    if misfit.strands:
+        message += " The operator may then lose its login, and leave the Restore waiting."
+    if misfit.has_way_in and will_recover(snapshot):
+        message += " after-restore will set the cluster's passwords again."
         yield info(Code.BackupPredatesPasswords, subject.ref, message, "Nothing.")
         return
-    advice = "Run recover as soon as the restore has ended; the liveness probe leaves about 90 seconds."
+    advice = "Run recover as soon as you have created the Restore. It follows the restore to its end."
+    if misfit.locks_out:
+        advice += " Without it the liveness probe ends mongod."
     patch = ""
-    if has_route:
+    if misfit.has_way_in:
         advice += " Or, with the functions installed, first add the annotation in this patch to the cluster's manifest."
         patch = annotation_patch(snapshot.cluster.ref, "after-restore", "recover")
     else:
-        advice += " Name a Secret with the backup's passwords by --from-secret, or add --with-member-certificate."
-    command = snapshot.our_command("recover")
-    yield misfit.grade(Code.BackupPredatesPasswords, subject.ref, misfit.message, advice, command, patch)
-
-
-def _replay_may_mend(snapshot: Snapshot, restore: Restore, backup: Backup | None) -> bool:
-    if backup and backup.cluster != snapshot.cluster.name:
-        return False
-    keys = login_keys(snapshot)
-    changed, target = History(snapshot).perhaps_changed_at(keys), restore.target_time
-    return not (changed and target and target < changed)
+        advice += " Name a Secret with the passwords of that time by --from-secret, or add --with-member-certificate."
+    command = snapshot.our_command("recover", "--wait", "24h")
+    yield misfit.grade(Code.BackupPredatesPasswords, subject.ref, message, advice, command, patch)

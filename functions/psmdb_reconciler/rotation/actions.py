@@ -18,7 +18,7 @@ from ..psmdb.kinds import SECRET
 from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, encode, revision
-from ..psmdb.users import random_password
+from ..psmdb.users import logins_in, random_password
 from . import phases, rules
 from .guards import is_undo, loses_track_until, out_of_turn_until, untrue_until
 from .phases import Step
@@ -86,7 +86,11 @@ def keep(snapshot: Snapshot, record: Rotations, reason: str, values: RotationVal
     name = snapshot.cluster.rotation_secret
     base = snapshot.secret(name)
     if values is not None:
-        values = values_of(snapshot).replaced_by(values, new_served=rotations_of(snapshot).kept_were_given)
+        kept = values_of(snapshot)
+        if snapshot.tries_logins and logins_in(values.old) != logins_in(kept.old):
+            # The guard lets another rotation's values in only once every present login is proven.
+            kept = kept._replace(overwritten=())
+        values = kept.replaced_by(values, new_served=rotations_of(snapshot).kept_were_given)
     return KeepRotations(name, base, record, values=values, reason=one_line(reason), source_version=revision(base))
 
 

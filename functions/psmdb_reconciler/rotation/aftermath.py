@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from ..model.checks import CallAt, Outcomes
 from ..model.findings import Code, Finding, blocked, warning
 from ..model.snapshot import Snapshot
+from ..passwords.soundness import unsound_until
 from ..psmdb.objects import timestamp
 from . import phases, requests, rules, steps
 from .actions import keep
@@ -39,7 +40,7 @@ def _returned(snapshot: Snapshot, record: Rotations, returned: dict[str, list[st
     if record.reverted_at or not rules.may_advance_rotation(snapshot):
         return
     # One that the operator left halfway must fail, and halt the others.
-    if record.phase == Phase.WRITTEN and rules.unsound_until(snapshot):
+    if record.phase == Phase.WRITTEN and unsound_until(snapshot):
         return
     yield replace(keep(snapshot, record.reverted(snapshot.now, detail), detail), step=phases.REVERT)
 

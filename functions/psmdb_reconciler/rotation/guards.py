@@ -6,6 +6,7 @@ from ..model.actions import WriteSecret
 from ..model.errors import Unreachable
 from ..model.findings import Code, Finding, pending
 from ..model.snapshot import Caller, Snapshot
+from ..passwords.soundness import unproven_until, unsettled_until, unsound_until
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, data_of
 from ..psmdb.users import changed_mongodb_keys, logins_in
@@ -35,7 +36,7 @@ def loses_track_until(snapshot: Snapshot, after: Rotations, values: RotationValu
     if rotations_of(snapshot).phase == Phase.BEGUN and kept.have_landed(snapshot) and not notes_the_write:
         return "the write that was made has been recorded"
     # Until then, a kept value may be the only copy of one that MongoDB accepts.
-    return rules.unsound_until(snapshot) if replaces_values else ""
+    return unsound_until(snapshot) if replaces_values else ""
 
 
 def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
@@ -50,7 +51,7 @@ def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:
         turns = snapshot.answers.need(ReadTurns())
         if isinstance(turns, Unreachable) or not turns.is_held(snapshot, rotation):
             return "it is this cluster's turn"
-    return rules.unproven_until(snapshot)
+    return unproven_until(snapshot)
 
 
 def is_undo(snapshot: Snapshot, data: Data) -> bool:
@@ -66,7 +67,7 @@ def against_new_passwords(snapshot: Snapshot, write: WriteSecret) -> Iterator[Fi
     """For every write to the users Secret. A change to its MONGODB_* keys starts the operator's rotation."""
     if is_undo(snapshot, write.data):
         # A cluster that is not ready has no rotation by the operator to fear.
-        if snapshot.cluster.ready and (wait := rules.unsettled_until(snapshot) or rules.busy_until(snapshot)):
+        if snapshot.cluster.ready and (wait := unsettled_until(snapshot) or rules.busy_until(snapshot)):
             yield write.held_back(f"The old passwords wait until {wait}.")
         return
     sharing = snapshot.with_others_using(write.name, Use.USERS)

@@ -11,6 +11,7 @@ from ..model.probes import TryLogin
 from ..model.snapshot import Snapshot
 from ..passwords import sidecars
 from ..passwords.sidecars import RestartSidecars, may_restart
+from ..passwords.soundness import unsettled_until
 from ..psmdb.custom_users import home_of_custom_users, is_applied
 from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, START_TAKES, has_sidecars
 from ..psmdb.users import CORE_KEYS, Login
@@ -99,7 +100,7 @@ def _in_secrets(snapshot: Snapshot, record: Rotations, kept: RotationValues) -> 
         return Lack(f"Secret {cluster.users_secret} no longer holds the new passwords")
     if not cluster.ready:
         return Lack("the cluster is not ready")
-    if rules.unsettled_until(snapshot):
+    if unsettled_until(snapshot):
         return Lack("the operator has not rotated")
     for user, old, new in kept.custom_changes(cluster, record.custom_users):
         if (secret := snapshot.secret(user.secret)) is None or secret.data.get(user.key) not in (old, new):

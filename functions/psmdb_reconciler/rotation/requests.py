@@ -7,6 +7,7 @@ from ..model.errors import Unreachable
 from ..model.findings import Code, Finding, blocked
 from ..model.probes import Probing
 from ..model.snapshot import Snapshot
+from ..passwords.soundness import unproven_until, unsettled_until
 from ..psmdb.custom_users import custom_users
 from ..psmdb.objects import PREFIX, timestamp
 from ..psmdb.secret import revision
@@ -55,7 +56,7 @@ def note_password_age(snapshot: Snapshot) -> Outcomes:
     known = kept.new or kept.old
     all_changed = not old_in_use and all(known.get(key) not in (None, value) for key, value in in_use.items())
     # Until the logins are proven, a kept value may be the only copy of one that works.
-    renewed = all_changed and not rules.unproven_until(snapshot)
+    renewed = all_changed and not unproven_until(snapshot)
     if renewed or not record.changed_at:
         written = rules.passwords_written_at(snapshot)
         values = RotationValues(logins_in(internal.data), {}) if renewed or not kept.old else None
@@ -66,7 +67,7 @@ def note_password_age(snapshot: Snapshot) -> Outcomes:
 def _is_at_rest(snapshot: Snapshot, record: Rotations) -> bool:
     if record.open or record.halts or rules.waits_for_store(snapshot):
         return False
-    return rules.may_advance_rotation(snapshot) and not rules.unsettled_until(snapshot)
+    return rules.may_advance_rotation(snapshot) and not unsettled_until(snapshot)
 
 
 def request_rotation(snapshot: Snapshot) -> Outcomes:

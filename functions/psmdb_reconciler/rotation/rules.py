@@ -3,9 +3,7 @@
 from datetime import datetime, timedelta
 
 from ..model import ownership
-from ..model.errors import Unreachable
 from ..model.findings import Finding
-from ..model.probes import TryLogin
 from ..model.settings import setting_name
 from ..model.snapshot import Caller, Snapshot
 from ..model.state import EXECUTOR
@@ -16,7 +14,6 @@ from ..psmdb.pmm import key_that_aborts_rotations
 from ..psmdb.pods import is_rolling
 from ..psmdb.references import Use
 from ..psmdb.secret import data_of
-from ..psmdb.users import changed_mongodb_keys
 from ..suppliers.deployers import deployer_of
 from .record import Rotation, rotations_of
 from .values import PASSWORD_KEYS
@@ -54,33 +51,6 @@ def unsafe_until(snapshot: Snapshot) -> str:
         return f"{PREFIX}rotation-window is corrected" if cluster.annotation("rotation-window") else ""
     opens = window.opens_at(snapshot.now)
     return f"the window opens, at {timestamp(opens)}" if opens > snapshot.now else ""
-
-
-def unsettled_until(snapshot: Snapshot) -> str:
-    cluster, users, internal = snapshot.cluster, snapshot.users, snapshot.internal
-    if not cluster.ready or users is None or internal is None:
-        return f"{cluster.name} is ready"
-    return f"{users.name} and {internal.name} agree" if changed_mongodb_keys(users.data, internal.data) else ""
-
-
-def unproven_until(snapshot: Snapshot) -> str:
-    """It asks MongoDB now: a recorded proof may be a quarter of an hour old."""
-    internal = snapshot.internal
-    if not snapshot.tries_logins or internal is None:
-        return ""
-    logins = {user: user.login(internal.data) for user in snapshot.system_users_in(internal)}
-    for name in snapshot.cluster.replica_set_names:
-        for user, login in logins.items():
-            answer = snapshot.answers.need(TryLogin(name, login)) if login else False
-            if isinstance(answer, Unreachable):
-                return f"the logins on replica set {name} can be tried ({answer})"
-            if not answer:
-                return f"replica set {name} accepts the current login of {user.prefix}"
-    return ""
-
-
-def unsound_until(snapshot: Snapshot) -> str:
-    return unsettled_until(snapshot) or unproven_until(snapshot)
 
 
 def supplier_of_passwords(snapshot: Snapshot) -> str:

@@ -8,6 +8,7 @@ from ..model.probes import ReadStore, StoredValue
 from ..model.snapshot import Snapshot
 from ..model.stores import NotInStore
 from ..model.writes import MakeCurrent, PutInStore, PutPending, UnlabelPending, Write
+from ..passwords.soundness import unsettled_until
 from ..psmdb.objects import Obj, text
 from ..psmdb.secret import data_of
 from ..psmdb.users import random_password
@@ -162,4 +163,4 @@ def _outdated_keys(snapshot: Snapshot, stored: Obj) -> list[str]:
 def _runs_with(snapshot: Snapshot, stored: Obj) -> bool:
     held = data_of(snapshot.users)
     same = all(text(stored, key).encode(errors="replace") == held.get(key) for key in PASSWORD_KEYS)
-    return same and not rules.unsettled_until(snapshot)
+    return same and not unsettled_until(snapshot)

@@ -9,6 +9,7 @@ from ..model.errors import Forbidden, Unreachable
 from ..model.findings import Code, Finding, info, pending, warning
 from ..model.probes import ReadStore, StoredValue
 from ..model.snapshot import Snapshot
+from ..passwords.soundness import unproven_until, unsettled_until, unsound_until
 from ..psmdb.custom_users import custom_users
 from ..psmdb.kinds import POD
 from ..psmdb.objects import INSTANCE
@@ -75,13 +76,13 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
 
 def _holdups(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
     """The cheapest come first: only a cluster whose turn it is has its logins tried."""
-    if wait := rules.unsafe_until(snapshot) or rules.unsettled_until(snapshot):
+    if wait := rules.unsafe_until(snapshot) or unsettled_until(snapshot):
         yield from _wait_or_step_back(snapshot, record, wait)
     elif failure := _lasting_failure(snapshot, rotation):
         yield fail(snapshot, record, failure)
     elif waits := list(waits_for_turn(snapshot, rotation)):
         yield from waits
-    elif wait := _unprovable_until(snapshot) or rules.unproven_until(snapshot):
+    elif wait := _unprovable_until(snapshot) or unproven_until(snapshot):
         yield from _wait_or_step_back(snapshot, record, wait)
 
 
@@ -180,12 +181,20 @@ def _write(
 
 def _found_in_store(snapshot: Snapshot, rotation: Rotation, old: dict[str, bytes], stored: Data) -> RotationValues:
     """What the store has changed is adopted, but a rotation that makes new passwords takes no used password."""
-    kept, offered = values_of(snapshot), differing(stored, old)
-    earlier = kept.new if rotations_of(snapshot).kept_were_given else {}
-    judged = {key: offered[key] for key in PASSWORD_KEYS if rotation.generates and key in offered}
-    used = {key: value for key, value in judged.items() if kept.was_replaced(key, value) or value == earlier.get(key)}
-    logins = {key: stored[key] for user in SYSTEM_USERS if user.password_key in used for key in user.keys}
-    return RotationValues(old, old | differing(offered, used), (logins,) if logins else ())
+    offered = differing(stored, old)
+    used = _used_passwords(snapshot, offered) if rotation.generates else {}
+    new = old | differing(offered, used)
+    owners = [user for user in SYSTEM_USERS if user.password_key in used]
+    overwritten = {key: stored[key] for user in owners for key in user.keys}
+    return RotationValues(old, new, (overwritten,) if overwritten else ())
+
+
+def _used_passwords(snapshot: Snapshot, offered: Data) -> dict[str, bytes]:
+    """Those that a rotation has replaced, and those that MongoDB was given before an undo."""
+    kept = values_of(snapshot)
+    given = kept.new if rotations_of(snapshot).kept_were_given else {}
+    passwords = {key: offered[key] for key in PASSWORD_KEYS if key in offered}
+    return {key: value for key, value in passwords.items() if kept.was_replaced(key, value) or value == given.get(key)}
 
 
 def _keep_values(
@@ -249,7 +258,7 @@ def _follow_supplier(snapshot: Snapshot, record: Rotations, rotation: Rotation, 
     """A person changes the passwords at their source. That may take days, so the rotation holds no turn."""
     users, kept, token = snapshot.users, values_of(snapshot), snapshot.asked.rotate_passwords
     if rotation.begun_at is None or not kept.old or users is None:
-        if wait := rules.unsound_until(snapshot):
+        if wait := unsound_until(snapshot):
             yield _deferred(snapshot, wait)
         elif snapshot.internal:
             yield _begin(snapshot, record, rotation, RotationValues(logins_in(snapshot.internal.data), {}), ())
@@ -259,7 +268,7 @@ def _follow_supplier(snapshot: Snapshot, record: Rotations, rotation: Rotation, 
         yield _note_written(snapshot, record, rotation, RotationValues(kept.old, kept.new | logins_in(users.data)))
     elif token != rotation.answers and len(unchanged) == len(PASSWORD_KEYS):
         yield keep(snapshot, record.with_current(answers=token), "it answers the present rotate-passwords")
-    elif wait := rules.unsafe_until(snapshot) or rules.unsettled_until(snapshot):
+    elif wait := rules.unsafe_until(snapshot) or unsettled_until(snapshot):
         yield from _wait(snapshot, wait)
     else:
         yield from list(waits_for_turn(snapshot, rotation)) or [_needs_supplier(users, supplier, unchanged)]
@@ -273,7 +282,7 @@ def _needs_supplier(users: Secret, supplier: str, keys: list[str]) -> Finding:
 def _custom_writes(snapshot: Snapshot, record: Rotations) -> Outcomes:
     """After the system users, since the operator sets these as userAdmin."""
     rotation, kept = record.current, values_of(snapshot)
-    if rotation is None or rotation.completed_at or rules.unsettled_until(snapshot) or not kept.have_landed(snapshot):
+    if rotation is None or rotation.completed_at or unsettled_until(snapshot) or not kept.have_landed(snapshot):
         return
     for user, old, new in kept.custom_changes(snapshot.cluster, record.custom_users):
         if (secret := snapshot.secret(user.secret)) and secret.data.get(user.key) == old:

@@ -31,6 +31,10 @@ def _digest(password: bytes) -> bytes:
     return hashlib.sha256((PREFIX + ROTATION).encode() + password).hexdigest()[:16].encode()
 
 
+def _prefixed(prefix: str, data: Data) -> dict[str, bytes]:
+    return {prefix + key: value for key, value in data.items()}
+
+
 class CustomChange(NamedTuple):
     user: CustomUser
     old: bytes
@@ -43,16 +47,18 @@ class RotationValues(NamedTuple):
     old: dict[str, bytes]
     new: dict[str, bytes]
     overwritten: tuple[Data, ...] = ()
-    """Used logins from a store. All stay, since one may be the only one that MongoDB accepts."""
+    """Used logins from a store. One may be the only one that MongoDB accepts, until later logins are proven."""
     retired: tuple[bytes, ...] = ()
     """Digests of still older passwords, since a manifest may be several rotations behind. They stay in the Secret."""
 
     @property
     def data(self) -> dict[str, bytes]:
-        parts = {f"{OVERWRITTEN_PREFIX}{index:03}_": logins for index, logins in enumerate(self.overwritten)}
-        parts |= {"": self.old, TARGET_PREFIX: self.new}
-        data = {prefix + key: value for prefix, part in parts.items() for key, value in part.items()}
-        return data | {_RETIRED_KEY: b" ".join(self.retired)} if self.retired else data
+        data = self.old | _prefixed(TARGET_PREFIX, self.new)
+        for index, logins in enumerate(self.overwritten):
+            data |= _prefixed(f"{OVERWRITTEN_PREFIX}{index:03}_", logins)
+        if self.retired:
+            data[_RETIRED_KEY] = b" ".join(self.retired)
+        return data
 
     def replaced_by(self, values: "RotationValues", *, new_served: bool) -> "RotationValues":
         """Retires the passwords no longer kept: the old ones, and the new ones if MongoDB has had them."""

@@ -86,7 +86,8 @@ restore-guard:
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
     - *pods
   write:
-    - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
+    - {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
+    - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores/status], verbs: [patch]}
   asked:
     refreshStorageCredentials: {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs/status], verbs: [patch]}
     restartSidecars: {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}

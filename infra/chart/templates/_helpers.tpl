@@ -51,6 +51,8 @@ labels:
   "OPERATOR_VERSION" .Values.operatorVersion
   "ALLOW_STORE_PATH" (join "," .Values.allowedStorePaths)
   "ALLOW_STORE_WRITE" (join "," .Values.allowedStoreWrites)
+  "ALLOW_CLOUD_IDENTITY" (join "," .Values.allowedCloudIdentity)
+  "SEAL_TO" (join "," .Values.sealTo)
   "MAX_ROTATIONS" (int .Values.maxRotations)
   "ROTATION_NAMESPACE" .Release.Namespace
   "ROTATION_GROUP_LABEL" .Values.rotationGroupLabel

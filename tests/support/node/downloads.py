@@ -34,7 +34,7 @@ def _install_product():
 
 
 def install_all():
-    for name in ("kube-apiserver", "kubectl", "helm", "mongod", "weed", "vault"):
+    for name in ("kube-apiserver", "kubectl", "helm", "mongod", "weed", "vault", "age"):
         program(name)
     _install_mongosh()
     _install_product()

@@ -1,6 +1,5 @@
 """A real S3 server, SeaweedFS, on the node's address."""
 
-import os
 import signal
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -8,6 +7,7 @@ import boto3
 from botocore.exceptions import BotoCoreError, ClientError
 
 from psmdb_reconciler.sandbox.processes import running
+from tests.support.buckets import identities, without_aws_keys
 from tests.support.node.network import NODE_ADDRESS
 from tests.support.programs import program
 
@@ -24,9 +24,9 @@ BACKUPS = {
 class S3Server(ExitStack):
     """The bucket exists and takes writes."""
 
-    def __init__(self, rig):
+    def __init__(self, directory):
         super().__init__()
-        self._log, self._data = rig.node.logs / "s3.log", rig.directory / "s3"
+        self._log, self._data = directory / "s3.log", directory / "s3"
         self._data.mkdir()
         self.accept_only(KEYS)
 
@@ -38,11 +38,13 @@ class S3Server(ExitStack):
         command = ["unshare", "--mount", "sh", "-c", 'mount --no-mtab --bind "$0" /tmp && exec "$@"', str(self._data)]
         command += [program("weed"), "server", "-dir=/tmp", f"-ip={NODE_ADDRESS}", "-s3"]
         command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32"]
+        (self._data / "identities.json").write_text(identities(keys))
+        command.append("-s3.config=/tmp/identities.json")
         key, secret = keys.values()
         self.client = boto3.client(
             "s3", "us-east-1", endpoint_url=URL, aws_access_key_id=key, aws_secret_access_key=secret
         )
-        self._process = self.enter_context(running(command, self._log, os.environ | keys))
+        self._process = self.enter_context(running(command, self._log, without_aws_keys()))
         self._process.wait_until(self._takes_a_write)
 
     @contextmanager
@@ -53,6 +55,23 @@ class S3Server(ExitStack):
             yield
         finally:
             self._process.child.send_signal(signal.SIGCONT)
+
+    def versions(self, prefix=""):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
+        return {obj["Key"]: (obj["ETag"], obj["LastModified"]) for page in pages for obj in page.get("Contents", ())}
+
+    def paths(self, prefix=""):
+        return sorted(self.versions(prefix))
+
+    def read(self, path):
+        return self.client.get_object(Bucket=BUCKET, Key=path)["Body"].read()
+
+    def put(self, path, content):
+        """None deletes the object."""
+        if content is None:
+            self.client.delete_object(Bucket=BUCKET, Key=path)
+        else:
+            self.client.put_object(Bucket=BUCKET, Key=path, Body=content)
 
     def _takes_a_write(self):
         with suppress(BotoCoreError, ClientError):

@@ -59,7 +59,7 @@ class UserNamespace(Tenant):
         return subprocess.run(self._command(*arguments), capture_output=True, text=True)
 
     def functions_running(self, *flags):
-        command = self._command("run", "--probes=login", *flags)
+        command = self._command("run", "--probes=login,bucket", *flags)
         return running(command, self.rig.node.logs / f"{self.name}_functions.log", os.environ)
 
     def doctor(self, *flags):
@@ -163,8 +163,8 @@ class UserNamespace(Tenant):
         assert status["state"] == expected, status
         return status
 
-    def back_up(self, name, expected="ready"):
-        return self._run_to_the_end(BACKUP, name, {"storageName": "s3"}, expected)
+    def back_up(self, name, expected="ready", **spec):
+        return self._run_to_the_end(BACKUP, name, {"storageName": "s3", **spec}, expected)
 
     def restore(self, name, **spec):
         return self._run_to_the_end(RESTORE, name, spec, "ready")

@@ -1,0 +1,109 @@
+"""--seal-to: a kit beside each backup, and a new one beside the newest whenever what it holds has changed.
+
+A kit is never overwritten, so a cluster in a bad state cannot spoil a good one. It goes with its backup.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..backups.access import bucket_for, name_in_storage, newest_on_each_storage, storage_of
+from ..backups.damage import has_backups
+from ..backups.last_backup import oldest_first
+from ..model.actions import Action
+from ..model.buckets import KITS_FOLDER, ListKits
+from ..model.checks import Outcomes, Probe
+from ..model.errors import Unreachable
+from ..model.findings import Code, Finding, warning
+from ..model.proofs import Result, Verdict
+from ..model.snapshot import Caller, Snapshot
+from ..model.writes import Announce, PutKit, Write
+from ..psmdb.backups import Backup
+from ..psmdb.buckets import Bucket, NoAccess
+from .contents import digest_of, kit_of
+
+CHECK_ID = "kit_stale"
+# Older ones, from before --seal-to or from while the functions were down, come back by a newer backup's kit.
+_NEWEST_LOOKED_AT = 5
+
+
+def has_kits(snapshot: Snapshot) -> bool:
+    """doctor does not know the installation's settings, and goes by what it recorded."""
+    is_sealed = snapshot.settings.seal_to or (snapshot.caller is Caller.DOCTOR and snapshot.recorded_proof(CHECK_ID))
+    return bool(is_sealed) and snapshot.source.live and not snapshot.asked.keep_no_credentials and has_backups(snapshot)
+
+
+def _tag(snapshot: Snapshot) -> str:
+    """What a current kit's name holds: its contents and, where they are known, its recipients."""
+    recipients = snapshot.settings.seal_to
+    whom = hashlib.sha256(" ".join(sorted(recipients)).encode()).hexdigest()[:8] if recipients else ""
+    return f"-{digest_of(snapshot)}-{whom}"
+
+
+@dataclass(frozen=True)
+class SealKit(Action):
+    backup: str
+    bucket: Bucket
+    folder: str
+    tag: str
+
+    @property
+    def ref(self) -> str:
+        return self.backup
+
+    def describe(self) -> str:
+        return f"write a recovery kit beside {self.backup}"
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        if not snapshot.settings.seal_to or snapshot.asked.keep_no_credentials:
+            yield self.deferred("nobody asked for it")
+        if _tag(snapshot) != self.tag:
+            yield self.deferred("what it is to hold has changed")
+        if not any(backup.ref == self.backup and not backup.terminating for backup in snapshot.backups):
+            yield self.deferred("that backup is being deleted")
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        path = f"{self.folder}/{KITS_FOLDER}/{snapshot.now:%Y%m%dT%H%M%S.%f}Z{self.tag}.age"
+        yield PutKit(self.bucket, path, lambda: kit_of(snapshot).to_text().encode())
+        yield Announce("KitSealed", f"{self.describe()}: {self.reason}")
+
+
+def renew_kits(snapshot: Snapshot) -> Outcomes:
+    if not (newest := newest_on_each_storage(snapshot)):
+        return
+    recent = oldest_first(snapshot, "ready")[-_NEWEST_LOOKED_AT:]
+    older = [backup for backup in reversed(recent) if backup not in newest]
+    basis = " ".join((digest_of(snapshot), *(backup.uid[:8] for backup in newest)))
+    yield Probe(basis, lambda: _look(snapshot, newest, older), f"a current one lies beside {newest[0].name}")
+
+
+def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup]) -> Outcomes:
+    tag = _tag(snapshot)
+    for backup in (*newest, *older):
+        try:
+            request = ListKits(bucket_for(snapshot, storage_of(snapshot, backup)).for_kits, name_in_storage(backup))
+            kits = snapshot.answers.require(request)
+        except (NoAccess, Unreachable) as error:
+            yield from _unseen(snapshot, backup, error) if backup in newest else ()
+            continue
+        if backup in newest and not any(tag in path for path in kits):
+            yield _stale(snapshot, backup, "is older than the cluster's Secrets or spec" if kits else "is missing")
+        elif kits:
+            continue
+        if snapshot.caller is Caller.FUNCTION and not snapshot.settings.read_only:
+            reason = "the Secrets, the spec or the recipients have changed" if kits else "it has none"
+            yield SealKit(backup.ref, request.bucket, request.name, tag, reason=reason, source_version=tag)
+
+
+def _stale(snapshot: Snapshot, backup: Backup, how: str) -> Finding:
+    advice = "The functions renew it, unless WriteFailed says why they cannot. Until then, run seal yourself."
+    return warning(Code.KitStale, backup.ref, f"The recovery kit beside backup {backup.name} {how}.", advice)
+
+
+def _unseen(snapshot: Snapshot, backup: Backup, reason: Exception) -> Outcomes:
+    """That doctor cannot reach a bucket says nothing of what the functions have written there."""
+    if snapshot.caller is Caller.DOCTOR:
+        yield from snapshot.recorded_findings(CHECK_ID)
+    else:
+        yield _stale(snapshot, backup, f"can be neither seen nor renewed: {reason}")
+    yield Result(Verdict.UNREACHED, f"not checked: {reason}")

@@ -1,0 +1,210 @@
+"""Drops a generation once no backup and no point in time needs it, and a recovery Secret once it has served."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from ..backups.access import bucket_for
+from ..backups.last_backup import oldest_first
+from ..backups.sharing import began_at
+from ..keys.standing import KeyState, standing_of
+from ..model.actions import Action
+from ..model.buckets import Inventory, ListBackups
+from ..model.checks import CallAt, Outcomes
+from ..model.errors import Forbidden, Unreachable
+from ..model.findings import Code, Finding, info, listed
+from ..model.proofs import Time
+from ..model.snapshot import Caller, Snapshot
+from ..model.state import Note
+from ..model.writes import Announce, Delete, Write
+from ..passwords.entries import BACKUP_OF
+from ..passwords.soundness import unsound_until
+from ..psmdb.buckets import NoAccess
+from ..psmdb.kinds import SECRET
+from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj, created_at, name_of, text, timestamp
+from ..psmdb.storage import storages
+from .generations import Generation, Generations, Part, generations_of
+from .keeping import WriteGenerations, place_of, uncovered, version_of
+
+PRUNED_AT: Note[datetime] = Note("prunedAt", Time)
+_EVERY = timedelta(days=1)
+# Time for a backup that was under way to be listed, and for a person to notice that a change was a mistake.
+_KEPT_AT_LEAST = timedelta(days=7)
+_DELETED_AT_ONCE = 20
+
+
+def _may_be_needed_by_database(snapshot: Snapshot) -> bool:
+    """After a restore, or a rotation that went wrong, an old value may be the only one that MongoDB accepts."""
+    return bool(not snapshot.tries_logins or snapshot.running_restore or unsound_until(snapshot))
+
+
+def _is_old(snapshot: Snapshot, moment: datetime | None) -> bool:
+    return moment is not None and moment + _KEPT_AT_LEAST <= snapshot.now
+
+
+def _holds_any(generation: Generation, moments: list[datetime]) -> bool:
+    """`moments` are in order."""
+    first = bisect_left(moments, generation.period.after) if generation.period.after else 0
+    return any(generation.may_have_been_in_use(moment, moment) for moment in moments[first : first + 2])
+
+
+def _unneeded_by_objects(snapshot: Snapshot, generations: Generations) -> list[Generation]:
+    old = [generation for generation in generations.all if _is_old(snapshot, generation.period.until)]
+    backups = [backup for backup in snapshot.backups if backup.state == "ready" or not backup.ended] if old else []
+    starts = sorted({backup.started_at for backup in backups})
+    ends = sorted({backup.taken_at for backup in backups})
+    return [generation for generation in old if not (_holds_any(generation, starts) or _holds_at_end(generation, ends))]
+
+
+def _holds_at_end(generation: Generation, ends: list[datetime]) -> bool:
+    """A generation that came while a backup ran."""
+    first = bisect_left(ends, generation.period.since)
+    return any(generation.may_have_been_in_use(end, end) for end in ends[first : first + 1])
+
+
+class _Bucket:
+    """What a bucket's listing needs."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        starts = list(map(began_at, inventory.backups))
+        days = [_day(name) for name in inventory.oplog_days]
+        self._is_understood = all((*starts, *days))
+        self._starts, self._days = sorted(set(filter(None, starts))), list(filter(None, days))
+
+    def needs(self, generation: Generation) -> bool:
+        # The last day's chunks may end on the next.
+        in_oplog = self._days and generation.may_have_been_in_use(self._days[0], self._days[-1] + timedelta(days=2))
+        return bool(not self._is_understood or in_oplog or _holds_any(generation, self._starts))
+
+
+def _day(name: str) -> datetime | None:
+    with suppress(ValueError):
+        day = datetime.strptime(name, "%Y%m%d").replace(tzinfo=UTC)
+        return day if day.year < 9000 else None
+    return None
+
+
+def _buckets(snapshot: Snapshot, places: set[str]) -> dict[str, _Bucket]:
+    """By place, for those that could be listed."""
+    found: dict[str, _Bucket] = {}
+    for storage in storages(snapshot.cluster) if "bucket" in snapshot.settings.probes else ():
+        if (place := place_of(snapshot, storage)) in places:
+            with suppress(NoAccess):
+                inventory = snapshot.answers.need(ListBackups(bucket_for(snapshot, storage)))
+                found |= {} if isinstance(inventory, Unreachable) else {place: _Bucket(inventory)}
+    return found
+
+
+def unneeded(snapshot: Snapshot, generations: Generations) -> list[Generation]:
+    """Deleting a Backup may leave its data behind, so only the bucket's own listing shows that it is gone."""
+    candidates = _unneeded_by_objects(snapshot, generations)
+    buckets = _buckets(snapshot, {place for generation in candidates for place in generation.period.places})
+    free = [
+        generation
+        for generation in candidates
+        if all(place in buckets and not buckets[place].needs(generation) for place in generation.period.places)
+    ]
+    if not free or _may_be_needed_by_database(snapshot):
+        return []
+    if any(generation.part is Part.KEY for generation in free) and standing_of(snapshot).state != KeyState.PROVEN:
+        return [generation for generation in free if generation.part is not Part.KEY]
+    return free
+
+
+class PruneGenerations(WriteGenerations):
+    def may_drop(self, snapshot: Snapshot) -> Iterable[Generation]:
+        return unneeded(snapshot, generations_of(snapshot))
+
+
+def recovery_secrets(snapshot: Snapshot) -> list[Obj]:
+    """The metadata of each, oldest first."""
+    name = re.compile(rf"{re.escape(snapshot.cluster.name)}-recovery-[0-9a-f]{{10}}")
+    found = [
+        obj
+        for obj in snapshot.source.labelled(SECRET, MANAGED_BY, RECONCILER)
+        if name.fullmatch(name_of(obj)) and text(obj, "metadata", "annotations", BACKUP_OF) == snapshot.cluster.name
+    ]
+    return sorted(found, key=lambda obj: (text(obj, "metadata", "creationTimestamp"), name_of(obj)))
+
+
+def _served(snapshot: Snapshot) -> list[Obj]:
+    """One stays while it may hold the passwords of an older backup whose generation is not kept."""
+    old = [obj for obj in recovery_secrets(snapshot) if _is_old(snapshot, created_at(obj))]
+    unknown = uncovered(generations_of(snapshot), Part.PASSWORDS, oldest_first(snapshot, "ready")) if old else []
+    free = [obj for obj in old if not unknown or (created_at(obj) or snapshot.now) < unknown[0].started_at]
+    return free if free and not _may_be_needed_by_database(snapshot) else []
+
+
+@dataclass(frozen=True)
+class DeleteRecoverySecrets(Action):
+    secrets: tuple[tuple[str, str], ...]
+    """The name and the version of each."""
+
+    @property
+    def ref(self) -> str:
+        return f"Secret/{self.secrets[0][0]}"
+
+    def describe(self) -> str:
+        return f"delete Secret {listed([name for name, _ in self.secrets])}"
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        if not set(self.secrets) <= set(map(_identity, _served(snapshot))):
+            yield self.deferred("a backup, or the database, may still need what it holds")
+
+    def writes(self, snapshot: Snapshot) -> Iterable[Write]:
+        yield from (Delete(SECRET, name, version) for name, version in self.secrets)
+        yield Announce("CredentialsPruned", f"{self.describe()}: {self.reason}")
+
+
+def _identity(obj: Obj) -> tuple[str, str]:
+    return name_of(obj), text(obj, "metadata", "resourceVersion")
+
+
+def may_prune(snapshot: Snapshot) -> bool:
+    """Without the login probe, nothing shows that MongoDB no longer needs an old value."""
+    return snapshot.caller is Caller.FUNCTION and snapshot.tries_logins and not snapshot.settings.read_only
+
+
+def prune(snapshot: Snapshot) -> Outcomes:
+    """Once a day, since it lists buckets and Secrets."""
+    last = snapshot.recall(PRUNED_AT)
+    if last and last <= snapshot.now < last + _EVERY:
+        yield CallAt(last + _EVERY)
+    elif action := next(_prunings(snapshot), None):
+        yield action
+    else:
+        yield PRUNED_AT.set_to(snapshot.now)
+
+
+def _prunings(snapshot: Snapshot) -> Iterator[Action]:
+    name = snapshot.cluster.generations_secret
+    generations = generations_of(snapshot) if snapshot.cluster.enabled("backup") else Generations()
+    if dropped := unneeded(snapshot, generations):
+        after = generations.without(dropped)
+        numbers = listed([str(generation.period.number) for generation in dropped])
+        reason = f"no backup and no point in time needs generation {numbers}"
+        yield PruneGenerations(name, snapshot.secret(name), after, reason=reason, source_version=version_of(after))
+    if served := _served(snapshot):
+        secrets = tuple(map(_identity, served[:_DELETED_AT_ONCE]))
+        yield DeleteRecoverySecrets(secrets, reason="every login works, and no backup needs what it holds")
+
+
+def list_kept(snapshot: Snapshot) -> Outcomes:
+    """For doctor: the values that are kept although the cluster no longer uses them."""
+    try:
+        ours = set(map(name_of, snapshot.source.labelled(SECRET, MANAGED_BY, RECONCILER)))
+    except Forbidden:
+        return
+    name = snapshot.cluster.generations_secret
+    generations = generations_of(snapshot) if name in ours else Generations()
+    earlier = [generation.period for generation in generations.all if generation.period.until]
+    described = [f"{period.number} ({period.part} of {timestamp(period.since)})" for period in reversed(earlier)]
+    parts = [f"Secret {name} keeps these earlier generations: {listed(described)}."] if earlier else []
+    if recoveries := [name_of(obj) for obj in reversed(recovery_secrets(snapshot))]:
+        parts.append(f"Recoveries have left {listed(recoveries)}.")
+    if parts:
+        advice = "Nothing. The functions drop each once nothing needs it; docs/kept.md says when they cannot tell."
+        yield info(Code.CredentialsKept, snapshot.cluster.ref, " ".join(parts), advice)

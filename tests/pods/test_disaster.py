@@ -1,0 +1,124 @@
+"""The whole control plane is lost, and the cluster comes back by the commands of docs/disaster.md."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET
+from psmdb_reconciler.psmdb.objects import dig, name_of, text
+from psmdb_reconciler.psmdb.secret import Secret
+from tests.support.buckets import READ_ONLY_KEYS
+from tests.support.node import s3
+from tests.support.node.node import Timing
+from tests.support.node.rig import rig_of
+from tests.support.node.story import SHOP, SPEC, WITH_OPLOG, await_oplog, rotate, start, works, write, writes
+from tests.support.node.user import UserNamespace
+from tests.support.paths import ROOT
+from tests.support.programs import program
+
+TASKS = [{"name": "yearly", "enabled": True, "schedule": "0 0 1 1 *", "storageName": "s3"}]
+STORAGE = s3.STORAGE | {"prefix": "mdb"}
+BACKUPS = WITH_OPLOG["backup"] | {"tasks": TASKS, "storages": {"s3": {"type": "s3", "s3": STORAGE}}}
+
+
+def commands_under(heading):
+    section = (ROOT / "docs/disaster.md").read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    return "\n".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
+
+
+def shell(rig, directory, script, keys):
+    tools = {Path(path).parent for path in (sys.executable, program("kubectl"), program("age-keygen"))}
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PSMDB_RECONCILER_")} | keys
+    env |= {"KUBECONFIG": str(rig.plane.kubeconfig), "AWS_ENDPOINT_URL": s3.URL, "AWS_DEFAULT_REGION": "us-east-1"}
+    env |= {"HOME": str(directory), "PATH": ":".join((*map(str, tools), env["PATH"]))}
+    result = subprocess.run(["bash", "-ec", script], cwd=directory, env=env, capture_output=True, text=True)
+    print(result.stdout, result.stderr)
+    assert result.returncode == 0
+    return result
+
+
+@pytest.fixture(scope="module")
+def lost(release, tmp_path_factory):
+    """All that is left is the bucket, and a directory with the identity."""
+    if not release.backup_agent:
+        pytest.skip("needs this release in PSMDB_RECONCILER_BACKUP_AGENTS")
+    safe = tmp_path_factory.mktemp("safe")
+    subprocess.run([program("age-keygen"), "-o", safe / "key.txt"], check=True)
+    recipient = subprocess.check_output([program("age-keygen"), "-y", safe / "key.txt"], text=True).strip()
+    with s3.S3Server(tmp_path_factory.mktemp("bucket")) as storage:
+        with rig_of(release, tmp_path_factory.mktemp("first"), Timing()) as rig:
+            db = UserNamespace(rig, "db")
+            start(db, storage, "first", SPEC | {"backup": BACKUPS})
+            with db.functions_running("--seal-to", recipient):
+                write(db, "1: in the backup")
+                name = db.back_up("nightly")["pbmName"]
+                db.wait(lambda: storage.paths(f"mdb/{name}/recovery-kits/"))
+                rotate(db, "second")
+                await_oplog(db, storage, write(db, "2: after the rotation"), "mdb/")
+                db.wait(db.all_ready)
+                assert "KitStale" not in db.doctor("--login")
+                authority = db.data("mdb-ssl")["ca.crt"]
+        yield storage, safe, authority
+
+
+@pytest.fixture(scope="module")
+def rig(lost, release, tmp_path_factory):
+    with rig_of(release, tmp_path_factory.mktemp("second"), Timing()) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def db(rig):
+    return UserNamespace(rig, "db")
+
+
+def rehearsed_writes(db, name):
+    ssl, logins = db.data(f"{name}-ssl"), {"SHOP_USER": b"shop", "SHOP_PASSWORD": db.data(f"{name}-shop")["password"]}
+    with db.client(logins, SHOP, f"{name}-rs0", ssl) as client:
+        return client.shop.writes.distinct("_id")
+
+
+def test_a_rehearsal_with_a_read_only_key_succeeds(lost, rig, db):
+    storage, safe, _ = lost
+    before = storage.versions()
+    shell(rig, safe, commands_under("Rehearse"), READ_ONLY_KEYS)
+    assert text(db.kube.get(RESTORE, db.name, "rehearsal-unsealed"), "status", "state") == "ready"
+    assert rehearsed_writes(db, "rehearsal") == ["1: in the backup"]
+    assert Secret.from_api(db.kube.get(SECRET, db.name, "rehearsal-source")).data["AWS_ACCESS_KEY_ID"] == b"reader"
+    db.kube.delete(CLUSTER, db.name, "rehearsal")
+    assert storage.versions() == before
+
+
+def test_a_rehearsal_that_is_applied_all_at_once_with_a_key_that_may_write_writes_nothing(lost, rig, db):
+    storage, safe, _ = lost
+    before = storage.versions()
+    shell(rig, safe, "psmdb-reconciler unseal s3://backups/mdb -i key.txt --as hasty | kubectl create -f -", s3.KEYS)
+    db.wait(lambda: text(db.kube.get(CLUSTER, db.name, "hasty"), "status", "backupVersion"))
+    subprocess.run(["sleep", "90"], check=True)
+    print(
+        db.kube.get(RESTORE, db.name, "hasty-unsealed").get("status"), db.kube.get(CLUSTER, db.name, "hasty")["status"]
+    )
+    assert storage.versions() == before
+    db.kube.delete(RESTORE, db.name, "hasty-unsealed")
+    db.kube.delete(CLUSTER, db.name, "hasty")
+
+
+def test_the_cluster_comes_back_from_the_bucket_with_its_last_write(lost, rig, db):
+    storage, safe, authority = lost
+    said = shell(rig, safe, commands_under("Bring the cluster back"), s3.KEYS).stderr
+    assert "6 passwords fit" in said
+    works(db)
+    assert writes(db) == ["1: in the backup", "2: after the rotation"]
+    assert (db.data("shop")["password"], db.data("mdb-ssl")["ca.crt"]) == (b"second", authority)
+    assert db.restarts("mongod")["mdb-rs0-0"] == 0
+    assert dig(db.cluster().spec, "backup", "pitr", "enabled") is False
+    shell(rig, safe, next(line for line in said.splitlines() if "kubectl patch" in line), {})
+    assert db.cluster().spec["backup"]["tasks"] == TASKS
+    db.back_up("after-the-disaster")
+    await_oplog(db, storage, write(db, "3: back"), "mdb/")
+    assert db.command("doctor", "mdb", "--login", "--backup", "after-the-disaster", "--read-all").returncode == 0
+    assert "mdb-reconciler-generations" in map(name_of, db.kube.each(SECRET, db.name))
