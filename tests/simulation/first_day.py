@@ -35,8 +35,10 @@ def own_certificate(world, tenant):
     return world.mint.tls_secret(tenant.authority, "CN=mdb,O=PSMDB", certificate_names(tenant.site.namespace), 825)
 
 
-def storage_key(world):
-    return {"AWS_ACCESS_KEY_ID": world.new_password(), "AWS_SECRET_ACCESS_KEY": world.new_password()}
+def storage_key(world, site):
+    key_id, secret = world.new_password(), world.new_password()
+    site.bucket.keys.add((key_id.decode(), secret.decode()))
+    return {"AWS_ACCESS_KEY_ID": key_id, "AWS_SECRET_ACCESS_KEY": secret}
 
 
 def _add_tenant(world, shape, namespace):
@@ -74,7 +76,7 @@ def _supply_others(world, shape, tenant):
     if shape.certificate == "git":
         commit_secret(tenant, SSL, own_certificate(world, tenant), "kubernetes.io/tls")
     if shape.backups:
-        commit_secret(tenant, STORAGE, storage_key(world))
+        commit_secret(tenant, STORAGE, storage_key(world, tenant.site))
     if shape.custom_user:
         world.api.create(
             "secrets", tenant.site.namespace, secret_manifest(APP, {"password": world.new_password()}), "kubectl-create"
@@ -115,6 +117,7 @@ def _spec(shape, site):
     if shape.backups:
         storage = {"type": "s3", "s3": {"bucket": site.namespace, "credentialsSecret": STORAGE}}
         spec["backup"] = {"enabled": True, "image": "percona/percona-backup-mongodb", "storages": {STORAGE: storage}}
+        spec["backup"] |= {"pitr": {"enabled": True}} if shape.point_in_time else {}
     if shape.pmm:
         spec["pmm"] = {"enabled": True, "image": "percona/pmm-client:3.4.0", "serverHost": "pmm.invalid"}
     if shape.logrotate:

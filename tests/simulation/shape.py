@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass, field, fields, replace
 
-_NEEDED_BY = {"tenants": {"two_tenants": True}, "store": {"users": "store"}, "backups": {"backups": True}}
+_NEEDED_BY = {
+    "tenants": {"two_tenants": True},
+    "store": {"users": "store"},
+    "backups": {"backups": True},
+    "bucket": {"backups": True},
+}
 
 
 def _one_of(*choices):
@@ -21,7 +26,7 @@ def _all_but_one_in(number):
 @dataclass(frozen=True)
 class Shape:
     theme: str = _one_of(
-        "all", "rotation", "tenants", "store", "certificates", "issuers", "keys", "backups", "passwords"
+        "all", "rotation", "tenants", "store", "certificates", "issuers", "keys", "backups", "bucket", "passwords"
     )
     two_tenants: bool = _one_in(12)
     tool: str = _one_of("kubectl", "flux")
@@ -35,6 +40,7 @@ class Shape:
     extra_member: str | None = _one_of(None, None, None, "hidden", "nonvoting", "arbiter")
     sharded: bool = _one_in(6)
     backups: bool = _all_but_one_in(3)
+    point_in_time: bool = _one_in(2)
     pmm: str | None = _one_of(*[None] * 8, "token", "token", "token elsewhere", "no token")
     logrotate: bool = _one_in(3)
     custom_user: bool = _one_in(4)
@@ -44,6 +50,8 @@ class Shape:
     one_process: bool = _all_but_one_in(12)
     stopped_function: str | None = _one_of(*[None] * 11, "restore-guard")
     login_probe: bool = _all_but_one_in(8)
+    bucket_probe: bool = _all_but_one_in(8)
+    seals: bool = _one_in(3)
     read_only: bool = _one_in(14)
     restarts_sidecars: bool = _one_in(2)
     rotation_groups: bool = _one_in(3)

@@ -3,6 +3,9 @@
 import traceback
 from collections import Counter
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tests.simulation import first_day, invariants
@@ -87,6 +90,11 @@ class Simulation(ExitStack):
                 self.violations.append(Violation(invariant.__name__, case, words))
                 self.narrate(f"VIOLATION {self.violations[-1]}")
 
+    @cached_property
+    def directory(self):
+        """For the files of the person at the keyboard."""
+        return Path(self.enter_context(TemporaryDirectory(prefix="simulation-")))
+
     def narrate(self, line):
         if self._narrate:
             self._narrate(f"{self.world.clock.stamp} {line}")
@@ -134,6 +142,7 @@ class Simulation(ExitStack):
         world = self.world
         operator_is_sound = world.operator_runs and world.operator_cut_off_after is None
         world_is_sound = operator_is_sound and not world.kubelet_is_quick and not world.store.down
+        world_is_sound &= not any(site.bucket.down or site.is_held_up for site in world.sites.values())
         return world_is_sound and self.interference == Interference() and not self.functions.stopped
 
     def _observe(self, write, before, after):

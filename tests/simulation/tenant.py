@@ -61,6 +61,20 @@ class Tenant:
     lost_its_record: bool = False
     """The rotation's Secret was deleted, and with it the memory of earlier passwords."""
 
+    damaged_at: int | None = None
+    """When an object in the bucket was last damaged."""
+    sound_restore: tuple | None = None
+    """For the last Restore, if nothing was wrong as it began: its name, that time, and the probe's count then."""
+    seen_in_use: set = field(default_factory=set)
+    """The passwords and keys that were in use when the functions looked, and that they were to keep."""
+    seen_running: set = field(default_factory=set)
+    """The backups that were running when they looked, by their names in the bucket."""
+    retired_at: dict = field(default_factory=dict)
+    """For each kept password that is no longer in use, when they first saw that."""
+
+    def forget_what_was_kept(self):
+        self.seen_in_use, self.seen_running, self.retired_at = set(), set(), {}
+
     def annotate(self, key, value):
         self.repository.commit(CLUSTERS, CLUSTER, {"metadata": {"annotations": {PREFIX + key: value}}})
 

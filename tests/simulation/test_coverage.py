@@ -12,6 +12,7 @@ from tests.simulation.product.lookup import find
 from tests.simulation.steps import STEPS
 from tests.simulation.steps.annotations import ANNOTATIONS
 from tests.simulation.steps.commands import USES
+from tests.simulation.steps.kits import SEAL_FLAGS, UNSEAL_FLAGS
 
 NOT_FOR_A_LIVE_CLUSTER = {"gate", "run", "serve", "forward", "demo", "sandbox"}
 FOR_MANIFESTS = {"--filename", "--recursive", "--kustomize", "--chart", "--exclude", "--complete"}
@@ -41,6 +42,27 @@ SCENARIOS = [
         {"logrotate": True},
         [step("back_up"), step("set_after_restore"), step("rotate"), step("restore", 180), step("faults_stop")],
     ),
+    (
+        {"point_in_time": True, "seals": True, "custom_user": True},
+        [
+            step("back_up_and_go_on", changes=2),
+            *(step("ask_about_a_backup", 0, flags=flags) for flags in STEPS["ask_about_a_backup"].choices["flags"]),
+            step("ask_about_a_backup", 0, time="latest"),
+            *(step("seal", 0, flags=flags) for flags in SEAL_FLAGS),
+            *(step("unseal", 0, flags=flags) for flags in UNSEAL_FLAGS),
+            step("unseal", 0, source="file", time="before the last change"),
+            step("set_after_restore"),
+            step("restore_to_a_time", time="before the last change", lasts=300, watches=1200),
+            step("back_up_and_go_on", changes=0),
+            step("delete_backup"),
+            step("delete_old_chunks", before="now"),
+            step("days_pass"),
+            step("delete_old_chunks", before="now"),
+            step("days_pass"),
+        ],
+    ),
+    ({}, [step("hang", what="Lease"), step("follow_advice"), step("damage_an_object"), step("follow_advice")]),
+    ({}, [step("days_pass", days=3), step("follow_advice"), step("hang"), step("follow_advice")]),
     ({}, [step(name, 0, arguments=use) for name, uses in USES.items() for use in dict.fromkeys(uses)]),
 ]
 
@@ -77,7 +99,7 @@ def test_each_command_is_run(reached):
     assert {name for name in live if not reached[f"command {name}"]} == set()
 
 
-@pytest.mark.parametrize("name", USES)
+@pytest.mark.parametrize("name", [*USES, "seal", "unseal"])
 def test_each_flag_is_given(reached, name):
     flags = set(commands.options_of(name).values()) - FOR_MANIFESTS - FOR_A_CLIENT
 

@@ -30,7 +30,8 @@ def a_printed_command_reaches_the_same_cluster(simulation, tenant, followed):
 
 @ON_ADVICE
 def a_printed_command_works(simulation, tenant, followed):
-    finding, command = followed.finding, " ".join(followed.words[:2])
+    finding, piped = followed.finding, followed.words[0] == "echo"
+    command = " ".join(followed.words[3:5] if piped else followed.words[:2])
     others = [other for other in followed.afterwards["findings"] if other["code"] != finding["code"]]
     # The command says that it has not succeeded, and doctor names an error that must be mended first.
     held_up = followed.code and any(other["severity"] == "error" for other in others)

@@ -27,5 +27,7 @@ ON_OUTPUT = Group()
 """Where the product said something, and the text."""
 ONCE_CALM = Group()
 """The tenant, and a Calm."""
+AFTER_DAYS = Group()
+"""The tenant, whose cluster has been left alone for days, and was sound all through the last."""
 ON_ADVICE = Group()
 """The tenant, and a Followed."""

@@ -2,9 +2,9 @@
 
 from tests.simulation.invariants.groups import ON_ANY_WRITE, ON_API_WRITE, ON_CHANGE
 from tests.simulation.invariants.unknowable import took_the_persons_word, untried_password_can_be_reset
-from tests.simulation.world import backups
-from tests.simulation.world.api import CLUSTERS, RESTORES, dig
-from tests.simulation.world.names import INTERNAL, SYSTEM_KEYS, USERS
+from tests.simulation.world import backups, restores
+from tests.simulation.world.api import CLUSTERS, dig
+from tests.simulation.world.names import CLUSTER_MONITOR, INTERNAL, SYSTEM_KEYS, USERS, login_in
 from tests.simulation.world.site import key_in
 from tests.simulation.world.truth import Fault
 
@@ -40,14 +40,24 @@ def restarts_no_member_that_cannot_come_back(simulation, change):
         yield change.process.name, f"writing {change.kind} {change.name} rolls mongod, and the key is wrong"
 
 
+def _keeps_the_probes_login(change):
+    """Whether all that it did was to give clusterMonitor the internal Secret's password, in a logical restore."""
+    login = login_in(change.site.data(INTERNAL) or {}, CLUSTER_MONITOR)
+    before, after = change.before.users, change.after.users
+    was_set = {pair for name, users in after.items() for pair in users.items() - before[name].items()}
+    exists = all(after[name].keys() == users.keys() for name, users in before.items())
+    return was_set <= {login} and exists and not restores.is_restoring_files(change.site)
+
+
 @ON_CHANGE
 def disturbs_no_backup_or_restore(simulation, change):
     site = change.site
     restarts_agent = (change.kind, change.name) == ("containers", "backup-agent")
-    restoring = any(dig(restore, "status", "state") == "running" for restore in site.list(RESTORES))
+    restoring = restores.under_way(site)
+    sets_a_login = change.kind == "MongoDB" and not _keeps_the_probes_login(change)
     if restoring and change.restarts_members:
         yield "roll in a restore", f"{change.process.name} wrote {change.kind} {change.name}"
-    if restoring and (change.starts_a_rotation or restarts_agent or change.kind == "MongoDB"):
+    if restoring and (change.starts_a_rotation or restarts_agent or sets_a_login):
         yield "passwords in a restore", f"{change.process.name} wrote {change.kind} {change.name}"
     if backups.is_running(site) and (change.starts_a_rotation or restarts_agent):
         yield "passwords in a backup", f"{change.process.name} wrote {change.kind} {change.name}"

@@ -12,7 +12,7 @@ from tests.simulation.product.lookup import find
 from tests.simulation.product.process import Process
 from tests.simulation.product.seams import CONTEXT, KUBECONFIG
 
-_READERS = ("doctor", "status", "wait")
+_READERS = ("doctor", "status", "wait", "seal", "unseal")
 
 
 class Outcome(NamedTuple):
@@ -56,7 +56,8 @@ def run_as_printed(simulation, name, *arguments):
     process = Process(name, arguments, may_write=name not in _READERS and "--dry-run" not in arguments)
     with simulation.running(process):
         result = CliRunner().invoke(main(), [name, *arguments], input="y\n" * 3, catch_exceptions=False)
-        simulation.said(f"the output of {name}", result.output)
+        # unseal prints Secrets, to anything but a terminal.
+        simulation.said(f"the output of {name}", result.stderr if name == "unseal" else result.output)
         return Outcome(result.exit_code, result.stdout, result.stderr, process.disturbed)
     return Outcome(None)
 

@@ -4,6 +4,7 @@ import os
 from types import SimpleNamespace
 from unittest import mock
 
+from tests.simulation.product.buckets import RECIPIENT
 from tests.simulation.product.lookup import find
 from tests.simulation.product.process import FUNCTIONS, LAMBDA, Process
 from tests.simulation.product.seams import CONTEXT, KUBECONFIG
@@ -22,10 +23,12 @@ _LAMBDA_SECONDS = 3 * MINUTE
 
 
 def _settings(shape):
+    probes = {"login": shape.login_probe, "pmm": shape.login_probe, "store": True, "bucket": shape.bucket_probe}
     wanted = {
         "default_mode": shape.default_mode,
         "read_only": shape.read_only,
-        "probes": ("login", "pmm", "store") if shape.login_probe else ("store",),
+        "probes": tuple(probe for probe, is_on in probes.items() if is_on),
+        "seal_to": (RECIPIENT,) if shape.seals else (),
         "allowed_store_paths": (STORE_PATHS,),
         "allowed_store_writes": (STORE_PATHS,),
         "rotation_namespace": NAMESPACE,

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, annotations_of, labels_of
+from tests.simulation.world.api import BACKUPS, CLUSTERS, PLURALS, RESTORES, annotations_of, labels_of
 from tests.simulation.world.kubelet import stop_container
 
 _PLURALS = {"psmdb": CLUSTERS, "psmdb-backup": BACKUPS, "psmdb-restore": RESTORES, "deploy": "deployments"}
@@ -54,6 +54,12 @@ def kubectl(world, arguments):
         world.scale_operator(int(given.replicas))
     else:
         raise KubectlFailed(f"the model does not know kubectl {verb}")
+
+
+def create(world, manifest, arguments):
+    """kubectl create -f -. Returns the object."""
+    namespace = arguments[arguments.index("-n") + 1]
+    return world.api.create(PLURALS[manifest["kind"]], namespace, manifest, "kubectl-create")
 
 
 def _plural_of(kind):

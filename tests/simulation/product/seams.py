@@ -14,7 +14,7 @@ from unittest import mock
 
 import pymongo
 
-from tests.simulation.product import kubernetes, servers
+from tests.simulation.product import buckets, kubernetes, servers
 from tests.simulation.product.lookup import find, modules
 from tests.simulation.world.certificates import private_key
 
@@ -91,6 +91,7 @@ def _replacements(simulation):
         id(pymongo.MongoClient): partial(servers.MongoClient, simulation),
         id(find("load_configuration")): lambda *_: configuration,
         id(find("port_forward")): lambda kube, namespace, pod, port: nullcontext(f"{pod}.tunnel.{namespace}:{port}"),
+        id(find("open_store")): partial(buckets.open_store, simulation),
         id(find("call_json")): partial(servers.call_pmm, simulation),
     }
 

@@ -122,6 +122,17 @@ class MongoClient:
     def pbmBackups(self):
         return self._collection([{"_id": backup.storage} for backup in self._site.backups.values() if backup.done])
 
+    @property
+    def pbmRestores(self):
+        self._connect()
+        if self._options.get("username") == SYSTEM_USERS[USER_ADMIN]:
+            raise _failure(13, "Unauthorized")
+        records = [
+            {"name": name, "status": run.status, "last_transition_ts": run.changed_at}
+            for name, run in self._site.restore_runs.items()
+        ]
+        return SimpleNamespace(find=lambda query, *_, **__: [it for it in records if it["name"] == query["name"]])
+
 
 class SecretsManager:
     def __init__(self, simulation):

@@ -20,13 +20,13 @@ ANNOTATIONS = {
     "publish-ca": ("certificates", 1, ("true", None)),
     "change-issuer": ("issuers", 1, ("true", None)),
     "other-sites-have": ("issuers", 1, ("trust-00000000", None)),
-    "rotate-passwords": ("rotation tenants store backups", 4, (*[_NEW_TOKEN] * 5, None)),
+    "rotate-passwords": ("rotation tenants store backups bucket", 4, (*[_NEW_TOKEN] * 5, None)),
     "rotate-every": ("rotation tenants", 2, ("12h", "12h", "90d", None)),
     "rotate-custom-users": ("rotation", 1, (APP, None, None)),
     "rotation-window": ("rotation tenants", 1, ("0 2 * * * for 3h", "whenever", None, None)),
     "rotation-priority": ("tenants", 2, ("10", "10", "-1", None)),
-    "keep-credentials": ("keys backups", 1, ("true", "true", "false", None)),
-    "after-restore": ("backups", 2, ("recover", "recover", None)),
+    "keep-credentials": ("keys backups bucket", 1, ("true", "true", "false", None)),
+    "after-restore": ("backups bucket", 2, ("recover", "recover", None)),
     "ignore": ("keys", 1, ("EncryptionKeyReplaced=we know", "GeneratedByOperator=it is fine", None, None)),
 }
 

@@ -1,5 +1,6 @@
 """The faults stop, and a person does what doctor says."""
 
+import json
 import shlex
 
 from tests.simulation.first_day import install_gate
@@ -8,14 +9,14 @@ from tests.simulation.invariants.groups import ON_ADVICE, ONCE_CALM
 from tests.simulation.invariants.liveness import Calm
 from tests.simulation.invariants.reports import ask_doctor, status_row
 from tests.simulation.product import commands
-from tests.simulation.product.kubectl import READS, KubectlFailed, kubectl
+from tests.simulation.product.kubectl import READS, KubectlFailed, create, kubectl
 from tests.simulation.product.process import Interference
 from tests.simulation.steps.commands import note_the_persons_word
 from tests.simulation.steps.faults import fill_annotations
 from tests.simulation.steps.registry import step
-from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, Refused, annotations_of
+from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, Refused, annotations_of, dig, name_of
 from tests.simulation.world.clock import HOUR, MINUTE
-from tests.simulation.world.names import CLUSTER
+from tests.simulation.world.names import BACKUP_LEASE, CLUSTER
 from tests.simulation.world.truth import stale_sidecars
 
 _ISSUER_NOTE = f"{CLUSTER}-reconciler-issuer"
@@ -33,14 +34,23 @@ def _stop_faults(simulation, tenant):
     world.scale_operator(1)
     world.operator_cut_off_after, world.kubelet_is_quick, world.store.down = None, False, False
     world.external_secrets.errors.clear()
+    for site in world.sites.values():
+        site.bucket.down = False
     fill_annotations(simulation, tenant, None)
     if not was_calm:
         simulation.functions.sweep_soon()
 
 
+def _free_the_jobs(world):
+    for site in world.sites.values():
+        site.hanging.clear()
+        world.api.delete("leases", site.namespace, BACKUP_LEASE, "kubectl")
+
+
 @step()
 def faults_stop(simulation, tenant):
     _stop_faults(simulation, tenant)
+    _free_the_jobs(simulation.world)
     simulation.pass_time(12 * MINUTE)
     site = tenant.site
     soon = late = ask_doctor(simulation, tenant, CLUSTER)
@@ -58,12 +68,21 @@ def faults_stop(simulation, tenant):
 def _command_of(finding):
     """Empty where the advice has none that changes anything."""
     line = finding["fix"].rpartition("\n")[2]
-    words = shlex.split(line) if line.startswith(("kubectl ", "psmdb-reconciler ")) else []
+    words = shlex.split(line) if line.startswith(("kubectl ", "psmdb-reconciler ", "echo ")) else []
     return [] if not words or words[1] in (*READS, "doctor", "status") else words
+
+
+def _take_backup(simulation, tenant, words):
+    """echo JSON | kubectl create. The person waits for the Backup, which says whether it has worked."""
+    name = name_of(create(simulation.world, json.loads(words[1]), words[3:]))
+    simulation.pass_time(3 * MINUTE)
+    return int(dig(tenant.site.get(BACKUPS, name), "status", "state") != "ready"), ""
 
 
 def _run(simulation, tenant, words):
     """Returns the exit code, and the error where it could not do its job."""
+    if words[0] == "echo":
+        return _take_backup(simulation, tenant, words)
     if words[1] == "gate":
         install_gate(simulation.world)
         return 0, ""

@@ -46,6 +46,7 @@ USES = {
     "recover": (
         "mdb --yes",
         "mdb --yes --with-member-certificate",
+        "mdb --yes --wait 20m",
         f"mdb --yes --undo-rotation {_STORE}",
         "mdb -A --dry-run --operator-version 1.22.0",
         f"mdb --yes --from-secret mdb-users {_HOST} --mongodb-insecure-tls",
@@ -89,9 +90,8 @@ def _phase_of_rotation(simulation, tenant):
 def _enter(name, *themes, **options):
     def run(simulation, tenant, arguments):
         site = tenant.site
-        words = (
-            arguments.replace("NAMESPACE", site.namespace).replace("BACKUP", max(site.backups, default="no")).split()
-        )
+        backup = next(reversed(site.backups), "no")
+        words = arguments.replace("NAMESPACE", site.namespace).replace("BACKUP", backup).split()
         if not commands.offers(name, words):
             return
         passwords = passwords_in(site.data(INTERNAL))
@@ -108,8 +108,8 @@ _enter("doctor", when=always, weight=2, disturbs=False)
 _enter("status", when=always, disturbs=False)
 _enter("wait", "passwords", "keys", "backups", when=always, disturbs=False)
 _enter("fix", weight=2)
-_enter("recover", "passwords", "backups", "rotation", "store", weight=2)
-_enter("rotate", "rotation", "tenants", "backups", weight=2)
+_enter("recover", "passwords", "backups", "bucket", "rotation", "store", weight=2)
+_enter("rotate", "rotation", "tenants", "backups", "bucket", weight=2)
 _enter("forget")
 
 

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from tests.simulation.first_day import commit_secret, own_certificate, storage_key
-from tests.simulation.steps.registry import always, has_cluster, step
+from tests.simulation.first_day import commit_secret, own_certificate
+from tests.simulation.steps.registry import always, step
 from tests.simulation.world.api import CLAIMS, CLUSTERS, Refused, name_of
 from tests.simulation.world.names import CLUSTER, INTERNAL, KEY, SSL, SSL_INTERNAL, STORAGE, USERS, passwords_in
 
@@ -82,11 +82,6 @@ def use_member_groups(simulation, tenant, understood):
     (replica_set,) = tenant.repository.manifests[CLUSTERS, CLUSTER]["spec"]["replsets"]
     known = {key: value for key, value in replica_set.items() if key != "instances"}
     tenant.edit_spec({"replsets": [known if understood else known | {"instances": [{"name": "a", "replicas": 2}]}]})
-
-
-@step("backups", when=lambda simulation, tenant: simulation.shape.backups and has_cluster(simulation, tenant))
-def change_storage_key(simulation, tenant):
-    commit_secret(tenant, STORAGE, storage_key(simulation.world))
 
 
 @step("certificates", "issuers")

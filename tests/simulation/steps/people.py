@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 
 from tests.simulation.first_day import commit_secret
-from tests.simulation.steps.registry import always, has_cluster, has_database, step
-from tests.simulation.world.api import BACKUPS, CLAIMS, CLUSTERS, PREFIX, RESTORES, Refused, annotations_of, encoded
+from tests.simulation.steps.registry import always, has_database, step
+from tests.simulation.world.api import CLAIMS, CLUSTERS, PREFIX, Refused, annotations_of, encoded
 from tests.simulation.world.clock import DAY, HOUR, MINUTE
 from tests.simulation.world.kubelet import claim_of
 from tests.simulation.world.names import (
@@ -21,7 +21,6 @@ from tests.simulation.world.names import (
     PASSWORD_KEYS,
     SSL,
     SSL_INTERNAL,
-    STORAGE,
     SYSTEM_USERS,
     USER_ADMIN,
     USERS,
@@ -58,7 +57,17 @@ def months_pass(simulation, tenant, days):
     simulation.pass_time(days * DAY)
 
 
-@step("passwords", "rotation", "store", "tenants", "backups", weight=2, whose=tuple(_WHOSE), notify=(False, True))
+@step(
+    "passwords",
+    "rotation",
+    "store",
+    "tenants",
+    "backups",
+    "bucket",
+    weight=2,
+    whose=tuple(_WHOSE),
+    notify=(False, True),
+)
 def change_passwords(simulation, tenant, whose, notify):
     """At their source."""
     world = simulation.world
@@ -203,41 +212,6 @@ def delete_pod(simulation, tenant, which, with_volume):
         member.replica_set == replica_set and claim_of(pod) in site.volume_keys for pod, member in site.members.items()
     ):
         api.delete(CLAIMS, site.namespace, claim_of(name), "kubectl")
-
-
-def _may_start_a_job(simulation, tenant):
-    site = tenant.site
-    idle = not (site.unfinished(BACKUPS) or site.unfinished(RESTORES))
-    return simulation.shape.backups and has_cluster(simulation, tenant) and idle
-
-
-def _complete_backups(site):
-    return [name for name, contents in site.backups.items() if contents.done]
-
-
-@step("backups", "rotation", "certificates", when=_may_start_a_job, weight=2, kind=("logical", "physical"))
-def back_up(simulation, tenant, kind):
-    name, spec = (
-        f"backup-{simulation.world.api.version}",
-        {"clusterName": CLUSTER, "storageName": STORAGE, "type": kind},
-    )
-    simulation.world.api.create(BACKUPS, tenant.site.namespace, {"metadata": {"name": name}, "spec": spec}, "kubectl")
-    simulation.world.run_operator(tenant.site)
-
-
-@step(
-    "backups",
-    "certificates",
-    when=lambda simulation, tenant: _may_start_a_job(simulation, tenant) and _complete_backups(tenant.site),
-    weight=3,
-    which=(0, -1),
-)
-def restore(simulation, tenant, which):
-    name = f"restore-{simulation.world.api.version}"
-    spec = {"clusterName": CLUSTER, "backupName": _complete_backups(tenant.site)[which]}
-    simulation.world.api.create(RESTORES, tenant.site.namespace, {"metadata": {"name": name}, "spec": spec}, "kubectl")
-    simulation.world.run_operator(tenant.site)
-    simulation.reached["restore begun"] += 1
 
 
 @step("tenants", when=lambda simulation, tenant: len(simulation.tenants) > 1 and tenant.site.asked("rotation"))

@@ -9,8 +9,12 @@ _START = int(datetime(2027, 3, 1, 9, tzinfo=UTC).timestamp())
 class Clock:
     def __init__(self):
         self.seconds = _START
+        self.observers = []
+        """Each is called just before the time moves on."""
 
     def advance(self, seconds):
+        for observe in self.observers if seconds else ():
+            observe()
         self.seconds += seconds
 
     def since(self, moment):

@@ -1,6 +1,6 @@
 """The StatefulSet controller and the kubelet: which pods exist, and what each container started with."""
 
-from tests.simulation.world.api import CLAIMS, controlled_by, labels_of, name_of
+from tests.simulation.world.api import BACKUPS, CLAIMS, RESTORES, controlled_by, labels_of, name_of
 from tests.simulation.world.names import CLUSTER_MONITOR, INTERNAL, login_in
 from tests.simulation.world.site import Member, Sidecar
 from tests.simulation.world.workloads import COMPONENT, REPLICA_SET, SIDECAR_VARIABLES
@@ -23,14 +23,20 @@ def is_outdated(site, member):
 
 
 def forget_what_is_gone(site, write):
-    """A deleted pod ends its containers. With a replica set's last volume go its users."""
+    """A deleted pod ends its containers, and a deleted job its hang. With a replica set's last volume go its users."""
     if write.plural == "pods":
         site.members.pop(write.name, None)
+    elif write.plural == BACKUPS:
+        site.hanging.discard(write.name)
+    elif write.plural == RESTORES and write.name in site.hanging:
+        site.hanging.remove(write.name)
+        site.restore_runs = {name: run for name, run in site.restore_runs.items() if run.restore != write.name}
     elif write.plural == CLAIMS:
         site.volume_keys.pop(write.name, None)
         for replica_set in list(site.users):
             if not any(f"-{replica_set}-" in claim for claim in site.volume_keys):
                 del site.users[replica_set]
+                site.oplog.end()
         if not site.users:
             site.agents_storage = None
 
@@ -105,6 +111,7 @@ def _fails_liveness(world, site, member):
         member.probe_fails_since = world.clock.seconds
     elif world.clock.since(member.probe_fails_since) >= _LIVENESS_SECONDS:
         member.probe_fails_since = None
+        site.ended_by_the_probe += 1
         stop_container(world, site, member, "mongod")
     return not member.runs
 

@@ -9,6 +9,8 @@ KEYFILE = "mdb-mongodb-keyfile"
 SSL = "mdb-ssl"
 SSL_INTERNAL = "mdb-ssl-internal"
 STORAGE = "s3"
+BACKUP_LEASE = "psmdb-mdb-backup-lock"
+GENERATIONS = "mdb-reconciler-generations"
 APP = "app"
 """A custom user, and the Secret with its password."""
 

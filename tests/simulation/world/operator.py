@@ -4,7 +4,7 @@ import base64
 import hashlib
 from urllib.parse import quote_plus
 
-from tests.simulation.world import backups, workloads
+from tests.simulation.world import backups, restores, workloads
 from tests.simulation.world.api import CLUSTERS, Refused, annotations_of, controlled_by, dig, encoded, labels_of
 from tests.simulation.world.kubelet import is_outdated, run_pods, stop_container
 from tests.simulation.world.names import (
@@ -188,7 +188,7 @@ class OperatorPass:
     def _look_after(self, replica_set):
         """Makes the system users, and later any that is missing. It never resets a password."""
         site, internal = self._site, self._site.data(INTERNAL)
-        if site.spec("pause") or not site.is_up(replica_set) or backups.is_restoring_files(site):
+        if site.spec("pause") or not site.is_up(replica_set) or restores.is_restoring_files(site):
             return
         if replica_set not in site.users:
             site.users[replica_set] = dict(login_in(internal, user) for user in SYSTEM_USERS)
@@ -215,7 +215,7 @@ class OperatorPass:
         if site.spec("pause"):
             return "stopping" if site.members else "paused"
         rolling = any(is_outdated(site, member) for member in site.members.values())
-        if rolling or not self._all_run() or backups.is_restoring_files(site):
+        if rolling or not self._all_run() or restores.is_restoring_files(site):
             return "initializing"
         if self._world.operator_version >= (1, 22) and site.spec("backup", "storages"):
             if not site.accepts(site.home, login_in(site.data(INTERNAL), BACKUP)):

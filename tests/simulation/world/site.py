@@ -4,9 +4,11 @@ import base64
 from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes
 
-from tests.simulation.world.api import CLUSTERS, PREFIX, annotations_of, dig
+from tests.simulation.world.api import BACKUPS, CLUSTERS, PREFIX, annotations_of, dig
+from tests.simulation.world.bucket import Bucket
 from tests.simulation.world.certificates import Tls, signer_in
-from tests.simulation.world.names import BACKUP, CLUSTER, ENCRYPTION_KEY, KEY, SSL, SSL_INTERNAL
+from tests.simulation.world.names import BACKUP, BACKUP_LEASE, CLUSTER, ENCRYPTION_KEY, KEY, SSL, SSL_INTERNAL
+from tests.simulation.world.oplog import Oplog
 
 _PARTS = ("USER", "PASSWORD")
 
@@ -48,15 +50,6 @@ class Member:
         return self.started_at is not None
 
 
-@dataclass
-class BackupContents:
-    users: dict
-    key: bytes | None
-    """The encryption key, for a physical backup."""
-    storage: dict
-    done: bool = False
-
-
 class Site:
     def __init__(self, api, namespace):
         self.api, self.namespace = api, namespace
@@ -67,7 +60,17 @@ class Site:
         self.volume_keys = {}
         """The key that each volume claim's data is encrypted with."""
         self.members = {}
+        self.ended_by_the_probe = 0
+        """How often the liveness probe has ended a mongod."""
+        self.bucket, self.oplog = Bucket(), Oplog()
         self.backups = {}
+        """By the name of its Backup, which may be gone, until its data is deleted."""
+        self.restore_runs = {}
+        """By the agents' name for each."""
+        self.courses = {}
+        """How a Restore is to go, by its name."""
+        self.hanging = set()
+        """The names of the Backups and Restores at which the agents get no further."""
         self.agents_storage = None
         """The storage's settings and key, as the backup agents have them in MongoDB."""
         self.agents_configured_at = 0
@@ -144,6 +147,21 @@ class Site:
     def signer(self):
         """The CA of the servers' certificate."""
         return (tls := self.tls) and signer_in(tls.server_cas, tls.server)
+
+    @property
+    def complete_backups(self):
+        """Oldest first."""
+        return {name: contents for name, contents in self.backups.items() if contents.done}
+
+    @property
+    def newest_backup(self):
+        """Of those that still have their Backup, or None."""
+        return next((it for name, it in reversed(self.complete_backups.items()) if self.get(BACKUPS, name)), None)
+
+    @property
+    def is_held_up(self):
+        """Whether a job hangs, or the next backup would wait for a Lease that nobody holds."""
+        return bool(self.hanging or self.get("leases", BACKUP_LEASE))
 
     def unfinished(self, plural):
         return [job for job in self.list(plural) if dig(job, "status", "state") not in ("ready", "error")]

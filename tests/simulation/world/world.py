@@ -6,7 +6,7 @@ import string
 from functools import partial
 from random import Random
 
-from tests.simulation.world import backups, gate, kubelet
+from tests.simulation.world import backups, gate, kubelet, restores
 from tests.simulation.world.api import CLUSTERS, ApiServer, decoded
 from tests.simulation.world.certificates import Mint
 from tests.simulation.world.clock import Clock
@@ -32,6 +32,7 @@ class World:
         self.store = Store(self.note_secrets)
         self.external_secrets, self.cert_manager = ExternalSecrets(self), CertManager(self)
         self.sites = {}
+        self.clock.observers.append(self._note_users)
         self.pmm_tokens = set()
         self.secret_values = set()
         """Every password and key that there has been."""
@@ -103,10 +104,15 @@ class World:
         elif after and write.plural == "secrets":
             self.note_secrets(decoded(after))
 
+    def _note_users(self):
+        for site in self.sites.values():
+            site.oplog.note(self.clock.seconds, site.users)
+
     def run_operator(self, site):
         if self.operator_runs and site.cluster:
             OperatorPass(self, site).run()
-            backups.run_jobs(self, site)
+            backups.follow_backups(self, site)
+            restores.follow_restores(self, site)
 
     def round(self):
         """Each controller looks at each namespace once. Returns whether anything changed."""
@@ -117,5 +123,7 @@ class World:
             if self.kubelet_is_quick:
                 kubelet.run_pods(self, site)
             self.run_operator(site)
+            restores.run_logical_restores(self, site)
+            backups.copy_oplog(self, site)
             kubelet.run_pods(self, site)
         return self.changes != changes
