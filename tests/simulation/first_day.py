@@ -93,6 +93,7 @@ def _annotations(shape, tenant):
         "generate": ",".join(generated),
         "users-source": shape.users == "store" and f"aws-secretsmanager://{tenant.store_path}",
         "tls-issuer": {"builtin": "builtin", "issuer": f"Issuer/{ISSUER}"}.get(shape.certificate),
+        "after-restore": shape.backups and shape.after_restore and "recover",
         "pmm-secret": copies_token and PMM_SECRET,
     }
 

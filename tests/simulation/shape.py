@@ -6,7 +6,7 @@ _NEEDED_BY = {
     "tenants": {"two_tenants": True},
     "store": {"users": "store"},
     "backups": {"backups": True},
-    "bucket": {"backups": True},
+    "bucket": {"backups": True, "starts_running": True, "starts_backed_up": True},
 }
 
 
@@ -33,6 +33,7 @@ class Shape:
     operator_version: str = _one_of("1.22.0", "1.22.0", "1.21.2")
     gated: bool = _one_in(4)
     starts_running: bool = _all_but_one_in(8)
+    starts_backed_up: bool = _one_in(8)
 
     users: str = _one_of("operator", "operator", "git", "git", "generate", "store", "supplier")
     key: str = _one_of("operator", "operator", "git", "raw", "generate")
@@ -41,6 +42,7 @@ class Shape:
     sharded: bool = _one_in(6)
     backups: bool = _all_but_one_in(3)
     point_in_time: bool = _one_in(2)
+    after_restore: bool = _one_in(2)
     pmm: str | None = _one_of(*[None] * 8, "token", "token", "token elsewhere", "no token")
     logrotate: bool = _one_in(3)
     custom_user: bool = _one_in(4)

@@ -15,10 +15,12 @@ from tests.simulation.product.functions import Functions
 from tests.simulation.product.lookup import find
 from tests.simulation.product.process import FUNCTIONS, Interference, Killed
 from tests.simulation.steps import STEPS
+from tests.simulation.steps.backups import back_up_and_go_on
+from tests.simulation.world import backups
 from tests.simulation.world.api import CLUSTERS, ApiServer, decoded
 from tests.simulation.world.clock import MINUTE
 from tests.simulation.world.names import OPERATOR, USERS
-from tests.simulation.world.truth import faults_of
+from tests.simulation.world.truth import Fault, faults_of
 from tests.simulation.world.world import ROUND_SECONDS, World
 
 # While nothing moves, the functions are called after each of these gaps, and then at the end of the wait.
@@ -59,6 +61,9 @@ class Simulation(ExitStack):
         if self.shape.starts_running:
             self.functions.run_those_due()
             self.pass_time(MINUTE)
+        if self.shape.starts_backed_up and self.shape.backups:
+            for tenant in self.tenants.values():
+                back_up_and_go_on(self, tenant, kind="logical", changes=1)
 
     def take(self, name, tenant=0, then=0, **choices):
         """One step for the tenant of that number, and `then` seconds. Returns whether it applied."""
@@ -129,6 +134,8 @@ class Simulation(ExitStack):
             tenant.faulty_since = {
                 fault: since.get(fault, self.world.clock.seconds) for fault in faults_of(self.world, site)
             }
+            if not tenant.faulty_since.keys().isdisjoint((Fault.LOGINS, Fault.CUSTOM_LOGIN)):
+                tenant.taken_out_of_step |= {backup.name for backup in backups.running(site)}
             if not site.clients_trust and site.running:
                 site.clients_trust = site.running[0].tls.server_cas
 

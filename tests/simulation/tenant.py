@@ -72,7 +72,12 @@ class Tenant:
     retired_at: dict = field(default_factory=dict)
     """For each kept password that is no longer in use, when they first saw that."""
 
+    lost_the_generations: bool = False
+    taken_out_of_step: set = field(default_factory=set)
+    """The backups that ran while MongoDB had other passwords than the Secrets, by their names in the bucket."""
+
     def forget_what_was_kept(self):
+        self.lost_the_generations = True
         self.seen_in_use, self.seen_running, self.retired_at = set(), set(), {}
 
     def annotate(self, key, value):

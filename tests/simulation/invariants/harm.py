@@ -59,7 +59,7 @@ def disturbs_no_backup_or_restore(simulation, change):
         yield "roll in a restore", f"{change.process.name} wrote {change.kind} {change.name}"
     if restoring and (change.starts_a_rotation or restarts_agent or sets_a_login):
         yield "passwords in a restore", f"{change.process.name} wrote {change.kind} {change.name}"
-    if backups.is_running(site) and (change.starts_a_rotation or restarts_agent):
+    if backups.running(site) and (change.starts_a_rotation or restarts_agent):
         yield "passwords in a backup", f"{change.process.name} wrote {change.kind} {change.name}"
 
 

@@ -40,7 +40,8 @@ def _against_ready(simulation, tenant, faults):
 
 def _false_ready(simulation, tenant, who, faults, report=None):
     """`report` is doctor's, where that is what the verdict rests on."""
-    excuses, namespace = (unknowable.is_shown_as_not_tried, unknowable.sidecar_is_named), tenant.site.namespace
+    excuses = (unknowable.is_shown_as_not_tried, unknowable.sidecar_is_named, unknowable.bucket_is_not_read)
+    namespace = tenant.site.namespace
     for fault in faults:
         if not any(excuse(simulation, tenant, fault, report) for excuse in excuses):
             yield f"{who} {_case(tenant, fault)}", f"{who} says that {namespace} is Ready, but {fault.value[1]}"

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
+from tests.simulation.invariants.change import View
 from tests.simulation.product.functions import RECHECK_SECONDS
 from tests.simulation.world.api import annotations_of
-from tests.simulation.world.names import INTERNAL, USER_ADMIN, login_in
+from tests.simulation.world.clock import DAY
+from tests.simulation.world.names import BACKUP, DATABASE_ADMIN, INTERNAL, USER_ADMIN, login_in
 from tests.simulation.world.truth import Fault
 
 _SIDECAR_RESTART_SECONDS = 45
@@ -17,10 +19,14 @@ def _counted(simulation, name, applies):
 
 
 def changed_within_a_proofs_life(simulation, tenant, fault):
-    """A password that is changed in MongoDB or PMM directly leaves no trace in Kubernetes until it is tried again."""
-    changed_at = tenant.changed_unseen_at
+    """A password that is changed in MongoDB or PMM directly leaves no trace in Kubernetes until it is tried again.
+
+    Nor does damage in a bucket.
+    """
+    changed_at = tenant.damaged_at if fault == Fault.BUCKET else tenant.changed_unseen_at
     recent = changed_at is not None and simulation.world.clock.since(changed_at) <= RECHECK_SECONDS
-    return _counted(simulation, "proof's life", recent and fault in (Fault.LOGINS, Fault.CUSTOM_LOGIN, Fault.PMM))
+    is_unseen = fault in (Fault.LOGINS, Fault.CUSTOM_LOGIN, Fault.PMM, Fault.BUCKET)
+    return _counted(simulation, "proof's life", recent and is_unseen)
 
 
 def untried_password_can_be_reset(simulation, change, replica_set):
@@ -50,6 +56,44 @@ def is_shown_as_not_tried(simulation, tenant, fault, report):
     marks = {link["name"]: link["mark"] for link in report["chain"]} if report else {}
     untried = marks.get(fault.link) == "?" if report else not simulation.shape.login_probe
     return _counted(simulation, "not tried", untried)
+
+
+def bucket_is_not_read(simulation, tenant, fault, report):
+    """Ready does not promise the newest backup, where its bucket cannot be read or nothing asks to read it."""
+    if fault != Fault.BUCKET:
+        return False
+    marks = {link["name"]: link["mark"] for link in report["chain"]} if report else {}
+    is_read = simulation.shape.bucket_probe and "BackupUnverified" not in str(annotations_of(tenant.site.cluster))
+    return _counted(simulation, "bucket unread", marks.get(fault.link, "?") == "?" if report else not is_read)
+
+
+def was_not_to_be_kept(simulation, tenant, lost):
+    """A person has asked for no copies, or has deleted them, and the functions have not seen these values since."""
+    is_unwanted = tenant.site.asked("keep-credentials") == "false"
+    return _counted(
+        simulation, "not kept", is_unwanted or (tenant.lost_the_generations and lost.isdisjoint(tenant.seen_in_use))
+    )
+
+
+def listing_may_need(simulation, tenant, retired_at):
+    """A listing has only the days of the oplog, and does not say which passwords a backup that nobody saw holds."""
+    site = tenant.site
+    in_oplog = any(chunk.start // DAY * DAY <= retired_at for chunk in site.bucket.chunks)
+    unseen = (backup for backup in site.complete_backups.values() if backup.name not in tenant.seen_running)
+    return _counted(simulation, "listing", in_oplog or any(backup.started_at <= retired_at for backup in unseen))
+
+
+def files_show_no_users(simulation, tenant, backup):
+    """Nothing shows the passwords that a physical backup holds, where MongoDB had others than the Secrets."""
+    return _counted(simulation, "users unread", backup.key and backup.name in tenant.taken_out_of_step)
+
+
+def no_login_is_left(simulation, tenant):
+    """The restore has brought back passwords that were never kept, of both users that could follow it."""
+    site, known = tenant.site, View.of(simulation.world, tenant).values
+    names = [login_in(site.data(INTERNAL), user)[0] for user in (BACKUP, DATABASE_ADMIN)]
+    is_shut = any(known.isdisjoint(map(users.get, names)) for users in site.users.values())
+    return _counted(simulation, "no login left", is_shut)
 
 
 def operator_may_not_be_seen(simulation, tenant, fault):

@@ -76,6 +76,7 @@ def back_up_and_go_on(simulation, tenant, kind, changes):
     simulation.pass_time(2 * MINUTE)
     for _ in range(changes):
         change_passwords(simulation, tenant, whose="all", notify=True)
+        tenant.touched_at = simulation.world.clock.seconds
         simulation.pass_time(12 * MINUTE)
 
 

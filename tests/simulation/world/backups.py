@@ -13,8 +13,9 @@ JOB_SECONDS = 60
 _RESYNC = "percona.com/resync-pbm"
 
 
-def is_running(site):
-    return any(dig(backup, "status", "state") == "running" for backup in site.list(BACKUPS))
+def running(site):
+    """The contents of each backup that is being taken."""
+    return [site.backups[name_of(job)] for job in site.list(BACKUPS) if dig(job, "status", "state") == "running"]
 
 
 def operator_reaches_agents(site):
@@ -70,7 +71,7 @@ def has_taken_its_time(world, job):
 
 def _begin(world, site, backup):
     """The operator's own Lease is modelled only where an earlier backup has left it behind."""
-    if site.get("leases", BACKUP_LEASE) or is_running(site) or site.unfinished(RESTORES):
+    if site.get("leases", BACKUP_LEASE) or running(site) or site.unfinished(RESTORES):
         return {} if "status" in backup else {"state": "waiting"}
     if site.state != "ready" or site.agents_storage is None or not site.volume_keys:
         return {"state": "error", "error": "the cluster is not ready"} if has_taken_its_time(world, backup) else {}

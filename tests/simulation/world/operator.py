@@ -177,7 +177,7 @@ class OperatorPass:
     def _smart_update(self):
         """One outdated pod at a time, while all are ready and no backup runs."""
         site = self._site
-        if self._all_run() and not backups.is_running(site):
+        if self._all_run() and not backups.running(site):
             outdated = [name for name, member in site.members.items() if is_outdated(site, member)]
             if outdated:
                 self._api.delete("pods", site.namespace, max(outdated), OPERATOR)

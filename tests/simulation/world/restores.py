@@ -49,13 +49,17 @@ def is_restoring_files(site):
     return any(run.backup.key for run in under_way(site))
 
 
+def second_of(date):
+    return int(datetime.fromisoformat(date).replace(tzinfo=UTC).timestamp())
+
+
 def source_of(site, restore):
     """The backup that it names, or None, and the second that it goes on to, or None."""
     spec = restore["spec"]
     in_bucket = (dig(spec, "backupSource", "destination") or "").rpartition("/")[2]
     named = (it for name, it in site.backups.items() if name == spec.get("backupName") or it.name == in_bucket)
     if date := dig(spec, "pitr", "date"):
-        return next(named, None), int(datetime.fromisoformat(date).replace(tzinfo=UTC).timestamp())
+        return next(named, None), second_of(date)
     return next(named, None), (site.bucket.latest or 1) if "pitr" in spec else None
 
 

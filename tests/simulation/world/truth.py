@@ -4,6 +4,7 @@ from enum import Enum
 
 from tests.simulation.world.api import RESTORES
 from tests.simulation.world.backups import storage_in_secret
+from tests.simulation.world.bucket import CHANGED
 from tests.simulation.world.certificates import has_expired
 from tests.simulation.world.names import APP, INTERNAL, PMM_TOKEN, SYSTEM_USERS, USERS, login_in
 
@@ -19,6 +20,7 @@ class Fault(Enum):
     SIDECAR = "sidecars", "a sidecar runs with other values than the internal Secret has"
     PMM = "PMM", "PMM does not accept a token of the users Secret"
     STORAGE = "backups", "the backup agents hold another storage key than the Secret"
+    BUCKET = "bucket", "an object of the newest backup is deleted or cut"
     OPERATOR = "operator", "the operator does not run"
     SPEC = "", "the spec has members that nobody has checked"
 
@@ -62,6 +64,12 @@ def _custom_login_fails(site):
     return site.spec("users") and site.home in site.users and not site.accepts(site.home, (APP.encode(), password))
 
 
+def _newest_backup_is_damaged(site):
+    """A changed byte is left out, since only --read-all is sure to see it."""
+    backup = site.bucket.harmed and site.newest_backup
+    return backup and site.bucket.damage(backup) - {CHANGED}
+
+
 def faults_of(world, site):
     if site.cluster is None:
         return []
@@ -77,6 +85,7 @@ def faults_of(world, site):
         Fault.SIDECAR: internal and stale_sidecars(site),
         Fault.PMM: site.spec("pmm", "enabled") and users.get(PMM_TOKEN) not in world.pmm_tokens,
         Fault.STORAGE: has_agents and site.agents_storage != storage_in_secret(site),
+        Fault.BUCKET: _newest_backup_is_damaged(site),
         Fault.OPERATOR: not world.operator_runs,
         Fault.SPEC: any("instances" in replica_set for replica_set in site.spec("replsets")),
     }
