@@ -62,8 +62,10 @@ class Simulation(ExitStack):
             self.functions.run_those_due()
             self.pass_time(MINUTE)
         if self.shape.starts_backed_up and self.shape.backups:
+            # Only a time between two changes strands a restore.
+            changes = 2 if self.shape.point_in_time else 1
             for tenant in self.tenants.values():
-                back_up_and_go_on(self, tenant, kind="logical", changes=1)
+                back_up_and_go_on(self, tenant, kind="logical", changes=changes)
 
     def take(self, name, tenant=0, then=0, **choices):
         """One step for the tenant of that number, and `then` seconds. Returns whether it applied."""
@@ -134,8 +136,8 @@ class Simulation(ExitStack):
             tenant.faulty_since = {
                 fault: since.get(fault, self.world.clock.seconds) for fault in faults_of(self.world, site)
             }
-            if not tenant.faulty_since.keys().isdisjoint((Fault.LOGINS, Fault.CUSTOM_LOGIN)):
-                tenant.taken_out_of_step |= {backup.name for backup in backups.running(site)}
+            if tenant.changed_unseen_at and tenant.faulty_since.keys() & {Fault.LOGINS, Fault.CUSTOM_LOGIN}:
+                tenant.taken_beside_a_change |= {backup.name for backup in backups.running(site)}
             if not site.clients_trust and site.running:
                 site.clients_trust = site.running[0].tls.server_cas
 

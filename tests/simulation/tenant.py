@@ -73,8 +73,8 @@ class Tenant:
     """For each kept password that is no longer in use, when they first saw that."""
 
     lost_the_generations: bool = False
-    taken_out_of_step: set = field(default_factory=set)
-    """The backups that ran while MongoDB had other passwords than the Secrets, by their names in the bucket."""
+    taken_beside_a_change: set = field(default_factory=set)
+    """The backups that ran while a login failed, after a password was changed in MongoDB directly."""
 
     def forget_what_was_kept(self):
         self.lost_the_generations = True

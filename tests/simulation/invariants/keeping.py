@@ -6,6 +6,7 @@ from tests.simulation.invariants.groups import AFTER_DAYS, AFTER_PASS, ON_CHANGE
 from tests.simulation.world import backups
 from tests.simulation.world.api import BACKUPS
 from tests.simulation.world.clock import DAY
+from tests.simulation.world.layout import DESCRIPTION
 from tests.simulation.world.names import APP, GENERATIONS, INTERNAL, PASSWORD_KEYS, passwords_in
 from tests.simulation.world.site import key_in
 
@@ -13,10 +14,16 @@ from tests.simulation.world.site import key_in
 _PRUNED_WITHIN = 8 * DAY
 
 
+def _existing_backups(site):
+    """Without its description the agents no longer know of one, and without its Backup nor does anyone else."""
+    named = site.complete_backups.items()
+    return [it for name, it in named if it.name + DESCRIPTION in site.bucket.objects or site.get(BACKUPS, name)]
+
+
 def needed_values(site):
     """Each password and key that a restore would install, with the name of a backup that it would start from."""
     needed = {}
-    for backup in site.complete_backups.values():
+    for backup in _existing_backups(site):
         held = [password for users in backup.users.values() for password in users.values()]
         changes = (change for chunk in site.bucket.chunks_from(backup) for change in chunk.changes)
         later = [change.password for change in changes if change.at >= backup.last_write]
@@ -41,7 +48,10 @@ def loses_nothing_that_a_restore_needs(simulation, change):
     dropped = _readable(change.before) - _readable(change.after)
     needed = needed_values(change.site)
     lost = dropped & needed.keys()
-    if lost and not unknowable.was_not_to_be_kept(simulation, tenant, lost):
+    is_excused = lost and (
+        unknowable.was_not_to_be_kept(simulation, tenant, lost) or unknowable.only_mends_escapes(simulation, change)
+    )
+    if lost and not is_excused:
         words = f"its write to {change.name} dropped the last copy of a value that {needed[min(lost)]} needs"
         yield f"{change.process.name} {change.name.rstrip('0123456789abcdef')}", words
     tenant.seen_in_use -= dropped

@@ -12,6 +12,7 @@ from tests.simulation.world.bucket import replayed
 from tests.simulation.world.names import (
     APP,
     ENCRYPTION_KEY,
+    KEPT_KEY,
     KEY,
     SSL,
     SSL_INTERNAL,
@@ -38,6 +39,11 @@ def writes_only_sealed_kits_to_a_bucket(simulation, change):
         yield "unasked", f"{change.name} was written without --seal-to"
 
 
+def _keys_in(kit):
+    held = (*kit["secrets"], *({"data": generation["values"]} for generation in kit["generations"]))
+    return {key_in(value) for obj in held for value in decoded(obj).values()}
+
+
 @AFTER_PASS
 def the_newest_kit_is_current(simulation, tenant):
     site, backup = tenant.site, tenant.site.newest_backup
@@ -60,6 +66,9 @@ def the_newest_kit_is_current(simulation, tenant):
     simulation.reached["kit compared"] += 1
     if stale:
         yield stale[0], f"the newest kit has not the present {', '.join(stale)}, and nothing says so"
+    is_known = backup.key and backup.key in map(key_in, (site.data(KEPT_KEY) or {}).values())
+    if is_known and backup.key not in _keys_in(kit):
+        yield "key of its backup", f"{KEPT_KEY} has the key of {backup.name}, and the kit beside that backup lacks it"
 
 
 def _untrue_logins(cluster, secrets, installed, home):

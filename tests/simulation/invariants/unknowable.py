@@ -75,6 +75,13 @@ def was_not_to_be_kept(simulation, tenant, lost):
     )
 
 
+def only_mends_escapes(simulation, change):
+    """An escaped copy that a person left behind holds an old password by accident, and sidecars start with it."""
+    before, after = (view.secrets.get(INTERNAL, {}) for view in (change.before, change.after))
+    changed = [key for key in before if before[key] != after.get(key)]
+    return _counted(simulation, "stale escape", changed and all(key.endswith("_ESCAPED") for key in changed))
+
+
 def listing_may_need(simulation, tenant, retired_at):
     """A listing has only the days of the oplog, and does not say which passwords a backup that nobody saw holds."""
     site = tenant.site
@@ -84,8 +91,8 @@ def listing_may_need(simulation, tenant, retired_at):
 
 
 def files_show_no_users(simulation, tenant, backup):
-    """Nothing shows the passwords that a physical backup holds, where MongoDB had others than the Secrets."""
-    return _counted(simulation, "users unread", backup.key and backup.name in tenant.taken_out_of_step)
+    """Nothing shows the passwords that a physical backup holds, where someone had changed one in MongoDB directly."""
+    return _counted(simulation, "users unread", backup.key and backup.name in tenant.taken_beside_a_change)
 
 
 def no_login_is_left(simulation, tenant):

@@ -17,6 +17,7 @@ from tests.simulation.world.names import (
     DATABASE_ADMIN,
     ENCRYPTION_KEY,
     INTERNAL,
+    KEPT_KEY,
     KEY,
     PASSWORD_KEYS,
     SSL,
@@ -28,7 +29,7 @@ from tests.simulation.world.names import (
 from tests.simulation.world.operator import with_escaped
 from tests.simulation.world.store import CURRENT, PREVIOUS
 
-_OUR_CA, _OUR_RECORD, _OUR_KEY = (f"{CLUSTER}-reconciler-{part}" for part in ("ca", "rotation", "key"))
+_OUR_CA, _OUR_RECORD = (f"{CLUSTER}-reconciler-{part}" for part in ("ca", "rotation"))
 _WHOSE = {"all": PASSWORD_KEYS, "backup": (f"{BACKUP}_PASSWORD",), "monitor": (f"{CLUSTER_MONITOR}_PASSWORD",)}
 
 
@@ -83,6 +84,11 @@ def change_passwords(simulation, tenant, whose, notify):
         commit_secret(tenant, USERS, new)
     else:
         _edit(simulation, tenant, USERS, new)
+
+
+@step("backups", "bucket", when=lambda simulation, tenant: tenant.site.data(APP), weight=2)
+def change_custom_password(simulation, tenant):
+    _edit(simulation, tenant, APP, {"password": simulation.world.new_password()})
 
 
 def _store_has_changed(simulation, tenant):
@@ -144,7 +150,7 @@ def lose_key(simulation, tenant, how):
     if how == "replace":
         _edit(simulation, tenant, KEY, {ENCRYPTION_KEY: simulation.world.new_key()})
     else:
-        _delete(simulation, tenant, KEY if how == "delete" else _OUR_KEY)
+        _delete(simulation, tenant, KEY if how == "delete" else KEPT_KEY)
 
 
 @step("keys", when=lambda simulation, tenant: simulation.shape.gated, protected=("true", None))
