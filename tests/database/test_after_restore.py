@@ -6,10 +6,10 @@ from itertools import count
 import pytest
 
 from psmdb_reconciler.model.errors import Failure
+from psmdb_reconciler.model.migrations import KEPT_FOR
 from psmdb_reconciler.psmdb.kinds import RESTORE
 from psmdb_reconciler.psmdb.objects import timestamp
 from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN
-from psmdb_reconciler.recovery.keeping import KEPT_FOR
 from tests.support.mongodb import AWKWARD, all_work, awkward_users, working
 
 OLD, NEW = awkward_users("old"), awkward_users("new")

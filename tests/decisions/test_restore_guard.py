@@ -2,10 +2,10 @@
 
 import pytest
 
+from psmdb_reconciler.model.migrations import KEPT_FOR
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR, PREFIX
-from psmdb_reconciler.recovery.keeping import DESTINATION, HOLDS, KEPT_FOR
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (
     ago,
@@ -52,8 +52,10 @@ def restore(**spec):
 
 
 def kept(data):
+    """As release 0.1.0 kept it."""
     parts = ["passwords", *(key for key in data if not key.startswith("MONGODB_"))]
-    return secret("b-kept", data, labels={KEPT_FOR: "mdb"}, annotations={DESTINATION: "s3://b", HOLDS: ",".join(parts)})
+    annotations = {PREFIX + "backup-destination": "s3://b", PREFIX + "holds": ",".join(parts)}
+    return secret("b-kept", data, labels={KEPT_FOR: "mdb"}, annotations=annotations)
 
 
 def supplier(target):
@@ -305,12 +307,11 @@ def test_a_backup_that_may_not_be_read_is_not_said_to_fit():
 )
 def test_only_what_is_known_to_be_in_use_is_kept(objects, parts):
     kind, obj = to_s3(sse="sse", **CUSTOMER_KEY)
-    obj["metadata"] |= {"creationTimestamp": ago(60), "annotations": {PREFIX + "keep-credentials": "true"}}
+    obj["metadata"]["creationTimestamp"] = ago(60)
     present = [secret("sse", SSE, **written(SSE, 90)), backup(kind="physical", **CUSTOMER_KEY)]
     actions = decision_of("restore-guard", snapshot_of((kind, obj), *SECRETS, *present, *objects)).actions
-    (write,) = [action for action in actions if KEPT_FOR in action.labels]
-    assert write.annotations[HOLDS] == parts
-    assert {key for key in write.data if not key.startswith("MONGODB_")} == set(parts.split(",")[1:])
+    (write,) = [action for action in actions if action.ref == "Secret/mdb-reconciler-generations"]
+    assert ",".join(generation.part for generation in write.generations.all) == parts
 
 
 def test_an_old_failure_does_not_quote_a_key_that_has_been_replaced_since():

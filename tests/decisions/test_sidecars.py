@@ -19,7 +19,7 @@ from tests.support.memory import (
     ago,
     assert_refused,
     cluster,
-    decision_of,
+    guard_decision,
     internal,
     other,
     pod,
@@ -104,7 +104,7 @@ STORAGE = {
 def test_a_storage_key(case):
     answer, objects, findings, actions = STORAGE[case]
     snapshot = snapshot_of(backed_up(), *SECRETS, *objects, settings=GRANTED)
-    decision = decision_of("restore-guard", snapshot, lambda _: answer)
+    decision = guard_decision(snapshot, lambda _: answer)
     assert said(decision, "Storage") == findings
     assert [type(action) for action in decision.actions] == actions
 
@@ -112,7 +112,7 @@ def test_a_storage_key(case):
 def test_fix_waits_only_where_time_brings_the_cure():
     def waits(answer, objects, *_):
         snapshot = snapshot_of(backed_up(), *SECRETS, *objects, settings=GRANTED)
-        return any(map(awaits_the_agents, decision_of("restore-guard", snapshot, lambda _: answer).findings))
+        return any(map(awaits_the_agents, guard_decision(snapshot, lambda _: answer).findings))
 
     assert [case for case, given in STORAGE.items() if waits(*given)] == [
         "the agents have yet to try the key",
@@ -123,9 +123,9 @@ def test_fix_waits_only_where_time_brings_the_cure():
 
 def test_an_unreachable_database_does_not_end_the_finding():
     snapshot = snapshot_of(backed_up({}), *SECRETS, settings=GRANTED)
-    recorded = with_state("restore-guard", snapshot, decision_of("restore-guard", snapshot, lambda _: records(OLD)))
+    recorded = with_state("restore-guard", snapshot, guard_decision(snapshot, lambda _: records(OLD)))
     later = snapshot_of(recorded, *SECRETS, settings=GRANTED)
-    assert decision_of("restore-guard", later, lambda _: Unreachable("no member answered")).status == "Blocked"
+    assert guard_decision(later, lambda _: Unreachable("no member answered")).status == "Blocked"
 
 
 TAKEN = other(BACKUP, {"clusterName": "mdb", "storageName": "main"}, {"state": "ready", "completed": ago(30)})
@@ -138,7 +138,7 @@ def said_of(kind, decision):
 @pytest.mark.parametrize(("held", "expected"), [(store(), []), (OLD, STALE)])
 def test_a_backup_is_judged_by_its_own_copy_of_the_storage_key(held, expected):
     snapshot = snapshot_of(backed_up({}), *SECRETS, TAKEN, settings=GRANTED, backup_in_question="it")
-    assert said_of(BACKUP, decision_of("restore-guard", snapshot, lambda _: records(backups=[held]))) == expected
+    assert said_of(BACKUP, guard_decision(snapshot, lambda _: records(backups=[held]))) == expected
 
 
 @pytest.mark.parametrize(("held", "expected"), [(store(), []), (OLD, ["warning StorageCredentialStale"])])
@@ -146,7 +146,7 @@ def test_a_restore_is_judged_by_what_was_seen_before_it(held, expected):
     obj, restore = backed_up({}), other(RESTORE, {"clusterName": "mdb", "backupName": "it"})
     for more in ([], [restore], [restore]):
         snapshot = snapshot_of(obj, *SECRETS, TAKEN, *more, settings=GRANTED)
-        decision = decision_of("restore-guard", snapshot, lambda _: records(backups=[held]))
+        decision = guard_decision(snapshot, lambda _: records(backups=[held]))
         obj = with_state("restore-guard", snapshot, decision)
     assert said_of(RESTORE, decision) == expected
 
@@ -163,7 +163,7 @@ def after_a_change(key, witnessed=True, pods=PODS, **options):
     obj = backed_up(spec=TO_S3 | PMM2)
     if witnessed:
         before = snapshot_of(obj, *SECRETS, secret("users", new))
-        obj = with_state("restore-guard", before, decision_of("restore-guard", before))
+        obj = with_state("restore-guard", before, guard_decision(before))
     changed = internal(new, version="2", **written(new, 5))
     return snapshot_of(obj, *SECRETS, secret("users", new), changed, *pods, **options)
 
@@ -181,15 +181,15 @@ def restarted(decision):
     ],
 )
 def test_a_change_that_was_seen_names_exactly_the_older_containers(key, expected):
-    assert restarted(decision_of("restore-guard", after_a_change(key, settings={"restart_sidecars": True}))) == expected
-    ungranted = decision_of("restore-guard", after_a_change(key))
+    assert restarted(guard_decision(after_a_change(key, settings={"restart_sidecars": True}))) == expected
+    ungranted = guard_decision(after_a_change(key))
     assert said(ungranted, "Sidecar", "Write") == (["error SidecarCredentialStale"] if expected else [])
     assert ungranted.actions == []
 
 
 def test_a_change_that_was_missed_is_only_a_warning_and_restarts_nothing():
     snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False)
-    decision = decision_of("restore-guard", snapshot)
+    decision = guard_decision(snapshot)
     assert said(decision, "Sidecar") == ["warning SidecarCredentialStale"]
     assert decision.actions == []
 
@@ -206,13 +206,13 @@ def test_a_fresh_write_excuses_only_a_sidecar_that_may_be_restarting(key, contai
     pods = [pod("mdb-rs0-0", {container: 50})]
     snapshot = after_a_change(key, pods=pods, settings={"restart_sidecars": True})
     if reported_before:
-        obj = with_state("restore-guard", snapshot, decision_of("restore-guard", snapshot))
+        obj = with_state("restore-guard", snapshot, guard_decision(snapshot))
     else:
         obj = (CLUSTER, snapshot.cluster.obj)
     new = users(**{key: b"new"})
     just_written = internal(new, version="3", **written(new, 0))
     later = snapshot_of(obj, *SECRETS, secret("users", new), just_written, *pods, settings={"restart_sidecars": True})
-    decision = decision_of("restore-guard", later)
+    decision = guard_decision(later)
     assert said(decision, "Sidecar") == expected
     assert decision.actions == []
 
@@ -225,11 +225,11 @@ def test_the_containers_own_values_settle_it(settings):
         return [b"first-backup" if request.container.name == "backup-agent" else b"first-clusterMonitor"]
 
     snapshot = after_a_change("MONGODB_BACKUP_PASSWORD", witnessed=False, settings=settings)
-    assert restarted(decision_of("restore-guard", snapshot, answer)) == ["mdb-rs0-hidden-0/backup-agent"]
+    assert restarted(guard_decision(snapshot, answer)) == ["mdb-rs0-hidden-0/backup-agent"]
 
 
 def test_without_the_right_to_list_pods_only_that_link_is_unchecked():
-    decision = decision_of("restore-guard", after_a_change("MONGODB_BACKUP_PASSWORD", forbidden=[POD]))
+    decision = guard_decision(after_a_change("MONGODB_BACKUP_PASSWORD", forbidden=[POD]))
     assert decision.status == "Ready"
     assert {p.verdict for p in decision.proofs if p.link == "sidecars"} == {"untried"}
 

@@ -10,7 +10,7 @@ from psmdb_reconciler.passwords.sidecars import RestartSidecars
 from psmdb_reconciler.psmdb.objects import OPERATOR
 from psmdb_reconciler.psmdb.secret import encode
 from tests.decisions.test_sidecars import SECRETS, backed_up, records, said
-from tests.support.memory import NOW, ago, decision_of, internal, pod, secret, snapshot_of, with_state, written
+from tests.support.memory import NOW, ago, guard_decision, internal, pod, secret, snapshot_of, with_state, written
 from tests.support.samples import TO_S3, users
 
 CHANGED = users(MONGODB_BACKUP_PASSWORD=b"new")
@@ -42,7 +42,7 @@ def decided(after=0, name="mdb-rs0-0", created=600, writes=BY_OPERATOR, answer=N
         pod(name, {"backup-agent": 5 - after / 60}, created),
     ]
     snapshot = snapshot_of(*objects, settings={"probes": ("login",) if logins else ()})
-    return decision_of("restore-guard", snapshot, lambda _: answer or reporting(f"{name}.mdb-rs0:27017"))
+    return guard_decision(snapshot, lambda _: answer or reporting(f"{name}.mdb-rs0:27017"))
 
 
 AGENTS = {
@@ -90,9 +90,9 @@ def test_a_mended_escaped_copy_raises_a_doubt_even_beside_a_change_that_was_seen
     kind, spoilt = internal(CHANGED, **written(HELD, 20))
     spoilt["data"] |= encode({key: b"old"})
     earlier = snapshot_of(backed_up(), *around, (kind, spoilt))
-    recorded = with_state("restore-guard", earlier, decision_of("restore-guard", earlier))
+    recorded = with_state("restore-guard", earlier, guard_decision(earlier))
     mended = internal(supplied, version="2", **BY_OPERATOR)
-    assert said(decision_of("restore-guard", snapshot_of(recorded, *around, mended)), "Sidecar") == IN_DOUBT
+    assert said(guard_decision(snapshot_of(recorded, *around, mended)), "Sidecar") == IN_DOUBT
 
 
 @pytest.mark.parametrize(("variables", "expected"), [(True, SOUND), (False, IN_DOUBT)])
@@ -102,7 +102,7 @@ def test_a_function_that_may_exec_needs_no_login_to_end_a_doubt(variables, expec
         member["spec"]["containers"] = []
     objects = [backed_up(), *SECRETS, secret("users", CHANGED), internal(CHANGED, **BY_OPERATOR), (kind, member)]
     snapshot = snapshot_of(*objects, settings={"restart_sidecars": True})
-    decision = decision_of("restore-guard", snapshot, lambda question: [b"new"] * len(question.names))
+    decision = guard_decision(snapshot, lambda question: [b"new"] * len(question.names))
     assert said(decision, "Sidecar") == expected
 
 
@@ -116,7 +116,7 @@ def test_sidecars_are_looked_at_again_while_one_is_between_two_runs():
     kind, member = pod("mdb-rs0-0", {"backup-agent": 60})
     member["status"]["containerStatuses"][0]["state"] = {"terminated": {"exitCode": 0}}
     objects = [backed_up(), *SECRETS, secret("users", CHANGED), internal(CHANGED, **written(HELD, 0)), (kind, member)]
-    decision = decision_of("restore-guard", snapshot_of(*objects))
+    decision = guard_decision(snapshot_of(*objects))
     assert {proof.verdict for proof in decision.proofs if proof.link == "sidecars"} == {"untried"}
     assert NOW + timedelta(seconds=45) in decision.call_at
 
@@ -130,9 +130,9 @@ def test_a_logrotate_that_is_too_old_hides_no_doubt_about_an_agent():
     supplied = CHANGED | {"MONGODB_CLUSTER_ADMIN_PASSWORD": b"next"}
     around = [*SECRETS, secret("users", supplied), pod("mdb-rs0-0", {"logrotate": 60, "backup-agent": 5})]
     earlier = snapshot_of(backed_up(), *around, internal(users(), **written(HELD, 90)))
-    recorded = with_state("restore-guard", earlier, decision_of("restore-guard", earlier))
+    recorded = with_state("restore-guard", earlier, guard_decision(earlier))
     rotated = internal(supplied, version="2", **BY_OPERATOR)
-    decision = decision_of("restore-guard", snapshot_of(recorded, *around, rotated))
+    decision = guard_decision(snapshot_of(recorded, *around, rotated))
     assert containers_named(decision) == ["backup-agent", "logrotate"]
 
 
@@ -141,5 +141,5 @@ def test_a_logrotate_with_other_values_hides_no_doubt_about_an_agent():
     member["spec"]["containers"] = [member["spec"]["containers"][0] | {"name": "logrotate"}]
     objects = [backed_up(), *SECRETS, secret("users", CHANGED), internal(CHANGED, **BY_OPERATOR), (kind, member)]
     snapshot = snapshot_of(*objects, settings={"restart_sidecars": True})
-    decision = decision_of("restore-guard", snapshot, lambda question: [b"old"])
+    decision = guard_decision(snapshot, lambda question: [b"old"])
     assert containers_named(decision) == ["backup-agent", "logrotate"]

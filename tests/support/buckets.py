@@ -1,14 +1,18 @@
 """Real storage servers on loopback: SeaweedFS as S3, and Azurite."""
 
+import base64
+import hmac
 import json
 import os
 import subprocess
 import uuid
 from contextlib import suppress
+from email.utils import formatdate
 from pathlib import Path
 
 import boto3
 import pytest
+import urllib3
 from botocore.exceptions import BotoCoreError, ClientError
 from obstore.store import AzureStore, S3Store
 
@@ -127,19 +131,19 @@ def _azurite(tmp_path_factory):
     with running(command, directory / "log", env) as process:
         process.wait_until(lambda: listens(port))
         url = f"http://127.0.0.1:{port}/{AZURE_KEYS['AZURE_STORAGE_ACCOUNT_NAME']}"
-        _make_container(node, url)
+        _make_container(url)
         yield url
 
 
-def _make_container(node, url):
-    """By Azure's own client, which Azurite brings along."""
+def _make_container(url):
+    """The storage library makes no containers, so this one request is signed here."""
     account, key = AZURE_KEYS.values()
-    script = f"""
-        const blob = require("{_AZURITE}/node_modules/@azure/storage-blob");
-        const credential = new blob.StorageSharedKeyCredential("{account}", "{key}");
-        new blob.BlobServiceClient("{url}", credential).createContainer("backups");
-    """
-    subprocess.run([node, "-e", script], check=True)
+    headers = {"x-ms-date": formatdate(usegmt=True), "x-ms-version": "2023-11-03"}
+    lines = ["PUT", *[""] * 11, *(f"{name}:{value}" for name, value in headers.items())]
+    signed = "\n".join((*lines, f"/{account}/{account}/backups", "restype:container"))
+    signature = base64.b64encode(hmac.digest(base64.b64decode(key), signed.encode(), "sha256")).decode()
+    headers["Authorization"] = f"SharedKey {account}:{signature}"
+    assert urllib3.request("PUT", f"{url}/backups?restype=container", headers=headers).status == 201
 
 
 @pytest.fixture

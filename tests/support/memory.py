@@ -123,13 +123,19 @@ def snapshot_of(*objects, forbidden=(), now=NOW, settings=None, answers=None, **
     return snapshot
 
 
-def decision_of(function, snapshot, answer=None):
-    """`answer(request)` stands in for the probes."""
+def decision_of(function, snapshot, answer=None, without=()):
+    """`answer(request)` stands in for the probes. `without` has the ids of checks to leave out."""
     (loaded,) = load_functions(function)
+    loaded = loaded._replace(checks=tuple(check for check in loaded.checks if check.id not in without))
     while (decision := decide(loaded, snapshot)).requests and answer:
         for request in decision.requests:
             snapshot.answers.put(request, answer(request))
     return decision
+
+
+def guard_decision(snapshot, answer=None):
+    """restore-guard's, but for the write with which it keeps any cluster's first generation."""
+    return decision_of("restore-guard", snapshot, answer, without=("credentials_not_kept",))
 
 
 def with_state(function, snapshot, decision):

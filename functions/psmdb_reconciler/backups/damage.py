@@ -42,12 +42,18 @@ def _read(snapshot: Snapshot, backups: list[Backup]) -> Outcomes:
             request = reading_of(snapshot, backup)
         except NoAccess as reason:
             yield untried(f"{backup.name} was not checked: {reason}")
+            yield from _known_damage(snapshot, backup)
             continue
         if isinstance(contents := snapshot.answers.need(request), Unreachable):
             yield from _unreached(snapshot, backup, contents)
         else:
             yield from _judged(snapshot, backup, contents)
             yield from other_writers(snapshot, backup, request.bucket)
+
+
+def _known_damage(snapshot: Snapshot, backup: Backup) -> list[Finding]:
+    recorded = snapshot.recorded_findings(CHECK_ID)
+    return [finding for finding in recorded if (finding.code, finding.object) == (Code.BackupDamaged, backup.ref)]
 
 
 def _unreached(snapshot: Snapshot, backup: Backup, reason: Unreachable) -> Outcomes:

@@ -96,9 +96,10 @@ def _shows_a_fit(report: Report) -> bool:
 
 
 def _probes(given: dict[str, Any]) -> tuple[str, ...]:
-    if given["login"] is None:
-        return ("bucket",) if given["backup"] or not given["all_namespaces"] else ()
-    return ("login", "pmm", "bucket") if given["login"] else ()
+    if given["login"]:
+        return "login", "pmm", "bucket"
+    by_default = given["login"] is None and not given["all_namespaces"]
+    return ("bucket",) if by_default or given["backup"] else ()
 
 
 def _print(reports: Sequence[Report], reading: Reading | None, given: dict[str, Any]) -> None:

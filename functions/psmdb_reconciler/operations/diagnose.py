@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ..backups.storage import agents_keep_a_copy
 from ..catalog import load_functions
 from ..catalog.internal_sync import CHECKS
 from ..engine.decide import FAILURES, decide
 from ..engine.prober import Prober
 from ..inputs.documents import Place
+from ..model.backup_agents import agents_request
 from ..model.buckets import Moment
 from ..model.checks import Check, Decision, Function, total
 from ..model.errors import Failure, Forbidden
@@ -135,6 +137,8 @@ def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapsh
 def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) -> Report:
     cluster = snapshot.cluster
     with prober:
+        if try_logins and snapshot.backup_in_question:
+            _ask_agents(snapshot, prober)
         decisions = prober.decide_all(load_functions())
         logins_tried = try_logins and try_unproven_logins(snapshot, prober, decisions["internal-sync"])
     tagged = [
@@ -159,6 +163,13 @@ def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) ->
         logins_tried=logins_tried,
         cluster=cluster,
     )
+
+
+def _ask_agents(snapshot: Snapshot, prober: Prober) -> None:
+    """A restore uses the backup's own copy of the storage key, which only MongoDB has."""
+    with suppress(Forbidden):
+        if agents_keep_a_copy(snapshot) and (request := agents_request(snapshot)):
+            prober.answer([request])
 
 
 def _only_recorded(snapshot: Snapshot, function: str, decision: Decision) -> Iterator[Finding]:

@@ -43,8 +43,8 @@ def _leaves_doubt(finding: Finding) -> bool:
 
 def _read(snapshot: Snapshot, backup: Backup) -> Contents | str:
     """Or why it was not read."""
-    if "bucket" not in snapshot.settings.probes or not snapshot.source.live:
-        return "no bucket is read for manifests, or with --no-login"
+    if not snapshot.source.live or "bucket" not in snapshot.settings.probes:
+        return "no bucket is read for manifests"
     if backup.state != "ready":
         return "it is not ready"
     effort = Effort.ALL if snapshot.reads_all else Effort.ASKED

@@ -1,7 +1,6 @@
 """Whether the newest backup still has the cluster's passwords: by its own users where the bucket is read."""
 
 import hashlib
-from contextlib import suppress
 
 from ..backups.access import basis_of_reading, reading_of
 from ..backups.last_backup import oldest_first
@@ -47,11 +46,14 @@ def _function_has_looked(snapshot: Snapshot, newest: Backup) -> bool:
 
 def _by_its_users(snapshot: Snapshot, newest: Backup) -> Outcomes:
     subject = Subject.of_backup(newest)
-    with suppress(NoAccess):
-        contents = snapshot.answers.need(reading_of(snapshot, newest))
-        if not isinstance(contents, Unreachable) and can_compare(snapshot, contents):
-            return _reported(snapshot, newest, misfit_shown(snapshot, subject.title, contents))
-    return _reported(snapshot, newest, passwords_misfit(snapshot, subject))
+    try:
+        contents = snapshot.answers.require(reading_of(snapshot, newest))
+    except (NoAccess, Unreachable):
+        contents = None
+    if contents and can_compare(snapshot, contents):
+        yield from _reported(snapshot, newest, misfit_shown(snapshot, subject.title, contents))
+    else:
+        yield from _reported(snapshot, newest, passwords_misfit(snapshot, subject))
 
 
 def _reported(snapshot: Snapshot, newest: Backup, misfit: Misfit | None) -> Outcomes:
