@@ -13,6 +13,7 @@ from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import ReadVariables, StoredValue, TryLogin
 from psmdb_reconciler.model.settings import setting_name
 from psmdb_reconciler.model.snapshot import Caller
+from psmdb_reconciler.passwords.soundness import unsettled_until
 from psmdb_reconciler.psmdb.kinds import BACKUP, POD, RESTORE
 from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.rotation import rules
@@ -92,7 +93,7 @@ def test_a_missing_right_is_not_taken_for_no_backup(kind):
 
 
 def test_secrets_that_agree_are_not_settled_until_the_cluster_is_ready():
-    assert rules.unsettled_until(snapshot_of(*SETTLED, cluster(state="error")))
+    assert unsettled_until(snapshot_of(*SETTLED, cluster(state="error")))
 
 
 FROM_STORE = ready(asks={"users-source": URL})

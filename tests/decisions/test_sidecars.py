@@ -138,7 +138,8 @@ def said_of(kind, decision):
 @pytest.mark.parametrize(("held", "expected"), [(store(), []), (OLD, STALE)])
 def test_a_backup_is_judged_by_its_own_copy_of_the_storage_key(held, expected):
     snapshot = snapshot_of(backed_up({}), *SECRETS, TAKEN, settings=GRANTED, backup_in_question="it")
-    assert said_of(BACKUP, guard_decision(snapshot, lambda _: records(backups=[held]))) == expected
+    said = said_of(BACKUP, guard_decision(snapshot, lambda _: records(backups=[held])))
+    assert said == [*expected, "warning BackupUnverified"]
 
 
 @pytest.mark.parametrize(("held", "expected"), [(store(), []), (OLD, ["warning StorageCredentialStale"])])

@@ -84,7 +84,7 @@ def backup_overdue(snapshot: Snapshot) -> Outcomes:
     if not _can_be_judged(snapshot):
         return
     newest = {backup.storage_name: backup for backup in oldest_first(snapshot, "ready")}
-    at_work = {backup.storage_name for backup in snapshot.backups if backup.occupies_agents}
+    at_work = {backup.storage_name for backup in snapshot.backups if not backup.ended}
     have_run = {backup.task for backup in snapshot.backups}
     named: set[str] = set()
     for task in _enabled_tasks(snapshot):
@@ -119,7 +119,8 @@ def never_backed_up(snapshot: Snapshot) -> Outcomes:
     cluster, declared = snapshot.cluster, storages(snapshot.cluster)
     if not (declared and cluster.created_at and _can_be_judged(snapshot)):
         return
-    if any(backup.state == "ready" or backup.occupies_agents for backup in snapshot.backups):
+    # Another Backup would only queue behind one that has not ended, which BackupStuck names.
+    if any(backup.state == "ready" or not backup.ended for backup in snapshot.backups):
         return
     if snapshot.now < (due := cluster.created_at + _FIRST_BACKUP_WITHIN):
         yield CallAt(due)

@@ -4,6 +4,7 @@ A kit is never overwritten, so a cluster in a bad state cannot spoil a good one.
 """
 
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ from .contents import digest_of, kit_of
 CHECK_ID = "kit_stale"
 # Older ones, from before --seal-to or from while the functions were down, come back by a newer backup's kit.
 _NEWEST_LOOKED_AT = 5
+_NUMBERED = re.compile(r"(?:^|/)(?P<number>[0-9]{6})-[^/]*$")
 
 
 def has_kits(snapshot: Snapshot) -> bool:
@@ -46,6 +48,8 @@ class SealKit(Action):
     bucket: Bucket
     folder: str
     tag: str
+    number: int
+    """It orders the kits, since two may be written at one moment, or by clocks that differ."""
 
     @property
     def ref(self) -> str:
@@ -63,7 +67,7 @@ class SealKit(Action):
             yield self.deferred("that backup is being deleted")
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
-        path = f"{self.folder}/{KITS_FOLDER}/{snapshot.now:%Y%m%dT%H%M%S.%f}Z{self.tag}.age"
+        path = f"{self.folder}/{KITS_FOLDER}/{self.number:06}-{snapshot.now:%Y%m%dT%H%M%S}Z{self.tag}.age"
         yield PutKit(self.bucket, path, lambda: kit_of(snapshot).to_text().encode())
         yield Announce("KitSealed", f"{self.describe()}: {self.reason}")
 
@@ -92,7 +96,13 @@ def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup]) -> Outc
             continue
         if snapshot.caller is Caller.FUNCTION and not snapshot.settings.read_only:
             reason = "the Secrets, the spec or the recipients have changed" if kits else "it has none"
-            yield SealKit(backup.ref, request.bucket, request.name, tag, reason=reason, source_version=tag)
+            number = _next_number(kits)
+            yield SealKit(backup.ref, request.bucket, request.name, tag, number, reason=reason, source_version=tag)
+
+
+def _next_number(paths: Iterable[str]) -> int:
+    numbered = filter(None, map(_NUMBERED.search, paths))
+    return 1 + max((int(found["number"]) for found in numbered), default=0)
 
 
 def _stale(snapshot: Snapshot, backup: Backup, how: str) -> Finding:

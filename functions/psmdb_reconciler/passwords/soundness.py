@@ -3,6 +3,7 @@
 from ..model.errors import Unreachable
 from ..model.probes import TryLogin
 from ..model.snapshot import Snapshot
+from ..psmdb.custom_users import custom_users, home_of_custom_users
 from ..psmdb.users import changed_mongodb_keys
 
 
@@ -27,6 +28,18 @@ def unproven_until(snapshot: Snapshot) -> str:
             if not answer:
                 return f"replica set {name} accepts the current login of {user.prefix}"
     return ""
+
+
+def accepts_custom_logins(snapshot: Snapshot) -> bool:
+    """A user that may log in only from certain addresses cannot be tried, and so is not known to be accepted."""
+    home = home_of_custom_users(snapshot.cluster)
+    for user in custom_users(snapshot.cluster):
+        login = user.login(secret) if (secret := snapshot.secret(user.secret)) else None
+        if home is None or login is None or user.restricted:
+            return False
+        if snapshot.answers.need(TryLogin(home.name, login)) is not True:
+            return False
+    return True
 
 
 def unsound_until(snapshot: Snapshot) -> str:

@@ -143,9 +143,7 @@ def _custom_misfit(snapshot: Snapshot, subject: Subject) -> Misfit | None:
         written = secret.write_of(user.key).at
         if held - {secret.data[user.key]}:
             differing.append(user.name)
-        elif not held and not (
-            backup and backup.cluster == snapshot.cluster.name and written and written <= backup.taken_at
-        ):
+        elif backup is None or not _holds_password(snapshot, backup, written, is_kept=bool(held)):
             newer.append(user.name)
     if differing:
         message = f"In {subject.title}, custom user {listed(differing)} has another password than its Secret."
@@ -153,6 +151,26 @@ def _custom_misfit(snapshot: Snapshot, subject: Subject) -> Misfit | None:
     if newer and snapshot.source.live:
         message = f"The password of custom user {listed(newer)} is not known to be the one in {subject.title}."
         return Misfit(message, has_evidence=False, locks_out=False, has_way_in=True)
+    return None
+
+
+def _holds_password(snapshot: Snapshot, backup: Backup, written: datetime | None, *, is_kept: bool) -> bool:
+    """Whether a custom password that was written then is known to be in the backup."""
+    if backup.cluster != snapshot.cluster.name or written is None:
+        return is_kept
+    undone_at = older_passwords_restored_at(snapshot, written)
+    if undone_at and undone_at <= backup.taken_at:
+        return False
+    return is_kept or written <= backup.taken_at
+
+
+def older_passwords_restored_at(snapshot: Snapshot, written: datetime) -> datetime | None:
+    """When a restore may first have undone a custom password that was written then. The operator does not notice."""
+    later = [one for one in snapshot.restores if one.has_run and one.replaces_users and one.ended_at >= written]
+    for restore in sorted(later, key=lambda restore: restore.ended_at):
+        backup = next(filter(restore.restores, snapshot.backups), None)
+        if backup is None or backup.started_at < written:
+            return restore.ended_at
     return None
 
 

@@ -76,6 +76,8 @@ def _encryption_key(snapshot: Snapshot) -> _Found:
     if not (encrypted_replica_sets(snapshot.cluster) and takes_physical_backups(snapshot)):
         return _NOTHING
     standing = standing_of(snapshot)
+    if standing.state in (KeyState.REPLACED, KeyState.LOST) and (original := standing.original_entry):
+        return {ENCRYPTION_KEY: standing.kept.copies[original]}, standing.kept.record.since
     if standing.key is None or standing.state not in (KeyState.PROVEN, KeyState.UNTRIED, KeyState.UNNEEDED):
         return _NOTHING
     return {ENCRYPTION_KEY: standing.value}, standing.since

@@ -108,6 +108,7 @@ def keep_credentials(snapshot: Snapshot) -> Outcomes:
         is_rested = not (secret and secret.written_at) or snapshot.now >= secret.written_at + _PAUSE
         if is_rested or snapshot.caller.repairs:
             after = _with_earlier_copies(snapshot, after)
+        after = _with_rotated_away(snapshot, after)
         yield from _gaps(snapshot, after)
     if after == before or not may_keep(snapshot):
         return
@@ -185,6 +186,22 @@ def uncovered(generations: Generations, part: Part, backups: list[Backup]) -> li
         )
         covered |= {index for index in range(first, last) if backups[index].started_at <= generation.period.through}
     return [backup for index, backup in enumerate(backups) if index not in covered]
+
+
+def _with_rotated_away(snapshot: Snapshot, generations: Generations) -> Generations:
+    """A rotation may have run while nothing kept generations. Its Secret has the old logins only until the next."""
+    present = generations.latest(Part.PASSWORDS)
+    unknown = uncovered(generations, Part.PASSWORDS, oldest_first(snapshot, "ready"))
+    if present is None or not (earlier := [backup for backup in unknown if backup.started_at < present.period.since]):
+        return generations
+    held = data_of(snapshot.secret(snapshot.cluster.rotation_secret))
+    old = {key: held[key] for key in login_keys(snapshot) if key in held}
+    if not old or any(old.items() <= kept.values.items() for kept in generations.of_part(Part.PASSWORDS)):
+        return generations
+    # Nothing tells when they came, so they may be in any earlier backup and are surely in none.
+    until, places = present.period.since, _places_of(snapshot, earlier)
+    last_moment = until - timedelta(seconds=1)
+    return generations.adding(Part.PASSWORDS, old, since=last_moment, through=last_moment, until=until, places=places)
 
 
 def _lacking(snapshot: Snapshot, generations: Generations) -> Iterator[tuple[Part, Backup]]:

@@ -21,11 +21,12 @@ from ..model.snapshot import Caller, Snapshot
 from ..model.state import Note
 from ..model.writes import Announce, Delete, Write
 from ..passwords.entries import BACKUP_OF
-from ..passwords.soundness import unsound_until
+from ..passwords.soundness import accepts_custom_logins, unsound_until
 from ..psmdb.buckets import NoAccess
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj, created_at, name_of, text, timestamp
 from ..psmdb.storage import storages
+from .fit import older_passwords_restored_at
 from .generations import Generation, Generations, Part, generations_of
 from .keeping import WriteGenerations, place_of, uncovered, version_of
 
@@ -109,9 +110,25 @@ def unneeded(snapshot: Snapshot, generations: Generations) -> list[Generation]:
     ]
     if not free or _may_be_needed_by_database(snapshot):
         return []
-    if any(generation.part is Part.KEY for generation in free) and standing_of(snapshot).state != KeyState.PROVEN:
-        return [generation for generation in free if generation.part is not Part.KEY]
-    return free
+    parts = {generation.part for generation in free}
+    if Part.KEY in parts and standing_of(snapshot).state != KeyState.PROVEN:
+        parts.remove(Part.KEY)
+    if Part.CUSTOM_USERS in parts and _custom_passwords_may_have_come_back(snapshot, generations):
+        parts.remove(Part.CUSTOM_USERS)
+    return [generation for generation in free if generation.part in parts]
+
+
+def _custom_passwords_may_have_come_back(snapshot: Snapshot, generations: Generations) -> bool:
+    """A restore brings earlier ones back into MongoDB, and from there into the backups that follow."""
+    for generation in generations.of_part(Part.CUSTOM_USERS):
+        restored_at = older_passwords_restored_at(snapshot, generation.period.since)
+        if restored_at and _has_backup_between(snapshot, restored_at, generation.period.until or snapshot.now):
+            return True
+    return not accepts_custom_logins(snapshot)
+
+
+def _has_backup_between(snapshot: Snapshot, start: datetime, end: datetime) -> bool:
+    return any(start <= backup.taken_at and backup.started_at <= end for backup in snapshot.backups)
 
 
 class PruneGenerations(WriteGenerations):

@@ -69,7 +69,9 @@ def _obstacles(snapshot: Snapshot, subject: Subject) -> Iterator[Finding]:
     if backup and backup.state != "ready" and (backup.state or snapshot.source.live):
         yield _not_restorable(subject, f"Backup {backup.name} is not ready.", "Restore one that is.")
     has_begun = subject.restore and subject.restore.name_for_agents
-    if (running := snapshot.running_backup) and not (has_begun or snapshot.versions.has(Feature.RESTORE_AWAITS_BACKUP)):
+    running = snapshot.running_backup
+    is_another = running and not (backup and backup.occupies_agents)
+    if is_another and not (has_begun or snapshot.versions.has(Feature.RESTORE_AWAITS_BACKUP)):
         message = f"{running} is running. Before operator 1.23, a restore beside it can leave both hanging."
         yield _not_restorable(subject, message, "Wait until that backup has ended.")
     if subject.physical and (fault := physical_restore_fault(snapshot)):
