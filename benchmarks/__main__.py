@@ -4,7 +4,7 @@ import compileall
 import os
 import sys
 
-from benchmarks import calls, cold_start, fleet, footprint, latency, scanning, soak, wake, writes
+from benchmarks import backups, calls, cold_start, fleet, footprint, latency, scanning, soak, wake, writes
 from benchmarks.rig import new_rig
 from tests.support.paths import ROOT
 
@@ -16,6 +16,7 @@ MEASURES = {
     "footprint": footprint.measure,
     "fleet": fleet.measure,
     "scanning": scanning.measure,
+    "backups": backups.measure,
     "wake": wake.measure,
 }
 # It takes an hour, so it runs only by name.

@@ -1,30 +1,16 @@
 """What files that are none of our business cost doctor -f."""
 
-import json
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.rig import PRODUCT, Rig, Row, compared
+from benchmarks.timing import Run, timed
 from tests.support.manifests import as_yaml, cluster_manifest
 
-# A small process in between, since a child's peak memory starts at its parent's size.
-_TIMED = """
-import json, resource, subprocess, sys, time
-began = time.monotonic()
-code = subprocess.run(sys.argv[1:], capture_output=True).returncode
-print(json.dumps([code, time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6]))
-"""
 
-
-def _doctor(path: Path) -> tuple[float, float]:
-    """Its seconds and megabytes."""
-    command = [sys.executable, "-c", _TIMED, sys.executable, *PRODUCT, "doctor", "-R", "-f", str(path)]
-    code, seconds, megabytes = json.loads(subprocess.check_output(command))
-    assert code == 0
-    return seconds, megabytes
+def _doctor(path: Path) -> Run:
+    return timed(*PRODUCT, "doctor", "-R", "-f", str(path))
 
 
 def _unrelated(number: int) -> dict[str, object]:
@@ -39,7 +25,7 @@ def _seconds_for(count: int) -> float:
         for number in range(count):
             (app := Path(directory, f"app-{number // 20}")).mkdir(exist_ok=True)
             (app / f"{number}.yaml").write_text(as_yaml(_unrelated(number)))
-        return _doctor(Path(directory))[0]
+        return _doctor(Path(directory)).seconds
 
 
 def measure(_rig: Rig) -> Iterator[Row]:
@@ -49,6 +35,6 @@ def measure(_rig: Rig) -> Iterator[Row]:
     with TemporaryDirectory() as directory:
         file = Path(directory, "list.yaml")
         file.write_text(as_yaml(cluster_manifest()) + "---\n" + "- a\n" * 1_000_000)
-        megabytes = _doctor(file)[1]
+        megabytes = _doctor(file).megabytes
     title = "Peak memory of `doctor -f`, with a flat YAML list of 4 MB"
     yield Row(title, f"{megabytes:.0f} MB")

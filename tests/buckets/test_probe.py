@@ -165,6 +165,7 @@ def test_a_bucket_that_was_not_read_shows_no_fit_and_erases_no_fault(site, case)
 
 
 def test_a_person_reaches_the_storage_by_another_address(site):
+    assert "needs a CLUSTER" in site.world.cli("doctor", "--bucket-endpoint", "http://127.0.0.1:1").output
     site.back_up("nightly")
     move(site, endpointUrl="http://127.0.0.1:1")
     assert site.ask("nightly", "--bucket-endpoint", site.place.settings["endpointUrl"]).code == 0

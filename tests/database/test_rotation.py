@@ -96,6 +96,17 @@ def test_recover_finds_its_way_in_by_a_password_that_was_overwritten_in_the_stor
     assert all_work(rs0, fleet.users()) is True
 
 
+def test_an_overwritten_password_goes_when_later_logins_are_proven_and_rotated_in_turn(fleet, world, vault):
+    store = InVault(fleet, vault)
+    store.roll_back_beside_a_request(store.add(asks=ASK))
+    for is_kept in (True, False):
+        fleet.start()
+        fleet.finish()
+        assert any(key.startswith("OVERWRITTEN_") for key in world.data("mdb-reconciler-rotation")) is is_kept
+        fleet.later()
+        fleet.request_again()
+
+
 @pytest.mark.parametrize("since", ["nothing", "another rotation", "a new cluster resource"])
 def test_passwords_that_were_undone_do_not_answer_a_request_for_new_ones(fleet, world, operator, vault, since):
     store = InVault(fleet, vault)

@@ -1,10 +1,10 @@
 """The advice before a restore, on the real API server."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE
+from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, RESTORE
 from psmdb_reconciler.psmdb.objects import timestamp
 from tests.functions.test_keys import next_second, running
 from tests.support.samples import S3, S3_KEYS, TO_S3, users
@@ -71,3 +71,17 @@ def test_the_last_failure_is_quoted_without_the_key_until_a_backup_succeeds(worl
     back_up(world, "b")
     assert world.report().status == "Unverified"
     assert "BackupFailed" not in world.doctor()
+
+
+def test_a_task_that_was_only_just_added_to_an_old_cluster_is_not_overdue(world):
+    """A test cannot age a cluster, so the task's date and the clock are moved ahead."""
+    task = {"name": "hourly", "enabled": True, "schedule": "@every 1h", "storageName": "main"}
+    world.patch_spec({"backup": {"tasks": [task]}})
+    entries = world.kube.request("GET", world.kube.path(CLUSTER, world.name, "mdb"))["metadata"]["managedFields"]
+    in_a_day = timestamp(datetime.now(UTC) + timedelta(days=1))
+    dated = [entry | {"time": in_a_day} if "f:tasks" in str(entry) else entry for entry in entries]
+    world.kube.patch(CLUSTER, world.name, "mdb", {"metadata": {"managedFields": dated}})
+    world.reconcile(later=timedelta(hours=25))
+    assert "BackupOverdue" not in world.found()
+    world.reconcile(later=timedelta(hours=27))
+    assert "BackupOverdue" in world.found()

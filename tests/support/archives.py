@@ -39,7 +39,7 @@ def _s2(data):
 
 
 PACKERS = {
-    "gzip": (".gz", gzip.compress),
+    "gzip": (".gz", lambda data: gzip.compress(data, 1)),
     "lz4": (".lz4", lambda data: lz4.frame.compress(data, content_checksum=True)),
     "zstd": (".zst", lambda data: zstd.compress(data, options={zstd.CompressionParameter.checksum_flag: 1})),
     "s2": (".s2", _s2),

@@ -78,6 +78,8 @@ def doctor(**given: Any) -> None:
         raise click.UsageError("--backup needs the CLUSTER that it would be restored into")
     if (given["time"] or given["read_all"]) and not given["backup"]:
         raise click.UsageError("--time and --read-all need --backup NAME")
+    if given["bucket_endpoint"] and not given["cluster"]:
+        raise click.UsageError("--bucket-endpoint needs a CLUSTER, so that no other cluster's key is sent there")
     reading = _read(given) if given["paths"] or given["kustomizations"] else None
     reports, where = _from_manifests(reading, given) if reading else _from_clusters(given)
     name_shared_paths(reports)

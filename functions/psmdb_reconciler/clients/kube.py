@@ -15,7 +15,7 @@ import urllib3
 
 from .. import __version__
 from ..model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry, TooLarge
-from ..psmdb.kinds import CLUSTER, SECRET, Kind
+from ..psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
 from ..psmdb.objects import FLUX_MANAGER, RECONCILER, Obj, is_name, items, mapping, text
 from .kubeconfig import load_configuration
 from .trust import tls_context
@@ -65,15 +65,23 @@ def _received(kind: Kind, obj: Obj) -> Obj:
     metadata = mapping(obj, "metadata")
     # Client-side apply copies a Secret's values into this annotation.
     mapping(metadata, "annotations").pop("kubectl.kubernetes.io/last-applied-configuration", None)
-    if kind == CLUSTER:
+    if kind in (CLUSTER, RESTORE):
         for entry in metadata.get("managedFields") or ():
-            fields = entry.pop("fieldsV1", {})
-            # Of these large lists, only the annotations that Flux sets are ever read.
-            if entry.get("manager") == FLUX_MANAGER:
-                entry["fieldsV1"] = {"f:metadata": mapping(fields, "f:metadata")}
+            _shorten_fields(entry)
     elif kind != SECRET:
         metadata.pop("managedFields", None)
     return obj
+
+
+def _shorten_fields(entry: Obj) -> None:
+    """Of these large lists, all that is read is which annotations Flux sets, and who wrote the backup tasks."""
+    fields, kept = entry.pop("fieldsV1", {}), {}
+    if entry.get("manager") == FLUX_MANAGER:
+        kept["f:metadata"] = mapping(fields, "f:metadata")
+    if "f:tasks" in mapping(fields, "f:spec", "f:backup"):
+        kept["f:spec"] = {"f:backup": {"f:tasks": {}}}
+    if kept:
+        entry["fieldsV1"] = kept
 
 
 class Kube:

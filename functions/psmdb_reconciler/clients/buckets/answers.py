@@ -1,7 +1,9 @@
 """Answers the questions of model/buckets.py."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import dropwhile
 
 from ...model import buckets
 from ...model.buckets import KITS_FOLDER, BucketRequest, Effort, Inventory
@@ -46,8 +48,13 @@ def _inventory(objects: Objects) -> Inventory:
     replica_sets = objects.children(PITR_FOLDER)[0] if PITR_FOLDER in folders else []
     if len(replica_sets) > _MOST_REPLICA_SETS:
         raise Unreachable(f"{PITR_FOLDER}/ has more than {_MOST_REPLICA_SETS} folders")
-    days = {day for name in replica_sets for day in objects.children(f"{PITR_FOLDER}/{name}")[0]}
+    days = {day for name in replica_sets for day in _oplog_days(objects, f"{PITR_FOLDER}/{name}")}
     return Inventory(tuple(backups), tuple(sorted(days)))
+
+
+def _oplog_days(objects: Objects, folder: str) -> Iterator[str]:
+    """The agent deletes the oldest chunks first, and a server with real folders goes on listing the empty ones."""
+    return dropwhile(lambda day: not any(objects.children(f"{folder}/{day}")), objects.children(folder)[0])
 
 
 def _hosts(objects: Objects, name: str) -> tuple[str, ...]:
