@@ -15,6 +15,7 @@ params:
     # A state expires after twice this, and is renewed by a sweep. Keep it well above the sweep's 300 seconds.
     recheckSeconds: "900"
     # Each needs the chart's value of that name under restoreGuard, and the login probe.
+    deleteRecoverySecrets: "false"
     refreshStorageCredentials: "false"
     restartSidecars: "false"
     # age public keys, with commas. With any, a recovery kit that they open is kept beside each backup.
@@ -120,6 +121,7 @@ functions:
     handler: psmdb_reconciler.entrypoints.aws_lambda.restore_guard
     role: RestoreGuardRole
     environment:
+      PSMDB_RECONCILER_DELETE_RECOVERY_SECRETS: ${param:deleteRecoverySecrets}
       PSMDB_RECONCILER_REFRESH_STORAGE_CREDENTIALS: ${param:refreshStorageCredentials}
     vpc: ${self:custom.vpc.${param:network}, null}
     events:

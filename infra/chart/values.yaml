@@ -58,8 +58,10 @@ mongodb:
 tls:
   # Let the tls function delete Secrets: a change of issuer ends by deleting the operator's ssl-internal.
   changeIssuer: false
-# Each grants restore-guard a further right, which it uses for clusters in mode auto.
+# Each grants restore-guard a further right. It uses the last two for clusters in mode auto.
 restoreGuard:
+  # Delete Secrets, to remove those that recoveries have left once they have served.
+  deleteRecoverySecrets: false
   # Patch a cluster's status, to give the backup agents a changed storage key.
   refreshStorageCredentials: false
   # Exec in pods, to compare a sidecar's password and to restart it, as a rotation needs where PMM is on.

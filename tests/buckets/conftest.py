@@ -26,7 +26,8 @@ class Site:
     def _date_back(self, name):
         """A storage's Secret that is newer than a backup is a doubt, and these tests' backups lie in the past."""
         entries = self.world.secret(name).raw["metadata"]["managedFields"]
-        dated = [entry | {"time": "2020-01-01T00:00:00Z"} for entry in entries]
+        # The API server ignores a change of the times alone.
+        dated = [entry | {"time": "2020-01-01T00:00:00Z", "manager": "a-person"} for entry in entries]
         self.world.kube.patch(SECRET, self.world.name, name, {"metadata": {"managedFields": dated}})
 
     def _set_custom_password(self):

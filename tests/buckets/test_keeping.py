@@ -156,14 +156,15 @@ def test_nothing_goes_unless_the_bucket_and_the_database_both_show_that_it_may(r
     assert rotated.keeps_the_first_after(2) is False
 
 
-def test_a_recovery_secret_is_listed_and_goes_after_a_week(rotated):
+def test_a_recovery_secret_is_listed_and_goes_after_a_week_if_the_installer_says_so(rotated):
     world = rotated.world
     for name in (RECOVERY, "mdb-recovery-by-a-person"):
         world.put_secret(name, users("old"))
         marks = {"labels": {MANAGED_BY: RECONCILER}, "annotations": {BACKUP_OF: "mdb"}}
         world.kube.patch(SECRET, world.name, name, {"metadata": marks})
     assert RECOVERY in world.report().found["CredentialsKept"]["message"]
-    rotated.keeps_the_first_after(6)
-    assert world.secret(RECOVERY) is not None
+    rotated.keeps_the_first_after(6, delete_recovery_secrets=True)
     rotated.keeps_the_first_after(2)
+    assert world.secret(RECOVERY) is not None
+    rotated.keeps_the_first_after(2, delete_recovery_secrets=True)
     assert [name for name in world.secrets() if "-recovery-" in name] == ["mdb-recovery-by-a-person"]

@@ -249,6 +249,52 @@ def test_a_copy_of_the_bucket_and_a_new_key_take_the_place_of_the_kits(site, ide
     assert back.restore["spec"]["backupSource"]["destination"] == f"{copy.url}/{name}"
 
 
+def test_no_kit_and_no_identity_is_overwritten(site, identity, tmp_path):
+    site.back_up("nightly")
+    files = {path: path.read_bytes() for path in (sealed(site, identity), identity.path)}
+    kit, output = next(iter(files)), tmp_path / "back.yaml"
+    for path in files:
+        assert site.world.cli("seal", "mdb", "--to", identity.recipient, "--output-file", path).exit_code == 2
+        assert "not a file that unseal wrote" in unseal(kit, identity, "--output-file", path).said
+    assert {path: path.read_bytes() for path in files} == files
+    assert [unseal(kit, identity, "--output-file", output).code for _ in range(2)] == [0, 0]
+
+
+def test_a_rehearsal_takes_no_name_of_the_sources_and_says_whose_key_it_has(site, identity):
+    site.world.put_secret("staging-users", users())
+    site.world.patch_spec({"secrets": {"users": "staging-users"}})
+    site.back_up("nightly")
+    path = sealed(site, identity)
+    for name in ("staging", "internal-mdb"):
+        assert f"Secret {name}-users" in unseal(path, identity, "--as", name, place=site.place).said
+    assert "is the cluster's own" in unseal(path, identity, "--as", "try", place=site.place).said
+    assert (
+        "is the cluster's own" not in unseal(path, identity, "--as", "try", place=site.place, keys=READ_ONLY_KEYS).said
+    )
+
+
+def test_a_backup_of_chosen_collections_or_of_another_shape_is_not_taken_silently(site, identity):
+    name = archives.write_logical(site.place, archives.minutes_ago(5), [], nss=["shop.orders"])
+    path = sealed(site, identity)
+    assert "only chosen collections; name it" in unseal(path, identity).said
+    site.back_up("nightly", 2)
+    assert unseal(path, identity).code == 0
+    resealed_with = json.loads(age(identity, stdin=path.read_bytes()))
+    resealed_with["cluster"]["spec"]["replsets"][0]["name"] = "other"
+    path.write_bytes(
+        b"\xef\xbb\xbf\n" + age(identity, "-a", "-r", identity.recipient, stdin=json.dumps(resealed_with).encode())
+    )
+    assert f"backup {name} has replica set rs0, which mdb lacks" in unseal(path, identity, "--backup", name).said
+
+
+def test_another_server_than_the_kits_is_pointed_out(site, identity):
+    site.back_up("nightly")
+    assert "was checked at" not in unseal(sealed(site, identity), identity, place=site.place).said
+    identity.path.with_name("mdb.age").unlink()
+    site.world.patch_spec({"backup": {"storages": {"main": {"s3": {"endpointUrl": "http://127.0.0.1:1"}}}}})
+    assert "was checked at" in unseal(sealed(site, identity), identity, place=site.place).said
+
+
 def test_a_terminal_gets_no_value(site, identity):
     site.back_up("nightly")
     command = [sys.executable, "-m", "psmdb_reconciler", "unseal", sealed(site, identity), "-i", identity.path]

@@ -3,14 +3,15 @@
 import base64
 import json
 import random
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
-from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
+from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, SECRET
 from psmdb_reconciler.psmdb.objects import timestamp
 from tests.support import archives
 from tests.support.archives import cut, delete, flip, minutes_ago
+from tests.support.buckets import s3_place
 from tests.support.samples import KEY_SECRET, OTHER_KEY, users
 
 OBJECTS = (".pbm.json", "/rs0/metadata.json", "/rs0/meta.pbm", "/rs0/shop.orders.gz", "/rs0/admin.pbmRUsers.gz")
@@ -172,7 +173,7 @@ def test_a_person_reaches_the_storage_by_another_address(site):
 
 
 def test_ignoring_the_doubt_does_not_make_it_a_fit(site):
-    site.back_up("nightly")
+    site.back_up("nightly", -1)
     move(site, endpointUrl="http://127.0.0.1:1")
     site.world.annotate({"ignore": "BackupUnverified=no way there"})
     assert site.world.report("--backup", "nightly").code == 2
@@ -216,6 +217,33 @@ def test_an_increment_needs_its_base_and_a_snapshot_is_not_checked(site):
     archives.describe(site.place, name, minutes_ago(-1), 0, type="external")
     asked = site.ask("increment")
     assert (asked.code, "not in the bucket" in asked.found["BackupUnverified"]["message"]) == (2, True)
+
+
+def test_what_the_agents_would_refuse_is_no_fit(site):
+    stored = archives.write_physical(site.place, minutes_ago(-1), mongodb_version="7.0.24-13")
+    archives.add_backup(site.world, site.place, "files", stored, "physical")
+    for version, code in (("7.0.28-15", 0), ("8.0.12-4", 1)):
+        site.world.kube.patch(CLUSTER, site.world.name, "mdb", {"status": {"mongoVersion": version}}, "status")
+        assert site.ask("files").code == code
+    site.back_up("nightly")
+    assert site.ask("nightly").code == 0
+    site.world.patch_spec({"sharding": {"enabled": True, "configsvrReplSet": {"size": 3}, "mongos": {"size": 3}}})
+    assert "has no config servers" in site.ask("nightly").found["BackupNotRestorable"]["message"]
+
+
+def test_the_backup_user_is_not_spared_where_the_backups_own_oplog_changes_it(site):
+    name = users()["MONGODB_BACKUP_USER"].decode()
+    change = archives.password_changes(minutes_ago(60) + timedelta(seconds=1), {name: b"another"})
+    site.back_up("nightly", oplog=change)
+    assert "MONGODB_BACKUP" in site.ask("nightly").found["BackupPredatesPasswords"]["message"]
+
+
+def test_the_oplog_is_that_of_the_main_storage_whichever_holds_the_backup(site):
+    began, main = datetime.fromisoformat(site.back_up("nightly")), s3_place(site.place.settings["endpointUrl"])
+    site.world.patch_spec({"backup": {"storages": {"other": {"type": "s3", "main": True, "s3": main.settings}}}})
+    for place, code in ((site.place, 1), (main, 0)):
+        archives.write_chunk(place, began + timedelta(seconds=2), minutes_ago(30))
+        assert site.ask("nightly", "--time", timestamp(minutes_ago(40))).code == code
 
 
 class TestAPointInTime:

@@ -51,6 +51,7 @@ PLATFORM = PLACEMENT | {
         "egress": [{"ports": [{"port": 443}]}],
     },
 }
+RESTORE_STATUS = "perconaservermongodbrestores/status"
 VARIANTS = {
     "embedded, for a platform": PLATFORM | WEBHOOKS,
     "knative, for a platform": PLATFORM | {"transport": "knative"},
@@ -58,7 +59,7 @@ VARIANTS = {
     "embedded, tuned": TUNED | WEBHOOKS,
     "embedded, may restart": {
         "readOnly": True,
-        "restoreGuard": {"restartSidecars": True, "refreshStorageCredentials": True},
+        "restoreGuard": {"deleteRecoverySecrets": True, "restartSidecars": True, "refreshStorageCredentials": True},
     },
     "embedded, everywhere": {"allNamespaces": True, "readOnly": True, "gate": {"enabled": False}},
     "knative": {"transport": "knative"},
@@ -160,10 +161,10 @@ def test_the_gate_is_the_one_that_the_command_prints(audit):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_no_role_enters_pods_writes_a_status_deletes_or_has_a_wildcard(variant):
+def test_no_role_enters_pods_writes_a_clusters_status_deletes_or_has_a_wildcard(variant):
     for role in of_kind(render("db", **VARIANTS[variant]), "Role", "ClusterRole"):
         for rule in role["rules"]:
-            assert not any("/" in resource or "*" in resource for resource in rule["resources"])
+            assert not any("/" in resource or "*" in resource for resource in set(rule["resources"]) - {RESTORE_STATUS})
             assert "pods" not in rule["resources"] or rule["verbs"] == ["list"]
             writes = set() if VARIANTS[variant].get("readOnly") else {"create", "patch"}
             assert set(rule["verbs"]) <= {"get", "list", "watch"} | writes
@@ -181,9 +182,15 @@ def test_each_further_right_has_its_value_and_goes_to_restore_guard_alone(value,
         for role in of_kind(manifests, "Role")
         for rule in role["rules"]
         for resource in rule["resources"]
-        if "/" in resource
+        if "/" in resource and resource != RESTORE_STATUS
     ]
     assert granted == ([] if read_only else [("restore-guard", resource)])
+
+
+def test_restore_guard_may_delete_secrets_by_its_value():
+    roles = of_kind(render("db", transport="knative", restoreGuard={"deleteRecoverySecrets": True}), "Role")
+    deleting = [role["metadata"]["name"] for role in roles if any("delete" in rule["verbs"] for rule in role["rules"])]
+    assert [name.rpartition(".")[2] for name in deleting] == ["restore-guard"]
 
 
 def test_secrets_are_granted_per_namespace_unless_asked():

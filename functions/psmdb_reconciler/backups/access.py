@@ -58,8 +58,12 @@ def name_in_storage(backup: Backup) -> str:
 def reading_of(
     snapshot: Snapshot, backup: Backup, effort: Effort = Effort.PROBE, until: Moment | None = None
 ) -> ReadBackup:
-    """Raises NoAccess."""
-    return ReadBackup(bucket_for(snapshot, storage_of(snapshot, backup)), name_in_storage(backup), until, effort=effort)
+    """Raises NoAccess. The agents read the oplog from the main storage, whichever holds the backup."""
+    storage, declared = storage_of(snapshot, backup), storages(snapshot.cluster)
+    main = next((one for one in declared if one.main), storage)
+    is_elsewhere = until and storage in declared and storage != main
+    oplog_bucket = bucket_for(snapshot, main) if is_elsewhere else None
+    return ReadBackup(bucket_for(snapshot, storage), name_in_storage(backup), until, oplog_bucket, effort=effort)
 
 
 def newest_on_each_storage(snapshot: Snapshot) -> list[Backup]:

@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -31,6 +31,7 @@ from .render import paragraph, say
 from .stop import Stop, printable
 
 _PROTOCOLS: dict[str, Protocol] = {"s3": "s3", "gs": "gs", "azure": "azure"}
+_FIRST_LINE = "This file holds passwords and keys. In this order:"
 _LARGEST_IDENTITY = 1 << 20
 # The operator adds to a cluster's name for its StatefulSets and their revisions.
 _LONGEST_NAME = 22
@@ -70,6 +71,10 @@ def seal(**given: Any) -> None:
     """
     if not given["recipients"]:
         raise click.UsageError("--to needs a recipient")
+    if given["output_file"].exists():
+        raise Stop(
+            f"{given['output_file']} exists. An earlier kit may be the only one for its backups; name a new file"
+        )
     live = connect(given, given["context"], ())
     target = cluster_named(live, given)
     view = live.view(target.namespace, ClusterSource)
@@ -81,7 +86,7 @@ def seal(**given: Any) -> None:
     kit = kit_of(snapshot)
     _write_privately(given["output_file"], age.encrypt(kit.to_text().encode(), given["recipients"]))
     click.echo(f"Sealed {target}: {len(kit.secrets)} Secrets and {len(kit.generations)} generations.")
-    click.echo("Seal it again after each change of a password, a key or the spec.")
+    click.echo("Keep this file, and seal a new one after each change of a password, a key or the spec.")
     if absent := absent_secrets(snapshot):
         say(f"The kit lacks Secret {listed(absent)}, which the cluster names and which does not exist.")
         sys.exit(1)
@@ -123,12 +128,8 @@ def unseal(**given: Any) -> None:
     if given["rehearsal_name"] and given["time"]:
         raise click.UsageError("--as takes no --time: for that the operator must write to the source's bucket")
     output: Path | None = given["output_file"]
-    if (
-        output
-        and output.exists()
-        and output.resolve() in (given["identity"].resolve(), Path(given["source"]).resolve())
-    ):
-        raise click.UsageError("--output-file names one of the inputs")
+    if output and output.is_file() and not _holds_manifests(output):
+        raise Stop(f"{output} exists, and is not a file that unseal wrote; name another")
     with download_progress() as progress:
         wish = Wish(
             _identities(given["identity"]),
@@ -144,6 +145,13 @@ def unseal(**given: Any) -> None:
         )
         unsealed = _unseal(given["source"], wish)
     _report(unsealed, output)
+
+
+def _holds_manifests(path: Path) -> bool:
+    """Only what unseal wrote can be had again. A kit or an identity cannot."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(_FIRST_LINE) + 2) == f"# {_FIRST_LINE}".encode()
+    return False
 
 
 def _read(path: Path, most: int) -> bytes:
@@ -218,9 +226,7 @@ def _steps(unsealed: Unsealed, file: str) -> list[str]:
 def _report(unsealed: Unsealed, output: Path | None) -> None:
     """All but the manifests goes to standard error."""
     manifests, steps = unsealed.comeback.manifests, _steps(unsealed, str(output or "FILE"))
-    header = "".join(
-        f"# {printable(line)}\n" for line in ("This file holds passwords and keys. In this order:", *steps)
-    )
+    header = "".join(f"# {printable(line)}\n" for line in (_FIRST_LINE, *steps))
     document = header + "".join(f"---\n{yaml.safe_dump(obj, sort_keys=False)}" for obj in manifests)
     with redirect_stdout(sys.stderr):
         for label, sentences in (("Checked:", unsealed.checked), ("Note:", unsealed.notes)):

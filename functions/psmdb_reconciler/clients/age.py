@@ -1,5 +1,6 @@
 """Encrypts and decrypts with age (https://age-encryption.org/v1), by its native X25519 keys."""
 
+import codecs
 from collections.abc import Iterable
 from typing import Any
 
@@ -43,7 +44,9 @@ def identities_in(content: bytes) -> list[Any]:
 
 
 def decrypt(content: bytes, identities: list[Any]) -> bytes:
-    if not content.lstrip().startswith(_HEADERS):
+    # An editor may have saved an armored file.
+    content = content.removeprefix(codecs.BOM_UTF8).lstrip()
+    if not content.startswith(_HEADERS):
         raise GiveUp("it is not a file that age encrypted")
     try:
         return bytes(pyrage.decrypt(content, identities))

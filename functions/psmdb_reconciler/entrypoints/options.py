@@ -140,6 +140,10 @@ FUNCTION_SETTINGS = options(
         help="Namespaces with different values of this label neither wait for nor halt each other's rotations.",
     ),
     setting(
+        "--delete-recovery-secrets", is_flag=True,
+        help="Delete the Secrets that recoveries have left, once they have served. Needs delete on Secrets.",
+    ),
+    setting(
         "--refresh-storage-credentials", is_flag=True,
         help="In mode auto, give the backup agents a changed storage key. Needs patch on a cluster's status.",
     ),

@@ -72,7 +72,10 @@ def _check_origin(kits: Sequence[Kit], contents: Contents) -> None:
     times = [contents.accounts, contents.replay and contents.replay.accounts]
     for kit in kits[:1]:
         if not any(_fitting([kit], user, accounts) for accounts in times if accounts for user in SYSTEM_USERS):
-            raise GiveUp("no password in the kit fits a user in the backup, so it is another cluster's, or not genuine")
+            raise GiveUp(
+                "no password in the kit fits a user in the backup: the kit is of another time,"
+                " or it is another cluster's, or not genuine"
+            )
 
 
 def _by_users(kits: Sequence[Kit], choice: Choice, contents: Contents, accounts: Mapping[str, Accounts]) -> None:

@@ -32,12 +32,21 @@ def check_possible(kit: Kit, name: str, *, physical: bool) -> None:
     original = kit.source
     if name == original.name:
         raise GiveUp(f"--as needs another name than {name}, so that it cannot be taken for the cluster itself")
+    if taken := _source_secret_like(kit, name):
+        raise GiveUp(f"a cluster called {name} could take the name of the source's Secret {taken}; choose another")
     if physical:
         raise GiveUp("a physical restore writes to its storage, so --as takes only a logical backup")
     if not Versions(parse_version(text(original.spec, "crVersion"))).has(Feature.STANDING_BACKUP_CONFIG):
         raise GiveUp("before crVersion 1.20 a restore makes its source the main storage, and writes to it")
     if any(map(uses_vault, original.replica_sets)):
         raise GiveUp("the cluster keeps its master key in Vault, where a second cluster would write to the same path")
+
+
+def _source_secret_like(kit: Kit, name: str) -> str:
+    """Ours and the operator's begin with their cluster's name, and the cleanup deletes the rehearsal's by name."""
+    original, rehearsal = kit.source, Cluster({"metadata": {"name": name}})
+    theirs = (*kit.secret_data, original.internal_secret, original.generations_secret, original.rotation_secret)
+    return next((one for one in theirs if one.startswith(f"{name}-") or one == rehearsal.internal_secret), "")
 
 
 def _only(spec: Obj, keys: tuple[str, ...]) -> Obj:

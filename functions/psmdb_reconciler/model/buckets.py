@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from ..psmdb.buckets import Bucket
 from ..psmdb.users import Login
+from ..psmdb.versions import Version
 from .probes import Request
 
 Moment = datetime | Literal["latest"]
@@ -71,6 +72,10 @@ class Contents:
     """By replica set. None for a backup whose users cannot be read, or that has none."""
     has_users: bool = True
     """A backup of chosen collections may have none."""
+    is_selective: bool = False
+    changed_meanwhile: frozenset[UserId] = field(default=frozenset(), repr=False)
+    """The users whose passwords the backup's own oplog changes."""
+    mongodb_version: Version | None = None
     replay: Replay | None = None
     replay_fault: str = ""
     """Why the oplog does not lead from this backup to the time that was asked for."""
@@ -93,6 +98,8 @@ class BucketRequest:
 class ReadBackup(BucketRequest, Request[Contents]):
     name: str
     until: Moment | None = None
+    oplog_bucket: Bucket | None = None
+    """Where the oplog after the backup is, if that is elsewhere."""
 
 
 class Inventory(NamedTuple):

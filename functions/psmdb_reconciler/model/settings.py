@@ -41,6 +41,7 @@ class Settings(BaseModel):
     pmm_ca_file: str = ""
     pmm_insecure_tls: bool = False
     mongodb_insecure_tls: bool = False
+    delete_recovery_secrets: bool = False
     refresh_storage_credentials: bool = False
     restart_sidecars: bool = False
     allowed_cloud_identity: tuple[str, ...] = ()

@@ -25,6 +25,7 @@ from ..psmdb.objects import text, timestamp
 from ..psmdb.secret import Data
 from ..psmdb.storage import SSE_CUSTOMER_KEY, Storage, storages
 from ..recovery.generations import Part
+from ..recovery.shape import unfit_shapes
 
 _MOST_BACKUPS_SEARCHED, _MOST_KITS_TRIED = 50, 5
 _SESSION_TOKEN = "AWS_SESSION_TOKEN"
@@ -213,11 +214,15 @@ def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[
     kit, name = kits[0], candidates[0]
     if kit.source.unmanaged:
         raise GiveUp(f"{kit.source.name} is unmanaged, and gets its data from the main site; unseal that site's kit")
+    if wish.until and not storage.main:
+        raise GiveUp(f"the agents read the oplog only from the main storage, and {storage.name} is another")
     contents, keys = _read(kits, storage, bucket, name, wish)
     if isinstance(wish.until, datetime) and contents.last_write and contents.last_write >= wish.until:
         name = candidates[-1]
         contents, keys = _read(kits, storage, bucket, name, wish)
     _check(contents, name, wish)
+    if unfit := next(unfit_shapes(kit.source, contents), None):
+        raise GiveUp(f"backup {name} {unfit.clause} in this kit; give a kit of that time, or another --backup")
     start = began_at(name) or contents.last_write or kit.sealed_at
     choice = choose(kits, contents, start)
     if contents.physical and encrypted_replica_sets(kit.source):
@@ -232,7 +237,21 @@ def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[
         check_possible(kit, wish.rehearsal_name, physical=contents.physical)
         comeback = rehearsal_of(kit, comeback, source, wish.rehearsal_name)
     notes = [*(f"This was not checked: {what}." for what in contents.unchecked), *choice.notes, *comeback.notes]
+    notes += _cautions(storage, bucket, contents)
     return Unsealed(comeback, [*_checked(kit, name, contents, wish), *choice.checked], notes)
+
+
+def _cautions(storage: Storage, bucket: Bucket, contents: Contents) -> Iterator[str]:
+    if contents.is_selective:
+        yield "This backup holds only chosen collections."
+    if contents.physical and (version := contents.mongodb_version):
+        yield f"Only MongoDB {version[0]}.{version[1]} restores this backup. See that the cluster's image is of it."
+    named = text(storage.settings, "endpointUrl").rstrip("/")
+    if bucket.endpoint and bucket.endpoint.rpartition("://")[2] != named.rpartition("://")[2]:
+        yield (
+            f"The backup was checked at {bucket.endpoint}, and the manifests name the storage's own server. If that"
+            " is a copy, and no other way to the same one, set endpointUrl in the cluster and in the Restore."
+        )
 
 
 def _check(contents: Contents, name: str, wish: Wish) -> None:
@@ -241,6 +260,8 @@ def _check(contents: Contents, name: str, wish: Wish) -> None:
         raise GiveUp(f"backup {name} cannot be restored: {what}. Choose another with --backup, or an earlier --time")
     if contents.kind == "external":
         raise GiveUp(f"the data of backup {name} is in volume snapshots, and not in the bucket; choose another")
+    if contents.is_selective and not wish.backup:
+        raise GiveUp(f"backup {name} holds only chosen collections; name it, or a whole one, with --backup")
     # With no oplog at all after the newest backup, that backup is the latest there is.
     if contents.replay_fault and (wish.until or contents.has_later_oplog):
         way = f"--time {timestamp(contents.reaches)}" if contents.reaches else f"--backup {name}"
@@ -270,6 +291,8 @@ def _keys_for_cluster(kit: Kit, storage: Storage, used: Bucket, wish: Wish, note
         notes.append(
             f"The kit's key for the storage does not work, so Secret {storage.secret} has the one that you gave."
         )
+    elif given and given.items() <= kit.secret_data.get(storage.secret, {}).items():
+        notes.append("The key that you gave is the cluster's own, which may write. A read-only one is safer.")
     if not given or _SESSION_TOKEN in given:
         kind = "a read-only key" if wish.rehearsal_name else "a key"
         raise GiveUp(f"the new cluster needs {kind} for {used.url} that is not temporary; give it in the environment")

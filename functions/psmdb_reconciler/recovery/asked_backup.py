@@ -8,7 +8,7 @@ from ..backups.damage import damaged
 from ..model.buckets import Contents, Effort
 from ..model.checks import Outcomes
 from ..model.errors import Unreachable
-from ..model.findings import Code, Finding, Severity, blocked, listed, unknown
+from ..model.findings import Code, Finding, Severity, blocked, unknown
 from ..model.proofs import Result, Verdict, untried
 from ..model.snapshot import Snapshot
 from ..psmdb.backups import Backup
@@ -17,6 +17,7 @@ from ..psmdb.kinds import BACKUP
 from ..psmdb.objects import timestamp
 from .fit import Subject, passwords_misfit
 from .restores import no_such_backup, obstacles_and_keys, passwords_findings
+from .shape import unfit_shapes
 from .shown import can_compare, misfit_shown
 
 
@@ -73,10 +74,8 @@ def _by_contents(snapshot: Snapshot, subject: Subject, backup: Backup, contents:
 
 
 def _unfit_shape(snapshot: Snapshot, backup: Backup, contents: Contents) -> Iterator[Finding]:
-    ours = {replica_set.name_in_mongodb for replica_set in snapshot.cluster.replica_sets}
-    if strangers := [name for name in contents.replica_sets if name not in ours]:
-        message = f"Backup {backup.name} has replica set {listed(strangers)}, which {snapshot.cluster.name} lacks."
-        yield blocked(Code.BackupNotRestorable, backup.ref, message, "Add it, or set replsetRemapping in the Restore.")
+    for clause, advice in unfit_shapes(snapshot.cluster, contents):
+        yield blocked(Code.BackupNotRestorable, backup.ref, f"Backup {backup.name} {clause}.", advice)
     if contents.replay_fault:
         message = f"Backup {backup.name} does not lead to that time: {contents.replay_fault}."
         advice = "Choose another backup or another time."

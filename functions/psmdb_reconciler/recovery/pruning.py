@@ -204,7 +204,7 @@ def _prunings(snapshot: Snapshot) -> Iterator[Action]:
         numbers = listed([str(generation.period.number) for generation in dropped])
         reason = f"no backup and no point in time needs generation {numbers}"
         yield PruneGenerations(name, snapshot.secret(name), after, reason=reason, source_version=version_of(after))
-    if served := _served(snapshot):
+    if snapshot.settings.delete_recovery_secrets and (served := _served(snapshot)):
         secrets = tuple(map(_identity, served[:_DELETED_AT_ONCE]))
         yield DeleteRecoverySecrets(secrets, reason="every login works, and no backup needs what it holds")
 
@@ -223,5 +223,5 @@ def list_kept(snapshot: Snapshot) -> Outcomes:
     if recoveries := [name_of(obj) for obj in reversed(recovery_secrets(snapshot))]:
         parts.append(f"Recoveries have left {listed(recoveries)}.")
     if parts:
-        advice = "Nothing. The functions drop each once nothing needs it; docs/kept.md says when they cannot tell."
+        advice = "Nothing now. docs/kept.md says when each goes, and which are yours to delete."
         yield info(Code.CredentialsKept, snapshot.cluster.ref, " ".join(parts), advice)

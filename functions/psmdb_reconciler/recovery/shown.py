@@ -63,11 +63,16 @@ def _backup_users_changes(snapshot: Snapshot, replay: Replay) -> int:
 
 def misfit_shown(snapshot: Snapshot, title: str, contents: Contents) -> Misfit | None:
     """For contents that can be compared. A logical restore spares the backup user, unless the oplog changes it."""
-    at_first = _rejected(snapshot, contents.accounts or {}, spares_backup_user=True)
+    login = _logins(snapshot).get(BACKUP)
+    is_replaced = login is not None and (login.database, login.username) in contents.changed_meanwhile
+    at_first = _rejected(snapshot, contents.accounts or {}, spares_backup_user=not is_replaced)
     replay = contents.replay
     if replay is None or replay.accounts is None:
         message = f"In {title}, these have other passwords than the cluster's: {at_first}."
-        return Misfit(message, locks_out=bool(at_first.system), has_way_in=True) if at_first else None
+        strands = BACKUP.prefix in at_first.system
+        has_way_in = not strands or _knows_a_login(snapshot, contents.accounts or {})
+        misfit = Misfit(message, locks_out=bool(at_first.system), has_way_in=has_way_in, strands=strands)
+        return misfit if at_first else None
     changes = _backup_users_changes(snapshot, replay)
     at_last = _rejected(snapshot, replay.accounts, spares_backup_user=not changes)
     if at_last:

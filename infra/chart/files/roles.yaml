@@ -86,9 +86,10 @@ restore-guard:
     - {apiGroups: [""], resources: [namespaces], verbs: [get]}
     - *pods
   write:
-    - {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
+    - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
     - {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores/status], verbs: [patch]}
   asked:
+    deleteRecoverySecrets: {apiGroups: [""], resources: [secrets], verbs: [delete]}
     refreshStorageCredentials: {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbs/status], verbs: [patch]}
     restartSidecars: {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
 

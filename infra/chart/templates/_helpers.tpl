@@ -62,6 +62,7 @@ labels:
   "PMM_CA_FILE" (ternary "/etc/pmm/ca.crt" "" (ne .Values.pmm.caConfigMap ""))
   "PMM_INSECURE_TLS" .Values.pmm.insecureTls
   "MONGODB_INSECURE_TLS" .Values.mongodb.insecureTls
+  "DELETE_RECOVERY_SECRETS" (.Values.restoreGuard).deleteRecoverySecrets
   "REFRESH_STORAGE_CREDENTIALS" (.Values.restoreGuard).refreshStorageCredentials
   "RESTART_SIDECARS" (.Values.restoreGuard).restartSidecars }}
 {{- if or (eq .Values.transport "eventbridge") .forwards }}{{ $settings = pick $settings "NAMESPACE" "NAMESPACE_SELECTOR" }}{{ end }}

@@ -34,6 +34,7 @@ def _settings(shape):
         "rotation_namespace": NAMESPACE,
         "rotation_group_label": GROUP_LABEL if shape.rotation_groups else "",
         "restart_sidecars": shape.restarts_sidecars,
+        "delete_recovery_secrets": True,
         "refresh_storage_credentials": shape.restarts_sidecars,
     }
     return find("Settings")(**{name: value for name, value in wanted.items() if name in find("Settings").model_fields})

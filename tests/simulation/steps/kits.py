@@ -29,6 +29,8 @@ def _kit_file(simulation, tenant):
 
 @step("bucket", disturbs=False, flags=SEAL_FLAGS)
 def seal(simulation, tenant, flags):
+    # seal overwrites nothing, and unseal is given the newest file.
+    _kit_file(simulation, tenant).unlink(missing_ok=True)
     file = str(_kit_file(simulation, tenant))
     commands.run(simulation, tenant.site, "seal", CLUSTER, "--to", RECIPIENT, "--output-file", file, *flags.split())
 

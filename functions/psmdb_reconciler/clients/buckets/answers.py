@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import dropwhile
 
 from ...model import buckets
@@ -34,7 +34,9 @@ def answer(request: BucketRequest, allowance: Allowance, progress: Progress | No
     limited = allowance if request.effort is Effort.PROBE else None
     with objects_in(request.bucket, limited, progress or _silent) as objects:
         if isinstance(request, buckets.ReadBackup):
-            return inspect_backup(objects, request.name, request.until, request.effort)
+            other = request.oplog_bucket
+            with objects_in(other, limited, progress or _silent) if other else nullcontext(objects) as oplog_in:
+                return inspect_backup(objects, request.name, request.until, request.effort, oplog_in)
         if isinstance(request, buckets.ReadHosts):
             return _hosts(objects, request.name)
         if isinstance(request, buckets.ListKits):

@@ -47,6 +47,7 @@ class Description(_Described):
     status: str
     compression: str
     pbm_version: str
+    mongodb_version: str = ""
     size: int = 0
     replsets: Annotated[list[ReplicaSetPart], Field(min_length=1, max_length=200)]
     last_write_ts: Position

@@ -9,6 +9,7 @@ from fastcrc import crc64
 
 from ...model.buckets import Contents, Effort, Moment, Replay
 from ...psmdb.objects import timestamp
+from ...psmdb.versions import parse_version
 from . import description as described
 from .accounts import USERS_COLLECTION, UserTable
 from .description import Collection, Description, ReplicaSetPart
@@ -247,12 +248,13 @@ def _verified(pieces: Iterable[bytes], collection: Collection) -> Iterator[bytes
         raise Corrupt
 
 
-def inspect_backup(objects: Objects, name: str, until: Moment | None, effort: Effort) -> Contents:
+def inspect_backup(objects: Objects, name: str, until: Moment | None, effort: Effort, oplog_in: Objects) -> Contents:
     inspection = _Inspection(objects, effort)
     contents = Contents()
     if backup := inspection.description(name):
         contents = _contents(inspection, backup)
         if until:
+            inspection.objects = oplog_in
             contents = _with_replay(inspection, backup, contents, until)
     damage, unchecked = (tuple(dict.fromkeys(remarks)) for remarks in (inspection.damage, inspection.unchecked))
     if len(damage) > _MOST_REMARKS:
@@ -277,6 +279,9 @@ def _contents(inspection: _Inspection, backup: Description) -> Contents:
         last_write=time_of(backup.last_write_ts.timestamp),
         accounts={name: inspection.tables[name].accounts for name in names} if knows_users else None,
         has_users=knows_users or not backup.is_selective,
+        is_selective=backup.is_selective,
+        changed_meanwhile=frozenset(user for table in inspection.tables.values() for user in table.changes),
+        mongodb_version=parse_version(backup.mongodb_version),
     )
 
 
