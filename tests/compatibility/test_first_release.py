@@ -143,5 +143,6 @@ def test_every_command_flag_variable_code_and_value_is_still_there(release, old_
     old, new = (yaml.safe_load((root / "infra" / "chart" / "values.yaml").read_text()) for root in (release, ROOT))
     # At each minute the functions never scaled to zero.
     old["knative"]["sweepSchedule"] = ""
+    old["probes"].append("bucket")
     for name, value in old.items():
         assert value.items() <= new[name].items() if isinstance(value, dict) else value == new[name]

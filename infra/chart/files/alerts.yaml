@@ -73,6 +73,49 @@ groups:
         annotations:
           summary: "{{ $labels.code }}: backups fail, or soon will"
           description: *doctor
+      - alert: PsmdbBackupsNotTaken
+        expr: psmdb_reconciler_finding{code=~"BackupStuck|BackupOverdue|NeverBackedUp"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.code }}: no backup is being taken"
+          description: *doctor
+      - alert: PsmdbBackupDamaged
+        expr: psmdb_reconciler_finding{code="BackupDamaged"}
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The newest backup lacks objects in its bucket, and cannot be restored
+          description: *doctor
+      - alert: PsmdbSharedBackupPath
+        expr: psmdb_reconciler_finding{code="SharedBackupPath"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Another cluster writes to the same bucket and prefix
+          description: *doctor
+      - alert: PsmdbKitStale
+        expr: psmdb_reconciler_finding{code="KitStale"}
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The recovery kit beside the newest backup is missing or out of date
+          description: *doctor
+      # A Restore that the operator can no longer follow leaves about two minutes.
+      - alert: PsmdbRestoreFailing
+        expr: psmdb_reconciler_finding{code=~"RestoreFailed|RestoreStuck", severity="error"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.code }}: a restore has left the data or the logins half done"
+          description: *doctor
+      - alert: PsmdbRestoreRefused
+        expr: psmdb_reconciler_finding{code="RestoreFailed", severity="warning"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A restore failed before it changed any data
+          description: *doctor
       - alert: PsmdbSidecarStale
         expr: psmdb_reconciler_finding{code="SidecarCredentialStale", severity="error"}
         for: 10m
