@@ -30,14 +30,14 @@ def commands_under(heading):
     return "\n".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
 
 
-def shell(rig, directory, script, keys):
+def shell(rig, directory, script, keys, may_fail=False):
     tools = {Path(path).parent for path in (sys.executable, program("kubectl"), program("age-keygen"))}
     env = {name: value for name, value in os.environ.items() if not name.startswith("PSMDB_RECONCILER_")} | keys
     env |= {"KUBECONFIG": str(rig.plane.kubeconfig), "AWS_ENDPOINT_URL": s3.URL, "AWS_DEFAULT_REGION": "us-east-1"}
     env |= {"HOME": str(directory), "PATH": ":".join((*map(str, tools), env["PATH"]))}
     result = subprocess.run(["bash", "-ec", script], cwd=directory, env=env, capture_output=True, text=True)
     print(result.stdout, result.stderr)
-    assert result.returncode == 0
+    assert may_fail or result.returncode == 0
     return result
 
 
@@ -85,7 +85,12 @@ def rehearsed_writes(db, name):
 def test_a_rehearsal_with_a_read_only_key_succeeds(lost, rig, db):
     storage, safe, _ = lost
     before = storage.versions()
-    shell(rig, safe, commands_under("Rehearse"), READ_ONLY_KEYS)
+    commands = commands_under("Rehearse")
+    if shell(rig, safe, commands, READ_ONLY_KEYS, may_fail=True).returncode:
+        # As the page says: the operator can miss a resync that is as quick as those on loopback.
+        assert "get backup meta: not found" in db.kube.get(RESTORE, db.name, "rehearsal-unsealed")["status"]["error"]
+        db.kube.delete(RESTORE, db.name, "rehearsal-unsealed")
+        shell(rig, safe, "\n".join(commands.splitlines()[-2:]), READ_ONLY_KEYS)
     assert text(db.kube.get(RESTORE, db.name, "rehearsal-unsealed"), "status", "state") == "ready"
     assert rehearsed_writes(db, "rehearsal") == ["1: in the backup"]
     assert Secret.from_api(db.kube.get(SECRET, db.name, "rehearsal-source")).data["AWS_ACCESS_KEY_ID"] == b"reader"
