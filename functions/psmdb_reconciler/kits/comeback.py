@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from ..psmdb.buckets import PROTOCOLS
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import RESTORE, SECRET
 from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, dig, items, mapping, name_of, text
@@ -17,7 +18,6 @@ from .format import Kit
 STEP = PREFIX + "step"
 # These would change the passwords before the restore has run.
 _HELD_BACK = tuple(PREFIX + key for key in ("users-source", "rotate-every"))
-_SCHEMES = {"s3": "s3", "minio": "s3", "gcs": "gs", "azure": "azure"}
 
 
 class Source(NamedTuple):
@@ -79,7 +79,7 @@ def _placed(obj: Obj, namespace: str, step: str) -> Obj:
 def restore_of(cluster_name: str, source: Source, settings: Obj) -> Obj:
     bucket, prefix = source.storage.place
     path = "/".join(filter(None, (bucket.rpartition("://")[2].strip("/"), prefix.strip("/"), source.name)))
-    backup = {"type": source.kind, "destination": f"{_SCHEMES[source.storage.provider]}://{path}"}
+    backup = {"type": source.kind, "destination": f"{PROTOCOLS[source.storage.provider]}://{path}"}
     spec: Obj = {"clusterName": cluster_name, "backupSource": backup | {source.storage.provider: settings}}
     if source.until:
         spec["pitr"] = {"type": "date", "date": f"{source.until:%Y-%m-%d %H:%M:%S}"}

@@ -5,7 +5,7 @@ import hashlib
 from ..model.errors import GiveUp
 from ..model.migrations import CopiesByBackup
 from ..model.snapshot import Snapshot
-from ..passwords.entries import TARGET_PREFIX, overwritten_in, under_prefix
+from ..passwords.entries import login_sets_in
 from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import custom_users
 from ..psmdb.kinds import CLUSTER, SECRET
@@ -85,7 +85,7 @@ def _other_logins(snapshot: Snapshot) -> list[Data]:
     names = cluster.internal_secret, cluster.rotation_secret, *earlier[:_MOST_OTHER_SECRETS]
     found: list[Data] = []
     for secret in filter(None, map(snapshot.secret, names)):
-        for logins in map(logins_in, (secret.data, under_prefix(TARGET_PREFIX, secret), *overwritten_in(secret))):
+        for logins in map(logins_in, login_sets_in(secret)):
             if logins and logins not in found:
                 found.append(logins)
     return found

@@ -12,7 +12,7 @@ from ..model.errors import GiveUp
 from ..model.proofs import Record, Time
 from ..psmdb.cluster import Cluster
 from ..psmdb.objects import Obj, is_name, mapping, name_of
-from ..psmdb.secret import Data, Secret
+from ..psmdb.secret import Data
 from ..recovery.generations import Generation, Generations, Period
 
 KIND: Final = "psmdb-reconciler/recovery-kit"
@@ -64,9 +64,6 @@ class Kit(Record):
     @cached_property
     def logins(self) -> list[Data]:
         return list(map(decoded, self.other_logins))
-
-    def secret(self, name: str) -> Secret | None:
-        return next((Secret.from_api(obj) for obj in self.secrets if name_of(obj) == name), None)
 
 
 def kit_in(content: bytes) -> Kit:

@@ -36,3 +36,8 @@ def internal_write(snapshot: Snapshot, data: Data, *, reason: str, undo: str, re
     """For values that come from the users Secret."""
     write = WriteSecret(Use.INTERNAL, snapshot.cluster.internal_secret, snapshot.internal, data=data)
     return replace(write, reason=reason, undo=undo, restarts=restarts, source_version=revision(snapshot.users))
+
+
+def login_sets_in(secret: Secret) -> tuple[Data, ...]:
+    """Its own entries, the ones that it holds as targets, and those that a rotation overwrote in a store."""
+    return secret.data, under_prefix(TARGET_PREFIX, secret), *overwritten_in(secret)

@@ -12,7 +12,7 @@ from .storage import AWS_KEYS, AZURE_KEYS, GCS_KEYS, KMS_KEY_ID, SSE_CUSTOMER_KE
 
 Protocol = Literal["s3", "gs", "azure"]
 GOOGLE = "https://storage.googleapis.com"
-_PROTOCOLS: dict[str, Protocol] = {"s3": "s3", "minio": "s3", "gcs": "gs", "azure": "azure"}
+PROTOCOLS: dict[str, Protocol] = {"s3": "s3", "minio": "s3", "gcs": "gs", "azure": "azure"}
 # These become part of a host name or a path, so none may hold a character that would end one.
 _BUCKET = re.compile(r"[A-Za-z0-9][-\w.]{0,254}", re.ASCII)
 _HOST_PART = re.compile(r"[-A-Za-z0-9]{1,63}")
@@ -106,13 +106,13 @@ def host_of(storage: Storage) -> str:
 def address_of(storage: Storage) -> str:
     """The same for two storages that hold the same objects. It shows no value of a Secret."""
     name, prefix = location_of(storage)
-    protocol = "gs" if endpoint_of(storage) == GOOGLE else _PROTOCOLS.get(storage.provider, storage.provider)
+    protocol = "gs" if endpoint_of(storage) == GOOGLE else PROTOCOLS.get(storage.provider, storage.provider)
     return f"{protocol}://{host_of(storage)}/{name}/{prefix}{text(storage.settings, 'path')}"
 
 
 def bucket_of(storage: Storage, data_of: Callable[[str], Data | None], sse_secret: str) -> Bucket:
     """`data_of` gives a Secret's data by its name. Raises NoAccess."""
-    if (protocol := _PROTOCOLS.get(storage.provider)) is None:
+    if (protocol := PROTOCOLS.get(storage.provider)) is None:
         raise NoAccess("its type of storage cannot be read from here")
     data = data_of(storage.secret) if storage.secret else {}
     if data is None:

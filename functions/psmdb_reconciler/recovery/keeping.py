@@ -112,9 +112,9 @@ def keep_credentials(snapshot: Snapshot) -> Outcomes:
         yield from _gaps(snapshot, after)
     if after == before or not may_keep(snapshot):
         return
-    if sum(len(key) + len(value) for key, value in after.data.items()) > _MOST_BYTES and len(after.all) > len(
-        before.all
-    ):
+    size = sum(len(key) + len(value) for key, value in after.data.items())
+    has_grown = len(after.all) > len(before.all)
+    if has_grown and size > _MOST_BYTES:
         message = f"Secret {name} is full, so the present passwords and keys are not kept."
         yield warning(Code.CredentialsNotKept, f"Secret/{name}", message, "Delete the backups that you no longer need.")
         return
@@ -247,11 +247,10 @@ def _follows(snapshot: Snapshot, earlier: Generation, start: datetime) -> bool:
 
 def _gaps(snapshot: Snapshot, generations: Generations) -> Outcomes:
     copies, lost = CopiesByBackup(snapshot.source), dict[str, list[str]]()
-    for part, backup in _lacking(snapshot, generations):
-        if copies.names_holding(part, backup):
-            yield CallAt(snapshot.now + _PAUSE)
-            break
-    for part, backup in _lacking(snapshot, generations):
+    lacking = list(_lacking(snapshot, generations))
+    if any(copies.names_holding(part, backup) for part, backup in lacking):
+        yield CallAt(snapshot.now + _PAUSE)
+    for part, backup in lacking:
         if part in parts_needed_by(snapshot, backup) and not copies.names_holding(part, backup):
             lost.setdefault(backup.name, []).append(part)
     if not lost:

@@ -8,7 +8,7 @@ from ..model.errors import Forbidden, GiveUp
 from ..model.migrations import CopiesByBackup
 from ..model.probes import Request, TryLogin
 from ..model.snapshot import Snapshot
-from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, overwritten_in, under_prefix
+from ..passwords.entries import BACKUP_OF, login_sets_in
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import name_of, text
 from ..psmdb.secret import Data
@@ -88,5 +88,5 @@ def _of_last_restore(snapshot: Snapshot) -> Iterator[tuple[str, Data]]:
 
 def _in_secrets(snapshot: Snapshot, *names: str | None) -> Iterator[tuple[str, Data]]:
     for secret in filter(None, (snapshot.secret(name) for name in names if name)):
-        for data in (secret.data, under_prefix(TARGET_PREFIX, secret), *overwritten_in(secret)):
+        for data in login_sets_in(secret):
             yield f"Secret {secret.name}", data
