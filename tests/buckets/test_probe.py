@@ -9,6 +9,7 @@ import pytest
 
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, SECRET
 from psmdb_reconciler.psmdb.objects import timestamp
+from tests.buckets.conftest import SHOP
 from tests.support import archives
 from tests.support.archives import cut, delete, flip, minutes_ago
 from tests.support.buckets import s3_place
@@ -114,6 +115,34 @@ def test_a_changed_custom_password_is_no_fit(site):
     asked = site.ask("nightly")
     assert asked.code == 1
     assert asked.found["BackupPredatesPasswords"]["message"].endswith("cluster's: custom user shop.")
+
+
+def test_a_person_has_every_custom_user_tested_and_a_probe_says_that_it_has_not(site):
+    others = [SHOP | {"name": f"other-{number}"} for number in range(50)]
+    site.world.patch_spec({"users": [*others, SHOP]})
+    site.back_up("nightly")
+    site.world.put_secret("shop", {"password": b"changed"})
+    site.reconcile()
+    proofs = {proof["check"]: proof for proof in site.world.state("restore-guard")["proofs"]}
+    assert proofs["backups_predate_passwords"]["verdict"] == "untried"
+    assert site.ask("nightly").found["BackupPredatesPasswords"]["message"].endswith("cluster's: custom user shop.")
+
+
+def test_a_fourth_storage_is_not_called_whole_and_its_known_damage_stays(site):
+    delete(site.place, f"{site.back_up('oldest')}/rs0/shop.orders.gz")
+    site.reconcile()
+    for number in range(3):
+        place, name = s3_place(site.place.settings["endpointUrl"]), f"other-{number}"
+        site.world.patch_spec({"backup": {"storages": {name: {"type": "s3", "s3": place.settings}}}})
+        stored = archives.write_logical(place, minutes_ago(30 - number), archives.user_documents(site.passwords()))
+        archives.add_backup(site.world, place, name, stored)
+        site.world.kube.patch(BACKUP, site.world.name, name, {"spec": {"storageName": name}})
+    site.reconcile()
+    assert "Backup oldest is damaged" in site.world.found()["BackupDamaged"]
+    site.world.kube.patch(BACKUP, site.world.name, "oldest", {"status": {"state": "error"}}, "status")
+    site.back_up("whole", 50)
+    site.reconcile()
+    assert proof(site)["verdict"] == "untried"
 
 
 def test_a_password_that_changed_while_the_backup_ran_is_the_backups(site):

@@ -67,11 +67,19 @@ def reading_of(
 
 
 def newest_on_each_storage(snapshot: Snapshot) -> list[Backup]:
-    """Newest first."""
+    """Newest first, for as many storages as one pass may read."""
+    return _newest_on_all_storages(snapshot)[:_MOST_STORAGES]
+
+
+def newest_left_out(snapshot: Snapshot) -> list[Backup]:
+    return _newest_on_all_storages(snapshot)[_MOST_STORAGES:]
+
+
+def _newest_on_all_storages(snapshot: Snapshot) -> list[Backup]:
     ready = oldest_first(snapshot, "ready")
     declared = {storage.name for storage in storages(snapshot.cluster)}
     newest = {backup.storage_name: backup for backup in ready if backup.storage_name in declared or backup is ready[-1]}
-    return sorted(newest.values(), key=lambda backup: backup.taken_at, reverse=True)[:_MOST_STORAGES]
+    return sorted(newest.values(), key=lambda backup: backup.taken_at, reverse=True)
 
 
 def basis_of_reading(snapshot: Snapshot, backups: list[Backup]) -> str:

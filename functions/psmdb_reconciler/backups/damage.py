@@ -10,7 +10,7 @@ from ..model.proofs import Result, Verdict, untried
 from ..model.snapshot import Snapshot
 from ..psmdb.backups import Backup
 from ..psmdb.buckets import NoAccess
-from .access import basis_of_reading, newest_on_each_storage, reading_of
+from .access import basis_of_reading, newest_left_out, newest_on_each_storage, reading_of
 from .schedule import new_backup_command
 from .sharing import other_writers
 
@@ -28,7 +28,8 @@ def backup_damaged(snapshot: Snapshot) -> Outcomes:
     if not (backups := newest_on_each_storage(snapshot)):
         return
     is_settling = snapshot.now < backups[0].ended_at + _SETTLES_WITHIN
-    basis = basis_of_reading(snapshot, backups)
+    # A proof of every storage must not stand once there is one more than can be read.
+    basis = basis_of_reading(snapshot, [*backups, *newest_left_out(snapshot)[:1]])
     proves = f"every object of {listed([backup.name for backup in backups])} is there, at its size"
     # What was seen of a backup that was still settling is not repeated.
     earlier = snapshot.recorded_proof(CHECK_ID)
@@ -49,6 +50,11 @@ def _read(snapshot: Snapshot, backups: list[Backup]) -> Outcomes:
         else:
             yield from _judged(snapshot, backup, contents)
             yield from other_writers(snapshot, backup, request.bucket)
+    if left_out := newest_left_out(snapshot):
+        names = listed([backup.name for backup in left_out])
+        yield untried(f"{names} was not checked: one pass reads only {len(backups)} storages")
+        for backup in left_out:
+            yield from _known_damage(snapshot, backup)
 
 
 def _known_damage(snapshot: Snapshot, backup: Backup) -> list[Finding]:

@@ -3,12 +3,11 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from ..model.checks import CallAt, Outcomes
 from ..model.findings import Code, Command, warning
-from ..model.proofs import Result, Verdict
+from ..model.proofs import Result, Verdict, untried
 from ..model.snapshot import Snapshot
 from ..psmdb.backups import Backup
 from ..psmdb.kinds import BACKUP
@@ -68,9 +67,8 @@ def _tasks_written_at(snapshot: Snapshot) -> datetime | None:
     return latest_time(writers, "time") or snapshot.cluster.created_at
 
 
-def _enabled_tasks(snapshot: Snapshot) -> Iterator[Obj]:
-    tasks = (task for task in items(snapshot.cluster.spec, "backup", "tasks") if task.get("enabled") is True)
-    yield from list(tasks)[:_MOST_TASKS]
+def _enabled_tasks(snapshot: Snapshot) -> list[Obj]:
+    return [task for task in items(snapshot.cluster.spec, "backup", "tasks") if task.get("enabled") is True]
 
 
 def _can_be_judged(snapshot: Snapshot) -> bool:
@@ -87,7 +85,10 @@ def backup_overdue(snapshot: Snapshot) -> Outcomes:
     at_work = {backup.storage_name for backup in snapshot.backups if not backup.ended}
     have_run = {backup.task for backup in snapshot.backups}
     named: set[str] = set()
-    for task in _enabled_tasks(snapshot):
+    tasks = _enabled_tasks(snapshot)
+    if len(tasks) > _MOST_TASKS:
+        yield untried(f"only {_MOST_TASKS} of {len(tasks)} tasks were judged")
+    for task in tasks[:_MOST_TASKS]:
         storage_name = text(task, "storageName")
         last = newest.get(storage_name)
         starts = [last.started_at if last else None, snapshot.cluster.created_at]

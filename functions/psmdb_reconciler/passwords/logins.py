@@ -10,7 +10,7 @@ from ..model.findings import Code, Finding, Status, awaited, blocked, pending, u
 from ..model.probes import TryLogin, Unanswered
 from ..model.proofs import Result, Verdict, basis_of, untried
 from ..model.snapshot import Caller, Snapshot
-from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users, is_applied
+from ..psmdb.custom_users import MOST_CUSTOM_USERS, CustomUser, custom_users, home_of_custom_users, is_applied
 from ..psmdb.objects import text
 from ..psmdb.secret import Secret
 from ..psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb_keys, internal_data
@@ -25,7 +25,6 @@ _SEARCH_USER_MADE_WITHIN = timedelta(minutes=1)
 _Logins = dict[SystemUser, Login]
 _Rejected = dict[SystemUser, list[str]]
 """The replica sets that reject each user's recorded login."""
-_MAX_CUSTOM_USERS = 50
 
 
 def restore_running(snapshot: Snapshot) -> Outcomes:
@@ -201,7 +200,7 @@ def custom_login_rejected(snapshot: Snapshot) -> Outcomes:
     # The operator skips a custom user who has a system user's name.
     reserved = {internal.data.get(user.user_key) for user in snapshot.system_users if internal}
     users = [user for user in custom_users(cluster) if user.name.encode(errors="replace") not in reserved]
-    secrets = {user: snapshot.secret(user.secret) for user in users[:_MAX_CUSTOM_USERS] if not user.restricted}
+    secrets = {user: snapshot.secret(user.secret) for user in users[:MOST_CUSTOM_USERS] if not user.restricted}
     read = {secret.name: secret for secret in secrets.values() if secret}
     basis = f"{cluster.generation} {last_restore(snapshot)} {basis_of(*read.values())}"
     yield Probe(basis, lambda: _try_custom(snapshot, home.name, secrets, total=len(users)), "every login works")

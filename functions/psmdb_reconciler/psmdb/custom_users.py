@@ -10,6 +10,9 @@ from .objects import items, mapping, text
 from .secret import Secret
 from .users import Login
 
+# A tenant chooses how many users there are. Work that nobody asked for is done for this many.
+MOST_CUSTOM_USERS = 50
+
 
 class CustomUser(NamedTuple):
     name: str

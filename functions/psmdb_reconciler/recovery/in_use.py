@@ -9,7 +9,7 @@ from ..model.snapshot import Snapshot
 from ..passwords.entries import login_keys
 from ..passwords.history import History
 from ..psmdb.backups import Backup, is_physical
-from ..psmdb.custom_users import custom_users, is_applied
+from ..psmdb.custom_users import MOST_CUSTOM_USERS, custom_users, is_applied
 from ..psmdb.keys import ENCRYPTION_KEY, encrypted_replica_sets
 from ..psmdb.objects import items, text
 from ..psmdb.secret import Data
@@ -17,7 +17,6 @@ from ..psmdb.storage import SSE_CUSTOMER_KEY, storages
 from ..psmdb.versions import Feature
 from .generations import Part
 
-_MOST_CUSTOM_USERS = 50
 # A password or a key is far shorter. Longer values would soon fill the Secret that keeps them.
 _LONGEST_VALUE = 1024
 
@@ -57,7 +56,7 @@ def _passwords(snapshot: Snapshot) -> _Found:
 def _custom_passwords(snapshot: Snapshot) -> _Found:
     """Only those that the operator has set."""
     values, times = {}, []
-    for user in custom_users(snapshot.cluster)[:_MOST_CUSTOM_USERS]:
+    for user in custom_users(snapshot.cluster)[:MOST_CUSTOM_USERS]:
         secret = snapshot.secret(user.secret)
         if secret and user.login(secret) and is_applied(snapshot.cluster, user, secret):
             values[user.name] = secret.data[user.key]

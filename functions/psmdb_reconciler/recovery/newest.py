@@ -11,9 +11,9 @@ from ..model.proofs import Verdict, basis_of, untried
 from ..model.snapshot import Caller, Snapshot
 from ..psmdb.backups import Backup
 from ..psmdb.buckets import NoAccess
-from ..psmdb.custom_users import custom_users
+from ..psmdb.custom_users import MOST_CUSTOM_USERS, custom_users
 from .fit import Misfit, Subject, passwords_misfit
-from .shown import can_compare, misfit_shown
+from .shown import can_compare, leaves_custom_users_out, misfit_shown
 
 CHECK_ID = "backups_predate_passwords"
 
@@ -52,6 +52,8 @@ def _by_its_users(snapshot: Snapshot, newest: Backup) -> Outcomes:
         contents = None
     if contents and can_compare(snapshot, contents):
         yield from _reported(snapshot, newest, misfit_shown(snapshot, subject.title, contents))
+        if leaves_custom_users_out(snapshot):
+            yield untried(f"only {MOST_CUSTOM_USERS} custom users were tested; doctor --backup tests them all")
     else:
         yield from _reported(snapshot, newest, passwords_misfit(snapshot, subject))
 

@@ -28,6 +28,8 @@ def restore_will_not_fit(snapshot: Snapshot) -> Outcomes:
             yield no_such_backup(snapshot, restore.ref, restore.backup_name)
         else:
             yield from _judge(snapshot, subject)
+    if len(waiting) > _MAX_RESTORES:
+        yield untried(f"only {_MAX_RESTORES} of {len(waiting)} Restores were judged")
 
 
 def no_such_backup(snapshot: Snapshot, ref: str, name: str) -> Finding:

@@ -6,14 +6,12 @@ from typing import NamedTuple
 from ..model.buckets import Accounts, Contents, Replay
 from ..model.findings import listed
 from ..model.snapshot import Snapshot
-from ..psmdb.custom_users import custom_users, home_of_custom_users
+from ..psmdb.custom_users import MOST_CUSTOM_USERS, CustomUser, custom_users, home_of_custom_users
 from ..psmdb.objects import timestamp
 from ..psmdb.secret import data_of
 from ..psmdb.users import BACKUP, DATABASE_ADMIN, Login, SystemUser
 from .fit import Misfit
 from .ways_in import candidates
-
-_MOST_CUSTOM_USERS = 50
 
 
 class _Rejected(NamedTuple):
@@ -32,9 +30,19 @@ def _logins(snapshot: Snapshot) -> dict[SystemUser, Login]:
     return {user: login for user in snapshot.system_users if (login := user.login(data))}
 
 
+def _tested_custom_users(snapshot: Snapshot) -> list[CustomUser]:
+    """Each test costs a slow hash, so all are tested only for a person who waits for the answer."""
+    users = custom_users(snapshot.cluster)
+    return users if snapshot.backup_in_question else users[:MOST_CUSTOM_USERS]
+
+
+def leaves_custom_users_out(snapshot: Snapshot) -> bool:
+    return len(_tested_custom_users(snapshot)) < len(custom_users(snapshot.cluster))
+
+
 def _custom_logins(snapshot: Snapshot) -> Iterator[tuple[str, Login]]:
     reserved = {login.username for login in _logins(snapshot).values()}
-    for user in custom_users(snapshot.cluster)[:_MOST_CUSTOM_USERS]:
+    for user in _tested_custom_users(snapshot):
         secret = snapshot.secret(user.secret)
         if secret and (login := user.login(secret)) and login.username not in reserved:
             yield user.name, login
