@@ -131,6 +131,33 @@ def test_a_failed_restore_quotes_no_unknown_word():
     assert finding.command == "kubectl describe psmdb-restore r -n db"
 
 
+def test_a_restore_whose_backup_the_agents_had_not_listed_is_to_be_made_again():
+    error = "failed to validate backup: validate backup in metadata: get backup meta: not found"
+    finding = only_finding("restore_failed", restore("error", 10, error=error))
+    assert "The agents had not listed its backup" in finding.advice
+    assert finding.command == "kubectl delete psmdb-restore r -n db"
+    assert (
+        "data may be missing" in only_finding("restore_failed", restore("error", 10, error=error, begun=True)).message
+    )
+
+
+def not_checked(check, *objects):
+    proofs = decision(check, backup("ready", 10), *objects).proofs
+    return [proof.detail for proof in proofs if proof.verdict == "untried"]
+
+
+def test_restores_past_the_limit_are_not_called_fit():
+    restores = [restore("", 1, f"r{number}") for number in range(6)]
+    assert not_checked("restore_will_not_fit", *restores[:5]) == []
+    assert not_checked("restore_will_not_fit", *restores) == ["only 5 of 6 Restores were judged"]
+
+
+def test_tasks_past_the_limit_are_not_called_punctual():
+    tasks = [task("@daily", name=f"t{number}") for number in range(21)]
+    assert not_checked("backup_overdue", mdb(tasks=tasks[:20])) == []
+    assert not_checked("backup_overdue", mdb(tasks=tasks)) == ["only 20 of 21 tasks were judged"]
+
+
 STUCK = ["warning BackupStuck b"]
 STUCK_BACKUPS = {
     "requested for 29 minutes": ([backup("requested", 29)], []),

@@ -98,6 +98,22 @@ def test_a_rehearsal_with_a_read_only_key_succeeds(lost, rig, db):
     assert storage.versions() == before
 
 
+def test_a_restore_whose_resync_the_operator_did_not_see_is_named_and_works_the_second_time(lost, rig, db):
+    _, safe, _ = lost
+    *preparation, create, recover = commands_under("Rehearse").replace("rehearsal", "again").splitlines()
+    shell(rig, safe, "\n".join(preparation), READ_ONLY_KEYS)
+    db.wait(
+        lambda: not any("resync" in key for key in db.kube.get(CLUSTER, db.name, "again")["metadata"]["annotations"])
+    )
+    (pod,) = (pod for pod in rig.node.pods(db.name) if pod.name == "again-rs0-0")
+    with pod.containers["backup-agent"].process.frozen():
+        said = shell(rig, safe, f"{create}\n{recover}", READ_ONLY_KEYS, may_fail=True)
+    assert (said.returncode, "had not listed its backup" in " ".join(said.stdout.split())) == (1, True)
+    shell(rig, safe, f"{said.stdout.splitlines()[-1]}\n{create}\n{recover}", READ_ONLY_KEYS)
+    assert rehearsed_writes(db, "again") == ["1: in the backup"]
+    db.kube.delete(CLUSTER, db.name, "again")
+
+
 def test_a_rehearsal_that_is_applied_all_at_once_with_a_key_that_may_write_writes_nothing(lost, rig, db):
     storage, safe, _ = lost
     before = storage.versions()

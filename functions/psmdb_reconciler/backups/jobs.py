@@ -15,6 +15,7 @@ _BACKUP_STARTS_WITHIN = timedelta(minutes=30)
 # Before a physical restore the operator restarts every member.
 _RESTORE_STARTS_WITHIN = timedelta(hours=1)
 _ENDS_WITHIN = timedelta(hours=24)
+_UNKNOWN_TO_AGENTS = "get backup meta: not found"
 
 
 def _length_of(time: timedelta) -> str:
@@ -126,8 +127,19 @@ def _failure(snapshot: Snapshot, restore: Restore) -> Finding:
     error = quote(snapshot, restore.error) or "(it gives no error)"
     command = snapshot.kubectl("describe psmdb-restore", restore.name)
     advice = "Mend the cause, and restore again; or delete this Restore. This shows the whole error:"
-    if not restore.has_run:
-        message = f"Restore {restore.name} failed before it changed any data: {error}"
-        return warning(Code.RestoreFailed, restore.ref, message, advice, command)
-    message = f"Restore {restore.name} failed after the agents had begun, so data may be missing: {error}"
-    return blocked(Code.RestoreFailed, restore.ref, message, advice, command)
+    if restore.has_run:
+        message = f"Restore {restore.name} failed after the agents had begun, so data may be missing: {error}"
+        return blocked(Code.RestoreFailed, restore.ref, message, advice, command)
+    if _UNKNOWN_TO_AGENTS in restore.error:
+        advice, command = _second_try(snapshot, restore)
+    message = f"Restore {restore.name} failed before it changed any data: {error}"
+    return warning(Code.RestoreFailed, restore.ref, message, advice, command)
+
+
+def _second_try(snapshot: Snapshot, restore: Restore) -> tuple[str, str]:
+    """The operator has the agents list the storage, and reports this error too where it only missed their doing so."""
+    advice = (
+        "The agents had not listed its backup. They may have by now, so a second try can work. If that fails too,"
+        " they cannot read the storage, or the backup is not in it. Delete this Restore, and create it again:"
+    )
+    return advice, snapshot.kubectl("delete psmdb-restore", restore.name)

@@ -64,7 +64,8 @@ def recover(**given: Any) -> None:
             session.wake_operator()
     _see_to_sidecars(session, given, shown.record.keys if shown.record else [])
     if given["wait"] and (failure := last_failure(session.look())):
-        say(failure.message, failure.command)
+        say(failure.message)
+        say(failure.advice, failure.command)
         sys.exit(1)
 
 

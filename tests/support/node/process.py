@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -86,6 +86,18 @@ class ContainerProcess:
             code = self._parent.wait(wait)
             return code if code >= 0 else 128 - code
         return None
+
+    @contextmanager
+    def frozen(self):
+        """As on a node that has no processor time for it."""
+        processes = self._first.children(recursive=True)
+        for process in processes:
+            process.suspend()
+        try:
+            yield
+        finally:
+            for process in processes:
+                process.resume()
 
     def stop(self, grace):
         if self._first:
