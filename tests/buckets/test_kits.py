@@ -1,5 +1,6 @@
 """seal, --seal-to and unseal, with the real age, on SeaweedFS and Azurite. tests/pods restores what they print."""
 
+import errno
 import json
 import os
 import pty
@@ -8,17 +9,19 @@ import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
+from psmdb_reconciler.operations.live import Target
 from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.psmdb.objects import timestamp
 from psmdb_reconciler.psmdb.secret import Secret
 from tests.support import archives
 from tests.support.buckets import KEYS, READ_ONLY_KEYS, s3_place
 from tests.support.programs import program
-from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, users
+from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, TO_S3, users
 from tests.support.world import cli
 
 
@@ -343,6 +346,73 @@ def test_a_bad_kit_or_identity_gets_its_cause(site, identity, tmp_path):
     assert unseal(path, SimpleNamespace(path=bad)).code == 0
     said = site.world.cli("seal", "mdb", "--to", key.split()[-1], "--output-file", path).output
     assert ("expected an age public key" in said, "AGE-SECRET" in said) == (True, False)
+
+
+BAD_ARGUMENTS = {
+    "absent.age cannot be read": ("absent.age",),
+    "larger than 16 MiB": ("large",),
+    "a URL begins with s3://": ("ftp://backups",),
+    "not a plain name": ("s3://backups/../other",),
+    "not the key itself": ("mdb.age", "-i", "AGE-SECRET-KEY-1GIVEN"),
+    "--as takes no --time": ("mdb.age", "--as", "try", "--time", "latest"),
+}
+
+
+@pytest.mark.parametrize("cause", BAD_ARGUMENTS)
+def test_a_bad_argument_gets_its_cause(identity, tmp_path, monkeypatch, cause):
+    monkeypatch.chdir(tmp_path)
+    with open("large", "wb") as file:
+        file.truncate((16 << 20) + 1)
+    source, *arguments = BAD_ARGUMENTS[cause]
+    back = unseal(source, identity, *arguments)
+    assert (back.code, cause in back.said, "AGE-SECRET" in back.said) == (2, True, False), back.said
+
+
+@pytest.mark.parametrize("name", ["Upper", "with.dot", "x" * 23])
+def test_a_rehearsal_needs_a_name_that_the_operator_can_use(identity, tmp_path, name):
+    assert "expected a cluster's name" in unseal(tmp_path / "mdb.age", identity, "--as", name).said
+
+
+def test_manifests_replace_only_a_file_that_is_seen_to_hold_manifests(site, identity, tmp_path, monkeypatch):
+    site.back_up("nightly")
+    kit, pipe = sealed(site, identity), tmp_path / "pipe"
+    os.mkfifo(pipe)
+    assert "is not a regular file" in unseal(kit, identity, "--output-file", pipe).said
+    assert pipe.is_fifo()
+    monkeypatch.setattr(Path, "open", Mock(side_effect=OSError(errno.EIO, "Input/output error")))
+    assert "not a file that unseal wrote" in unseal(kit, identity, "--output-file", kit).said
+
+
+def seal(world, path, recipient):
+    result = world.cli("seal", "mdb", "--to", recipient, "--output-file", path)
+    return result.exit_code, " ".join(result.output.split())
+
+
+def test_seal_writes_no_kit_without_a_recipient_or_passwords(world, identity, tmp_path):
+    world.create_cluster()
+    for cause, recipient in {"--to needs a recipient": "", "has no passwords to seal": identity.recipient}.items():
+        code, said = seal(world, tmp_path / "mdb.age", recipient)
+        assert (code, cause in said, (tmp_path / "mdb.age").exists()) == (2, True, False), said
+
+
+@pytest.mark.parametrize("only", ["users", "internal-mdb-users"])
+def test_one_secret_of_passwords_is_enough_to_seal_and_an_absent_one_fails_the_command(world, identity, tmp_path, only):
+    world.create_cluster(OWN_USERS | TO_S3)
+    world.put_secret(only, users())
+    code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
+    assert (code, "The kit lacks Secret s3" in said, (tmp_path / "mdb.age").exists()) == (1, True, True), said
+
+
+def test_seal_says_that_a_cluster_has_just_been_deleted(world, identity, tmp_path, monkeypatch):
+    monkeypatch.setattr("psmdb_reconciler.cli.kits.cluster_named", lambda *_: Target(world.name, "mdb"))
+    code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
+    assert (code, "mdb is gone" in said) == (2, True), said
+
+
+def test_a_full_disk_is_reported_and_leaves_no_part_of_a_file(site, identity, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    code, said = seal(site.world, tmp_path / "mdb.age", identity.recipient)
+    assert (code, "was not written: No space left" in said, list(tmp_path.iterdir())) == (2, True, [identity.path])
 
 
 def test_a_kit_of_format_1_opens(s3, tmp_path, identity):

@@ -14,13 +14,14 @@ from psmdb_reconciler.model.buckets import Inventory, ListBackups, ListKits
 from psmdb_reconciler.model.errors import Unreachable
 from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import TryLogin, Unanswered
+from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.entries import BACKUP_OF
 from psmdb_reconciler.passwords.soundness import unsound_until
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.recovery.generations import Generations, Part
 from psmdb_reconciler.recovery.keeping import WriteGenerations
-from psmdb_reconciler.recovery.pruning import DeleteRecoverySecrets, PruneGenerations
+from psmdb_reconciler.recovery.pruning import DeleteRecoverySecrets, PruneGenerations, may_prune, prune
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (
     NOW,
@@ -50,10 +51,10 @@ def days_ago(days):
     return NOW - timedelta(days=days)
 
 
-def backup(days, state="ready", **metadata):
+def backup(days, state="ready", name="b", ended=None, **metadata):
     began = ago(days * DAY)
-    status = {"state": state, "start": began, "pbmName": began, "s3": S3}
-    return other(BACKUP, {"clusterName": "mdb", "storageName": "main"}, status, "b", **metadata)
+    status = {"state": state, "start": began, "lastWriteAt": ago((ended or days) * DAY), "pbmName": began, "s3": S3}
+    return other(BACKUP, {"clusterName": "mdb", "storageName": "main"}, status, name, **metadata)
 
 
 def history(part=Part.PASSWORDS, replaced=20, places=(PLACE,)):
@@ -154,10 +155,18 @@ PRUNING = {
     "a Backup of its time that has not ended": ([backup(25, "running")], {}, Code.WriteDeferred),
     "a failed Backup of its time": ([backup(25, "error")], {}, None),
     "a later Backup": ([backup(10)], {}, None),
+    "a Backup that began in its time": ([backup(21, ended=19)], {}, Code.WriteDeferred),
+    "a Backup that ended in its time": ([backup(40, name="a"), backup(31, ended=29)], {}, Code.WriteDeferred),
     "data of its time, with no Backup": ([], {"bucket": listing([25])}, Code.WriteDeferred),
+    "data of its time, after much earlier data": ([], {"bucket": listing([50, 40, 25])}, Code.WriteDeferred),
+    "data of its time, after data from just before it": ([], {"bucket": listing([30, 25])}, Code.WriteDeferred),
     "earlier and later data": ([], {"bucket": listing([40, 10])}, None),
     "data whose name tells no time": ([], {"bucket": Inventory(("by-hand",), ())}, Code.WriteDeferred),
     "an oplog that spans its time": ([], {"bucket": listing(oplog=[40, 10])}, Code.WriteDeferred),
+    "an oplog whose last chunk may end in its time": ([], {"bucket": listing(oplog=[31])}, Code.WriteDeferred),
+    "an oplog whose name tells no day": ([], {"bucket": Inventory((), ("by-hand",))}, Code.WriteDeferred),
+    "an oplog of the calendar's last day": ([], {"bucket": Inventory((), ("99991231",))}, Code.WriteDeferred),
+    "an earlier oplog": ([], {"bucket": listing(oplog=[40, 32])}, None),
     "a later oplog": ([], {"bucket": listing(oplog=[10, 9])}, None),
     "the bucket does not answer": ([], {"bucket": Unreachable("timed out")}, Code.WriteDeferred),
     "the bucket has no key": ([secret("s3", {})], {}, Code.WriteDeferred),
@@ -178,6 +187,60 @@ def test_a_generation_is_pruned_only_once_nothing_needs_it(case):
     objects, answers, code = PRUNING[case]
     snapshot = snapshot_of(*RUNNING, *objects, settings=PROBES)
     assert_refused(refusal_of(pruning(snapshot), snapshot, **answers), code)
+
+
+def custom_history():
+    """The password was changed 20 and 15 days ago."""
+    generations = Generations()
+    for since, until in ((30, days_ago(20)), (20, days_ago(15)), (15, None)):
+        start, values = days_ago(since), {"shop": f"of day {since}".encode()}
+        generations = generations.adding(
+            Part.CUSTOM_USERS, values, after=start, since=start, through=start, until=until
+        )
+    return generations
+
+
+def restored(days):
+    """From a backup that is gone, and so of any time."""
+    return other(
+        RESTORE, {"clusterName": "mdb", "backupName": "gone"}, {"state": "ready", "completed": ago(days * DAY)}
+    )
+
+
+SHOP = {"name": "shop", "passwordSecretRef": {"name": "shop"}, "roles": [{"name": "read", "db": "shop"}]}
+WITH_CUSTOM_USER = [cluster(TO_S3 | {"users": [SHOP]}, state="ready"), secret("shop", {"password": b"of day 15"})]
+CUSTOM_PASSWORDS = {
+    "nothing needs it": ([], None),
+    "the present one cannot be tried": ([secret("shop", {})], Code.WriteDeferred),
+    "a backup followed a restore": ([restored(10), backup(5)], Code.WriteDeferred),
+    "a backup ended after a restore": ([restored(10), backup(11, ended=9)], Code.WriteDeferred),
+    "a backup came before a restore": ([restored(10), backup(12)], None),
+    "the password was set anew between the two": ([restored(18), backup(12)], None),
+    "it was set anew only while the backup ran": ([restored(18), backup(16, ended=14)], Code.WriteDeferred),
+}
+
+
+@pytest.mark.parametrize("case", CUSTOM_PASSWORDS)
+def test_a_custom_password_stays_while_a_restore_may_have_brought_it_back(case):
+    objects, code = CUSTOM_PASSWORDS[case]
+    snapshot = snapshot_of(*RUNNING, *WITH_CUSTOM_USER, kept(custom_history()), *objects, settings=PROBES)
+    assert_refused(refusal_of(pruning(snapshot), snapshot), code)
+
+
+def test_nothing_is_pruned_while_backups_are_switched_off():
+    def prunes(enabled):
+        spec = TO_S3 | {"backup": TO_S3["backup"] | {"enabled": enabled}}
+        snapshot = snapshot_of(*RUNNING, cluster(spec, state="ready"), settings=PROBES)
+        return isinstance(answered(lambda it: next(iter(prune(it))), snapshot), PruneGenerations)
+
+    assert (prunes(enabled=True), prunes(enabled=False)) == (True, False)
+
+
+def test_only_a_function_that_may_write_and_tries_logins_prunes():
+    assert may_prune(snapshot_of(*RUNNING, settings=PROBES))
+    assert not may_prune(snapshot_of(*RUNNING, settings=PROBES, caller=Caller.DOCTOR))
+    assert not may_prune(snapshot_of(*RUNNING, settings=PROBES | {"read_only": True}))
+    assert not may_prune(snapshot_of(*RUNNING, settings={"probes": ("bucket",)}))
 
 
 @pytest.mark.parametrize("only", ["login", "bucket"])
@@ -203,6 +266,7 @@ RECOVERIES = {
     "it is another cluster's": ([recovery(of="peer")], True, Code.WriteDeferred),
     "it lacks our label": ([recovery(labels={})], True, Code.WriteDeferred),
     "an older backup's passwords are not kept": ([recovery(), backup(40)], True, Code.WriteDeferred),
+    "nor are a newer one's": ([recovery(), backup(40), backup(5, name="c")], True, Code.WriteDeferred),
     "an older backup's passwords are kept": ([recovery(), backup(30)], True, None),
     "a newer backup's passwords are not kept": ([recovery(), backup(5)], True, None),
     "a restore runs": ([recovery(), RESTORING], True, Code.WriteDeferred),
