@@ -19,8 +19,9 @@ from psmdb_reconciler.passwords.entries import BACKUP_OF
 from psmdb_reconciler.passwords.soundness import unsound_until
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
+from psmdb_reconciler.psmdb.storage import Storage
 from psmdb_reconciler.recovery.generations import Generations, Part
-from psmdb_reconciler.recovery.keeping import WriteGenerations
+from psmdb_reconciler.recovery.keeping import WriteGenerations, place_of, with_present_values
 from psmdb_reconciler.recovery.pruning import DeleteRecoverySecrets, PruneGenerations, may_prune, prune
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (
@@ -147,6 +148,7 @@ def volume(days):
     return other(VOLUME_CLAIM, {}, name="mongod-data-mdb-rs0-0", uid="claim", creationTimestamp=ago(days * DAY))
 
 
+COME_UNSEEN = kept(history().with_changed(EARLIER.but(since=days_ago(28), through=days_ago(28))))
 PRUNING = {
     "nothing needs it": ([], {}, None),
     "it was replaced seven days ago": ([kept(history(replaced=7))], {}, None),
@@ -160,6 +162,20 @@ PRUNING = {
     "data of its time, with no Backup": ([], {"bucket": listing([25])}, Code.WriteDeferred),
     "data of its time, after much earlier data": ([], {"bucket": listing([50, 40, 25])}, Code.WriteDeferred),
     "data of its time, after data from just before it": ([], {"bucket": listing([30, 25])}, Code.WriteDeferred),
+    "data that may have ended in its time": ([], {"bucket": listing([36])}, Code.WriteDeferred),
+    "data whose Backup says that it did not": ([backup(36)], {"bucket": listing([36])}, None),
+    "a Backup that ended when it may have come": ([COME_UNSEEN, backup(31, ended=29)], {}, Code.WriteDeferred),
+    "data of its time in a storage that came later": (
+        [kept(history(places=()))],
+        {"bucket": listing([25])},
+        Code.WriteDeferred,
+    ),
+    "a storage that came later cannot be listed": (
+        [kept(history(places=()))],
+        {"bucket": Unreachable("timed out")},
+        Code.WriteDeferred,
+    ),
+    "data of the calendar's last day": ([], {"bucket": Inventory(("9999-12-31T00:00:00Z",), ())}, Code.WriteDeferred),
     "earlier and later data": ([], {"bucket": listing([40, 10])}, None),
     "data whose name tells no time": ([], {"bucket": Inventory(("by-hand",), ())}, Code.WriteDeferred),
     "an oplog that spans its time": ([], {"bucket": listing(oplog=[40, 10])}, Code.WriteDeferred),
@@ -279,6 +295,33 @@ def test_a_recovery_secret_is_deleted_only_once_it_has_served(case):
     objects, login, code = RECOVERIES[case]
     snapshot = snapshot_of(*RUNNING, *objects, settings=PROBES)
     assert_refused(refusal_of(DeleteRecoverySecrets(((RECOVERY, "1"),)), snapshot, login=login), code)
+
+
+LISTINGS = {
+    "older data whose passwords are not kept": (listing([40]), Code.WriteDeferred),
+    "older data whose passwords are": (listing([30]), None),
+    "newer data": (listing([5]), None),
+    "data whose name tells no time": (Inventory(("by-hand",), ()), Code.WriteDeferred),
+    "no answer": (Unreachable("timed out"), Code.WriteDeferred),
+}
+
+
+@pytest.mark.parametrize("case", LISTINGS)
+def test_a_recovery_secret_stays_for_data_that_has_lost_its_backup_object(case):
+    bucket, code = LISTINGS[case]
+    snapshot = snapshot_of(*RUNNING, recovery(), settings=PROBES)
+    assert_refused(refusal_of(DeleteRecoverySecrets(((RECOVERY, "1"),)), snapshot, bucket=bucket), code)
+
+
+def test_the_generation_that_ends_notes_a_storage_that_came_since_the_last_look():
+    rotated = snapshot_of(*RUNNING, internal(users("next"), **written(users(), 5)))
+    after = with_present_values(rotated, history(places=()))
+    assert [generation.period.places for generation in after.all] == [(), (PLACE,), (PLACE,)]
+
+
+def test_a_place_holds_no_password_of_an_endpoint():
+    storage = Storage("main", "", "s3", S3 | {"endpointUrl": "http://id:password@127.0.0.1:1"})
+    assert place_of(snapshot_of(*RUNNING), storage) == PLACE
 
 
 def test_no_other_secret_is_deleted_with_one_that_has_served():

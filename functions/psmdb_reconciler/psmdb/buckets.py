@@ -97,7 +97,7 @@ def endpoint_of(storage: Storage) -> str:
 def host_of(storage: Storage) -> str:
     """Empty for a cloud's own service, where a bucket's name is enough to tell it from others."""
     try:
-        host = urlsplit(endpoint_of(storage)).netloc.lower()
+        host = urlsplit(endpoint_of(storage)).netloc.rpartition("@")[2].lower()
     except ValueError:
         return "?"
     return "" if host.endswith((".amazonaws.com", "storage.googleapis.com")) else host

@@ -138,11 +138,18 @@ def with_present_values(snapshot: Snapshot, generations: Generations) -> Generat
     backups = oldest_first(snapshot, "running", "ready")
     places = {place_of(snapshot, storage) for storage in storages(snapshot.cluster)}
     for part in Part:
+        # A storage that came since the last look may hold a backup of the generation that ends now.
+        generations = _with_places(generations, part, places)
         if used := in_use(snapshot, part):
-            generations = _with_part(snapshot, generations, part, used, backups)
-        if (latest := generations.latest(part)) and not places <= set(latest.period.places):
-            generations = generations.with_changed(latest.but(places=tuple(sorted({*places, *latest.period.places}))))
+            generations = _with_places(_with_part(snapshot, generations, part, used, backups), part, places)
     return generations
+
+
+def _with_places(generations: Generations, part: Part, places: set[str]) -> Generations:
+    latest = generations.latest(part)
+    if latest is None or places <= set(latest.period.places):
+        return generations
+    return generations.with_changed(latest.but(places=tuple(sorted({*places, *latest.period.places}))))
 
 
 def _with_part(

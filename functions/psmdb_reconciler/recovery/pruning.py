@@ -1,11 +1,12 @@
 """Drops a generation once no backup and no point in time needs it, and a recovery Secret once it has served."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 
 from ..backups.access import bucket_for
 from ..backups.last_backup import oldest_first
@@ -22,6 +23,7 @@ from ..model.state import Note
 from ..model.writes import Announce, Delete, Write
 from ..passwords.entries import BACKUP_OF
 from ..passwords.soundness import accepts_custom_logins, unsound_until
+from ..psmdb.backups import Backup
 from ..psmdb.buckets import NoAccess
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj, created_at, name_of, text, timestamp
@@ -34,6 +36,8 @@ PRUNED_AT: Note[datetime] = Note("prunedAt", Time)
 _EVERY = timedelta(days=1)
 # Time for a backup that was under way to be listed, and for a person to notice that a change was a mistake.
 _KEPT_AT_LEAST = timedelta(days=7)
+# A listing says only when a backup began, and passwords that came while it ran are in it too.
+_LONGEST_BACKUP = timedelta(days=7)
 _DELETED_AT_ONCE = 20
 
 
@@ -46,68 +50,83 @@ def _is_old(snapshot: Snapshot, moment: datetime | None) -> bool:
     return moment is not None and moment + _KEPT_AT_LEAST <= snapshot.now
 
 
-def _holds_any(generation: Generation, moments: list[datetime]) -> bool:
-    """`moments` are in order."""
-    first = bisect_left(moments, generation.period.after) if generation.period.after else 0
-    return any(generation.may_have_been_in_use(moment, moment) for moment in moments[first : first + 2])
+class _Spans:
+    """Stretches of time, each with its start and its end."""
+
+    def __init__(self, spans: Iterable[tuple[datetime, datetime]]) -> None:
+        in_order = sorted(spans)
+        self._starts = [start for start, _ in in_order]
+        self._latest_ends = list(accumulate((end for _, end in in_order), max))
+
+    def touch(self, generation: Generation) -> bool:
+        """Whether it may have been in use during any of them."""
+        until = generation.period.until
+        begun = bisect_right(self._starts, until) if until else len(self._starts)
+        return bool(begun) and generation.may_have_been_in_use(self._starts[0], self._latest_ends[begun - 1])
+
+
+def _backups_with_data(snapshot: Snapshot) -> list[Backup]:
+    return [backup for backup in snapshot.backups if backup.state == "ready" or not backup.ended]
 
 
 def _unneeded_by_objects(snapshot: Snapshot, generations: Generations) -> list[Generation]:
     old = [generation for generation in generations.all if _is_old(snapshot, generation.period.until)]
-    backups = [backup for backup in snapshot.backups if backup.state == "ready" or not backup.ended] if old else []
-    starts = sorted({backup.started_at for backup in backups})
-    ends = sorted({backup.taken_at for backup in backups})
-    return [generation for generation in old if not (_holds_any(generation, starts) or _holds_at_end(generation, ends))]
-
-
-def _holds_at_end(generation: Generation, ends: list[datetime]) -> bool:
-    """A generation that came while a backup ran."""
-    first = bisect_left(ends, generation.period.since)
-    return any(generation.may_have_been_in_use(end, end) for end in ends[first : first + 1])
+    backups = _backups_with_data(snapshot) if old else []
+    spans = _Spans((backup.started_at, backup.taken_at) for backup in backups)
+    return [generation for generation in old if not spans.touch(generation)]
 
 
 class _Bucket:
-    """What a bucket's listing needs."""
+    """What a bucket's listing needs, beyond the backups that have an object."""
 
-    def __init__(self, inventory: Inventory) -> None:
-        starts = list(map(began_at, inventory.backups))
+    def __init__(self, inventory: Inventory, with_objects: set[str]) -> None:
+        starts = [_in_range(began_at(name)) for name in inventory.backups if name not in with_objects]
         days = [_day(name) for name in inventory.oplog_days]
-        self._is_understood = all((*starts, *days))
-        self._starts, self._days = sorted(set(filter(None, starts))), list(filter(None, days))
+        self.is_understood = all((*starts, *days))
+        self.starts = sorted(filter(None, starts))
+        spans = [(start, start + _LONGEST_BACKUP) for start in self.starts]
+        if known_days := list(filter(None, days)):
+            # The last day's chunks may end on the next.
+            spans.append((known_days[0], known_days[-1] + timedelta(days=2)))
+        self._spans = _Spans(spans)
 
     def needs(self, generation: Generation) -> bool:
-        # The last day's chunks may end on the next.
-        in_oplog = self._days and generation.may_have_been_in_use(self._days[0], self._days[-1] + timedelta(days=2))
-        return bool(not self._is_understood or in_oplog or _holds_any(generation, self._starts))
+        return not self.is_understood or self._spans.touch(generation)
+
+
+def _in_range(moment: datetime | None) -> datetime | None:
+    """Nothing can be added to the calendar's last days."""
+    return moment if moment and moment.year < 9000 else None
 
 
 def _day(name: str) -> datetime | None:
     with suppress(ValueError):
-        day = datetime.strptime(name, "%Y%m%d").replace(tzinfo=UTC)
-        return day if day.year < 9000 else None
+        return _in_range(datetime.strptime(name, "%Y%m%d").replace(tzinfo=UTC))
     return None
 
 
-def _buckets(snapshot: Snapshot, places: set[str]) -> dict[str, _Bucket]:
-    """By place, for those that could be listed."""
+def _buckets(snapshot: Snapshot) -> dict[str, _Bucket] | None:
+    """By place. A backup may have been moved to any storage in the spec, so None unless all could be listed."""
     found: dict[str, _Bucket] = {}
-    for storage in storages(snapshot.cluster) if "bucket" in snapshot.settings.probes else ():
-        if (place := place_of(snapshot, storage)) in places:
-            with suppress(NoAccess):
-                inventory = snapshot.answers.need(ListBackups(bucket_for(snapshot, storage)))
-                found |= {} if isinstance(inventory, Unreachable) else {place: _Bucket(inventory)}
+    with_objects = {backup.name_in_storage for backup in _backups_with_data(snapshot)}
+    for storage in storages(snapshot.cluster):
+        if "bucket" not in snapshot.settings.probes:
+            return None
+        try:
+            inventory = snapshot.answers.require(ListBackups(bucket_for(snapshot, storage)))
+        except (NoAccess, Unreachable):
+            return None
+        found[place_of(snapshot, storage)] = _Bucket(inventory, with_objects)
     return found
 
 
 def unneeded(snapshot: Snapshot, generations: Generations) -> list[Generation]:
     """Deleting a Backup may leave its data behind, so only the bucket's own listing shows that it is gone."""
     candidates = _unneeded_by_objects(snapshot, generations)
-    buckets = _buckets(snapshot, {place for generation in candidates for place in generation.period.places})
-    free = [
-        generation
-        for generation in candidates
-        if all(place in buckets and not buckets[place].needs(generation) for place in generation.period.places)
-    ]
+    if not candidates or (buckets := _buckets(snapshot)) is None:
+        return []
+    all_seen = [generation for generation in candidates if buckets.keys() >= set(generation.period.places)]
+    free = [generation for generation in all_seen if not any(bucket.needs(generation) for bucket in buckets.values())]
     if not free or _may_be_needed_by_database(snapshot):
         return []
     parts = {generation.part for generation in free}
@@ -150,9 +169,23 @@ def recovery_secrets(snapshot: Snapshot) -> list[Obj]:
 def _served(snapshot: Snapshot) -> list[Obj]:
     """One stays while it may hold the passwords of an older backup whose generation is not kept."""
     old = [obj for obj in recovery_secrets(snapshot) if _is_old(snapshot, created_at(obj))]
-    unknown = uncovered(generations_of(snapshot), Part.PASSWORDS, oldest_first(snapshot, "ready")) if old else []
-    free = [obj for obj in old if not unknown or (created_at(obj) or snapshot.now) < unknown[0].started_at]
+    if not old or (buckets := _buckets(snapshot)) is None:
+        return []
+    if not all(bucket.is_understood for bucket in buckets.values()):
+        return []
+    first = min(_starts_with_unknown_passwords(snapshot, buckets.values()), default=None)
+    free = [obj for obj in old if first is None or (created_at(obj) or snapshot.now) < first]
     return free if free and not _may_be_needed_by_database(snapshot) else []
+
+
+def _starts_with_unknown_passwords(snapshot: Snapshot, buckets: Iterable[_Bucket]) -> Iterator[datetime]:
+    generations = generations_of(snapshot)
+    for backup in uncovered(generations, Part.PASSWORDS, oldest_first(snapshot, "ready")):
+        yield backup.started_at
+    kept = generations.of_part(Part.PASSWORDS)
+    for start in (start for bucket in buckets for start in bucket.starts):
+        if not any(generation.was_in_use(start, start) for generation in kept):
+            yield start
 
 
 @dataclass(frozen=True)
