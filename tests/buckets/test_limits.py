@@ -82,6 +82,23 @@ def test_gcs_is_asked_with_a_token_that_the_storages_account_signed(serve):
     assert jwt.decode(token, key.public_key(), ["RS256"])["sub"] == "agent@example.com"
 
 
+@pytest.mark.parametrize("status", [200, 404])
+def test_a_proxys_page_is_neither_an_empty_bucket_nor_a_damaged_backup(serve, status):
+    def page(request):
+        body = b"<html><body>Back soon</body></html>"
+        request.send_response(status)
+        headers = {"Content-Length": len(body), "ETag": '"1"', "Last-Modified": request.date_time_string()}
+        for name, value in headers.items():
+            request.send_header(name, value)
+        request.end_headers()
+        request.wfile.write(body)
+
+    bucket = bucket_at(serve(page).url)
+    for request in (ListBackups(bucket), ReadBackup(bucket, "nightly")):
+        with pytest.raises(Unreachable, match="is not the storage" if status == 200 else "404"):
+            answer(request, probe_allowance())
+
+
 def test_a_redirect_reaches_no_other_server(serve):
     other = serve(refuse)
 

@@ -46,6 +46,8 @@ def answer(request: BucketRequest, allowance: Allowance, progress: Progress | No
 
 def _inventory(objects: Objects) -> Inventory:
     folders, names = objects.children("")
+    if not (folders or names):
+        objects.check_server()
     backups = (name.removesuffix(description.SUFFIX) for name in names if name.endswith(description.SUFFIX))
     replica_sets = objects.children(PITR_FOLDER)[0] if PITR_FOLDER in folders else []
     if len(replica_sets) > _MOST_REPLICA_SETS:

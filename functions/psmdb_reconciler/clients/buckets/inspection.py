@@ -256,6 +256,8 @@ def inspect_backup(objects: Objects, name: str, until: Moment | None, effort: Ef
         if until:
             inspection.objects = oplog_in
             contents = _with_replay(inspection, backup, contents, until)
+    if inspection.damage and not inspection.count:
+        objects.check_server()
     damage, unchecked = (tuple(dict.fromkeys(remarks)) for remarks in (inspection.damage, inspection.unchecked))
     if len(damage) > _MOST_REMARKS:
         damage = (*damage[:_MOST_REMARKS], f"{len(damage) - _MOST_REMARKS} more objects are damaged")

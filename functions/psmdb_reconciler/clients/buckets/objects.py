@@ -20,6 +20,7 @@ PIECE = 1 << 20
 _PART = re.compile(r"(.*)\.pbmpart\.(\d{1,6})", re.DOTALL)
 _STATUS = re.compile(r"status code: (\d{3})")
 _MOST_OBJECTS = 1_000_000
+_ABSENT = "psmdb-reconciler-expects-nothing-here"
 
 
 class Stored(NamedTuple):
@@ -105,6 +106,12 @@ class Objects:
             if result.meta["size"] > most:
                 raise Unreachable(f"an object that describes a backup is larger than {most >> 20} MiB")
             return bytes(result.bytes())
+
+    def check_server(self) -> None:
+        """The library reads a proxy's error page as an empty listing, or as an object. A storage says what it lacks."""
+        self.children(_ABSENT)
+        if self.small(_ABSENT, PIECE) is not None:
+            raise Unreachable("the server gives a page for any name, so it is not the storage")
 
     def tail(self, stored: Stored, size: int) -> bytes:
         with _translated(self._allowance):
