@@ -260,6 +260,14 @@ def test_what_the_agents_would_refuse_is_no_fit(site):
     assert "has no config servers" in site.ask("nightly").found["BackupNotRestorable"]["message"]
 
 
+def test_a_physical_backup_is_no_shown_fit_while_the_clusters_release_is_unknown(site):
+    stored = archives.write_physical(site.place, minutes_ago(-1), mongodb_version="7.0.24-13")
+    archives.add_backup(site.world, site.place, "files", stored, "physical")
+    site.world.kube.patch(CLUSTER, site.world.name, "mdb", {"status": {"mongoVersion": None}}, "status")
+    asked = site.ask("files")
+    assert (asked.code, "status names no release" in asked.found["BackupUnverified"]["message"]) == (2, True)
+
+
 def test_the_backup_user_is_not_spared_where_the_backups_own_oplog_changes_it(site):
     name = users()["MONGODB_BACKUP_USER"].decode()
     change = archives.password_changes(minutes_ago(60) + timedelta(seconds=1), {name: b"another"})

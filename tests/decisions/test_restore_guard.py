@@ -196,8 +196,12 @@ CASES = {
         ["error BackupNeedsAnotherKey"],
     ),
     "with another SSE key": (
-        [to_s3(), backup(), kept(users() | {"SSE_CUSTOMER_KEY": b"old"}), restore()],
+        [to_s3(), backup(**CUSTOMER_KEY), kept(users() | {"SSE_CUSTOMER_KEY": b"old"}), restore()],
         ["error BackupNeedsAnotherKey"],
+    ),
+    "which the backup's own storage did not take": (
+        [to_s3(), backup(), kept(users() | {"SSE_CUSTOMER_KEY": b"old"}), restore()],
+        [],
     ),
     "with an SSE key that is older than the backup": (
         [to_s3(sse="sse", **CUSTOMER_KEY), secret("sse", SSE, **written(SSE, 20)), backup(**CUSTOMER_KEY), restore()],

@@ -9,7 +9,7 @@ from ..model.settings import Settings, setting_name
 from ..model.snapshot import Snapshot
 from ..model.stores import is_allowed
 from ..psmdb.backups import Backup
-from ..psmdb.buckets import Bucket, NoAccess, bucket_of
+from ..psmdb.buckets import Bucket, NoAccess, bucket_of, host_of
 from ..psmdb.objects import text
 from ..psmdb.storage import Storage, storages
 from .last_backup import oldest_first
@@ -24,6 +24,11 @@ def storage_of(snapshot: Snapshot, backup: Backup) -> Storage:
     declared = next((storage for storage in storages(snapshot.cluster) if storage.name == backup.storage_name), None)
     has_moved = declared and backup.storage.provider and backup.storage.place != declared.place
     return backup.storage if declared is None or has_moved else declared
+
+
+def was_on_another_server(snapshot: Snapshot, backup: Backup) -> bool:
+    """Or on the same one under another name, which only a look can tell."""
+    return bool(backup.storage.provider) and host_of(backup.storage) != host_of(storage_of(snapshot, backup))
 
 
 def bucket_for(snapshot: Snapshot, storage: Storage) -> Bucket:

@@ -10,7 +10,7 @@ from ..model.proofs import Result, Verdict, untried
 from ..model.snapshot import Snapshot
 from ..psmdb.backups import Backup
 from ..psmdb.buckets import NoAccess
-from .access import basis_of_reading, newest_left_out, newest_on_each_storage, reading_of
+from .access import basis_of_reading, newest_left_out, newest_on_each_storage, reading_of, was_on_another_server
 from .schedule import new_backup_command
 from .sharing import other_writers
 
@@ -86,4 +86,7 @@ def damaged(snapshot: Snapshot, backup: Backup, contents: Contents) -> Finding:
     most = len(contents.damage) if snapshot.backup_in_question == backup.name else _DAMAGE_NAMED
     message = f"Backup {backup.name} is damaged: {listed(contents.damage, most)}."
     advice = "Do not restore it. Put its objects back from the bucket's earlier versions, or take a new backup:"
+    if not contents.objects and was_on_another_server(snapshot, backup):
+        message = f"Backup {backup.name} was taken at another endpointUrl, and is not at its storage's present one."
+        advice = "Copy it there, or restore it with a backupSource from its status. Or take a new backup:"
     return blocked(Code.BackupDamaged, backup.ref, message, advice, new_backup_command(snapshot, backup.storage_name))

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..backups.access import bucket_for, name_in_storage, newest_on_each_storage, storage_of
+from ..backups.access import bucket_for, name_in_storage, newest_on_each_storage, storage_of, was_on_another_server
 from ..backups.damage import has_backups
 from ..backups.last_backup import oldest_first
 from ..model.actions import Action
-from ..model.buckets import KITS_FOLDER, ListKits
+from ..model.buckets import KITS_FOLDER, ListBackups, ListKits
 from ..model.checks import Outcomes, Probe
 from ..model.errors import Unreachable
 from ..model.findings import Code, Finding, warning
@@ -26,6 +26,7 @@ from .contents import digest_of, kit_of
 CHECK_ID = "kit_stale"
 # Older ones, from before --seal-to or from while the functions were down, come back by a newer backup's kit.
 _NEWEST_LOOKED_AT = 5
+_LEFT_BEHIND = "cannot be renewed: that backup was not found at its storage's present endpointUrl"
 _NUMBERED = re.compile(r"(?:^|/)(?P<number>[0-9]{6})-[^/]*$")
 
 
@@ -90,6 +91,9 @@ def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup]) -> Outc
         except (NoAccess, Unreachable) as error:
             yield from _unseen(snapshot, backup, error) if backup in newest else ()
             continue
+        if not _is_there(snapshot, backup, request):
+            yield from [_stale(snapshot, backup, _LEFT_BEHIND)] if backup in newest else ()
+            continue
         if backup in newest and not any(tag in path for path in kits):
             yield _stale(snapshot, backup, "is older than the cluster's Secrets or spec" if kits else "is missing")
         elif kits:
@@ -98,6 +102,13 @@ def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup]) -> Outc
             reason = "the Secrets, the spec or the recipients have changed" if kits else "it has none"
             number = _next_number(kits)
             yield SealKit(backup.ref, request.bucket, request.name, tag, number, reason=reason, source_version=tag)
+
+
+def _is_there(snapshot: Snapshot, backup: Backup, request: ListKits) -> bool:
+    if not was_on_another_server(snapshot, backup):
+        return True
+    inventory = snapshot.answers.need(ListBackups(request.bucket))
+    return not isinstance(inventory, Unreachable) and request.name in inventory.backups
 
 
 def _next_number(paths: Iterable[str]) -> int:

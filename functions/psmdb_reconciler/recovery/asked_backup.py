@@ -17,7 +17,7 @@ from ..psmdb.kinds import BACKUP
 from ..psmdb.objects import timestamp
 from .fit import Subject, passwords_misfit
 from .restores import no_such_backup, obstacles_and_keys, passwords_findings
-from .shape import unfit_shapes
+from .shape import running_release, unfit_shapes
 from .shown import can_compare, misfit_shown
 
 
@@ -89,6 +89,12 @@ def _unchecked(snapshot: Snapshot, backup: Backup, contents: Contents) -> Iterat
         message = f"Of backup {backup.name}, this was not checked: {'; '.join(contents.unchecked)}."
         advice = "Rehearse its restore." if snapshot.reads_all else "--read-all reads all that the bucket has of it."
         yield unknown(Code.BackupUnverified, backup.ref, message, advice)
+    if contents.physical and contents.mongodb_version and not running_release(snapshot.cluster):
+        major, minor = contents.mongodb_version[:2]
+        message = (
+            f"Only MongoDB {major}.{minor} restores backup {backup.name}, and the cluster's status names no release."
+        )
+        yield unknown(Code.BackupUnverified, backup.ref, message, "Ask again once the cluster is ready.")
 
 
 def _what_was_shown(snapshot: Snapshot, backup: Backup, contents: Contents) -> str:

@@ -234,6 +234,10 @@ def _another_key(snapshot: Snapshot, subject: Subject, holder: Holder) -> Misfit
 
 def customer_key_misfit(snapshot: Snapshot, subject: Subject) -> Misfit | None:
     backup, sse = subject.backup, sse_secret(snapshot)
+    is_plain = backup and backup.storage.provider and SSE_CUSTOMER_KEY not in backup.storage.sse_keys
+    # The oplog may lie in another storage, which does take the key.
+    if is_plain and not subject.until:
+        return None
     if holders := holders_of(snapshot, subject, Part.CUSTOMER_KEY):
         holder = holders[0]
         if sse is None or sse.data.get(SSE_CUSTOMER_KEY) != holder.data[SSE_CUSTOMER_KEY]:
