@@ -15,11 +15,12 @@ import pytest
 import yaml
 
 from psmdb_reconciler.operations.live import Target
-from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER
 from psmdb_reconciler.psmdb.objects import timestamp
 from psmdb_reconciler.psmdb.secret import Secret
 from tests.support import archives
 from tests.support.buckets import KEYS, READ_ONLY_KEYS, s3_place
+from tests.support.chart import CHART, helm
 from tests.support.programs import program
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, TO_S3, users
 from tests.support.world import cli
@@ -263,6 +264,35 @@ def test_no_kit_and_no_identity_is_overwritten(site, identity, tmp_path):
     assert [unseal(kit, identity, "--output-file", output).code for _ in range(2)] == [0, 0]
 
 
+def test_no_identity_is_overwritten_by_way_of_a_directory_that_does_not_exist(site, identity, tmp_path):
+    site.back_up("nightly")
+    kit, before, output = sealed(site, identity), identity.path.read_bytes(), tmp_path / "absent/../key.txt"
+    assert site.world.cli("seal", "mdb", "--to", identity.recipient, "--output-file", output).exit_code == 2
+    assert unseal(kit, identity, "--output-file", output).code == 2
+    assert identity.path.read_bytes() == before
+
+
+def test_an_identity_in_the_wrong_place_is_not_printed(identity):
+    key = identity.path.read_text().split()[-1]
+    for arguments in ((key, "-i", identity.path), ("mdb.age", "-i", "#", "created:", key)):
+        result = cli("unseal", *arguments)
+        assert (result.exit_code, key in result.output) == (2, False)
+    result = helm("template", CHART, values={"sealTo": [key]})
+    assert ("takes age public keys" in result.stderr, key in result.stderr) == (True, False)
+
+
+def test_no_kit_is_written_to_a_new_server_that_lacks_the_backup(site, identity):
+    name, settings = site.back_up("nightly"), {"seal_to": (identity.recipient,)}
+    elsewhere = {"status": {"s3": {"endpointUrl": "http://127.0.0.1:1"}}}
+    site.world.kube.patch(BACKUP, site.world.name, "nightly", elsewhere, "status")
+    site.reconcile(**settings)
+    assert len(kits(site, name)) == 1
+    site.place.store.delete(site.place.paths())
+    site.reconcile(**settings, later=timedelta(minutes=16))
+    assert site.place.paths() == []
+    assert all("endpointUrl" in site.world.found()[code] for code in ("KitStale", "BackupDamaged"))
+
+
 def test_a_rehearsal_takes_no_name_of_the_sources_and_says_whose_key_it_has(site, identity):
     site.world.put_secret("staging-users", users())
     site.world.patch_spec({"secrets": {"users": "staging-users"}})
@@ -345,7 +375,7 @@ def test_a_bad_kit_or_identity_gets_its_cause(site, identity, tmp_path):
     bad.write_bytes(key.replace("\n", "\r\n").encode("utf-8-sig"))
     assert unseal(path, SimpleNamespace(path=bad)).code == 0
     said = site.world.cli("seal", "mdb", "--to", key.split()[-1], "--output-file", path).output
-    assert ("expected an age public key" in said, "AGE-SECRET" in said) == (True, False)
+    assert ("a recipient is the public key" in said, "AGE-SECRET" in said) == (True, False)
 
 
 BAD_ARGUMENTS = {

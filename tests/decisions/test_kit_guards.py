@@ -10,17 +10,17 @@ import pytest
 from psmdb_reconciler.clients import age
 from psmdb_reconciler.kits.contents import kit_of
 from psmdb_reconciler.kits.format import KIND, MOST_BYTES, kit_in
-from psmdb_reconciler.model.buckets import Accounts, Contents, Inventory, ListBackups, ListKits, Replay
+from psmdb_reconciler.model.buckets import Accounts, Contents, Inventory, ListBackups, ListKits, ReadBackup, Replay
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.operations import unseal as unsealing
-from psmdb_reconciler.psmdb.buckets import Bucket
+from psmdb_reconciler.psmdb.buckets import Bucket, NoAccess
 from psmdb_reconciler.psmdb.objects import PREFIX
-from psmdb_reconciler.psmdb.secret import Secret
+from psmdb_reconciler.psmdb.secret import Secret, encode
 from psmdb_reconciler.psmdb.storage import RESYNC
-from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN, SYSTEM_USERS
+from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN, SYSTEM_USERS, USER_ADMIN
 from tests.support.memory import NOW, ago, cluster, secret, snapshot_of
-from tests.support.samples import S3, S3_KEYS, TO_S3, users
+from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, S3, S3_KEYS, TO_S3, users
 
 IDENTITY = pyrage.x25519.Identity.generate()
 OLDEST, OLDER, NEWEST = ago(180), ago(120), ago(60)
@@ -47,8 +47,12 @@ def kit(*arguments, **options):
     return kit_in(json.dumps(fields(*arguments, **options)).encode())
 
 
+def encrypted(kit_fields):
+    return age.encrypt(json.dumps(kit_fields).encode(), [str(IDENTITY.to_public())])
+
+
 def sealed(*arguments):
-    return age.encrypt(json.dumps(fields(*arguments)).encode(), [str(IDENTITY.to_public())])
+    return encrypted(fields(*arguments))
 
 
 def stored(**storages):
@@ -65,6 +69,7 @@ class BucketInMemory:
     def __init__(self):
         self.backups = dict.fromkeys((OLDEST, OLDER, NEWEST), Contents())
         self.kits, self.refused_keys, self.requests = {}, [], []
+        self.customer_key = ""
 
     def answer(self, request, *_):
         self.requests.append(request)
@@ -74,6 +79,8 @@ class BucketInMemory:
             return Inventory(tuple(self.backups), ())
         if isinstance(request, ListKits):
             return tuple(path for path in self.kits if path.startswith(request.name))
+        if request.bucket.customer_key != self.customer_key:
+            raise Unreachable("it refused the customer key")
         return self.backups[request.name]
 
     @property
@@ -129,6 +136,7 @@ MALFORMED = {
     "a version that is no number": {"v": "2"},
     "a cluster's name that reads as a flag": with_metadata(name="--all"),
     "a namespace that reads as a flag": with_metadata(namespace="--all"),
+    "annotations that are no mapping": with_metadata(annotations="text"),
     "no replica set": {"cluster": cluster({"replsets": []})[1]},
     "a Secret with no valid name": {"secrets": [secret("Not a name", {})[1]]},
     "a generation that is not base64": {"generations": [PERIOD | {"values": {"key": "?"}}]},
@@ -225,6 +233,102 @@ def test_a_later_kit_does_not_vouch_for_the_one_that_describes_the_cluster(bucke
     bucket.kits = {f"{OLDER}/1.age": sealed({}, secret("users", users("theirs"))), "later/1.age": sealed()}
     with pytest.raises(GiveUp, match="not genuine"):
         unseal_bucket()
+
+
+def generation(part, values, since, number=1):
+    return {"number": number, "part": part, "since": ago(since), "through": ago(0), "values": encode(values)}
+
+
+MADE_AGAIN = fields({}, secret("users", users("again")))
+LATER_KITS = {
+    "no password in the kit fits": MADE_AGAIN,
+    "has replica set rs0": fields({"replsets": [{"name": "renamed", "size": 3}]}),
+}
+
+
+@pytest.mark.parametrize("cause", LATER_KITS)
+def test_the_first_kit_serves_where_the_newest_does_not_suit_the_backup(bucket, cause):
+    bucket.backups[NEWEST] = Contents(replica_sets=("rs0",), accounts={"rs0": accounts(users())})
+    bucket.kits = {f"{NEWEST}/1.age": sealed(), f"{NEWEST}/2.age": encrypted(LATER_KITS[cause])}
+    unsealed = unsealing.from_bucket(Bucket("s3", "backups", endpoint=S3["endpointUrl"]), wish(GIVEN_KEYS))
+    assert (data_of(unsealed.comeback)["users"], cause in unsealed.notes[0]) == (users(), True)
+    assert unsealed.comeback.cluster["spec"]["replsets"][0]["name"] == "rs0"
+
+
+def test_the_newest_kit_describes_a_cluster_that_can_still_take_the_backup(bucket):
+    bucket.kits = {f"{NEWEST}/1.age": sealed(), f"{NEWEST}/2.age": sealed({"image": "newer"})}
+    assert unseal_bucket().cluster["spec"]["image"] == "newer"
+
+
+def test_a_physical_backup_gets_no_key_of_a_cluster_that_was_made_again(bucket):
+    bucket.backups[NEWEST] = Contents(kind="physical")
+    first = fields({}, secret(KEY_SECRET, KEY)) | {"generations": [generation("passwords", users(), 90)]}
+    again = fields({}, secret(KEY_SECRET, OTHER_KEY)) | {"generations": [generation("passwords", users("again"), 5)]}
+    bucket.kits = {f"{NEWEST}/1.age": encrypted(first), f"{NEWEST}/2.age": encrypted(again)}
+    assert data_of(unseal_bucket())[KEY_SECRET] == KEY
+
+
+def test_a_damaged_backup_is_not_read_again_for_another_kit(bucket):
+    bucket.backups[NEWEST] = Contents(damage=("an object is missing",))
+    bucket.kits = {f"{NEWEST}/1.age": sealed(), f"{NEWEST}/2.age": sealed()}
+    with pytest.raises(GiveUp, match="an object is missing"):
+        unseal_bucket()
+    assert sum(isinstance(request, ReadBackup) for request in bucket.requests) == 1
+
+
+def test_a_rehearsal_takes_no_name_that_a_later_kit_shows_the_source_to_use(bucket):
+    bucket.backups["later"] = Contents()
+    bucket.kits = {f"{NEWEST}/1.age": sealed(), "later/1.age": sealed({}, secret("try-users", {}))}
+    with pytest.raises(GiveUp, match="Secret try-users"):
+        unsealing.from_bucket(Bucket("s3", "backups"), wish(GIVEN_KEYS, rehearsal_name="try"))
+
+
+@pytest.mark.parametrize("right", [b"by-date", b"present", b"much-earlier"])
+def test_the_storage_tells_which_of_the_kits_customer_keys_is_the_backups(bucket, right):
+    settings = S3 | {"serverSideEncryption": {"sseCustomerAlgorithm": "AES256"}}
+    spec = stored(main={"type": "s3", "s3": settings}) | {"secrets": {"users": "users", "sse": "sse"}}
+    kept = [
+        generation("SSE_CUSTOMER_KEY", {"SSE_CUSTOMER_KEY": value}, since, number)
+        for number, (value, since) in enumerate(((b"much-earlier", 900), (b"by-date", 90)))
+    ]
+    held = fields(spec, secret("sse", {"SSE_CUSTOMER_KEY": b"present"})) | {"generations": kept}
+    bucket.customer_key = right.decode()
+    assert data_of(unseal(kit_in(json.dumps(held).encode())))["sse"] == {"SSE_CUSTOMER_KEY": right}
+
+
+def test_a_backup_that_changed_the_backup_users_password_as_it_ran_needs_a_way_in(bucket):
+    held = users("next") | USER_ADMIN.entries(USER_ADMIN.login(users()))
+    changed = frozenset({("admin", b"backup")})
+    bucket.backups[NEWEST] = Contents(accounts={"rs0": accounts(held)}, changed_meanwhile=changed)
+    with pytest.raises(GiveUp, match="changed while the backup ran"):
+        unseal(kit())
+
+
+ON_GOOGLE = stored(main={"type": "gcs", "gcs": {"bucket": "backups", "credentialsSecret": "s3"}})
+ACCOUNT = {"GCS_CLIENT_EMAIL": b"agent@example.com", "GCS_PRIVATE_KEY": b"its-key"}
+
+
+def test_a_google_account_is_preferred_to_amazons_variables_and_replaces_a_revoked_hmac_key(bucket):
+    bucket.refused_keys = [S3_KEYS]
+    assert data_of(unseal(kit(ON_GOOGLE), keys=GIVEN_KEYS | ACCOUNT))["s3"] == ACCOUNT
+
+
+def test_a_google_account_is_not_put_where_the_operator_reads_only_an_hmac_key(bucket):
+    bucket.refused_keys, bucket.kits = [S3_KEYS], {f"{NEWEST}/1.age": sealed()}
+    with pytest.raises(GiveUp, match="the new cluster needs a key"):
+        unsealing.from_bucket(Bucket("gs", "backups"), wish(ACCOUNT))
+
+
+@pytest.mark.parametrize("token", [b"with\na line", b"with\x7f", b"with\xff"])
+def test_a_session_token_that_no_header_can_carry_is_refused(token):
+    with pytest.raises(NoAccess, match="AWS_SESSION_TOKEN is not a valid value"):
+        unsealing.keys_in_environment("s3", GIVEN_KEYS | {"AWS_SESSION_TOKEN": token})
+
+
+def test_a_rehearsal_keeps_the_password_in_a_secret_that_is_called_source():
+    spec = {"users": [{"name": "shop", "roles": [{"name": "read"}], "passwordSecretRef": {"name": "source"}}]}
+    back = rehearse(kit(spec, secret("source", {"password": b"shop"})))
+    assert data_of(back)["try-source"] == GIVEN_KEYS | {"password": b"shop"}
 
 
 def test_a_password_must_fit_on_every_replica_set(bucket):

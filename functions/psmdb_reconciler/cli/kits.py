@@ -22,7 +22,7 @@ from ..model.findings import listed
 from ..model.snapshot import Caller, Snapshot
 from ..operations import unseal as unsealing
 from ..operations.unseal import Unsealed, Wish
-from ..psmdb.buckets import Bucket, NoAccess, Protocol, keys_in
+from ..psmdb.buckets import Bucket, NoAccess, Protocol
 from ..psmdb.objects import is_name, name_of, text
 from ..reads.live import ClusterSource
 from .buckets import BUCKET_ACCESS, READ_ALL, TIME, download_progress
@@ -40,7 +40,7 @@ _LONGEST_NAME = 22
 def _write_privately(path: Path, content: bytes) -> None:
     """Readable by its owner alone. An earlier file stays whole until the new one is."""
     try:
-        if path.exists() and not path.is_file():
+        if path.resolve().exists() and not path.resolve().is_file():
             raise Stop(f"{path} is not a regular file")
         with NamedTemporaryFile(dir=path.resolve().parent, delete=False) as file:
             try:
@@ -71,7 +71,7 @@ def seal(**given: Any) -> None:
     """
     if not given["recipients"]:
         raise click.UsageError("--to needs a recipient")
-    if given["output_file"].exists():
+    if given["output_file"].resolve().exists():
         raise Stop(
             f"{given['output_file']} exists. An earlier kit may be the only one for its backups; name a new file"
         )
@@ -128,7 +128,7 @@ def unseal(**given: Any) -> None:
     if given["rehearsal_name"] and given["time"]:
         raise click.UsageError("--as takes no --time: for that the operator must write to the source's bucket")
     output: Path | None = given["output_file"]
-    if output and output.is_file() and not _holds_manifests(output):
+    if output and output.resolve().is_file() and not _holds_manifests(output.resolve()):
         raise Stop(f"{output} exists, and is not a file that unseal wrote; name another")
     with download_progress() as progress:
         wish = Wish(
@@ -166,8 +166,6 @@ def _read(path: Path, most: int) -> bytes:
 
 
 def _identities(path: Path) -> list[Any]:
-    if "AGE-SECRET-KEY-" in str(path).upper():
-        raise Stop("--identity takes the file that holds the key, and not the key itself")
     try:
         return age.identities_in(_read(path, _LARGEST_IDENTITY))
     except GiveUp as error:
@@ -194,7 +192,7 @@ def _bucket_at(url: str, wish: Wish) -> Bucket:
         wish.settings.bucket_endpoint or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
     )
     region = variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION", "")
-    keys = keys_in(protocol, wish.environment)
+    keys = unsealing.keys_in_environment(protocol, wish.environment)
     return Bucket(protocol, name, "/".join(path), (endpoint or "").rstrip("/"), region, keys)
 
 

@@ -27,6 +27,15 @@ class _Commands(click.Group):
         module = _COMMANDS.get(cmd_name)
         return getattr(import_module(f"{__package__}.{module}"), cmd_name) if module else None
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """An error about an argument would quote it."""
+        if any("AGE-SECRET-KEY-" in argument.upper() for argument in args):
+            raise Stop(
+                "an argument is a secret key: --identity takes the file that holds the key, and not the key itself;"
+                " a recipient is the public key, which begins with age1"
+            )
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -12,7 +12,7 @@ from ..psmdb.objects import timestamp
 from ..psmdb.secret import Data
 from ..psmdb.users import BACKUP, DATABASE_ADMIN, SEARCH, SYSTEM_USERS, Login, SystemUser
 from ..recovery.generations import Part
-from .format import Kit
+from .format import Kit, WrongKit
 
 
 @dataclass
@@ -72,7 +72,7 @@ def _check_origin(kits: Sequence[Kit], contents: Contents) -> None:
     times = [contents.accounts, contents.replay and contents.replay.accounts]
     for kit in kits[:1]:
         if not any(_fitting([kit], user, accounts) for accounts in times if accounts for user in SYSTEM_USERS):
-            raise GiveUp(
+            raise WrongKit(
                 "no password in the kit fits a user in the backup: the kit is of another time,"
                 " or it is another cluster's, or not genuine"
             )
@@ -95,7 +95,13 @@ def _check_way_in(kit: Kit, choice: Choice, contents: Contents, found: Mapping[S
     """A logical restore leaves the new cluster's backup user alone, unless the oplog changes that password."""
     login = found.get(BACKUP) or BACKUP.login(kit.secret_data.get(kit.source.users_secret, {}))
     changes = contents.replay.changes.get((login.database, login.username), ()) if contents.replay and login else ()
-    if changes and BACKUP not in found and DATABASE_ADMIN not in found:
+    has_way_in = BACKUP in found or DATABASE_ADMIN in found
+    if login and (login.database, login.username) in contents.changed_meanwhile and not has_way_in:
+        raise GiveUp(
+            "the passwords changed while the backup ran, and no kit has the new ones."
+            " Give a newer kit, or another --backup"
+        )
+    if changes and not has_way_in:
         raise GiveUp(
             f"the passwords changed at {timestamp(changes[-1])}, and no kit has the new ones."
             " Give a newer kit, or an earlier --time"

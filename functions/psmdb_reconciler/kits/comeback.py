@@ -1,16 +1,17 @@
 """The manifests that bring a cluster back from a kit."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..psmdb.buckets import PROTOCOLS
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import RESTORE, SECRET
 from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, dig, items, mapping, name_of, text
 from ..psmdb.secret import Data, encode
-from ..psmdb.storage import Storage
+from ..psmdb.storage import AWS_KEYS, Storage
 from .choice import Choice
 from .format import Kit
 
@@ -50,13 +51,17 @@ class Comeback:
         secret = self.secrets.setdefault(secret_name, new_secret(secret_name, {}))
         secret["data"] = mapping(secret, "data") | encode(values)
 
+    def drop(self, secret_name: str, keys: Iterable[str]) -> None:
+        for key in keys:
+            mapping(self.secrets.get(secret_name), "data").pop(key, None)
+
     def hold_back(self, *path: str | int, meanwhile: object = None) -> None:
         """Takes a field that is set out of the cluster, or replaces it, and notes how to put it back."""
         *parents, last = path
-        holder = self.cluster
+        holder: Any = self.cluster
         for key in parents:
-            holder = holder[key] if isinstance(key, int) else holder.get(key) or {}  # type: ignore[index]
-        if not (value := holder.get(str(last))):
+            holder = holder[key] if isinstance(key, int) else mapping(holder).get(key)
+        if not (value := mapping(holder).get(str(last))):
             return
         pointer = "".join(f"/{str(key).replace('/', '~1')}" for key in path)
         self.resumption.append({"op": "add", "path": pointer, "value": value})
@@ -99,6 +104,8 @@ def comeback_of(kit: Kit, choice: Choice, source: Source, keys: dict[str, Data],
     for name, values in keys.items():
         comeback.put(name, values)
     if source.keys:
+        # For GCS the operator would prefer a revoked HMAC key to the account that replaces it.
+        comeback.drop(source.storage.secret, AWS_KEYS if source.storage.provider == "gcs" else ())
         comeback.put(source.storage.secret, source.keys)
     if declared := mapping(cluster, "spec", "backup", "storages", source.storage.name):
         declared[source.storage.provider] = deepcopy(source.storage.settings)

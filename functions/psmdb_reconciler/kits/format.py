@@ -24,6 +24,10 @@ Encoded = dict[str, str]
 """Values in base64, as in a Secret."""
 
 
+class WrongKit(GiveUp):
+    """This kit does not suit the backup. One from another time may."""
+
+
 def decoded(values: Encoded) -> dict[str, bytes]:
     return {key: base64.b64decode(value, validate=True) for key, value in values.items()}
 
@@ -79,7 +83,8 @@ def kit_in(content: bytes) -> Kit:
     try:
         kit = Kit.model_validate(stored)
         is_whole = kit.kept.data and kit.logins is not None and all(map(is_name, kit.secret_data))
-    except (ValidationError, ValueError, TypeError, KeyError):
+        is_whole = is_whole and isinstance(kit.cluster["metadata"].get("annotations", {}), dict)
+    except (ValidationError, ValueError, TypeError, KeyError, AttributeError):
         is_whole = False
     if not (is_whole and is_name(kit.source.name) and is_name(kit.source.namespace) and kit.source.replica_sets):
         raise GiveUp(f"its fields are not those of format {VERSION}")

@@ -1,5 +1,6 @@
 """unseal --as: a second cluster, beside the first, that restores its backup and can change nothing of it."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -8,6 +9,7 @@ from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import custom_users
 from ..psmdb.keys import uses_vault
 from ..psmdb.objects import PREFIX, Obj, items, mapping, text
+from ..psmdb.secret import encode
 from ..psmdb.storage import RESYNC
 from ..psmdb.versions import Feature, Versions, parse_version
 from .comeback import Comeback, Source, new_secret, restore_of
@@ -28,11 +30,12 @@ _OF_BACKUPS = ("enabled", "image", "resources", "serviceAccountName", "container
 _SCRATCH = {"scratch": {"type": "filesystem", "main": True, "filesystem": {"path": "/tmp/pbm-rehearsal"}}}
 
 
-def check_possible(kit: Kit, name: str, *, physical: bool) -> None:
-    original = kit.source
+def check_possible(kits: Sequence[Kit], name: str, *, physical: bool) -> None:
+    """The first kit describes the cluster. The source may by now have the Secrets of any."""
+    original = kits[0].source
     if name == original.name:
         raise GiveUp(f"--as needs another name than {name}, so that it cannot be taken for the cluster itself")
-    if taken := _source_secret_like(kit, name):
+    if taken := max(_source_secret_like(kit, name) for kit in kits):
         raise GiveUp(f"a cluster called {name} could take the name of the source's Secret {taken}; choose another")
     if physical:
         raise GiveUp("a physical restore writes to its storage, so --as takes only a logical backup")
@@ -45,7 +48,7 @@ def check_possible(kit: Kit, name: str, *, physical: bool) -> None:
 def _source_secret_like(kit: Kit, name: str) -> str:
     """Ours and the operator's begin with their cluster's name, and the cleanup deletes the rehearsal's by name."""
     original, rehearsal = kit.source, Cluster({"metadata": {"name": name}})
-    theirs = (*kit.secret_data, original.internal_secret, original.generations_secret, original.rotation_secret)
+    theirs = (*kit.secret_data, original.internal_secret, original.generations_secret)
     return next((one for one in theirs if one.startswith(f"{name}-") or one == rehearsal.internal_secret), "")
 
 
@@ -117,7 +120,8 @@ def rehearsal_of(kit: Kit, whole: Comeback, source: Source, name: str) -> Comeba
     settings = deepcopy(source.storage.settings)
     if source.storage.secret:
         settings["credentialsSecret"] = f"{name}-source"
-        copies.secrets[f"{name}-source"] = new_secret(f"{name}-source", source.keys)
+        # The copy of a Secret that is called "source" has this name too.
+        copies.secrets.setdefault(f"{name}-source", new_secret(f"{name}-source", {}))["data"] |= encode(source.keys)
     if source.storage.sse_keys:
         spec["secrets"]["sse"] = copies.of(text(original.spec, "secrets", "sse"), *source.storage.sse_keys)
     copies.rename(mapping(settings, "caBundle"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from ..backups.access import as_allowed
@@ -13,21 +14,21 @@ from ..clients.buckets.answers import answer, probe_allowance, read_object
 from ..clients.buckets.objects import Progress
 from ..kits.choice import choose, likeliest
 from ..kits.comeback import Comeback, Source, comeback_of
-from ..kits.format import MOST_BYTES, Kit, kit_in
+from ..kits.format import MOST_BYTES, Kit, WrongKit, kit_in
 from ..kits.rehearsal import check_possible, rehearsal_of
 from ..model.buckets import BucketRequest, Contents, Effort, ListBackups, ListKits, Moment, ReadBackup
 from ..model.errors import GiveUp, Unreachable
 from ..model.findings import listed
 from ..model.settings import Settings
-from ..psmdb.buckets import Bucket, NoAccess, bucket_of, keys_in, location_of
+from ..psmdb.buckets import Bucket, NoAccess, Protocol, bucket_of, keys_in, location_of
 from ..psmdb.keys import encrypted_replica_sets
 from ..psmdb.objects import text, timestamp
 from ..psmdb.secret import Data
-from ..psmdb.storage import SSE_CUSTOMER_KEY, Storage, storages
+from ..psmdb.storage import GCS_KEYS, SSE_CUSTOMER_KEY, Storage, storages
 from ..recovery.generations import Part
 from ..recovery.shape import unfit_shapes
 
-_MOST_BACKUPS_SEARCHED, _MOST_KITS_TRIED = 50, 5
+_MOST_BACKUPS_SEARCHED, _MOST_KITS_TRIED, _MOST_KEYS_TRIED = 50, 5, 10
 _SESSION_TOKEN = "AWS_SESSION_TOKEN"
 
 
@@ -67,11 +68,21 @@ def open_kit(content: bytes, name: str, wish: Wish) -> Kit:
         raise GiveUp(f"{name} cannot be opened: {error}") from None
 
 
+def keys_in_environment(protocol: Protocol, environment: Mapping[str, bytes]) -> tuple[tuple[str, str], ...]:
+    """Raises NoAccess. A person's AWS variables are for Amazon where there are Google's beside them."""
+    if protocol == "gs" and all(map(environment.get, GCS_KEYS)):
+        environment = {name: environment[name] for name in GCS_KEYS}
+    keys = keys_in(protocol, environment)
+    if not (keys and protocol == "s3" and (token := environment.get(_SESSION_TOKEN))):
+        return keys
+    if not (token.isascii() and token.decode().isprintable()):
+        raise NoAccess(f"{_SESSION_TOKEN} is not a valid value")
+    return (*keys, (_SESSION_TOKEN, token.decode()))
+
+
 def _given_keys(wish: Wish, bucket: Bucket) -> tuple[tuple[str, str], ...]:
     with suppress(NoAccess):
-        if keys := keys_in(bucket.protocol, wish.environment):
-            token = wish.environment.get(_SESSION_TOKEN) if bucket.protocol == "s3" else None
-            return (*keys, (_SESSION_TOKEN, token.decode(errors="replace"))) if token else keys
+        return keys_in_environment(bucket.protocol, wish.environment)
     return ()
 
 
@@ -89,36 +100,72 @@ def from_bucket(bucket: Bucket, wish: Wish) -> Unsealed:
     # A kit from the time of the backup describes the cluster that took it. A later one knows later passwords.
     position = names.index(candidates[0])
     nearest = [*names[position:][:_MOST_BACKUPS_SEARCHED], *reversed(names[:position][-_MOST_BACKUPS_SEARCHED:])]
-    if (own := next(_kits_beside(bucket, nearest, wish, notes), None)) is None:
+    if not (own := _kits_beside(bucket, nearest, wish, notes)):
         raise GiveUp(f"{bucket.url} has no kit beside its backups; give the file that seal wrote")
     later: list[Kit] = []
     with suppress(GiveUp):
-        found = next(
-            _kits_beside(bucket, list(reversed(names[position + 1 :]))[:_MOST_BACKUPS_SEARCHED], wish, []), None
-        )
-        later = [found] if found else []
-    unsealed = _unseal([own, *later], _storage_at(own, bucket, wish), bucket, candidates, wish)
+        later = _kits_beside(bucket, list(reversed(names[position + 1 :]))[:_MOST_BACKUPS_SEARCHED], wish, [])[:1]
+    unsealed = _unseal_by_either(own, later, bucket, candidates, wish)
     unsealed.notes[:0] = notes
     return unsealed
 
 
-def _kits_beside(bucket: Bucket, names: list[str], wish: Wish, notes: list[str]) -> Iterator[Kit]:
-    """The newest one that opens beside each. Raises GiveUp where some were found, and none of the first few opens."""
+def _unseal_by_either(own: list[Kit], later: list[Kit], bucket: Bucket, candidates: list[str], wish: Wish) -> Unsealed:
+    """The newest kit beside a backup describes the cluster, unless that has changed too much to take the backup."""
+    newest, first = own[0], own[-1]
+    fault = None
+    if _knows_the_time(newest, candidates[0]) or not _knows_the_time(first, candidates[0]):
+        try:
+            return _unseal([*own, *later], _storage_at(newest, bucket, wish), bucket, candidates, wish)
+        except WrongKit as error:
+            fault = error
+    if fault and first is newest:
+        raise fault
+    try:
+        unsealed = _unseal([first, newest, *later], _storage_at(first, bucket, wish), bucket, candidates, wish)
+    except WrongKit as error:
+        raise fault or error from None
+    reason = fault or "it knows no password of that time"
+    unsealed.notes.insert(0, f"The cluster is as in the backup's first kit. The newest does not suit: {reason}.")
+    return unsealed
+
+
+def _knows_the_time(kit: Kit, backup_name: str) -> bool:
+    """A kit of a cluster that was made again under the same name may not."""
+    start = began_at(backup_name)
+    return bool(start and kit.kept.at(Part.PASSWORDS, start))
+
+
+def _kits_beside(bucket: Bucket, names: list[str], wish: Wish, notes: list[str]) -> list[Kit]:
+    """The newest and the first that open, beside the first backup that has one.
+
+    Raises GiveUp where some were found, and none of the first few opens.
+    """
     faults: list[GiveUp] = []
     for name in names:
-        for path in reversed(_ask(wish, ListKits(bucket, name, effort=Effort.ASKED))):
-            try:
-                kit = open_kit(read_object(bucket, path, 2 * MOST_BYTES) or b"", path, wish)
-            except (GiveUp, Unreachable) as error:
-                faults.append(error if isinstance(error, GiveUp) else GiveUp(f"{path} could not be read: {error}"))
-                if len(faults) >= _MOST_KITS_TRIED:
-                    raise faults[0] from None
-                continue
-            notes += [f"Another kit was used, since {fault}." for fault in faults[:1]]
-            yield kit
+        paths = list(_ask(wish, ListKits(bucket, name, effort=Effort.ASKED)))
+        while paths and len(faults) < _MOST_KITS_TRIED:
+            newest = _kit_at(bucket, paths.pop(), wish)
+            if isinstance(newest, Kit):
+                notes += [f"Another kit was used, since {fault}." for fault in faults[:1]]
+                earlier = (_kit_at(bucket, path, wish) for path in paths[:_MOST_KITS_TRIED])
+                return [newest, *islice((kit for kit in earlier if isinstance(kit, Kit)), 1)]
+            faults.append(newest)
+        if len(faults) >= _MOST_KITS_TRIED:
             break
     if faults:
         raise faults[0]
+    return []
+
+
+def _kit_at(bucket: Bucket, path: str, wish: Wish) -> Kit | GiveUp:
+    """Or why it does not open."""
+    try:
+        return open_kit(read_object(bucket, path, 2 * MOST_BYTES) or b"", path, wish)
+    except GiveUp as error:
+        return error
+    except Unreachable as error:
+        return GiveUp(f"{path} could not be read: {error}")
 
 
 def _storage_at(kit: Kit, bucket: Bucket, wish: Wish) -> Storage:
@@ -197,17 +244,32 @@ def _keys_of_that_time(kits: list[Kit], part: Part, secret_name: str, start: dat
     return {secret_name: values} if values and secret_name else {}
 
 
+def _customer_keys(kits: list[Kit], storage: Storage, name: str) -> list[dict[str, Data]]:
+    """Each way to fill secrets.sse, the likeliest first. The storage itself tells which is right."""
+    secret_name = text(kits[0].source.spec, "secrets", "sse")
+    if SSE_CUSTOMER_KEY not in storage.sse_keys or not secret_name:
+        return [{}]
+    start = began_at(name) or kits[0].sealed_at
+    holders = [likeliest(kits, Part.CUSTOMER_KEY, start, start) or {}]
+    holders += [kit.secret_data.get(text(kit.source.spec, "secrets", "sse"), {}) for kit in kits]
+    holders += [kept.values for kit in kits for kept in reversed(kit.kept.of_part(Part.CUSTOMER_KEY))]
+    values = dict.fromkeys(holder[SSE_CUSTOMER_KEY] for holder in holders if SSE_CUSTOMER_KEY in holder)
+    return [{secret_name: {SSE_CUSTOMER_KEY: value}} for value in islice(values, _MOST_KEYS_TRIED)] or [{}]
+
+
 def _read(kits: list[Kit], storage: Storage, bucket: Bucket, name: str, wish: Wish) -> tuple[Contents, dict[str, Data]]:
-    kit, keys = kits[0], dict[str, Data]()
-    if SSE_CUSTOMER_KEY in storage.sse_keys:
-        sse_secret = text(kit.source.spec, "secrets", "sse")
-        keys = _keys_of_that_time(kits, Part.CUSTOMER_KEY, sse_secret, began_at(name) or kit.sealed_at)
-    if storage.encryption:
-        bucket = replace(bucket, customer_key=_own_bucket(kit, storage, keys).customer_key)
     follows_oplog = not (wish.backup or wish.rehearsal_name) and storage.main
     until = wish.until or ("latest" if follows_oplog else None)
     effort = Effort.ALL if wish.reads_all else Effort.ASKED
-    return _ask(wish, ReadBackup(bucket, name, until, effort=effort)), keys
+    faults = []
+    for keys in _customer_keys(kits, storage, name):
+        if storage.encryption:
+            bucket = replace(bucket, customer_key=_own_bucket(kits[0], storage, keys).customer_key)
+        try:
+            return _ask(wish, ReadBackup(bucket, name, until, effort=effort)), keys
+        except GiveUp as error:
+            faults.append(error)
+    raise WrongKit(str(faults[0]))
 
 
 def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[str], wish: Wish) -> Unsealed:
@@ -222,7 +284,7 @@ def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[
         contents, keys = _read(kits, storage, bucket, name, wish)
     _check(contents, name, wish)
     if unfit := next(unfit_shapes(kit.source, contents), None):
-        raise GiveUp(f"backup {name} {unfit.clause} in this kit; give a kit of that time, or another --backup")
+        raise WrongKit(f"backup {name} {unfit.clause} in this kit; give a kit of that time, or another --backup")
     start = began_at(name) or contents.last_write or kit.sealed_at
     choice = choose(kits, contents, start)
     if contents.physical and encrypted_replica_sets(kit.source):
@@ -234,7 +296,7 @@ def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[
     source = Source(storage, name, contents.kind, until, _keys_for_cluster(kit, storage, bucket, wish, choice.notes))
     comeback = comeback_of(kit, choice, source, keys, wish.namespace or kit.source.namespace)
     if wish.rehearsal_name:
-        check_possible(kit, wish.rehearsal_name, physical=contents.physical)
+        check_possible(kits, wish.rehearsal_name, physical=contents.physical)
         comeback = rehearsal_of(kit, comeback, source, wish.rehearsal_name)
     notes = [*(f"This was not checked: {what}." for what in contents.unchecked), *choice.notes, *comeback.notes]
     notes += _cautions(storage, bucket, contents)
@@ -293,7 +355,8 @@ def _keys_for_cluster(kit: Kit, storage: Storage, used: Bucket, wish: Wish, note
         )
     elif given and given.items() <= kit.secret_data.get(storage.secret, {}).items():
         notes.append("The key that you gave is the cluster's own, which may write. A read-only one is safer.")
-    if not given or _SESSION_TOKEN in given:
+    is_of_another_type = storage.provider != "gcs" and GCS_KEYS[0] in given
+    if not given or is_of_another_type or _SESSION_TOKEN in given:
         kind = "a read-only key" if wish.rehearsal_name else "a key"
         raise GiveUp(f"the new cluster needs {kind} for {used.url} that is not temporary; give it in the environment")
     return given

@@ -41,6 +41,10 @@ labels:
 {{- end }}
 
 {{- define "reconciler.settings" -}}
+{{- /* The schema's own error would quote the value, which may be the secret key. */}}
+{{- range .Values.sealTo }}
+{{- if not (regexMatch "^age1[0-9a-z]{58}$" .) }}{{ fail "sealTo takes age public keys, which begin with age1" }}{{ end }}
+{{- end }}
 {{- $settings := dict
   "NAMESPACE" (include "reconciler.namespaces" .)
   "NAMESPACE_SELECTOR" (include "reconciler.namespaceSelector" .)
