@@ -14,6 +14,7 @@ from psmdb_reconciler.model.buckets import Accounts, Contents, Inventory, ListBa
 from psmdb_reconciler.model.errors import GiveUp, Unreachable
 from psmdb_reconciler.model.settings import Settings
 from psmdb_reconciler.operations import unseal as unsealing
+from psmdb_reconciler.operations import unseal_access
 from psmdb_reconciler.psmdb.buckets import Bucket, NoAccess
 from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.psmdb.secret import Secret, encode
@@ -91,13 +92,13 @@ class BucketInMemory:
 @pytest.fixture(autouse=True)
 def bucket(monkeypatch):
     bucket = BucketInMemory()
-    monkeypatch.setattr(unsealing, "answer", bucket.answer)
-    monkeypatch.setattr(unsealing, "read_object", lambda _, path, most: bucket.kits[path])
+    monkeypatch.setattr(unseal_access, "answer", bucket.answer)
+    monkeypatch.setattr(unseal_access, "read_object", lambda _, path, most: bucket.kits[path])
     return bucket
 
 
 def wish(keys=None, endpoint="", **options):
-    return unsealing.Wish([IDENTITY], keys or {}, Settings(bucket_endpoint=endpoint), **options)
+    return unseal_access.Wish([IDENTITY], keys or {}, Settings(bucket_endpoint=endpoint), **options)
 
 
 def unseal(kit, **options):
@@ -322,7 +323,7 @@ def test_a_google_account_is_not_put_where_the_operator_reads_only_an_hmac_key(b
 @pytest.mark.parametrize("token", [b"with\na line", b"with\x7f", b"with\xff"])
 def test_a_session_token_that_no_header_can_carry_is_refused(token):
     with pytest.raises(NoAccess, match="AWS_SESSION_TOKEN is not a valid value"):
-        unsealing.keys_in_environment("s3", GIVEN_KEYS | {"AWS_SESSION_TOKEN": token})
+        unseal_access.keys_in_environment("s3", GIVEN_KEYS | {"AWS_SESSION_TOKEN": token})
 
 
 def test_a_rehearsal_keeps_the_password_in_a_secret_that_is_called_source():

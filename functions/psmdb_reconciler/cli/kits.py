@@ -21,7 +21,8 @@ from ..model.errors import GiveUp
 from ..model.findings import listed
 from ..model.snapshot import Caller, Snapshot
 from ..operations import unseal as unsealing
-from ..operations.unseal import Unsealed, Wish
+from ..operations.unseal import Unsealed
+from ..operations.unseal_access import Wish, keys_in_environment, open_kit
 from ..psmdb.buckets import Bucket, NoAccess, Protocol
 from ..psmdb.objects import is_name, name_of, text
 from ..reads.live import ClusterSource
@@ -174,7 +175,7 @@ def _identities(path: Path) -> list[Any]:
 
 def _unseal(source: str, wish: Wish) -> Unsealed:
     if "://" not in source:
-        return unsealing.from_file(unsealing.open_kit(_read(Path(source), 2 * MOST_BYTES), source, wish), wish)
+        return unsealing.from_file(open_kit(_read(Path(source), 2 * MOST_BYTES), source, wish), wish)
     try:
         return unsealing.from_bucket(_bucket_at(source, wish), wish)
     except NoAccess as reason:
@@ -192,7 +193,7 @@ def _bucket_at(url: str, wish: Wish) -> Bucket:
         wish.settings.bucket_endpoint or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
     )
     region = variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION", "")
-    keys = unsealing.keys_in_environment(protocol, wish.environment)
+    keys = keys_in_environment(protocol, wish.environment)
     return Bucket(protocol, name, "/".join(path), (endpoint or "").rstrip("/"), region, keys)
 
 

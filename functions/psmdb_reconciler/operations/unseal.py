@@ -1,50 +1,28 @@
 """From a kit and its bucket to the manifests of a restore that was checked. It needs no Kubernetes cluster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import islice
-from typing import Any
 
-from ..backups.access import as_allowed
 from ..backups.sharing import began_at
-from ..clients import age
-from ..clients.buckets.answers import answer, probe_allowance, read_object
-from ..clients.buckets.objects import Progress
 from ..kits.choice import choose, likeliest
 from ..kits.comeback import Comeback, Source, comeback_of
-from ..kits.format import MOST_BYTES, Kit, WrongKit, kit_in
+from ..kits.format import Kit, WrongKit
 from ..kits.rehearsal import check_possible, rehearsal_of
-from ..model.buckets import BucketRequest, Contents, Effort, ListBackups, ListKits, Moment, ReadBackup
-from ..model.errors import GiveUp, Unreachable
+from ..model.buckets import Contents, Effort, ListBackups
+from ..model.errors import GiveUp
 from ..model.findings import listed
-from ..model.settings import Settings
-from ..psmdb.buckets import Bucket, NoAccess, Protocol, bucket_of, keys_in, location_of
+from ..psmdb.buckets import Bucket, location_of
 from ..psmdb.keys import encrypted_replica_sets
 from ..psmdb.objects import text, timestamp
 from ..psmdb.secret import Data
-from ..psmdb.storage import GCS_KEYS, SSE_CUSTOMER_KEY, Storage, storages
+from ..psmdb.storage import Storage, storages
 from ..recovery.generations import Part
 from ..recovery.shape import unfit_shapes
+from .unseal_access import Wish, allowed, ask, given_keys, keys_for_cluster, kits_beside, own_bucket, read_backup, works
 
-_MOST_BACKUPS_SEARCHED, _MOST_KITS_TRIED, _MOST_KEYS_TRIED = 50, 5, 10
-_SESSION_TOKEN = "AWS_SESSION_TOKEN"
-
-
-@dataclass(frozen=True)
-class Wish:
-    identities: list[Any] = field(repr=False)
-    environment: Mapping[str, bytes] = field(repr=False)
-    """A storage's key, under the names that it has in the storage's Secret."""
-    settings: Settings
-    namespace: str = ""
-    rehearsal_name: str = ""
-    storage: str = ""
-    backup: str = ""
-    until: Moment | None = None
-    reads_all: bool = False
-    progress: Progress | None = None
+_MOST_BACKUPS_SEARCHED = 50
 
 
 @dataclass
@@ -54,57 +32,18 @@ class Unsealed:
     notes: list[str]
 
 
-def _ask(wish: Wish, request: BucketRequest) -> Any:
-    try:
-        return answer(request, probe_allowance(), wish.progress)
-    except Unreachable as error:
-        raise GiveUp(f"{request.bucket.url} could not be read: {error}") from None
-
-
-def open_kit(content: bytes, name: str, wish: Wish) -> Kit:
-    try:
-        return kit_in(age.decrypt(content, wish.identities))
-    except GiveUp as error:
-        raise GiveUp(f"{name} cannot be opened: {error}") from None
-
-
-def keys_in_environment(protocol: Protocol, environment: Mapping[str, bytes]) -> tuple[tuple[str, str], ...]:
-    """Raises NoAccess. A person's AWS variables are for Amazon where there are Google's beside them."""
-    if protocol == "gs" and all(map(environment.get, GCS_KEYS)):
-        environment = {name: environment[name] for name in GCS_KEYS}
-    keys = keys_in(protocol, environment)
-    if not (keys and protocol == "s3" and (token := environment.get(_SESSION_TOKEN))):
-        return keys
-    if not (token.isascii() and token.decode().isprintable()):
-        raise NoAccess(f"{_SESSION_TOKEN} is not a valid value")
-    return (*keys, (_SESSION_TOKEN, token.decode()))
-
-
-def _given_keys(wish: Wish, bucket: Bucket) -> tuple[tuple[str, str], ...]:
-    with suppress(NoAccess):
-        return keys_in_environment(bucket.protocol, wish.environment)
-    return ()
-
-
-def _allowed(wish: Wish, bucket: Bucket, namespace: str) -> Bucket:
-    try:
-        return as_allowed(bucket, wish.settings, namespace)
-    except NoAccess as reason:
-        raise GiveUp(f"{bucket.url} cannot be read: {reason}. Or give its key in the environment") from None
-
-
 def from_bucket(bucket: Bucket, wish: Wish) -> Unsealed:
-    bucket = _allowed(wish, replace(bucket, keys=_given_keys(wish, bucket)), wish.namespace)
-    names = _ask(wish, ListBackups(bucket, effort=Effort.ASKED)).backups
+    bucket = allowed(wish, replace(bucket, keys=given_keys(wish, bucket)), wish.namespace)
+    names = ask(wish, ListBackups(bucket, effort=Effort.ASKED)).backups
     candidates, notes = _candidates(bucket, names, wish), list[str]()
     # A kit from the time of the backup describes the cluster that took it. A later one knows later passwords.
     position = names.index(candidates[0])
     nearest = [*names[position:][:_MOST_BACKUPS_SEARCHED], *reversed(names[:position][-_MOST_BACKUPS_SEARCHED:])]
-    if not (own := _kits_beside(bucket, nearest, wish, notes)):
+    if not (own := kits_beside(bucket, nearest, wish, notes)):
         raise GiveUp(f"{bucket.url} has no kit beside its backups; give the file that seal wrote")
     later: list[Kit] = []
     with suppress(GiveUp):
-        later = _kits_beside(bucket, list(reversed(names[position + 1 :]))[:_MOST_BACKUPS_SEARCHED], wish, [])[:1]
+        later = kits_beside(bucket, list(reversed(names[position + 1 :]))[:_MOST_BACKUPS_SEARCHED], wish, [])[:1]
     unsealed = _unseal_by_either(own, later, bucket, candidates, wish)
     unsealed.notes[:0] = notes
     return unsealed
@@ -136,38 +75,6 @@ def _knows_the_time(kit: Kit, backup_name: str) -> bool:
     return bool(start and kit.kept.at(Part.PASSWORDS, start))
 
 
-def _kits_beside(bucket: Bucket, names: list[str], wish: Wish, notes: list[str]) -> list[Kit]:
-    """The newest and the first that open, beside the first backup that has one.
-
-    Raises GiveUp where some were found, and none of the first few opens.
-    """
-    faults: list[GiveUp] = []
-    for name in names:
-        paths = list(_ask(wish, ListKits(bucket, name, effort=Effort.ASKED)))
-        while paths and len(faults) < _MOST_KITS_TRIED:
-            newest = _kit_at(bucket, paths.pop(), wish)
-            if isinstance(newest, Kit):
-                notes += [f"Another kit was used, since {fault}." for fault in faults[:1]]
-                earlier = (_kit_at(bucket, path, wish) for path in paths[:_MOST_KITS_TRIED])
-                return [newest, *islice((kit for kit in earlier if isinstance(kit, Kit)), 1)]
-            faults.append(newest)
-        if len(faults) >= _MOST_KITS_TRIED:
-            break
-    if faults:
-        raise faults[0]
-    return []
-
-
-def _kit_at(bucket: Bucket, path: str, wish: Wish) -> Kit | GiveUp:
-    """Or why it does not open."""
-    try:
-        return open_kit(read_object(bucket, path, 2 * MOST_BYTES) or b"", path, wish)
-    except GiveUp as error:
-        return error
-    except Unreachable as error:
-        return GiveUp(f"{path} could not be read: {error}")
-
-
 def _storage_at(kit: Kit, bucket: Bucket, wish: Wish) -> Storage:
     """The bucket may be a copy of the cluster's own, under another name."""
     schemes = {"s3": ("s3", "minio"), "gs": ("gcs", "s3"), "azure": ("azure",)}[bucket.protocol]
@@ -193,38 +100,18 @@ def _storages(kit: Kit, wish: Wish) -> list[Storage]:
     return found
 
 
-def _own_bucket(kit: Kit, storage: Storage, changed: Mapping[str, Data]) -> Bucket:
-    def data_of(name: str) -> Data | None:
-        return {**kit.secret_data.get(name, {}), **changed.get(name, {})} or None
-
-    try:
-        return bucket_of(storage, data_of, text(kit.source.spec, "secrets", "sse"))
-    except NoAccess as reason:
-        raise GiveUp(
-            f"storage {storage.name} cannot be checked: {reason}. age --decrypt opens the kit itself"
-        ) from None
-
-
 def from_file(kit: Kit, wish: Wish) -> Unsealed:
     """A key in the environment is tried only where the kit's does not work, since it may be for something else."""
     storage, namespace = _storages(kit, wish)[0], kit.source.namespace
-    own = _own_bucket(kit, storage, {})
-    given = _given_keys(wish, own)
+    own = own_bucket(kit, storage, {})
+    given = given_keys(wish, own)
     if given and not wish.settings.bucket_endpoint and own.endpoint and not wish.rehearsal_name:
         # Whoever wrote the kit chose that server.
         given = ()
-    uses_given = given and (wish.rehearsal_name or not own.keys or not _works(_allowed(wish, own, namespace), wish))
-    bucket = _allowed(wish, replace(own, keys=given) if uses_given else own, namespace)
-    names = _ask(wish, ListBackups(bucket, effort=Effort.ASKED)).backups
+    uses_given = given and (wish.rehearsal_name or not own.keys or not works(allowed(wish, own, namespace), wish))
+    bucket = allowed(wish, replace(own, keys=given) if uses_given else own, namespace)
+    names = ask(wish, ListBackups(bucket, effort=Effort.ASKED)).backups
     return _unseal([kit], storage, bucket, _candidates(bucket, names, wish), wish)
-
-
-def _works(bucket: Bucket, wish: Wish) -> bool:
-    try:
-        _ask(wish, ListKits(bucket, "any", effort=Effort.ASKED))
-    except GiveUp:
-        return False
-    return True
 
 
 def _candidates(bucket: Bucket, names: tuple[str, ...], wish: Wish) -> list[str]:
@@ -244,44 +131,16 @@ def _keys_of_that_time(kits: list[Kit], part: Part, secret_name: str, start: dat
     return {secret_name: values} if values and secret_name else {}
 
 
-def _customer_keys(kits: list[Kit], storage: Storage, name: str) -> list[dict[str, Data]]:
-    """Each way to fill secrets.sse, the likeliest first. The storage itself tells which is right."""
-    secret_name = text(kits[0].source.spec, "secrets", "sse")
-    if SSE_CUSTOMER_KEY not in storage.sse_keys or not secret_name:
-        return [{}]
-    start = began_at(name) or kits[0].sealed_at
-    holders = [likeliest(kits, Part.CUSTOMER_KEY, start, start) or {}]
-    holders += [kit.secret_data.get(text(kit.source.spec, "secrets", "sse"), {}) for kit in kits]
-    holders += [kept.values for kit in kits for kept in reversed(kit.kept.of_part(Part.CUSTOMER_KEY))]
-    values = dict.fromkeys(holder[SSE_CUSTOMER_KEY] for holder in holders if SSE_CUSTOMER_KEY in holder)
-    return [{secret_name: {SSE_CUSTOMER_KEY: value}} for value in islice(values, _MOST_KEYS_TRIED)] or [{}]
-
-
-def _read(kits: list[Kit], storage: Storage, bucket: Bucket, name: str, wish: Wish) -> tuple[Contents, dict[str, Data]]:
-    follows_oplog = not (wish.backup or wish.rehearsal_name) and storage.main
-    until = wish.until or ("latest" if follows_oplog else None)
-    effort = Effort.ALL if wish.reads_all else Effort.ASKED
-    faults = []
-    for keys in _customer_keys(kits, storage, name):
-        if storage.encryption:
-            bucket = replace(bucket, customer_key=_own_bucket(kits[0], storage, keys).customer_key)
-        try:
-            return _ask(wish, ReadBackup(bucket, name, until, effort=effort)), keys
-        except GiveUp as error:
-            faults.append(error)
-    raise WrongKit(str(faults[0]))
-
-
 def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[str], wish: Wish) -> Unsealed:
     kit, name = kits[0], candidates[0]
     if kit.source.unmanaged:
         raise GiveUp(f"{kit.source.name} is unmanaged, and gets its data from the main site; unseal that site's kit")
     if wish.until and not storage.main:
         raise GiveUp(f"the agents read the oplog only from the main storage, and {storage.name} is another")
-    contents, keys = _read(kits, storage, bucket, name, wish)
+    contents, keys = read_backup(kits, storage, bucket, name, wish)
     if isinstance(wish.until, datetime) and contents.last_write and contents.last_write >= wish.until:
         name = candidates[-1]
-        contents, keys = _read(kits, storage, bucket, name, wish)
+        contents, keys = read_backup(kits, storage, bucket, name, wish)
     _check(contents, name, wish)
     if unfit := next(unfit_shapes(kit.source, contents), None):
         raise WrongKit(f"backup {name} {unfit.clause} in this kit; give a kit of that time, or another --backup")
@@ -293,7 +152,7 @@ def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[
         how = "chosen by its date" if found else "the kit's newest, since it has none of that time"
         choice.notes.append(f"The encryption key is {how}. Nothing in a backup can test it.")
     until = contents.replay.until if contents.replay else None
-    source = Source(storage, name, contents.kind, until, _keys_for_cluster(kit, storage, bucket, wish, choice.notes))
+    source = Source(storage, name, contents.kind, until, keys_for_cluster(kit, storage, bucket, wish, choice.notes))
     comeback = comeback_of(kit, choice, source, keys, wish.namespace or kit.source.namespace)
     if wish.rehearsal_name:
         check_possible(kits, wish.rehearsal_name, physical=contents.physical)
@@ -338,25 +197,3 @@ def _checked(kit: Kit, name: str, contents: Contents, wish: Wish) -> Iterator[st
     yield f"The {contents.objects} objects of backup {name} {how}."
     if last := (contents.replay.until if contents.replay else contents.last_write):
         yield f"The restore brings back the data as of {timestamp(last)}."
-
-
-def _keys_for_cluster(kit: Kit, storage: Storage, used: Bucket, wish: Wish, notes: list[str]) -> Data:
-    """A person's own key may open far more than this bucket, so it goes into the cluster only where it has to."""
-    if not storage.secret:
-        return {}
-    given = {name: value.encode() for name, value in _given_keys(wish, used)}
-    if not wish.rehearsal_name:
-        with suppress(GiveUp):
-            own = _own_bucket(kit, storage, {})
-            if not own.keys or own.keys == used.keys or _works(replace(used, keys=own.keys), wish):
-                return {}
-        notes.append(
-            f"The kit's key for the storage does not work, so Secret {storage.secret} has the one that you gave."
-        )
-    elif given and given.items() <= kit.secret_data.get(storage.secret, {}).items():
-        notes.append("The key that you gave is the cluster's own, which may write. A read-only one is safer.")
-    is_of_another_type = storage.provider != "gcs" and GCS_KEYS[0] in given
-    if not given or is_of_another_type or _SESSION_TOKEN in given:
-        kind = "a read-only key" if wish.rehearsal_name else "a key"
-        raise GiveUp(f"the new cluster needs {kind} for {used.url} that is not temporary; give it in the environment")
-    return given
