@@ -6,6 +6,7 @@ from tests.simulation.world.api import CLUSTERS, PLURALS, PREFIX, Write, name_of
 from tests.simulation.world.gitops import Repository, secret_manifest
 from tests.simulation.world.names import APP, CLUSTER, ENCRYPTION_KEY, KEY, PMM_TOKEN, SSL, STORAGE, USERS
 from tests.simulation.world.operator import certificate_names
+from tests.simulation.world.tasks import task_spec
 
 ISSUER = "team"
 PMM_SECRET = f"{CLUSTER}-secrets"
@@ -41,12 +42,32 @@ def storage_key(world, site):
     return {"AWS_ACCESS_KEY_ID": key_id, "AWS_SECRET_ACCESS_KEY": secret}
 
 
+def begin_again(world, tenant):
+    """Replaces the tenant's site with an empty one. Returns the tenant there, with what lay outside Kubernetes."""
+    namespace = tenant.site.namespace
+    site = world.replace_site(tenant.site, {functions.GROUP_LABEL: namespace})
+    # A kit holds no Issuer.
+    _add_issuer(world, namespace)
+    return Tenant(
+        site,
+        tenant.repository.for_site(site),
+        tenant.authority,
+        store_path=tenant.store_path,
+        damaged_at=tenant.damaged_at,
+        taken_beside_a_change=tenant.taken_beside_a_change,
+    )
+
+
+def _add_issuer(world, namespace):
+    world.api.create("issuers", namespace, {"metadata": {"name": ISSUER}, "spec": {"ca": {"secretName": "ca"}}}, "helm")
+
+
 def _add_tenant(world, shape, namespace):
     gated = {"users": shape.users, "keys": shape.key, "tls": shape.certificate}
     labels = {f"{PREFIX}wait-for-{part}": "true" for part, by in gated.items() if shape.gated and by != "operator"}
     site = world.add_site(namespace, labels | {functions.GROUP_LABEL: namespace})
     tenant = Tenant(site, Repository(site, shape.tool), world.mint.authority(f"CN={namespace} CA"))
-    world.api.create("issuers", namespace, {"metadata": {"name": ISSUER}, "spec": {"ca": {"secretName": "ca"}}}, "helm")
+    _add_issuer(world, namespace)
     _supply_users(world, shape, tenant)
     _supply_others(world, shape, tenant)
     annotations = {PREFIX + key: value for key, value in _annotations(shape, tenant).items() if value}
@@ -119,6 +140,7 @@ def _spec(shape, site):
         storage = {"type": "s3", "s3": {"bucket": site.namespace, "credentialsSecret": STORAGE}}
         spec["backup"] = {"enabled": True, "image": "percona/percona-backup-mongodb", "storages": {STORAGE: storage}}
         spec["backup"] |= {"pitr": {"enabled": True}} if shape.point_in_time else {}
+        spec["backup"] |= {"tasks": [task_spec(shape.task_schedule)]} if shape.task_schedule else {}
     if shape.pmm:
         spec["pmm"] = {"enabled": True, "image": "percona/pmm-client:3.4.0", "serverHost": "pmm.invalid"}
     if shape.logrotate:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, fields, replace
 
+from tests.simulation.world.tasks import DAILY, HOURLY
+
 _NEEDED_BY = {
     "tenants": {"two_tenants": True},
     "store": {"users": "store"},
@@ -42,6 +44,7 @@ class Shape:
     sharded: bool = _one_in(6)
     backups: bool = _all_but_one_in(3)
     point_in_time: bool = _one_in(2)
+    task_schedule: str | None = _one_of(None, None, None, DAILY, HOURLY)
     after_restore: bool = _one_in(2)
     pmm: str | None = _one_of(*[None] * 8, "token", "token", "token elsewhere", "no token")
     logrotate: bool = _one_in(3)

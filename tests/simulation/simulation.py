@@ -16,10 +16,10 @@ from tests.simulation.product.lookup import find
 from tests.simulation.product.process import FUNCTIONS, Interference, Killed
 from tests.simulation.steps import STEPS
 from tests.simulation.steps.backups import back_up_and_go_on
-from tests.simulation.world import backups
+from tests.simulation.world import backups, tasks
 from tests.simulation.world.api import CLUSTERS, ApiServer, decoded
 from tests.simulation.world.clock import MINUTE
-from tests.simulation.world.names import OPERATOR, USERS
+from tests.simulation.world.names import DISASTER, OPERATOR, USERS
 from tests.simulation.world.truth import Fault, faults_of
 from tests.simulation.world.world import ROUND_SECONDS, World
 
@@ -84,7 +84,8 @@ class Simulation(ExitStack):
             step.take(self, chosen, **(step.defaults | choices))
             self._note_faults()
             self.pass_time(then)
-            for checked in tenants:
+            # The step may have replaced a tenant.
+            for checked in self.tenants.values():
                 self.check(invariants.AFTER_STEP, checked)
         except Exception as error:
             # As a violation it gets a trace, and does not end a long run.
@@ -116,8 +117,13 @@ class Simulation(ExitStack):
             if self.world.changes != changes and busy_turns < _MOST_BUSY_TURNS:
                 gaps, busy_turns = iter(_QUIET_GAPS), busy_turns + 1
             else:
-                left = max(end - clock.seconds - ROUND_SECONDS, 0)
+                left = max(self._next_stop(end) - clock.seconds - ROUND_SECONDS, 0)
                 clock.advance(min(next(gaps, left), left))
+
+    def _next_stop(self, end):
+        """A long wait also stops for the last run of each backup task in it, which stands for the earlier ones."""
+        runs = (tasks.last_run_by(site, end) for site in self.world.sites.values())
+        return min((run for run in runs if run and run > self.world.clock.seconds), default=end)
 
     def _turn(self, end):
         """The controllers go on until they are done, and then the functions look."""
@@ -152,10 +158,11 @@ class Simulation(ExitStack):
         operator_is_sound = world.operator_runs and world.operator_cut_off_after is None
         world_is_sound = operator_is_sound and not world.kubelet_is_quick and not world.store.down
         world_is_sound &= not any(site.bucket.down or site.is_held_up for site in world.sites.values())
+        world_is_sound &= not any(site.task_is_stalled for site in world.sites.values())
         return world_is_sound and self.interference == Interference() and not self.functions.stopped
 
     def _observe(self, write, before, after):
-        if (tenant := self.tenants.get(write.namespace)) is None:
+        if (tenant := self.tenants.get(write.namespace)) is None or write.manager == DISASTER:
             return
         if write.plural not in ("events", "pods"):
             self.narrate(f"  {write.manager}: {write.verb} {write.plural} {write.namespace}/{write.name}")

@@ -25,6 +25,8 @@ class Tenant:
     faulty_since: dict = field(default_factory=dict)
     asked_doctor_about: set = field(default_factory=set)
     asked_status_about: tuple = ()
+    was_overdue: bool = False
+    """Whether a backup was overdue after the last step."""
     touched_at: int = 0
     """When a person or a fault last did anything that may concern this cluster."""
     changed_unseen_at: int | None = None

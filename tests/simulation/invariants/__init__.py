@@ -2,6 +2,7 @@
 
 from tests.simulation.invariants import (  # noqa: F401
     advice,
+    comeback,
     harm,
     keeping,
     kits,
@@ -10,6 +11,7 @@ from tests.simulation.invariants import (  # noqa: F401
     reports,
     restores,
     rotations,
+    schedule,
     trust,
 )
 from tests.simulation.invariants.groups import AFTER_PASS, AFTER_STEP, ON_ANY_WRITE, ON_API_WRITE, ON_CHANGE, ON_OUTPUT  # noqa: F401

@@ -31,3 +31,5 @@ AFTER_DAYS = Group()
 """The tenant, whose cluster has been left alone for days, and was sound all through the last."""
 ON_ADVICE = Group()
 """The tenant, and a Followed."""
+ON_COMEBACK = Group()
+"""The tenant at a new site, and a Comeback."""

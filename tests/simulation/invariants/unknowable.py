@@ -4,12 +4,15 @@ from datetime import datetime
 
 from tests.simulation.invariants.change import View
 from tests.simulation.product.functions import RECHECK_SECONDS
-from tests.simulation.world.api import annotations_of
+from tests.simulation.world.api import ANNOTATION_BYTES, RESTORES, annotation_bytes, annotations_of, dig
 from tests.simulation.world.clock import DAY
 from tests.simulation.world.names import BACKUP, DATABASE_ADMIN, INTERNAL, USER_ADMIN, login_in
+from tests.simulation.world.restores import source_of
+from tests.simulation.world.tasks import backups_of_task
 from tests.simulation.world.truth import Fault
 
 _SIDECAR_RESTART_SECONDS = 45
+_ROOM_FOR_A_STATE = 4096
 
 
 def _counted(simulation, name, applies):
@@ -93,6 +96,29 @@ def listing_may_need(simulation, tenant, retired_at):
 def files_show_no_users(simulation, tenant, backup):
     """Nothing shows the passwords that a physical backup holds, where someone had changed one in MongoDB directly."""
     return _counted(simulation, "users unread", backup.key and backup.name in tenant.taken_beside_a_change)
+
+
+def task_may_be_new(simulation, tenant, longest_gap):
+    """Kubernetes has only the time of each manager's last write, so a task without a Backup may be as new as that."""
+    site = tenant.site
+    entries = site.cluster["metadata"]["managedFields"]
+    times = [entry["time"] for entry in entries if dig(entry, "fieldsV1", "f:spec", "f:backup", "f:tasks") is not None]
+    is_recent = simulation.world.clock.since(datetime.fromisoformat(max(times)).timestamp()) < longest_gap
+    return _counted(simulation, "new task", is_recent and not backups_of_task(site))
+
+
+def state_has_no_room(simulation, tenant):
+    """Where another tool has filled the cluster's annotations, a state leaves findings out."""
+    room = ANNOTATION_BYTES - annotation_bytes(tenant.site.cluster)
+    return _counted(simulation, "no room", room < _ROOM_FOR_A_STATE)
+
+
+def kit_lacks_the_key(simulation, tenant, said):
+    """A physical backup's key was replaced before anything had kept it, and unseal has warned of that."""
+    site = tenant.site
+    backups = (source_of(site, restore)[0] for restore in site.list(RESTORES))
+    needs_another = any(backup.key not in (None, site.key) for backup in backups)
+    return _counted(simulation, "key unknown", needs_another and "The encryption key is the kit's newest" in said)
 
 
 def no_login_is_left(simulation, tenant):

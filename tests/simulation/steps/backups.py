@@ -9,7 +9,7 @@ from tests.simulation.invariants.reports import Ran
 from tests.simulation.product import commands
 from tests.simulation.steps.people import change_passwords
 from tests.simulation.steps.registry import has_cluster, step
-from tests.simulation.world import backups, restores
+from tests.simulation.world import backups, restores, tasks
 from tests.simulation.world.api import BACKUPS, RESTORES, Refused, dig, name_of
 from tests.simulation.world.bucket import CHANGED, CUT, DELETED
 from tests.simulation.world.clock import DAY, HOUR, MINUTE
@@ -78,6 +78,22 @@ def back_up_and_go_on(simulation, tenant, kind, changes):
         change_passwords(simulation, tenant, whose="all", notify=True)
         tenant.touched_at = simulation.world.clock.seconds
         simulation.pass_time(12 * MINUTE)
+
+
+@step("backups", "bucket", when=_backs_up, schedule=(tasks.DAILY, tasks.HOURLY), enabled=(True, True, False))
+def set_backup_task(simulation, tenant, schedule, enabled):
+    tenant.edit_spec({"backup": {"tasks": [tasks.task_spec(schedule, enabled=enabled)]}})
+
+
+def _has_task(simulation, tenant):
+    return tasks.interval_of_task(tenant.site)
+
+
+@step("backups", "bucket", when=_has_task, weight=2, hours=(26, 26, 2, 0))
+def stall_backup_task(simulation, tenant, hours):
+    """The operator goes on with all else, so that no Backup fails and no other finding shows the fault."""
+    tenant.site.task_is_stalled = True
+    simulation.pass_time(hours * HOUR)
 
 
 def _restore(simulation, tenant, which, course, time=None):

@@ -22,10 +22,10 @@ from tests.simulation.world.truth import stale_sidecars
 _ISSUER_NOTE = f"{CLUSTER}-reconciler-issuer"
 _ASKING = ("rotate-passwords", "rotate-every", "rotate-ca", "change-issuer")
 # Where no password is left, recover names this flag, and a person adds it.
-_LAST_RESORT = "--with-member-certificate"
+LAST_RESORT = "--with-member-certificate"
 
 
-def _stop_faults(simulation, tenant):
+def stop_faults(simulation, tenant):
     """A right that is missing in the neighbour's namespace stays missing: that must not hold this tenant."""
     world, was_calm = simulation.world, simulation.is_calm()
     others = simulation.tenants.keys() - {tenant.site.namespace}
@@ -35,7 +35,7 @@ def _stop_faults(simulation, tenant):
     world.operator_cut_off_after, world.kubelet_is_quick, world.store.down = None, False, False
     world.external_secrets.errors.clear()
     for site in world.sites.values():
-        site.bucket.down = False
+        site.bucket.down, site.task_is_stalled = False, False
     fill_annotations(simulation, tenant, None)
     if not was_calm:
         simulation.functions.sweep_soon()
@@ -49,7 +49,7 @@ def _free_the_jobs(world):
 
 @step()
 def faults_stop(simulation, tenant):
-    _stop_faults(simulation, tenant)
+    stop_faults(simulation, tenant)
     _free_the_jobs(simulation.world)
     simulation.pass_time(12 * MINUTE)
     site = tenant.site
@@ -97,8 +97,8 @@ def _run(simulation, tenant, words):
         return 0, ""
     note_the_persons_word(tenant, words[1], words)
     outcome = commands.run_as_printed(simulation, *words[1:])
-    if _LAST_RESORT in outcome.stderr and _LAST_RESORT not in words:
-        return _run(simulation, tenant, [*words, _LAST_RESORT])
+    if LAST_RESORT in outcome.stderr and LAST_RESORT not in words:
+        return _run(simulation, tenant, [*words, LAST_RESORT])
     if "--dry-run" in words and outcome.code == 0:
         return _run(simulation, tenant, [word for word in words if word != "--dry-run"])
     return outcome.code, outcome.stderr.strip() if outcome.code == 2 else ""
@@ -106,7 +106,7 @@ def _run(simulation, tenant, words):
 
 @step(which=(0, 0, 1, 2))
 def follow_advice(simulation, tenant, which):
-    _stop_faults(simulation, tenant)
+    stop_faults(simulation, tenant)
     site = tenant.site
     simulation.pass_time(3 * MINUTE if site.unfinished(BACKUPS) or site.unfinished(RESTORES) else MINUTE)
     advised = [finding for finding in ask_doctor(simulation, tenant, CLUSTER)["findings"] if _command_of(finding)]

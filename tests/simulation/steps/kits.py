@@ -1,4 +1,4 @@
-"""A person seals a kit, and opens one. What unseal prints is judged, and not applied."""
+"""A person seals a kit, and opens one. What unseal prints is judged here, and applied in disaster.py."""
 
 import os
 from unittest import mock
@@ -45,7 +45,7 @@ def seal(simulation, tenant, flags):
     flags=UNSEAL_FLAGS,
 )
 def unseal(simulation, tenant, source, time, flags):
-    """The person has a key of the bucket in the environment, or else a cloud identity."""
+    """The person has a key of the bucket in the environment, or else a cloud identity. Returns the outcome."""
     site, kit, oldest = tenant.site, _kit_file(simulation, tenant), backup_at(tenant.site, 0)[1]
     if source == "file" and not kit.exists():
         seal(simulation, tenant, "")
@@ -60,3 +60,4 @@ def unseal(simulation, tenant, source, time, flags):
     if outcome.code == 0 and "--output-file" in words:
         outcome = outcome._replace(stdout=output.read_text())
     simulation.check(ON_COMMAND, tenant, Ran("unseal", tuple(words), outcome))
+    return outcome

@@ -39,6 +39,12 @@ class Repository:
         self.manifests = {}
         self.history = []
 
+    def for_site(self, site):
+        """The same commits, none of which is applied there yet."""
+        moved = Repository(site, self.tool)
+        moved.manifests, moved.history = self.manifests, self.history
+        return moved
+
     def commit(self, plural, name, patch):
         """Changes one manifest, and applies it."""
         self.history.append(((plural, name), self.manifests.get((plural, name))))

@@ -1,6 +1,8 @@
 """The operator's names, for a cluster called mdb."""
 
 OPERATOR = "percona-server-mongodb-operator"
+DISASTER = "disaster"
+"""The manager that deletes all of a site that is lost."""
 CLUSTER = "mdb"
 USERS = "mdb-users"
 INTERNAL = "internal-mdb-users"

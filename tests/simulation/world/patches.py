@@ -26,7 +26,10 @@ def merged(target, patch):
 
 
 def with_value(target, path, value):
-    """None removes the field."""
+    """None removes the field. The path may lead through a list, by an index in text."""
+    if isinstance(target, list):
+        index = int(path[0])
+        return [*target[:index], with_value(target[index], path[1:], value), *target[index + 1 :]]
     result = dict(target)
     if len(path) > 1:
         result[path[0]] = with_value(target[path[0]], path[1:], value)
@@ -37,10 +40,18 @@ def with_value(target, path, value):
     return result
 
 
+def _at_pointer(value, path):
+    for part in path:
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        value = dig(value, part)
+    return value
+
+
 def json_patched(target, operations):
     for operation in operations:
         path = [part.replace("~1", "/").replace("~0", "~") for part in operation["path"].split("/")[1:]]
-        parent = dig(target, *path[:-1])
+        parent = _at_pointer(target, path[:-1])
         if not isinstance(parent, dict):
             raise PatchFailed(operation["path"])
         if operation["op"] == "test":

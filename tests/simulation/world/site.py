@@ -71,6 +71,11 @@ class Site:
         """How a Restore is to go, by its name."""
         self.hanging = set()
         """The names of the Backups and Restores at which the agents get no further."""
+        self.task_looked_at = None
+        """When the scheduler last saw the backup task enabled. None while it is not."""
+        self.task_has_been_due = False
+        self.task_is_stalled = False
+        """Whether the operator, which otherwise works, creates no Backups for the task."""
         self.agents_storage = None
         """The storage's settings and key, as the backup agents have them in MongoDB."""
         self.agents_configured_at = 0

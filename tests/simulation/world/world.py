@@ -6,11 +6,11 @@ import string
 from functools import partial
 from random import Random
 
-from tests.simulation.world import backups, gate, kubelet, restores
-from tests.simulation.world.api import CLUSTERS, ApiServer, decoded
+from tests.simulation.world import backups, gate, kubelet, restores, tasks
+from tests.simulation.world.api import CLUSTERS, KINDS, ApiServer, decoded, name_of
 from tests.simulation.world.certificates import Mint
 from tests.simulation.world.clock import Clock
-from tests.simulation.world.names import OPERATOR, SYSTEM_USERS
+from tests.simulation.world.names import DISASTER, OPERATOR, SYSTEM_USERS
 from tests.simulation.world.operator import OperatorPass
 from tests.simulation.world.site import Site
 from tests.simulation.world.store import Store
@@ -78,6 +78,17 @@ class World:
         self.sites[namespace] = Site(self.api, namespace)
         return self.sites[namespace]
 
+    def replace_site(self, lost, labels):
+        """An empty namespace of the same name. Only the bucket is left of the lost site."""
+        # The namespace goes first, since its labels may protect a key.
+        self.api.delete("namespaces", "", lost.namespace, DISASTER)
+        for plural in KINDS:
+            for obj in lost.list(plural):
+                self.api.delete(plural, lost.namespace, name_of(obj), DISASTER)
+        site = self.add_site(lost.namespace, labels)
+        site.bucket, site.backups = lost.bucket, lost.complete_backups
+        return site
+
     def new_password(self):
         return "".join(self.random.choices(string.ascii_letters + string.digits, k=18)).encode()
 
@@ -122,6 +133,7 @@ class World:
             self.cert_manager.run(site)
             if self.kubelet_is_quick:
                 kubelet.run_pods(self, site)
+            tasks.run_task(self, site)
             self.run_operator(site)
             restores.run_logical_restores(self, site)
             backups.copy_oplog(self, site)
