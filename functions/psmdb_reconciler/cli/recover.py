@@ -47,6 +47,8 @@ def recover(**given: Any) -> None:
     recovering = Recovering(session, Given(given["from_secret"], given["with_member_certificate"]))
     if not _follow_restore(recovering, given):
         return
+    if given["wait"]:
+        recovering.await_members(given["wait"], say)
     shown = _plan(recovering)
     cluster = shown.snapshot.cluster
     if shown.changes or shown.record:

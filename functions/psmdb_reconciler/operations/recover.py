@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..engine.driver import Driver
+from ..engine.driver import Driver, poll
 from ..engine.prober import Prober
 from ..model.actions import Action, WakeOperator
 from ..model.errors import Failure, GiveUp, Unreachable
@@ -13,6 +13,7 @@ from ..passwords.sidecars import RestartSidecars, by_variables, reading, restart
 from ..psmdb.objects import dig
 from ..psmdb.pods import BACKUP_AGENT, LOGROTATE, PMM_CLIENT, has_logrotate
 from ..recovery import under_way
+from ..recovery.fit import Subject
 from ..recovery.plan import Recovery, plan_recovery
 from ..recovery.ways_in import Given
 from .live import Session
@@ -20,6 +21,7 @@ from .live import Session
 _RUN_AGAIN = "No password is lost; run recover again"
 _PATIENCE_SECONDS = 90
 _FOLLOW_EVERY_SECONDS = 4
+_MEMBERS_START_WITHIN_SECONDS = 30 * 60
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,25 @@ class Recovering:
         tell = lru_cache(1)(say)
         driver = Driver(self.session.probe, decide, write)
         return driver.until(lambda snapshot, _: not snapshot.running_restore, seconds, _FOLLOW_EVERY_SECONDS)
+
+    def await_members(self, seconds: float, say: Callable[[str], None]) -> None:
+        """The operator calls a physical restore ready as it deletes the StatefulSets, which then start again."""
+
+        def have_answered() -> bool:
+            try:
+                self.plan()
+            except Unreachable as error:
+                tell(f"Waiting for the members to start after the physical restore: {error}.")
+                return False
+            except GiveUp:
+                # The plan that follows reports it.
+                return True
+            return True
+
+        tell, snapshot = lru_cache(1)(say), self.session.look()
+        last = max(snapshot.restores, key=lambda restore: restore.ended_at, default=None)
+        if last and last.has_run and Subject.of_restore(snapshot, last).physical:
+            poll(have_answered, min(seconds, _MEMBERS_START_WITHIN_SECONDS), _FOLLOW_EVERY_SECONDS)
 
     def plan(self) -> Recovery:
         def decide(prober: Prober) -> Recovery:

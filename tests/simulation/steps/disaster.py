@@ -32,9 +32,8 @@ class _CommandFailed(Exception):
     time=(None, None, None, *TIMES),
     has_functions=(False, True),
     hours_empty=(0, 0, 25),
-    recovers_twice=(True,),
 )
-def lose_the_site(simulation, tenant, source, time, has_functions, hours_empty, recovers_twice):
+def lose_the_site(simulation, tenant, source, time, has_functions, hours_empty):
     """unseal reads nothing of the site, so it runs first. Where it refuses, the run goes on with the old site."""
     stop_faults(simulation, tenant)
     # Only --read-all is sure to refuse a backup with a changed byte, whose restore would fail.
@@ -44,10 +43,10 @@ def lose_the_site(simulation, tenant, source, time, has_functions, hours_empty, 
     tenant = first_day.begin_again(simulation.world, tenant)
     simulation.tenants[tenant.site.namespace] = tenant
     simulation.functions.stopped = set() if has_functions else set(NAMES)
-    simulation.check(ON_COMEBACK, tenant, _bring_back(simulation, tenant, printed, hours_empty, recovers_twice))
+    simulation.check(ON_COMEBACK, tenant, _bring_back(simulation, tenant, printed, hours_empty))
 
 
-def _bring_back(simulation, tenant, printed, hours_empty, recovers_twice):
+def _bring_back(simulation, tenant, printed, hours_empty):
     site, manifests = tenant.site, list(yaml.load_all(printed.stdout, yaml.CSafeLoader))
     create_cluster, wait, create_restore, recover, *patches = _commands_in(printed.stdout)
     before, once_restored, failure = dict(site.bucket.objects), {}, ""
@@ -57,7 +56,7 @@ def _bring_back(simulation, tenant, printed, hours_empty, recovers_twice):
         # A task that was left enabled would back the empty cluster up meanwhile.
         simulation.pass_time(hours_empty * HOUR)
         _create(simulation.world, manifests, create_restore)
-        _recover(simulation, site, recover, recovers_twice)
+        _recover(simulation, site, recover)
         # The person looks at the data.
         simulation.pass_time(5 * MINUTE)
         once_restored = dict(site.bucket.objects)
@@ -99,15 +98,9 @@ def _wait_until_ready(simulation, site, words):
     raise _CommandFailed(f"{shlex.join(words)} times out: the cluster is {site.state}")
 
 
-def _recover(simulation, site, words, recovers_twice):
+def _recover(simulation, site, words):
     outcome = commands.run_as_printed(simulation, *words[1:])
     is_physical = any(run.backup.key for run in site.restore_runs.values())
-    # A fault of the product's: recover --wait gives up while the members start again after a physical restore.
-    # A trace shows it with "recovers_twice": false. Remove that choice once recover waits for them.
-    if recovers_twice and is_physical and "no member answered" in " ".join(outcome.stderr.split()):
-        simulation.reached["recover run again after a physical restore"] += 1
-        simulation.pass_time(MINUTE)
-        outcome = commands.run_as_printed(simulation, *words[1:])
     # A physical restore spares no user, and the kit may have no password of that time.
     if is_physical and LAST_RESORT in outcome.stderr:
         simulation.reached["comeback by a member's certificate"] += 1
