@@ -62,6 +62,26 @@ def test_replaced_values_are_kept_and_a_second_run_writes_nothing(database, rs0,
     assert proxy.writes == []
 
 
+def test_passwords_that_were_pasted_into_the_internal_secret_lose_nobody_the_way_in(database, rs0):
+    world = database(RESTORED, SUPPLIED, RESTORED)
+    world.put_secret(INTERNAL, SUPPLIED)
+    pasted = world.data(INTERNAL)
+    for flags in ((), ("--login",)):
+        world.cli("fix", "mdb", "--yes", *flags)
+        assert world.data(INTERNAL) == pasted
+    assert world.cli("recover", "mdb", "--yes").exit_code == 0
+    assert agree(world, rs0, SUPPLIED)
+    assert "InternalSecretDrift" not in world.doctor("--login")
+
+
+def test_an_escaped_copy_of_an_earlier_password_is_mended_once_the_later_one_is_seen_to_work(database):
+    world = database(SUPPLIED, SUPPLIED, RESTORED)
+    world.put_secret(INTERNAL, SUPPLIED)
+    assert "InternalSecretDrift" in world.doctor("--no-login")
+    world.cli("fix", "mdb", "--yes", "--login")
+    assert "InternalSecretDrift" not in world.doctor("--no-login")
+
+
 def test_a_deleted_internal_secret_is_written_again(database, rs0):
     world = database(SUPPLIED, SUPPLIED, SUPPLIED)
     world.delete(SECRET, INTERNAL)

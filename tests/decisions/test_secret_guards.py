@@ -252,6 +252,8 @@ def beside_a_failing_user(*, opened):
     return answers() | {TryLogin(name, login): answer for login, answer in pairs for name in ("rs0", "rs1")}
 
 
+NEW_COPY = {key: NEW_BACKUP_LOGIN[key] for key in BACKUP_USER.escaped_keys}
+PASTED = secret(INTERNAL, internal_data(OLD, Versions((1, 19))) | BACKUP_USER.entries(NEW_LOGIN))
 INTERNAL_WRITES = {
     "proven everywhere": (NEW_BACKUP_LOGIN, [], answers(), None),
     "never tried": (NEW_BACKUP_LOGIN, [], {}, Code.WriteDeferred),
@@ -281,6 +283,9 @@ INTERNAL_WRITES = {
     "another cluster names it": (NEW_BACKUP_LOGIN, [peer({"secrets": {"users": INTERNAL}})], answers(), None),
     "a login that cannot be tried": ({"MONGODB_SEARCH_PASSWORD": b"x"}, [], answers(), Code.WriteDeferred),
     "a wrong escaped copy": ({"MONGODB_BACKUP_PASSWORD_ESCAPED": b"x"}, [], {}, Code.WriteDeferred),
+    "over an escaped copy of an earlier password": (NEW_COPY, [PASTED], {}, Code.WriteDeferred),
+    "where MongoDB rejects the later one": (NEW_COPY, [PASTED], answers(new=(True, False)), Code.WriteDeferred),
+    "where MongoDB accepts the later one": (NEW_COPY, [PASTED], answers(), None),
     "a PMM key while not ready": (PMM_KEY, [], {}, None),
     "a PMM key while ready": (PMM_KEY, HEALTHY, {}, Code.WriteDeferred),
     "an escaped copy while ready": ({"MONGODB_BACKUP_USER_ESCAPED": b"backup"}, HEALTHY, {}, None),

@@ -74,7 +74,7 @@ def test_an_empty_pmm_key_is_named_as_what_stalls_a_rotation(running):
 
 def test_escaped_copies_are_repaired_from_the_internal_secrets_own_values(running):
     right = running.data(INTERNAL)
-    broken = encode({"MONGODB_BACKUP_PASSWORD_ESCAPED": b"wrong"}) | {"MONGODB_BACKUP_USER_ESCAPED": None}
+    broken = encode({"MONGODB_BACKUP_USER_ESCAPED": b"wrong"}) | {"MONGODB_BACKUP_PASSWORD_ESCAPED": None}
     running.kube.patch(SECRET, running.name, INTERNAL, {"data": broken})
     running.put_secret("users", users("new"))
     running.reconcile()

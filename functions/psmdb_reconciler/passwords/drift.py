@@ -1,15 +1,18 @@
-"""How the users Secret and the internal Secret differ, and the repairs that need no login."""
+"""How the users Secret and the internal Secret differ, and the repairs that change no login."""
 
 from datetime import timedelta
 
 from ..model.checks import CallAt, Outcomes
 from ..model.findings import Code, blocked, pending, warning
+from ..model.probes import TryLogin
 from ..model.proofs import passed, untried
 from ..model.snapshot import Snapshot
 from ..psmdb.pmm import key_that_aborts_rotations, pmm_entries
-from ..psmdb.secret import Secret, differing
-from ..psmdb.users import blocked_rename, changed_mongodb_keys, duplicate_usernames, internal_data
+from ..psmdb.secret import Data, Secret, differing
+from ..psmdb.users import Login, blocked_rename, changed_mongodb_keys, duplicate_usernames, internal_data
 from .entries import internal_write, without_escaped
+from .guards import displaced_from_copies, may_have_database
+from .soundness import why_no_login
 
 # How long the operator gets to act on a changed Secret.
 PATIENCE = timedelta(minutes=5)
@@ -44,11 +47,36 @@ def other_keys_differ(snapshot: Snapshot) -> Outcomes:
     if not (data := differing(wanted, internal.data)):
         return
     message = f"{internal.name} has missing or outdated {', '.join(sorted(data))}."
-    yield warning(Code.InternalSecretDrift, internal.ref, message, command=snapshot.our_command("fix"))
-    if snapshot.repairs_unasked and not internal.immutable:
+    if doubtful := _unproven_copies(snapshot, internal, data):
+        advice = (
+            "An escaped copy may hold the password that MongoDB accepts, and stays until the other is seen to work:"
+        )
+        command: str = snapshot.our_command("fix", "--login")
+        if cluster.paused:
+            advice, command = f"{advice.removesuffix(':')}. Resume the cluster.", ""
+        yield warning(Code.InternalSecretDrift, internal.ref, message, advice, command)
+        data = {key: value for key, value in data.items() if key not in doubtful}
+    else:
+        yield warning(Code.InternalSecretDrift, internal.ref, message, command=snapshot.our_command("fix"))
+    if data and snapshot.repairs_unasked and not internal.immutable:
         restarts = "pods roll if they gain the PMM sidecar; one that already runs needs a restart by you"
-        reason, undo = "these keys need no login", "none needed: the operator would write the same"
+        reason, undo = "these keys change no login", "none needed: the operator would write the same"
         yield internal_write(snapshot, data, reason=reason, undo=undo, restarts=restarts if late_pmm else "none")
+
+
+def _unproven_copies(snapshot: Snapshot, internal: Secret, data: Data) -> list[str]:
+    """The escaped keys that must stay, since nothing shows that MongoDB accepts the login beside them."""
+    displaced = displaced_from_copies(snapshot, internal.readable, data)
+    if not (displaced and snapshot.source.live and may_have_database(snapshot)):
+        return []
+    unproven = (user for user in displaced if not _works(snapshot, user.login(internal.data)))
+    return [key for user in unproven for key in user.escaped_keys if key in internal.data]
+
+
+def _works(snapshot: Snapshot, login: Login | None) -> bool:
+    if login is None or not snapshot.tries_logins or why_no_login(snapshot):
+        return False
+    return all(snapshot.answers.need(TryLogin(name, login)) is True for name in snapshot.cluster.replica_set_names)
 
 
 def _has_no_database(snapshot: Snapshot) -> bool:

@@ -7,7 +7,7 @@ from ..model.snapshot import Snapshot
 from ..psmdb.objects import PREFIX
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, revision
-from ..psmdb.users import ESCAPED_SUFFIX
+from ..psmdb.users import ESCAPED_SUFFIX, SYSTEM_USERS
 
 BACKUP_OF = PREFIX + "recovery-of"
 # For the values that a recovery or a rotation set out to reach.
@@ -39,5 +39,13 @@ def internal_write(snapshot: Snapshot, data: Data, *, reason: str, undo: str, re
 
 
 def login_sets_in(secret: Secret) -> tuple[Data, ...]:
-    """Its own entries, the ones that it holds as targets, and those that a rotation overwrote in a store."""
-    return secret.data, under_prefix(TARGET_PREFIX, secret), *overwritten_in(secret)
+    """Its own entries, its targets, those that a rotation overwrote in a store, and those left in escaped copies."""
+    return secret.data, under_prefix(TARGET_PREFIX, secret), *overwritten_in(secret), _left_in_copies(secret.data)
+
+
+def _left_in_copies(data: Data) -> dict[str, bytes]:
+    left: dict[str, bytes] = {}
+    for user in SYSTEM_USERS:
+        if login := user.login_left_in_copies(data):
+            left |= user.entries(login)
+    return left

@@ -10,7 +10,16 @@ from ..model.probes import TryLogin
 from ..model.snapshot import Snapshot
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, data_of, differing
-from ..psmdb.users import CORE_KEYS, Login, blocked_rename, changed_mongodb_keys, internal_data, operator_can_rotate
+from ..psmdb.users import (
+    CORE_KEYS,
+    ESCAPED_SUFFIX,
+    Login,
+    SystemUser,
+    blocked_rename,
+    changed_mongodb_keys,
+    internal_data,
+    operator_can_rotate,
+)
 from .entries import login_keys, without_escaped
 
 
@@ -69,18 +78,33 @@ def _obstacles_to_writing_internal(snapshot: Snapshot, write: WriteSecret) -> It
     # The operator never writes an unmanaged cluster's.
     if write.base and cluster.ready and not cluster.unmanaged and _races_operator(users, before, after):
         yield "the cluster is ready, so the operator may be writing it"
-    if not (changed := changed_mongodb_keys(write.data, before)):
+    changed, displaced = changed_mongodb_keys(write.data, before), displaced_from_copies(snapshot, before, write.data)
+    if not (changed or displaced) or not may_have_database(snapshot):
         return
-    # Where the volumes cannot be seen, a database is taken to exist.
-    with suppress(Forbidden):
-        if not snapshot.data_evidence:
-            return
+    for user in displaced:
+        if not everywhere(snapshot, user.login(after), accepted=True):
+            yield f"the escaped copy of {user.password_key} may be the last one of the password that MongoDB accepts"
+    if not changed:
+        return
     if restore := snapshot.running_restore:
         yield f"{restore} has not finished"
     if write.base and not set(changed) <= set(login_keys(snapshot)):
         yield "a login that is not a system user's cannot be proven"
     saved = snapshot.secret(write.kept_in) if write.kept_in else None
     yield from _unproven_logins(snapshot, before, after, saved=saved)
+
+
+def may_have_database(snapshot: Snapshot) -> bool:
+    """Where the volumes cannot be seen, a database is taken to exist."""
+    with suppress(Forbidden):
+        return bool(snapshot.data_evidence)
+    return True
+
+
+def displaced_from_copies(snapshot: Snapshot, before: Data, written: Data) -> list[SystemUser]:
+    """The users whose escaped copy holds another password than their own key, and is among what is written."""
+    users = (user for user in snapshot.system_users if user.password_key + ESCAPED_SUFFIX in written)
+    return [user for user in users if user.login_left_in_copies(before)]
 
 
 def _races_operator(users: Secret | None, before: Data, after: Data) -> bool:

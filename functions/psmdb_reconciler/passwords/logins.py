@@ -17,6 +17,7 @@ from ..psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb
 from .drift import PATIENCE
 from .entries import internal_write
 from .guards import crossed_logins, everywhere, rejecting
+from .soundness import why_no_login
 
 CHECK_ID = "login_rejected"
 _FIRST_START = timedelta(minutes=10)
@@ -53,18 +54,6 @@ def login_rejected(snapshot: Snapshot) -> Outcomes:
         changing = bool(snapshot.users and changed_mongodb_keys(snapshot.users.readable, internal.data))
         always = changing and snapshot.caller is Caller.DOCTOR
         yield Probe(basis, lambda: _try_all(snapshot, internal), proves, poll=not cluster.ready, always=always)
-
-
-def why_no_login(snapshot: Snapshot) -> str:
-    if snapshot.cluster.paused:
-        return "the cluster is paused"
-    if not snapshot.cluster.replica_sets:
-        return "the cluster has no replica set"
-    # Trying a login harms no restore, so logins are tried where the restores cannot be read.
-    with suppress(GiveUp):
-        if snapshot.running_restore:
-            return "a restore is running"
-    return ""
 
 
 def last_restore(snapshot: Snapshot) -> str:

@@ -1,10 +1,24 @@
 """Whether the two Secrets and MongoDB agree right now. Each answer says what is waited for, or is ""."""
 
-from ..model.errors import Unreachable
+from contextlib import suppress
+
+from ..model.errors import GiveUp, Unreachable
 from ..model.probes import TryLogin
 from ..model.snapshot import Snapshot
 from ..psmdb.custom_users import custom_users, home_of_custom_users
 from ..psmdb.users import changed_mongodb_keys
+
+
+def why_no_login(snapshot: Snapshot) -> str:
+    if snapshot.cluster.paused:
+        return "the cluster is paused"
+    if not snapshot.cluster.replica_sets:
+        return "the cluster has no replica set"
+    # Trying a login harms no restore, so logins are tried where the restores cannot be read.
+    with suppress(GiveUp):
+        if snapshot.running_restore:
+            return "a restore is running"
+    return ""
 
 
 def unsettled_until(snapshot: Snapshot) -> str:

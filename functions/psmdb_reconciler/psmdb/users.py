@@ -5,7 +5,7 @@ import string
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from urllib.parse import quote_plus
+from urllib.parse import quote_plus, unquote_to_bytes
 
 from .secret import Data, differing, text_fault
 from .versions import Feature, Versions
@@ -34,6 +34,13 @@ class SystemUser:
     def login(self, data: Data) -> Login | None:
         username, password = data.get(self.user_key), data.get(self.password_key)
         return Login(username, password) if username and password else None
+
+    def login_left_in_copies(self, data: Data) -> Login | None:
+        """Someone who edits the internal Secret by hand leaves the earlier password in its escaped copy."""
+        copies = (unquote_to_bytes(data.get(key, b"").replace(b"+", b" ")) for key in self.escaped_keys)
+        username, password = copies
+        username = username or data.get(self.user_key, b"")
+        return Login(username, password) if username and password not in (b"", data.get(self.password_key)) else None
 
     def entries(self, login: Login) -> dict[str, bytes]:
         return {self.user_key: login.username, self.password_key: login.password}

@@ -12,7 +12,7 @@ from ..model.probes import FindUser, TryLogin
 from ..model.proofs import basis_of
 from ..model.snapshot import Snapshot
 from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, without_escaped
-from ..passwords.guards import obstacles_to_setting_logins
+from ..passwords.guards import displaced_from_copies, obstacles_to_setting_logins
 from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
 from ..psmdb.objects import MANAGED_BY, RECONCILER
 from ..psmdb.references import Use
@@ -189,8 +189,8 @@ def _record(snapshot: Snapshot, users: Secret) -> WriteSecret | None:
         changes = differing(internal_data(_goal(snapshot, users), snapshot.versions), internal.data)
     else:
         changes = internal_data(without_escaped(users.data), snapshot.versions)
-    # Escaped copies alone are drift, which the operator or fix mends.
-    if not logins_in(changes):
+    # Other faults of the escaped copies alone are drift, which the operator or fix mends.
+    if not (logins_in(changes) or displaced_from_copies(snapshot, data_of(internal), changes)):
         return None
     name, kept_in = snapshot.cluster.internal_secret, _recovery_secret_name(snapshot, users)
     return WriteSecret(Use.INTERNAL, name, internal, changes, reason="every replica set accepts these", kept_in=kept_in)

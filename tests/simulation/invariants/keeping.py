@@ -99,6 +99,7 @@ def what_nothing_needs_is_pruned(simulation, tenant):
     for password in sorted(_kept_passwords(site) - needed.keys()):
         retired_at = tenant.retired_at.get(password)
         is_due = retired_at and simulation.world.clock.since(retired_at) > _PRUNED_WITHIN
-        if is_due and not unknowable.listing_may_need(simulation, tenant, retired_at):
+        excuses = unknowable.listing_may_need, unknowable.may_have_come_during_a_backup
+        if is_due and not any(excuse(simulation, tenant, retired_at) for excuse in excuses):
             yield "kept", f"{GENERATIONS} holds a password that was replaced over a week ago, and that nothing needs"
             return

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tests.simulation.invariants.change import View
 from tests.simulation.product.functions import RECHECK_SECONDS
-from tests.simulation.world.api import ANNOTATION_BYTES, RESTORES, annotation_bytes, annotations_of, dig
+from tests.simulation.world.api import ANNOTATION_BYTES, BACKUPS, RESTORES, annotation_bytes, annotations_of, dig
 from tests.simulation.world.clock import DAY
 from tests.simulation.world.names import BACKUP, DATABASE_ADMIN, INTERNAL, USER_ADMIN, login_in
 from tests.simulation.world.restores import source_of
@@ -89,8 +89,19 @@ def listing_may_need(simulation, tenant, retired_at):
     """A listing has only the days of the oplog, and does not say which passwords a backup that nobody saw holds."""
     site = tenant.site
     in_oplog = any(chunk.start // DAY * DAY <= retired_at for chunk in site.bucket.chunks)
-    unseen = (backup for backup in site.complete_backups.values() if backup.name not in tenant.seen_running)
-    return _counted(simulation, "listing", in_oplog or any(backup.started_at <= retired_at for backup in unseen))
+    with_object = {backup.name for name, backup in site.complete_backups.items() if site.get(BACKUPS, name)}
+    with_known_end = with_object & tenant.seen_running
+    earlier = [backup for backup in site.complete_backups.values() if backup.started_at <= retired_at]
+    is_unseen = any(backup.name not in with_known_end for backup in earlier)
+    return _counted(simulation, "listing", in_oplog or is_unseen)
+
+
+def may_have_come_during_a_backup(simulation, tenant, retired_at):
+    """The record does not say that a backup had ended before the passwords that followed its own came."""
+    earlier_changes = {time for time in tenant.retired_at.values() if time < retired_at}
+    starts = [backup.started_at for backup in tenant.site.complete_backups.values() if backup.started_at <= retired_at]
+    follows_one = any(sum(start <= time for time in earlier_changes) <= 1 for start in starts)
+    return _counted(simulation, "successor", follows_one)
 
 
 def files_show_no_users(simulation, tenant, backup):

@@ -125,6 +125,14 @@ def edit_internal_secret(simulation, tenant, what, whose):
     _edit(simulation, tenant, INTERNAL, copy if what == "copy the users Secret" else spoilt)
 
 
+@step("passwords", when=has_database)
+def paste_new_passwords(simulation, tenant):
+    """In both Secrets, but not in MongoDB or the escaped copies."""
+    new = {key: simulation.world.new_password() for key in PASSWORD_KEYS}
+    for secret in (USERS, INTERNAL):
+        _edit(simulation, tenant, secret, new)
+
+
 @step("passwords", when=has_database, whose=(BACKUP, CLUSTER_ADMIN))
 def change_a_password_everywhere(simulation, tenant, whose):
     """In MongoDB and both Secrets, but not in its escaped copy."""
