@@ -9,6 +9,7 @@ import pytest
 
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, SECRET
 from psmdb_reconciler.psmdb.objects import timestamp
+from psmdb_reconciler.psmdb.storage import RESYNCING
 from tests.buckets.conftest import SHOP
 from tests.support import archives
 from tests.support.archives import cut, delete, flip, minutes_ago
@@ -266,6 +267,17 @@ def test_a_physical_backup_is_no_shown_fit_while_the_clusters_release_is_unknown
     site.world.kube.patch(CLUSTER, site.world.name, "mdb", {"status": {"mongoVersion": None}}, "status")
     asked = site.ask("files")
     assert (asked.code, "status names no release" in asked.found["BackupUnverified"]["message"]) == (2, True)
+
+
+def test_a_resync_that_holds_every_restore_leaves_the_fit_unshown_until_its_command_is_run(site):
+    site.back_up("nightly")
+    world = site.world
+    world.kube.patch(CLUSTER, world.name, "mdb", {"metadata": {"annotations": {RESYNCING: "true"}}})
+    world.kube.patch(CLUSTER, world.name, "mdb", {"status": {"backupConfigHash": "abc"}}, "status")
+    asked = site.ask("nightly")
+    assert asked.code == 2
+    assert world.shell(asked.found["BackupUnverified"]["fix"].splitlines()[-1]).returncode == 0
+    assert site.ask("nightly").code == 0
 
 
 def test_the_backup_user_is_not_spared_where_the_backups_own_oplog_changes_it(site):

@@ -131,6 +131,23 @@ def test_a_failed_restore_quotes_no_unknown_word():
     assert finding.command == "kubectl describe psmdb-restore r -n db"
 
 
+def resyncing(status):
+    kind, obj = mdb(status=status)
+    obj["metadata"]["annotations"]["percona.com/resync-in-progress"] = "true"
+    return kind, obj
+
+
+def test_a_restore_behind_a_resync_that_never_ends_is_let_go_on():
+    configured = resyncing({"backupConfigHash": "abc"})
+    assert found("restore_stuck", configured, restore("", 4)) == []
+    finding = only_finding("restore_stuck", configured, restore("", 5))
+    assert finding.command == "kubectl annotate psmdb mdb percona.com/resync-in-progress- -n db"
+
+
+def test_not_while_the_agents_have_no_storage_and_would_take_the_source_for_theirs():
+    assert only_finding("restore_stuck", resyncing({}), restore("", HOUR)).command.startswith("kubectl delete")
+
+
 def test_a_restore_whose_backup_the_agents_had_not_listed_is_to_be_made_again():
     error = "failed to validate backup: validate backup in metadata: get backup meta: not found"
     finding = only_finding("restore_failed", restore("error", 10, error=error))

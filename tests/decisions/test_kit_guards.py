@@ -18,7 +18,7 @@ from psmdb_reconciler.operations import unseal_access
 from psmdb_reconciler.psmdb.buckets import Bucket, NoAccess
 from psmdb_reconciler.psmdb.objects import PREFIX
 from psmdb_reconciler.psmdb.secret import Secret, encode
-from psmdb_reconciler.psmdb.storage import RESYNC
+from psmdb_reconciler.psmdb.storage import RESYNCING
 from psmdb_reconciler.psmdb.users import BACKUP, DATABASE_ADMIN, SYSTEM_USERS, USER_ADMIN
 from tests.support.memory import NOW, ago, cluster, secret, snapshot_of
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, S3, S3_KEYS, TO_S3, users
@@ -479,7 +479,7 @@ def test_a_rehearsal_names_nothing_that_the_source_uses(case):
 
 def test_a_rehearsal_has_none_of_the_sources_metadata_and_holds_its_restore_back():
     marked = fields() | with_metadata(labels={"owner": "flux"})
-    annotations = {RESYNC: "true", PREFIX + "after-restore": "recover", PREFIX + "keep-credentials": "false"}
+    annotations = {RESYNCING: "true", PREFIX + "after-restore": "recover", PREFIX + "keep-credentials": "false"}
     metadata = rehearse(kit_in(json.dumps(marked).encode())).cluster["metadata"]
     assert metadata == {"name": "try", "namespace": "db", "annotations": annotations}
 

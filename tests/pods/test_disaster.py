@@ -27,7 +27,7 @@ BACKUPS = WITH_OPLOG["backup"] | {"tasks": TASKS, "storages": {"s3": {"type": "s
 
 def commands_under(heading):
     section = (ROOT / "docs/disaster.md").read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    return "\n".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
+    return "\n".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL)).replace("--wait 24h", "--wait 10m")
 
 
 def shell(rig, directory, script, keys, may_fail=False):
@@ -102,9 +102,6 @@ def test_a_restore_whose_resync_the_operator_did_not_see_is_named_and_works_the_
     _, safe, _ = lost
     *preparation, create, recover = commands_under("Rehearse").replace("rehearsal", "again").splitlines()
     shell(rig, safe, "\n".join(preparation), READ_ONLY_KEYS)
-    db.wait(
-        lambda: not any("resync" in key for key in db.kube.get(CLUSTER, db.name, "again")["metadata"]["annotations"])
-    )
     (pod,) = (pod for pod in rig.node.pods(db.name) if pod.name == "again-rs0-0")
     with pod.containers["backup-agent"].process.frozen():
         said = shell(rig, safe, f"{create}\n{recover}", READ_ONLY_KEYS, may_fail=True)
@@ -125,6 +122,8 @@ def test_a_rehearsal_that_is_applied_all_at_once_with_a_key_that_may_write_write
     )
     assert storage.versions() == before
     db.kube.delete(RESTORE, db.name, "hasty-unsealed")
+    db.wait(lambda: text(db.kube.get(CLUSTER, db.name, "hasty"), "status", "backupConfigHash"))
+    assert storage.versions() == before
     db.kube.delete(CLUSTER, db.name, "hasty")
 
 

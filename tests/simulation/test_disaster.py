@@ -3,6 +3,10 @@
 import pytest
 
 from tests.simulation import traces
+from tests.simulation.product import commands
+from tests.simulation.shape import Shape
+from tests.simulation.simulation import Simulation
+from tests.simulation.world.api import RESTORES
 from tests.simulation.world.tasks import DAILY, interval_of_task
 
 FULL = {"seals": True, "point_in_time": True, "custom_user": True, "task_schedule": DAILY}
@@ -50,3 +54,16 @@ def test_recover_sets_a_password_that_the_kit_lacks():
 
     assert run.violations == []
     assert run.reached["cluster brought back"] == 1
+
+
+def test_recover_says_why_a_restore_does_not_begin_and_the_advice_lets_it():
+    with Simulation(Shape()) as simulation:
+        site = simulation.tenants["shop"].site
+        simulation.take("back_up", then=90)
+        simulation.take("restore_after_a_missed_resync")
+        said = commands.run(simulation, site, "recover", "mdb", "--yes", "--wait", "1m").stdout
+        simulation.take("follow_advice", then=300)
+
+    assert said.count("percona.com/resync-in-progress-") == 1
+    assert [restore["status"]["state"] for restore in site.list(RESTORES)] == ["ready"]
+    assert simulation.violations == []

@@ -9,12 +9,15 @@ from ..model.proofs import Result, Verdict
 from ..model.redaction import quote
 from ..model.snapshot import Snapshot
 from ..psmdb.backups import Backup, Restore, lease_name
-from ..psmdb.objects import created_at, timestamp
+from ..psmdb.objects import created_at, text, timestamp
+from ..psmdb.storage import RESYNCING
 
 _BACKUP_STARTS_WITHIN = timedelta(minutes=30)
 # Before a physical restore the operator restarts every member.
 _RESTORE_STARTS_WITHIN = timedelta(hours=1)
 _ENDS_WITHIN = timedelta(hours=24)
+_RESYNC_ENDS_WITHIN = timedelta(minutes=5)
+HELD_BY_RESYNC = f"The operator begins no restore while the cluster has the annotation {RESYNCING}."
 _UNKNOWN_TO_AGENTS = "get backup meta: not found"
 
 
@@ -87,15 +90,34 @@ def restore_stuck(snapshot: Snapshot) -> Outcomes:
         # A stranded one has a check of its own, which does not wait.
         if since is None or restore.ended or restore.is_stranded:
             continue
+        is_held = not restore.state and awaits_a_resync(snapshot)
         patience = _ENDS_WITHIN if restore.state == "running" else _RESTORE_STARTS_WITHIN
+        patience = _RESYNC_ENDS_WITHIN if is_held else patience
         if snapshot.now < since + patience:
             yield CallAt(since + patience)
             continue
         message = f"Restore {restore.name} has been {_known_state(restore.state)} {_since(snapshot, since)}."
         advice = "Unless the agents' logs show that it is still at work, delete it, and ask doctor --backup why:"
         command = snapshot.kubectl("delete psmdb-restore", restore.name)
+        if is_held:
+            message += f" {HELD_BY_RESYNC}"
+            advice, command = step_past_a_resync(snapshot)
         yield blocked(Code.RestoreStuck, restore.ref, message, advice, command)
         return
+
+
+def awaits_a_resync(snapshot: Snapshot) -> bool:
+    """The operator never removes this annotation after a resync that failed, or that was too quick for it to see.
+
+    While the agents have no storage, the annotation is all that keeps a Restore from writing to its source.
+    """
+    cluster = snapshot.cluster
+    return bool(cluster.annotations.get(RESYNCING) and text(cluster.obj, "status", "backupConfigHash"))
+
+
+def step_past_a_resync(snapshot: Snapshot) -> tuple[str, str]:
+    advice = "Unless the agents' logs show a resync that has not ended, remove it:"
+    return advice, snapshot.kubectl("annotate psmdb", snapshot.cluster.name, f"{RESYNCING}-")
 
 
 def restore_failed(snapshot: Snapshot) -> Outcomes:

@@ -25,6 +25,7 @@ from ..operations.unseal import Unsealed
 from ..operations.unseal_access import Wish, keys_in_environment, open_kit
 from ..psmdb.buckets import Bucket, NoAccess, Protocol
 from ..psmdb.objects import is_name, name_of, text
+from ..psmdb.storage import RESYNCING
 from ..reads.live import ClusterSource
 from .buckets import BUCKET_ACCESS, READ_ALL, TIME, download_progress
 from .live import SCOPE, cluster_named, connect
@@ -200,26 +201,23 @@ def _bucket_at(url: str, wish: Wish) -> Bucket:
 def _steps(unsealed: Unsealed, file: str) -> list[str]:
     cluster = unsealed.comeback.cluster
     name, where = name_of(cluster), ("-n", text(cluster, "metadata", "namespace"))
-    commands = [
-        ("kubectl", "create", "-f", file, "-l", f"{STEP}=cluster"),
-        ("kubectl", "wait", f"psmdb/{name}", "--for=jsonpath={.status.state}=ready", "--timeout=30m", *where),
-        ("kubectl", "create", "-f", file, "-l", f"{STEP}=restore"),
-        ("psmdb-reconciler", "recover", name, "--yes", "--wait", "24h", *where),
+
+    def kubectl(verb: str, *arguments: str) -> str:
+        return shlex.join(("kubectl", verb, f"psmdb/{name}", *arguments, *where))
+
+    steps = [
+        shlex.join(("kubectl", "create", "-f", file, "-l", f"{STEP}=cluster")),
+        kubectl("wait", "--for=jsonpath={.status.state}=ready", "--timeout=30m"),
     ]
+    if text(cluster, "metadata", "annotations", RESYNCING):
+        agents_have_a_storage = kubectl("wait", "--for=jsonpath={.status.backupConfigHash}", "--timeout=5m")
+        steps.append(f"{agents_have_a_storage} && {kubectl('annotate', f'{RESYNCING}-')}")
+    steps.append(shlex.join(("kubectl", "create", "-f", file, "-l", f"{STEP}=restore")))
+    steps.append(shlex.join(("psmdb-reconciler", "recover", name, "--yes", "--wait", "24h", *where)))
     if resumption := unsealed.comeback.resumption:
-        commands.append(
-            (
-                "kubectl",
-                "patch",
-                "psmdb",
-                name,
-                "--type=json",
-                "-p",
-                json.dumps(resumption, separators=(",", ":")),
-                *where,
-            )
-        )
-    return list(map(shlex.join, commands))
+        patch = json.dumps(resumption, separators=(",", ":"))
+        steps.append(shlex.join(("kubectl", "patch", "psmdb", name, "--type=json", "-p", patch, *where)))
+    return steps
 
 
 def _report(unsealed: Unsealed, output: Path | None) -> None:

@@ -10,7 +10,7 @@ from ..psmdb.custom_users import custom_users
 from ..psmdb.keys import uses_vault
 from ..psmdb.objects import PREFIX, Obj, items, mapping, text
 from ..psmdb.secret import encode
-from ..psmdb.storage import RESYNC
+from ..psmdb.storage import RESYNCING
 from ..psmdb.versions import Feature, Versions, parse_version
 from .comeback import Comeback, Source, new_secret, restore_of
 from .format import Kit
@@ -126,8 +126,8 @@ def rehearsal_of(kit: Kit, whole: Comeback, source: Source, name: str) -> Comeba
         spec["secrets"]["sse"] = copies.of(text(original.spec, "secrets", "sse"), *source.storage.sse_keys)
     copies.rename(mapping(settings, "caBundle"))
     # While the agents have no storage, the operator would make the source their main one, and write to it. This
-    # annotation holds any Restore until the cluster is ready, and so until they have their own.
-    annotations = {RESYNC: "true", PREFIX + "after-restore": "recover", PREFIX + "keep-credentials": "false"}
+    # annotation holds any Restore until a person removes it, once they have their own.
+    annotations = {RESYNCING: "true", PREFIX + "after-restore": "recover", PREFIX + "keep-credentials": "false"}
     metadata = {"name": name, "namespace": text(whole.cluster, "metadata", "namespace"), "annotations": annotations}
     return Comeback(
         whole.cluster | {"metadata": metadata, "spec": spec}, copies.secrets, restore_of(name, source, settings)

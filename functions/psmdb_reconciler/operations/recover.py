@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from ..backups import jobs
 from ..engine.driver import Driver, poll
 from ..engine.prober import Prober
 from ..model.actions import Action, WakeOperator
 from ..model.errors import Failure, GiveUp, Unreachable
+from ..model.findings import Finding
 from ..model.snapshot import Snapshot
 from ..passwords.sidecars import RestartSidecars, by_variables, reading, restart_of, sidecars_of
 from ..psmdb.objects import dig
@@ -29,10 +31,14 @@ class Recovering:
     session: Session
     given: Given
 
-    def follow_restore(self, seconds: float, say: Callable[[str], None]) -> bool:
+    def follow_restore(self, seconds: float, say: Callable[..., None]) -> bool:
         """Returns whether no restore runs any longer. Raises GiveUp where a stranded one has no way in."""
 
         def decide(prober: Prober) -> Action | None:
+            for stuck in jobs.restore_stuck(prober.snapshot):
+                if isinstance(stuck, Finding) and stuck.object not in named_as_stuck:
+                    named_as_stuck.add(stuck.object)
+                    say(f"{stuck.message} {stuck.advice}", stuck.command)
             try:
                 return under_way.next_step(prober.snapshot, prober.require, self.given)
             except (GiveUp, Unreachable) as error:
@@ -52,7 +58,7 @@ class Recovering:
                 return False
             return step is not None
 
-        tell = lru_cache(1)(say)
+        tell, named_as_stuck = lru_cache(1)(say), set[str]()
         driver = Driver(self.session.probe, decide, write)
         return driver.until(lambda snapshot, _: not snapshot.running_restore, seconds, _FOLLOW_EVERY_SECONDS)
 

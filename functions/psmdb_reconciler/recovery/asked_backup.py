@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..backups.access import reading_of
 from ..backups.agent_version import agent_fault
 from ..backups.damage import damaged
+from ..backups.jobs import HELD_BY_RESYNC, awaits_a_resync, step_past_a_resync
 from ..model.buckets import Contents, Effort
 from ..model.checks import Outcomes
 from ..model.errors import Unreachable
@@ -31,6 +32,8 @@ def backup_will_not_fit(snapshot: Snapshot) -> Outcomes:
     findings = [*obstacles_and_keys(snapshot, subject), *_by_contents(snapshot, subject, backup, contents)]
     if fault := agent_fault(snapshot):
         findings.append(blocked(Code.BackupNotRestorable, backup.ref, fault, "Use the agent of that release first."))
+    if awaits_a_resync(snapshot):
+        findings.append(unknown(Code.BackupUnverified, backup.ref, HELD_BY_RESYNC, *step_past_a_resync(snapshot)))
     yield from findings
     if isinstance(contents, str) or any(map(_leaves_doubt, findings)):
         yield untried()

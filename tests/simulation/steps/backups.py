@@ -10,10 +10,10 @@ from tests.simulation.product import commands
 from tests.simulation.steps.people import change_passwords
 from tests.simulation.steps.registry import has_cluster, step
 from tests.simulation.world import backups, restores, tasks
-from tests.simulation.world.api import BACKUPS, RESTORES, Refused, dig, name_of
+from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, Refused, dig, name_of
 from tests.simulation.world.bucket import CHANGED, CUT, DELETED
 from tests.simulation.world.clock import DAY, HOUR, MINUTE
-from tests.simulation.world.names import BACKUP_LEASE, CLUSTER, GENERATIONS, STORAGE, USERS
+from tests.simulation.world.names import BACKUP_LEASE, CLUSTER, GENERATIONS, OPERATOR, RESYNCING, STORAGE, USERS
 
 TIMES = ("latest", "before the last change", "after the first change", "too late")
 
@@ -158,6 +158,16 @@ def hang(simulation, tenant, what, hours):
         jobs = (*site.unfinished(BACKUPS), *site.unfinished(RESTORES))
         site.hanging |= {name_of(job) for job in jobs if dig(job, "status", "state") == "running"}
     simulation.pass_time(hours * HOUR)
+
+
+@step("backups", when=lambda simulation, tenant: _may_start_a_job(simulation, tenant) and tenant.site.complete_backups)
+def restore_after_a_missed_resync(simulation, tenant):
+    """The operator leaves its annotation behind, and begins no restore while that is there."""
+    marks = {"metadata": {"annotations": {RESYNCING: "true"}}}
+    with suppress(Refused):
+        simulation.world.api.patch(CLUSTERS, tenant.site.namespace, CLUSTER, marks, OPERATOR)
+    _restore(simulation, tenant, -1, restores.Course())
+    simulation.pass_time(6 * MINUTE)
 
 
 def _spent_restores(simulation, tenant):

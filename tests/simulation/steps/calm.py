@@ -16,7 +16,7 @@ from tests.simulation.steps.faults import fill_annotations
 from tests.simulation.steps.registry import step
 from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, Refused, annotations_of, dig, name_of
 from tests.simulation.world.clock import HOUR, MINUTE
-from tests.simulation.world.names import BACKUP_LEASE, CLUSTER
+from tests.simulation.world.names import BACKUP_LEASE, CLUSTER, RESYNCING
 from tests.simulation.world.truth import stale_sidecars
 
 _ISSUER_NOTE = f"{CLUSTER}-reconciler-issuer"
@@ -45,6 +45,8 @@ def _free_the_jobs(world):
     for site in world.sites.values():
         site.hanging.clear()
         world.api.delete("leases", site.namespace, BACKUP_LEASE, "kubectl")
+        if site.cluster and RESYNCING in annotations_of(site.cluster):
+            kubectl(world, ["annotate", "psmdb", CLUSTER, f"{RESYNCING}-", "-n", site.namespace])
 
 
 @step()

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from tests.simulation.world.api import RESTORES, dig, name_of
+from tests.simulation.world.names import RESYNCING
+from tests.simulation.world.api import annotations_of, RESTORES, dig, name_of
 from tests.simulation.world.backups import JOB_SECONDS, has_taken_its_time, operator_reaches_agents, report
 from tests.simulation.world.bucket import BackupContents, replayed
 from tests.simulation.world.names import BACKUP, INTERNAL, OPERATOR, login_in
@@ -79,6 +80,8 @@ def follow_restores(world, site):
 
 def _follow(world, site, restore):
     if "status" not in restore:
+        if RESYNCING in annotations_of(site.cluster):
+            return {}
         if site.state == "ready" and operator_reaches_agents(site) and (begun := _begin(world, site, restore)):
             return begun
         return {"state": "error", "error": "it could not begin"} if has_taken_its_time(world, restore) else {}
