@@ -145,6 +145,9 @@ def _make_harmless(comeback: Comeback, original: Cluster) -> None:
     comeback.hold_back("spec", "sharding", "configsvrReplSet", "externalNodes")
     for key in _HELD_BACK:
         comeback.hold_back("metadata", "annotations", key)
+    # recover refuses a cluster that is disabled.
+    if original.annotations.get(PREFIX + "mode") == "disabled":
+        comeback.hold_back("metadata", "annotations", PREFIX + "mode")
     # The patch needs the mapping to add to.
     comeback.cluster["metadata"].setdefault("annotations", {})[PREFIX + "after-restore"] = "recover"
     if dig(original.spec, "secrets", "vault"):

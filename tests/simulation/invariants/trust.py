@@ -38,6 +38,8 @@ def a_new_ca_serves_only_when_asked_for(simulation, change):
     if signer_in(before.server_cas, before.server) in (None, signer_in(after.server_cas, after.server)):
         return
     simulation.reached["certificate from a new CA"] += 1
+    # That answers a request, even if the person later goes back to the earlier issuer.
+    tenant.wants_ca_other_than = None
     hold = site.asked("rotate-ca-hold")
     # With no record of a rotate-ca value, fix takes it as a request.
     asked = tenant.new_cas_asked_for or hold == "issue" or (change.process.name == "fix" and site.asked("rotate-ca"))
