@@ -1,12 +1,13 @@
 """What seal and unseal refuse, and what they keep out of the manifests. tests/buckets has them on real servers."""
 
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pyrage
 import pytest
 
+from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.clients import age
 from psmdb_reconciler.kits.contents import kit_of
 from psmdb_reconciler.kits.format import KIND, MOST_BYTES, kit_in
@@ -432,6 +433,17 @@ def test_a_certificate_that_the_operator_had_issued_is_left_out(issuer, stays):
     certificate = secret("mdb-ssl", {}, annotations={"cert-manager.io/issuer-name": issuer})
     comeback = unseal(kit({"tls": {"issuerConf": {"name": "company"}}}, certificate))
     assert ("mdb-ssl" in comeback.secrets) is stays
+
+
+@pytest.mark.parametrize(("hours", "stays"), [(23, False), (30, True)])
+def test_the_members_certificates_are_left_out_together_once_one_is_about_to_end(hours, stays):
+    now = datetime.now(UTC)
+    leaf = pki.new_leaf(pki.new_authority("mdb", now), "mdb", ["mdb"], now, timedelta(hours=hours))
+    back = unseal(
+        kit({}, secret("mdb-ssl", {"tls.crt": pki.to_pem([leaf.certificate])}), secret("mdb-ssl-internal", {}))
+    )
+    assert [name in back.secrets for name in ("mdb-ssl", "mdb-ssl-internal")] == [stays, stays]
+    assert bool(back.notes) is not stays
 
 
 def test_no_certificate_moves_to_another_namespace():

@@ -3,22 +3,25 @@
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from ..certificates.pki import load_certificates
+from ..model.findings import listed
 from ..psmdb.buckets import PROTOCOLS
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import RESTORE, SECRET
-from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, dig, items, mapping, name_of, text
+from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, dig, items, mapping, name_of, text, timestamp
 from ..psmdb.secret import Data, encode
 from ..psmdb.storage import AWS_KEYS, Storage
 from .choice import Choice
-from .format import Kit
+from .format import Kit, decoded
 
 # A label. The Restore must be created only once the cluster is ready, or the operator fails it for good.
 STEP = PREFIX + "step"
 # These would change the passwords before the restore has run.
 _HELD_BACK = tuple(PREFIX + key for key in ("users-source", "rotate-every"))
+_RESTORE_TAKES = timedelta(days=1)
 
 
 class Source(NamedTuple):
@@ -92,7 +95,9 @@ def restore_of(cluster_name: str, source: Source, settings: Obj) -> Obj:
     return {"apiVersion": RESTORE.api_version, "kind": RESTORE.name, "metadata": metadata, "spec": spec}
 
 
-def comeback_of(kit: Kit, choice: Choice, source: Source, keys: dict[str, Data], namespace: str) -> Comeback:
+def comeback_of(
+    kit: Kit, choice: Choice, source: Source, keys: dict[str, Data], namespace: str, now: datetime
+) -> Comeback:
     """`keys` are by the name of their Secret."""
     original, cluster = kit.source, deepcopy(kit.cluster)
     cluster["metadata"]["namespace"] = namespace
@@ -115,6 +120,7 @@ def comeback_of(kit: Kit, choice: Choice, source: Source, keys: dict[str, Data],
             "metadata": kept["metadata"] | {"labels": {MANAGED_BY: RECONCILER}}
         }
     _leave_out_certificates(comeback, kit, has_moved=namespace != original.namespace)
+    _leave_out_expired_certificates(comeback, original, now)
     _make_harmless(comeback, original)
     return comeback
 
@@ -129,6 +135,20 @@ def _leave_out_certificates(comeback: Comeback, kit: Kit, *, has_moved: bool) ->
             comeback.secrets.pop(name, None)
     if has_moved and original.tls_enabled:
         comeback.notes.append("The certificates name the old namespace and were left out, so new ones are made.")
+
+
+def _leave_out_expired_certificates(comeback: Comeback, original: Cluster, now: datetime) -> None:
+    """A kit may be older than a certificate's life. The members' two must come from one CA, so they go together."""
+    for names in (original.tls_secrets, (original.pbm_secret,)):
+        held = [decoded(mapping(comeback.secrets.get(name), "data")).get("tls.crt", b"") for name in names]
+        ends = [certificate.not_valid_after_utc for pem in held for certificate in load_certificates(pem)[:1]]
+        if not ends or min(ends) > now + _RESTORE_TAKES:
+            continue
+        left_out = [name for name in names if comeback.secrets.pop(name, None)]
+        comeback.notes.append(
+            f"The kit's certificate ends at {timestamp(min(ends))}, so Secret {listed(left_out)} was left out."
+            " Apply your own before the cluster, or else a new one is made, whose CA your clients may not trust."
+        )
 
 
 def _make_harmless(comeback: Comeback, original: Cluster) -> None:

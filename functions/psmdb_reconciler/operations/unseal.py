@@ -153,7 +153,7 @@ def _unseal(kits: list[Kit], storage: Storage, bucket: Bucket, candidates: list[
         choice.notes.append(f"The encryption key is {how}. Nothing in a backup can test it.")
     until = contents.replay.until if contents.replay else None
     source = Source(storage, name, contents.kind, until, keys_for_cluster(kit, storage, bucket, wish, choice.notes))
-    comeback = comeback_of(kit, choice, source, keys, wish.namespace or kit.source.namespace)
+    comeback = comeback_of(kit, choice, source, keys, wish.namespace or kit.source.namespace, datetime.now(UTC))
     if wish.rehearsal_name:
         check_possible(kits, wish.rehearsal_name, physical=contents.physical)
         comeback = rehearsal_of(kit, comeback, source, wish.rehearsal_name)
