@@ -14,7 +14,12 @@ CURES = {
         HURRY,
         {"name": "recover"},
     ],
-    "fix": [{"name": "stop_operator"}, {"name": "change_a_password_everywhere"}, HURRY, {"name": "fix", "arguments": "mdb --yes --login"},],
+    "fix": [
+        {"name": "stop_operator"},
+        {"name": "change_a_password_everywhere"},
+        HURRY,
+        {"name": "fix", "arguments": "mdb --yes --login"},
+    ],
 }
 AFTERWARDS = [{"name": "start_what_was_stopped", "then": 90}]
 

@@ -39,4 +39,6 @@ def login_in(data, user):
 
 def passwords_in(data):
     return frozenset(data[key] for key in PASSWORD_KEYS if key in (data or {}))
+
+
 RESYNCING = "percona.com/resync-in-progress"

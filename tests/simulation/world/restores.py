@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from tests.simulation.world.names import RESYNCING
-from tests.simulation.world.api import annotations_of, RESTORES, dig, name_of
+from tests.simulation.world.api import RESTORES, annotations_of, dig, name_of
 from tests.simulation.world.backups import JOB_SECONDS, has_taken_its_time, operator_reaches_agents, report
 from tests.simulation.world.bucket import BackupContents, replayed
-from tests.simulation.world.names import BACKUP, INTERNAL, OPERATOR, login_in
+from tests.simulation.world.names import BACKUP, INTERNAL, OPERATOR, RESYNCING, login_in
 
 
 class Course(NamedTuple):
