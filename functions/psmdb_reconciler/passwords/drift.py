@@ -1,21 +1,17 @@
 """How the users Secret and the internal Secret differ, and the repairs that change no login."""
 
-from datetime import timedelta
-
 from ..model.checks import CallAt, Outcomes
 from ..model.findings import Code, blocked, pending, warning
 from ..model.probes import TryLogin
-from ..model.proofs import passed, untried
-from ..model.snapshot import Snapshot
+from ..model.proofs import Verdict, passed, untried
+from ..model.snapshot import Caller, Snapshot
 from ..psmdb.pmm import key_that_aborts_rotations, pmm_entries
 from ..psmdb.secret import Data, Secret, differing
 from ..psmdb.users import Login, blocked_rename, changed_mongodb_keys, duplicate_usernames, internal_data
+from . import logins
 from .entries import internal_write, without_escaped
 from .guards import displaced_from_copies, may_have_database
-from .soundness import why_no_login
-
-# How long the operator gets to act on a changed Secret.
-PATIENCE = timedelta(minutes=5)
+from .soundness import PATIENCE, why_no_login
 
 
 def passwords_differ(snapshot: Snapshot) -> Outcomes:
@@ -75,6 +71,10 @@ def _unproven_copies(snapshot: Snapshot, internal: Secret, data: Data) -> list[s
 
 def _works(snapshot: Snapshot, login: Login | None) -> bool:
     if login is None or not snapshot.tries_logins or why_no_login(snapshot):
+        return False
+    # A function tries failed logins again only when their recheck is due, and not at each event.
+    proof = snapshot.recorded_proof(logins.CHECK_ID) if snapshot.caller is Caller.FUNCTION else None
+    if proof and proof.verdict != Verdict.PASSED:
         return False
     return all(snapshot.answers.need(TryLogin(name, login)) is True for name in snapshot.cluster.replica_set_names)
 

@@ -14,10 +14,9 @@ from ..psmdb.custom_users import MOST_CUSTOM_USERS, CustomUser, custom_users, ho
 from ..psmdb.objects import text
 from ..psmdb.secret import Secret
 from ..psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb_keys, internal_data
-from .drift import PATIENCE
 from .entries import internal_write
 from .guards import crossed_logins, everywhere, rejecting
-from .soundness import why_no_login
+from .soundness import PATIENCE, why_no_login
 
 CHECK_ID = "login_rejected"
 _FIRST_START = timedelta(minutes=10)

@@ -1,12 +1,16 @@
 """Whether the two Secrets and MongoDB agree right now. Each answer says what is waited for, or is ""."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from ..model.errors import GiveUp, Unreachable
 from ..model.probes import TryLogin
 from ..model.snapshot import Snapshot
 from ..psmdb.custom_users import custom_users, home_of_custom_users
 from ..psmdb.users import changed_mongodb_keys
+
+# How long the operator gets to act on a changed Secret.
+PATIENCE = timedelta(minutes=5)
 
 
 def why_no_login(snapshot: Snapshot) -> str:
