@@ -16,7 +16,7 @@ from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.model.probes import TryLogin, Unanswered
 from psmdb_reconciler.model.snapshot import Caller
 from psmdb_reconciler.passwords.entries import BACKUP_OF
-from psmdb_reconciler.passwords.soundness import unsound_until
+from psmdb_reconciler.passwords.soundness import unsound_until, why_no_login
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.storage import Storage
@@ -343,6 +343,11 @@ def test_what_pruning_waits_for(case):
     objects, login, name = UNSOUND[case]
     assert answered(unsound_until, snapshot_of(*RUNNING, settings=PROBES)) == ""
     assert name in answered(unsound_until, snapshot_of(*RUNNING, *objects, settings=PROBES), login=login)
+
+
+def test_no_login_is_tried_where_there_is_no_replica_set():
+    assert why_no_login(snapshot_of(*RUNNING)) == ""
+    assert "no replica set" in why_no_login(snapshot_of(cluster({"replsets": []})))
 
 
 SEALING = {"seal_to": ("age1first",)}
