@@ -106,6 +106,8 @@ def _to_put_back(held: Data, old: Data, kept: RotationValues, where: str) -> Dat
 def _check_may_write(snapshot: Snapshot) -> None:
     if obstacle := next(obstacles_to_setting_logins(snapshot), None):
         raise GiveUp(obstacle)
+    if backup := snapshot.running_backup:
+        raise GiveUp(f"an undo changes the passwords, and {backup} has not finished. Wait for it, or delete it")
     if supplier := rules.supplier_of_passwords(snapshot):
         users, kept = snapshot.cluster.users_secret, snapshot.cluster.rotation_secret
         raise GiveUp(f"Secret {users} is written by {supplier}. Put back at its source what Secret {kept} keeps")
