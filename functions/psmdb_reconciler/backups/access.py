@@ -27,7 +27,7 @@ def storage_of(snapshot: Snapshot, backup: Backup) -> Storage:
 
 
 def was_on_another_server(snapshot: Snapshot, backup: Backup) -> bool:
-    """Or on the same one under another name, which only a look can tell."""
+    """Whether the storage now names another host than when it took this backup. The two may still be one server."""
     return bool(backup.storage.provider) and host_of(backup.storage) != host_of(storage_of(snapshot, backup))
 
 

@@ -91,8 +91,12 @@ def restore_stuck(snapshot: Snapshot) -> Outcomes:
         if since is None or restore.ended or restore.is_stranded:
             continue
         is_held = not restore.state and awaits_a_resync(snapshot)
-        patience = _ENDS_WITHIN if restore.state == "running" else _RESTORE_STARTS_WITHIN
-        patience = _RESYNC_ENDS_WITHIN if is_held else patience
+        if is_held:
+            patience = _RESYNC_ENDS_WITHIN
+        elif restore.state == "running":
+            patience = _ENDS_WITHIN
+        else:
+            patience = _RESTORE_STARTS_WITHIN
         if snapshot.now < since + patience:
             yield CallAt(since + patience)
             continue

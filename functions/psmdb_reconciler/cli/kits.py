@@ -42,14 +42,15 @@ _LONGEST_NAME = 22
 def _write_privately(path: Path, content: bytes) -> None:
     """Readable by its owner alone. An earlier file stays whole until the new one is."""
     try:
-        if path.resolve().exists() and not path.resolve().is_file():
+        target = path.resolve()
+        if target.exists() and not target.is_file():
             raise Stop(f"{path} is not a regular file")
-        with NamedTemporaryFile(dir=path.resolve().parent, delete=False) as file:
+        with NamedTemporaryFile(dir=target.parent, delete=False) as file:
             try:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-                os.replace(file.name, path.resolve())
+                os.replace(file.name, target)
             finally:
                 Path(file.name).unlink(missing_ok=True)
     except OSError as error:
