@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.engine.guards import refusal
+from psmdb_reconciler.kits import renewal
 from psmdb_reconciler.kits.renewal import SealKit
 from psmdb_reconciler.model.buckets import Inventory, ListBackups, ListKits
 from psmdb_reconciler.model.errors import Unreachable
@@ -377,6 +378,23 @@ def sealing():
 def test_a_kit_is_sealed_only_as_it_was_decided(sealing, case):
     objects, settings, code = KITS[case]
     assert_refused(refusal(snapshot_of(*RUNNING, backup(1), *objects, settings=settings), sealing), code)
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(3, "passed"), (4, "untried")])
+def test_kits_are_not_called_current_while_a_storage_is_left_out(count, verdict):
+    names = [f"storage-{number}" for number in range(count)]
+    declared = dict.fromkeys(names, TO_S3["backup"]["storages"]["main"])
+    backups = [backup(number + 1, name=name) for number, name in enumerate(names)]
+    for name, (_, obj) in zip(names, backups, strict=True):
+        obj["spec"]["storageName"] = name
+    spec = TO_S3 | {"backup": TO_S3["backup"] | {"storages": declared}}
+    snapshot = snapshot_of(*RUNNING, cluster(spec, state="ready"), *backups, settings=SEALING)
+
+    def answer(request):
+        return (renewal._tag(snapshot),) if isinstance(request, ListKits) else Unreachable("not asked here")
+
+    proofs = decision_of("restore-guard", snapshot, answer).proofs
+    assert [proof.verdict for proof in proofs if proof.check == renewal.CHECK_ID] == [verdict]
 
 
 def test_no_kit_is_sealed_beside_a_backup_that_is_gone(sealing):

@@ -8,7 +8,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..backups.access import bucket_for, name_in_storage, newest_on_each_storage, storage_of, was_on_another_server
+from ..backups.access import (
+    bucket_for,
+    name_in_storage,
+    newest_left_out,
+    newest_on_each_storage,
+    storage_of,
+    was_on_another_server,
+)
 from ..backups.damage import has_backups
 from ..backups.last_backup import oldest_first
 from ..model.actions import Action
@@ -16,7 +23,7 @@ from ..model.buckets import KITS_FOLDER, ListBackups, ListKits
 from ..model.checks import Outcomes, Probe
 from ..model.errors import Unreachable
 from ..model.findings import Code, Finding, warning
-from ..model.proofs import Result, Verdict
+from ..model.proofs import Result, Verdict, untried
 from ..model.snapshot import Caller, Snapshot
 from ..model.writes import Announce, PutKit, Write
 from ..psmdb.backups import Backup
@@ -78,11 +85,14 @@ def renew_kits(snapshot: Snapshot) -> Outcomes:
         return
     recent = oldest_first(snapshot, "ready")[-_NEWEST_LOOKED_AT:]
     older = [backup for backup in reversed(recent) if backup not in newest]
-    basis = " ".join((digest_of(snapshot), *(backup.uid[:8] for backup in newest)))
-    yield Probe(basis, lambda: _look(snapshot, newest, older), f"a current one lies beside {newest[0].name}")
+    left_out = newest_left_out(snapshot)
+    basis = " ".join((digest_of(snapshot), *(backup.uid[:8] for backup in (*newest, *left_out[:1]))))
+    yield Probe(basis, lambda: _look(snapshot, newest, older, left_out), f"a current one lies beside {newest[0].name}")
 
 
-def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup]) -> Outcomes:
+def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup], left_out: list[Backup]) -> Outcomes:
+    if left_out:
+        yield untried(f"kits are renewed on only {len(newest)} storages")
     tag = _tag(snapshot)
     for backup in (*newest, *older):
         try:
