@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.passwords.entries import BACKUP_OF
 from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from psmdb_reconciler.recovery.generations import Generations, Part
 from tests.functions.test_keys import next_second
 from tests.support import archives
 from tests.support.replica_set import LocalReplicaSet

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
+from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
 from psmdb_reconciler.psmdb.objects import timestamp
-from psmdb_reconciler.recovery.generations import Generations, Part
 from tests.compatibility.test_keys_carry_on import ONE_PASS
 from tests.functions.test_keys import next_second, running
 from tests.support.samples import KEY, S3, S3_KEYS, TO_S3, users

@@ -9,6 +9,8 @@ from datetime import timedelta
 import pytest
 
 from psmdb_reconciler.engine.guards import refusal
+from psmdb_reconciler.kept.generations import Generations, Part
+from psmdb_reconciler.kept.keeping import WriteGenerations, place_of, with_present_values
 from psmdb_reconciler.kits import renewal
 from psmdb_reconciler.kits.renewal import SealKit
 from psmdb_reconciler.model.buckets import Inventory, ListBackups, ListKits
@@ -21,8 +23,6 @@ from psmdb_reconciler.passwords.soundness import unsound_until, why_no_login
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.storage import Storage
-from psmdb_reconciler.recovery.generations import Generations, Part
-from psmdb_reconciler.recovery.keeping import WriteGenerations, place_of, with_present_values
 from psmdb_reconciler.recovery.pruning import DeleteRecoverySecrets, PruneGenerations, may_prune, prune
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import (

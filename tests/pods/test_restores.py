@@ -2,10 +2,10 @@
 
 import pytest
 
+from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.psmdb.objects import name_of
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS
-from psmdb_reconciler.recovery.generations import Generations, Part
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.node import s3
 from tests.support.node.story import EVERYONE, SHOP, SPEC, logins_of, reasons, rotate, start, succeeds, works

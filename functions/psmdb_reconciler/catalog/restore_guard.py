@@ -3,6 +3,7 @@
 from ..backups import agent_version, damage, jobs, last_backup, schedule, sharing, storage
 from ..certificates import loss
 from ..certificates.notes import CERTIFICATE_BY
+from ..kept import keeping
 from ..keys import encryption_key, keyfile, protection
 from ..keys.keeping import keep_key
 from ..keys.standing import KNOWN_KEY
@@ -12,7 +13,7 @@ from ..model.findings import Link
 from ..model.snapshot import Caller, Snapshot
 from ..passwords import history, sidecars
 from ..psmdb.keys import encrypted_replica_sets
-from ..recovery import after_restore, asked_backup, keeping, newest, pruning, restores, under_way
+from ..recovery import after_restore, asked_backup, newest, pruning, restores, under_way
 from ..recovery.teardown import secret_deleted
 from ..rotation import proof
 from ..rotation.record import has_rotations

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from ..kept.generations import Part
 from ..model.buckets import Accounts, Contents
 from ..model.errors import GiveUp
 from ..model.findings import listed
@@ -11,7 +12,6 @@ from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
 from ..psmdb.objects import timestamp
 from ..psmdb.secret import Data
 from ..psmdb.users import BACKUP, DATABASE_ADMIN, SEARCH, SYSTEM_USERS, Login, SystemUser
-from ..recovery.generations import Part
 from .format import Kit, WrongKit
 
 

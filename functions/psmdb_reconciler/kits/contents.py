@@ -2,6 +2,8 @@
 
 import hashlib
 
+from ..kept.generations import generations_of
+from ..kept.keeping import with_present_values
 from ..model.errors import GiveUp
 from ..model.migrations import CopiesByBackup
 from ..model.snapshot import Snapshot
@@ -13,8 +15,6 @@ from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, dig, mapping, n
 from ..psmdb.references import references
 from ..psmdb.secret import Data, Secret, encode, revision
 from ..psmdb.users import logins_in
-from ..recovery.generations import generations_of
-from ..recovery.keeping import with_present_values
 from ..recovery.pruning import recovery_secrets
 from .format import KIND, MOST_BYTES, VERSION, Kit, SealedGeneration
 

@@ -8,12 +8,12 @@ from typing import Final, Literal
 
 from pydantic import ConfigDict, ValidationError
 
+from ..kept.generations import Generation, Generations, Period
 from ..model.errors import GiveUp
 from ..model.proofs import Record, Time
 from ..psmdb.cluster import Cluster
 from ..psmdb.objects import Obj, is_name, mapping, name_of
 from ..psmdb.secret import Data
-from ..recovery.generations import Generation, Generations, Period
 
 KIND: Final = "psmdb-reconciler/recovery-kit"
 VERSION: Final = 1

@@ -10,6 +10,7 @@ from ..catalog import only_checks
 from ..engine.brake import Brake
 from ..engine.decide import FAILURES
 from ..engine.driver import Driver
+from ..kept import keeping
 from ..model.actions import Action, Nudge
 from ..model.checks import Decision, Decisions, total
 from ..model.errors import Failure, GiveUp, Reread, Unreachable
@@ -18,7 +19,6 @@ from ..model.snapshot import Caller, Snapshot
 from ..model.stores import is_allowed
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER
-from ..recovery import keeping
 from ..rotation import aftermath, by_hand, proof, rules, steps
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, returned_passwords, rotations_of

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from ..backups.sharing import began_at
+from ..kept.generations import Part
 from ..kits.choice import choose, likeliest
 from ..kits.comeback import Comeback, Source, comeback_of
 from ..kits.format import Kit, WrongKit
@@ -18,7 +19,6 @@ from ..psmdb.keys import encrypted_replica_sets
 from ..psmdb.objects import text, timestamp
 from ..psmdb.secret import Data
 from ..psmdb.storage import Storage, storages
-from ..recovery.generations import Part
 from ..recovery.shape import unfit_shapes
 from .unseal_access import Wish, allowed, ask, given_keys, keys_for_cluster, kits_beside, own_bucket, read_backup, works
 

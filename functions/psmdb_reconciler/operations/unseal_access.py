@@ -11,6 +11,7 @@ from ..backups.sharing import began_at
 from ..clients import age
 from ..clients.buckets.answers import answer, probe_allowance, read_object
 from ..clients.buckets.objects import Progress
+from ..kept.generations import Part
 from ..kits.choice import likeliest
 from ..kits.format import MOST_BYTES, Kit, WrongKit, kit_in
 from ..model.buckets import BucketRequest, Contents, Effort, ListKits, Moment, ReadBackup
@@ -20,7 +21,6 @@ from ..psmdb.buckets import Bucket, NoAccess, Protocol, bucket_of, keys_in
 from ..psmdb.objects import text
 from ..psmdb.secret import Data
 from ..psmdb.storage import GCS_KEYS, SSE_CUSTOMER_KEY, Storage
-from ..recovery.generations import Part
 
 _MOST_KITS_TRIED, _MOST_KEYS_TRIED = 5, 10
 _SESSION_TOKEN = "AWS_SESSION_TOKEN"

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..backups.storage import sse_secret
+from ..kept.generations import Part, generations_in, generations_of
 from ..keys.standing import KeyState, standing_of
 from ..model.buckets import Moment
 from ..model.findings import Grade, blocked, listed, warning
@@ -20,7 +21,6 @@ from ..psmdb.objects import text, timestamp
 from ..psmdb.secret import Data
 from ..psmdb.storage import SSE_CUSTOMER_KEY
 from ..psmdb.users import BACKUP
-from .generations import Part, generations_in, generations_of
 
 
 class Misfit(NamedTuple):

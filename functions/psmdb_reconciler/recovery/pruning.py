@@ -11,6 +11,8 @@ from itertools import accumulate
 from ..backups.access import bucket_for
 from ..backups.last_backup import oldest_first
 from ..backups.sharing import began_at
+from ..kept.generations import Generation, Generations, Part, generations_of
+from ..kept.keeping import WriteGenerations, place_of, uncovered, version_of
 from ..keys.standing import KeyState, standing_of
 from ..model.actions import Action
 from ..model.buckets import Inventory, ListBackups
@@ -29,8 +31,6 @@ from ..psmdb.kinds import SECRET
 from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj, created_at, name_of, text, timestamp
 from ..psmdb.storage import storages
 from .fit import older_passwords_restored_at
-from .generations import Generation, Generations, Part, generations_of
-from .keeping import WriteGenerations, place_of, uncovered, version_of
 
 PRUNED_AT: Note[datetime] = Note("prunedAt", Time)
 _EVERY = timedelta(days=1)

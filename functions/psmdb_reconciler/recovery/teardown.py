@@ -1,6 +1,9 @@
 """What the delete-psmdb-pvc finalizer deletes with a cluster, though a backup or another cluster needs it."""
 
 from ..backups.last_backup import oldest_first
+from ..kept.generations import Part, generations_of
+from ..kept.in_use import takes_physical_backups
+from ..kept.keeping import uncovered
 from ..model.checks import Outcomes
 from ..model.findings import Code, annotation_patch, warning
 from ..model.migrations import CopiesByBackup
@@ -8,9 +11,6 @@ from ..model.snapshot import Caller, Snapshot
 from ..psmdb.backups import Backup
 from ..psmdb.keys import encrypted_replica_sets
 from ..psmdb.objects import MANAGED_BY, OPERATOR, text
-from .generations import Part, generations_of
-from .in_use import takes_physical_backups
-from .keeping import uncovered
 
 _FINALIZER_DELETES = "The delete-psmdb-pvc finalizer deletes Secret"
 

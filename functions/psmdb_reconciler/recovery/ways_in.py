@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..kept.generations import Part, generations_of
 from ..model.errors import Forbidden, GiveUp
 from ..model.migrations import CopiesByBackup
 from ..model.probes import Request, TryLogin
@@ -14,7 +15,6 @@ from ..psmdb.objects import name_of, text
 from ..psmdb.secret import Data
 from ..psmdb.users import USER_MANAGERS, Login, SystemUser
 from .fit import Subject, holders_of
-from .generations import Part, generations_of
 
 # Each costs a login for each of three users.
 _MOST_GENERATIONS = _MOST_COPIES = 50
