@@ -7,7 +7,7 @@ from ..model.checks import Check
 from ..model.findings import Link
 from ..model.snapshot import Snapshot
 from ..passwords import users_secret
-from ..rotation import aftermath, delivery, lease, requests, steps
+from ..rotation import aftermath, delivery, keeping, lease, requests, steps
 from ..rotation.record import has_rotations
 from ..rotation.values import reads_store
 from .conditions import GATE, SUPPLIERS, WORKLOADS, has_tls
@@ -65,6 +65,7 @@ CHECKS = (
     Check("password_age_unknown", requests.note_password_age, applies=_is_scheduled),
     Check(requests.SHARED_PATH_ID, requests.store_path_shared, applies=_writes_store_on_schedule),
     Check(requests.CHECK_ID, requests.request_rotation, applies=has_rotations),
+    Check(keeping.CHECK_ID, keeping.keep_logins, applies=keeping.is_rotating),
     Check(steps.CHECK_ID, steps.advance_rotation, applies=has_rotations),
     Check("rotation_failed", aftermath.rotation_failed, applies=has_rotations),
     Check("rotation_overdue", aftermath.rotation_overdue, applies=has_rotations),

@@ -21,7 +21,7 @@ from ..psmdb.buckets import address_of
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import MANAGED_BY, RECONCILER
 from ..psmdb.references import Use
-from ..psmdb.secret import Secret, data_of, differing, encode
+from ..psmdb.secret import Data, Secret, data_of, differing, encode
 from ..psmdb.storage import AZURE_KEYS, Storage, storages
 from .generations import RECORD_ENTRY, Generation, Generations, Part, UnreadableRecord
 from .in_use import InUse, in_use, parts_needed_by
@@ -41,7 +41,7 @@ def may_keep(snapshot: Snapshot) -> bool:
     """A person's fix writes only what cures a fault, or what an annotation asks for."""
     if snapshot.caller is Caller.DOCTOR or snapshot.settings.read_only:
         return False
-    return snapshot.caller in (Caller.FUNCTION, Caller.ROTATE) or snapshot.asked.keep_credentials
+    return snapshot.caller is Caller.FUNCTION or snapshot.asked.keep_credentials
 
 
 @dataclass(frozen=True)
@@ -108,17 +108,20 @@ def keep_credentials(snapshot: Snapshot) -> Outcomes:
         is_rested = not (secret and secret.written_at) or snapshot.now >= secret.written_at + _PAUSE
         if is_rested or snapshot.caller.repairs:
             after = _with_earlier_copies(snapshot, after)
-        after = _with_rotated_away(snapshot, after)
+        after = with_earlier_logins(snapshot, after, logins_before_last_rotation(snapshot))
         yield from _gaps(snapshot, after)
     if after == before or not may_keep(snapshot):
         return
-    size = sum(len(key) + len(value) for key, value in after.data.items())
-    has_grown = len(after.all) > len(before.all)
-    if has_grown and size > _MOST_BYTES:
+    if overflows(before, after):
         message = f"Secret {name} is full, so the present passwords and keys are not kept."
         yield warning(Code.CredentialsNotKept, f"Secret/{name}", message, "Delete the backups that you no longer need.")
         return
     yield WriteGenerations(name, secret, after, reason=reason, source_version=version_of(after))
+
+
+def overflows(before: Generations, after: Generations) -> bool:
+    size = sum(len(key) + len(value) for key, value in after.data.items())
+    return len(after.all) > len(before.all) and size > _MOST_BYTES
 
 
 def _copies_of_present_values(snapshot: Snapshot, generations: Generations) -> list[Generation]:
@@ -133,11 +136,11 @@ def place_of(snapshot: Snapshot, storage: Storage) -> str:
     return f"{address_of(storage)} {account}".strip()
 
 
-def with_present_values(snapshot: Snapshot, generations: Generations) -> Generations:
+def with_present_values(snapshot: Snapshot, generations: Generations, parts: Iterable[Part] = Part) -> Generations:
     # A backup counts from its start, since a rotation may follow its end at once.
     backups = oldest_first(snapshot, "running", "ready")
     places = {place_of(snapshot, storage) for storage in storages(snapshot.cluster)}
-    for part in Part:
+    for part in parts:
         # A storage that came since the last look may hold a backup of the generation that ends now.
         generations = _with_places(generations, part, places)
         if used := in_use(snapshot, part):
@@ -195,20 +198,26 @@ def uncovered(generations: Generations, part: Part, backups: list[Backup]) -> li
     return [backup for index, backup in enumerate(backups) if index not in covered]
 
 
-def _with_rotated_away(snapshot: Snapshot, generations: Generations) -> Generations:
+def logins_before_last_rotation(snapshot: Snapshot) -> Data:
     """A rotation may have run while nothing kept generations. Its Secret has the old logins only until the next."""
-    present = generations.latest(Part.PASSWORDS)
-    unknown = uncovered(generations, Part.PASSWORDS, oldest_first(snapshot, "ready"))
-    if present is None or not (earlier := [backup for backup in unknown if backup.started_at < present.period.since]):
+    return data_of(snapshot.secret(snapshot.cluster.rotation_secret))
+
+
+def with_earlier_logins(snapshot: Snapshot, generations: Generations, held: Data) -> Generations:
+    """Keeps logins that were in use at some unknown time, if a backup's generation is not known either."""
+    logins, present = (
+        {key: held[key] for key in login_keys(snapshot) if key in held},
+        generations.latest(Part.PASSWORDS),
+    )
+    if present is None or any(logins.items() <= kept.values.items() for kept in generations.of_part(Part.PASSWORDS)):
         return generations
-    held = data_of(snapshot.secret(snapshot.cluster.rotation_secret))
-    old = {key: held[key] for key in login_keys(snapshot) if key in held}
-    if not old or any(old.items() <= kept.values.items() for kept in generations.of_part(Part.PASSWORDS)):
+    unknown = uncovered(generations, Part.PASSWORDS, oldest_first(snapshot, "ready"))
+    if not (earlier := [backup for backup in unknown if backup.started_at < present.period.since]):
         return generations
     # Nothing tells when they came, so they may be in any earlier backup and are surely in none.
     until, places = present.period.since, _places_of(snapshot, earlier)
-    last_moment = until - timedelta(seconds=1)
-    return generations.adding(Part.PASSWORDS, old, since=last_moment, through=last_moment, until=until, places=places)
+    last = until - timedelta(seconds=1)
+    return generations.adding(Part.PASSWORDS, logins, since=last, through=last, until=until, places=places)
 
 
 def _lacking(snapshot: Snapshot, generations: Generations) -> Iterator[tuple[Part, Backup]]:

@@ -1,7 +1,6 @@
 """A person's rotation of some clusters. Its progress is in their records, so a second run goes on from there."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -10,23 +9,29 @@ from ..catalog import only_checks
 from ..engine.brake import Brake
 from ..engine.decide import FAILURES
 from ..engine.driver import Driver
-from ..kept import keeping
 from ..model.actions import Action, Nudge
-from ..model.checks import Decision, Decisions, total
+from ..model.checks import Decisions, total
 from ..model.errors import Failure, GiveUp, Reread, Unreachable
 from ..model.findings import Finding
 from ..model.snapshot import Caller, Snapshot
 from ..model.stores import is_allowed
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER
-from ..rotation import aftermath, by_hand, proof, rules, steps
+from ..rotation import aftermath, by_hand, keeping, proof, rules, steps
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, returned_passwords, rotations_of
 from ..rotation.turns import behind_in_run
 from ..rotation.values import values_of
 from .live import LiveContext, Session, Target
 
-_CHECKS = ("rotation_misdated", aftermath.REVERTED_ID, "rotation_not_shown", steps.CHECK_ID, proof.CHECK_ID)
+_CHECKS = (
+    "rotation_misdated",
+    aftermath.REVERTED_ID,
+    "rotation_not_shown",
+    keeping.CHECK_ID,
+    steps.CHECK_ID,
+    proof.CHECK_ID,
+)
 _GIVEN_UP = (Phase.FAILED, Phase.UNDONE, Phase.DROPPED)
 SETTLED = (Phase.PROVEN, Phase.UNVERIFIED, Phase.RESUMED)
 _REMEMBERED_FOR = timedelta(days=1)
@@ -161,19 +166,8 @@ class Run:
                     snapshot, [*snapshot.recorded_findings(proof.CHECK_ID), *rules.failed_writes(snapshot), *of_steps]
                 )
             elif self._may_go(snapshot, snapshots.values()):
-                self._keep_generation(session)
                 driver = Driver(session.probe, lambda prober: prober.decide_all(only_checks(*_CHECKS)), self._step)
                 snapshots[entry.target], _ = driver.settle()
-
-    def _keep_generation(self, session: Session) -> None:
-        """Backups still need the passwords that are about to be replaced, and no function may be there to keep them."""
-
-        def write(snapshot: Snapshot, decision: Decision) -> bool:
-            for action in decision.actions[:1]:
-                self._apply(snapshot, action)
-            return bool(decision.actions)
-
-        replace(session.deciding(keeping.CHECK_ID), write=write).settle()
 
     def _may_go(self, snapshot: Snapshot, run: Iterable[Snapshot]) -> bool:
         rotation = _rotation(snapshot)

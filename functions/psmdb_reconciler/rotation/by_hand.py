@@ -15,6 +15,7 @@ from ..psmdb.references import Use
 from ..psmdb.secret import Data
 from . import phases, rules
 from .actions import KeepRotations, drop, keep, take, write_store
+from .keeping import keep_logins
 from .record import Rotation, Rotations, returned_passwords, rotations_of
 from .values import RotationValues, values_of
 
@@ -78,7 +79,8 @@ def undo(snapshot: Snapshot) -> list[Action]:
     changes = _to_put_back(users.data, old, kept, f"Secret {users.name}")
     if changes:
         _check_may_write(snapshot)
-    # First, so that the functions neither go on with it nor deliver the store's values meanwhile.
+        actions += (write for write in keep_logins(snapshot) if not snapshot.refusal(write))
+    # Before the values, so that the functions neither go on with it nor deliver the store's values meanwhile.
     if changes or not rotation.undone_at:
         actions.append(_note_undone(snapshot, record))
     actions += _undo_in_store(snapshot, old, kept)

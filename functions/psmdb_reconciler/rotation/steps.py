@@ -19,6 +19,7 @@ from ..psmdb.secret import Data, Secret, differing
 from ..psmdb.users import SYSTEM_USERS, logins_in
 from . import phases, rules
 from .actions import KeepRotations, drop, fail, keep, take, write_store
+from .keeping import unkept_until
 from .lease import turn_to_take, waits_for_turn
 from .phases import Phase
 from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
@@ -76,7 +77,7 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
 
 def _holdups(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
     """The cheapest come first: only a cluster whose turn it is has its logins tried."""
-    if wait := rules.unsafe_until(snapshot) or unsettled_until(snapshot):
+    if wait := rules.unsafe_until(snapshot) or unsettled_until(snapshot) or unkept_until(snapshot):
         yield from _wait_or_step_back(snapshot, record, wait)
     elif failure := _lasting_failure(snapshot, rotation):
         yield fail(snapshot, record, failure)
@@ -258,7 +259,7 @@ def _follow_supplier(snapshot: Snapshot, record: Rotations, rotation: Rotation, 
     """A person changes the passwords at their source. That may take days, so the rotation holds no turn."""
     users, kept, token = snapshot.users, values_of(snapshot), snapshot.asked.rotate_passwords
     if rotation.begun_at is None or not kept.old or users is None:
-        if wait := unsound_until(snapshot):
+        if wait := unsound_until(snapshot) or unkept_until(snapshot):
             yield _deferred(snapshot, wait)
         elif snapshot.internal:
             yield _begin(snapshot, record, rotation, RotationValues(logins_in(snapshot.internal.data), {}), ())

@@ -42,10 +42,10 @@ internal-sync:
   read:
     - *statefulsets
     - *claims
-    - &restores {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores], verbs: [list]}
+    - *backups
     - *pods
   write:
-    - {apiGroups: [""], resources: [secrets], verbs: [patch]}
+    - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
 
 pmm-enable:
   read:
@@ -53,7 +53,7 @@ pmm-enable:
     - *optional-suppliers
     - *statefulsets
     - *claims
-    - *restores
+    - &restores {apiGroups: [psmdb.percona.com], resources: [perconaservermongodbrestores], verbs: [list]}
     - *pods
   write:
     - {apiGroups: [""], resources: [secrets], verbs: [patch]}

@@ -49,9 +49,7 @@ def loses_nothing_that_a_restore_needs(simulation, change):
     needed = needed_values(change.site)
     lost = dropped & needed.keys()
     is_excused = lost and (
-        unknowable.was_not_to_be_kept(simulation, tenant, lost)
-        or unknowable.only_mends_escapes(simulation, change)
-        or unknowable.ends_a_lock_out_first(simulation, change, lost)
+        unknowable.was_not_to_be_kept(simulation, tenant, lost) or unknowable.only_mends_escapes(simulation, change)
     )
     if lost and not is_excused:
         words = f"its write to {change.name} dropped the last copy of a value that {needed[min(lost)]} needs"

@@ -78,13 +78,6 @@ def was_not_to_be_kept(simulation, tenant, lost):
     )
 
 
-def ends_a_lock_out_first(simulation, change, lost):
-    """The internal Secret is repaired at once, even if restore-guard has had no pass in which to keep its values."""
-    accepted = {password for users in change.site.users.values() for password in users.values()}
-    is_unseen = change.process.name == "functions" and lost.isdisjoint(change.tenant.seen_in_use | accepted)
-    return _counted(simulation, "never seen", change.name == INTERNAL and is_unseen)
-
-
 def only_mends_escapes(simulation, change):
     """An escaped copy that a person left behind holds an old password by accident, and sidecars start with it."""
     before, after = (view.secrets.get(INTERNAL, {}) for view in (change.before, change.after))
