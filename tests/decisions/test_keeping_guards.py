@@ -397,6 +397,23 @@ def test_kits_are_not_called_current_while_a_storage_is_left_out(count, verdict)
     assert [proof.verdict for proof in proofs if proof.check == renewal.CHECK_ID] == [verdict]
 
 
+@pytest.mark.parametrize(
+    ("listing", "words"), [(EMPTY_BUCKET, "was not found"), (Unreachable("no answer"), "neither seen nor renewed")]
+)
+def test_a_backup_is_called_absent_from_a_new_server_only_if_that_was_listed(listing, words):
+    kind, elsewhere = backup(1)
+    elsewhere["status"]["s3"] = S3 | {"endpointUrl": "http://127.0.0.2:1"}
+    snapshot = snapshot_of(*RUNNING, (kind, elsewhere), settings=SEALING)
+
+    def answer(request):
+        return {ListKits: (), ListBackups: listing}.get(type(request), Unreachable("not asked here"))
+
+    decision = decision_of("restore-guard", snapshot, answer)
+    (stale,) = (finding for finding in decision.findings if finding.code == Code.KitStale)
+    assert words in stale.message
+    assert not any(isinstance(action, SealKit) for action in decision.actions)
+
+
 def test_no_kit_is_sealed_beside_a_backup_that_is_gone(sealing):
     assert_refused(refusal(snapshot_of(*RUNNING, settings=SEALING), sealing), Code.WriteDeferred, "Backup/b")
 

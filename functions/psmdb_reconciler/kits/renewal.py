@@ -98,10 +98,11 @@ def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup], left_ou
         try:
             request = ListKits(bucket_for(snapshot, storage_of(snapshot, backup)).for_kits, name_in_storage(backup))
             kits = snapshot.answers.require(request)
+            is_there = _is_there(snapshot, backup, request)
         except (NoAccess, Unreachable) as error:
             yield from _unseen(snapshot, backup, error) if backup in newest else ()
             continue
-        if not _is_there(snapshot, backup, request):
+        if not is_there:
             yield from [_stale(snapshot, backup, _LEFT_BEHIND)] if backup in newest else ()
             continue
         if backup in newest and not any(tag in path for path in kits):
@@ -115,10 +116,10 @@ def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup], left_ou
 
 
 def _is_there(snapshot: Snapshot, backup: Backup, request: ListKits) -> bool:
+    """Raises Unreachable."""
     if not was_on_another_server(snapshot, backup):
         return True
-    inventory = snapshot.answers.need(ListBackups(request.bucket))
-    return not isinstance(inventory, Unreachable) and request.name in inventory.backups
+    return request.name in snapshot.answers.require(ListBackups(request.bucket)).backups
 
 
 def _next_number(paths: Iterable[str]) -> int:

@@ -304,6 +304,10 @@ class Snapshot:
         return list(map(Backup, self._of_this_cluster(BACKUP)))
 
     @property
+    def last_restore(self) -> Restore | None:
+        return max(self.restores, key=lambda restore: restore.ended_at, default=None)
+
+    @property
     def running_restore(self) -> str:
         return next((restore.ref for restore in self.restores if not restore.ended), "")
 

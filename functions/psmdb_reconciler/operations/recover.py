@@ -77,7 +77,7 @@ class Recovering:
             return True
 
         tell, snapshot = lru_cache(1)(say), self.session.look()
-        last = max(snapshot.restores, key=lambda restore: restore.ended_at, default=None)
+        last = snapshot.last_restore
         if last and last.has_run and Subject.of_restore(snapshot, last).physical:
             poll(have_answered, min(seconds, _MEMBERS_START_WITHIN_SECONDS), _FOLLOW_EVERY_SECONDS)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import islice
 
 from ..backups.sharing import began_at
 from ..kept.generations import Part
@@ -39,11 +40,12 @@ def from_bucket(bucket: Bucket, wish: Wish) -> Unsealed:
     # A kit from the time of the backup describes the cluster that took it. A later one knows later passwords.
     position = names.index(candidates[0])
     nearest = [*names[position:][:_MOST_BACKUPS_SEARCHED], *reversed(names[:position][-_MOST_BACKUPS_SEARCHED:])]
-    if not (own := kits_beside(bucket, nearest, wish, notes)):
+    if not (own := list(kits_beside(bucket, nearest, wish, notes))):
         raise GiveUp(f"{bucket.url} has no kit beside its backups; give the file that seal wrote")
     later: list[Kit] = []
     with suppress(GiveUp):
-        later = kits_beside(bucket, list(reversed(names[position + 1 :]))[:_MOST_BACKUPS_SEARCHED], wish, [])[:1]
+        newest_first = list(reversed(names[position + 1 :]))[:_MOST_BACKUPS_SEARCHED]
+        later = list(islice(kits_beside(bucket, newest_first, wish, []), 1))
     unsealed = _unseal_by_either(own, later, bucket, candidates, wish)
     unsealed.notes[:0] = notes
     return unsealed

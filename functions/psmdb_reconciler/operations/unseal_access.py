@@ -1,6 +1,6 @@
 """How unseal reaches a bucket: with whose key, and with which customer key. It reads the kits and the backup."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -80,8 +80,8 @@ def allowed(wish: Wish, bucket: Bucket, namespace: str) -> Bucket:
         raise GiveUp(f"{bucket.url} cannot be read: {reason}. Or give its key in the environment") from None
 
 
-def kits_beside(bucket: Bucket, names: list[str], wish: Wish, notes: list[str]) -> list[Kit]:
-    """The newest and the first that open, beside the first backup that has one.
+def kits_beside(bucket: Bucket, names: list[str], wish: Wish, notes: list[str]) -> Iterator[Kit]:
+    """The newest and then the first that open, beside the first backup that has one. Each is read when it is asked for.
 
     Raises GiveUp where some were found, and none of the first few opens.
     """
@@ -93,13 +93,14 @@ def kits_beside(bucket: Bucket, names: list[str], wish: Wish, notes: list[str]) 
             if isinstance(newest, Kit):
                 notes += [f"Another kit was used, since {fault}." for fault in faults[:1]]
                 earlier = (_kit_at(bucket, path, wish) for path in paths[:_MOST_KITS_TRIED])
-                return [newest, *islice((kit for kit in earlier if isinstance(kit, Kit)), 1)]
+                yield newest
+                yield from islice((kit for kit in earlier if isinstance(kit, Kit)), 1)
+                return
             faults.append(newest)
         if len(faults) >= _MOST_KITS_TRIED:
             break
     if faults:
         raise faults[0]
-    return []
 
 
 def _kit_at(bucket: Bucket, path: str, wish: Wish) -> Kit | GiveUp:

@@ -75,7 +75,7 @@ def candidates(snapshot: Snapshot, given_secret: str | None = None) -> Iterator[
 
 
 def _of_last_restore(snapshot: Snapshot) -> Iterator[tuple[str, Data]]:
-    if (restore := max(snapshot.restores, key=lambda restore: restore.ended_at, default=None)) is None:
+    if (restore := snapshot.last_restore) is None:
         return
     subject = Subject.of_restore(snapshot, restore)
     moment = restore.target_time or (subject.backup and subject.backup.taken_at)
