@@ -95,6 +95,16 @@ def test_a_second_run_goes_on_and_rotates_none_twice(fleet, world):
     assert fleet.phases() == ["unverified"] * 3
 
 
+def test_a_first_run_that_is_cut_off_after_its_first_write_goes_on(fleet, world, proxy):
+    old = fleet.add()
+    proxy.fail_after_writes(1)
+    world.cli("rotate", "mdb", "--yes", "--timeout=1s", kubeconfig=proxy.kubeconfig)
+    assert (fleet.phase(), fleet.record().current) == ("requested", None)
+    with operator_at_work(fleet):
+        assert world.cli("rotate", "mdb", "--yes", "--timeout=30s").exit_code == 0
+    assert passwords(fleet.users()).isdisjoint(passwords(old))
+
+
 def test_a_failure_stops_it_until_resume_and_the_rest_can_be_cancelled(fleet, world, monkeypatch):
     fleet.add("a")
     old = fleet.add("b")

@@ -4,10 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
+from psmdb_reconciler.engine import driver
 from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, timestamp
+from psmdb_reconciler.psmdb.users import logins_in
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
+from tests.cli.test_rotate import operator_at_work
 from tests.functions.test_keys import next_second
 from tests.support.rotation import Fleet
 from tests.support.samples import INTERNAL, OWN_USERS, S3, S3_KEYS, TO_S3, external_secret, users
@@ -34,9 +37,16 @@ class WithoutRestoreGuard(Fleet):
 
 
 @pytest.fixture
-def fleet(world, operator):
+def fleet(world, operator, monkeypatch):
+    monkeypatch.setattr(driver, "POLL_SECONDS", 0.05)
     world.put_secret("s3", S3_KEYS)
     return WithoutRestoreGuard(world, operator)
+
+
+def rotate_by_command(fleet):
+    with operator_at_work(fleet):
+        result = fleet.world.cli("rotate", "mdb", "--yes", "--timeout=30s")
+    assert result.exit_code == 0, result.output
 
 
 def test_a_rotation_keeps_the_passwords_that_it_replaces(fleet, world):
@@ -86,12 +96,36 @@ def test_it_waits_while_the_write_that_keeps_them_fails(fleet, world, proxy):
     assert KEPT in world.found()["WriteFailed"]
 
 
+def test_it_keeps_them_once_after_backups_were_switched_off(fleet, world):
+    first = fleet.add(spec=TO_S3)
+    back_up(world)
+    world.patch_spec({"backup": {"enabled": False}})
+    for _ in range(2):
+        rotate_by_command(fleet)
+    assert kept(world) == [first]
+
+
+def test_it_keeps_those_of_a_secret_with_no_managed_fields(fleet, world):
+    first = fleet.add(spec=TO_S3)
+    world.kube.patch(SECRET, world.name, INTERNAL, {"metadata": {"managedFields": [{}]}})
+    rotate_by_command(fleet)
+    assert kept(world) == [first]
+
+
+def test_it_keeps_those_from_before_a_rotation_that_kept_nothing(fleet, world):
+    first = fleet.add(spec=TO_S3, asks={"keep-credentials": "false"})
+    rotate_by_command(fleet)
+    second = fleet.users()
+    world.annotate({"keep-credentials": "true"})
+    rotate_by_command(fleet)
+    assert kept(world) == [first, second]
+
+
 def test_passwords_that_came_and_went_unseen_are_kept_before_the_next_rotation(fleet, world):
     first = fleet.add(spec=TO_S3, asks={"rotate-passwords": "now"})
     fleet.start()
     assert fleet.operator_rotates()
     second = fleet.users()
-    back_up(world)
     world.put_secret("mdb-users", first)
     assert fleet.operator_rotates()
 
@@ -128,18 +162,64 @@ def recreated(world, operator):
     return world
 
 
+def saved(world):
+    return [logins_in(data) for name, data in world.secrets().items() if name.startswith("mdb-recovery-")]
+
+
+def is_repaired(world):
+    return users("new").items() <= world.data(INTERNAL).items()
+
+
+@pytest.mark.parametrize("obstacle", [None, "perconaservermongodbbackups", "externalsecrets", "an unreadable record"])
+def test_fix_saves_the_logins_that_it_replaces_and_says_where(recreated, proxy, obstacle):
+    if obstacle == "an unreadable record":
+        recreated.put_secret(KEPT, {"record": b'{"v":2}'})
+    elif obstacle:
+        proxy.forbid(obstacle)
+    result = recreated.cli("fix", "mdb", "--yes", kubeconfig=proxy.kubeconfig)
+    assert is_repaired(recreated)
+    assert saved(recreated) == [users()]
+    assert "mdb-recovery-" in result.output
+
+
+def test_fix_stops_where_it_cannot_save_them_until_a_person_does_without(recreated, proxy):
+    proxy.forbid("secrets", "POST")
+    assert recreated.cli("fix", "mdb", "--yes", kubeconfig=proxy.kubeconfig).exit_code == 2
+    assert not is_repaired(recreated)
+
+    recreated.annotate({"keep-credentials": "false"})
+    recreated.cli("fix", "mdb", "--yes", kubeconfig=proxy.kubeconfig)
+    assert is_repaired(recreated)
+
+
 @pytest.mark.parametrize("has_backup", [True, False])
-def test_a_stale_internal_secret_is_kept_before_its_repair_if_there_are_backups(recreated, has_backup):
+def test_with_no_storage_they_are_saved_only_for_a_backup(recreated, has_backup):
+    recreated.patch_spec({"backup": None})
     if has_backup:
         back_up(recreated)
     recreated.reconciler("internal-sync").reconcile(recreated.name, "mdb")
-    assert users("new").items() <= recreated.data(INTERNAL).items()
-    assert kept(recreated) == ([users()] if has_backup else [])
+    assert is_repaired(recreated)
+    assert saved(recreated) == ([users()] if has_backup else [])
 
 
-def test_a_repair_does_not_wait_for_passwords_that_cannot_be_kept(recreated, proxy):
-    back_up(recreated)
-    proxy.forbid("secrets", "POST")
+def test_logins_that_a_generation_has_are_not_saved_again(recreated):
+    for function in ("restore-guard", "internal-sync"):
+        recreated.reconciler(function).reconcile(recreated.name, "mdb")
+    assert is_repaired(recreated)
+    assert (kept(recreated), saved(recreated)) == ([users()], [])
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_the_function_repairs_where_it_cannot_save_them_and_says_so(recreated, proxy, status):
+    proxy.intercept = lambda verb, path: (status, {}) if verb == "POST" and "/secrets" in path else None
     recreated.reconciler("internal-sync", kubeconfig=proxy.kubeconfig).reconcile(recreated.name, "mdb")
-    assert users("new").items() <= recreated.data(INTERNAL).items()
-    assert kept(recreated) == []
+    assert is_repaired(recreated)
+    assert ("CredentialsNotKept", "Warning") in [(event["reason"], event["type"]) for event in recreated.events()]
+
+
+def test_a_conflict_while_saving_them_is_decided_again(recreated, proxy):
+    conflicts = iter([(409, {})])
+    proxy.intercept = lambda verb, path: next(conflicts, None) if verb == "POST" and "/secrets" in path else None
+    recreated.reconciler("internal-sync", kubeconfig=proxy.kubeconfig).reconcile(recreated.name, "mdb")
+    assert is_repaired(recreated)
+    assert saved(recreated) == [users()]

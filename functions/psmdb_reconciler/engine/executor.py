@@ -96,8 +96,19 @@ class Executor:
             case writes.IfPossible(inner):
                 with suppress(Failure):
                     self._make(snapshot, inner)
+            case writes.OrWarn():
+                self._make_or_warn(snapshot, write)
             case _:
                 _write_to_store(snapshot.settings, write)
+
+    def _make_or_warn(self, snapshot: Snapshot, attempt: writes.OrWarn) -> None:
+        try:
+            for write in attempt.writes:
+                self._make(snapshot, write)
+        except Reread:
+            raise
+        except Failure:
+            self._announce(snapshot.cluster, attempt.warning)
 
     def _set_user(self, snapshot: Snapshot, write: writes.SetUser) -> None:
         with Prober(snapshot, self._way) as prober:

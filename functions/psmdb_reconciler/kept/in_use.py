@@ -50,7 +50,8 @@ _NOTHING: _Found = {}, None
 def _passwords(snapshot: Snapshot) -> _Found:
     internal = snapshot.internal
     logins = {key: internal.data[key] for key in login_keys(snapshot) if internal and key in internal.data}
-    return logins, History(snapshot).perhaps_changed_at(logins)
+    # A Secret with no managedFields does not tell when it was written.
+    return logins, History(snapshot).perhaps_changed_at(logins) or snapshot.now
 
 
 def _custom_passwords(snapshot: Snapshot) -> _Found:
@@ -60,8 +61,8 @@ def _custom_passwords(snapshot: Snapshot) -> _Found:
         secret = snapshot.secret(user.secret)
         if secret and user.login(secret) and is_applied(snapshot.cluster, user, secret):
             values[user.name] = secret.data[user.key]
-            times.append(secret.write_of(user.key).at)
-    return values, max(filter(None, times), default=None)
+            times.append(secret.write_of(user.key).at or snapshot.now)
+    return values, max(times, default=None)
 
 
 def takes_physical_backups(snapshot: Snapshot) -> bool:

@@ -108,7 +108,8 @@ def keep_credentials(snapshot: Snapshot) -> Outcomes:
         is_rested = not (secret and secret.written_at) or snapshot.now >= secret.written_at + _PAUSE
         if is_rested or snapshot.caller.repairs:
             after = _with_earlier_copies(snapshot, after)
-        after = with_earlier_logins(snapshot, after, logins_before_last_rotation(snapshot))
+        if backups_before_known_logins(snapshot, after):
+            after = with_earlier_logins(snapshot, after, data_of(snapshot.secret(snapshot.cluster.rotation_secret)))
         yield from _gaps(snapshot, after)
     if after == before or not may_keep(snapshot):
         return
@@ -198,26 +199,28 @@ def uncovered(generations: Generations, part: Part, backups: list[Backup]) -> li
     return [backup for index, backup in enumerate(backups) if index not in covered]
 
 
-def logins_before_last_rotation(snapshot: Snapshot) -> Data:
+def backups_before_known_logins(snapshot: Snapshot, generations: Generations) -> list[Backup]:
     """A rotation may have run while nothing kept generations. Its Secret has the old logins only until the next."""
-    return data_of(snapshot.secret(snapshot.cluster.rotation_secret))
+    present = generations.latest(Part.PASSWORDS)
+    unknown = uncovered(generations, Part.PASSWORDS, oldest_first(snapshot, "ready"))
+    return [backup for backup in unknown if present and backup.started_at < present.period.since]
 
 
-def with_earlier_logins(snapshot: Snapshot, generations: Generations, held: Data) -> Generations:
-    """Keeps logins that were in use at some unknown time, if a backup's generation is not known either."""
-    logins, present = (
-        {key: held[key] for key in login_keys(snapshot) if key in held},
-        generations.latest(Part.PASSWORDS),
-    )
+def with_earlier_logins(
+    snapshot: Snapshot, generations: Generations, held: Data, gone_by: datetime | None = None
+) -> Generations:
+    """They were in use before `gone_by`, or else before the present generation came."""
+    logins = {key: held[key] for key in login_keys(snapshot) if key in held}
+    present = generations.latest(Part.PASSWORDS)
     if present is None or any(logins.items() <= kept.values.items() for kept in generations.of_part(Part.PASSWORDS)):
         return generations
-    unknown = uncovered(generations, Part.PASSWORDS, oldest_first(snapshot, "ready"))
-    if not (earlier := [backup for backup in unknown if backup.started_at < present.period.since]):
-        return generations
+    places = {*present.period.places, *_places_of(snapshot, backups_before_known_logins(snapshot, generations))}
     # Nothing tells when they came, so they may be in any earlier backup and are surely in none.
-    until, places = present.period.since, _places_of(snapshot, earlier)
-    last = until - timedelta(seconds=1)
-    return generations.adding(Part.PASSWORDS, logins, since=last, through=last, until=until, places=places)
+    last, until = (
+        present.period.since - timedelta(seconds=1),
+        max(gone_by or present.period.since, present.period.since),
+    )
+    return generations.adding(Part.PASSWORDS, logins, since=last, through=last, until=until, places=sorted(places))
 
 
 def _lacking(snapshot: Snapshot, generations: Generations) -> Iterator[tuple[Part, Backup]]:

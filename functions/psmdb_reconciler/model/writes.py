@@ -121,9 +121,16 @@ class IfPossible(NamedTuple):
     write: "Write"
 
 
+class OrWarn(NamedTuple):
+    """For writes whose failure is a loss, but a smaller one than to stop. A conflict is still decided again."""
+
+    writes: "tuple[Write, ...]"
+    warning: Announce
+
+
 StoreWrite = PutInStore | PutPending | MakeCurrent | UnlabelPending
 KubernetesWrite = Put | Delete | PatchCluster | PatchStatus | Wake | Announce
-Write = KubernetesWrite | SetUser | EndContainer | StoreWrite | PutKit | WithPmmToken | IfPossible
+Write = KubernetesWrite | SetUser | EndContainer | StoreWrite | PutKit | WithPmmToken | IfPossible | OrWarn
 
 
 def annotate_as_read(cluster: Cluster, values: Mapping[str, str]) -> PatchCluster:

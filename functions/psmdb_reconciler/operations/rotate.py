@@ -19,7 +19,7 @@ from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER
 from ..rotation import aftermath, by_hand, keeping, proof, rules, steps
 from ..rotation.phases import Phase
-from ..rotation.record import Rotation, returned_passwords, rotations_of
+from ..rotation.record import Rotation, has_rotations, returned_passwords, rotations_of
 from ..rotation.turns import behind_in_run
 from ..rotation.values import values_of
 from .live import LiveContext, Session, Target
@@ -159,6 +159,9 @@ class Run:
         self.phases |= {target: _rotation(snapshot).phase for target, snapshot in snapshots.items()}
         for entry in left:
             session, snapshot = Session(self._live, entry.target, Caller.ROTATE), snapshots[entry.target]
+            if not has_rotations(snapshot):
+                # A run was cut off before it could copy the record to the cluster, and no check looks without that.
+                session.make(by_hand.show)
             if entry.by_functions:
                 self._make_restarts(session, _rotation(snapshot))
                 of_steps = [finding for check in _CHECKS for finding in snapshot.recorded_findings(check)]

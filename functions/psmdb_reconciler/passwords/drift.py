@@ -9,8 +9,9 @@ from ..psmdb.pmm import key_that_aborts_rotations, pmm_entries
 from ..psmdb.secret import Data, Secret, differing
 from ..psmdb.users import Login, blocked_rename, changed_mongodb_keys, duplicate_usernames, internal_data
 from . import logins
-from .entries import internal_write, without_escaped
+from .entries import without_escaped
 from .guards import displaced_from_copies, may_have_database
+from .saving import internal_write
 from .soundness import PATIENCE, why_no_login
 
 

@@ -1,12 +1,8 @@
 """Parts of the data of a users Secret, an internal Secret, or one in which a recovery or a rotation saves logins."""
 
-from dataclasses import replace
-
-from ..model.actions import WriteSecret
 from ..model.snapshot import Snapshot
 from ..psmdb.objects import PREFIX
-from ..psmdb.references import Use
-from ..psmdb.secret import Data, Secret, revision
+from ..psmdb.secret import Data, Secret
 from ..psmdb.users import ESCAPED_SUFFIX, SYSTEM_USERS
 
 BACKUP_OF = PREFIX + "recovery-of"
@@ -30,12 +26,6 @@ def under_prefix(prefix: str, secret: Secret) -> dict[str, bytes]:
 def overwritten_in(secret: Secret) -> tuple[Data, ...]:
     prefixes = {key.partition("MONGODB_")[0] for key in secret.data if key.startswith(OVERWRITTEN_PREFIX)}
     return tuple(under_prefix(prefix, secret) for prefix in sorted(prefixes))
-
-
-def internal_write(snapshot: Snapshot, data: Data, *, reason: str, undo: str, restarts: str = "none") -> WriteSecret:
-    """For values that come from the users Secret."""
-    write = WriteSecret(Use.INTERNAL, snapshot.cluster.internal_secret, snapshot.internal, data=data)
-    return replace(write, reason=reason, undo=undo, restarts=restarts, source_version=revision(snapshot.users))
 
 
 def login_sets_in(secret: Secret) -> tuple[Data, ...]:

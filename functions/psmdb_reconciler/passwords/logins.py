@@ -14,8 +14,8 @@ from ..psmdb.custom_users import MOST_CUSTOM_USERS, CustomUser, custom_users, ho
 from ..psmdb.objects import text
 from ..psmdb.secret import Secret
 from ..psmdb.users import SEARCH, Login, SystemUser, all_logins, changed_mongodb_keys, internal_data
-from .entries import internal_write
 from .guards import crossed_logins, everywhere, rejecting
+from .saving import internal_write
 from .soundness import PATIENCE, why_no_login
 
 CHECK_ID = "login_rejected"
@@ -164,7 +164,7 @@ def _rejection(snapshot: Snapshot, internal: Secret, rejected: _Rejected, *, wor
         internal_data(_entries(working), snapshot.versions),
         reason="every replica set accepts these, and none accepts the ones they replace",
         restarts="none by itself; restart backup-agent and pmm-client, which read passwords only at start",
-        undo="none needed: the replaced values open nothing",
+        undo="none needed: MongoDB accepts none of the replaced values",
     )
     command = snapshot.our_command("recover", "--dry-run")
     # A guard that cannot read the restores must not hide the rejection.

@@ -1,6 +1,5 @@
 """Which logins must change on which replica set, for recover and for after-restore alike. Nothing is written here."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +10,12 @@ from ..model.errors import GiveUp, Unreachable
 from ..model.probes import FindUser, TryLogin
 from ..model.proofs import basis_of
 from ..model.snapshot import Snapshot
-from ..passwords.entries import BACKUP_OF, TARGET_PREFIX, without_escaped
+from ..passwords.entries import without_escaped
 from ..passwords.guards import displaced_from_copies, obstacles_to_setting_logins
+from ..passwords.saving import logins_wanted, recovery_secret, recovery_secret_name
 from ..psmdb.custom_users import CustomUser, custom_users, home_of_custom_users
-from ..psmdb.objects import MANAGED_BY, RECONCILER
 from ..psmdb.references import Use
-from ..psmdb.secret import Data, Secret, data_of, differing
+from ..psmdb.secret import Secret, data_of, differing
 from ..psmdb.users import USER_ADMIN, USER_MANAGERS, Login, SystemUser, changed_mongodb_keys, internal_data, logins_in
 from .actions import SetCustomPassword, SetLogin, SetPassword
 from .ways_in import Ask, Given, Route, find_route
@@ -82,7 +81,7 @@ class _Planner:
     given: Given
 
     def system_changes(self, users: Secret) -> Iterator[SetLogin]:
-        heirs, saved = _heirs(self.snapshot, users), _recovery_secret_name(self.snapshot, users)
+        heirs, saved = _heirs(self.snapshot, users), recovery_secret_name(self.snapshot, users)
         logins = {user: login for user in self.snapshot.system_users if (login := user.login(users.data))}
         wrong = {user: login for user, login in logins.items() if not self._accepts(login) or user in heirs}
         for user, login in wrong.items():
@@ -153,44 +152,29 @@ def _lateness(change: SetLogin) -> tuple[bool, bool]:
     return acts_itself, change.user == USER_ADMIN
 
 
-def _recovery_secret_name(snapshot: Snapshot, users: Secret) -> str:
-    """Named for the versions that it copies, so that a second run finds it and a later one cannot replace it."""
-    suffix = hashlib.sha256(basis_of(snapshot.internal, users).encode()).hexdigest()[:10]
-    return f"{snapshot.cluster.name}-recovery-{suffix}"
-
-
-def _goal(snapshot: Snapshot, users: Secret) -> Data:
-    return {key: users.data[key] for user in snapshot.system_users_in(users) for key in user.keys}
-
-
 def _saving(snapshot: Snapshot, users: Secret, changes: list[SetLogin]) -> WriteSecret | None:
-    name, internal = _recovery_secret_name(snapshot, users), snapshot.internal
-    data = logins_in(data_of(internal))
-    data |= {TARGET_PREFIX + key: value for key, value in _goal(snapshot, users).items()}
-    if existing := snapshot.secret(name):
-        if existing.data != data:
-            raise GiveUp(f"Secret {name} exists with other values")
-        return None
     # This write's Event says what is about to be done, in case a later step is cut off before its own.
     reason = "the values before and after a recovery"
     if changes:
         who = ", ".join(dict.fromkeys(change.user.prefix for change in changes))
         how = ", ".join(dict.fromkeys(change.authority for change in changes))
         reason += f" of {who}, as {how}"
-    labels, annotations = {MANAGED_BY: RECONCILER}, {BACKUP_OF: snapshot.cluster.name}
-    return WriteSecret(
-        Use.UNCLAIMED, name, None, data, reason=reason, labels=labels, annotations=annotations, immutable=True
-    )
+    saving = recovery_secret(snapshot, users, reason)
+    if (existing := snapshot.secret(saving.name)) is None:
+        return saving
+    if existing.data != saving.data:
+        raise GiveUp(f"Secret {saving.name} exists with other values")
+    return None
 
 
 def _record(snapshot: Snapshot, users: Secret) -> WriteSecret | None:
     internal = snapshot.internal
     if internal:
-        changes = differing(internal_data(_goal(snapshot, users), snapshot.versions), internal.data)
+        changes = differing(internal_data(logins_wanted(snapshot, users), snapshot.versions), internal.data)
     else:
         changes = internal_data(without_escaped(users.data), snapshot.versions)
     # Other faults of the escaped copies alone are drift, which the operator or fix mends.
     if not (logins_in(changes) or displaced_from_copies(snapshot, data_of(internal), changes)):
         return None
-    name, kept_in = snapshot.cluster.internal_secret, _recovery_secret_name(snapshot, users)
+    name, kept_in = snapshot.cluster.internal_secret, recovery_secret_name(snapshot, users)
     return WriteSecret(Use.INTERNAL, name, internal, changes, reason="every replica set accepts these", kept_in=kept_in)

@@ -14,7 +14,7 @@ from ..psmdb.objects import Obj
 from ..psmdb.references import Use
 from ..psmdb.secret import Data
 from . import phases, rules
-from .actions import KeepRotations, drop, keep, take, write_store
+from .actions import KeepRotations, ShowRotations, drop, keep, take, write_store
 from .keeping import keep_logins
 from .record import Rotation, Rotations, returned_passwords, rotations_of
 from .values import RotationValues, values_of
@@ -30,6 +30,10 @@ def request(snapshot: Snapshot, custom_users: tuple[str, ...], run: str | None) 
         return None
     fields: Obj = {"by": "command", "custom_users": custom_users, "run": run, "unreported": True}
     return take(snapshot, record, phases.REQUEST, "a person ran rotate", **fields)
+
+
+def show(snapshot: Snapshot) -> ShowRotations:
+    return ShowRotations(snapshot.cluster, rotations_of(snapshot), reason="the functions and status read it there")
 
 
 def note_reported(snapshot: Snapshot) -> KeepRotations | None:
