@@ -192,14 +192,16 @@ def test_fix_stops_where_it_cannot_save_them_until_a_person_does_without(recreat
     assert is_repaired(recreated)
 
 
-@pytest.mark.parametrize("has_backup", [True, False])
-def test_with_no_storage_they_are_saved_only_for_a_backup(recreated, has_backup):
+@pytest.mark.parametrize("backups", ["none", "one", "unreadable"])
+def test_with_no_storage_they_are_saved_only_if_there_may_be_a_backup(recreated, proxy, backups):
     recreated.patch_spec({"backup": None})
-    if has_backup:
+    if backups == "one":
         back_up(recreated)
-    recreated.reconciler("internal-sync").reconcile(recreated.name, "mdb")
+    elif backups == "unreadable":
+        proxy.forbid(BACKUP.plural)
+    recreated.reconciler("internal-sync", kubeconfig=proxy.kubeconfig).reconcile(recreated.name, "mdb")
     assert is_repaired(recreated)
-    assert saved(recreated) == ([users()] if has_backup else [])
+    assert saved(recreated) == ([] if backups == "none" else [users()])
 
 
 def test_logins_that_a_generation_has_are_not_saved_again(recreated):

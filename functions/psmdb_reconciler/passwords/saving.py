@@ -78,7 +78,10 @@ def _may_drop_a_backups_password(snapshot: Snapshot, data: Data) -> bool:
 
 
 def _may_have_backups(snapshot: Snapshot) -> bool:
-    """A bucket may hold backups that have no object, and an object may outlast its storage's place in the spec."""
+    """A bucket may hold backups that have no object, and an object may outlast its storage's place in the spec.
+
+    Where the objects cannot be listed, some are taken to exist.
+    """
     with suppress(Forbidden):
         return bool(storages(snapshot.cluster) or snapshot.backups)
-    return snapshot.cluster.enabled("backup")
+    return True
