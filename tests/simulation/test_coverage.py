@@ -37,6 +37,17 @@ SCENARIOS = [
     ({"certificate": "builtin"}, [step("set_rotate_ca", 300)]),
     ({"pmm": "token", "restarts_sidecars": True}, [step("set_rotate_passwords", 180)]),
     ({"custom_user": True}, [step("change_on_the_server", what="custom"), step("recover")]),
+    (
+        {},
+        [
+            step("stop_functions"),
+            step("change_passwords", whose="monitor"),
+            step("back_up", 600, kind="physical"),
+            step("put_back", 0),
+            step("cut_off_the_operator", 4),
+            step("fix", arguments="mdb --yes --login"),
+        ],
+    ),
     ({"operator_version": "1.21.2"}, [step("back_up"), step("change_storage_key"), step("fix")]),
     (
         {"logrotate": True},
