@@ -12,7 +12,7 @@ from ..kept.in_use import in_use
 from ..kept.keeping import WriteGenerations
 from ..model.snapshot import Snapshot
 from . import rules
-from .phases import UNWRITTEN
+from .phases import UNWRITTEN, Phase
 from .record import has_rotations, rotations_of
 from .values import values_of
 
@@ -49,8 +49,9 @@ def _with_last_rotation(snapshot: Snapshot, generations: Generations) -> Generat
     # Old values that a generation has followed were kept, and may rightly have been pruned since.
     if present.period.after is None or keeping.backups_before_known_logins(snapshot, generations):
         generations = keeping.with_earlier_logins(snapshot, generations, last.old)
-    # New values that were taken back may be in a backup, or in the oplog.
-    if rotations_of(snapshot).kept_were_given and not last.have_landed(snapshot):
+    # New values that have gone again may be in a backup or the oplog, even if their write was never noted.
+    are_yet_to_be_written = rotations_of(snapshot).phase == Phase.BEGUN and used.values.items() <= last.old.items()
+    if not (are_yet_to_be_written or last.have_landed(snapshot)):
         generations = keeping.with_earlier_logins(snapshot, generations, last.new, gone_by=used.since)
     return generations
 

@@ -42,7 +42,9 @@ def a_printed_command_works(simulation, tenant, followed):
     elif followed.failure:
         yield f"{finding['code']} {command} fails", f"{finding['message']} Then: {followed.failure}"
     elif any(_is_the_same(finding, later) for later in followed.afterwards["findings"]):
-        if not unknowable.stale_again(simulation, followed):
+        if not (
+            unknowable.stale_again(simulation, followed) or unknowable.shows_a_bad_key(simulation, tenant, followed)
+        ):
             yield f"{finding['code']} {command} cures nothing", finding["message"]
     else:
         simulation.reached["cured by the printed command"] += 1

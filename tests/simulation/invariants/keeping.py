@@ -90,6 +90,14 @@ def what_a_restore_needs_is_kept(simulation, tenant):
     tenant.retired_at = {password: tenant.retired_at.get(password, now) for password in retired}
 
 
+def _first_generation_ended(tenant, password):
+    """A generation ends as soon as any of its passwords is replaced, and is kept whole."""
+    data = tenant.site.data(GENERATIONS)
+    numbers = {entry.partition(".")[0] for entry, value in data.items() if value == password}
+    beside = (value for entry, value in data.items() if entry.partition(".")[0] in numbers)
+    return min(tenant.retired_at[value] for value in beside if value in tenant.retired_at)
+
+
 @AFTER_DAYS
 def what_nothing_needs_is_pruned(simulation, tenant):
     site, shape = tenant.site, simulation.shape
@@ -99,7 +107,9 @@ def what_nothing_needs_is_pruned(simulation, tenant):
     for password in sorted(_kept_passwords(site) - needed.keys()):
         retired_at = tenant.retired_at.get(password)
         is_due = retired_at and simulation.world.clock.since(retired_at) > _PRUNED_WITHIN
-        excuses = unknowable.listing_may_need, unknowable.may_have_come_during_a_backup
-        if is_due and not any(excuse(simulation, tenant, retired_at) for excuse in excuses):
+        if is_due and not (
+            unknowable.listing_may_need(simulation, tenant, retired_at)
+            or unknowable.may_have_come_during_a_backup(simulation, tenant, _first_generation_ended(tenant, password))
+        ):
             yield "kept", f"{GENERATIONS} holds a password that was replaced over a week ago, and that nothing needs"
             return

@@ -5,6 +5,7 @@ from datetime import datetime
 from tests.simulation.invariants.change import View
 from tests.simulation.product.functions import RECHECK_SECONDS
 from tests.simulation.world.api import ANNOTATION_BYTES, BACKUPS, RESTORES, annotation_bytes, annotations_of, dig
+from tests.simulation.world.backups import storage_in_secret
 from tests.simulation.world.clock import DAY
 from tests.simulation.world.names import BACKUP, DATABASE_ADMIN, INTERNAL, USER_ADMIN, login_in
 from tests.simulation.world.restores import source_of
@@ -164,6 +165,13 @@ def sidecar_may_be_restarting(simulation, tenant, fault):
 def logrotate_is_named(simulation, stale, proof):
     """Without the right to restart it, a rotation is proven beside a stale logrotate, and the proof says so."""
     return _counted(simulation, "logrotate named", stale == ["logrotate"] and "/logrotate" in proof)
+
+
+def shows_a_bad_key(simulation, tenant, followed):
+    """With no probe, only the first backup shows that the agents have another key than the storage's Secret."""
+    site, codes = tenant.site, {finding["code"] for finding in followed.afterwards["findings"]}
+    is_reported = followed.finding["code"] == "NeverBackedUp" and "BackupFailed" in codes
+    return _counted(simulation, "first backup", is_reported and site.agents_storage != storage_in_secret(site))
 
 
 def stale_again(simulation, followed):
