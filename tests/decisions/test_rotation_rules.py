@@ -18,7 +18,7 @@ from psmdb_reconciler.psmdb.kinds import BACKUP, POD, RESTORE
 from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.rotation import rules
 from psmdb_reconciler.rotation.actions import KeepRotations, ShowRotations, keep
-from psmdb_reconciler.rotation.record import Rotation
+from psmdb_reconciler.rotation.record import RECORD_KEY, Rotation
 from psmdb_reconciler.rotation.secrets_manager import PromotePending
 from psmdb_reconciler.rotation.values import RotationValues
 from psmdb_reconciler.sandbox.tenant import VOLUME
@@ -41,7 +41,7 @@ from tests.support.memory import (
     with_state,
 )
 from tests.support.rotation import APP
-from tests.support.samples import BACKUPS, INTERNAL, PMM2, external_secret, tls_data
+from tests.support.samples import BACKUPS, INTERNAL, PMM2, TO_S3, external_secret, tls_data
 
 SETTLED = [cluster(state="ready"), secret("users", OLD), internal(OLD)]
 LOGROTATE = {"crVersion": "1.22.0", "logcollector": {"enabled": True}}
@@ -298,6 +298,13 @@ def test_a_proof_is_recorded_only_of_passwords_that_are_still_there(held, code):
 def test_a_revert_is_recorded_only_while_it_lasts(held, code):
     snapshot = rotating(PROVEN, now=(held, NEW))
     assert_refused(refusal(snapshot, keep(snapshot, PROVEN.reverted(NOW, ""), "")), code)
+
+
+@pytest.mark.parametrize(("spec", "code"), [(None, None), (TO_S3, Code.WriteDeferred)], ids=["no backups", "backups"])
+def test_the_last_rotations_values_are_replaced_only_once_they_are_kept_for_backups(spec, code):
+    last = secret("mdb-reconciler-rotation", RotationValues(NEW, OLD).data, annotations={RECORD_KEY: PROVEN.to_text()})
+    snapshot = snapshot_of(*SETTLED, ready(spec), last)
+    assert_refused(refusal(snapshot, keep(snapshot, PROVEN, "", RotationValues(OLD, {}))), code)
 
 
 NOT_OURS = {

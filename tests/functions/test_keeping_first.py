@@ -9,6 +9,7 @@ from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER, timestamp
 from psmdb_reconciler.psmdb.users import logins_in
+from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.cli.test_rotate import operator_at_work
 from tests.functions.test_keys import next_second
@@ -136,6 +137,21 @@ def test_passwords_that_came_and_went_unseen_are_kept_before_the_next_rotation(f
     assert fleet.phase() == "written"
     assert second["MONGODB_BACKUP_PASSWORD"] not in world.data(ROTATION).values()
     assert second in kept(world)
+
+
+def test_a_schedule_keeps_the_passwords_that_a_person_has_replaced_before_it_forgets_them(fleet, world):
+    first = fleet.add(spec=TO_S3, asks={"rotate-every": "90d"})
+    world.put_secret(KEPT, {"record": b'{"v":2}'})
+    fleet.reconcile()
+    world.put_secret("mdb-users", first | {key: first[key] + b"-new" for key in PASSWORD_KEYS})
+    assert fleet.operator_rotates()
+    fleet.reconcile()
+    assert first.items() <= world.data(ROTATION).items()
+
+    world.delete(SECRET, KEPT)
+    fleet.reconcile()
+    assert fleet.users().items() <= world.data(ROTATION).items()
+    assert kept(world) == [first, fleet.users()]
 
 
 def test_an_undo_keeps_the_passwords_that_it_takes_back(fleet, world):

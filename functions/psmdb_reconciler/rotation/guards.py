@@ -11,6 +11,7 @@ from ..psmdb.references import Use
 from ..psmdb.secret import Data, data_of
 from ..psmdb.users import changed_mongodb_keys, logins_in
 from . import rules
+from .keeping import unkept_until
 from .phases import Phase
 from .record import Rotations, delivery_needs_rotation, returned_passwords, rotations_of
 from .turns import ReadTurns, needs_turn
@@ -35,8 +36,12 @@ def loses_track_until(snapshot: Snapshot, after: Rotations, values: RotationValu
     # The writer may have been cut off before it could note that. Beginning again would rotate twice.
     if rotations_of(snapshot).phase == Phase.BEGUN and kept.have_landed(snapshot) and not notes_the_write:
         return "the write that was made has been recorded"
-    # Until then, a kept value may be the only copy of one that MongoDB accepts.
-    return unsound_until(snapshot) if replaces_values else ""
+    if not replaces_values:
+        return ""
+    # Until then, a kept value may be the only copy of one that MongoDB accepts, or that a backup holds.
+    if wait := unsound_until(snapshot):
+        return wait
+    return unkept_until(snapshot)
 
 
 def out_of_turn_until(snapshot: Snapshot, data: Data) -> str:

@@ -14,6 +14,7 @@ from ..psmdb.secret import revision
 from ..psmdb.users import logins_in
 from . import phases, rules
 from .actions import ShowRotations, keep, take
+from .keeping import keep_logins
 from .lease import store_path_refusal
 from .record import Asker, Rotation, Rotations, returned_passwords, rotations_of, stored_in
 from .turns import ReadPeers
@@ -60,6 +61,8 @@ def note_password_age(snapshot: Snapshot) -> Outcomes:
     if renewed or not record.changed_at:
         written = rules.passwords_written_at(snapshot)
         values = RotationValues(logins_in(internal.data), {}) if renewed or not kept.old else None
+        if values:
+            yield from keep_logins(snapshot)
         reason = f"the passwords count as written at {timestamp(written)}"
         yield keep(snapshot, record.but(changed_at=written, changed_before=None), reason, values)
 
