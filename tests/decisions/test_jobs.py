@@ -332,6 +332,13 @@ def test_no_backup_is_suggested_to_a_storage_that_the_spec_lacks():
     assert only_finding("backup_overdue", mdb(tasks=[task("@daily", storageName="typo")])).command == ""
 
 
+@pytest.mark.parametrize("check", ["backup_overdue", "never_backed_up"])
+def test_no_backup_is_advised_beside_a_restore(check):
+    restoring = other(RESTORE, {"clusterName": "mdb"}, {"state": "running"})
+    finding = only_finding(check, mdb(tasks=[task("@daily")]), restoring)
+    assert (finding.command, "Restore/it" in finding.advice) == ("", True)
+
+
 NEVER = ["warning NeverBackedUp mdb"]
 FIRST_BACKUPS = {
     "the cluster is almost a day old": ([mdb(age=DAY - 1)], []),

@@ -3,9 +3,11 @@
 import json
 import re
 import shlex
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from ..model.checks import CallAt, Outcomes
+from ..model.errors import Forbidden
 from ..model.findings import Code, Command, warning
 from ..model.proofs import Result, Verdict, untried
 from ..model.snapshot import Snapshot
@@ -109,7 +111,7 @@ def _overdue(snapshot: Snapshot, task: Obj, last: Backup | None) -> Outcomes:
     message = f"Task {name if is_name(name) else 'of backup.tasks'} is overdue: its storage has had no backup {since}."
     if storage_name in (storage.name for storage in storages(snapshot.cluster)):
         advice = "Take one now. If that works, the operator's log says why the task does not:"
-        command = new_backup_command(snapshot, storage_name)
+        advice, command = _taking_one(snapshot, storage_name, advice)
     else:
         advice, command = "Its storageName is not one of backup.storages. Correct it.", ""
     yield warning(Code.BackupOverdue, snapshot.cluster.ref, message, advice, command).at("backup.tasks")
@@ -128,5 +130,13 @@ def never_backed_up(snapshot: Snapshot) -> Outcomes:
         return
     main = next((storage for storage in declared if storage.main), declared[0])
     message = f"{cluster.name} has a backup storage, and no Backup of it has succeeded."
-    advice = "Add a task to backup.tasks, and take the first backup now:"
-    yield warning(Code.NeverBackedUp, cluster.ref, message, advice, new_backup_command(snapshot, main.name))
+    advice, command = _taking_one(snapshot, main.name, "Add a task to backup.tasks, and take the first backup now:")
+    yield warning(Code.NeverBackedUp, cluster.ref, message, advice, command)
+
+
+def _taking_one(snapshot: Snapshot, storage_name: str, advice: str) -> tuple[str, str]:
+    """No backup can run beside a restore."""
+    with suppress(Forbidden):
+        if restore := snapshot.running_restore:
+            return f"Take a backup once {restore} has finished.", ""
+    return advice, new_backup_command(snapshot, storage_name)

@@ -121,4 +121,6 @@ def a_fresh_state_tells_the_truth(simulation, tenant):
 def an_old_state_expires(simulation, tenant):
     faults, since = _against_ready(simulation, tenant, _knowable(simulation, tenant)), tenant.faulty_since
     old = [fault for fault in faults if simulation.world.clock.since(since[fault]) > _STATE_LIFE]
+    # A state from the moments after a write could not judge the sidecars, and lives as long as any other.
+    old = [fault for fault in old if not unknowable.sidecar_may_be_restarting(simulation, tenant, fault, _STATE_LIFE)]
     yield from _status_beside(simulation, tenant, old, "status")

@@ -153,13 +153,14 @@ def sidecar_is_named(simulation, tenant, fault, report):
     return _counted(simulation, "sidecar named", fault == Fault.SIDECAR and "SidecarCredentialStale" in str(said))
 
 
-def sidecar_may_be_restarting(simulation, tenant, fault):
+def sidecar_may_be_restarting(simulation, tenant, fault, seconds_ago=0):
     """A container's restart takes a moment to show in its pod's status. Its link must still not be `ok`."""
     if fault != Fault.SIDECAR:
         return False
     entries = tenant.site.get("secrets", INTERNAL)["metadata"]["managedFields"]
     written_at = datetime.fromisoformat(max(entry["time"] for entry in entries)).timestamp()
-    return _counted(simulation, "sidecar restart", simulation.world.clock.since(written_at) < _SIDECAR_RESTART_SECONDS)
+    age = simulation.world.clock.since(written_at) - seconds_ago
+    return _counted(simulation, "sidecar restart", age < _SIDECAR_RESTART_SECONDS)
 
 
 def logrotate_is_named(simulation, stale, proof):
