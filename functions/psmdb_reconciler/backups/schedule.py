@@ -111,7 +111,7 @@ def _overdue(snapshot: Snapshot, task: Obj, last: Backup | None) -> Outcomes:
     message = f"Task {name if is_name(name) else 'of backup.tasks'} is overdue: its storage has had no backup {since}."
     if storage_name in (storage.name for storage in storages(snapshot.cluster)):
         advice = "Take one now. If that works, the operator's log says why the task does not:"
-        advice, command = _taking_one(snapshot, storage_name, advice)
+        advice, command = _advice_to_back_up(snapshot, storage_name, advice)
     else:
         advice, command = "Its storageName is not one of backup.storages. Correct it.", ""
     yield warning(Code.BackupOverdue, snapshot.cluster.ref, message, advice, command).at("backup.tasks")
@@ -130,12 +130,13 @@ def never_backed_up(snapshot: Snapshot) -> Outcomes:
         return
     main = next((storage for storage in declared if storage.main), declared[0])
     message = f"{cluster.name} has a backup storage, and no Backup of it has succeeded."
-    advice, command = _taking_one(snapshot, main.name, "Add a task to backup.tasks, and take the first backup now:")
+    advice = "Add a task to backup.tasks, and take the first backup now:"
+    advice, command = _advice_to_back_up(snapshot, main.name, advice)
     yield warning(Code.NeverBackedUp, cluster.ref, message, advice, command)
 
 
-def _taking_one(snapshot: Snapshot, storage_name: str, advice: str) -> tuple[str, str]:
-    """No backup can run beside a restore."""
+def _advice_to_back_up(snapshot: Snapshot, storage_name: str, advice: str) -> tuple[str, str]:
+    """The advice and its command. There is no command while a restore runs, since no backup can run beside it."""
     with suppress(Forbidden):
         if restore := snapshot.running_restore:
             return f"Take a backup once {restore} has finished.", ""

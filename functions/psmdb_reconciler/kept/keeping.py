@@ -108,6 +108,7 @@ def keep_credentials(snapshot: Snapshot) -> Outcomes:
         is_rested = not (secret and secret.written_at) or snapshot.now >= secret.written_at + _PAUSE
         if is_rested or snapshot.caller.repairs:
             after = _with_earlier_copies(snapshot, after)
+        # A rotation may have run while nothing kept generations. Its Secret has the old logins only until the next.
         if backups_before_known_logins(snapshot, after):
             after = with_earlier_logins(snapshot, after, data_of(snapshot.secret(snapshot.cluster.rotation_secret)))
         yield from _gaps(snapshot, after)
@@ -200,7 +201,7 @@ def uncovered(generations: Generations, part: Part, backups: list[Backup]) -> li
 
 
 def backups_before_known_logins(snapshot: Snapshot, generations: Generations) -> list[Backup]:
-    """A rotation may have run while nothing kept generations. Its Secret has the old logins only until the next."""
+    """The backups from before the present passwords whose own passwords no generation is known to have."""
     present = generations.latest(Part.PASSWORDS)
     unknown = uncovered(generations, Part.PASSWORDS, oldest_first(snapshot, "ready"))
     return [backup for backup in unknown if present and backup.started_at < present.period.since]
@@ -209,17 +210,21 @@ def backups_before_known_logins(snapshot: Snapshot, generations: Generations) ->
 def with_earlier_logins(
     snapshot: Snapshot, generations: Generations, held: Data, gone_by: datetime | None = None
 ) -> Generations:
-    """They were in use before `gone_by`, or else before the present generation came."""
+    """Adds the logins in `held` as a past generation, unless one has them already.
+
+    They were in use before `gone_by`, or else before the present generation came.
+    """
     logins = {key: held[key] for key in login_keys(snapshot) if key in held}
     present = generations.latest(Part.PASSWORDS)
-    if present is None or any(logins.items() <= kept.values.items() for kept in generations.of_part(Part.PASSWORDS)):
+    if present is None or not logins:
+        return generations
+    if any(logins.items() <= kept.values.items() for kept in generations.of_part(Part.PASSWORDS)):
         return generations
     places = {*present.period.places, *_places_of(snapshot, backups_before_known_logins(snapshot, generations))}
     # Nothing tells when they came, so they may be in any earlier backup and are surely in none.
-    last, until = (
-        present.period.since - timedelta(seconds=1),
-        max(gone_by or present.period.since, present.period.since),
-    )
+    came = present.period.since
+    last = came - timedelta(seconds=1)
+    until = max(gone_by, came) if gone_by else came
     return generations.adding(Part.PASSWORDS, logins, since=last, through=last, until=until, places=sorted(places))
 
 

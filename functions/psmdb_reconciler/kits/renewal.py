@@ -116,7 +116,7 @@ def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup], left_ou
 
 
 def _is_there(snapshot: Snapshot, backup: Backup, request: ListKits) -> bool:
-    """Raises Unreachable."""
+    """Whether the backup is on its storage's present server. Raises Unreachable where that cannot be listed."""
     if not was_on_another_server(snapshot, backup):
         return True
     return request.name in snapshot.answers.require(ListBackups(request.bucket)).backups

@@ -20,9 +20,9 @@ CHECK_ID = "rotated_logins_not_kept"
 
 
 def is_about_to_write(snapshot: Snapshot) -> bool:
-    return (
-        has_rotations(snapshot) and rules.may_advance_rotation(snapshot) and rotations_of(snapshot).phase in UNWRITTEN
-    )
+    if not (has_rotations(snapshot) and rules.may_advance_rotation(snapshot)):
+        return False
+    return rotations_of(snapshot).phase in UNWRITTEN
 
 
 def _are_to_be_kept(snapshot: Snapshot) -> bool:
@@ -46,8 +46,9 @@ def _with_last_rotation(snapshot: Snapshot, generations: Generations) -> Generat
     last, present = values_of(snapshot), generations.latest(Part.PASSWORDS)
     if present is None or (used := in_use(snapshot, Part.PASSWORDS)) is None:
         return generations
-    # Old values that a generation has followed were kept, and may rightly have been pruned since.
-    if present.period.after is None or keeping.backups_before_known_logins(snapshot, generations):
+    # After an earlier generation, the old values were kept in their time and may rightly have been pruned since.
+    is_first_generation = present.period.after is None
+    if is_first_generation or keeping.backups_before_known_logins(snapshot, generations):
         generations = keeping.with_earlier_logins(snapshot, generations, last.old)
     # New values that have gone again may be in a backup or the oplog, even if their write was never noted.
     are_yet_to_be_written = rotations_of(snapshot).phase == Phase.BEGUN and used.values.items() <= last.old.items()
@@ -57,7 +58,7 @@ def _with_last_rotation(snapshot: Snapshot, generations: Generations) -> Generat
 
 
 def keep_logins(snapshot: Snapshot) -> Iterator[WriteGenerations]:
-    """Where they cannot be kept, `unkept_until` says why."""
+    """The write that keeps the logins, if one is needed. Where none is possible, `unkept_until` says why."""
     if not _are_to_be_kept(snapshot):
         return
     try:
