@@ -40,6 +40,12 @@ def test_each_generation_is_kept_once_with_nothing_asked_for(site):
     assert "earlier generations" in site.world.report().found["CredentialsKept"]["message"]
 
 
+def test_a_custom_password_is_kept_though_its_secret_has_no_managed_fields(site):
+    site.world.kube.patch(SECRET, site.world.name, "shop", {"metadata": {"managedFields": [{}]}})
+    site.reconcile()
+    assert kept(site.world, Part.CUSTOM_USERS) == [{"shop": b"first-shop"}]
+
+
 def test_a_replaced_key_is_not_kept_as_the_backups(site):
     site.reconcile()
     site.world.put_secret(KEY_SECRET, OTHER_KEY)

@@ -154,6 +154,15 @@ def test_a_schedule_keeps_the_passwords_that_a_person_has_replaced_before_it_for
     assert kept(world) == [first, fleet.users()]
 
 
+def test_new_passwords_that_the_operator_never_recorded_are_no_past_generation(fleet, world):
+    first = fleet.add(spec=TO_S3, asks={"rotate-passwords": "now"})
+    fleet.start()
+    world.set_state("error")
+    world.cli("recover", "mdb", "--undo-rotation", "--yes")
+    assert fleet.users() == first
+    assert kept(world) == [first]
+
+
 def test_an_undo_keeps_the_passwords_that_it_takes_back(fleet, world):
     first = fleet.add(spec=TO_S3, asks={"rotate-passwords": "now"})
     fleet.start()
