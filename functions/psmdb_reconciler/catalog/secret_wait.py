@@ -1,5 +1,8 @@
 """Says which Secrets a cluster still waits for, delivers new passwords, and wakes the operator."""
 
+from functools import partial
+
+from ..applications import pairs, publishing
 from ..arrival import gating, generate, missing, supply
 from ..keys import keyfile
 from ..lint import spec
@@ -7,7 +10,7 @@ from ..model.checks import Check
 from ..model.findings import Link
 from ..model.snapshot import Snapshot
 from ..passwords import users_secret
-from ..rotation import aftermath, delivery, keeping, lease, requests, steps
+from ..rotation import aftermath, delivery, holders, keeping, lease, pair_checks, pair_requests, requests, steps
 from ..rotation.record import has_rotations
 from ..rotation.values import reads_store
 from .conditions import GATE, SUPPLIERS, WORKLOADS, has_tls
@@ -19,6 +22,14 @@ def _is_scheduled(snapshot: Snapshot) -> bool:
 
 def _writes_store_on_schedule(snapshot: Snapshot) -> bool:
     return _is_scheduled(snapshot) and bool(snapshot.asked.users_source)
+
+
+def _has_applications(snapshot: Snapshot) -> bool:
+    return snapshot.source.live and bool(snapshot.asked.applications)
+
+
+def _rotates_applications(snapshot: Snapshot) -> bool:
+    return snapshot.source.live and bool(snapshot.asked.rotate_applications)
 
 
 _RACE = (*SUPPLIERS, *WORKLOADS, *GATE)
@@ -55,6 +66,13 @@ CHECKS = (
     Check("named_key_absent", gating.named_key_absent, applies=lambda it: it.source.complete and not it.source.live),
     Check("users_not_generated", generate.generate_users, Link.USERS, lambda it: "users" in it.asked.generate),
     Check("key_not_generated", generate.generate_key, Link.KEY, lambda it: "keys" in it.asked.generate),
+    Check("pair_unsound", pairs.pair_unsound, Link.APPLICATIONS),
+    Check(
+        publishing.CHECK_ID,
+        partial(publishing.binding_outdated, last_user=pair_checks.last_published),
+        Link.APPLICATIONS,
+        _has_applications,
+    ),
     # Before any check that could replace the record with a new request.
     Check("rotation_misdated", requests.correct_future_times, applies=has_rotations),
     Check(aftermath.REVERTED_ID, aftermath.rotation_reverted, applies=has_rotations),
@@ -69,4 +87,10 @@ CHECKS = (
     Check(steps.CHECK_ID, steps.advance_rotation, applies=has_rotations),
     Check("rotation_failed", aftermath.rotation_failed, applies=has_rotations),
     Check("rotation_overdue", aftermath.rotation_overdue, applies=has_rotations),
+    Check("rotation_breaks_holders", holders.rotation_breaks_holders, applies=has_rotations, also_reads=WORKLOADS),
+    Check(pair_checks.REVERTED_ID, pair_checks.rotations_reverted, applies=pair_checks.any_rotated),
+    Check(pair_requests.CHECK_ID, pair_requests.request_rotations, applies=_rotates_applications),
+    Check(pair_checks.CHECK_ID, pair_checks.advance_rotations, applies=pair_checks.any_rotated),
+    Check("application_rotation_failed", pair_checks.rotations_failed, applies=pair_checks.any_rotated),
+    Check("application_rotation_overdue", pair_checks.rotations_overdue, applies=pair_checks.any_rotated),
 )

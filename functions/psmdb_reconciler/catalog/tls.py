@@ -1,5 +1,6 @@
 """Checks a cluster's certificates, and issues and maintains them where the operator cannot."""
 
+from ..applications import ca_change, requesting
 from ..certificates import builtin, cert_manager, issuer_change, issuing, notes, operator_faults, pbm, validity
 from ..certificates.idle_requests import request_has_no_effect
 from ..certificates.issuer_stages import is_changing, stage_of
@@ -82,6 +83,7 @@ CHECKS = (
     Check("old_secret_left", operator_faults.old_secret_left, Link.TLS, has_tls),
     Check("ca_formatting_differs", operator_faults.ca_formatting_differs, Link.TLS, has_tls),
     Check("certificate_invalid", validity.certificate_invalid, Link.TLS, has_tls, note=notes.EXPIRES),
+    Check("ca_swapped", ca_change.ca_swapped, Link.TLS, _live, note=ca_change.CLIENTS_TRUST),
     Check("certificate_made_here", validity.certificate_made_here, Link.TLS, _joins_another_site),
     Check("operators_names_missing", validity.operators_names_missing, Link.TLS, _strict_in_manifests),
     Check("pbm_certificate_missing", pbm.pbm_certificate_missing, Link.TLS, lambda it: it.cluster.backs_up_over_tls),
@@ -101,4 +103,10 @@ CHECKS = (
     Check("certificate_outdated", builtin.maintain_certificate, Link.TLS, _by_our_ca, note=notes.ANSWERED_REQUEST),
     Check("certificate_request_outdated", cert_manager.maintain_members_request, Link.TLS, _by_cert_manager),
     Check("pbm_request_outdated", cert_manager.maintain_pbm_request, Link.TLS, _agent_by_cert_manager),
+    Check(
+        "client_certificate_not_requested",
+        requesting.request_client_certificates,
+        Link.APPLICATIONS,
+        lambda it: it.asked.applications and _live(it),
+    ),
 )

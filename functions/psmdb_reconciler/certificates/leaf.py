@@ -76,7 +76,7 @@ def hosts_can_wait(snapshot: Snapshot) -> set[str]:
     return set(deferred_hosts(snapshot) or ()) - set(snapshot.asked.tls_extra_names)
 
 
-def _life(snapshot: Snapshot) -> timedelta:
+def life_of_leaves(snapshot: Snapshot) -> timedelta:
     try:
         life: timedelta = durationpy.from_str(text(snapshot.cluster.spec, "tls", "certValidityDuration") or "0")
     except (ValueError, OverflowError):
@@ -86,11 +86,11 @@ def _life(snapshot: Snapshot) -> timedelta:
 
 def leaf_recipe(snapshot: Snapshot, signer: KeyPair, replaced: KeyPair | None) -> our_ca.NewLeaf:
     names = wanted_names(snapshot, names_of(replaced.certificate) if replaced else ())
-    return our_ca.NewLeaf(signer, snapshot.cluster.name, tuple(names), life=_life(snapshot))
+    return our_ca.NewLeaf(signer, snapshot.cluster.name, tuple(names), life=life_of_leaves(snapshot))
 
 
 def client_recipe(snapshot: Snapshot, signer: KeyPair) -> our_ca.NewLeaf:
-    return our_ca.NewClientLeaf(signer, snapshot.cluster.name, (), life=_life(snapshot))
+    return our_ca.NewClientLeaf(signer, snapshot.cluster.name, (), life=life_of_leaves(snapshot))
 
 
 def may_maintain(snapshot: Snapshot) -> bool:

@@ -20,6 +20,7 @@ from ..model.annotations import is_address
 CA_LIFE = timedelta(days=3650)
 MEMBER_SUBJECT = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, "PSMDB")])
 """What the members' certificates have in common, as in the operator's."""
+APPLICATIONS_ORGANIZATION = "PSMDB applications"
 _CLOCK_SKEW = timedelta(minutes=5)
 # Several checks of a pass read the same certificates, and so does the next pass.
 _RECENT = 64
@@ -56,6 +57,13 @@ def load_key(pem: bytes) -> PrivateKeyTypes | None:
         return serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
     except _GARBLED:
         return None
+
+
+def key_alone(pem: bytes) -> bytes:
+    """Written again, so that whatever else was pasted beside the key stays behind."""
+    key = load_key(pem)
+    plain = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    return key.private_bytes(*plain) if key else b""
 
 
 def to_pem(certificates: Iterable[x509.Certificate]) -> bytes:
@@ -150,6 +158,16 @@ def new_client(authority: KeyPair, cluster_name: str, now: datetime, life: timed
     """The backup agent's. With another organization, mongod does not take it for a member's."""
     usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
     return _issue(_subject("PBM", f"{cluster_name[:60]}-pbm"), authority, [usage], now=now, life=life)
+
+
+def new_application(authority: KeyPair, name: str, now: datetime, life: timedelta) -> KeyPair:
+    usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
+    return _issue(_subject(APPLICATIONS_ORGANIZATION, name[:64]), authority, [usage], now=now, life=life)
+
+
+def new_namesake(authority: x509.Certificate, now: datetime) -> KeyPair:
+    """A CA that nobody trusts, with another's name. Some drivers show a certificate only if its issuer is so named."""
+    return _issue(authority.subject, None, [], now=now, life=CA_LIFE)
 
 
 def _subject(organization: str, common_name: str) -> x509.Name:

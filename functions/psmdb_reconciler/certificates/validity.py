@@ -104,10 +104,10 @@ def faults_of(snapshot: Snapshot, secret: Secret) -> Iterator[str]:
         yield f"tls.crt does not chain to {'ca.crt' if of_members else 'a CA that the members trust'}"
     if leaf.not_valid_before_utc > snapshot.now + timedelta(minutes=5):
         yield f"tls.crt is not valid until {timestamp(leaf.not_valid_before_utc)}"
-    yield from _usage_faults(leaf, serves=secret.name == snapshot.cluster.ssl_secret)
+    yield from usage_faults(leaf, serves=secret.name == snapshot.cluster.ssl_secret)
 
 
-def _usage_faults(leaf: x509.Certificate, *, serves: bool) -> Iterator[str]:
+def usage_faults(leaf: x509.Certificate, *, serves: bool) -> Iterator[str]:
     needed = {ExtendedKeyUsageOID.CLIENT_AUTH}
     if serves:
         needed.add(ExtendedKeyUsageOID.SERVER_AUTH)

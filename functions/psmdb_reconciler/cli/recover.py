@@ -15,13 +15,14 @@ from ..model.errors import Failure, GiveUp, Unreachable
 from ..model.snapshot import Caller, Snapshot
 from ..operations.live import Session
 from ..operations.recover import Recovering, apply_all, await_restart, expected_sidecars, needed_restart
+from ..operations.rotate import switch_back
 from ..passwords.sidecars import RestartSidecars
 from ..passwords.soundness import unsettled_until
 from ..psmdb.pods import has_sidecars
 from ..psmdb.users import CORE_KEYS, all_logins
 from ..recovery.plan import Recovery
 from ..recovery.ways_in import Given
-from ..rotation import by_hand
+from ..rotation import by_hand, pair_by_hand
 from .live import ONE_CLUSTER, cluster_named, confirm, connect, in_context, seconds
 from .render import paragraph, say
 from .stop import Stop
@@ -115,17 +116,25 @@ def _steps(recovery: Recovery) -> Iterator[str]:
 def _undo(session: Session, given: dict[str, Any]) -> bool:
     """Returns whether MongoDB is then ours to set."""
     try:
-        snapshot, actions = session.asking(by_hand.undo).settle()
+        snapshot, (of_system_users, applications, actions) = session.asking(by_hand.undo_last).settle()
     except GiveUp as error:
         raise Stop(f"nothing was changed: {error}") from None
     if actions:
         actions.append(WakeOperator(snapshot.cluster))
+    if actions or applications:
+        steps = [f"switch application {one.application} back to {one.from_user}" for one in applications]
         title = f"Plan to undo the last rotation of {session.target}{in_context(given)}"
-        _show(title, (action.describe() for action in actions))
+        _show(title, [*(action.describe() for action in actions), *steps])
         if not confirm(given):
             return False
         apply_all(session, snapshot, actions)
+    for rotation in applications:
+        session.make(partial(pair_by_hand.undo, application=rotation.application))
+    if applications and (waits := switch_back(session)):
+        raise Stop(f"{waits[0].message} The functions go on with it; with none, run this again")
     click.echo("\nThe old values are back. No other rotation begins until you run rotate --resume.\n")
+    if not of_system_users:
+        return False
     snapshot = session.look()
     operator_rotates = snapshot.cluster.ready and bool(unsettled_until(snapshot))
     if operator_rotates:

@@ -2,19 +2,22 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import click
 
 from ..engine.driver import poll
 from ..entrypoints import options
+from ..model.actions import Action
 from ..model.errors import Failure, Retry
-from ..model.snapshot import Caller
+from ..model.snapshot import Caller, Snapshot
 from ..operations.chain import age
 from ..operations.live import LiveContext, Session, Target
-from ..operations.rotate import Entry, Run, plan, request, select
-from ..rotation import by_hand, rules
+from ..operations.rotate import Run, left_behind, note_holders
+from ..operations.rotation_plan import Entry, Subject, plan, request, select
+from ..rotation import by_hand, holders, pair_by_hand, rules
 from ..rotation.phases import Phase
 from ..rotation.record import rotations_of
 from .live import CONFIRMATION, HOSTS, SCOPE, confirm, connect, in_context, namespaces_of, seconds
@@ -27,6 +30,7 @@ from .stop import printable
 @click.option("--selector", "-l", default="", metavar="LABELS", help="In place of names; as for kubectl.")
 @SCOPE
 @click.option("--custom-user", "custom_users", multiple=True, metavar="NAME", help="Also this user of spec.users.")
+@click.option("--application", "applications", multiple=True, metavar="NAME", help="This, and not the system users.")
 @CONFIRMATION
 @click.option("--timeout", default="1h", callback=seconds, metavar="DURATION", show_default=True)
 @click.option("--resume", is_flag=True, help="Let rotations go on that these clusters halt or hold up.")
@@ -39,11 +43,12 @@ from .stop import printable
 @options.MONGODB_TLS
 @options.OPERATOR_VERSION
 def rotate(**given: Any) -> None:
-    """Give the system users new passwords, and prove them. If it is interrupted, run it again.
+    """Give the system users, or an application, new passwords, and prove them. If it is interrupted, run it again.
 
     \b
       psmdb-reconciler rotate mdb -n db
       psmdb-reconciler rotate -A -l tier=staging
+      psmdb-reconciler rotate mdb --application orders
 
     Exit 0: all are proven or unverified. 1: declined, failed, or out of time. 2: it could not do its job.
     """
@@ -51,6 +56,8 @@ def rotate(**given: Any) -> None:
         raise click.UsageError("name the clusters, or give -l, but not both")
     if given["resume"] and given["cancel"]:
         raise click.UsageError("--resume and --cancel cannot be combined")
+    if given["applications"] and given["custom_users"]:
+        raise click.UsageError("--application leaves the system users alone, and --custom-user rotates with them")
     live = connect(given, given["context"], options.settings_from(given).probes)
     targets = select(live, namespaces_of(live, given), given["clusters"], given["selector"])
     if given["hosts"] and len(targets) > 1:
@@ -58,59 +65,85 @@ def rotate(**given: Any) -> None:
     if given["resume"] or given["cancel"]:
         _amend(live, targets, given)
         return
-    custom_users = tuple(dict.fromkeys(given["custom_users"]))
-    entries = plan(live, targets, custom_users, alone=given["alone"])
-    _show(entries, custom_users, in_context(given))
+    custom_users, applications = (tuple(dict.fromkeys(given[name])) for name in ("custom_users", "applications"))
+    entries = plan(live, targets, custom_users, applications, alone=given["alone"])
+    _show(live, entries, custom_users, in_context(given))
     if confirm(given):
         click.echo()
+        for target in () if applications else targets:
+            note_holders(Session(live, target, Caller.ROTATE))
         request(live, entries, custom_users)
         _follow(live, entries, given["timeout"])
 
 
 def _amend(live: LiveContext, targets: list[Target], given: dict[str, Any]) -> None:
-    """Resumes or cancels. A cluster that cannot be changed does not stop the others."""
-    change, done = (by_hand.resume, "resumed") if given["resume"] else (by_hand.cancel, "cancelled")
-    refused = False
+    """Resumes or cancels. A rotation that cannot be changed does not stop the others."""
+    done, refused = "resumed" if given["resume"] else "cancelled", False
     for target in targets:
-        session = Session(live, target, Caller.ROTATE)
+        session, any_told = Session(live, target, Caller.ROTATE), False
         try:
-            changed = session.ask(change) if given["dry_run"] else session.make(change)
-            outcome = f"would be {done}" if given["dry_run"] else done
-            _report(target, outcome if changed else f"nothing to be {done}")
+            applications = given["applications"] or session.ask(_all_subjects)
         except Failure as error:
-            _report(target, f"not {done}: {error}")
+            _report(Subject(target), f"not {done}: {error}")
             refused = True
+            continue
+        for application in applications:
+            change = _amendment(application, resumes=given["resume"])
+            try:
+                if session.ask(change) if given["dry_run"] else session.make(change):
+                    _report(Subject(target, application), f"would be {done}" if given["dry_run"] else done)
+                    any_told = True
+            except Failure as error:
+                _report(Subject(target, application), f"not {done}: {error}")
+                refused = any_told = True
+        if not any_told:
+            _report(Subject(target), f"nothing to be {done}")
     if refused:
         sys.exit(1)
 
 
-def _report(target: Target, line: str) -> None:
-    click.echo(printable(f"{target}: {line}"))
+def _all_subjects(snapshot: Snapshot) -> list[str]:
+    return ["", *(rotation.application for rotation in rotations_of(snapshot).applications)]
 
 
-def _show(entries: list[Entry], custom_users: tuple[str, ...], where: str) -> None:
-    users = ", ".join(("the five system users", *custom_users))
-    steps = [" ".join(_sentences(entry)) for entry in entries]
-    click.echo(printable(f"Plan{where}: new passwords for {users}") + "\n")
+def _amendment(application: str, *, resumes: bool) -> Callable[[Snapshot], Action | None]:
+    if application:
+        return partial(pair_by_hand.resume if resumes else pair_by_hand.cancel, application=application)
+    return by_hand.resume if resumes else by_hand.cancel
+
+
+def _report(subject: Subject, line: str) -> None:
+    click.echo(printable(f"{subject}: {line}"))
+
+
+def _show(live: LiveContext, entries: list[Entry], custom_users: tuple[str, ...], where: str) -> None:
+    applications = list(dict.fromkeys(filter(None, (entry.subject.application for entry in entries))))
+    whose = [f"application {name}" for name in applications] or ["the five system users", *custom_users]
+    steps = [" ".join((*_sentences(entry), *_holders(live, entry, custom_users))) for entry in entries]
+    click.echo(printable(f"Plan{where}: new passwords for {', '.join(whose)}") + "\n")
     for number, step in enumerate(steps, 1):
         paragraph(f"{number}.", step, indent=2, label_width=5)
     click.echo()
     closing = "The sidecars restart; mongod does not. Applications that use these logins need the new passwords."
+    if applications:
+        closing = "No workload is restarted. One that does not read its Secret again holds the last step until you do."
     if any(entry.by_functions for entry in entries):
         closing += " The installed functions make the rotations, in their turns. If they no longer run, add --alone."
     say(closing)
 
 
 def _sentences(entry: Entry) -> Iterator[str]:
-    snapshot = entry.snapshot
+    snapshot, (target, application) = entry.snapshot, entry.subject
     if entry.rotation:
-        yield f"{entry.target}: already {entry.rotation.phase}."
+        yield f"{entry.subject}: already {entry.rotation.phase}."
+    elif application:
+        yield f"{entry.subject}: {holders.course_of(snapshot, application)}"
     elif supplier := rules.supplier_of_passwords(snapshot):
-        yield f"{entry.target}: you change them at the source of {supplier}."
+        yield f"{target}: you change them at the source of {supplier}."
     else:
         source = snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}"
-        yield f"{entry.target}: written to {source}."
-    if _is_done(entry):
+        yield f"{target}: written to {source}."
+    if entry.is_done:
         yield "That was in the run that this one continues, so it gets no new passwords."
     if entry.rotation and entry.rotation.custom_users:
         yield f"It includes {', '.join(entry.rotation.custom_users)}."
@@ -118,12 +151,16 @@ def _sentences(entry: Entry) -> Iterator[str]:
         yield f"Priority {priority}."
     if not (entry.rotation and entry.rotation.written_at) and (wait := rules.unsafe_until(snapshot)):
         yield f"Waits until {wait}."
-    if proven_at := rotations_of(snapshot).proven_at:
+    if not application and (proven_at := rotations_of(snapshot).proven_at):
         yield f"Last proven {age(proven_at, snapshot.now)}."
 
 
-def _is_done(entry: Entry) -> bool:
-    return entry.rotation is not None and not entry.rotation.is_open
+def _holders(live: LiveContext, entry: Entry, custom_users: tuple[str, ...]) -> list[str]:
+    if entry.is_done:
+        return []
+    named = entry.rotation.custom_users if entry.rotation else custom_users
+    with live.prober(entry.snapshot) as prober:
+        return prober.ask(lambda snapshot: list(holders.of_plan(snapshot, entry.subject.application, named)))
 
 
 def _follow(live: LiveContext, entries: list[Entry], timeout: float) -> None:
@@ -143,20 +180,31 @@ def _follow(live: LiveContext, entries: list[Entry], timeout: float) -> None:
         advice = "" if run.phases[first] == Phase.DROPPED else " See doctor; once it is mended, rotate --resume."
         _leave(run.phases, f"{first} was not proven.{advice}")
     for entry in entries:
-        Session(live, entry.target, Caller.ROTATE).make(by_hand.note_reported)
+        _close(live, entry.subject)
     click.echo(f"\n{_score(run.phases)}")
-    if earlier := [str(entry.target) for entry in entries if _is_done(entry)]:
+    if earlier := [str(entry.subject) for entry in entries if entry.is_done]:
         click.echo(printable(f"Done in the earlier run, and not rotated again: {', '.join(earlier)}."))
     sys.exit(int(Phase.RESUMED in run.phases.values()))
 
 
-def _score(phases: dict[Target, Phase]) -> str:
+def _close(live: LiveContext, subject: Subject) -> None:
+    session = Session(live, subject.target, Caller.ROTATE)
+    if subject.application:
+        session.make(partial(pair_by_hand.note_reported, application=subject.application))
+        return
+    session.make(by_hand.note_reported)
+    for finding in left_behind(session):
+        click.echo()
+        say(f"{subject}: {finding.code.name}. {finding.message} {finding.advice}", finding.command)
+
+
+def _score(phases: dict[Subject, Phase]) -> str:
     counts = Counter(phases.values())
     unverified = f", and {counts[Phase.UNVERIFIED]} unverified" if counts[Phase.UNVERIFIED] else ""
     return f"{counts[Phase.PROVEN]} of {len(phases)} proven{unverified}."
 
 
-def _leave(phases: dict[Target, Phase], reason: str) -> None:
+def _leave(phases: dict[Subject, Phase], reason: str) -> None:
     rest = "Any that wait stay requested: run this again to go on, or with --cancel."
     click.echo(f"\n{_score(phases)} {reason}\n{rest}", err=True)
     sys.exit(1)

@@ -11,7 +11,7 @@ from ..model.errors import Failure
 from ..operations.chain import age
 from ..operations.status import Row, rows_of
 from ..rotation.phases import Phase
-from ..rotation.record import Rotations
+from ..rotation.record import Rotation, Rotations
 from .live import CONTEXTS, connect, namespaces_of
 from .render import coloured, echo_json, essentials_of, if_set, progress
 from .stop import Stop, printable
@@ -65,8 +65,8 @@ def _rows_and_faults(given: dict[str, Any]) -> tuple[list[Row], list[str]]:
 
 def _as_json(row: Row) -> dict[str, Any]:
     cause = row.cause and essentials_of(row.cause)
-    last = row.rotations.current
-    rotation = last and {"phase": last.phase, **last.model_dump(mode="json", by_alias=True, exclude_defaults=True)}
+    rotation = row.rotations.current and _shown(row.rotations.current)
+    applications = list(map(_shown, row.rotations.applications))
     return {
         **if_set(context=row.context),
         "namespace": row.namespace,
@@ -75,10 +75,22 @@ def _as_json(row: Row) -> dict[str, Any]:
         "operatorState": row.operator_state,
         **if_set(cause=cause, ignored=row.ignored, certificateExpiresAt=row.certificate_expiry),
         **if_set(provenAt=row.proven_at, rotatedAt=row.rotations.proven_at, rotation=rotation),
+        **if_set(applicationRotations=applications),
     }
 
 
+def _shown(rotation: Rotation) -> dict[str, Any]:
+    return {"phase": rotation.phase, **rotation.model_dump(mode="json", by_alias=True, exclude_defaults=True)}
+
+
 def _rotated(record: Rotations, now: datetime) -> str:
+    notable = (one for one in record.applications if one.is_unfinished or one.halts)
+    return ", ".join(
+        (_of_system_users(record, now), *(f"{one.application} {one.phase}" for one in notable))
+    ).removeprefix("-, ")
+
+
+def _of_system_users(record: Rotations, now: datetime) -> str:
     if record.phase and record.phase not in (Phase.PROVEN, Phase.DROPPED):
         return "not proven" if record.phase == Phase.RESUMED else record.phase
     return age(record.proven_at, now) if record.proven_at else "-"
@@ -111,7 +123,7 @@ def _cells(row: Row, now: datetime) -> dict[str, str]:
 
 
 def _print_table(rows: Sequence[Row]) -> None:
-    now, any_rotated = datetime.now(UTC), any(row.rotations.current for row in rows)
+    now, any_rotated = datetime.now(UTC), any(row.rotations.all for row in rows)
     table, columns = [_cells(row, now) for row in rows], []
     for head in table[0]:
         cells = [line[head] for line in table]

@@ -82,7 +82,7 @@ def _connect(host: str, options: Obj, socket_timeout_ms: int = _TIMEOUT_MS) -> I
 
 
 @dataclass(frozen=True)
-class Primary:
+class Server:
     host: str
     client_options: Obj
     member_options: Obj
@@ -117,10 +117,11 @@ class Primary:
         return None
 
     @contextmanager
-    def session(self, login: Login | None) -> Iterator[Any]:
+    def session(self, login: Login | None, *, reads_only: bool = False) -> Iterator[Any]:
         """The admin database. A refusal raises Unreachable too."""
+        timeout_ms = _TIMEOUT_MS + (_MAX_TIME_MS if reads_only else _WRITE_TIMEOUT_MS)
         try:
-            with _connect(self.host, self._session(login), _WRITE_TIMEOUT_MS + _TIMEOUT_MS) as admin:
+            with _connect(self.host, self._session(login), timeout_ms) as admin:
                 yield admin
         except OperationFailure as error:
             raise Unreachable(f"MongoDB refused ({(error.details or {}).get('codeName', error.code)})") from None
@@ -159,7 +160,7 @@ def _hello(host: str, options: Obj) -> Obj:
         raise Unreachable(f"MongoDB answered with error {error.code}") from None
 
 
-def find_primary(set_name: str, hosts: Sequence[str], client: Obj, member: Obj, *, follow: bool) -> Primary:
+def find_primary(set_name: str, hosts: Sequence[str], client: Obj, member: Obj, *, follow: bool) -> Server:
     """With `follow`, a secondary's word on where the primary is will do."""
     reasons, elsewhere = {"no member answered"}, ""
     pool = ThreadPoolExecutor(max(len(hosts), 1))
@@ -174,7 +175,7 @@ def find_primary(set_name: str, hosts: Sequence[str], client: Obj, member: Obj, 
             if hello.get("setName", set_name) != set_name:
                 reasons.add("a host belongs to another replica set")
             elif hello.get("isWritablePrimary") and "setName" in hello:
-                return Primary(greetings[greeting], client, member)
+                return Server(greetings[greeting], client, member)
             else:
                 reasons.add("it has no primary")
                 elsewhere = hello.get("primary", elsewhere)
@@ -189,7 +190,7 @@ def _time(value: Any) -> datetime | None:
     return datetime.fromtimestamp(value.time, UTC) if isinstance(value, Timestamp) else None
 
 
-def read_records(primary: Primary, login: Login) -> AgentRecords:
+def read_records(primary: Server, login: Login) -> AgentRecords:
     limits = {"limit": _MAX_RECORDS, "max_time_ms": _MAX_TIME_MS}
     stores = [{"$match": {"status": "done"}}, {"$group": {"_id": "$store"}}, {"$limit": _MAX_RECORDS}]
     with primary.session(login) as admin:
@@ -206,7 +207,7 @@ def read_records(primary: Primary, login: Login) -> AgentRecords:
     return AgentRecords(now, configured_at, storages, backup_stores=backup_stores, agents=lately)
 
 
-def read_restore(primary: Primary, login: Login | None, name: str) -> RestoreRecord:
+def read_restore(primary: Server, login: Login | None, name: str) -> RestoreRecord:
     with primary.session(login) as admin:
         found = admin.pbmRestores.find(
             {"name": name}, ["status", "last_transition_ts"], limit=1, max_time_ms=_MAX_TIME_MS

@@ -153,13 +153,13 @@ def _standing(run: CheckRun, basis: str) -> Proof | None:
 def _repeated(run: CheckRun, probe: Probe) -> Decision | None:
     if probe.always or (proof := _standing(run, probe.basis)) is None:
         return None
-    findings, good = run.earlier_findings(dated=False), proof.verdict == Verdict.PASSED
+    findings, good = run.earlier_findings(dated=False), proof.verdict in (Verdict.PASSED, Verdict.UNUSED)
     if run.snapshot.probing == Probing.POLL and (probe.poll or not good):
         return None
     # The state holds only so many findings, and may have been edited.
     if proof.verdict in (Verdict.FAILED, Verdict.UNREACHED) and not findings:
         return None
-    proof = proof.model_copy(update={"detail": probe.proves if good else ""})
+    proof = proof.model_copy(update={"detail": probe.proves if proof.verdict == Verdict.PASSED else ""})
     return Decision(findings, [proof], call_at=[_due(run, proof)])
 
 
@@ -173,7 +173,9 @@ def _judged(run: CheckRun, probe: Probe) -> Decision:
     basis = "" if wants_write else probe.basis
     if verdict == Verdict.UNREACHED:
         _keep_faults(run, decision)
-    detail = probe.proves if verdict == Verdict.PASSED else "; ".join(proof.detail for proof in decision.proofs)
+    detail = "; ".join(proof.detail for proof in decision.proofs)
+    if verdict == Verdict.PASSED and not detail:
+        detail = probe.proves
     if (proof := _standing(run, basis)) and proof.verdict == verdict:
         # A poll that learns nothing new writes nothing.
         proof = proof.model_copy(update={"detail": detail})
@@ -192,13 +194,16 @@ def _verdict(decision: Decision) -> Verdict:
     unreached = any(proof.verdict == Verdict.UNREACHED for proof in decision.proofs)
     if unreached or any(finding.status == Status.UNKNOWN for finding in decision.findings):
         return Verdict.UNREACHED
-    return Verdict.UNTRIED if decision.findings or decision.actions or decision.proofs else Verdict.PASSED
+    verdicts = {proof.verdict for proof in decision.proofs} or {Verdict.PASSED}
+    return Verdict.UNTRIED if decision.findings or decision.actions or len(verdicts) > 1 else verdicts.pop()
 
 
 def _keep_faults(run: CheckRun, decision: Decision) -> None:
     """Only an answer ends a known fault."""
     earlier = run.earlier_findings(dated=True) if run.earlier_proof else []
-    decision.findings += [finding for finding in earlier if finding.severity == Severity.ERROR and not finding.refusal]
+    faults = [finding for finding in earlier if finding.severity == Severity.ERROR and not finding.refusal]
+    found_again = {(found.code, found.object) for found in decision.findings if found.severity == Severity.ERROR}
+    decision.findings += [fault for fault in faults if (fault.code, fault.object) not in found_again]
 
 
 def _last_passed(proof: Proof) -> datetime | None:

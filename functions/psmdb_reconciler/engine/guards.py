@@ -13,6 +13,7 @@ from ..model.snapshot import Snapshot
 from ..passwords import guards as passwords
 from ..psmdb.references import Use
 from ..rotation import guards as rotation
+from ..rotation import pair_guards
 
 Guard = Callable[[Snapshot, Any], Iterable[Finding]]
 
@@ -35,6 +36,18 @@ def _of_trust(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterabl
     return ladder_guards.refusals(snapshot, action)
 
 
+def _of_a_new_ca(snapshot: Snapshot, action: Action) -> Iterable[Finding]:
+    from ..applications import guards
+
+    return guards.against_a_new_ca(snapshot, action)
+
+
+def _of_client_certificates(snapshot: Snapshot, action: WriteSecret | DeleteSecret) -> Iterable[Finding]:
+    from ..applications import guards
+
+    return guards.against_dropping_a_ca(snapshot, action)
+
+
 _OF_ANY_SECRET = (arrival.against_generating, ownership.against_writing)
 _OF_USE: dict[Use | None, tuple[Guard, ...]] = {
     None: (),
@@ -43,20 +56,20 @@ _OF_USE: dict[Use | None, tuple[Guard, ...]] = {
     Use.KEY: (*_OF_ANY_SECRET, keys.against_putting_back),
     Use.KEPT_KEYS: (*_OF_ANY_SECRET, keys.against_keeping),
     Use.UNCLAIMED: _OF_ANY_SECRET,
-    Use.TLS: (_of_certificates, ownership.against_taking),
-    Use.OUR_CA: (_of_certificates, ownership.against_taking),
+    Use.TLS: (_of_certificates, ownership.against_taking, _of_a_new_ca),
+    Use.OUR_CA: (_of_certificates, ownership.against_taking, _of_a_new_ca),
     Use.PBM: (_of_certificates,),
 }
 _OF_EFFECT: dict[Effect, tuple[Guard, ...]] = {
     Effect.DROPS_KEY: (keys.against_dropping_a_key,),
-    Effect.REMOVES_TRUST: (_of_trust,),
+    Effect.REMOVES_TRUST: (_of_trust, _of_client_certificates),
     Effect.RESTARTS_MEMBERS: (
         backups.against_restarting_members,
         keys.against_restarting_members,
         arrival.against_restarting_members,
     ),
     Effect.RESTARTS_BACKUP_AGENT: (backups.against_restarting_agents,),
-    Effect.CHANGES_LOGIN: (backups.against_changing_a_login,),
+    Effect.CHANGES_LOGIN: (backups.against_changing_a_login, pair_guards.against_changing_a_password),
 }
 
 

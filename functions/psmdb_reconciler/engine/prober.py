@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..clients.kube import Kube
@@ -11,17 +12,20 @@ from ..model import probes
 from ..model.backup_agents import ReadAgents, ReadRestore
 from ..model.buckets import BucketRequest
 from ..model.checks import Decision, Decisions, Function
+from ..model.connections import ReadClients, TryOnEachServer
 from ..model.errors import GiveUp, Unreachable
 from ..model.probes import Answer, Request, Unanswered
 from ..model.snapshot import Snapshot
-from ..psmdb.cluster import ReplicaSet
+from ..psmdb.cluster import Member, ReplicaSet
+from ..psmdb.objects import Obj
 from ..reads.fleet import read_peers, read_turns
 from ..rotation.turns import ReadPeers, ReadTurns
 from .decide import decide
 
 if TYPE_CHECKING:
     from ..clients.buckets.relay import Allowance
-    from ..clients.mongodb import Primary
+    from ..clients.mongodb import Server
+    from .each_server import EachServer
 
 _SLOW_SECONDS = 2
 _MOST_SLOW_ANSWERS = 3
@@ -58,7 +62,7 @@ class Prober(ExitStack):
         self.snapshot, self._way, self._kube, self._may_probe = snapshot, way, kube, may_probe
         self._slow_answers, self._progress = 0, progress
         self._bucket_allowance: Allowance | None = None
-        self._primaries: dict[str, Primary | Unreachable] = {}
+        self._primaries: dict[str, Server | Unreachable] = {}
 
     def decide(self, function: Function) -> Decision:
         """Decides, asks what the decision needs to know, and decides again."""
@@ -101,6 +105,10 @@ class Prober(ExitStack):
             return self.primary(request.replica_set).accepts(request.login)
         if isinstance(request, probes.FindUser):
             return self.primary(request.replica_set).has_user(request.acting, request.name, request.database)
+        if isinstance(request, ReadClients):
+            return self._each_server().clients(request.login)
+        if isinstance(request, TryOnEachServer):
+            return self._each_server().verdicts(request.login)
         if isinstance(request, ReadAgents):
             from ..clients.mongodb import read_records
 
@@ -137,7 +145,7 @@ class Prober(ExitStack):
         self._bucket_allowance = self._bucket_allowance or probe_allowance()
         return answer(request, self._bucket_allowance, self._progress)
 
-    def primary(self, name: str) -> "Primary":
+    def primary(self, name: str) -> "Server":
         given_up = self._may_probe and self._slow_answers >= _MOST_SLOW_ANSWERS
         if given_up and not isinstance(self._primaries.get(name), Unreachable):
             raise Unreachable("the cluster is too slow to answer")
@@ -151,25 +159,45 @@ class Prober(ExitStack):
             raise primary
         return primary
 
-    def _find_primary(self, replica_set: ReplicaSet) -> "Primary":
-        from ..clients.mongodb import find_primary, tls_options
+    @cached_property
+    def _tls_options(self) -> tuple[Obj, Obj]:
+        """The driver's options for a client, and for a member."""
+        from ..clients.mongodb import tls_options
 
-        snapshot, given = self.snapshot, self._way.hosts.get(replica_set.name)
-        client: dict[str, Any] = {}
-        member: dict[str, Any] = {}
-        if snapshot.cluster.tls_enabled:
-            secrets = [secret.data for name in snapshot.cluster.tls_secrets if (secret := snapshot.secret(name))]
-            client, member = self.enter_context(tls_options(secrets, insecure=snapshot.settings.mongodb_insecure_tls))
+        snapshot = self.snapshot
+        if not snapshot.cluster.tls_enabled:
+            return {}, {}
+        secrets = [secret.data for name in snapshot.cluster.tls_secrets if (secret := snapshot.secret(name))]
+        return self.enter_context(tls_options(secrets, insecure=snapshot.settings.mongodb_insecure_tls))
+
+    def _find_primary(self, replica_set: ReplicaSet) -> "Server":
+        from ..clients.mongodb import find_primary
+
+        client, member = self._tls_options
+        given = self._way.hosts.get(replica_set.name)
         follow = bool(given) or self._way.tunnel_through is None
         hosts = given or self._member_hosts(replica_set)
         return find_primary(replica_set.name_in_mongodb, hosts, client, member, follow=follow)
 
     def _member_hosts(self, replica_set: ReplicaSet) -> list[str]:
-        cluster, kube = self.snapshot.cluster, self._way.tunnel_through
-        members = cluster.members(replica_set)
-        if kube is None:
+        members = self.snapshot.cluster.members(replica_set)
+        if self._way.tunnel_through is None:
             return [member.host for member in members]
+        return [*(member.host for member in members if member.overridden), *map(self._tunnel_to, members)]
+
+    def _tunnel_to(self, member: Member) -> str:
         from ..clients.containers import port_forward
 
-        tunnels = (port_forward(kube, cluster.namespace, member.pod, member.port) for member in members)
-        return [*(member.host for member in members if member.overridden), *map(self.enter_context, tunnels)]
+        if (kube := self._way.tunnel_through) is None:
+            return member.host
+        return self.enter_context(port_forward(kube, self.snapshot.cluster.namespace, member.pod, member.port))
+
+    def _each_server(self) -> "EachServer":
+        from ..clients.mongodb import Server
+        from .each_server import EachServer
+
+        if self._may_probe and self._slow_answers >= _MOST_SLOW_ANSWERS:
+            raise Unreachable("the cluster is too slow to answer")
+        client, member = self._tls_options
+        tunnel_to = self._tunnel_to if self._way.tunnel_through else None
+        return EachServer(self.snapshot, self._way.hosts, lambda host: Server(host, client, member), tunnel_to)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..psmdb.applications import MOST_APPLICATIONS, parse_applications
 from ..psmdb.cluster import Cluster
 from ..psmdb.objects import PREFIX, is_name
 from .findings import Code, Finding, Ignored, Severity, Status, one_line
@@ -31,6 +32,7 @@ _NEXT_ENTRY = re.compile(r"[,;\n]\s*(?=[A-Z]\w+(?:/[-.\w]+)?\s*=)")
 # Written by fix and recover: any change to an annotation wakes the operator.
 WOKEN_AT = "woken-at"
 ROTATION = "rotation"
+_DEFAULT_GRACE, _LONGEST_GRACE = timedelta(minutes=10), timedelta(days=30)
 
 
 def duration(value: str, shortest: timedelta, longest: timedelta) -> timedelta | None:
@@ -100,6 +102,10 @@ def _interval(value: str) -> timedelta | None:
     return duration(value, timedelta(hours=1), timedelta(days=3650))
 
 
+def _grace(value: str) -> timedelta | None:
+    return duration(value, timedelta(minutes=1), _LONGEST_GRACE)
+
+
 Reasons = Mapping[tuple[Code, str], str]
 """By code and the name of the finding's object, which is empty for any."""
 
@@ -140,6 +146,12 @@ _GRAMMAR: dict[str, tuple[Callable[[str], object], str]] = {
     "rotate-passwords": _TOKEN,
     "rotate-every": (_interval, "a length from 1h to 3650d, such as 90d"),
     "rotate-custom-users": (str.isprintable, "names from spec.users, with commas"),
+    "applications": (
+        parse_applications,
+        f"up to {MOST_APPLICATIONS} of NAME=USER+USER, with commas, each NAME in lower case, and no name or user twice",
+    ),
+    "rotate-applications": (lambda value: all(map(is_name, _words(value))), "names of applications, with commas"),
+    "application-grace": (_grace, "a length from 1m to 30d, such as 10m"),
     "rotation-window": (parse_window, WINDOW_FORM),
     "rotation-priority": (re.compile(r"-?[0-9]{1,6}").fullmatch, "a whole number; a higher one goes first"),
     "keep-credentials": _SWITCH,
@@ -190,6 +202,11 @@ class Annotations:
         self.rotate_passwords = valid["rotate-passwords"]
         self.rotate_every = _interval(valid["rotate-every"]) if valid["rotate-every"] else None
         self.rotate_custom_users = tuple(dict.fromkeys(_words(valid["rotate-custom-users"])))
+        self.applications = parse_applications(valid["applications"])
+        self.rotate_applications = tuple(dict.fromkeys(_words(valid["rotate-applications"])))
+        # A mistyped grace period must not be shorter than the one that was meant.
+        fallback = _LONGEST_GRACE if "application-grace" in self.faults else _DEFAULT_GRACE
+        self.application_grace = _grace(valid["application-grace"]) or fallback
         self.rotation_window = parse_window(valid["rotation-window"]) if valid["rotation-window"] else None
         self.rotation_priority = int(valid["rotation-priority"] or 0)
         self.other_sites_have = valid["other-sites-have"]

@@ -26,7 +26,7 @@ class Probe(NamedTuple):
 
     basis: str
     judge: "Callable[[], Outcomes]"
-    """Yields requests until it has their answers. Then it has passed, unless it yields a finding or a result."""
+    """Yields requests until it has their answers. Then it has passed, unless it yields a finding or another result."""
     proves: str
     poll: bool = False
     always: bool = False

@@ -45,6 +45,7 @@ class Link(StrEnum):
     KEY = "encryption key"
     KEYFILE = "keyfile"
     CUSTOM_USERS = "custom users"
+    APPLICATIONS = "applications"
     SIDECARS = "sidecars"
     BACKUPS = "backups"
     BUCKET = "bucket"
@@ -104,12 +105,18 @@ class Code(Enum):
     RotationReverted = "The passwords that the rotation replaced are in use again."
     RotationsHalted = "Whatever failed there could fail here too."
     RotationOverdue = "The passwords are older than you asked for."
+    RotationBreaksConsumer = "A new password ends no open connection, so they fail later, when they next connect."
     StoreBehind = "Whoever reads the store's current version gets passwords that no longer work."
     StaleInternalSecret = "The database would be created with the old values."
     InternalSecretDrift = "Pods read the internal Secret, and the operator refreshes it only when the cluster is ready."
     RestoreRunning = "A restore replaces the users, so logins are neither tried nor repaired until it ends."
     LoginRejected = "Whoever uses this login is locked out: the operator, a sidecar or an application."
     LoginUnverified = "Equal Secrets do not prove that a login works."
+    ConsumerStale = "Its open connections go on working, and its next one fails."
+    ConsumerLagging = "The user's password is replaced only once nobody holds or uses it."
+    CaChanged = "A client that trusts only the old CA cannot connect."
+    ApplicationInvalid = "Its Secret is not kept up to date, and its password is not rotated."
+    BindingOutdated = "The application's Secret lacks something that it needs to connect."
     PmmCredentialMissing = "Without a credential the operator adds no pmm-client sidecar."
     PmmCredentialInOtherSecret = 'The operator logs "out of sync", but it never reads that Secret.'
     PmmCredentialPending = "The sidecar reads its credential from the internal Secret."
@@ -283,10 +290,14 @@ _NOT_READY_BESIDE = (Code.SecretSyncFailed, Code.BackupFailed, Code.BackupStuck,
 
 
 def _status_of_the_whole(finding: Finding) -> Status:
-    """A function is Ready beside a failed backup, a failing supplier or an unread link. The whole is not."""
+    """A function is Ready beside a failed backup, a failing supplier, an unread link or a client in doubt.
+
+    The whole is not.
+    """
     if finding.code in _NOT_READY_BESIDE:
         return worst((finding.status, Status.WAITING))
-    if finding.code == Code.ReadFailed and finding.link:
+    is_a_doubt = finding.code in (Code.ConsumerStale, Code.CaChanged) and finding.severity == Severity.WARNING
+    if is_a_doubt or (finding.code == Code.ReadFailed and finding.link):
         return worst((finding.status, Status.UNVERIFIED))
     return finding.status
 

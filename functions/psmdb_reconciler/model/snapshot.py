@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..psmdb.backups import Backup, Restore
 from ..psmdb.cluster import Cluster
@@ -119,6 +119,14 @@ class Snapshot:
         self.mode = self.asked.mode or self.settings.default_mode
         self.repairs_unasked = self.caller.repairs or self.mode == "auto"
         self.tries_logins = "login" in self.settings.probes
+        self._derived: dict[object, Any] = {}
+
+    def once(self, derive: "Callable[[Snapshot], Value]") -> Value:
+        """For what a room works out from the objects alone, and several of its checks need."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        derived: Value = self._derived[derive]
+        return derived
 
     def read_again_from(self, source: Source) -> "Snapshot | None":
         view = replace(self.view, source=source)

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..psmdb.cluster import Cluster
-from ..psmdb.kinds import CLUSTER, Kind
-from ..psmdb.objects import Obj, mapping, name_of
+from ..psmdb.kinds import CLUSTER, POD, Kind
+from ..psmdb.objects import MANAGED_BY, OPERATOR, Obj, mapping, name_of, text
 from ..psmdb.placeholders import has_placeholder, may_become
+from ..psmdb.readers import ClientPod, client_pods
 from ..psmdb.references import named_secrets
 from ..psmdb.secret import Secret
 from ..suppliers import OFFLINE_SUPPLIER_KINDS, OPTIONAL_SUPPLIER_KINDS, SUPPLIER_KINDS, parse_suppliers
@@ -51,6 +52,10 @@ class Source(ABC):
 
     def labelled(self, kind: Kind, key: str, value: str | None = None) -> list[Obj]:
         return with_label(self.objects(kind), key, value)
+
+    def client_pods(self) -> list[ClientPod]:
+        """The pods that are not the operator's."""
+        return client_pods(pod for pod in self.objects(POD) if text(pod, "metadata", "labels", MANAGED_BY) != OPERATOR)
 
 
 def with_label(objects: list[Obj], key: str, value: str | None) -> list[Obj]:

@@ -16,9 +16,13 @@ from ..psmdb.secret import data_of
 from ..suppliers import marked_owner
 
 _ONLY_WHERE_USED = (
-    Link.KEYFILE, Link.CUSTOM_USERS, Link.SIDECARS, Link.BACKUPS, Link.BUCKET, Link.KIT, Link.RESTORE,
-    Link.OTHER_SECRETS,
+    Link.KEYFILE, Link.CUSTOM_USERS, Link.APPLICATIONS, Link.SIDECARS, Link.BACKUPS, Link.BUCKET, Link.KIT,
+    Link.RESTORE, Link.OTHER_SECRETS,
 )  # fmt: skip
+_NOT_PROBED = {
+    Link.BACKUPS: "storage keys were not compared",
+    Link.APPLICATIONS: "the servers were not asked who is connected",
+}
 
 
 class ChainLink(NamedTuple):
@@ -41,7 +45,9 @@ def chain_of(snapshot: Snapshot, findings: Sequence[Finding], proofs: Sequence[P
         health = health_of(link, findings, proofs, snapshot.now)
         if link == Link.TLS and not snapshot.cluster.tls_enabled:
             continue
-        if link in _ONLY_WHERE_USED and health.mark == Mark.UNUSED:
+        # That no application was seen is worth a row, since it proves nothing.
+        was_looked_for = link == Link.APPLICATIONS and health.proofs
+        if link in _ONLY_WHERE_USED and health.mark == Mark.UNUSED and not was_looked_for:
             continue
         chain.append(_operator_link(snapshot, health) if link == Link.OPERATOR else _link(snapshot, link, health))
     return chain
@@ -65,7 +71,7 @@ def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
             detail = _supplier_detail(snapshot, health)
         elif link == Link.PMM:
             detail = _pmm_detail(snapshot, health)
-        elif link in (Link.SIDECARS, Link.BACKUPS, Link.RESTORE):
+        elif link in (Link.APPLICATIONS, Link.SIDECARS, Link.BACKUPS, Link.RESTORE):
             detail = _codes(health) or _said(snapshot, link, health)
         elif link in (Link.BUCKET, Link.KIT):
             detail = _bucket_detail(snapshot, health)
@@ -89,9 +95,11 @@ def _doubts(health: LinkHealth) -> Iterable[str]:
 
 def _said(snapshot: Snapshot, link: Link, health: LinkHealth) -> str:
     details = [proof.detail for proof in health.proofs if proof.detail]
-    if any(not proof.detail and proof.verdict != Verdict.PASSED for proof in health.proofs):
+    if any(not proof.detail and proof.verdict == Verdict.UNUSED for proof in health.proofs):
+        details.append("none was seen; other namespaces show only by their connections")
+    elif any(not proof.detail and proof.verdict != Verdict.PASSED for proof in health.proofs):
         flag = " (add --login)" if snapshot.source.live and not snapshot.tries_logins else ""
-        details.append(f"{'storage keys' if link == Link.BACKUPS else 'passwords'} were not compared{flag}")
+        details.append(_NOT_PROBED.get(link, "passwords were not compared") + flag)
     return "; ".join(dict.fromkeys(details))
 
 

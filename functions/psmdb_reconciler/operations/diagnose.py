@@ -206,7 +206,9 @@ def try_unproven_logins(snapshot: Snapshot, prober: Prober, decision: Decision) 
     # The copy shares its answers with the prober's snapshot.
     probing, asked = replace(snapshot, view=replace(snapshot.view, settings=settings)), False
     for check in LOGIN_CHECKS:
-        if _has_verdict(decision, check, Verdict.PASSED):
+        if _has_verdict(decision, check, Verdict.PASSED) or not any(
+            proof.check == check.id for proof in decision.proofs
+        ):
             continue
         while (tried := decide(Function("internal-sync", (check,)), probing)).requests:
             prober.answer(tried.requests)
@@ -228,6 +230,9 @@ def _merge(decision: Decision, check: Check, tried: Decision) -> None:
         decision.findings = [finding for finding in decision.findings if finding.check != check.id]
         # The logins are known now, but it still matters that nothing watches them.
         decision.findings += [replace(finding, status=Status.READY) for finding in expired]
+    elif tried.proofs:
+        # What was judged without the probe has now been judged with it.
+        decision.findings = [found for found in decision.findings if found.check != check.id or found.recorded_at]
     decision.findings += [_without_blame(finding) for finding in tried.findings if finding.recorded_at is None]
     if tried.proofs:
         decision.proofs = [proof for proof in decision.proofs if proof.check != check.id] + tried.proofs

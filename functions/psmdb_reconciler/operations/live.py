@@ -17,6 +17,7 @@ from ..model.errors import Forbidden, GiveUp
 from ..model.probes import Probing
 from ..model.settings import Settings
 from ..model.snapshot import Caller, NamespaceView, Snapshot
+from ..psmdb.cluster import ROUTERS
 from ..psmdb.kinds import CLUSTER, NAMESPACE
 from ..psmdb.objects import name_of
 from ..reads.installation import LiveInstallation
@@ -69,7 +70,7 @@ class LiveContext:
             raise GiveUp(f"{cluster.name} is being deleted")
         if snapshot.mode == "disabled":
             raise GiveUp(f"{cluster.name} is annotated psmdb-reconciler/mode=disabled")
-        if strays := self.way.hosts.keys() - set(cluster.replica_set_names):
+        if strays := self.way.hosts.keys() - {*cluster.replica_set_names, ROUTERS}:
             raise GiveUp(f"--host names {', '.join(sorted(strays))}, which is no replica set of {cluster.name}")
         return snapshot
 

@@ -31,7 +31,7 @@ class Row:
         self.cause = first_cause(findings)
         self.ignored = tuple(sorted({finding.code.name for finding in findings if finding.ignored}))
         self.certificate_expiry = EXPIRES.value_in(states.values())
-        proofs = [proof for state in states.values() for proof in state.proofs]
+        proofs = [proof for state in states.values() for proof in state.proofs if proof.verdict != Verdict.UNUSED]
         proven = all(proof.verdict == Verdict.PASSED for proof in proofs)
         self.proven_at = min((proof.at for proof in proofs if proven), default=None)
         """Of the oldest proof, where every probe has passed."""

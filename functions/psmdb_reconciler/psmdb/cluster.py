@@ -13,6 +13,7 @@ from .objects import Obj, controller_of, created_at, dig, is_name, items, latest
 from .placeholders import has_placeholder
 
 DEFAULT_USERS_SECRET = "percona-server-mongodb-users"
+ROUTERS = "mongos"
 _ROTATION_ANNOTATIONS = ("rotate-passwords", "rotate-every", "rotation-window", "rotation-priority")
 
 
@@ -100,6 +101,7 @@ class Cluster:
         self.rotation_secret = f"{self.name}-reconciler-rotation"
         self.kept_keys_secret = f"{self.name}-reconciler-key"
         self.generations_secret = f"{self.name}-reconciler-generations"
+        self.holders_secret = f"{self.name}-reconciler-holders"
         self.keyfile_secret = self._secret_name("keyFile", f"{self.name}-mongodb-keyfile")
         self.encryption_key_secret = self._secret_name("encryptionKey", f"{self.name}-mongodb-encryption-key")
 
@@ -212,12 +214,12 @@ class Cluster:
         """It restarts the backup agent after a rotation, but not on a shard's hidden and non-voting members."""
         return [pod for shard in self.shards for pod in self.pods(shard, arbiter=False)[shard.size :]]
 
-    def members(self, replica_set: ReplicaSet) -> list[Member]:
+    def members(self, replica_set: ReplicaSet, *, extra: bool = False) -> list[Member]:
+        """With `extra`, the hidden and the non-voting ones too."""
         service, port = f"{self.name}-{replica_set.name}", replica_set.port
         in_mesh = text(self.spec, "clusterServiceDNSMode") == "ServiceMesh"
         members = []
-        for index in range(replica_set.size):
-            pod = f"{service}-{index}"
+        for pod in self.pods(replica_set, arbiter=False)[: None if extra else replica_set.size]:
             override = text(replica_set.spec, "replsetOverrides", pod, "host")
             host = override or self.host_of(pod if in_mesh else f"{pod}.{service}")
             members.append(Member(pod, host if ":" in override else f"{host}:{port}", port, bool(override)))

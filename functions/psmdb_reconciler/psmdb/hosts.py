@@ -23,7 +23,7 @@ def has_unknown_hosts(cluster: Cluster) -> bool:
 
 def entry_hosts(cluster: Cluster) -> list[str]:
     """The way in for clients that do not dial a member's own host."""
-    one_service = cluster.enabled("sharding") and not _routers(cluster)
+    one_service = cluster.enabled("sharding") and not router_services(cluster)
     router = [cluster.host_of(f"{cluster.name}-mongos")] if one_service else []
     return router + [host for shard in cluster.shards for host in shard.horizon_hosts]
 
@@ -31,9 +31,9 @@ def entry_hosts(cluster: Cluster) -> list[str]:
 def other_hosts(cluster: Cluster) -> list[str]:
     """Hosts that lead to the cluster too, and that the cluster runs without."""
     hosts = [_local_host(cluster, replica_set, pod) for replica_set, pod in _pods(cluster)]
-    hosts += map(cluster.host_of, _routers(cluster))
+    hosts += map(cluster.host_of, router_services(cluster))
     if cluster.enabled("sharding") and cluster.enabled("multiCluster"):
-        hosts += map(cluster.multi_cluster_host_of, _routers(cluster) or [f"{cluster.name}-mongos"])
+        hosts += map(cluster.multi_cluster_host_of, router_services(cluster) or [f"{cluster.name}-mongos"])
     return hosts
 
 
@@ -60,7 +60,7 @@ def _local_host(cluster: Cluster, replica_set: ReplicaSet, pod: str) -> str:
     return cluster.host_of(f"{pod}.{cluster.name}-{replica_set.name}")
 
 
-def _routers(cluster: Cluster) -> list[str]:
+def router_services(cluster: Cluster) -> list[str]:
     """The Services of single mongos pods, which take the place of the common one."""
     mongos = mapping(cluster.spec, "sharding", "mongos")
     size = mongos.get("size")

@@ -14,7 +14,7 @@ BACKUP_AGENT = "backup-agent"
 PMM_CLIENT = "pmm-client"
 _MONGOD_CONTAINERS = ("mongod", "mongod-hidden", "mongod-nv", "mongod-arbiter")
 # How long a kubelet may take to bring a changed Secret into a running pod.
-_VOLUME_REFRESH = timedelta(minutes=3)
+VOLUME_REFRESH = timedelta(minutes=3)
 # This container's first process is go-cron or supercronic. Both end on SIGTERM, once a job that runs has finished.
 LOGROTATE = "logrotate"
 KEYS_READ = {
@@ -77,7 +77,7 @@ def _is_failing(status: Obj) -> bool:
 def has_read(pod: Obj, container: Container, written_at: datetime) -> bool:
     """Whether the container surely started with what was written to a mounted Secret at that time."""
     pod_is_newer = (created_at(pod) or written_at) > written_at
-    return pod_is_newer or container.started_at > written_at + _VOLUME_REFRESH
+    return pod_is_newer or container.started_at > written_at + VOLUME_REFRESH
 
 
 def spec_of(pod: Obj, name: str) -> Obj:

@@ -6,6 +6,7 @@ from enum import Enum
 from functools import lru_cache
 from itertools import chain
 
+from .applications import applications_of, binding_secret, certificate_secret
 from .cluster import Cluster
 from .custom_users import custom_users
 from .keys import ENCRYPTION_KEY, KEYFILE_KEY
@@ -121,6 +122,8 @@ def watched_secrets(cluster: Cluster) -> frozenset[str]:
         names.add(cluster.rotation_secret)
     if cluster.annotation("change-issuer"):
         names |= {cluster.staged_ssl_secret, cluster.issuer_answer_secret}
+    for application in applications_of(cluster):
+        names |= {binding_secret(cluster, application.name), certificate_secret(cluster, application.name)}
     return frozenset(filter(is_name, names))
 
 

@@ -119,6 +119,18 @@ class Secret:
         at = min(times, default=self.written_at)
         return KeyWrite(at, any(entry.get("manager") == objects.OPERATOR for entry in managers), at)
 
+    def written_with(self, key: str) -> tuple[set[str], set[str]]:
+        """The managers of this key, and all the keys that have their times."""
+        entries = [entry for entry in self._managed_fields if _manages(entry, key)]
+        keys = {other for other in self.data if any(_manages(entry, other) for entry in entries)}
+        return {text(entry, "manager") for entry in entries}, keys
+
+    @property
+    def written_by_operator_at(self) -> datetime | None:
+        return latest_time(
+            [entry for entry in self._managed_fields if entry.get("manager") == objects.OPERATOR], "time"
+        )
+
     @property
     def data_managers(self) -> list[str]:
         return sorted({text(entry, "manager") for entry in self._managed_fields if dig(entry, "fieldsV1", "f:data")})

@@ -17,6 +17,7 @@ from ..model.source import Source
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
 from ..psmdb.objects import INSTANCE, Obj, name_of, text, version_of
+from ..psmdb.readers import ClientPod
 from ..psmdb.references import named_secrets, watched_secrets
 from ..psmdb.secret import Secret, without_large_values
 from .live import NOT_HELM_RELEASES, LiveSource, Memo, fingerprint, listing
@@ -224,6 +225,9 @@ class CachedSource(Source):
 
     def labelled(self, kind: Kind, key: str, value: str | None = None) -> list[Obj]:
         return self.unwatched.labelled(kind, key, value)
+
+    def client_pods(self) -> list[ClientPod]:
+        return self.unwatched.client_pods()
 
     def version_now(self, method: str, *arguments: Any) -> Hashable:
         """What `fingerprint` would make of that read, with nothing unpacked."""

@@ -49,8 +49,8 @@ def _look_at(kube: Kube, settings: Settings, holder: Holder) -> Seen:
         secret = source.secret(cluster.rotation_secret)
     except GiveUp:
         return Seen(holder, unseen=True)
-    rotation = record_of(cluster, secret).current
-    if rotation is None or rotation.id != holder.rotation:
+    rotation = next((one for one in record_of(cluster, secret).all if one.id == holder.rotation), None)
+    if rotation is None:
         return Seen(holder)
     mode = Annotations(cluster).mode or settings.default_mode
     driven = settings.covers(cluster.namespace) and mode != "disabled"

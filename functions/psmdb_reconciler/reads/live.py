@@ -15,6 +15,7 @@ from ..model.state import Value, read_state
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER, NAMESPACE, POD, SECRET, STATEFUL_SET, VOLUME_CLAIM, Kind
 from ..psmdb.objects import MANAGED_BY, OPERATOR, Obj, is_name, mapping, name_of, text, version_of
+from ..psmdb.readers import ClientPod, client_pods
 from ..psmdb.references import named_secrets, watched_secrets
 from ..psmdb.secret import Secret, without_large_values
 
@@ -104,6 +105,10 @@ class LiveSource(Source):
         read = partial(listing, self._kube, kind, self.namespace, selector)
         return with_label(self._memo.once((kind, "selected", selector), lambda: list(read())), key, value)
 
+    def client_pods(self) -> list[ClientPod]:
+        read = partial(self._kube.each, POD, self.namespace, labelSelector=f"{MANAGED_BY}!={OPERATOR}")
+        return self._memo.once("client pods", lambda: client_pods(read()))
+
     def _selector(self, key: str, value: str | None) -> str:
         """One listing serves every value."""
         return key
@@ -145,6 +150,8 @@ def fingerprint(answer: object) -> Hashable:
             return version_of(answer.raw)
         case Cluster():
             return version_of(answer.obj)
+        case list() if answer and isinstance(answer[0], ClientPod):
+            return hash(frozenset(pod for pod in answer if pod.readings))
         case list():
             return hash(frozenset((name_of(obj), version_of(obj)) for obj in answer))
         case tuple():

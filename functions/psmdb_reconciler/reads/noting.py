@@ -10,6 +10,7 @@ from ..model.state import Value
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import Kind
 from ..psmdb.objects import Obj
+from ..psmdb.readers import ClientPod
 from ..psmdb.secret import Secret
 from .cache import CachedSource
 from .live import LiveSource, fingerprint
@@ -39,6 +40,9 @@ class NotingSource(Source):
 
     def labelled(self, kind: Kind, key: str, value: str | None = None) -> list[Obj]:
         return self._note(self._own, self._real.labelled, kind, key, value)
+
+    def client_pods(self) -> list[ClientPod]:
+        return self._note(self._shared, self._real.client_pods)
 
     def objects(self, kind: Kind) -> list[Obj]:
         return self._note(self._shared, self._real.objects, kind)

@@ -9,6 +9,7 @@ from ..model.writes import Delete, Put
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import SECRET, Kind
 from ..psmdb.objects import Obj, dig, mapping, name_of
+from ..psmdb.readers import ClientPod
 from ..psmdb.secret import Secret
 
 
@@ -50,6 +51,9 @@ class PlannedSource(Source):
 
     def labelled(self, kind: Kind, key: str, value: str | None = None) -> list[Obj]:
         return self._real.labelled(kind, key, value)
+
+    def client_pods(self) -> list[ClientPod]:
+        return self._real.client_pods()
 
 
 def _merged(base: Any, patch: Any) -> Any:

@@ -17,13 +17,13 @@ from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import SECRET
 from ..psmdb.objects import MANAGED_BY, RECONCILER, Obj
 from ..psmdb.references import Use
-from ..psmdb.secret import Data, Secret, encode, revision
+from ..psmdb.secret import Data, Secret, data_of, encode, revision
 from ..psmdb.users import logins_in, random_password
 from . import phases, rules
 from .guards import is_undo, loses_track_until, out_of_turn_until, untrue_until
 from .phases import Step
-from .record import RECORD_KEY, Rotations, rotations_of, stored_in
-from .values import RotationValues, values_of
+from .record import RECORD_KEY, Rotation, Rotations, rotations_of, stored_in
+from .values import PAIR_PREFIX, RotationValues, values_of
 
 
 class RotationWrite(Action):
@@ -50,6 +50,13 @@ class KeepRotations(RotationWrite):
     """In place of those that are kept."""
     random: tuple[str, ...] = ()
     """The keys whose new value is yet to be made."""
+    about: Rotation | None = None
+    """An application's rotation, where the step is not the system users'."""
+    pair_entries: Data = field(default_factory=dict, repr=False)
+    """An empty value removes its entry."""
+    pair_random: tuple[str, ...] = ()
+    warning: str = ""
+    """For an Event that names the holders whom this rotation will leave behind."""
 
     @property
     def ref(self) -> str:
@@ -73,11 +80,17 @@ class KeepRotations(RotationWrite):
         body: Obj = {"metadata": {"labels": {MANAGED_BY: RECONCILER}, "annotations": annotations}}
         if values := self.values:
             made = values._replace(new=values.new | {key: random_password() for key in self.random})
-            body["data"] = dict.fromkeys(self.base.data if self.base else ()) | encode(made.data)
+            body["data"] = {key: None for key in data_of(self.base) if not key.startswith(PAIR_PREFIX)}
+            body["data"] |= encode(made.data)
+        elif self.pair_entries:
+            entries = encode({**self.pair_entries, **{key: random_password() for key in self.pair_random}})
+            body["data"] = {key: value or None for key, value in entries.items() if value or self.base}
         yield Put(SECRET, self.name, self.base.raw if self.base else None, body)
-        if self.step and self.record.current:
+        if self.step and (rotation := self.about or self.record.current):
             event_type = "Warning" if self.step in phases.WARNINGS else "Normal"
-            yield Announce(self.step.event, f"rotation {self.record.current.id}: {self.reason}", event_type)
+            yield Announce(self.step.event, f"rotation {rotation.id}: {self.reason}", event_type)
+        if self.warning:
+            yield Announce(Code.RotationBreaksConsumer.name, self.warning, "Warning")
         yield IfPossible(annotate_as_read(snapshot.cluster, {RECORD_KEY: self.record.to_text()}))
 
 

@@ -107,7 +107,8 @@ def turn_to_take(snapshot: Snapshot, rotation: Rotation) -> WriteTurns | None:
 
 def return_turn(snapshot: Snapshot) -> Outcomes:
     record = rotations_of(snapshot)
-    if not record.turn or record.open or snapshot.caller is not Caller.FUNCTION:
+    is_in_use = record.open or any(rotation.is_open and rotation.begun_at for rotation in record.applications)
+    if not record.turn or is_in_use or snapshot.caller is not Caller.FUNCTION:
         return
     if isinstance(lease := snapshot.answers.need(ReadTurns()), Unreachable):
         yield _unreadable(snapshot, lease)

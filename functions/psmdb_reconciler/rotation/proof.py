@@ -86,7 +86,7 @@ def _completed(snapshot: Snapshot, record: Rotations, kept: RotationValues, in_s
         logins = "the new logins work on every replica set, the old ones do not"
         ending = Ending(in_sidecars.proven, f"{logins}, {in_sidecars.detail}")
     # A failure keeps its cause.
-    ended = record if record.halts else record.with_current(detail=ending.detail)
+    ended = record if record.phase == phases.FAILED else record.with_current(detail=ending.detail)
     if ending.proven:
         return take(snapshot, ended.but(proven_at=snapshot.now), phases.PROVE, ending.detail)
     return take(snapshot, ended, phases.END_UNSEEN, ending.detail)

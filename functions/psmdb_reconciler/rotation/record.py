@@ -6,9 +6,12 @@ The cluster has a copy, for whoever reads only clusters.
 
 import hashlib
 import json
+import operator
 from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
+
+from pydantic import Field
 
 from ..model.annotations import ROTATION, Annotations
 from ..model.migrations import migrate_rotations
@@ -63,9 +66,24 @@ class Rotation(_Changeable):
     detail: str | None = None
     """Why it failed, was undone or was dropped, or what was proven and what was not."""
     run: str | None = None
-    """The same for all that one rotate command asked for."""
+    """The same for all that one rotate command asked for. For rotate-passwords, the system users' rotation's id."""
     unreported: Literal[True] | None = None
     """The rotate command that asked for it has not yet seen its whole run end."""
+
+    application: str = Field(default="", exclude_if=operator.not_)
+    """Empty for the system users. The fields from here on are an application's alone."""
+    from_user: str | None = None
+    to_user: str | None = None
+    switched_at: Time | None = None
+    quiet_since: Time | None = None
+    """Nobody has been seen to hold the old user since. The grace period counts from it."""
+    retiring_at: Time | None = None
+    unpublished_since: Time | None = None
+    """When the idle user got a password that was published nowhere, in this rotation or the one before."""
+    old_since: Time | None = None
+    """The age of the password that was published, for an undo."""
+    returning: Literal[True] | None = None
+    """It was undone, and the application's Secret is yet to have the old user again."""
 
     @property
     def phase(self) -> Phase:
@@ -76,6 +94,8 @@ class Rotation(_Changeable):
             (self.proven_at, Phase.PROVEN),
             (self.unverified_at, Phase.UNVERIFIED),
             (self.resumed_at, Phase.RESUMED),
+            (self.retiring_at, Phase.RETIRING),
+            (self.switched_at, Phase.SWITCHED),
             (self.written_at, Phase.WRITTEN),
             (self.begun_at, Phase.BEGUN),
         )
@@ -106,8 +126,34 @@ class Rotation(_Changeable):
         return self.phase in phases.OPEN
 
     @property
+    def is_unfinished(self) -> bool:
+        return self.is_open or self.phase in phases.LAST or bool(self.returning)
+
+    @property
     def generates(self) -> bool:
         return self.by in ("command", "annotation", "age")
+
+    @property
+    def user_to_publish(self) -> str | None:
+        if self.returning:
+            return self.from_user
+        return self.to_user if self.phase in (Phase.WRITTEN, Phase.SWITCHED) else None
+
+    def after(self, step: Step, now: datetime, **fields: Any) -> "Rotation":
+        """With `new_rotation`, the only way to another phase."""
+        return _checked(step, self, self.but(**fields | ({step.stamp: now} if step.stamp else {})))
+
+
+def _checked(step: Step, before: Rotation | None, after: Rotation) -> Rotation:
+    source = before.phase if before else None
+    if source not in step.sources or after.phase not in step.targets:
+        raise ValueError(f"{step.event} does not lead from {source} to {after.phase}")
+    return after
+
+
+def new_rotation(uid: str, last: Rotation | None, now: datetime, **fields: Any) -> Rotation:
+    name = hashlib.sha256(f"{uid} {now.isoformat()}{fields.get('application', '')}".encode()).hexdigest()[:8]
+    return _checked(phases.REQUEST, last, Rotation(id=name, requested_at=now, **fields))
 
 
 class Rotations(_Changeable):
@@ -135,6 +181,22 @@ class Rotations(_Changeable):
     """Something put old passwords back. It would do so again, so rotate-every waits for a person."""
     reverts: int | None = None
     """How often that has happened to the same new values."""
+    applications: tuple[Rotation, ...] = Field(default=(), exclude_if=operator.not_)
+    """The last rotation of each application. `current` is that of the system users."""
+    applications_asked: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
+    """Those that rotate-passwords asked for, and that are yet to be requested."""
+
+    @property
+    def all(self) -> tuple[Rotation, ...]:
+        return (self.current, *self.applications) if self.current else self.applications
+
+    def of(self, application: str) -> Rotation | None:
+        """With no name, the system users'."""
+        return next((rotation for rotation in self.all if rotation.application == application), None)
+
+    def with_application(self, rotation: Rotation) -> "Rotations":
+        by_name = {one.application: one for one in (*self.applications, rotation)}
+        return self.but(applications=tuple(by_name.values()))
 
     @property
     def phase(self) -> Phase | None:
@@ -146,11 +208,11 @@ class Rotations(_Changeable):
 
     @property
     def halts(self) -> bool:
-        return bool(self.current and self.current.halts)
+        return any(rotation.halts for rotation in self.all)
 
     @property
     def halts_others(self) -> bool:
-        return bool(self.current and self.current.halts_others)
+        return any(rotation.halts_others for rotation in self.all)
 
     @property
     def kept_were_completed(self) -> bool:
@@ -166,24 +228,22 @@ class Rotations(_Changeable):
         return bool(written or self.earlier_given or self.kept_have_served)
 
     def dated_no_later_than(self, now: datetime) -> Self:
-        return super().dated_no_later_than(now).but(current=self.current and self.current.dated_no_later_than(now))
+        current = self.current and self.current.dated_no_later_than(now)
+        applications = tuple(rotation.dated_no_later_than(now) for rotation in self.applications)
+        return super().dated_no_later_than(now).but(current=current, applications=applications)
 
     def with_current(self, **changes: Any) -> "Rotations":
         return self.but(current=self.current and self.current.but(**changes))
 
     def after(self, step: Step, now: datetime, **fields: Any) -> "Rotations":
-        """The only way to another phase. `fields` are the current rotation's."""
-        if step.stamp:
-            fields[step.stamp] = now
+        """For the system users' rotation, whose `fields` these are."""
         if step is phases.REQUEST:
-            name = hashlib.sha256(f"{self.uid} {now.isoformat()}".encode()).hexdigest()[:8]
             completed, given = self.kept_were_completed or None, self.kept_were_given or None
-            stepped = self.but(current=Rotation(id=name, **fields), earlier_completed=completed, earlier_given=given)
-        else:
-            stepped = self.with_current(**fields)
-        if self.phase not in step.sources or stepped.phase not in step.targets:
-            raise ValueError(f"{step.event} does not lead from {self.phase} to {stepped.phase}")
-        return stepped
+            current = new_rotation(self.uid, self.current, now, **fields)
+            return self.but(current=current, earlier_completed=completed, earlier_given=given)
+        if self.current is None:
+            raise ValueError(f"{step.event} needs a rotation")
+        return self.but(current=self.current.after(step, now, **fields))
 
     def reverted(self, now: datetime, detail: str) -> "Rotations":
         """A later request that has written nothing stays as it is."""
@@ -250,7 +310,9 @@ def _inherited(snapshot: Snapshot, earlier: Rotations) -> Rotations:
     """A recreated or restored cluster has had the earlier one's rotations only if it has their passwords."""
     kept, uid = values_of(snapshot), snapshot.cluster.uid
     if earlier.kept_were_completed and kept.have_landed(snapshot):
-        return earlier.but(uid=uid, current=None, turn=None, earlier_completed=True)
+        return earlier.but(
+            uid=uid, current=None, turn=None, earlier_completed=True, applications=(), applications_asked=()
+        )
     age = (earlier.changed_before or earlier.changed_at) if kept.old_keys_in(snapshot.users) else None
     return Rotations(uid=uid, changed_at=age, earlier_given=earlier.kept_were_given or None)
 

@@ -8,6 +8,7 @@ from ..model.findings import Code, Finding, blocked
 from ..model.probes import Probing
 from ..model.snapshot import Snapshot
 from ..passwords.soundness import unproven_until, unsettled_until
+from ..psmdb.applications import MOST_APPLICATIONS
 from ..psmdb.custom_users import custom_users
 from ..psmdb.objects import PREFIX, timestamp
 from ..psmdb.secret import revision
@@ -97,7 +98,16 @@ def _request(snapshot: Snapshot, record: Rotations, by: Asker) -> Outcomes:
     # A revert that is yet to be noted stops rotate-every as well.
     if by == "annotation" or not returned_passwords(snapshot):
         reason = f"{_annotation(by)} asks for new passwords"
-        yield take(snapshot, record, phases.REQUEST, reason, by=by, custom_users=named)
+        yield take(
+            snapshot, _with_applications(snapshot, record, by), phases.REQUEST, reason, by=by, custom_users=named
+        )
+
+
+def _with_applications(snapshot: Snapshot, record: Rotations, by: Asker) -> Rotations:
+    """The same write asks for them, so that one value of rotate-passwords rotates each once. Each has its own age."""
+    if by != "annotation":
+        return record
+    return record.but(applications_asked=snapshot.asked.rotate_applications[:MOST_APPLICATIONS])
 
 
 def _annotation(by: Asker) -> str:

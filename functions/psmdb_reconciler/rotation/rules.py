@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from ..applications.pairs import application_of
 from ..model import ownership
 from ..model.findings import Finding
 from ..model.settings import setting_name
@@ -15,6 +16,7 @@ from ..psmdb.pods import is_rolling
 from ..psmdb.references import Use
 from ..psmdb.secret import data_of
 from ..suppliers.deployers import deployer_of
+from .phases import Phase
 from .record import Rotation, rotations_of
 from .values import PASSWORD_KEYS
 
@@ -53,6 +55,17 @@ def unsafe_until(snapshot: Snapshot) -> str:
     return f"the window opens, at {timestamp(opens)}" if opens > snapshot.now else ""
 
 
+def behind_its_own_until(snapshot: Snapshot, rotation: Rotation) -> str:
+    """A cluster makes one rotation at a time, of its system users or of an application."""
+    for other in rotations_of(snapshot).all:
+        # A person may take days to change the passwords at their supplier.
+        has_begun = other.phase == Phase.BEGUN and bool(other.application or not supplier_of_passwords(snapshot))
+        if other.id != rotation.id and (has_begun or other.halts or other.phase == Phase.WRITTEN):
+            whose = f"application {other.application}" if other.application else "the system users"
+            return f"the rotation of {whose} {'is resumed' if other.halts else 'has ended'}"
+    return ""
+
+
 def supplier_of_passwords(snapshot: Snapshot) -> str:
     """Who would put the old passwords back if we wrote new ones, or ""."""
     users = snapshot.users
@@ -80,7 +93,10 @@ def why_never(snapshot: Snapshot, rotation: Rotation) -> str:
         return f"{PREFIX}users-source is invalid"
     if len(rotation.custom_users) > _MAX_CUSTOM_USERS:
         return f"at most {_MAX_CUSTOM_USERS} custom users can be rotated at once"
-    return next(filter(None, (_custom_refusal(snapshot, name) for name in rotation.custom_users)), "")
+    for name in rotation.custom_users:
+        if application := application_of(snapshot, name):
+            return f"{name} takes turns in application {application.name}; rotate that, with no failed request"
+    return next(filter(None, (custom_refusal(snapshot, name) for name in rotation.custom_users)), "")
 
 
 def _secrets_refusal(snapshot: Snapshot) -> str:
@@ -121,7 +137,7 @@ def _store_refusal(snapshot: Snapshot, rotation: Rotation) -> str:
     return ""
 
 
-def _custom_refusal(snapshot: Snapshot, name: str) -> str:
+def custom_refusal(snapshot: Snapshot, name: str) -> str:
     user = next((user for user in custom_users(snapshot.cluster) if user.name == name), None)
     supplied = data_of(snapshot.users)
     reserved = {supplied.get(system_user.user_key) for system_user in snapshot.system_users}

@@ -113,7 +113,8 @@ class PendingVersion:
         if own and (own.is_open or own.halts or own.completed_at):
             return None
         if record.open or record.halts:
-            raise Retry(f"{_title(snapshot)} has another rotation, which is {record.phase}")
+            other = next(rotation for rotation in record.all if rotation is record.open or rotation.halts)
+            raise Retry(f"{_title(snapshot)} has another rotation, which is {other.phase}")
         check_may_rotate(snapshot)
         reason = "Secrets Manager has a pending version"
         return take(snapshot, record, phases.REQUEST, reason, by="aws", version=self.version)

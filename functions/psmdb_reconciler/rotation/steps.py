@@ -19,6 +19,7 @@ from ..psmdb.secret import Data, Secret, differing
 from ..psmdb.users import SYSTEM_USERS, logins_in
 from . import phases, rules
 from .actions import KeepRotations, drop, fail, keep, take, write_store
+from .holders import warning_of
 from .keeping import unkept_until
 from .lease import turn_to_take, waits_for_turn
 from .phases import Phase
@@ -28,7 +29,7 @@ from .values import PASSWORD_KEYS, RotationValues, custom_key, may_read, usable_
 
 CHECK_ID = "rotation_unfinished"
 # How long a rotation that has begun keeps its turn when something comes between, such as a backup.
-_STEP_BACK_AFTER = timedelta(minutes=2)
+STEP_BACK_AFTER = timedelta(minutes=2)
 
 
 def advance_rotation(snapshot: Snapshot) -> Outcomes:
@@ -77,7 +78,8 @@ def _next_step(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Out
 
 def _holdups(snapshot: Snapshot, record: Rotations, rotation: Rotation) -> Outcomes:
     """The cheapest come first: only a cluster whose turn it is has its logins tried."""
-    if wait := rules.unsafe_until(snapshot) or unsettled_until(snapshot) or unkept_until(snapshot):
+    unsafe = rules.unsafe_until(snapshot) or rules.behind_its_own_until(snapshot, rotation)
+    if wait := unsafe or unsettled_until(snapshot) or unkept_until(snapshot):
         yield from _wait_or_step_back(snapshot, record, wait)
     elif failure := _lasting_failure(snapshot, rotation):
         yield fail(snapshot, record, failure)
@@ -142,8 +144,8 @@ def _wait_or_step_back(snapshot: Snapshot, record: Rotations, wait: str) -> Outc
     yield from _wait(snapshot, wait)
     if not (begun := record.current and record.current.begun_at):
         return
-    if snapshot.now < begun + _STEP_BACK_AFTER:
-        yield CallAt(begun + _STEP_BACK_AFTER)
+    if snapshot.now < begun + STEP_BACK_AFTER:
+        yield CallAt(begun + STEP_BACK_AFTER)
     else:
         reason = f"it gives up its turn, and waits until {wait}"
         yield take(snapshot, record, phases.STEP_BACK, reason, begun_at=None)
@@ -233,7 +235,7 @@ def _begin(
     reason, whole = f"Secret {snapshot.cluster.rotation_secret} keeps {what}", values._replace(old=values.old | custom)
     answers = snapshot.asked.rotate_passwords
     begun = take(snapshot, record, phases.BEGIN, reason, values=whole, kept_at=snapshot.now, answers=answers)
-    return replace(begun, random=(*random, *custom))
+    return replace(begun, random=(*random, *custom), warning=warning_of(snapshot, rotation.custom_users))
 
 
 def _custom_passwords(snapshot: Snapshot, rotation: Rotation) -> dict[str, bytes]:

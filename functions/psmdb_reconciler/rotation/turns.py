@@ -203,7 +203,7 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
     window_is_invalid = asked.rotation_window is None and bool(cluster.annotation("rotation-window"))
     if is_allowed(asked.users_source, settings.allowed_store_paths, cluster.namespace):
         peer = peer._replace(source=asked.users_source)
-    if rotation := record.open:
+    if rotation := next((rotation for rotation in record.all if rotation.is_open), None):
         has_yielded = bool(rotation.yielded_at and not rotation.written_at)
         peer = peer._replace(yielded=has_yielded, can_be_resumed=rotation.can_be_resumed(now))
     return peer._replace(
@@ -217,7 +217,8 @@ def peer_of(cluster: Cluster, record: Rotations, settings: Settings, now: dateti
 
 def _is_due(record: Rotations, asked: Annotations, now: datetime) -> bool:
     """Its own pass may not have come yet, so the annotations count as much as the record."""
-    return bool(record.open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at))
+    is_open = any(rotation.is_open for rotation in record.all)
+    return bool(is_open or record.wanted_by(asked, now) or (asked.rotate_every and not record.changed_at))
 
 
 def _recorded_codes(cluster: Cluster) -> set[str]:
@@ -319,12 +320,12 @@ def behind_peers(snapshot: Snapshot, rotation: Rotation, turns: Turns, peers: tu
 
 def behind_in_run(snapshot: Snapshot, rotation: Rotation, run: Iterable[Snapshot]) -> Finding | None:
     """The same rules for the clusters of one rotate command, where each that has begun holds a turn."""
-    holders, peers = [], []
+    holders, peers = list[Seen](), []
     for other in run:
         cluster, record = other.cluster, rotations_of(other)
         peers.append(peer_of(cluster, record, snapshot.settings, snapshot.now))
-        if record.open and record.open.begun_at:
-            holders.append(Seen(Holder.of(cluster, record.open, record.open.begun_at), record.open, cluster.state))
+        begun = ((one, one.begun_at) for one in record.all if one.is_open and one.begun_at)
+        holders += (Seen(Holder.of(cluster, one, since), one, cluster.state) for one, since in begun)
     turns = Turns(None, tuple(holders))
     return behind_holders(snapshot, turns) or behind_peers(snapshot, rotation, turns, tuple(filter(None, peers)))
 

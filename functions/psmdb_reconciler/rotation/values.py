@@ -19,6 +19,7 @@ from ..psmdb.secret import Data, Secret, differing, text_fault
 from ..psmdb.users import CORE_KEYS, SEARCH, SYSTEM_USERS, is_mongodb_key, logins_in
 
 PASSWORD_KEYS = tuple(user.password_key for user in SYSTEM_USERS)
+PAIR_PREFIX = "PAIR_"
 _RETIRED_KEY = "RETIRED_DIGESTS"
 _REMEMBERED_DIGESTS = 100
 
@@ -27,7 +28,7 @@ def custom_key(index: int) -> str:
     return f"CUSTOM_{index}"
 
 
-def _digest(password: bytes) -> bytes:
+def digest_of(password: bytes) -> bytes:
     return hashlib.sha256((PREFIX + ROTATION).encode() + password).hexdigest()[:16].encode()
 
 
@@ -66,14 +67,14 @@ class RotationValues(NamedTuple):
         leaving = [self.old[key] for key in keys if key in self.old and self.old[key] != values.old.get(key)]
         given_up = differing(differing(self.new, values.old), values.new) if new_served else {}
         leaving += [given_up[key] for key in PASSWORD_KEYS if key in given_up]
-        digests = tuple(dict.fromkeys((*self.retired, *map(_digest, leaving))))
+        digests = tuple(dict.fromkeys((*self.retired, *map(digest_of, leaving))))
         # The first passwords are the likeliest to be in a manifest.
         first, later = digests[: len(PASSWORD_KEYS)], digests[len(PASSWORD_KEYS) :]
         added = tuple(logins for logins in values.overwritten if logins not in self.overwritten)
         return values._replace(overwritten=self.overwritten + added, retired=first + later[-_REMEMBERED_DIGESTS:])
 
     def is_retired(self, password: bytes) -> bool:
-        return _digest(password) in self.retired
+        return digest_of(password) in self.retired
 
     def was_replaced(self, key: str, value: bytes) -> bool:
         """By the rotation that began last, or by an earlier one."""
@@ -104,7 +105,8 @@ class RotationValues(NamedTuple):
 def values_of(snapshot: Snapshot) -> RotationValues:
     if (secret := snapshot.secret(snapshot.cluster.rotation_secret)) is None:
         return RotationValues({}, {})
-    old = {key: secret.data[key] for key in secret.data if not key.startswith((TARGET_PREFIX, OVERWRITTEN_PREFIX))}
+    others = TARGET_PREFIX, OVERWRITTEN_PREFIX, PAIR_PREFIX
+    old = {key: secret.data[key] for key in secret.data if not key.startswith(others)}
     retired = tuple(old.pop(_RETIRED_KEY, b"").split())
     return RotationValues(old, under_prefix(TARGET_PREFIX, secret), overwritten_in(secret), retired)
 

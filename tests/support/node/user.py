@@ -74,6 +74,9 @@ class UserNamespace(Tenant):
         where = ["-n", self.name, f"--kubeconfig={self.rig.plane.kubeconfig}", f"--cache-dir={self.rig.directory}"]
         return subprocess.run([program("kubectl"), *where, *arguments], input=stdin, capture_output=True, text=True)
 
+    def kubectl(self, *arguments):
+        return self._kubectl(*arguments, stdin="")
+
     def exec(self, pod, container, *command, stdin=""):
         return self._kubectl("exec", pod, "-c", container, f"--stdin={bool(stdin)}", "--", *command, stdin=stdin)
 

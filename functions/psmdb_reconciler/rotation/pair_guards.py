@@ -1,0 +1,75 @@
+"""No password of a pair is replaced while it is published or held, and no login is published unless it works."""
+
+from collections.abc import Iterable, Iterator
+
+from ..applications.binding import binding_of
+from ..applications.pairs import application_of
+from ..applications.publishing import WriteBinding
+from ..model.actions import Action, WriteSecret
+from ..model.errors import Unreachable
+from ..model.findings import Finding
+from ..model.snapshot import Snapshot
+from ..psmdb.custom_users import CustomUser, custom_users
+from . import pair_rules, rules
+from .keeping import unkept_until
+from .pair_values import pair_values_of
+from .phases import Phase
+from .record import Rotation, rotations_of
+from .turns import ReadTurns, needs_turn
+
+
+def against_changing_a_password(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
+    if not (isinstance(action, WriteSecret) and snapshot.asked.applications):
+        return
+    for user in custom_users(snapshot.cluster):
+        is_changed = user.secret == action.name and user.key in action.changed_keys
+        if is_changed and (wait := _harmful_until(snapshot, user, action.data.get(user.key))):
+            yield action.held_back(f"The password of {user.name} is not replaced until {wait}.")
+
+
+def _harmful_until(snapshot: Snapshot, user: CustomUser, password: bytes | None) -> str:
+    if (application := application_of(snapshot, user.name)) is None:
+        return ""
+    binding, rotation = binding_of(snapshot, application.name), rotations_of(snapshot).of(application.name)
+    if binding is None or binding.latest.user == user.name:
+        return f"the Secret of application {application.name} has the other user"
+    if rotation is None:
+        return f"a rotation of application {application.name} has begun"
+    if wait := _out_of_order_until(snapshot, rotation, user, password):
+        return wait
+    if wait := unkept_until(snapshot):
+        return wait
+    return pair_rules.held_until(snapshot, rotation, user)
+
+
+def _out_of_order_until(snapshot: Snapshot, rotation: Rotation, user: CustomUser, password: bytes | None) -> str:
+    values, wanted = pair_values_of(snapshot, rotation.application), (user.name, password)
+    if rotation.phase == Phase.BEGUN and wanted == (rotation.to_user, values.new):
+        return pair_rules.unsafe_until(snapshot) or _out_of_turn_until(snapshot, rotation)
+    if rotation.phase == Phase.SWITCHED and wanted == (rotation.from_user, values.final):
+        return pair_rules.unsafe_until(snapshot) or pair_rules.in_grace_until(snapshot, rotation)
+    if rotation.returning and wanted == (rotation.from_user, values.old):
+        return rules.busy_until(snapshot)
+    return "its rotation has come to that step, and keeps that value"
+
+
+def _out_of_turn_until(snapshot: Snapshot, rotation: Rotation) -> str:
+    if not needs_turn(snapshot):
+        return ""
+    turns = snapshot.answers.need(ReadTurns())
+    return (
+        "it is this cluster's turn" if isinstance(turns, Unreachable) or not turns.is_held(snapshot, rotation) else ""
+    )
+
+
+class SwitchBinding(WriteBinding):
+    """Publishes the pair's other user."""
+
+    def refusals(self, snapshot: Snapshot) -> Iterable[Finding]:
+        yield from super().refusals(snapshot)
+        user = self.pair.user(self.login.username.decode())
+        rotation = rotations_of(snapshot).of(self.pair.name)
+        if user is None or rotation is None or rotation.user_to_publish != user.name:
+            yield self.deferred("no rotation has come to that step")
+        elif wait := pair_rules.unproven_until(snapshot, user, self.login.password):
+            yield self.held_back(f"Secret {self.name} is not switched to {user.name} until {wait}.")
