@@ -59,8 +59,9 @@ class Orders(Fleet):
 
     def settle(self, **time):
         self.ahead += timedelta(**time)
-        for _ in range(3):
-            set_custom_users(self.world, self._mongod)
+        set_custom_users(self.world, self._mongod)
+        self.reconcile()
+        if set_custom_users(self.world, self._mongod):
             self.reconcile()
 
     def ask(self):
@@ -284,6 +285,7 @@ class TestAChangeInPlace:
         self.change(world, rs0)
         assert self.report(world).found["ConsumerStale"]["severity"] == "warning"
 
+        next_second()
         with rs0.client(0, username=shop.user, password="the-first-password") as client:
             with pytest.raises(OperationFailure):
                 client.admin.command("ping")

@@ -37,7 +37,7 @@ def after(cr, answer, *objects, seconds=0, **options):
     """The cluster after one pass, and the decision."""
     now = NOW + timedelta(seconds=seconds)
     snapshot = snapshot_of(*SECRETS, *objects, cr, **{"now": now, "settings": LOGIN, **options})
-    decision = decision_of("internal-sync", snapshot, answer)
+    decision = decision_of("internal-sync", snapshot, answer, without=("client_failing",))
     return with_state("internal-sync", snapshot, decision), decision
 
 

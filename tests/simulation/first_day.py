@@ -3,8 +3,21 @@
 from tests.simulation.product import commands, functions
 from tests.simulation.tenant import Tenant
 from tests.simulation.world.api import CLUSTERS, PLURALS, PREFIX, Write, name_of
+from tests.simulation.world.applications import PAIRED, WORKLOADS, Workload
 from tests.simulation.world.gitops import Repository, secret_manifest
-from tests.simulation.world.names import APP, CLUSTER, ENCRYPTION_KEY, KEY, PMM_TOKEN, SSL, STORAGE, USERS
+from tests.simulation.world.names import (
+    APP,
+    CLUSTER,
+    ENCRYPTION_KEY,
+    KEY,
+    PAIR,
+    PAIRED_USERS,
+    PAIRING,
+    PMM_TOKEN,
+    SSL,
+    STORAGE,
+    USERS,
+)
 from tests.simulation.world.operator import certificate_names
 from tests.simulation.world.tasks import task_spec
 
@@ -102,9 +115,18 @@ def _supply_others(world, shape, tenant):
         world.api.create(
             "secrets", tenant.site.namespace, secret_manifest(APP, {"password": world.new_password()}), "kubectl-create"
         )
+    if shape.applications:
+        _add_applications(world, shape, tenant)
     made_here = shape.users in ("operator", "generate")
     if shape.pmm == "token elsewhere" or (shape.pmm == "token" and made_here):
         commit_secret(tenant, PMM_SECRET, {PMM_TOKEN: world.new_pmm_token()})
+
+
+def _add_applications(world, shape, tenant):
+    site = tenant.site
+    tenant.first_paired_passwords = {key: world.new_password() for key in PAIRED_USERS.values()}
+    world.api.create("secrets", site.namespace, secret_manifest(PAIR, tenant.first_paired_passwords), "kubectl-create")
+    site.workloads = {name: Workload(name) for name in (WORKLOADS if shape.custom_user else PAIRED)}
 
 
 def _annotations(shape, tenant):
@@ -115,6 +137,7 @@ def _annotations(shape, tenant):
         "users-source": shape.users == "store" and f"aws-secretsmanager://{tenant.store_path}",
         "tls-issuer": {"builtin": "builtin", "issuer": f"Issuer/{ISSUER}"}.get(shape.certificate),
         "after-restore": shape.backups and shape.after_restore and "recover",
+        "applications": shape.applications and PAIRING,
         "pmm-secret": copies_token and PMM_SECRET,
     }
 
@@ -147,4 +170,11 @@ def _spec(shape, site):
         spec["logcollector"] = {"enabled": True, "image": "percona/fluentbit"}
     if shape.custom_user:
         spec["users"] = [{"name": APP, "roles": [{"name": "read", "db": "shop"}], "passwordSecretRef": {"name": APP}}]
+    for name, key in PAIRED_USERS.items() if shape.applications else ():
+        user = {
+            "name": name,
+            "roles": [{"name": "readWrite", "db": "shop"}],
+            "passwordSecretRef": {"name": PAIR, "key": key},
+        }
+        spec.setdefault("users", []).append(user)
     return spec

@@ -8,6 +8,7 @@ _NEEDED_BY = {
     "tenants": {"two_tenants": True},
     "store": {"users": "store"},
     "backups": {"backups": True},
+    "applications": {"applications": True, "starts_running": True},
     "bucket": {"backups": True, "starts_running": True, "starts_backed_up": True},
 }
 
@@ -28,8 +29,9 @@ def _all_but_one_in(number):
 @dataclass(frozen=True)
 class Shape:
     theme: str = _one_of(
-        "all", "rotation", "tenants", "store", "certificates", "issuers", "keys", "backups", "bucket", "passwords"
-    )
+        "all", "rotation", "tenants", "store", "certificates", "issuers", "keys", "backups", "bucket", "passwords",
+        "applications",
+    )  # fmt: skip
     two_tenants: bool = _one_in(12)
     tool: str = _one_of("kubectl", "flux")
     operator_version: str = _one_of("1.22.0", "1.22.0", "1.21.2")
@@ -49,6 +51,7 @@ class Shape:
     pmm: str | None = _one_of(*[None] * 8, "token", "token", "token elsewhere", "no token")
     logrotate: bool = _one_in(3)
     custom_user: bool = _one_in(4)
+    applications: bool = _one_in(8)
     sha_256_only: bool = _one_in(4)
 
     default_mode: str = _one_of("manual", "auto")
@@ -62,7 +65,9 @@ class Shape:
     rotation_groups: bool = _one_in(3)
 
     def suited_to_its_theme(self):
-        return replace(self, **_NEEDED_BY.get(self.theme, {}))
+        suited = replace(self, **_NEEDED_BY.get(self.theme, {}))
+        # Applications reach a sharded cluster through mongos, which the model lacks.
+        return replace(suited, sharded=False) if suited.applications else suited
 
     def unusual(self):
         """What differs from the defaults."""

@@ -74,6 +74,10 @@ class Tenant:
     retired_at: dict = field(default_factory=dict)
     """For each kept password that is no longer in use, when they first saw that."""
 
+    first_paired_passwords: dict = field(default_factory=dict)
+    unpublished_login: tuple | None = None
+    """The one that the application's Secret had before its last switch."""
+
     lost_the_generations: bool = False
     taken_beside_a_change: set = field(default_factory=set)
     """The backups that ran while a login failed, after a password was changed in MongoDB directly."""

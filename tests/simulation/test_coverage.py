@@ -74,6 +74,16 @@ SCENARIOS = [
     ),
     ({}, [step("hang", what="Lease"), step("follow_advice"), step("damage_an_object"), step("follow_advice")]),
     ({}, [step("days_pass", days=3), step("follow_advice"), step("hang"), step("follow_advice")]),
+    (
+        {"applications": True, "custom_user": True, "certificate": "builtin"},
+        [
+            *(step("rotate_the_application") for _ in range(3)),
+            step("recover", arguments=next(use for use in USES["recover"] if "--undo" in use)),
+            step("set_rotate_ca", 300),
+            *(step("restart_workload", 300) for _ in range(2)),
+        ],
+    ),
+    ({"applications": True, "certificate": "issuer"}, [step("time_passes")]),
     ({}, [step(name, 0, arguments=use) for name, uses in USES.items() for use in dict.fromkeys(uses)]),
 ]
 
@@ -95,6 +105,13 @@ def kinds_of(action):
 
 def test_the_scenarios_break_no_invariant(runs):
     assert [violation for run in runs for violation in run.violations] == []
+
+
+def test_applications_are_rotated_and_follow_a_new_ca(runs):
+    (run,) = (run for run in runs if run.shape.applications and run.shape.custom_user)
+
+    assert run.reached["Event ApplicationProven"] == 3
+    assert run.reached["certificate from a new CA"] == 1
 
 
 def test_each_annotation_has_a_step():

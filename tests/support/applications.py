@@ -76,7 +76,11 @@ def start_pod(world, workload, reads, address=""):
 
 
 def set_custom_users(world, replica_set=None):
-    """Stands in for the operator: it makes absent passwords, sets those that it has not noted, and notes them."""
+    """Stands in for the operator: it makes absent passwords, sets those that it has not noted, and notes them.
+
+    Returns whether there were any.
+    """
+    any_set = False
     kube, cluster = Kube.from_kubeconfig(str(world.plane.kubeconfig), manager=OPERATOR), world.cluster()
     for user in custom_users(cluster):
         secret = world.secret(user.secret)
@@ -89,6 +93,8 @@ def set_custom_users(world, replica_set=None):
             if replica_set:
                 _set_user(replica_set, user, password.decode())
             kube.patch(SECRET, world.name, user.secret, {"metadata": {"annotations": {note: digest}}})
+            any_set = True
+    return any_set
 
 
 def _set_user(replica_set, user, password):

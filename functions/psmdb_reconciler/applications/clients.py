@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from ..model.checks import Outcomes, Probe
 from ..model.connections import Account, Client
@@ -77,7 +77,8 @@ def _ask(snapshot: Snapshot) -> Outcomes:
         return
     surely_stale = {one.reader.pod.workload for one in judged if one.standing is Standing.STALE}
     seen = [*_rejected_logins(snapshot), *_failures(snapshot, sightings), *_old_revisions(snapshot, sightings)]
-    found = [*seen, *_doubts(snapshot, judged), *_connected_since_before(snapshot, sightings)]
+    doubts = _doubts(snapshot, judged, all_answered=not sightings.unseen and snapshot.cluster.ready)
+    found = [*seen, *doubts, *_connected_since_before(snapshot, sightings)]
     # One finding for each workload, which is the surest. The check of pods has named those that it is sure of.
     surest = sorted(found, key=lambda finding: finding.severity != Severity.ERROR)
     named = {(finding.code, finding.object): finding for finding in reversed(surest)}
@@ -86,13 +87,19 @@ def _ask(snapshot: Snapshot) -> Outcomes:
     yield _summary(snapshot, sightings)
 
 
-def _doubts(snapshot: Snapshot, judged: list[stale.Judged]) -> Iterator[Finding]:
+def _doubts(snapshot: Snapshot, judged: list[stale.Judged], *, all_answered: bool = False) -> Iterator[Finding]:
     surely_stale = {one.reader.pod.workload for one in judged if one.standing is Standing.STALE}
-    doubts = [
-        one for one in judged if one.standing is Standing.IN_DOUBT and one.reader.pod.workload not in surely_stale
-    ]
-    yield from stale.findings_on(snapshot, (one.reader for one in doubts if one.is_presumed_stale), is_sure=True)
-    yield from stale.findings_on(snapshot, (one.reader for one in doubts if not one.is_presumed_stale), is_sure=False)
+    presumed, doubted = [], []
+    for reader, standing, started_without_ca in judged:
+        if standing is not Standing.IN_DOUBT or reader.pod.workload in surely_stale:
+            continue
+        # An application's Secret has each CA ahead of time, so only a pod that no server sees is taken to lack it.
+        if started_without_ca and (all_answered or not reader.credential.application):
+            presumed.append(reader)
+        else:
+            doubted.append(reader)
+    yield from stale.findings_on(snapshot, presumed, is_sure=True)
+    yield from stale.findings_on(snapshot, doubted, is_sure=False)
 
 
 def _rejected_logins(snapshot: Snapshot) -> Iterator[Finding]:
@@ -123,10 +130,18 @@ def _users_held_by(snapshot: Snapshot, pod: ClientPod | None) -> Iterator[System
 def _failures(snapshot: Snapshot, sightings: Sightings) -> Iterator[Finding]:
     """Anyone can fail to log in, so only the failure of a pod that reads that password is an error."""
     known = _names_of(snapshot, (credential.user for credential in _of_applications(snapshot)))
+    # Until the operator has set a password, even a client that has it fails.
+    in_force: dict[Account | None, datetime | None] = {
+        account_of(snapshot, credential.user): in_force_since(snapshot, credential)
+        for credential in _of_applications(snapshot)
+        if credential.user
+    }
     for client, at, _ in sightings.failing():
         pod = sightings.pod_of(client)
         held = _names_of(snapshot, _users_held_by(snapshot, pod))
-        if (name := (known | held).get(client.account)) and not (pod and pod.terminating):
+        counts_from = in_force.get(client.account, at)
+        is_news = counts_from is not None and at >= counts_from
+        if (name := (known | held).get(client.account)) and is_news and not (pod and pod.terminating):
             what = f"failed to log in as {name} at {timestamp(at)}, and has not logged in since"
             yield _on_client(snapshot, sightings, client, what, is_sure=client.account in held)
 

@@ -13,7 +13,7 @@ from ..psmdb.readers import Way
 from .binding import Binding, Revision, binding_of
 from .credentials import Part, Reader, of_custom_user, readers_of
 from .history import Period, history_of, periods_of
-from .holdings import Confirmed, Standing, holding_of
+from .holdings import Confirmed, Holding, Standing, Value, holding_of
 from .pairs import pair_named
 from .workloads import by_workload, restart_of, what_it_reads
 
@@ -26,7 +26,7 @@ _CERTIFICATE_NOTICE = timedelta(days=7)
 class Judged(NamedTuple):
     reader: Reader
     standing: Standing
-    is_presumed_stale: bool = False
+    started_without_ca: bool
     """A driver reads its CA file once. So a pod that started without the CA is cut off, unless it is seen connected."""
 
 
@@ -48,12 +48,16 @@ def _judged(snapshot: Snapshot, reader: Reader, confirmed: Confirmed) -> Judged 
         works = partial(still_works, snapshot, binding, credential.application, credential.part)
         if not works(binding.latest):
             return None
-        return Judged(reader, holding_of(reader, binding.record.revisions, binding.starts, confirmed).standing(works))
+        return _by(holding_of(reader, binding.record.revisions, binding.starts, confirmed), works)
     periods = periods_of(snapshot, credential)
     if not periods or (is_good := _test_of(snapshot, reader, periods)) is None or not is_good(periods[-1]):
         return None
-    holding = holding_of(reader, periods, [period.since for period in periods], confirmed)
-    reads_ca_file = credential.part is Part.CA and reader.reading.way is Way.FILE
+    return _by(holding_of(reader, periods, [period.since for period in periods], confirmed), is_good)
+
+
+def _by(holding: Holding[Value], is_good: Callable[[Value | None], bool | None]) -> Judged:
+    reader = holding.reader
+    reads_ca_file = reader.credential.part is Part.CA and reader.reading.way is Way.FILE
     return Judged(reader, holding.standing(is_good), reads_ca_file and holding.started_without(is_good))
 
 

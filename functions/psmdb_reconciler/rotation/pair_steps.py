@@ -148,7 +148,7 @@ def _note_written(snapshot: Snapshot, record: Rotations, rotation: Rotation, use
         # It stepped back in the very moment of its write.
         return keep_pair(snapshot, record, rotation.after(phases.BEGIN, snapshot.now), "its password is written")
     values = pair_values_of(snapshot, rotation.application)
-    values = values.replacing(values.idle)._replace(idle=b"", final=b"")
+    values = values.replacing(values.idle)._replace(final=b"")
     reason = f"Secret {user.secret} has a new password for {user.name}"
     return take_pair(snapshot, record, rotation, phases.WRITE, reason, values, unpublished_since=None)
 

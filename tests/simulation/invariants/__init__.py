@@ -2,6 +2,7 @@
 
 from tests.simulation.invariants import (  # noqa: F401
     advice,
+    applications,
     comeback,
     harm,
     keeping,

@@ -101,7 +101,9 @@ def an_undisturbed_rotation_succeeds(simulation, tenant, write, before, after):
 
 @ON_COMMAND
 def rotate_exits_0_only_with_new_passwords(simulation, tenant, ran):
-    rotates = ran.command == "rotate" and {"--dry-run", "--resume", "--cancel"}.isdisjoint(ran.arguments)
+    rotates = ran.command == "rotate" and {"--dry-run", "--resume", "--cancel", "--application"}.isdisjoint(
+        ran.arguments
+    )
     if rotates and ran.outcome.code == 0:
         in_use = passwords_in(tenant.site.data(INTERNAL))
         if in_use & ran.passwords_before and ran.phase_before not in ("requested", "begun", "written"):

@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from tests.simulation.world import applications
 from tests.simulation.world.api import BACKUPS, CLUSTERS, PLURALS, RESTORES, annotations_of, labels_of
 from tests.simulation.world.kubelet import stop_container
 
@@ -35,6 +36,10 @@ def kubectl(world, arguments):
     if verb == "exec":
         site = world.sites[given.namespace]
         stop_container(world, site, site.members[words[0]], given.c)
+        return
+    if verb == "rollout":
+        site = world.sites[given.namespace]
+        applications.restart(world, site, site.workloads[words[-1]])
         return
     kind, name, *rest = [*words[0].split("/"), *words[1:]]
     plural = _plural_of(kind)

@@ -39,11 +39,13 @@ def _parsed(url):
 
 def _selects(selector, obj):
     labels = labels_of(obj)
-    terms = (term.partition("=") for term in selector.split(",") if term)
-    return all(
-        labels.get(key) == value if equals else (key.lstrip("!") in labels) != key.startswith("!")
-        for key, equals, value in terms
-    )
+    return all(_holds(labels, *term.partition("=")) for term in selector.split(",") if term)
+
+
+def _holds(labels, key, equals, value):
+    if equals:
+        return (labels.get(key.rstrip("!")) == value) != key.endswith("!")
+    return (key.lstrip("!") in labels) != key.startswith("!")
 
 
 class Pool:

@@ -1,5 +1,6 @@
 """MongoDB, Secrets Manager and PMM, as the product's client libraries would show them."""
 
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,9 +8,12 @@ from botocore.exceptions import ClientError
 from bson import Timestamp
 from pymongo.errors import OperationFailure, ServerSelectionTimeoutError
 
+from tests.simulation.world.api import name_of
+from tests.simulation.world.applications import reaches_a_server
 from tests.simulation.world.certificates import has_expired, names_issuer, signer_in
 from tests.simulation.world.names import BACKUP, DATABASE_ADMIN, SYSTEM_USERS, USER_ADMIN
 from tests.simulation.world.store import StoreError
+from tests.simulation.world.workloads import groups_of
 
 PMM_ADMIN_PASSWORD = "pmm-admin-password"
 _MAY_SET_USERS = {SYSTEM_USERS[user].encode() for user in (USER_ADMIN, BACKUP, DATABASE_ADMIN)}
@@ -18,6 +22,18 @@ _ROLES_THAT_SET_USERS = ("userAdminAnyDatabase", "restore")
 
 def _failure(code, name):
     return OperationFailure(name, code, {"codeName": name})
+
+
+def _log_line(attempt):
+    at, address, client_name, user, succeeded = attempt
+    fields = {"client": f"{address}:1", "user": user, "db": "admin", "doc": {"application": {"name": client_name}}}
+    return json.dumps(
+        {
+            "t": {"$date": at},
+            "id": 5286306 if succeeded else 5286307,
+            "attr": fields | {"result": 0 if succeeded else 18},
+        }
+    )
 
 
 class MongoClient:
@@ -73,6 +89,10 @@ class MongoClient:
             return {}
         if name == "hello":
             return self._hello(fields.get("saslSupportedMechs", ""))
+        if name == "replSetGetConfig":
+            return {"config": {"members": self._members()}}
+        if name == "getLog":
+            return {"log": list(map(_log_line, self._site.logins)) if self._member.replica_set == "rs0" else []}
         if name == "usersInfo":
             return {"users": [value] if value["user"].encode() in self._users else []}
         if not self._may_set_users():
@@ -81,6 +101,25 @@ class MongoClient:
             self._set_user(name, value.encode(), fields["pwd"].encode())
         self._site.granted |= {(self._member.replica_set, value.encode(), role) for role in fields.get("roles", ())}
         return {}
+
+    def _host_of(self, pod):
+        return f"{pod}.mdb-{self._member.replica_set}.{self._site.namespace}.svc.cluster.local:27017"
+
+    def _members(self):
+        groups = (group for group in groups_of(self._site) if group.replica_set == self._member.replica_set)
+        pods = ((f"{group.name}-{index}", group) for group in groups for index in range(group.size))
+        return [{"host": self._host_of(pod), "arbiterOnly": group.component == "arbiter"} for pod, group in pods]
+
+    def aggregate(self, pipeline, **_):
+        """The connections, grouped. A driver watches each server over one that has no user."""
+        self._connect()
+        groups = []
+        for workload in self._site.workloads.values():
+            if reaches_a_server(self._site, workload) and workload.verifies(self._member.tls):
+                client = {"client": f"{workload.address}:", "appName": workload.client_name}
+                users = [{"user": name.decode(), "db": "admin"} for name, _ in filter(None, [workload.logged_in])]
+                groups += [{"_id": client}, {"_id": client | {"users": users}}]
+        return groups
 
     def _may_set_users(self):
         if "username" not in self._options:
@@ -93,8 +132,9 @@ class MongoClient:
         now, replica_set = self._simulation.world.clock.now.replace(tzinfo=None), self._member.replica_set
         if replica_set not in self._site.users:
             return {"isWritablePrimary": False, "localTime": now}
+        own_host = self._host_of(name_of(self._member.pod))
         known = {"saslSupportedMechs": ["SCRAM-SHA-256"]} if user.partition(".")[2].encode() in self._users else {}
-        return {"isWritablePrimary": True, "setName": replica_set, "localTime": now, **known}
+        return {"isWritablePrimary": True, "setName": replica_set, "localTime": now, "me": own_host, **known}
 
     def _set_user(self, command, name, password):
         if (name in self._users) != {"updateUser": True, "createUser": False}[command]:

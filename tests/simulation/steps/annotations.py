@@ -2,7 +2,7 @@
 
 from tests.simulation.first_day import ISSUER, PMM_SECRET
 from tests.simulation.steps.registry import step
-from tests.simulation.world.names import APP, CLUSTER
+from tests.simulation.world.names import APP, CLUSTER, PAIRING
 
 _NEW_TOKEN, _OWN_STORE, _NEIGHBOURS_STORE = "a new token", "its own store", "the neighbour's store"
 _MISTAKES = ("atuo", "disabled", "absent", "Issuer/absent", "no name!", "whenever")
@@ -15,15 +15,18 @@ ANNOTATIONS = {
     "pmm-secret": ("passwords keys", 1, (PMM_SECRET, PMM_SECRET, "absent", None)),
     "tls-issuer": ("certificates issuers", 1, ("builtin", "builtin", f"Issuer/{ISSUER}", "Issuer/absent", None)),
     "tls-extra-names": ("certificates keys backups", 2, (*[f"db{n}.example.com" for n in range(5)], "no name!", None)),
-    "rotate-ca": ("certificates keys", 2, (_NEW_TOKEN, _NEW_TOKEN, _NEW_TOKEN, None)),
+    "rotate-ca": ("certificates keys applications", 2, (_NEW_TOKEN, _NEW_TOKEN, _NEW_TOKEN, None)),
     "rotate-ca-hold": ("certificates issuers", 1, ("trust", "issue", None, None)),
     "publish-ca": ("certificates", 1, ("true", None)),
     "change-issuer": ("issuers", 1, ("true", None)),
     "other-sites-have": ("issuers", 1, ("trust-00000000", None)),
-    "rotate-passwords": ("rotation tenants store backups bucket", 4, (*[_NEW_TOKEN] * 5, None)),
-    "rotate-every": ("rotation tenants", 2, ("12h", "12h", "90d", None)),
+    "rotate-passwords": ("rotation tenants store backups bucket applications", 4, (*[_NEW_TOKEN] * 5, None)),
+    "rotate-every": ("rotation tenants applications", 2, ("12h", "12h", "90d", None)),
     "rotate-custom-users": ("rotation", 1, (APP, None, None)),
-    "rotation-window": ("rotation tenants", 1, ("0 2 * * * for 3h", "whenever", None, None)),
+    "applications": ("applications", 1, (*[PAIRING] * 5, "no name!", None)),
+    "rotate-applications": ("applications rotation", 2, ("orders", "orders", "orders", "absent", None)),
+    "application-grace": ("applications", 1, ("1m", "1m", "2h", None)),
+    "rotation-window": ("rotation tenants applications", 1, ("0 2 * * * for 3h", "whenever", None, None)),
     "rotation-priority": ("tenants", 2, ("10", "10", "-1", None)),
     "keep-credentials": ("keys backups bucket", 1, ("true", "true", "false", None)),
     "after-restore": ("backups bucket", 2, ("recover", "recover", None)),
@@ -68,9 +71,11 @@ def correct_annotations(simulation, tenant):
     for key in _mistakes(simulation, tenant):
         tenant.annotate(key, None)
         tenant.annotate_by_hand(key, None)
+    if tenant.site.workloads:
+        tenant.annotate("applications", PAIRING)
 
 
-@step("issuers", weight=2, to=("builtin", "builtin", f"Issuer/{ISSUER}"))
+@step("issuers", "applications", weight=2, to=("builtin", "builtin", f"Issuer/{ISSUER}"))
 def ask_for_another_issuer(simulation, tenant, to):
     tenant.annotate("tls-issuer", to)
     tenant.annotate("change-issuer", "true")

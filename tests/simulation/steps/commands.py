@@ -57,6 +57,8 @@ USES = {
         f"mdb --yes --timeout 3m --alone --max-rotations 1 {_STORE}",
         "mdb --yes --timeout 2m --alone --probes none",
         "mdb --yes --timeout 3m --custom-user app",
+        "mdb --yes --timeout 3m --application orders",
+        "mdb --yes --timeout 20m --application orders --alone",
         f"mdb --dry-run {_HOST} --mongodb-insecure-tls --operator-version 1.22.0",
         "-A -l !tier --dry-run",
         "mdb --resume",
@@ -108,8 +110,8 @@ _enter("doctor", when=always, weight=2, disturbs=False)
 _enter("status", when=always, disturbs=False)
 _enter("wait", "passwords", "keys", "backups", when=always, disturbs=False)
 _enter("fix", weight=2)
-_enter("recover", "passwords", "backups", "bucket", "rotation", "store", weight=2)
-_enter("rotate", "rotation", "tenants", "backups", "bucket", weight=2)
+_enter("recover", "passwords", "backups", "bucket", "rotation", "store", "applications", weight=2)
+_enter("rotate", "applications", "rotation", "tenants", "backups", "bucket", weight=2)
 _enter("forget")
 
 

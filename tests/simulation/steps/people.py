@@ -86,7 +86,7 @@ def change_passwords(simulation, tenant, whose, notify):
         _edit(simulation, tenant, USERS, new)
 
 
-@step("backups", "bucket", when=lambda simulation, tenant: tenant.site.data(APP), weight=2)
+@step("backups", "bucket", "applications", when=lambda simulation, tenant: tenant.site.data(APP), weight=2)
 def change_custom_password(simulation, tenant):
     _edit(simulation, tenant, APP, {"password": simulation.world.new_password()})
 

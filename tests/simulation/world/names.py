@@ -16,6 +16,11 @@ KEPT_KEY = "mdb-reconciler-key"
 GENERATIONS = "mdb-reconciler-generations"
 APP = "app"
 """A custom user, and the Secret with its password."""
+PAIR, BINDING = "pair", "mdb-app-orders"
+"""The Secret with the passwords of two users that take turns, and that of their application."""
+PAIRED_USERS = {"orders_a": "a-password", "orders_b": "b-password"}
+"""The key of each one's password."""
+PAIRING = "orders=orders_a+orders_b"
 
 ENCRYPTION_KEY = "encryption-key"
 PMM_TOKEN = "PMM_SERVER_TOKEN"

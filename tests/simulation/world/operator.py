@@ -8,7 +8,6 @@ from tests.simulation.world import backups, restores, workloads
 from tests.simulation.world.api import CLUSTERS, Refused, annotations_of, controlled_by, dig, encoded, labels_of
 from tests.simulation.world.kubelet import is_outdated, run_pods, stop_container
 from tests.simulation.world.names import (
-    APP,
     BACKUP,
     CLUSTER,
     CLUSTER_ADMIN,
@@ -28,7 +27,6 @@ from tests.simulation.world.names import (
 )
 
 _AUTH_ERROR = "dial: auth error: (AuthenticationFailed) Authentication failed."
-_APP_HASH = f"percona.com/{CLUSTER}-{APP}-hash"
 
 
 class PassFailed(Exception):
@@ -67,7 +65,8 @@ class OperatorPass:
             self._update_stateful_sets()
             for replica_set in self._replica_sets:
                 self._look_after(replica_set)
-            self._set_custom_user()
+            for user in self._site.spec("users") or ():
+                self._set_custom_user(user)
             backups.configure_agents(self._world, self._site, self._status)
             self._write_status(self._state(), None)
         except PassFailed as failure:
@@ -199,16 +198,17 @@ class OperatorPass:
         known = {replica_set: {"initialized": True, "ready": 0, "size": 0}}
         self._status["replsets"] = self._status.get("replsets", {}) | known
 
-    def _set_custom_user(self):
+    def _set_custom_user(self, user):
         """It goes by its own note on the Secret, and never tries the password."""
-        site = self._site
-        password = (site.data(APP) or {}).get("password")
-        if not (site.spec("users") and password and site.state == "ready" and site.is_up(site.home)):
+        site, name, reference = self._site, user["name"].encode(), user["passwordSecretRef"]
+        password = (site.data(reference["name"]) or {}).get(reference.get("key", "password"))
+        if not (password and site.state == "ready" and site.is_up(site.home)):
             return
         digest, accepted = hashlib.sha256(password).hexdigest(), site.users.get(site.home, {})
-        if APP.encode() not in accepted or annotations_of(site.get("secrets", APP)).get(_APP_HASH) != digest:
-            accepted[APP.encode()] = password
-            self._update(APP, {"metadata": {"annotations": {_APP_HASH: digest}}})
+        note = f"percona.com/{CLUSTER}-{user['name']}-hash"
+        if name not in accepted or annotations_of(site.get("secrets", reference["name"])).get(note) != digest:
+            accepted[name] = password
+            self._update(reference["name"], {"metadata": {"annotations": {note: digest}}})
 
     def _state(self):
         site = self._site

@@ -85,6 +85,9 @@ class Site:
         """The CAs with which applications verify the servers."""
         self.client_certificate = b""
         """What an application shows for an x509 login."""
+        self.workloads, self.pods_started = {}, 0
+        self.logins = []
+        """The latest lines of the servers' logs: a time, an address, a client's name, a user, and success."""
 
     def get(self, plural, name):
         return self.api.get(plural, self.namespace, name)

@@ -71,7 +71,7 @@ class CertManager:
         leaf = parsed(data["tls.crt"])[0]
         names = set(leaf.extensions.get_extension_for_class(SubjectAlternativeName).value.get_values_for_type(DNSName))
         renewal = leaf.not_valid_after_utc - timedelta(days=_CERTIFICATE_DAYS / 3)
-        return names != set(spec["dnsNames"]) or self._world.clock.now >= renewal
+        return names != set(_names_in(spec)) or self._world.clock.now >= renewal
 
     def _issue(self, site, certificate):
         world, spec = self._world, certificate["spec"]
@@ -79,7 +79,7 @@ class CertManager:
         if issuer not in self._authorities:
             self._authorities[issuer] = world.mint.authority(f"CN={issuer[1]}")
         subject = f"CN={spec['commonName']},O={spec['subject']['organizations'][0]}"
-        data = world.mint.tls_secret(self._authorities[issuer], subject, spec["dnsNames"], _CERTIFICATE_DAYS)
+        data = world.mint.tls_secret(self._authorities[issuer], subject, _names_in(spec), _CERTIFICATE_DAYS)
         notes = {"certificate-name": name_of(certificate), "issuer-name": issuer[1], "issuer-kind": "Issuer"}
         metadata = {
             "name": spec["secretName"],
@@ -91,3 +91,8 @@ class CertManager:
         ready = {"type": "Ready", "status": "True", "observedGeneration": certificate["metadata"]["generation"]}
         status = {"status": {"conditions": [ready]}}
         world.api.patch("certificates", site.namespace, name_of(certificate), status, "cert-manager", "status")
+
+
+def _names_in(spec):
+    """The model's certificates all have a name, though a client's needs none."""
+    return spec.get("dnsNames") or [spec["commonName"]]

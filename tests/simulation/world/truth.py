@@ -3,10 +3,11 @@
 from enum import Enum
 
 from tests.simulation.world.api import RESTORES
+from tests.simulation.world.applications import cut_off_by_a_change
 from tests.simulation.world.backups import storage_in_secret
 from tests.simulation.world.bucket import CHANGED
 from tests.simulation.world.certificates import has_expired
-from tests.simulation.world.names import APP, INTERNAL, PMM_TOKEN, SYSTEM_USERS, USERS, login_in
+from tests.simulation.world.names import APP, BINDING, INTERNAL, PAIRING, PMM_TOKEN, SYSTEM_USERS, USERS, login_in
 
 
 class Fault(Enum):
@@ -15,6 +16,8 @@ class Fault(Enum):
     LOGINS = "MongoDB", "a replica set rejects a login of the internal Secret"
     PASSWORDS_DIFFER = "internal Secret", "the users Secret has other logins than the internal Secret"
     CUSTOM_LOGIN = "custom users", "MongoDB rejects the custom user's password"
+    CONSUMER = "applications", "a pod holds a password or a CA that no longer works"
+    PUBLISHED_LOGIN = "applications", "MongoDB rejects the login in the application's Secret"
     KEY = "encryption key", "the key Secret does not open the volumes"
     CERTIFICATE = "TLS", "the members' certificate is absent, expired, or not trusted by themselves"
     SIDECAR = "sidecars", "a sidecar runs with other values than the internal Secret has"
@@ -61,7 +64,14 @@ def _certificate_is_bad(world, site):
 
 def _custom_login_fails(site):
     password = (site.data(APP) or {}).get("password")
-    return site.spec("users") and site.home in site.users and not site.accepts(site.home, (APP.encode(), password))
+    is_declared = any(user["name"] == APP for user in site.spec("users") or ())
+    return is_declared and site.home in site.users and not site.accepts(site.home, (APP.encode(), password))
+
+
+def _published_login_fails(site):
+    binding = site.data(BINDING)
+    is_in_force = binding and site.asked("applications") == PAIRING and site.home in site.users
+    return is_in_force and not site.accepts(site.home, (binding["username"], binding["password"]))
 
 
 def _newest_backup_is_damaged(site):
@@ -80,6 +90,8 @@ def faults_of(world, site):
         Fault.LOGINS: not logins_work(site, internal),
         Fault.PASSWORDS_DIFFER: site.users and differ,
         Fault.CUSTOM_LOGIN: _custom_login_fails(site),
+        Fault.CONSUMER: site.users and any(cut_off_by_a_change(site)),
+        Fault.PUBLISHED_LOGIN: _published_login_fails(site),
         Fault.KEY: key_is_wrong(site),
         Fault.CERTIFICATE: _certificate_is_bad(world, site),
         Fault.SIDECAR: internal and stale_sidecars(site),

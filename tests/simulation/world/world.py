@@ -6,7 +6,7 @@ import string
 from functools import partial
 from random import Random
 
-from tests.simulation.world import backups, gate, kubelet, restores, tasks
+from tests.simulation.world import applications, backups, gate, kubelet, restores, tasks
 from tests.simulation.world.api import CLUSTERS, KINDS, ApiServer, decoded, name_of
 from tests.simulation.world.certificates import Mint
 from tests.simulation.world.clock import Clock
@@ -18,7 +18,7 @@ from tests.simulation.world.suppliers import CertManager, ExternalSecrets
 
 ROUND_SECONDS = 5
 _OPERATOR_NAMESPACE = "psmdb-operator"
-_SECRET_KEYS = re.compile(r"password|token|secret|\.key|-key|custom_", re.IGNORECASE)
+_SECRET_KEYS = re.compile(r"password|token|secret|\.key|-key|custom_|^pair_.*_(idle|new|old|final)$", re.IGNORECASE)
 
 
 class World:
@@ -138,4 +138,5 @@ class World:
             restores.run_logical_restores(self, site)
             backups.copy_oplog(self, site)
             kubelet.run_pods(self, site)
+            applications.run_applications(self, site)
         return self.changes != changes
