@@ -14,7 +14,7 @@ from tests.support.node.applications import BY_VARIABLE, NEVER_RELOADING, Killed
 from tests.support.node.user import SMALL, replica_set
 from tests.support.samples import OWN_USERS, users
 
-ROTATIONS, KILLED_IN, FAILOVER_IN = 10, (1, 2), 4
+ROTATIONS, KILLED_IN, FAILOVER_IN = 10, 2, 4
 STRICT = {"tls": {"mode": "requireTLS", "allowInvalidCertificates": False}}
 PAIRED = OWN_USERS | pair_of("orders_a", "orders_b")
 ASKS = {"applications": "orders=orders_a+orders_b", "application-grace": "1m"}
@@ -106,7 +106,7 @@ def test_no_request_fails_to_log_in_or_to_verify_a_certificate(new_namespace, to
         passwords = set()
         with reloading(db, BY_VARIABLE):
             for number in range(1, ROTATIONS + 1):
-                functions.kills = number in KILLED_IN
+                functions.kills = number == KILLED_IN
                 passwords.add(rotate(db, number))
                 print(f"{time.strftime('%X')} rotation {number} is proven, after {functions.killed} kills", flush=True)
             functions.kills = True

@@ -77,7 +77,8 @@ def _untrue_logins(cluster, secrets, installed, home):
     logins = {user: login_in(users, user) for user in SYSTEM_USERS}
     untrue = [user for user, login in logins.items() if any(login not in held.items() for held in installed.values())]
     for user in cluster["spec"].get("users", ()):
-        printed = secrets.get(user["passwordSecretRef"]["name"], {}).get("password")
+        reference = user["passwordSecretRef"]
+        printed = secrets.get(reference["name"], {}).get(reference.get("key", "password"))
         if installed[home].get(user["name"].encode(), printed) != printed:
             untrue.append(f"custom user {user['name']}")
     return untrue
