@@ -17,7 +17,7 @@ from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, CONFIG_MAP, STATEFUL_SET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
 from psmdb_reconciler.psmdb.references import Use
-from psmdb_reconciler.psmdb.tls import SSL_INTERNAL_HASH, ssl_hash
+from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support import memory
 from tests.support.memory import NOW, VOLUME_LEFT, assert_refused, other, pods, secret, snapshot_of
@@ -69,6 +69,13 @@ def word(stage, authority=NEW):
     return cluster(FAR, {"other-sites-have": f"{stage}-{tag(authority.certificate)}"})
 
 
+def rewritten(minutes, pod_started):
+    """We wrote the bundle that long ago. A pod has its hash, and started that long ago."""
+    kind, member = memory.pod("mdb-rs0-0", {"mongod": pod_started})
+    member["metadata"]["annotations"] = {SSL_HASH: ssl_hash(STAGE_1)}
+    return [ssl(STAGE_1, **memory.written(BOTH, minutes, RECONCILER)), pods(STAGE_1), (kind, member)]
+
+
 def agent(authority):
     issued = pki.new_client(authority, "mdb", NOW, timedelta(days=1))
     return [cluster(BACKUPS | {"crVersion": "1.24.0"}), secret("mdb-pbm", entries("tls", issued)), *rolled(STAGE_2)]
@@ -83,6 +90,14 @@ CHANGES = {
     "a swap whose request was removed": ({}, NEW, [memory.cluster(), *rolled(STAGE_1)], Code.CaRotationHeld),
     "a renewal while a swap awaits its request": ({}, OLD, [UNASKED_CA, *rolled(STAGE_1)], None),
     "a swap under a hold": ({}, NEW, [hold("trust"), *rolled(STAGE_1)], Code.CaRotationInProgress),
+    "a swap beside a pod that started before the bundle was written again": (
+        {},
+        NEW,
+        rewritten(5, pod_started=6),
+        Code.CaRotationInProgress,
+        "mdb-rs0-0",
+    ),
+    "a swap beside a pod that started after that": ({}, NEW, rewritten(5, pod_started=4), None),
     "a swap under a later hold": ({}, NEW, [hold("issue"), *rolled(STAGE_1)], None),
     "a swap before the CA is published": ({}, NEW, published(ON_OLD), Code.CaRotationInProgress, "mdb-ca-bundle"),
     "a swap once the CA is published": ({}, NEW, published(STAGE_1), None),

@@ -55,6 +55,12 @@ def until_trusted(snapshot: Snapshot, ssl: Secret, signer: x509.Certificate) -> 
         advice = f"Add the CAs in {ssl.name} to the ca.crt of {internal.name}."
         yield ca_waits.for_a_person(snapshot, ca_waits.waits(snapshot, reason, advice))
     yield from until_rolled(snapshot, our_ca.not_rolled(snapshot, ssl))
+    if in_doubt := our_ca.started_before_our_write(snapshot, ssl):
+        reason = f"pod {in_doubt[0]} may have started while {ssl.name} lacked the new CA, and nothing will restart it"
+        wait = ca_waits.waits(
+            snapshot, reason, "Have it made again:", command=snapshot.kubectl("delete pod", in_doubt[0])
+        )
+        yield ca_waits.for_a_person(snapshot, wait)
     if snapshot.asked.publish_ca:
         name = snapshot.cluster.bundle_config_map
         if signer not in pki.load_certificates(text(snapshot.source.get(CONFIG_MAP, name), "data", "ca.crt").encode()):

@@ -15,8 +15,9 @@ from cryptography import x509
 from ..model.actions import Recipe, WriteSecret
 from ..model.sites import written_here
 from ..model.snapshot import Snapshot
+from ..psmdb.cluster import ROUTERS
 from ..psmdb.objects import MANAGED_BY, PREFIX, RECONCILER, Obj, name_of, text
-from ..psmdb.pods import is_rolling
+from ..psmdb.pods import is_rolling, running, running_mongod
 from ..psmdb.secret import Data, Secret, data_of
 from ..psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ca_hashes, has_rolled, pod_annotation, ssl_hash
 from ..psmdb.versions import Feature
@@ -186,6 +187,21 @@ def not_started_with(snapshot: Snapshot, ssl: Secret, internal: Secret) -> list[
     hashes = {name_of(pod): text(pod, "metadata", "annotations", SSL_INTERNAL_HASH) for pod in snapshot.visible_pods}
     outdated = {pod.rpartition("-")[0] for pod, held in hashes.items() if held not in expected}
     return sorted({*not_given(snapshot, ssl, internal), *(outdated & names)})
+
+
+def started_before_our_write(snapshot: Snapshot, ssl: Secret) -> list[str]:
+    """The pods that have the Secret's hash, though we wrote its ca.crt after they had started.
+
+    Somebody took the new CA out in between. A pod that started then lacks it, and its hash gives no cause to roll it.
+    """
+    written, (managers, _) = ssl.write_of("ca.crt").at, ssl.written_with("ca.crt")
+    if written is None or managers != {RECONCILER}:
+        return []
+    alike = (
+        pod for pod in snapshot.visible_pods if text(pod, "metadata", "annotations", SSL_HASH) == ssl_hash(ssl.data)
+    )
+    servers = filter(None, (running_mongod(pod) or running(pod, ROUTERS) for pod in alike))
+    return sorted(server.pod for server in servers if server.started_at <= written)
 
 
 def _other_than(snapshot: Snapshot, done: list[Obj]) -> list[str]:
