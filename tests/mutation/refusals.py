@@ -22,7 +22,8 @@ from _pytest.runner import runtestprotocol
 SOURCE = Path(importlib.util.find_spec("psmdb_reconciler").origin).parent
 TABLES = Path(__file__).parents[1] / "decisions"
 RULES = [
-    SOURCE / f"{name}.py" for name in ("model/ownership", "passwords/soundness", "rotation/rules", "rotation/turns")
+    SOURCE / f"{name}.py"
+    for name in ("model/ownership", "passwords/soundness", "rotation/pair_rules", "rotation/rules", "rotation/turns")
 ]
 WHOLE_FILES = [*SOURCE.glob("*/*guards.py"), *RULES]
 METHODS = ("refusals", "waits_until")
