@@ -17,7 +17,7 @@ STORED_IDS = {
         users_supplier_failing users_value_invalid vault_setting_refused
         application_rotation_failed application_rotation_not_requested application_rotation_overdue
         application_rotation_reverted application_rotation_unfinished binding_outdated pair_unsound
-        rotation_breaks_holders
+        application_undeclared rotation_breaks_holders
     """,
     "internal-sync": """
         custom_login_rejected login_rejected other_keys_differ passwords_differ restore_running
@@ -33,7 +33,7 @@ STORED_IDS = {
         issuer_setting_overridden old_secret_left operators_names_missing owner_conflict owner_conflict_ahead
         pbm_certificate_missing pbm_certificate_outdated pbm_request_outdated pods_trust_unrecorded
         request_has_no_effect supplied_certificate_replaced tls_secret_shared tls_setting_refused tls_turned_off
-        ca_swapped client_certificate_not_requested
+        ca_swapped client_certificate_not_requested copy_outdated
     """,
     "restore-guard": """
         backup_failed backup_will_not_fit backups_predate_passwords certificate_lost changes_not_noted

@@ -20,9 +20,9 @@ from psmdb_reconciler.certificates.issuer_stages import fingerprint
 from psmdb_reconciler.certificates.our_ca import entries
 from psmdb_reconciler.engine.guards import refusal
 from psmdb_reconciler.model.actions import WriteSecret
-from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.model.errors import Forbidden, Unreachable
 from psmdb_reconciler.model.findings import Code
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, POD
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CONFIG_MAP, POD
 from psmdb_reconciler.psmdb.references import Use
 from psmdb_reconciler.suppliers.cert_manager import CERT_MANAGER_NAME
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
@@ -44,6 +44,7 @@ from tests.support.pairs import (
     minutes_ago,
     passwords,
     revision,
+    servers_answer,
     servers_show,
     shop,
 )
@@ -76,6 +77,11 @@ def history(secret_name, *bundles):
     return secret(HOLDERS, {"history": noted.to_text().encode()}, labels=OURS)
 
 
+def bundle(data, minutes):
+    metadata = {"name": "mdb-ca-bundle", **written(["ca.crt"], minutes)}
+    return CONFIG_MAP, {"metadata": metadata, "data": {"ca.crt": data["ca.crt"].decode()}}
+
+
 def expiring_in(left, life=timedelta(days=365)):
     return rolled(tls_data(authority=OLD, age=life - left, life=life) | BOTH)
 
@@ -85,6 +91,9 @@ UNPUBLISHED = binding(TRUSTS_OLD)
 OF_BINDING, OF_SSL = variable(BINDING, "ca.crt"), variable("mdb-ssl", "ca.crt")
 NOTED = history("mdb-ssl", (600, OLD_CA), (30, OLD_CA, NEW_CA))
 NO_APPLICATION = cluster(asks=ASKED, state="ready")
+OF_BUNDLE = {"envFrom": [{"configMapRef": {"name": "mdb-ca-bundle"}}]}, []
+UNSOUND = declaring(pair_of(BLUE, "red"), ASKED)
+MISTYPED = declaring(asks=ASKED | {"applications": f"orders={BLUE}+{GREEN}, billing=x"})
 NEW_CAS = {
     "the application's Secret has both CAs": ({}, None),
     "its Secret lacks the new CA": ({"more": [UNPUBLISHED]}, WAITS, BINDING),
@@ -117,6 +126,18 @@ NEW_CAS = {
         {"more": [secret("mdb-ca-cert", tls_data()), shop(variable("mdb-ca-cert", "ca.crt"), started=100)]},
         None,
     ),
+    "a pod reads the members' CA from a Secret that does not get the new one": (
+        {"more": [secret("mdb-ca-cert", ON_OLD), shop(variable("mdb-ca-cert", "ca.crt"), started=1)]},
+        WAITS,
+        SHOP,
+    ),
+    "a pod started after the bundle was published": ({"more": [NOTED, bundle(BOTH, 25), shop(OF_BUNDLE, 20)]}, None),
+    "the bundle was published after that": ({"more": [NOTED, bundle(BOTH, 10), shop(OF_BUNDLE, 20)]}, WAITS, SHOP),
+    "the bundle is no longer published": ({"more": [NOTED, bundle(ON_OLD, 600), shop(OF_BUNDLE, 20)]}, WAITS, SHOP),
+    "the users are no longer a pair": ({"more": [UNPUBLISHED, UNSOUND]}, WAITS, BINDING),
+    "the annotation has a slip": ({"more": [MISTYPED]}, WAITS, "applications"),
+    "one server was not asked": ({"answers": servers_show(unseen=["mdb-rs0-2"])}, WAITS, "mdb-rs0-2"),
+    "no server was asked": ({"answers": servers_answer(Unreachable("timed out"))}, WAITS, "timed out"),
     "the pods may not be listed": ({"forbidden": [POD]}, WAITS, POD.plural),
     # To wait beyond the members' own expiry would cut off every client.
     "the members' certificate has two days left": (
@@ -176,6 +197,9 @@ DROPS = {
         WAITS,
         BINDING,
     ),
+    "the users are no longer a pair": ({"more": [binding(FROM_OLD), UNSOUND]}, WAITS, BINDING),
+    "the annotation has a slip": ({"more": [MISTYPED]}, WAITS, "applications"),
+    "one server was not asked": ({"answers": servers_show(unseen=["mdb-rs0-2"])}, WAITS, "mdb-rs0-2"),
     "the servers demand no certificate": ({"more": [binding(revision(1, 600))]}, None),
     "a pod started with the new certificate": ({"more": [shop(CERTIFICATE_FILE, started=20)]}, None),
     "a pod started with the old certificate": ({"more": [shop(CERTIFICATE_FILE, started=100)]}, WAITS, SHOP),
@@ -266,6 +290,7 @@ BINDINGS = {
     "the password has changed": ([CHANGED], {}, Code.WriteDeferred, BLUE),
     # The CAs must still be kept true while the operator has yet to set the next password.
     "the password has changed, and the published one stays": ([CHANGED, PUBLISHED], {}, None),
+    "the other user is published": ([binding(revision(1, 30, GREEN))], {}, Code.WriteDeferred, BINDING),
     "an application's certificate": ([], showing(APPLICATIONS_OWN), None),
     "the members' own certificate": ([], showing(ON_OLD["tls.crt"]), Code.WriteDeferred, BINDING),
     "another certificate with the members' subject": ([], showing(STAGE_2["tls.crt"]), Code.WriteDeferred, BINDING),
@@ -280,6 +305,15 @@ def test_writing_the_applications_secret(case):
     login, base = login_with(pair.user(BLUE), b"blue"), snapshot.secret(BINDING)
     write = WriteBinding(name=BINDING, base=base, pair=pair, login=login, transport=Transport(), password_since=NOW)
     assert_refused(refusal(snapshot, replace(write, **fields)), *expected)
+
+
+@pytest.mark.parametrize("source", ["mdb-ssl", "users", "mdb-reconciler-rotation", BINDING, "mdb-recovery-0123456789"])
+def test_no_value_is_taken_from_a_secret_that_serves_another_purpose(source):
+    spec = pair_of(BLUE, GREEN)
+    spec["users"][0]["passwordSecretRef"] = {"name": source, "key": "tls.key"}
+    snapshot = snapshot_of(declaring(spec), secret("mdb-recovery-0123456789", {}, labels=OURS))
+
+    assert pair_named(snapshot, "orders") is None
 
 
 ISSUED = "mdb-appcert-orders"

@@ -74,7 +74,13 @@ URI, FILES = variable(BINDING, "uri"), mounted(BINDING)
 BACKUP_RUNS = other(BACKUP, {"clusterName": "mdb"}, {"state": "running"})
 CLOSED_WINDOW = declaring(asks={"rotation-window": "0 0 29 2 * for 1m"})
 VOUCHED_FOR = declaring(asks={"ignore": "ConsumerStale/shop=it reads the file for each connection"})
+MISTYPED = declaring(asks={"applications": f"orders={BLUE}+{GREEN}, billing=x"})
 RESTRICTED = {"roles": [{"role": ROLES[0]["name"], "authenticationRestrictions": [{"clientSource": [ELSEWHERE]}]}]}
+
+
+def renamed(published, name):
+    kind, obj = published
+    return kind, obj | {"metadata": obj["metadata"] | {"name": name}}
 
 
 def verdicts(user, password, answer):
@@ -82,13 +88,15 @@ def verdicts(user, password, answer):
     return {TryOnEachServer(Login(user.encode(), password, "admin")): answer}
 
 
-def rotating(stage, rotation, more=(), answers=None, system=None, settings=WITH_LOGINS, **options):
+def rotating(stage, rotation, more=(), answers=None, system=None, settings=WITH_LOGINS, kept=KEPT, **options):
     """It is the cluster's turn, no client is connected, and every server accepts the passwords that are published."""
     record = Rotations(uid="uid-mdb", current=system, applications=(rotation,) if rotation else ())
-    kept = secret("mdb-reconciler-rotation", KEPT.entries("orders"), annotations={RECORD_KEY: record.to_text()})
+    values = secret("mdb-reconciler-rotation", kept.entries("orders"), annotations={RECORD_KEY: record.to_text()})
     accepted = verdicts(BLUE, KEPT.old, [True]) | verdicts(GREEN, KEPT.new, [True])
     answers = turn(REQUESTED.id) | servers_show() | accepted | (answers or {})
-    return snapshot_of(declaring(), *SYSTEM_SECRETS, kept, *stage, *more, answers=answers, settings=settings, **options)
+    return snapshot_of(
+        declaring(), *SYSTEM_SECRETS, values, *stage, *more, answers=answers, settings=settings, **options
+    )
 
 
 def refusal_to_replace(stage, rotation, data, **options):
@@ -100,6 +108,7 @@ NO_TURN = {ReadTurns(): Turns(None, ())}
 AFTER_A_ROTATION = {
     "rotation": BEGUN.but(unpublished_since=minutes_ago(280)),
     "more": [passwords(KEPT.old, KEPT.final)],
+    "kept": KEPT._replace(idle=KEPT.final),
 }
 IDLE_USER = {
     "in its turn": ({}, None),
@@ -155,6 +164,10 @@ OLD_USER = {
     "the other user's value": ({"data": {BLUE: KEPT.new}}, DEFERRED, BLUE),
     "a backup runs": ({"more": [BACKUP_RUNS]}, DEFERRED, "Backup/it"),
     "the window is closed": ({"more": [CLOSED_WINDOW]}, DEFERRED, "-02-29T00:00"),
+    "the annotation has a slip": ({"more": [MISTYPED]}, DEFERRED, "applications"),
+    "the cluster has come to span sites": ({"more": [declaring({"unmanaged": True})]}, DEFERRED, "sites"),
+    "a server rejects the published login": ({"answers": verdicts(GREEN, KEPT.new, [True, False])}, DEFERRED, GREEN),
+    "its password is not the one that is kept": ({"more": [passwords(b"by hand", KEPT.new)]}, DEFERRED, BLUE),
     "it needs no turn by now": ({"answers": NO_TURN}, None),
     "backups may hold the password": ({"more": [declaring(TO_S3)]}, DEFERRED, "mdb-reconciler-"),
     "the grace period has not begun": ({"rotation": SWITCHED.but(quiet_since=None)}, DEFERRED, BLUE),
@@ -168,6 +181,11 @@ OLD_USER = {
     "a pod started after the switch": ({"more": [shop(URI, started=25)]}, None),
     "a pod started before the switch": ({"more": [shop(URI, started=100)]}, DEFERRED, "Deployment/shop"),
     "a pod started in the second of the switch": ({"more": [shop(URI, started=30)]}, DEFERRED, "Deployment/shop"),
+    "a pod reads the Secret that the application had under an earlier name": (
+        {"more": [renamed(HAS_BLUE, "mdb-app-earlier"), shop(variable("mdb-app-earlier", "uri"), started=25)]},
+        DEFERRED,
+        "Deployment/shop",
+    ),
     "a pod reads only the host": ({"more": [shop(variable(BINDING, "host"), started=100)]}, None),
     "a pod reads the user's own Secret": (
         {"more": [shop(variable(PASSWORDS, BLUE), started=25)]},
@@ -198,6 +216,11 @@ OLD_USER = {
     ),
     "a client has just logged in and left": (
         {"answers": servers_show(logins=[login_by(client(BLUE), seconds=30)])},
+        DEFERRED,
+        ELSEWHERE,
+    ),
+    "a client logged in during the grace period, when nobody looked": (
+        {"answers": servers_show(logins=[login_by(client(BLUE), seconds=300)])},
         DEFERRED,
         ELSEWHERE,
     ),
@@ -244,6 +267,11 @@ WITH_REPORTS = declaring({"users": [*pair_of(BLUE, GREEN)["users"], {"name": "re
 
 def test_a_user_of_no_application_is_not_held_by_sharing_the_pairs_secret():
     assert refusal_to_replace(BEFORE_THE_WRITE, None, {"reports": b"another"}, more=[WITH_REPORTS]) is None
+
+
+def test_no_custom_user_is_rotated_in_place_while_the_annotation_has_a_slip():
+    wanted = Rotation(id="", by="command", requested_at=NOW, custom_users=(BLUE,))
+    assert_reason(rules.why_never(rotating([*BEFORE_THE_WRITE, MISTYPED], None), wanted), ["applications"])
 
 
 def refusal_to_switch(stage, rotation, user, password, **options):

@@ -142,8 +142,25 @@ def _failures(snapshot: Snapshot, sightings: Sightings) -> Iterator[Finding]:
         counts_from = in_force.get(client.account, at)
         is_news = counts_from is not None and at >= counts_from
         if (name := (known | held).get(client.account)) and is_news and not (pod and pod.terminating):
+            if _rejects_the_present_login(snapshot, client.account):
+                continue
             what = f"failed to log in as {name} at {timestamp(at)}, and has not logged in since"
             yield _on_client(snapshot, sightings, client, what, is_sure=client.account in held)
+
+
+def _rejects_the_present_login(snapshot: Snapshot, account: Account | None) -> bool:
+    """As after a restore. That is LoginRejected, and no fault of the client's."""
+    home = home_of_custom_users(snapshot.cluster)
+    for credential in _of_applications(snapshot):
+        user, secret = credential.user, snapshot.secret(credential.secret)
+        if not (home and user and secret and account_of(snapshot, user) == account):
+            continue
+        if isinstance(user, SystemUser):
+            login = user.login(secret.data)
+        else:
+            login = None if user.restricted else user.login(secret)
+        return login is not None and snapshot.answers.need(TryLogin(home.name, login)) is False
+    return False
 
 
 def _old_revisions(snapshot: Snapshot, sightings: Sightings) -> Iterator[Finding]:

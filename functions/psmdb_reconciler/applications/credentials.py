@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from ..model.connections import Account
 from ..model.snapshot import Snapshot
-from ..psmdb.applications import binding_secret
+from ..psmdb.applications import MOST_APPLICATIONS, binding_secret
 from ..psmdb.cluster import ROUTERS, Cluster
 from ..psmdb.custom_users import CustomUser, custom_users
 from ..psmdb.objects import items, mapping, text
 from ..psmdb.readers import EVERY_KEY, ClientPod, Reading, added_sidecar
 from ..psmdb.secret import data_of
 from ..psmdb.users import DATABASE_ADMIN, ESCAPED_SUFFIX, SYSTEM_USERS, SystemUser
-from .binding import CERTIFICATE_ENTRIES, LOGIN_ENTRIES
+from .binding import CERTIFICATE_ENTRIES, LOGIN_ENTRIES, binding_of
 
 
 class Part(StrEnum):
@@ -68,14 +68,15 @@ def account_of(snapshot: Snapshot, user: SystemUser | CustomUser) -> Account:
 
 
 def readers_of(snapshot: Snapshot) -> list[Reader]:
-    """It reads no Secret, so a cluster with no application costs one listing of pods."""
+    """A cluster with no application costs one listing of pods, and no read of a Secret."""
     return snapshot.once(_readers)
 
 
 def _readers(snapshot: Snapshot) -> list[Reader]:
     pods = [pod for pod in (*snapshot.source.client_pods(), *_added_sidecars(snapshot)) if pod.readings]
     entries = defaultdict(list)
-    for source, has_key, credential in _entries(snapshot) if pods else ():
+    read = {reading.source for pod in pods for reading in pod.readings}
+    for source, has_key, credential in (*_entries(snapshot), *_former_bindings(snapshot, read)) if pods else ():
         entries[source].append((has_key, credential))
     return [
         Reader(pod, reading, credential)
@@ -115,6 +116,17 @@ def _entries(snapshot: Snapshot) -> Iterator[_Entry]:
         parts = {Part.PASSWORD: LOGIN_ENTRIES, Part.CA: ("ca.crt",), Part.CERTIFICATE: CERTIFICATE_ENTRIES}
         for part, keys in parts.items():
             yield f"Secret/{name}", _among(*keys), Credential(part, name, keys[0], application=application.name)
+
+
+def _former_bindings(snapshot: Snapshot, read: set[str]) -> Iterator[_Entry]:
+    """The Secret of an application that was renamed or removed stays, and is a copy that nothing keeps true."""
+    prefix, declared = f"Secret/{binding_secret(snapshot.cluster, '')}", snapshot.asked.applications
+    names = {source.removeprefix(prefix) for source in read if source.startswith(prefix)}
+    for name in sorted(names - {application.name for application in declared})[:MOST_APPLICATIONS]:
+        if binding := binding_of(snapshot, name):
+            users = (user for user in custom_users(snapshot.cluster) if user.name == binding.latest.user)
+            yield from ((binding.secret.ref, _among(*LOGIN_ENTRIES), of_custom_user(user)) for user in users)
+            yield binding.secret.ref, _among("ca.crt"), Credential(Part.CA, binding.secret.name, "ca.crt")
 
 
 def _passwords(cluster: Cluster) -> Iterator[_Entry]:

@@ -8,18 +8,19 @@ from cryptography import x509
 from ..certificates import ca_waits, our_ca, pki
 from ..certificates.issuer_stages import fingerprint
 from ..model.actions import Action, DeleteSecret, WriteSecret
-from ..model.errors import Forbidden
+from ..model.errors import Forbidden, Unreachable
 from ..model.findings import Code, Finding, listed
 from ..model.snapshot import Snapshot
+from ..psmdb.objects import PREFIX
 from ..psmdb.references import Use
 from . import laggards
-from .binding import binding_of
+from .binding import Binding, binding_of
+from .copies import bundle_read_by, published_at
 from .credentials import Part, readers_of
 from .history import periods_of
 from .holdings import holding_of
 from .laggards import Laggard
-from .pairs import pairs_of
-from .sightings import sightings_of
+from .sightings import may_ask_servers, sightings_of
 from .trust import accepted_issuers, serving_authority
 
 _LONGEST_MARGIN = timedelta(days=1)
@@ -31,9 +32,8 @@ def against_a_new_ca(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
     new_ca = _next_authority(snapshot, action) if isinstance(action, WriteSecret) else None
     if in_use is None or new_ca is None or _has_signed_the_members(snapshot, new_ca) or _is_about_to_expire(snapshot):
         return
-    for pair in pairs_of(snapshot):
-        binding = binding_of(snapshot, pair.name)
-        if binding and fingerprint(new_ca) not in binding.latest.authorities:
+    for binding in _bindings(snapshot).values():
+        if fingerprint(new_ca) not in binding.latest.authorities:
             yield _until_published(snapshot, binding.secret.name, "the new CA")
     try:
         behind = _without(snapshot, new_ca, in_use)
@@ -43,6 +43,25 @@ def against_a_new_ca(snapshot: Snapshot, action: Action) -> Iterator[Finding]:
         return
     if behind:
         yield _until_followed(snapshot, behind, "the new CA")
+    yield from _until_all_are_seen(snapshot)
+
+
+def _bindings(snapshot: Snapshot) -> dict[str, Binding]:
+    """Also those whose users are no longer a sound pair, since their holders are still there."""
+    found = {one.name: binding_of(snapshot, one.name) for one in snapshot.asked.applications}
+    return {name: binding for name, binding in found.items() if binding}
+
+
+def _until_all_are_seen(snapshot: Snapshot) -> Iterator[Finding]:
+    if "applications" in snapshot.asked.faults:
+        reason = f"{PREFIX}applications is invalid, so the applications are not known"
+        yield ca_waits.for_a_person(snapshot, ca_waits.waits(snapshot, reason, "Correct it, or remove it."))
+    if not (may_ask_servers(snapshot) and snapshot.running_workloads and _bindings(snapshot)):
+        return
+    sightings = sightings_of(snapshot)
+    if unseen := str(sightings) if isinstance(sightings, Unreachable) else listed(sightings.unseen):
+        wait = ca_waits.waits(snapshot, f"the servers' clients cannot all be seen: {unseen}", "See the MongoDB link.")
+        yield ca_waits.for_a_person(snapshot, wait)
 
 
 def _next_authority(snapshot: Snapshot, write: WriteSecret) -> x509.Certificate | None:
@@ -70,16 +89,21 @@ def _without(snapshot: Snapshot, new_ca: x509.Certificate, in_use: x509.Certific
     wanted, found = fingerprint(new_ca), list[Laggard]()
     readers = [one for one in readers_of(snapshot) if one.credential.part is Part.CA and not one.credential.application]
     for reader in readers:
-        periods = periods_of(snapshot, reader.credential)
+        bundle, periods = bundle_read_by(snapshot, reader), periods_of(snapshot, reader.credential)
         # A bundle that lacks the present CA too is not what the pod verifies the servers with.
-        if periods and fingerprint(in_use) in periods[-1].values:
-            # A connection shows only that its client has the present CA.
-            holding = holding_of(reader, periods, [period.since for period in periods], {})
-            standing = holding.standing_by(lambda period: wanted in period.values)
-            found += laggards.of_reader(snapshot, reader, standing, Code.CaChanged)
-    for pair in pairs_of(snapshot):
+        if not periods or in_use not in bundle:
+            continue
+        if new_ca not in bundle:
+            found += laggards.of_reader_of_another_bundle(snapshot, reader)
+            continue
+        starts = [period.since for period in periods]
+        starts[-1] = max(starts[-1], published_at(snapshot, reader) or starts[-1])
+        # No confirmation counts, since a connection shows only that its client has the present CA.
+        standing = holding_of(reader, periods, starts, {}).standing_by(lambda period: wanted in period.values)
+        found += laggards.of_reader(snapshot, reader, standing, Code.CaChanged)
+    for name in _bindings(snapshot):
         found += laggards.of_binding(
-            snapshot, sightings_of(snapshot), pair.name, Part.CA, lambda held: wanted in held.authorities
+            snapshot, sightings_of(snapshot), name, Part.CA, lambda held: wanted in held.authorities
         )
     return laggards.once_each(found)
 
@@ -92,21 +116,21 @@ def against_dropping_a_ca(snapshot: Snapshot, action: WriteSecret | DeleteSecret
     after = our_ca.cas_in(snapshot.ssl) if isinstance(action, DeleteSecret) else our_ca.bundle_after(action)
     leaving = accepted_issuers(snapshot, our_ca.cas_in(judging)) - accepted_issuers(snapshot, after)
     behind: list[Laggard] = []
-    for pair in pairs_of(snapshot):
-        binding = binding_of(snapshot, pair.name)
-        if binding is None or binding.latest.issuer is None:
+    for name, binding in _bindings(snapshot).items():
+        if binding.latest.issuer is None:
             continue
         if binding.latest.issuer in leaving:
             yield _until_published(snapshot, binding.secret.name, "a client certificate from the new CA")
         behind += laggards.of_binding(
             snapshot,
             sightings_of(snapshot),
-            pair.name,
+            name,
             Part.CERTIFICATE,
             lambda held: held.issuer not in leaving,
         )
     if behind:
         yield _until_followed(snapshot, laggards.once_each(behind), "a client certificate from the new CA")
+    yield from _until_all_are_seen(snapshot)
 
 
 def _until_published(snapshot: Snapshot, name: str, what: str) -> Finding:

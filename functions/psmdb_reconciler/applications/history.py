@@ -24,7 +24,8 @@ from ..psmdb.objects import MANAGED_BY, RECONCILER, created_at
 from ..psmdb.references import Use
 from ..psmdb.secret import Secret, encode, revision
 from ..psmdb.users import SystemUser
-from .credentials import Credential, Part, readers_of
+from .credentials import Credential, Part, of_custom_user, readers_of
+from .pairs import pairs_of
 
 CHECK_ID = "holders_not_noted"
 _ENTRY = "history"
@@ -151,10 +152,13 @@ def note_changes(snapshot: Snapshot) -> Iterator[WriteHistory]:
 
 def noting(snapshot: Snapshot, confirmed: dict[str, datetime]) -> Iterator[WriteHistory]:
     """The write, where there is anything new."""
-    if not (may_note(snapshot) and (readers := readers_of(snapshot))):
+    readers = readers_of(snapshot) if may_note(snapshot) else []
+    if not (readers or (may_note(snapshot) and snapshot.asked.applications)):
         return
     before = history_of(snapshot)
-    credentials = sorted({reader.credential for reader in readers}, key=lambda credential: credential.id)
+    # Whether an application's earlier login still works is read from the passwords of its users.
+    paired = {of_custom_user(user) for pair in pairs_of(snapshot) for user in pair.users}
+    credentials = sorted({reader.credential for reader in readers} | paired, key=lambda credential: credential.id)
     periods = {}
     for credential in [credential for credential in credentials if not credential.application][:_MOST_CREDENTIALS]:
         # A Secret that is gone for a moment keeps its past.

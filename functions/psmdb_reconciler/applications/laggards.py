@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ..model.connections import Client
+from ..model.connections import Account, Client
 from ..model.errors import Unreachable
 from ..model.findings import Code
 from ..model.snapshot import Snapshot
@@ -35,13 +35,23 @@ class Laggard(NamedTuple):
 def of_reader(snapshot: Snapshot, reader: Reader, standing: Standing, code: Code) -> Iterator[Laggard]:
     """A person may vouch for a workload that is only in doubt, by ignoring `code` for its name."""
     workload, is_sure = reader.pod.workload, standing is Standing.STALE
-    is_vouched_for = (code, workload.partition("/")[2]) in snapshot.asked.ignore
-    if standing is Standing.CURRENT or (is_vouched_for and not is_sure):
+    if standing is Standing.CURRENT or (_is_vouched_for(snapshot, reader, code) and not is_sure):
         return
     why = f"read {what_it_reads(reader)} before that changed"
     if not is_sure:
         why = f"read {what_it_reads(reader)}, and no server shows that it has the new one"
     yield Laggard(workload, workload, why, *_restart(snapshot, reader.pod), is_sure=is_sure)
+
+
+def of_reader_of_another_bundle(snapshot: Snapshot, reader: Reader) -> Iterator[Laggard]:
+    """Its Secret does not get the new CA, so a restart would not help."""
+    if not _is_vouched_for(snapshot, reader, Code.CaChanged):
+        workload, advice = reader.pod.workload, f"Have it read the ca.crt of Secret {snapshot.cluster.ssl_secret}."
+        yield Laggard(workload, workload, f"reads {what_it_reads(reader)}, which lacks the new one", advice)
+
+
+def _is_vouched_for(snapshot: Snapshot, reader: Reader, code: Code) -> bool:
+    return (code, reader.pod.workload.partition("/")[2]) in snapshot.asked.ignore
 
 
 def _restart(snapshot: Snapshot, pod: ClientPod) -> tuple[str, str]:
@@ -96,25 +106,32 @@ def holding_password(
     application: str,
     user: CustomUser,
     unpublished_since: datetime | None,
+    quiet_since: datetime | None,
 ) -> list[Laggard]:
     """Everyone who may need the present password of one of a pair's users.
 
     With `unpublished_since`, the user got that password then, and whoever read an earlier one has nothing to lose.
+    With `quiet_since`, each login since then counts, though nobody looked at the time.
     """
     binding, found = binding_of(snapshot, application), list(_reading_the_source(snapshot, user))
     if binding and (unpublished_since is None or _was_published(binding, user, unpublished_since)):
         unpublished_since = None
         found += of_binding(snapshot, sightings, application, Part.PASSWORD, lambda held: held.user != user.name)
     if isinstance(sightings, Sightings):
-        clients = _using(snapshot, sightings, application, user, unpublished_since)
+        recently = min(snapshot.now - _RECENTLY, quiet_since or snapshot.now)
+        clients = _using(snapshot, sightings, application, account_of(snapshot, user), recently, unpublished_since)
         found += (_of_client(snapshot, sightings, client, f"uses {user.name}") for client in _in_order(clients))
     return once_each(found)
 
 
 def _using(
-    snapshot: Snapshot, sightings: Sightings, application: str, user: CustomUser, unpublished_since: datetime | None
+    snapshot: Snapshot,
+    sightings: Sightings,
+    application: str,
+    account: Account,
+    recently: datetime,
+    unpublished_since: datetime | None,
 ) -> set[Client]:
-    account, recently = account_of(snapshot, user), snapshot.now - _RECENTLY
     # A connection may be older than such a password, so only a login shows that anyone has it.
     since = max(recently, unpublished_since + _OPERATOR_TAKES) if unpublished_since else recently
     logged_in = {client for client in sightings.logged_in_since(since) if client.account == account}

@@ -7,7 +7,7 @@ from ..model import ownership
 from ..model.checks import Outcomes
 from ..model.findings import Code, Finding, blocked, yaml_patch
 from ..model.snapshot import Snapshot
-from ..psmdb.applications import Application
+from ..psmdb.applications import Application, binding_secret
 from ..psmdb.custom_users import CustomUser, custom_users
 from ..psmdb.objects import PREFIX, Obj, is_name, items, text
 from ..psmdb.references import Use
@@ -108,11 +108,21 @@ def _password_faults(snapshot: Snapshot, user: CustomUser) -> Iterator[_Fault]:
     if user.name.encode() in (supplied.get(system_user.user_key) for system_user in snapshot.system_users):
         yield _Fault(f"{user.name} is a system user's name", "Choose another name.")
     # Its value would be copied to the application, and may be a member's key.
-    if is_name(user.secret) and any(ownership.claim_refusals(snapshot, user.secret, Use.UNCLAIMED)):
+    if is_name(user.secret) and _serves_another_purpose(snapshot, user.secret):
         yield _Fault(f"the password of {user.name} is in {user.secret}, one of a cluster's own Secrets", advice)
     for other in custom_users(snapshot.cluster):
         if other != user and (other.secret, other.key) == (user.secret, user.key):
             yield _Fault(f"{user.name} and {other.name} have their password in the same key", advice)
+
+
+def _serves_another_purpose(snapshot: Snapshot, name: str) -> bool:
+    """Those that we make hold the system users' passwords, or the login of an application."""
+    cluster, secret = snapshot.cluster, snapshot.secret(name)
+    if name.startswith(f"{cluster.name}-reconciler-") or (secret and secret.made_by_us):
+        return True
+    if any(name == binding_secret(cluster, application.name) for application in snapshot.asked.applications):
+        return True
+    return any(ownership.claim_refusals(snapshot, name, Use.UNCLAIMED))
 
 
 def database_of(snapshot: Snapshot, pair: Pair) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import ClassVar
 
 from ..model import ownership
 from ..model.actions import Action
@@ -50,6 +51,7 @@ class WriteBinding(Action):
     transport: Transport = field(repr=False)
     password_since: datetime
     restarts: str = "none by itself; Reloader restarts the workloads that ask it to"
+    may_change_user: ClassVar[bool] = False
 
     @property
     def ref(self) -> str:
@@ -69,6 +71,8 @@ class WriteBinding(Action):
         is_current = user is not None and self.login.password == password_of(snapshot, user)
         if not (is_current or self.login == _published_login(self.pair, binding_of(snapshot, self.pair.name))):
             yield self.deferred("that user's password has changed")
+        if published_user(snapshot, self.pair) not in (None, user) and not self.may_change_user:
+            yield self.deferred("only a rotation publishes the other user")
         if self.transport.certificate and _is_a_members(snapshot, self.transport.certificate.chain):
             yield self.deferred("its certificate would pass for a member's")
 

@@ -8,16 +8,17 @@ from datetime import datetime, timedelta
 from ..model.annotations import is_address
 from ..model.connections import Attempt, Client, Clients, ReadClients
 from ..model.errors import Unreachable
-from ..model.snapshot import Snapshot
+from ..model.snapshot import Caller, Snapshot
 from ..passwords.soundness import why_no_login
 from ..psmdb.custom_users import MOST_CUSTOM_USERS, CustomUser, custom_users, is_applied
 from ..psmdb.readers import ClientPod
 from ..psmdb.secret import data_of
 from ..psmdb.users import CLUSTER_MONITOR, SystemUser
 from .binding import Binding, binding_of
-from .credentials import Credential, Part, Reader, account_of, readers_of
+from .credentials import Credential, Part, Reader, account_of, of_custom_user, readers_of
 from .history import history_of, periods_of
 from .holdings import confirmation_key
+from .pairs import pair_named, password_of
 
 # A mongos goes on accepting a replaced password for this long.
 _ROUTER_CACHE = timedelta(seconds=30)
@@ -26,9 +27,14 @@ _FAILURE_COUNTS_FOR, _FAILURE_OF_A_CONNECTED_CLIENT_COUNTS_FOR = timedelta(minut
 _PLAIN_NAME = re.compile(r"[a-z]{1,20}([-_. ][a-z0-9]{1,12}){0,5}")
 
 
+def may_ask_servers(snapshot: Snapshot) -> bool:
+    """fix tries no login unless it is told to, but it must not take a stage of a CA's rotation blindly."""
+    return snapshot.tries_logins or snapshot.caller in (Caller.REPAIR, Caller.ACCEPT_KEY)
+
+
 def sightings_of(snapshot: Snapshot) -> "Sightings | Unreachable":
     login = CLUSTER_MONITOR.login(data_of(snapshot.internal))
-    if not snapshot.tries_logins:
+    if not may_ask_servers(snapshot):
         return Unreachable("the login probe is off")
     if login is None:
         return Unreachable("there is no internal Secret")
@@ -121,10 +127,14 @@ class Sightings:
             return None
         if credential.user is None:
             return periods[-1].since if self._connected_from[address] and self._members_have_rolled() else None
-        account, in_force = account_of(self._snapshot, credential.user), in_force_since(self._snapshot, credential)
+        return periods[-1].since if self._has_logged_in(address, credential) else None
+
+    def _has_logged_in(self, address: str, credential: Credential) -> bool:
+        """Whether the last attempt from there succeeded, and can only have been with the present password."""
+        account = account_of(self._snapshot, credential.user) if credential.user else None
         attempts = [attempt for attempt in self._attempts_from[address] if attempt.client.account == account]
-        has_logged_in = in_force and attempts and attempts[-1].succeeded and attempts[-1].at > in_force
-        return periods[-1].since if has_logged_in else None
+        in_force = in_force_since(self._snapshot, credential)
+        return bool(in_force and attempts and attempts[-1].succeeded and attempts[-1].at > in_force)
 
     def _members_have_rolled(self) -> bool:
         from .trust import has_rolled
@@ -139,6 +149,19 @@ class Sightings:
             return starts.get(min(filter(None, numbers), default=0))
         if reader.credential.part is not Part.PASSWORD:
             return None
+        return self._proven_by_login(reader, binding) or self._proven_by_user(reader, binding)
+
+    def _proven_by_login(self, reader: Reader, binding: Binding) -> datetime | None:
+        pair = pair_named(self._snapshot, reader.credential.application)
+        user = pair.user(binding.latest.user) if pair else None
+        if user is None or binding.secret.data.get("password") != password_of(self._snapshot, user):
+            return None
+        logins = [revision.login for revision in binding.record.revisions]
+        has_logged_in = self._has_logged_in(reader.pod.address, of_custom_user(user))
+        return binding.starts[logins.index(binding.latest.login)] if has_logged_in else None
+
+    def _proven_by_user(self, reader: Reader, binding: Binding) -> datetime | None:
+        clients, revisions = self._connected_from[reader.pod.address], binding.record.revisions
         # A client that gives a name of its own shows only which of the two users it has.
         first = len(revisions) - 1
         while first and revisions[first - 1].user == binding.latest.user:

@@ -104,19 +104,21 @@ def still_works(
 
 
 def _login_works(snapshot: Snapshot, binding: Binding, application: str, revision: Revision) -> bool | None:
-    """The login of the pair's other user works until that user's password is replaced."""
-    revisions, pair = binding.record.revisions, pair_named(snapshot, application)
-    last = max(index for index, other in enumerate(revisions) if other.user == revision.user)
-    if revisions[last].login != revision.login:
-        return False
-    if last == len(revisions) - 1:
+    """An earlier login works if its user has, now, the password that it had when that login was published."""
+    if revision.login == binding.latest.login:
         return True
+    pair = pair_named(snapshot, application)
     user = pair.user(revision.user) if pair else None
     if not (periods := periods_of(snapshot, of_custom_user(user)) if user else ()):
         return None
-    if periods[-1].since <= binding.starts[last + 1]:
-        return True
-    return False if len(periods) > 1 or periods[-1].replaced else None
+    with_login = [index for index, other in enumerate(binding.record.revisions) if other.login == revision.login]
+    earlier = [period for period in periods if period.since <= binding.starts[with_login[0]]]
+    if earlier:
+        return earlier[-1].values == periods[-1].values
+    # The history does not reach back so far. A successor of the same user shows a change in place.
+    if binding.record.revisions[with_login[-1] + 1].user == revision.user:
+        return False
+    return True if len(periods) == 1 and periods[0].since <= binding.starts[with_login[-1] + 1] else None
 
 
 def consumer_stale(snapshot: Snapshot) -> Outcomes:

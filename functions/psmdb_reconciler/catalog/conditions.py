@@ -20,3 +20,7 @@ def has_sidecars(snapshot: Snapshot) -> bool:
 
 def backs_up(snapshot: Snapshot) -> bool:
     return snapshot.cluster.enabled("backup")
+
+
+def has_database(snapshot: Snapshot) -> bool:
+    return snapshot.source.live and bool(snapshot.data_evidence)

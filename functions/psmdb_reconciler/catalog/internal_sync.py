@@ -6,15 +6,11 @@ from ..model.findings import Link
 from ..model.snapshot import Snapshot
 from ..passwords import drift, logins
 from ..psmdb.custom_users import custom_users
-from .conditions import WORKLOADS
+from .conditions import WORKLOADS, has_database
 
 
 def _has_custom_logins(snapshot: Snapshot) -> bool:
     return bool(custom_users(snapshot.cluster))
-
-
-def _has_database(snapshot: Snapshot) -> bool:
-    return snapshot.source.live and bool(snapshot.data_evidence)
 
 
 CHECKS = (
@@ -27,10 +23,10 @@ CHECKS = (
     Check(
         history.CHECK_ID,
         history.note_changes,
-        applies=lambda it: history.may_note(it) and _has_database(it),
+        applies=lambda it: history.may_note(it) and has_database(it),
         also_reads=WORKLOADS,
     ),
-    Check(stale.CHECK_ID, stale.consumer_stale, Link.APPLICATIONS, _has_database, also_reads=WORKLOADS),
+    Check(stale.CHECK_ID, stale.consumer_stale, Link.APPLICATIONS, has_database, also_reads=WORKLOADS),
     Check(
         clients.CHECK_ID,
         clients.client_failing,

@@ -67,6 +67,7 @@ CHECKS = (
     Check("users_not_generated", generate.generate_users, Link.USERS, lambda it: "users" in it.asked.generate),
     Check("key_not_generated", generate.generate_key, Link.KEY, lambda it: "keys" in it.asked.generate),
     Check("pair_unsound", pairs.pair_unsound, Link.APPLICATIONS),
+    Check("application_undeclared", pair_requests.undeclared_in_manifests, applies=lambda it: not it.source.live),
     Check(
         publishing.CHECK_ID,
         partial(publishing.binding_outdated, last_user=pair_checks.last_published),

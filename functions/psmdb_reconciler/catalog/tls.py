@@ -1,6 +1,6 @@
 """Checks a cluster's certificates, and issues and maintains them where the operator cannot."""
 
-from ..applications import ca_change, requesting
+from ..applications import ca_change, copies, requesting
 from ..certificates import builtin, cert_manager, issuer_change, issuing, notes, operator_faults, pbm, validity
 from ..certificates.idle_requests import request_has_no_effect
 from ..certificates.issuer_stages import is_changing, stage_of
@@ -9,7 +9,7 @@ from ..model.checks import Check
 from ..model.findings import Link
 from ..model.snapshot import Caller, Snapshot
 from ..psmdb.kinds import ISSUER
-from .conditions import SUPPLIERS, has_tls
+from .conditions import SUPPLIERS, WORKLOADS, has_database, has_tls
 
 
 def _in_manifests(snapshot: Snapshot) -> bool:
@@ -84,6 +84,7 @@ CHECKS = (
     Check("ca_formatting_differs", operator_faults.ca_formatting_differs, Link.TLS, has_tls),
     Check("certificate_invalid", validity.certificate_invalid, Link.TLS, has_tls, note=notes.EXPIRES),
     Check("ca_swapped", ca_change.ca_swapped, Link.TLS, _live, note=ca_change.CLIENTS_TRUST),
+    Check("copy_outdated", copies.copy_outdated, Link.APPLICATIONS, has_database, also_reads=WORKLOADS),
     Check("certificate_made_here", validity.certificate_made_here, Link.TLS, _joins_another_site),
     Check("operators_names_missing", validity.operators_names_missing, Link.TLS, _strict_in_manifests),
     Check("pbm_certificate_missing", pbm.pbm_certificate_missing, Link.TLS, lambda it: it.cluster.backs_up_over_tls),

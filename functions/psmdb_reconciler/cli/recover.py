@@ -23,6 +23,7 @@ from ..psmdb.users import CORE_KEYS, all_logins
 from ..recovery.plan import Recovery
 from ..recovery.ways_in import Given
 from ..rotation import by_hand, pair_by_hand
+from ..rotation.record import rotations_of
 from .live import ONE_CLUSTER, cluster_named, confirm, connect, in_context, seconds
 from .render import paragraph, say
 from .stop import Stop
@@ -33,6 +34,8 @@ from .stop import Stop
 @click.option("--from-secret", metavar="NAME", help="A Secret with the userAdmin login that MongoDB may hold.")
 @click.option("--with-member-certificate", is_flag=True, help="Log in as a member; needs no password.")
 @click.option("--undo-rotation", is_flag=True, help="First put back the values from before the last rotation.")
+@click.option("--application", metavar="NAME", help="Undo this application's rotation, whichever wrote last.")
+@click.option("--system-users", is_flag=True, help="Undo the system users' rotation, whichever wrote last.")
 @click.option("--wait", default="0s", callback=seconds, metavar="DURATION", help="Follow a restore for so long first.")
 @options.STORE_SETTINGS
 def recover(**given: Any) -> None:
@@ -41,6 +44,9 @@ def recover(**given: Any) -> None:
     It finds a login that may do so, and names it. Old values are first kept in a backup Secret.
     If it is interrupted, run it again. With --wait, run it as soon as you have created a Restore.
     """
+    chosen = [flag for flag in ("application", "system_users") if given[flag]]
+    if len(chosen) > bool(given["undo_rotation"]):
+        raise click.UsageError("--application and --system-users need --undo-rotation, and exclude each other")
     live = connect(given, given["context"], ("login",))
     session = Session(live, cluster_named(live, given), Caller.REPAIR)
     if given["undo_rotation"] and not _undo(replace(session, caller=Caller.UNDO_ROTATION), given):
@@ -115,26 +121,49 @@ def _steps(recovery: Recovery) -> Iterator[str]:
 
 def _undo(session: Session, given: dict[str, Any]) -> bool:
     """Returns whether MongoDB is then ours to set."""
+    application = given["application"] or ("" if given["system_users"] else session.ask(pair_by_hand.last_written))
+    if application:
+        _undo_application(session, application, given)
+        return False
+    return _undo_system_users(session, given)
+
+
+def _undo_application(session: Session, application: str, given: dict[str, Any]) -> None:
+    note_undone = partial(pair_by_hand.undo, application=application)
     try:
-        snapshot, (of_system_users, applications, actions) = session.asking(by_hand.undo_last).settle()
+        snapshot, action = session.asking(note_undone).settle()
+    except GiveUp as error:
+        raise Stop(f"nothing was changed: {error}") from None
+    rotation = rotations_of(snapshot).of(application)
+    if rotation and (action or rotation.returning):
+        steps = [f"give {rotation.from_user} its old password again"] if rotation.retiring_at else []
+        steps.append(
+            f"switch the application's Secret back to {rotation.from_user}; {rotation.to_user} goes on working"
+        )
+        _show(f"Plan to undo the last rotation of {session.target} {application}{in_context(given)}", steps)
+        if not confirm(given):
+            return
+        session.make(note_undone)
+        if waits := switch_back(session):
+            raise Stop(f"{waits[0].message} The functions go on with it; with none, run this again")
+    click.echo()
+    say(f"The rotation of application {application} is undone. No other begins until you run rotate --resume.")
+    say("Only that one was taken back. --system-users and --application choose another.")
+
+
+def _undo_system_users(session: Session, given: dict[str, Any]) -> bool:
+    try:
+        snapshot, actions = session.asking(by_hand.undo).settle()
     except GiveUp as error:
         raise Stop(f"nothing was changed: {error}") from None
     if actions:
         actions.append(WakeOperator(snapshot.cluster))
-    if actions or applications:
-        steps = [f"switch application {one.application} back to {one.from_user}" for one in applications]
         title = f"Plan to undo the last rotation of {session.target}{in_context(given)}"
-        _show(title, [*(action.describe() for action in actions), *steps])
+        _show(title, (action.describe() for action in actions))
         if not confirm(given):
             return False
         apply_all(session, snapshot, actions)
-    for rotation in applications:
-        session.make(partial(pair_by_hand.undo, application=rotation.application))
-    if applications and (waits := switch_back(session)):
-        raise Stop(f"{waits[0].message} The functions go on with it; with none, run this again")
     click.echo("\nThe old values are back. No other rotation begins until you run rotate --resume.\n")
-    if not of_system_users:
-        return False
     snapshot = session.look()
     operator_rotates = snapshot.cluster.ready and bool(unsettled_until(snapshot))
     if operator_rotates:

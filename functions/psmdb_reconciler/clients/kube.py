@@ -15,7 +15,7 @@ import urllib3
 
 from .. import __version__
 from ..model.errors import ConfigError, Failure, Forbidden, GiveUp, Reread, Retry, TooLarge
-from ..psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
+from ..psmdb.kinds import CLUSTER, CONFIG_MAP, RESTORE, SECRET, Kind
 from ..psmdb.objects import FLUX_MANAGER, RECONCILER, Obj, is_name, items, mapping, text
 from .kubeconfig import load_configuration
 from .trust import tls_context
@@ -68,7 +68,7 @@ def _received(kind: Kind, obj: Obj) -> Obj:
     if kind in (CLUSTER, RESTORE):
         for entry in metadata.get("managedFields") or ():
             _shorten_fields(entry)
-    elif kind != SECRET:
+    elif kind not in (SECRET, CONFIG_MAP):
         metadata.pop("managedFields", None)
     return obj
 

@@ -51,9 +51,12 @@ class EachServer:
         else:
             # A hidden member may be delayed by hours, and serves no application.
             answers = self._ask(self._hosts(cluster.shards[0], cluster.members(cluster.shards[0])), question)
-        if verdicts := frozenset(answer for answer in answers.values() if isinstance(answer, bool)):
-            return verdicts
-        raise Unreachable(next((f"{name}: {answer}" for name, answer in answers.items()), "no mongos runs"))
+        for name, answer in answers.items():
+            if isinstance(answer, Unreachable):
+                raise Unreachable(f"{name}: {answer}")
+        if not answers:
+            raise Unreachable("no mongos runs")
+        return frozenset(map(bool, answers.values()))
 
     def _views_of_members(self, replica_set: ReplicaSet, login: Login) -> dict[str, ServerView | Unreachable]:
         """The replica set's own list of members counts, since the spec and --host may name only some."""

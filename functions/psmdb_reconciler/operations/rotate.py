@@ -26,7 +26,13 @@ from .rotation_plan import Entry, Subject, look_at_all
 
 _FIRST_CHECKS = ("rotation_misdated", "rotation_not_shown")
 _OF_SYSTEM_USERS = (*_FIRST_CHECKS, aftermath.REVERTED_ID, keeping.CHECK_ID, steps.CHECK_ID, proof.CHECK_ID)
-_OF_APPLICATIONS = (*_FIRST_CHECKS, publishing.CHECK_ID, pair_checks.REVERTED_ID, pair_checks.CHECK_ID)
+_OF_APPLICATIONS = (
+    *_FIRST_CHECKS,
+    history.CHECK_ID,
+    publishing.CHECK_ID,
+    pair_checks.REVERTED_ID,
+    pair_checks.CHECK_ID,
+)
 _GIVEN_UP = (Phase.FAILED, Phase.UNDONE, Phase.DROPPED)
 SETTLED = (Phase.PROVEN, Phase.UNVERIFIED, Phase.RESUMED)
 _SWITCHES_BACK_WITHIN_SECONDS = 120

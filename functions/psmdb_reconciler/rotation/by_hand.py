@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from ..model.actions import Action, WriteSecret
 from ..model.errors import GiveUp, Unreachable
@@ -14,7 +13,7 @@ from ..passwords.guards import obstacles_to_setting_logins
 from ..psmdb.objects import Obj
 from ..psmdb.references import Use
 from ..psmdb.secret import Data
-from . import pair_by_hand, phases, rules
+from . import phases, rules
 from .actions import KeepRotations, ShowRotations, drop, keep, take, write_store
 from .keeping import keep_logins
 from .record import Rotation, Rotations, returned_passwords, rotations_of
@@ -71,20 +70,6 @@ def cancel(snapshot: Snapshot) -> KeepRotations | None:
     if rotation.by not in ("command", "aws"):
         raise GiveUp("its annotation or its store would ask again")
     return drop(snapshot, record, "a person cancelled it")
-
-
-class Undo(NamedTuple):
-    of_system_users: bool
-    applications: list[Rotation]
-    actions: list[Action]
-    """Those for the system users. Each application is switched back afterwards, in steps of its own."""
-
-
-def undo_last(snapshot: Snapshot) -> Undo:
-    of_system_users, applications = pair_by_hand.last_written(snapshot)
-    # This raises for one that cannot be switched back, before anything is changed.
-    left = [one for one in applications if pair_by_hand.undo(snapshot, one.application) or one.returning]
-    return Undo(of_system_users, left, undo(snapshot) if of_system_users else [])
 
 
 def undo(snapshot: Snapshot) -> list[Action]:

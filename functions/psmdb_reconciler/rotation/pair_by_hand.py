@@ -1,4 +1,6 @@
-"""What a person does to the applications' rotations: resume, cancel or undo them. by_hand.py calls these."""
+"""What a person does to the applications' rotations: resume, cancel or undo them."""
+
+from datetime import UTC, datetime
 
 from ..applications.pairs import pair_named, password_of
 from ..model.errors import GiveUp
@@ -45,30 +47,43 @@ def note_reported(snapshot: Snapshot, application: str) -> KeepRotations | None:
     return keep_pair(snapshot, record, rotation.but(unreported=None), "the command has ended")
 
 
-def last_written(snapshot: Snapshot) -> tuple[bool, list[Rotation]]:
-    """What an undo takes back: whether the system users' rotation, and which applications'.
+def last_written(snapshot: Snapshot) -> str:
+    """Whose rotation an undo takes back unless it is told: one that has failed, or else the one that wrote last.
 
-    It is the rotation that wrote last, with those that the same annotation or command asked for.
+    It is an application's name, or "" for the system users.
     """
+
+    def weight(rotation: Rotation) -> tuple[bool, datetime]:
+        written = rotation.last_written_at or rotation.earlier_written_at
+        return rotation.halts, written or rotation.kept_at or datetime.min.replace(tzinfo=UTC)
+
     record = rotations_of(snapshot)
-    written = [rotation for rotation in record.all if rotation.written_at or rotation is record.current]
-    last = max(
-        written, key=lambda rotation: rotation.written_at or rotation.begun_at or rotation.requested_at, default=None
-    )
-    if last is None:
-        return True, []
-    request = {last.id, last.run} - {None}
-    together = [one for one in written if one is last or (one.written_at and request & {one.id, one.run})]
-    return record.current in together, [rotation for rotation in together if rotation.application]
+    candidates = (one for one in record.all if one is record.current or one.written_at or one.earlier_written_at)
+    last = max(candidates, key=weight, default=None)
+    return last.application if last else ""
+
+
+def _check_can_return(snapshot: Snapshot, rotation: Rotation) -> None:
+    name, values = rotation.application, pair_values_of(snapshot, rotation.application)
+    if reason := pair_rules.why_never(snapshot, name):
+        raise GiveUp(f"application {name} cannot be switched back: {reason}")
+    if (users := pair_rules.users_of(snapshot, rotation)) is None:
+        raise GiveUp(f"application {name} has other users than in its last rotation")
+    if rotation.retiring_at and not values.old:
+        raise GiveUp(f"Secret {snapshot.cluster.rotation_secret} no longer keeps the old password of {users[1].name}")
+    if rotation.retiring_at and password_of(snapshot, users[1]) not in (values.final, values.old):
+        raise GiveUp(f"the password of {users[1].name} has changed again since that rotation")
 
 
 def undo(snapshot: Snapshot, application: str) -> KeepRotations | None:
     """It only notes the undo. pair_ending.switch_back makes it, in the command or in the functions."""
     record = rotations_of(snapshot)
-    if (rotation := record.of(application)) is None or (rotation.undone_at and rotation.failed_at):
+    if (rotation := record.of(application)) is None or not rotation.written_at:
+        later = "; a later request has taken the place of the last" if rotation and rotation.earlier_written_at else ""
+        raise GiveUp(f"the record has no rotation of application {application} that was written{later}")
+    if rotation.undone_at and rotation.failed_at:
         return None
-    if reason := pair_rules.why_never(snapshot, application):
-        raise GiveUp(f"application {application} cannot be switched back: {reason}")
+    _check_can_return(snapshot, rotation)
     values = pair_values_of(snapshot, application)
     # It counts as failed too, which halts the others until a person resumes it.
     return take_pair(

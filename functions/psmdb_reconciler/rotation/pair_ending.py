@@ -77,7 +77,9 @@ def prove(snapshot: Snapshot, rotation: Rotation, pair: Pair, old: CustomUser, n
     ):
         yield from not_yet_proven(snapshot, rotation, wait)
     else:
-        detail = f"the new login of {new.name} works on every server, and the old one of {old.name} does not"
+        detail = (
+            f"the new login of {new.name} works on each server that was asked, and the old one of {old.name} does not"
+        )
         yield take_pair(snapshot, record, rotation, phases.PROVE_PAIR, detail, detail=detail)
 
 

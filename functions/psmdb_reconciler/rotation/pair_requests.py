@@ -9,7 +9,7 @@ from ..model.checks import CallAt, Outcomes
 from ..model.errors import GiveUp
 from ..model.findings import Code, Finding, blocked, warning
 from ..model.snapshot import Snapshot
-from ..psmdb.objects import PREFIX
+from ..psmdb.objects import PREFIX, Obj
 from . import pair_rules, phases, rules
 from .actions import KeepRotations
 from .pair_actions import keep_pair
@@ -17,6 +17,7 @@ from .pair_values import pair_values_of
 from .record import Rotations, new_rotation, rotations_of
 
 CHECK_ID = "application_rotation_not_requested"
+_MEND_IT = f"Mend that, or take it out of {PREFIX}rotate-applications."
 
 
 def request_rotations(snapshot: Snapshot) -> Outcomes:
@@ -42,14 +43,7 @@ def _request_when_due(snapshot: Snapshot, record: Rotations, name: str) -> Outco
     if record.halts or (last and last.is_unfinished) or not rules.may_advance_rotation(snapshot):
         return
     if is_asked:
-        yield requested(
-            snapshot,
-            record,
-            name,
-            f"{PREFIX}rotate-passwords asks for it",
-            by="annotation",
-            run=record.current and record.current.id,
-        )
+        yield requested(snapshot, record, name, f"{PREFIX}rotate-passwords asks for it", by="annotation")
     elif due and due > snapshot.now:
         yield CallAt(due)
     elif due and not returned_users(snapshot, name):
@@ -63,16 +57,28 @@ def _refusals(snapshot: Snapshot, name: str) -> list[Finding]:
         # The operator makes a custom user's Secret only once the cluster is ready.
         return []
     why_refused = pair_rules.why_refused if rules.may_advance_rotation(snapshot) else pair_rules.why_never
-    ref, advice = f"Application/{name}", f"Mend that, or take it out of {PREFIX}rotate-applications."
     if reason := why_refused(snapshot, name):
-        return [blocked(Code.RotationRefused, ref, f"Application {name} is not rotated: {reason}.", advice)]
+        return [refused(name, reason)]
     recorded = () if rules.may_advance_rotation(snapshot) else snapshot.recorded_findings(CHECK_ID)
-    return [replace(finding, advice=advice) for finding in recorded if finding.object == ref]
+    return [replace(finding, advice=_MEND_IT) for finding in recorded if finding.object == f"Application/{name}"]
+
+
+def refused(name: str, reason: str) -> Finding:
+    message = f"Application {name} is not rotated: {reason}."
+    return blocked(Code.RotationRefused, f"Application/{name}", message, _MEND_IT)
+
+
+def undeclared_in_manifests(snapshot: Snapshot) -> Outcomes:
+    declared = {application.name for application in snapshot.asked.applications}
+    for name in snapshot.asked.rotate_applications:
+        if name not in declared:
+            yield refused(name, pair_rules.why_never(snapshot, name)).at_keys(PREFIX + "rotate-applications")
 
 
 def requested(snapshot: Snapshot, record: Rotations, name: str, reason: str, **fields: Any) -> KeepRotations:
     last, binding = record.of(name), binding_of(snapshot, name)
-    known = {"from_user": binding and binding.latest.user, "unpublished_since": last and last.unpublished_since}
+    known: Obj = {"from_user": binding and binding.latest.user, "unpublished_since": last and last.unpublished_since}
+    known["earlier_written_at"] = last and (last.last_written_at or last.earlier_written_at)
     rotation = new_rotation(record.uid, last, snapshot.now, application=name, **known, **fields)
     declared = {application.name for application in snapshot.asked.applications}
     record = record.but(

@@ -76,7 +76,7 @@ def laggards_of(
     is_unpublished = password_of(snapshot, user) == pair_values_of(snapshot, rotation.application).final
     since: datetime | None = rotation.unpublished_since if is_unpublished else None
     sightings = sightings_of(snapshot)
-    laggards = holding_password(snapshot, sightings, rotation.application, user, since)
+    laggards = holding_password(snapshot, sightings, rotation.application, user, since, rotation.quiet_since)
     if by_pods_alone or any(laggard.is_sure for laggard in laggards):
         return laggards
     if isinstance(sightings, Unreachable):

@@ -20,6 +20,7 @@ from .keeping import keep_logins, unkept_until
 from .lease import turn_to_take, waits_for_turn
 from .pair_actions import keep_pair, take_pair
 from .pair_guards import SwitchBinding
+from .pair_requests import refused
 from .pair_values import pair_values_of
 from .record import PROOF_PATIENCE, Rotation, Rotations, rotations_of
 from .steps import STEP_BACK_AFTER
@@ -66,8 +67,12 @@ def before_the_write(snapshot: Snapshot, rotation: Rotation) -> Outcomes:
     users, values = pair_rules.users_of(snapshot, rotation), pair_values_of(snapshot, name)
     if rotation.kept_at and users and values.new and password_of(snapshot, users[2]) == values.new:
         yield _note_written(snapshot, record, rotation, users[2])
-    elif reason := _no_longer_wanted(snapshot, rotation) or pair_rules.why_refused(snapshot, name):
+    elif reason := _no_longer_wanted(snapshot, rotation):
         yield take_pair(snapshot, record, rotation, phases.DROP, reason, detail=reason)
+    elif reason := pair_rules.why_refused(snapshot, name):
+        # Nothing would ask again for a value of rotate-passwords.
+        yield refused(name, reason)
+        yield from _wait_or_step_back(snapshot, rotation, "that is mended")
     elif (pair := pair_named(snapshot, name)) and (active := published_user(snapshot, pair)):
         yield from list(_holdups(snapshot, rotation, pair, active)) or _write(snapshot, rotation, pair, active)
     else:
@@ -77,7 +82,7 @@ def before_the_write(snapshot: Snapshot, rotation: Rotation) -> Outcomes:
 def _no_longer_wanted(snapshot: Snapshot, rotation: Rotation) -> str:
     asked, due = snapshot.asked, pair_rules.aged_at(snapshot, rotation.application)
     if rotation.by == "command":
-        return ""
+        return pair_rules.why_refused(snapshot, rotation.application)
     if rotation.application not in asked.rotate_applications:
         return "rotate-applications no longer names it"
     if rotation.by == "age":

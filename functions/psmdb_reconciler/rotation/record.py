@@ -66,7 +66,7 @@ class Rotation(_Changeable):
     detail: str | None = None
     """Why it failed, was undone or was dropped, or what was proven and what was not."""
     run: str | None = None
-    """The same for all that one rotate command asked for. For rotate-passwords, the system users' rotation's id."""
+    """The same for all that one rotate command asked for."""
     unreported: Literal[True] | None = None
     """The rotate command that asked for it has not yet seen its whole run end."""
 
@@ -82,6 +82,8 @@ class Rotation(_Changeable):
     """When the idle user got a password that was published nowhere, in this rotation or the one before."""
     old_since: Time | None = None
     """The age of the password that was published, for an undo."""
+    earlier_written_at: Time | None = None
+    """When the rotation before this one last wrote a password."""
     returning: Literal[True] | None = None
     """It was undone, and the application's Secret is yet to have the old user again."""
 
@@ -124,6 +126,10 @@ class Rotation(_Changeable):
     @property
     def is_open(self) -> bool:
         return self.phase in phases.OPEN
+
+    @property
+    def last_written_at(self) -> datetime | None:
+        return self.retiring_at or self.written_at
 
     @property
     def is_unfinished(self) -> bool:

@@ -93,6 +93,8 @@ def why_never(snapshot: Snapshot, rotation: Rotation) -> str:
         return f"{PREFIX}users-source is invalid"
     if len(rotation.custom_users) > _MAX_CUSTOM_USERS:
         return f"at most {_MAX_CUSTOM_USERS} custom users can be rotated at once"
+    if rotation.custom_users and "applications" in snapshot.asked.faults:
+        return f"{PREFIX}applications is invalid, so it is not known which custom users take turns"
     for name in rotation.custom_users:
         if application := application_of(snapshot, name):
             return f"{name} takes turns in application {application.name}; rotate that, with no failed request"

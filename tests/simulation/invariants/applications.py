@@ -67,7 +67,7 @@ def no_new_ca_cuts_off_an_application(simulation, change):
     is_declared = site.asked("applications") == PAIRING
     for workload in _known(site):
         # Only a connection that bears its Secret's name shows which CAs an outsider has.
-        is_seen = workload.name != OUTSIDER or (simulation.shape.login_probe and change.process.name != "fix")
+        is_seen = workload.name != OUTSIDER or simulation.shape.login_probe or change.process.name == "fix"
         if not is_seen or (workload.name in PAIRED and not is_declared):
             continue
         has_expired = parsed(before.server)[0].not_valid_after_utc.timestamp() < simulation.world.clock.seconds + 86400

@@ -48,6 +48,8 @@ USES = {
         "mdb --yes --with-member-certificate",
         "mdb --yes --wait 20m",
         f"mdb --yes --undo-rotation {_STORE}",
+        f"mdb --yes --undo-rotation --system-users {_STORE}",
+        "mdb --yes --undo-rotation --application orders",
         "mdb -A --dry-run --operator-version 1.22.0",
         f"mdb --yes --from-secret mdb-users {_HOST} --mongodb-insecure-tls",
     ),
