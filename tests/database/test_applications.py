@@ -134,6 +134,8 @@ def test_a_client_of_no_known_pod_holds_it_even_with_an_empty_pool(orders, world
     assert orders.step == "switched"
     assert f"a client at {LOOPBACK}" in world.found()["ConsumerLagging"]
     client.close()
+    # The server drops a closed connection a moment later.
+    next_second()
     orders.settle()
     orders.settle(minutes=11)
     assert orders.step == "proven"

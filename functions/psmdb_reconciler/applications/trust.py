@@ -78,10 +78,24 @@ def transport_for(snapshot: Snapshot, application: str) -> Transport | Finding:
         # A member that has yet to restart shows the certificate that it started with.
         bundle += our_ca.cas_in(published)
     bundle = sorted(set(bundle), key=fingerprint)
-    transport = Transport(pki.to_pem(bundle), tuple(map(fingerprint, bundle)))
+    # These are of use only to drivers that try every CA, so no holder counts as having them.
+    last = [authority for authority in bundle if _would_hide_the_ca(snapshot, authority)]
+    first = [authority for authority in bundle if authority not in last]
+    transport = Transport(pki.to_pem(first + last), tuple(map(fingerprint, first)))
     if not demands_client_certificate(snapshot.cluster):
         return transport
     return _Choice(snapshot, application, published, transport).made()
+
+
+def _would_hide_the_ca(snapshot: Snapshot, authority: x509.Certificate) -> bool:
+    """OpenSSL tries only the first CA of a name, unless a certificate names its issuer's key.
+
+    The operator's own do not, and all its CAs have one name.
+    """
+    serving = serving_authority(snapshot)
+    if serving is None or authority == serving or authority.subject != serving.subject:
+        return False
+    return not pki.names_its_issuers_key(our_ca.chain_in(snapshot.ssl)[0])
 
 
 class _Choice:

@@ -93,6 +93,10 @@ def chain_to(chain: Sequence[x509.Certificate], trusted: Sequence[x509.Certifica
     return []
 
 
+def names_its_issuers_key(certificate: x509.Certificate) -> bool:
+    return any(isinstance(extension.value, x509.AuthorityKeyIdentifier) for extension in certificate.extensions)
+
+
 def names_of(certificate: x509.Certificate) -> list[str]:
     for extension in certificate.extensions:
         if isinstance(extension.value, x509.SubjectAlternativeName):

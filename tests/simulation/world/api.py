@@ -37,7 +37,7 @@ KINDS = {
 }
 PLURALS = {kind: plural for plural, (_, kind) in KINDS.items()}
 ANNOTATION_BYTES = 256 << 10
-WITH_FIELD_MANAGERS = ("secrets", CLUSTERS, RESTORES)
+WITH_FIELD_MANAGERS = ("secrets", "configmaps", CLUSTERS, RESTORES)
 _SERVER_METADATA = ("name", "namespace", "uid", "creationTimestamp", "resourceVersion", "generation", "managedFields")
 
 
