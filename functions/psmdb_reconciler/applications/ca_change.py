@@ -72,8 +72,13 @@ def _still_trusts(ssl: Secret, earlier: ClientsTrust) -> bool:
 
 def _swap_by_age(snapshot: Snapshot, ssl: Secret, serving: x509.Certificate) -> datetime | None:
     """With no note, an operator's Secret and a CA that are both younger than the members show it."""
-    started = min(filter(None, map(created_at, snapshot.stateful_sets)), default=None)
     made = created_at(ssl.raw)
-    if not (started and made and (ssl.made_by_operator or snapshot.cluster.controls(ssl.raw))):
+    if not (made and (ssl.made_by_operator or snapshot.cluster.controls(ssl.raw))):
+        return None
+    # Nearly every Secret is cleared here, without a listing of StatefulSets.
+    came_with_the_cluster = made <= (created_at(snapshot.cluster.obj) or made) + _FIRST_START
+    if came_with_the_cluster or snapshot.now >= made + _REPORTED_FOR:
+        return None
+    if (started := min(filter(None, map(created_at, snapshot.stateful_sets)), default=None)) is None:
         return None
     return made if min(made, serving.not_valid_before_utc) > started + _FIRST_START else None
