@@ -140,10 +140,10 @@ def _failures(snapshot: Snapshot, sightings: Sightings) -> Iterator[Finding]:
         pod = sightings.pod_of(client)
         held = _names_of(snapshot, _users_held_by(snapshot, pod))
         counts_from = in_force.get(client.account, at)
-        is_news = counts_from is not None and at >= counts_from
-        if (name := (known | held).get(client.account)) and is_news and not (pod and pod.terminating):
-            if _rejects_the_present_login(snapshot, client.account):
-                continue
+        if counts_from is None or at < counts_from or (pod and pod.terminating):
+            continue
+        name = (known | held).get(client.account)
+        if name and not _rejects_the_present_login(snapshot, client.account):
             what = f"failed to log in as {name} at {timestamp(at)}, and has not logged in since"
             yield _on_client(snapshot, sightings, client, what, is_sure=client.account in held)
 

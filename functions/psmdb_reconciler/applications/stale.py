@@ -118,7 +118,8 @@ def _login_works(snapshot: Snapshot, binding: Binding, application: str, revisio
     # The history does not reach back so far. A successor of the same user shows a change in place.
     if binding.record.revisions[with_login[-1] + 1].user == revision.user:
         return False
-    return True if len(periods) == 1 and periods[0].since <= binding.starts[with_login[-1] + 1] else None
+    is_unchanged_since_the_switch = len(periods) == 1 and periods[0].since <= binding.starts[with_login[-1] + 1]
+    return True if is_unchanged_since_the_switch else None
 
 
 def consumer_stale(snapshot: Snapshot) -> Outcomes:

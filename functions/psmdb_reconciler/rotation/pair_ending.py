@@ -65,22 +65,25 @@ def _while_it_is_needed(snapshot: Snapshot, rotation: Rotation, old: CustomUser)
 
 def prove(snapshot: Snapshot, rotation: Rotation, pair: Pair, old: CustomUser, new: CustomUser) -> Outcomes:
     record, replaced = rotations_of(snapshot), pair_values_of(snapshot, pair.name).old
-    password = password_of(snapshot, new)
     if wait := pair_rules.unproven_until(snapshot, old, password_of(snapshot, old)):
         yield from not_yet_proven(snapshot, rotation, wait)
     elif old.restricted or not replaced:
         why = "only certain addresses may use it" if old.restricted else "the rotation's Secret has lost it"
         detail = f"the operator has replaced the old login, which was not tried since {why}"
         yield take_pair(snapshot, record, rotation, phases.END_UNSEEN, detail, detail=detail)
-    elif wait := pair_rules.accepted_until(snapshot, old, replaced) or pair_rules.unproven_until(
-        snapshot, new, password
-    ):
+    elif wait := _unsettled_until(snapshot, old, replaced, new):
         yield from not_yet_proven(snapshot, rotation, wait)
     else:
         detail = (
             f"the new login of {new.name} works on each server that was asked, and the old one of {old.name} does not"
         )
         yield take_pair(snapshot, record, rotation, phases.PROVE_PAIR, detail, detail=detail)
+
+
+def _unsettled_until(snapshot: Snapshot, old: CustomUser, replaced: bytes, new: CustomUser) -> str:
+    if wait := pair_rules.accepted_until(snapshot, old, replaced):
+        return wait
+    return pair_rules.unproven_until(snapshot, new, password_of(snapshot, new))
 
 
 def switch_back(snapshot: Snapshot, rotation: Rotation, pair: Pair, old: CustomUser, new: CustomUser) -> Outcomes:

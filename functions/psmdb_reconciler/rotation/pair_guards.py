@@ -72,9 +72,9 @@ def _out_of_turn_until(snapshot: Snapshot, rotation: Rotation) -> str:
     if not needs_turn(snapshot):
         return ""
     turns = snapshot.answers.need(ReadTurns())
-    return (
-        "it is this cluster's turn" if isinstance(turns, Unreachable) or not turns.is_held(snapshot, rotation) else ""
-    )
+    if isinstance(turns, Unreachable) or not turns.is_held(snapshot, rotation):
+        return "it is this cluster's turn"
+    return ""
 
 
 class SwitchBinding(WriteBinding):
