@@ -78,6 +78,8 @@ def hold(stage):
 
 TRUST, ISSUE, DROP = write("trust", BOTH), write("issue", NEW_LEAF), write("drop", ONLY_NEW)
 NEW_CA = write("prepare", {}, CA, Use.OUR_CA, recipe=NewAuthority("ca", "mdb"))
+SUCCESSOR = write("prepare", {}, CA, Use.OUR_CA, recipe=NewAuthority("next", "mdb"))
+OUR_CA = secret(CA, {"ca.crt": OLD.certificate_pem, "ca.key": OLD.key_pem}, labels=OURS)
 ISSUED, TRUSTING = DATA_AT["issue"], DATA_AT["trust"]
 WITH_CLIENTS = ISSUED | {"ca.crt": BOTH["ca.crt"] + CLIENTS.certificate_pem}
 ANSWER = secret("mdb-reconciler-issuer", {}, annotations={"psmdb-reconciler/changed-to": "Issuer/team"})
@@ -138,6 +140,8 @@ ROWS = {
         Code.SecretOwnedElsewhere,
     ),
     "our CA, over one that exists": (NEW_CA, [secret(CA, {}), *at("")], Code.CertificateNotIssued),
+    "our CA, over our own": (NEW_CA, [OUR_CA, *at("")], Code.CertificateNotIssued),
+    "its successor": (SUCCESSOR, [OUR_CA, *at("trust")], None),
     "our CA, into a TLS Secret": (write("trust", BOTH, SSL, Use.OUR_CA), at(""), Code.SecretOwnedElsewhere),
     "a new ssl-internal": (write("trust", BEFORE, INTERNAL), at(""), Code.CertificateNotIssued),
     "a staged Certificate": (request(STAGED), at(""), None),

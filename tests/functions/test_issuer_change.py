@@ -384,3 +384,19 @@ def test_a_return_to_our_ca_ends_on_a_ca_that_the_clients_were_given(world, oper
     world.annotate({"rotate-ca-hold": None})
     settle(world, rounds=7)
     assert pki.chain_to([leaf_of(world.secret("mdb-ssl"))], given)
+
+
+def test_turning_back_with_a_request_for_another_ca_ends_on_one_that_the_clients_were_given(world, operator):
+    start_from(world, operator, "builtin")
+    first = trusted(world)
+    ask(world, "Issuer/one", **{"rotate-ca-hold": "trust"})
+    settle(world, rounds=3)
+    ask(world, "builtin", **{"rotate-ca": "now"})
+    settle(world, rounds=3)
+    given = trusted(world)
+    world.annotate({"rotate-ca-hold": None})
+    settle(world, rounds=8)
+    leaf = leaf_of(world.secret("mdb-ssl"))
+
+    assert pki.chain_to([leaf], given)
+    assert not pki.chain_to([leaf], first)

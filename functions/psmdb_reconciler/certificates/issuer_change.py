@@ -19,7 +19,7 @@ from . import ca_waits, our_ca, pki
 from . import issuer_stages as stages
 from .actions import ROLLING_RESTART, IssuerChangeWrite, RequestFromNewIssuer, our_labels, retired_secret
 from .builtin import ssl_annotations, write_ca
-from .ca_consent import answered_request
+from .ca_consent import answered_request, asks_anew
 from .cert_manager import issuer_obstacle, members_request, not_yet_issued, request_named
 from .issuer_guards import not_changed, obstacles
 from .ladder import Ladder
@@ -64,8 +64,19 @@ def _prepare_our_ca(snapshot: Snapshot, ssl: Secret) -> _NewIssuer | Finding | W
     signer = pair(ca, "ca")
     if signer is None or not ca.made_by_us or signer.certificate.not_valid_after_utc <= snapshot.now:
         return not_changed(snapshot, f"Secret {ca.name} holds no usable CA of ours", "Restore or delete it.")
+    if _turns_back_with_a_request(snapshot, ssl, ca, signer):
+        write = write_ca(snapshot, {}, "begin the CA's rotation", new="next")
+        return IssuerChangeWrite(**vars(write), stage="prepare")
     # A rotation that was left halfway goes on afterwards, so the clients need its successor too.
     return _NewIssuer([signer.certificate, *certificates(ca, "next.crt")], signer)
+
+
+def _turns_back_with_a_request(snapshot: Snapshot, ssl: Secret, ca: Secret, signer: pki.KeyPair) -> bool:
+    """The members never left our CA, so the move alone would not answer a rotate-ca that asks for another."""
+    if not asks_anew(snapshot) or certificates(ca, "next.crt"):
+        return False
+    is_unmoved = stages.stage_of(snapshot, ssl) not in ("issue", "drop")
+    return is_unmoved and our_ca.authority_in_use(ssl) == signer.certificate
 
 
 def _prepare_staged(snapshot: Snapshot) -> _NewIssuer | Finding | RequestFromNewIssuer:

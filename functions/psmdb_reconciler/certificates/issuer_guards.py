@@ -32,7 +32,7 @@ def refusals(snapshot: Snapshot, action: IssuerChangeWrite | RequestFromNewIssue
     yield from obstacles(snapshot)
     if isinstance(action, RequestFromNewIssuer):
         yield from _request(snapshot, action, ssl)
-    elif action.use == Use.OUR_CA and isinstance(action, WriteSecret) and action.base is None:
+    elif action.use == Use.OUR_CA and isinstance(action, WriteSecret) and _replaces_nothing(action):
         yield from ownership.refusals(snapshot, action.name, Use.OUR_CA, keys=action.keys)
     elif action.base is None or action.base.name not in snapshot.cluster.tls_secrets:
         yield not_changed(snapshot, f"{action.ref} is no TLS Secret that exists", REPORT_THIS)
@@ -43,6 +43,10 @@ def refusals(snapshot: Snapshot, action: IssuerChangeWrite | RequestFromNewIssue
         for request in action.released:
             yield from _free_for(snapshot, retired_secret(request), name_of(request))
         yield from ladder_guards.new_certificate(snapshot, action, ssl)
+
+
+def _replaces_nothing(write: WriteSecret) -> bool:
+    return write.base is None or (write.base.made_by_us and write.base.data.keys().isdisjoint(write.keys))
 
 
 def obstacles(snapshot: Snapshot) -> Iterator[Finding]:

@@ -52,6 +52,8 @@ def _way_on(snapshot: Snapshot, record: Rotations, returned: dict[str, list[str]
         return f"{advice} let the rotations go on:", snapshot.our_command("rotate", "--resume")
     changes = values_of(snapshot).custom_changes(snapshot.cluster, record.custom_users)
     flags = [f"--custom-user={user.name}" for user, *_ in changes if user.key in returned.get(user.secret, ())]
+    if record.phase in phases.UNWRITTEN and not flags:
+        return f"{advice} wait for the rotation that is already requested.", ""
     return f"{advice}:", snapshot.our_command("rotate", *flags)
 
 
