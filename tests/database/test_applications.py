@@ -1,11 +1,14 @@
 """An application's Secret and its rotation, against a real mongod and real drivers."""
 
+import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from pymongo.errors import OperationFailure
 
 from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.engine import driver
 from psmdb_reconciler.psmdb.kinds import POD, SECRET
 from tests.support.applications import (
     BINDING,
@@ -57,8 +60,8 @@ class Orders(Fleet):
         self.settle()
         return self
 
-    def settle(self, **time):
-        self.ahead += timedelta(**time)
+    def settle(self, **later):
+        self.ahead += timedelta(**later)
         set_custom_users(self.world, self._mongod)
         self.reconcile()
         if set_custom_users(self.world, self._mongod):
@@ -182,7 +185,9 @@ def test_an_undo_publishes_the_old_login_again_and_breaks_neither(orders, world,
     orders.ask()
     orders.settle(minutes=minutes)
     after = orders.binding
-    monkeypatch.setattr("time.sleep", lambda seconds: set_custom_users(world, orders._mongod))
+    # The operator acts while the command pauses. PyMongo's threads sleep too, so only this clock is replaced.
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda seconds: set_custom_users(world, orders._mongod))
+    monkeypatch.setattr(driver, "time", clock)
     result = orders.command("recover", "mdb", "--undo-rotation", "--yes")
 
     assert result.exit_code == 0, result.output

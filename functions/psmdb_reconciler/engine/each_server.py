@@ -49,14 +49,27 @@ class EachServer:
         if cluster.enabled("sharding"):
             answers = self._ask_routers(question)
         else:
-            # A hidden member may be delayed by hours, and serves no application.
-            answers = self._ask(self._hosts(cluster.shards[0], cluster.members(cluster.shards[0])), question)
+            answers = self._ask_serving_members(cluster.shards[0], question)
         for name, answer in answers.items():
             if isinstance(answer, Unreachable):
                 raise Unreachable(f"{name}: {answer}")
         if not answers:
             raise Unreachable("no mongos runs")
         return frozenset(map(bool, answers.values()))
+
+    def _ask_serving_members(
+        self, replica_set: ReplicaSet, question: Callable[[Server], Answer]
+    ) -> dict[str, Answer | Unreachable]:
+        """A hidden member may be delayed by hours, and serves no application."""
+        members = self.snapshot.cluster.members(replica_set)
+        answers = self._ask(self._hosts(replica_set, members), question)
+        for member in members:
+            if member.pod not in answers or member.host not in answers:
+                continue
+            # It was dialled through a tunnel and at its overridden host, and one answer is enough.
+            spare = member.pod if isinstance(answers[member.pod], Unreachable) else member.host
+            del answers[spare]
+        return answers
 
     def _views_of_members(self, replica_set: ReplicaSet, login: Login) -> dict[str, ServerView | Unreachable]:
         """The replica set's own list of members counts, since the spec and --host may name only some."""
