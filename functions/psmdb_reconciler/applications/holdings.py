@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
@@ -12,8 +12,6 @@ from .credentials import Reader
 Value = TypeVar("Value")
 Confirmed = Mapping[str, datetime]
 """By `confirmation_key`: the pod has read what its Secret had at that time, or something later."""
-# Kubernetes has its times in whole seconds, so a start in the second of a write may have come before it.
-_TICK = timedelta(seconds=1)
 
 
 class Standing(Enum):
@@ -56,7 +54,7 @@ def holding_of(
 ) -> Holding[Value]:
     """`starts` says since when the Secret had each of `values`."""
     reading, proven = reader.reading, confirmed.get(confirmation_key(reader))
-    first = bisect_right(starts, min(reading.read_since, reading.started_at - _TICK)) - 1
+    first = bisect_right(starts, reading.read_since) - 1
     last = bisect_right(starts, reading.started_at) - 1
     if proven:
         first = max(first, bisect_right(starts, proven) - 1)

@@ -114,7 +114,7 @@ class Sightings:
             key, reading = confirmation_key(reader), reader.reading
             proven = self._proven(reader) if reader.pod.address else None
             is_news = proven and (key not in noted or proven > noted[key])
-            if proven and is_news and (proven > reading.read_since or proven >= reading.started_at):
+            if proven and is_news and proven > reading.read_since:
                 found[key] = proven
         return found
 

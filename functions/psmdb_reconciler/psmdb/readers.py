@@ -1,7 +1,7 @@
 """What an application's pod reads from Secrets, in which way, and since when."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from .objects import Obj, controller_of, created_at, dig, is_name, items, latest
 from .pods import START_TAKES, VOLUME_REFRESH
 
 EVERY_KEY = ""
+# Kubernetes has its times in whole seconds, so a pod that was made in the second of a write may have come before it.
+_TICK = timedelta(seconds=1)
 # Every pod mounts a ConfigMap, and only those that publish-ca writes matter here.
 _BUNDLE_SUFFIX = "-ca-bundle"
 
@@ -88,13 +90,12 @@ def _readings(pod: Obj, only: str = "") -> Iterator[Reading]:
     for container, started_at, has_ended in _runs(pod):
         if only and text(container, "name") != only:
             continue
-        pod_made_at = min(created_at(pod) or started_at, started_at)
+        before_the_pod = min(created_at(pod) or started_at, started_at) - _TICK
         for source, key, way in (*_variables(container), *_files(container, volumes)):
             if source.startswith("Secret/") or source.endswith(_BUNDLE_SUFFIX):
                 lag = START_TAKES if way is Way.VARIABLE else VOLUME_REFRESH
-                yield Reading(
-                    source, key, Way.INIT if has_ended else way, started_at, max(started_at - lag, pod_made_at)
-                )
+                read_since = max(started_at - lag, before_the_pod)
+                yield Reading(source, key, Way.INIT if has_ended else way, started_at, read_since)
 
 
 def _runs(pod: Obj) -> Iterator[tuple[Obj, datetime, bool]]:
