@@ -62,6 +62,8 @@ class Tenant:
     forged_its_record: bool = False
     lost_its_record: bool = False
     """The rotation's Secret was deleted, and with it the memory of earlier passwords."""
+    has_an_older_record: bool = False
+    """A person put an earlier copy of that Secret back, and no rotation has been written since."""
 
     damaged_at: int | None = None
     """When an object in the bucket was last damaged."""

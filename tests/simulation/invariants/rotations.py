@@ -35,13 +35,15 @@ def a_rotation_begins_safely(simulation, change):
     if by_functions and not simulation.shape.rotation_groups and _another_is_rotating(simulation, tenant):
         yield "out of turn", "the functions rotate two clusters at once"
     young = tenant.all_rotated_at and clock.since(tenant.all_rotated_at) < _SHORTEST_INTERVAL - HOUR
-    if young and _record(change.site).get("by") == "age":
+    is_too_soon = young and _record(change.site).get("by") == "age"
+    if is_too_soon and not unknowable.record_was_put_back(simulation, tenant):
         yield "too often", "rotate-every made a second rotation long before its interval was over"
     makes_new = _record(change.site).get("by") in ("command", "annotation", "age")
     written = passwords_in(change.after.secrets.get(USERS))
     if makes_new and written & tenant.all_replaced and not tenant.lost_its_record:
         yield "used passwords", "new passwords were asked for, and the rotation wrote some that the last one replaced"
     simulation.reached["rotation written"] += 1
+    tenant.has_an_older_record = False
     tenant.rotated_at, tenant.rotated_by_functions, tenant.wants_passwords = clock.seconds, by_functions, False
     # A store may deliver one password, which makes the others no younger.
     replaced = passwords_in(change.before.secrets.get(USERS))

@@ -41,6 +41,11 @@ def untried_password_can_be_reset(simulation, change, replica_set):
     return _counted(simulation, "resettable", is_blind and user_admin_works)
 
 
+def record_was_put_back(simulation, tenant):
+    """An older copy of the rotation's Secret says that the passwords are older."""
+    return _counted(simulation, "older record", tenant.has_an_older_record)
+
+
 def took_the_persons_word(simulation, tenant):
     """After fix --accept-key, that very key counts as right."""
     return _counted(simulation, "accepted key", tenant.accepted_key and tenant.accepted_key == tenant.site.key)

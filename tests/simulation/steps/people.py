@@ -179,6 +179,7 @@ def put_back(simulation, tenant):
     old, api, namespace = tenant.lost.pop(name), simulation.world.api, tenant.site.namespace
     if old is None:
         return
+    tenant.has_an_older_record |= name == _OUR_RECORD
     kept = {key: old["metadata"][key] for key in ("name", "labels", "annotations") if key in old["metadata"]}
     with suppress(Refused):
         api.delete("secrets", namespace, name, "kubectl")
