@@ -4,11 +4,9 @@ import base64
 import hmac
 import json
 import os
-import subprocess
 import uuid
 from contextlib import suppress
 from email.utils import formatdate
-from pathlib import Path
 
 import boto3
 import pytest
@@ -17,12 +15,13 @@ from botocore.exceptions import BotoCoreError, ClientError
 from obstore.store import AzureStore, S3Store
 
 from psmdb_reconciler.sandbox.processes import cache_directory, free_port, listens, running
-from tests.support.programs import program
+from tests.support.programs import install_from_npm, path_with_node, program
 
 KEYS = {"AWS_ACCESS_KEY_ID": "writer", "AWS_SECRET_ACCESS_KEY": "the-writers-secret"}
 READ_ONLY_KEYS = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "the-readers-secret"}
 AZURE_KEYS = {"AZURE_STORAGE_ACCOUNT_NAME": "account", "AZURE_STORAGE_ACCOUNT_KEY": "dGhlLWFjY291bnRzLWtleQ=="}
-_AZURITE = cache_directory() / "azurite-3.37.0"
+_AZURITE_VERSION = "3.37.0"
+_AZURITE = cache_directory() / f"azurite-{_AZURITE_VERSION}"
 _PLAIN = {"client_options": {"allow_http": True}}
 
 
@@ -117,15 +116,9 @@ def s3(_seaweedfs):
 
 @pytest.fixture(scope="session")
 def _azurite(tmp_path_factory):
-    directory, port, node = tmp_path_factory.mktemp("azurite"), free_port(), Path(program("node"))
-    env = os.environ | {
-        "PATH": f"{node.parent}:{os.environ['PATH']}",
-        "AZURITE_ACCOUNTS": ":".join(AZURE_KEYS.values()),
-    }
-    if not (finished := _AZURITE / ".installed").exists():
-        install = [program("npm"), "install", f"--prefix={_AZURITE}", _AZURITE.name.replace("-", "@")]
-        subprocess.run([*install, "--ignore-scripts", "--no-audit", "--no-fund"], env=env, check=True)
-        finished.touch()
+    install_from_npm(f"azurite@{_AZURITE_VERSION}", _AZURITE)
+    directory, port = tmp_path_factory.mktemp("azurite"), free_port()
+    env = os.environ | {"PATH": path_with_node(), "AZURITE_ACCOUNTS": ":".join(AZURE_KEYS.values())}
     command = [str(_AZURITE / "node_modules/.bin/azurite-blob"), "--blobHost=127.0.0.1", f"--blobPort={port}"]
     command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
     with running(command, directory / "log", env) as process:

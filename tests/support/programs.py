@@ -1,7 +1,10 @@
 """The programs that tests run, each with its packages on conda-forge."""
 
+import fcntl
+import os
+import subprocess
 from contextlib import suppress
-from subprocess import TimeoutExpired
+from pathlib import Path
 
 from psmdb_reconciler.sandbox import processes
 
@@ -27,9 +30,25 @@ def program(name):
     return processes.program(name, _PACKAGES[name]) if name in _PACKAGES else processes.program(name)
 
 
+def path_with_node():
+    return f"{Path(program('node')).parent}:{os.environ['PATH']}"
+
+
+def install_from_npm(package, directory, *options):
+    """Test workers share the cache, and two installations into one directory spoil each other."""
+    command = [program("npm"), "install", f"--prefix={directory}", package, *options]
+    command += ["--ignore-scripts", "--no-audit", "--no-fund"]
+    directory.mkdir(parents=True, exist_ok=True)
+    with (directory / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (finished := directory / ".installed").exists():
+            subprocess.run(command, env=os.environ | {"PATH": path_with_node()}, check=True)
+            finished.touch()
+
+
 def shut_down(process, patience=60):
     """Unlike `stop`, it first asks the process to end, and gives it that many seconds."""
     process.child.terminate()
-    with suppress(TimeoutExpired):
+    with suppress(subprocess.TimeoutExpired):
         process.child.wait(patience)
     process.stop()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from psmdb_reconciler.sandbox.processes import cache_directory
 from tests.support.paths import ROOT
-from tests.support.programs import program
+from tests.support.programs import install_from_npm, program
 
 _MONGOSH_VERSION = "2.12.0"
 MONGOSH = cache_directory() / f"mongosh-{_MONGOSH_VERSION}"
@@ -15,14 +15,6 @@ PRODUCT = cache_directory() / "image-venv"
 
 def prefix_of(name):
     return Path(program(name)).parents[1]
-
-
-def _install_mongosh():
-    if not (finished := MONGOSH / ".installed").exists():
-        command = [program("npm"), "install", f"--prefix={MONGOSH}", f"mongosh@{_MONGOSH_VERSION}"]
-        command += ["--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund"]
-        subprocess.run(command, env=os.environ | {"PATH": f"{prefix_of('node')}/bin:{os.environ['PATH']}"}, check=True)
-        finished.touch()
 
 
 def _install_product():
@@ -36,5 +28,5 @@ def _install_product():
 def install_all():
     for name in ("kube-apiserver", "kubectl", "helm", "mongod", "weed", "vault", "age"):
         program(name)
-    _install_mongosh()
+    install_from_npm(f"mongosh@{_MONGOSH_VERSION}", MONGOSH, "--omit=optional")
     _install_product()
