@@ -19,7 +19,7 @@ from psmdb_reconciler.model.hints import Sweep
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from tests.support.lambdas import SERVERLESS, LambdaStandIn
 from tests.support.paths import ROOT
-from tests.support.programs import program
+from tests.support.programs import path_with_node, program
 from tests.support.samples import OWN_USERS
 
 pytestmark = pytest.mark.package
@@ -46,9 +46,9 @@ def test_osls_packages_it_and_cfn_lint_passes(tmp_path, parameters):
     (tmp_path / "dist").mkdir()
     shutil.copy(ARTIFACT, tmp_path / "dist")
     shutil.copy(ROOT / "serverless.yml", tmp_path)
-    npx = Path(program("npx"))
+    npx = program("npx")
     flags = [f"--param={parameter}" for parameter in ("cluster=main", "namespaces=db", *parameters)]
-    env = os.environ | {"PATH": f"{npx.parent}:{os.environ['PATH']}"}
+    env = os.environ | {"PATH": path_with_node()}
     subprocess.run([npx, "--yes", "osls@4", "package", "--region=eu-west-1", *flags], cwd=tmp_path, env=env, check=True)
     template = tmp_path / ".serverless" / "cloudformation-template-update-stack.json"
     # W3005 is about DependsOn entries that osls adds itself.
