@@ -19,7 +19,7 @@ from psmdb_reconciler.psmdb.versions import Versions
 from psmdb_reconciler.sandbox.control_plane import ControlPlane, control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from psmdb_reconciler.sandbox.processes import Process, free_port, running
-from tests.support.mongodb import replica_set_spec
+from tests.support.mongodb import ANY_SIZE, replica_set_spec
 from tests.support.paths import UPSTREAM
 from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import tls_data, users
@@ -60,7 +60,7 @@ class Rig:
             cluster = f"mdb{index or ''}"
             world.put_secret(f"{cluster}-users", users())
             member = {f"{cluster}-rs0-0": {"host": self.mongod.hosts[0]}}
-            spec = {"replsets": [replica_set_spec(self.mongod) | {"replsetOverrides": member}]}
+            spec = ANY_SIZE | {"replsets": [replica_set_spec(self.mongod) | {"replsetOverrides": member}]}
             created = world.create_cluster(spec | {"secrets": {"users": f"{cluster}-users"}}, name=cluster)
             ssl = tls_data(operator_names(created, Versions((1, 19, 1))), authority=self._authority)
             for secret in created.tls_secrets:

@@ -6,7 +6,7 @@ from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER_ISSUER, DEPLOYMENT
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.judging import COMPLETE, USERS, annotated, assert_judged, cr, manifest
 from tests.support.manifests import secret_manifest
-from tests.support.samples import BACKUPS, KEY, PMM3, S3, S3_KEYS, TO_S3, external_secret, tls_data, users
+from tests.support.samples import BACKUPS, KEY, PMM3, S3, S3_KEYS, TO_S3, external_secret, replica_set, tls_data, users
 
 RACE = "info NamespaceNotGated: races the operator"
 VAULT = {"vault": {"endpointURL": "http://vault:8200"}}
@@ -31,7 +31,7 @@ def with_users(*entries, version="1.22.0"):
 
 
 def configured(configuration):
-    return {"replsets": [{"name": "rs0", "size": 3, "configuration": configuration}]}
+    return {"replsets": [replica_set(configuration=configuration)]}
 
 
 def certificate(name="mdb-ssl", **changes):
@@ -48,7 +48,7 @@ OWNING, OLD = cert_manager("--enable-certificate-owner-ref"), {"crVersion": "1.2
 SHA_256_ONLY = configured("setParameter: {authenticationMechanisms: 'SCRAM-SHA-256,PLAIN'}")
 PHYSICAL = {
     "storages": {"main": {"type": "s3", "s3": {"bucket": "b"}}},
-    "tasks": [{"enabled": True, "type": "physical"}],
+    "tasks": [{"name": "nightly", "enabled": True, "type": "physical", "schedule": "@daily", "storageName": "main"}],
 }
 BUNDLE = {"type": "minio", "minio": S3 | {"caBundle": {"name": "mdb-ssl", "key": "ca.crt"}}}
 
@@ -104,7 +104,7 @@ WORKS = {
 SECRETS = {
     "an empty users Secret stays empty": ([cr(), secret_manifest("users", {})], ["error SecretKeyMissing"]),
     "an unmanaged site needs every key": (
-        [cr({"unmanaged": True}), ONE_PASSWORD],
+        [cr({"unmanaged": True, "updateStrategy": "OnDelete"}), ONE_PASSWORD],
         ["error SecretKeyMissing", "info SecretMissing: main site"],
     ),
     "Helm's Secret is delivered and not used": (

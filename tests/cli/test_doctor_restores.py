@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from tests.support.samples import KEY, KEY_SECRET, OWN_USERS, S3, TO_S3, external_secret, users
+from psmdb_reconciler.sandbox.tenant import cluster_spec
+from tests.support.samples import BACKUPS, KEY, KEY_SECRET, OWN_USERS, S3, TO_S3, external_secret, users
 from tests.support.world import cli
 
 
@@ -16,7 +17,7 @@ def secret(name, data, **metadata):
 
 
 def cluster(spec=None, named=None, **metadata):
-    base = {"crVersion": "1.22.0", "secrets": OWN_USERS["secrets"] | (named or {}), "replsets": [{"name": "rs0"}]}
+    base = cluster_spec({"crVersion": "1.22.0", "secrets": OWN_USERS["secrets"] | (named or {})})
     return [
         manifest("PerconaServerMongoDB", "mdb", metadata=metadata, spec=base | (spec or {})),
         secret("users", users()),
@@ -33,7 +34,8 @@ SOURCE = {"type": "physical", "destination": "s3://backups/one", "s3": S3 | {"cr
 RESTORE = manifest("PerconaServerMongoDBRestore", "move", spec={"clusterName": "mdb", "backupSource": SOURCE})
 NAMED = {"encryptionKey": "key", "keyFile": "keyfile", "ssl": "tls"}
 SHOP = {"users": [{"name": "shop", "passwordSecretRef": {"name": "shop"}, "roles": [{"name": "read"}]}]}
-PHYSICAL = {"enabled": True, "tasks": [{"enabled": True, "type": "physical"}]}
+NIGHTLY = {"name": "nightly", "enabled": True, "type": "physical", "schedule": "@daily", "storageName": "main"}
+PHYSICAL = BACKUPS["backup"] | {"storages": {"main": {"type": "s3", "s3": {"bucket": "b"}}}, "tasks": [NIGHTLY]}
 COMPLETE = ["--complete"]
 # The manifests, the flags, the exit code, and words that must be said.
 CASES = {

@@ -15,7 +15,7 @@ from psmdb_reconciler.suppliers.sops import CRAFTYPATH_SECRET, SOPS_SECRET
 from psmdb_reconciler.suppliers.vault_config_operator import RED_HAT_VAULT_SECRET
 from tests.support.judging import COMPLETE, USERS, annotated, assert_judged, cr, manifest
 from tests.support.manifests import secret_manifest
-from tests.support.samples import PMM3, external_secret, users
+from tests.support.samples import PMM3, external_secret, replica_set, users
 
 RACE, ABSENT = "info NamespaceNotGated: races the operator", "error SecretMissing: is not in the input"
 REFLECTOR, REPLICATOR = "reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/"
@@ -185,15 +185,16 @@ def test_a_value_beside_a_placeholder_is_still_judged():
     assert_judged([cr(), secret], ["info SecretNotInspected", "error SecretValueInvalid"])
 
 
-READER = {"name": "${APP}", "roles": [{"name": "read", "db": "a"}]}
+READER = {"name": "shop", "roles": [{"name": "read", "db": "a"}]}
 IN_THE_SPEC = {
     "secrets.users": cr(PMM3, {"users": "${APP}-users"}),
     "secrets.ssl": cr({"tls": {"allowInvalidCertificates": False}}, {"ssl": "{{ .tls }}"}),
     "secrets.encryptionKey": cr(secrets={"encryptionKey": "$(KEY)"}),
     "users[0].passwordSecretRef": cr({"users": [READER | {"passwordSecretRef": {"name": "${APP}-pw"}}]}),
+    "users[0].name": cr({"users": [READER | {"name": "${APP}"}]}),
     "tls.mode": cr({"tls": {"mode": "${MODE}"}}),
     "unsafeFlags.tls": cr({"tls": {"mode": "disabled"}, "unsafeFlags": {"tls": "${UNSAFE}"}}),
-    "replsets[0].name": cr({"replsets": [{"name": "${RS}"}], "tls": {"allowInvalidCertificates": False}}),
+    "replsets[0].name": cr({"replsets": [replica_set(name="${RS}")], "tls": {"allowInvalidCertificates": False}}),
     "psmdb-reconciler/tls-issuer": cr(asks={"tls-issuer": "Issuer/${ISSUER}"}),
 }
 

@@ -174,7 +174,8 @@ def test_a_report_names_the_current_context(sound):
 
 
 def test_a_manifest_with_member_groups_is_not_ready():
-    spec = {"crVersion": "1.24.0", "replsets": [{"name": "rs0", "instances": [{"name": "mongod", "replicas": 3}]}]}
+    replica_sets = [{"name": "rs0", "instances": [{"name": "mongod", "replicas": 3}]}]
+    spec = {"crVersion": "1.24.0", "image": "mongod:8.0", "replsets": replica_sets}
     manifest = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.name, "metadata": {"name": "mdb"}, "spec": spec}
     result = cli("doctor", "-f", "-", "-o", "json", stdin=json.dumps(manifest), env=TRYING_LOGINS)
     assert result.exit_code == 2

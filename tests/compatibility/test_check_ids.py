@@ -17,14 +17,14 @@ STORED_IDS = {
         users_supplier_failing users_value_invalid vault_setting_refused
         application_rotation_failed application_rotation_not_requested application_rotation_overdue
         application_rotation_reverted application_rotation_unfinished binding_outdated pair_unsound
-        application_undeclared rotation_breaks_holders
+        application_undeclared rotation_breaks_holders setting_fails_later setting_overridden setting_refused
     """,
     "internal-sync": """
         custom_login_rejected login_rejected other_keys_differ passwords_differ restore_running
         client_failing consumer_stale holders_not_noted
     """,
     "pmm-enable": """
-        credential_not_delivered credential_rejected credential_unusable login_mechanism_disabled
+        credential_not_delivered credential_rejected credential_unusable login_breaks_script login_mechanism_disabled
     """,
     "tls": """
         authority_unrecorded bundle_not_published ca_formatting_differs certificate_invalid certificate_made_here

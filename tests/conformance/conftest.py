@@ -25,6 +25,12 @@ class RealWorld(World):
     def create_cluster(self, spec=None, *arguments, **options):
         return super().create_cluster({"crVersion": self.version, **(spec or {})}, *arguments, **options)
 
+    def remove_clusters(self):
+        for obj in self.kube.each(CLUSTER, self.name):
+            self.kube.patch(CLUSTER, self.name, name_of(obj), {"metadata": {"finalizers": None}})
+            with suppress(Failure):
+                self.delete(CLUSTER, name_of(obj))
+
 
 def _rig(version, cert_manager_flags):
     with_cert_manager = cert_manager_flags is not None
@@ -64,10 +70,7 @@ def new_world(rig):
     yield make
     # The operator has one worker, which a cluster left behind would keep busy.
     for world in worlds:
-        for obj in world.kube.each(CLUSTER, world.name):
-            world.kube.patch(CLUSTER, world.name, name_of(obj), {"metadata": {"finalizers": None}})
-            with suppress(Failure):
-                world.delete(CLUSTER, name_of(obj))
+        world.remove_clusters()
 
 
 @pytest.fixture

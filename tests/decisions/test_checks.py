@@ -33,7 +33,7 @@ from tests.support.memory import (
     snapshot_of,
     with_state,
 )
-from tests.support.samples import INTERNAL, PMM2, external_secret, tls_data, users
+from tests.support.samples import INTERNAL, PMM2, external_secret, replica_set, tls_data, users
 
 AUTO, BUILTIN, OURS = {"mode": "auto"}, {"tls-issuer": "builtin"}, {MANAGED_BY: RECONCILER}
 KEY = {"PMM_SERVER_API_KEY": b"key"}
@@ -87,7 +87,12 @@ CASES = {
             [],
         ),
         "a name with an empty label": ([cluster({"secrets": {"users": "a..b"}})], "Blocked", ["NameInvalid"], []),
-        "a replica set's name": ([cluster({"replsets": [{"name": "RS 0"}]}), USERS], "Blocked", ["NameInvalid"], []),
+        "a replica set's name": (
+            [cluster({"replsets": [replica_set(name="RS 0")]}), USERS],
+            "Blocked",
+            ["NameInvalid"],
+            [],
+        ),
         "an address with a zone": (
             [cluster(asks={"tls-extra-names": "fe80::1%eth0"}), USERS],
             "Blocked",

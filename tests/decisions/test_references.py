@@ -6,7 +6,7 @@ from psmdb_reconciler.model.findings import Code
 from psmdb_reconciler.psmdb.references import watched_secrets
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.memory import assert_names, cluster, decision_of, other, pods, secret, snapshot_of
-from tests.support.samples import INTERNAL, external_secret, users
+from tests.support.samples import INTERNAL, external_secret, replica_set, sharding, users
 
 NEW, IT = {"crVersion": "1.24.0"}, {"name": "it"}
 FROM, KEY = {"envFrom": [{"secretRef": IT}]}, {"env": [{"valueFrom": {"secretKeyRef": IT | {"key": "k"}}}]}
@@ -16,15 +16,17 @@ AZURE = ["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT_KEY"]
 
 
 def storage(provider, kind=None, **fields):
-    return NEW | {"backup": {"enabled": True, "storages": {"main": {"type": kind or provider, provider: fields}}}}
+    place = {"bucket": "dumps", "container": "dumps", "endpointUrl": "http://127.0.0.1:1"}
+    main = {"type": kind or provider, provider: place | fields, "filesystem": {"path": "/dumps"}}
+    return NEW | {"backup": {"enabled": True, "storages": {"main": main}}}
 
 
 def rs0(**more):
-    return NEW | {"replsets": [{"name": "rs0", "size": 3, **more}]}
+    return NEW | {"replsets": [replica_set(**more)]}
 
 
-def sharding(part, **more):
-    return NEW | {"sharding": {"enabled": True, part: more}}
+def sharded(part, **more):
+    return NEW | {"sharding": sharding(**{part: more})}
 
 
 def reading(name):
@@ -45,11 +47,11 @@ NEEDED = {
     "Azure's connection string": (storage("azure", credentialsSecret="it"), ["AZURE_STORAGE_CONNECTION_STRING"]),
     "envFrom of a replica set": (rs0(**FROM), []),
     "env of a replica set": (rs0(**KEY), ["k"]),
-    "env of the config servers": (sharding("configsvrReplSet", **KEY), ["k"]),
-    "envFrom of mongos": (sharding("mongos", **FROM), []),
-    "env of the log collector": (NEW | {"logcollector": {"enabled": True, **KEY}}, ["k"]),
-    "a sidecar of mongos": (sharding("mongos", sidecars=[KEY]), ["k"]),
-    "a sidecar of the arbiter": (rs0(arbiter={"enabled": True, "sidecars": [FROM]}), []),
+    "env of the config servers": (sharded("configsvrReplSet", **KEY), ["k"]),
+    "envFrom of mongos": (sharded("mongos", **FROM), []),
+    "env of the log collector": (NEW | {"logcollector": {"enabled": True, "image": "collector", **KEY}}, ["k"]),
+    "a sidecar of mongos": (sharded("mongos", sidecars=[KEY]), ["k"]),
+    "a sidecar of the arbiter": (rs0(size=4, arbiter={"enabled": True, "sidecars": [FROM]}), []),
     "a sidecar of hidden members": (rs0(hidden={"enabled": True, "sidecars": [KEY]}), ["k"]),
     "a volume of non-voting members": (
         rs0(nonvoting={"enabled": True, "sidecarVolumes": [{"secret": {"secretName": "it", "items": [{"key": "k"}]}}]}),

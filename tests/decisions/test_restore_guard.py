@@ -20,7 +20,7 @@ from tests.support.memory import (
     with_state,
     written,
 )
-from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, S3, S3_KEYS, TO_S3, external_secret, users
+from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, S3, S3_KEYS, TO_S3, external_secret, replica_set, users
 
 CLAIM = (VOLUME_CLAIM, {"metadata": {"name": "mongod-data-mdb-rs0-0", "uid": "claim", "creationTimestamp": ago(60)}})
 SECRETS = [secret("users", users()), internal(users(), **written(users(), 90)), secret("s3", S3_KEYS)]
@@ -33,7 +33,7 @@ GENERATED = [secret("users", users(), **BY_OPERATOR), secret(KEY_SECRET, KEY, **
 
 
 def rs0(**spec):
-    return {"replsets": [{"name": "rs0", "size": 1, **spec}]}
+    return {"replsets": [replica_set(size=1) | spec], "unsafeFlags": {"replsetSize": True}}
 
 
 def to_s3(version="1.22.0", provider="s3", sse=None, **settings):

@@ -23,7 +23,7 @@ MAIN = {
         }
     ]
 }
-UNMANAGED = OWN_USERS | {"unmanaged": True}
+UNMANAGED = OWN_USERS | {"unmanaged": True, "updateStrategy": "OnDelete"}
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from tests.support.samples import INTERNAL, KEY, KEY_SECRET, OWN_USERS, users
 
 AWKWARD = "p w@:/%+&ä€ж"
 
+ANY_SIZE = {"unsafeFlags": {"replsetSize": True}}
+
 
 def replica_set_spec(replica_set):
     overrides = {f"mdb-{replica_set.name}-{index}": {"host": host} for index, host in enumerate(replica_set.hosts)}
@@ -42,7 +44,7 @@ def attach(world, spec, ssl, users, internal, state="error"):
     world.put_secret("mdb-ssl", ssl)
     world.put_secret(KEY_SECRET, KEY)
     world.add_volume_claim()
-    world.create_cluster(OWN_USERS | spec)
+    world.create_cluster(OWN_USERS | ANY_SIZE | spec)
     world.set_state(state)
     return world
 

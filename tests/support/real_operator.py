@@ -30,16 +30,16 @@ def operator_binaries():
     return paths_in("PSMDB_RECONCILER_OPERATORS")
 
 
-def _source_of(name):
+def source_of(name):
     return paths_in("PSMDB_RECONCILER_OPERATOR_SOURCES").get(name)
 
 
 def version_of(name):
-    return version_in(source) if (source := _source_of(name)) else name
+    return version_in(source) if (source := source_of(name)) else name
 
 
 def crds_of(name, upstream):
-    return source / "deploy" / "crd.yaml" if (source := _source_of(name)) else upstream / "crds" / f"psmdb-v{name}.yaml"
+    return source / "deploy" / "crd.yaml" if (source := source_of(name)) else upstream / "crds" / f"psmdb-v{name}.yaml"
 
 
 def assert_on_loopback(process):
@@ -70,6 +70,7 @@ def real_operator(plane, name, binary, upstream, namespace=""):
         "WATCH_NAMESPACE": namespace,
         "HOSTNAME": f"{OPERATOR}-0-0",
         "DISABLE_TELEMETRY": "true",
+        "AWS_EC2_METADATA_DISABLED": "true",
     }
     with running(command, plane.directory / "operator.log", env) as process:
         process.wait_until(lambda: b"Starting workers" in process.log.read_bytes())

@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.psmdb.users import SYSTEM_USERS, Login
+from psmdb_reconciler.sandbox.tenant import VOLUME
 
 OWN_USERS = {"secrets": {"users": "users"}}
-PMM2 = {"pmm": {"enabled": True, "image": "percona/pmm-client:2.44.0"}}
-PMM3 = {"crVersion": "1.22.0", "pmm": {"enabled": True, "image": "percona/pmm-client:3.5.0"}}
+_PMM = {"enabled": True, "serverHost": "127.0.0.1:1"}
+PMM2 = {"pmm": _PMM | {"image": "percona/pmm-client:2.44.0"}}
+PMM3 = {"crVersion": "1.22.0", "pmm": _PMM | {"image": "percona/pmm-client:3.5.0"}}
 BACKUPS = {"backup": {"enabled": True, "image": "percona/percona-backup-mongodb"}}
 DEFAULT_USERS = "percona-server-mongodb-users"
 INTERNAL = "internal-mdb-users"
@@ -17,6 +19,17 @@ KEY, OTHER_KEY = ({"encryption-key": base64.b64encode(letter * 32)} for letter i
 S3_KEYS = {"AWS_ACCESS_KEY_ID": b"first-id", "AWS_SECRET_ACCESS_KEY": b"first-secret"}
 S3 = {"bucket": "backups", "credentialsSecret": "s3", "endpointUrl": "http://127.0.0.1:1"}
 TO_S3 = {"crVersion": "1.22.0", "backup": BACKUPS["backup"] | {"storages": {"main": {"type": "s3", "s3": S3}}}}
+
+
+def replica_set(**more):
+    """One that the operator accepts."""
+    return {"name": "rs0", "size": 3, "volumeSpec": VOLUME, **more}
+
+
+def sharding(**parts):
+    """Each of `parts` adds to the config servers or to mongos."""
+    config_servers = replica_set(name="cfg") | parts.get("configsvrReplSet", {})
+    return {"enabled": True, "configsvrReplSet": config_servers, "mongos": {"size": 2} | parts.get("mongos", {})}
 
 
 def users(tag="first", **overrides):

@@ -1,5 +1,6 @@
 """Whether the gate makes the operator wait for this cluster's Secrets, and what it generates if nothing does."""
 
+import re
 import shlex
 from dataclasses import replace
 
@@ -11,12 +12,13 @@ from ..model.findings import Code, Finding, Grade, blocked, info, warning, yaml_
 from ..model.snapshot import Snapshot, encrypted_volumes
 from ..psmdb.keys import encrypted_replica_sets
 from ..psmdb.kinds import POLICY
-from ..psmdb.objects import text
+from ..psmdb.objects import Obj, text
 from ..psmdb.references import Reference, references
 from ..psmdb.users import CORE_KEYS
 from ..psmdb.versions import Feature
 from ..suppliers import marked_owner
 from ..suppliers.mirrors import is_stub
+from ..suppliers.supplier import Supplier
 from .supply import possible_supplier, supplier_of
 
 _POLICY = f"{POLICY.name}/{NAME}"
@@ -118,7 +120,10 @@ def not_gated(snapshot: Snapshot, grade: Grade, message: str, *, part: str = "us
     flags = ("--overwrite", "--field-manager=flux-client-side-apply")
     command = snapshot.command("kubectl", "label", *flags, "namespace", namespace, f"{label}=true")
     patch = yaml_patch(ref, {"metadata": {"labels": {label: "true"}}})
-    return grade(Code.NamespaceNotGated, ref, message, command=command, patch=patch)
+    advice = ""
+    if not snapshot.source.live and snapshot.view.installation.gate().gate is None:
+        advice = "The label does nothing without the gate, which psmdb-reconciler gate prints. With that installed:"
+    return grade(Code.NamespaceNotGated, ref, message, advice, command, patch)
 
 
 def supplier_races_operator(snapshot: Snapshot) -> Outcomes:
@@ -143,9 +148,19 @@ def supplier_races_operator(snapshot: Snapshot) -> Outcomes:
         grade = warning if live else info
         if reference.gate:
             yield not_gated(snapshot, grade, message, part=reference.gate)
-        else:
+        elif not _is_in_an_earlier_wave(snapshot, supplier):
             advice = "The gate holds no keyfile. Apply the CR only once it exists: a later sync wave, or dependsOn."
             yield grade(Code.NamespaceNotGated, f"Secret/{reference.name}", message, advice)
+
+
+def _is_in_an_earlier_wave(snapshot: Snapshot, supplier: Supplier) -> bool:
+    """Argo CD begins a wave only once the suppliers of the earlier ones are healthy."""
+    return _wave_of(supplier.obj) < _wave_of(snapshot.cluster.obj)
+
+
+def _wave_of(obj: Obj) -> int:
+    wave = text(obj, "metadata", "annotations", "argocd.argoproj.io/sync-wave")
+    return int(wave) if re.fullmatch(r"[-+]?\d{1,9}", wave) else 0
 
 
 def named_certificate_absent(snapshot: Snapshot) -> Outcomes:

@@ -5,7 +5,7 @@ from functools import partial
 from ..applications import pairs, publishing
 from ..arrival import gating, generate, missing, supply
 from ..keys import keyfile
-from ..lint import spec
+from ..lint import settings, spec
 from ..model.checks import Check
 from ..model.findings import Link
 from ..model.snapshot import Snapshot
@@ -55,6 +55,9 @@ CHECKS = (
     Check("users_secret_generated_or_deleted", users_secret.users_secret_generated_or_deleted, Link.USERS),
     Check("annotation_invalid", spec.annotation_invalid),
     Check("replica_set_name_invalid", spec.replica_set_name_invalid),
+    Check("setting_refused", settings.setting_refused),
+    Check("setting_fails_later", settings.setting_fails_later),
+    Check("setting_overridden", settings.setting_overridden),
     Check("spec_not_understood", spec.spec_not_understood),
     Check("field_too_new", spec.field_too_new, applies=lambda it: it.before_apply),
     Check("setting_not_inspected", spec.setting_not_inspected, applies=lambda it: it.before_apply),

@@ -1,10 +1,9 @@
 """Where the operator's handling of TLS goes wrong: settings that it refuses or ignores, and its cert-manager path."""
 
-import re
-
 from ..model.checks import Outcomes
 from ..model.findings import Code, Finding, annotation_patch, blocked, info, warning, yaml_patch
 from ..model.snapshot import Snapshot
+from ..psmdb.go_formats import is_duration
 from ..psmdb.kinds import CERTIFICATE, DEPLOYMENT, ISSUER
 from ..psmdb.objects import dig, name_of, text
 from ..psmdb.secret import Secret
@@ -13,7 +12,6 @@ from ..suppliers.cert_manager import CERT_MANAGER_LABEL, CERT_MANAGER_NAME, issu
 from .our_ca import cas_in, tls_secrets
 
 _MODES = ("disabled", "allowTLS", "preferTLS", "requireTLS")
-_GO_DURATION = re.compile(r"[-+]?(0|((\d+(\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h))+)")
 
 
 def is_the_operators(snapshot: Snapshot, secret: Secret) -> bool:
@@ -137,7 +135,11 @@ def tls_setting_refused(snapshot: Snapshot) -> Outcomes:
     cluster, spec = snapshot.cluster, snapshot.cluster.spec
     mode, life = text(spec, "tls", "mode"), text(spec, "tls", "certValidityDuration")
     flags = (spec.get("allowUnsafeConfigurations"), dig(spec, "unsafeFlags", "tls"))
-    if mode == "disabled" and not any(flag is True or snapshot.unresolved(flag) for flag in flags):
+    if (
+        mode == "disabled"
+        and snapshot.versions.has(Feature.UNSAFE_FLAGS)
+        and not any(flag is True or snapshot.unresolved(flag) for flag in flags)
+    ):
         message = "The operator refuses tls.mode: disabled without unsafeFlags.tls."
         patch = yaml_patch(cluster.ref, {"spec": {"unsafeFlags": {"tls": True}}})
         advice = "Remove tls.mode, or allow it:"
@@ -145,7 +147,7 @@ def tls_setting_refused(snapshot: Snapshot) -> Outcomes:
     if cluster.tls_enabled and mode not in ("", *_MODES) and not snapshot.unresolved(mode):
         message = "The operator passes tls.mode on as it is, and mongod knows no such mode."
         yield blocked(Code.SettingRefused, cluster.ref, message, f"Use one of {', '.join(_MODES)}.").at("tls.mode")
-    if life and not _GO_DURATION.fullmatch(life) and not snapshot.unresolved(life):
+    if life and not is_duration(life) and not snapshot.unresolved(life):
         message = "The operator cannot read tls.certValidityDuration, whose largest unit is the hour."
         yield blocked(Code.SettingRefused, cluster.ref, message, "Write it as in 2160h.").at("tls.certValidityDuration")
     for replica_set in cluster.replica_sets:
@@ -157,7 +159,8 @@ def tls_setting_refused(snapshot: Snapshot) -> Outcomes:
 
 def tls_turned_off(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    if text(cluster.spec, "tls", "mode") != "disabled":
+    # Before unsafeFlags, this was the way to turn TLS off.
+    if text(cluster.spec, "tls", "mode") != "disabled" and snapshot.versions.has(Feature.UNSAFE_FLAGS):
         message = "allowUnsafeConfigurations turns TLS off, whatever tls.mode says."
         advice = "Replace it with the unsafeFlags that you need. That turns TLS on, so pause a running cluster first."
         yield warning(Code.SettingIgnored, cluster.ref, message, advice).at("allowUnsafeConfigurations")
@@ -165,13 +168,13 @@ def tls_turned_off(snapshot: Snapshot) -> Outcomes:
 
 def issuer_setting_overridden(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
-    name, kind = (text(cluster.spec, "tls", "issuerConf", field) for field in ("name", "kind"))
+    name = text(cluster.spec, "tls", "issuerConf", "name")
     if not name or cluster.signs_no_certificates:
         return
     if _is_supplied(snapshot):
         message = f"The operator does not use tls.issuerConf while Secret {cluster.ssl_secret} comes from elsewhere."
         yield info(Code.SettingIgnored, cluster.ref, message, "Remove it.").at("tls.issuerConf")
-    elif kind in ("", ISSUER.name) or not snapshot.versions.has(Feature.OWN_CERTIFICATES):
+    elif not snapshot.versions.has(Feature.OWN_ISSUER):
         issuer = snapshot.source.get(ISSUER, name)
         if issuer and not cluster.controls(issuer):
             message = f"The operator overwrites Issuer {name}, which tls.issuerConf names, with a CA of its own."

@@ -1,32 +1,29 @@
 """What the operator refuses, skips or fails on in a spec and its Vault and LDAP Secrets, and what we cannot inspect."""
 
 import re
-from collections.abc import Iterator
 
 from ..model.annotations import is_known
 from ..model.checks import Outcomes
-from ..model.findings import Code, blocked, info, invalid_value, unknown, warning
+from ..model.findings import Code, blocked, info, invalid_value, listed, unknown, warning
 from ..model.snapshot import Snapshot
 from ..psmdb.objects import PREFIX, Obj, dig, is_name, items, mapping, text
 from ..psmdb.references import references
 from ..psmdb.secret import data_of, text_fault
 from ..psmdb.unknown_fields import unknown_fields
 from ..psmdb.versions import NEWEST, OLDEST, Feature, show_version
+from . import shape
+from .fields import spec_of
 
 _LATER_FIELDS = {
     "users": Feature.CUSTOM_USERS,
     "roles": Feature.CUSTOM_ROLES,
     "secrets.keyFile": Feature.NAMED_KEYFILE,
+    "logcollector.enabled": Feature.LOG_COLLECTOR,
     "vault": Feature.VAULT_USERS,
+    "storageScaling": Feature.STORAGE_SCALING,
     "tls.certManagementPolicy": Feature.KEPT_CA,
     "pmm.authenticationMechanism": Feature.PMM_MECHANISM,
 }
-# Secret names are left out: the checks that look for each Secret speak of them.
-_JUDGED = (
-    "crVersion", "allowUnsafeConfigurations", "unmanaged", "unsafeFlags.tls", "backup.enabled", "sharding.enabled",
-    "tls.mode", "tls.allowInvalidCertificates", "tls.certValidityDuration", "tls.certManagementPolicy",
-    "pmm.enabled", "pmm.image", "pmm.authenticationMechanism", "clusterServiceDNSSuffix", "vault.endpointURL",
-)  # fmt: skip
 _MOST_UNKNOWN = 5
 _ANNOTATION_NAME = re.compile(r"[A-Za-z0-9][-\w.]{0,62}", re.ASCII)
 _SECRET_KEY = re.compile(r"[-\w.]{1,253}", re.ASCII)
@@ -35,8 +32,12 @@ _SECRET_KEY = re.compile(r"[-\w.]{1,253}", re.ASCII)
 def field_too_new(snapshot: Snapshot) -> Outcomes:
     """For manifests only, since a field that is stored is one that the operator's CRD knows."""
     cluster, versions = snapshot.cluster, snapshot.versions
+    has_hidden_members = any("hidden" in shard.extra_members for shard in cluster.replica_sets)
+    if has_hidden_members and not versions.has(Feature.HIDDEN_MEMBERS):
+        message = f"Hidden members have no effect with {versions.describe_binary()}; they came with 1.21."
+        yield warning(Code.SettingIgnored, cluster.ref, message, "Upgrade, or remove them.").at("replsets.hidden")
     for field, feature in _LATER_FIELDS.items():
-        if dig(cluster.spec, *field.split(".")) not in (None, "", [], {}, "auto") and not versions.has(feature):
+        if dig(cluster.spec, *field.split(".")) not in (None, False, "", [], {}, "auto") and not versions.has(feature):
             switch, first, _ = feature.value
             what = versions.describe_binary() if switch == "binary" else f"crVersion {show_version(versions.cr)}"
             message = f"spec.{field} has no effect with {what}; it came with {show_version(first)}."
@@ -60,17 +61,13 @@ def vault_setting_refused(snapshot: Snapshot) -> Outcomes:
 
 
 def setting_not_inspected(snapshot: Snapshot) -> Outcomes:
-    if fields := [field for field, value in _judged(snapshot) if snapshot.unresolved(value)]:
-        message = f"A variable or a placeholder keeps {', '.join(fields)} from being inspected."
+    ours = {key: value for key, value in snapshot.cluster.annotations.items() if key.startswith(PREFIX)}
+    fields = [field.path for field in shape.unresolved(spec_of(snapshot))]
+    fields += [key for key, value in ours.items() if snapshot.unresolved(value)]
+    if fields:
+        message = f"A variable or a placeholder keeps {listed(fields)} from being inspected."
         advice = "Pipe the final manifests to doctor -f -."
         yield info(Code.SecretNotInspected, snapshot.cluster.ref, message, advice).at(*fields)
-
-
-def _judged(snapshot: Snapshot) -> Iterator[tuple[str, object]]:
-    cluster = snapshot.cluster
-    yield from ((field, dig(cluster.spec, *field.split("."))) for field in _JUDGED)
-    yield from ((f"replsets[{index}].name", shard.name) for index, shard in enumerate(cluster.shards))
-    yield from ((key, value) for key, value in cluster.annotations.items() if key.startswith(PREFIX))
 
 
 def annotation_invalid(snapshot: Snapshot) -> Outcomes:
@@ -84,8 +81,9 @@ def annotation_invalid(snapshot: Snapshot) -> Outcomes:
 def replica_set_name_invalid(snapshot: Snapshot) -> Outcomes:
     cluster = snapshot.cluster
     for index, shard in enumerate(cluster.shards):
-        if not is_name(name := f"{cluster.name}-{shard.name}") and not snapshot.unresolved(name):
-            message = f"Kubernetes would not accept replsets[{index}].name as part of a StatefulSet's name."
+        name = f"{cluster.name}-{shard.name}"
+        if ("." in name or not is_name(name)) and not snapshot.unresolved(name):
+            message = f"Kubernetes would not accept the names of the cluster and replsets[{index}] as a Service's."
             advice = "Use lower-case letters, digits and - only."
             yield blocked(Code.NameInvalid, cluster.ref, message, advice).at("replsets.name")
 

@@ -124,6 +124,7 @@ class Code(Enum):
     PmmVersionMismatch = "The sidecar would get the other PMM version's settings, and exit."
     PmmCredentialRejected = "The sidecar cannot register, so nothing is monitored."
     PmmMechanismDisabled = "The sidecar cannot log in to MongoDB, so the database is not monitored."
+    PmmLoginUnquoted = "The sidecar stays up, but adds no service, so no metrics of the database arrive."
     PmmUnverified = "The credential may or may not work."
     CertManagerOwnerConflict = "Every pass of the operator fails there, so no pod ever starts."
     SharedTlsSecret = "Each cluster would replace the other's certificate, and both would restart without end."
@@ -219,8 +220,8 @@ class Finding:
 
     def at(self, *fields: str) -> "Finding":
         """Each is a path such as tls.mode or users[0].name."""
-        paths = (tuple(re.sub(r"\[.*?\]", "", field).split(".")) for field in fields)
-        return replace(self, fields=(*self.fields, *paths))
+        paths = (tuple(re.findall(r"[^.\[\]]+", field)) for field in fields)
+        return replace(self, fields=(*self.fields, *filter(None, paths)))
 
     def at_keys(self, *keys: str) -> "Finding":
         """For keys of a Secret or of annotations, which may hold dots."""

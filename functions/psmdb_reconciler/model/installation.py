@@ -21,6 +21,8 @@ class Operator:
     deployment: str = ""
     scaled_to_zero: bool = False
     has_no_ready_pod: bool = False
+    written_in: str = ""
+    """The file and line, if it was read from a manifest."""
 
     @property
     def stopped(self) -> bool:

@@ -17,9 +17,10 @@ _PATIENCE = timedelta(minutes=30)
 # What the operator's message says where a finding names its cause. Any other must name the finding's Secret.
 _SYMPTOMS = {
     Code.CertManagerOwnerConflict: r"is already owned by another Certificate controller",
-    Code.SettingRefused: r"TLS must be enabled|tlsMode must be set|vault\.tlsSecret must be set",
+    Code.SettingRefused: r"wrong psmdb options|without sharding is prohibited|is reserved name|reconcile backup tasks",
     Code.LoginRejected: r"AuthenticationFailed|Authentication failed|auth error",
 }
+_FIRST_START_STUCK = "createUser requires authentication"
 _NAMING_THEIR_SECRET = (Code.SecretMissing, Code.SecretKeyMissing, Code.SecretValueInvalid, Code.GateBlocksVault)
 
 
@@ -61,10 +62,13 @@ def _error(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:
     cluster, said = snapshot.cluster, text(snapshot.cluster.obj, "status", "message")
     if any(_explains(finding, said) for finding in findings):
         return None
+    message = f"The operator reports an error: {operator_message(snapshot) or '(it gives no message)'}"
     advice = "Read the operator's log."
     if "check cert-manager" in said or "cert-manager webhook" in said:
         advice = "The operator tries cert-manager's webhook with a dry run. See that the webhook runs and answers."
-    message = f"The operator reports an error: {operator_message(snapshot) or '(it gives no message)'}"
+    if _FIRST_START_STUCK in said:
+        advice = "The first start made userAdmin and no other user. Mend what else this names, and then run recover:"
+        return blocked(Code.OperatorError, cluster.ref, message, advice, snapshot.our_command("doctor", "--login"))
     command = snapshot.kubectl("get psmdb", cluster.name, "-o", "jsonpath={.status.message}")
     return blocked(Code.OperatorError, cluster.ref, message, f"{advice} This shows the whole message:", command)
 

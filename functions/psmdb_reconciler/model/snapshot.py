@@ -197,8 +197,10 @@ class Snapshot:
 
     @cached_property
     def versions(self) -> Versions:
-        binary = self.settings.operator_version or (self.operator.version if self.operator else None)
-        return Versions(parse_version(text(self.cluster.spec, "crVersion")), binary)
+        declared = parse_version(text(self.cluster.spec, "crVersion"))
+        if self.settings.operator_version or self.operator is None:
+            return Versions(declared, self.settings.operator_version)
+        return Versions(declared, self.operator.version, self.operator.written_in)
 
     @property
     def system_users(self) -> tuple[SystemUser, ...]:

@@ -66,7 +66,9 @@ def users_secret_is_internal(snapshot: Snapshot) -> Outcomes:
 
 def users_secret_shared(snapshot: Snapshot) -> Outcomes:
     name = snapshot.cluster.users_secret
-    if others := snapshot.others_using(name, Use.USERS):
+    others = snapshot.others_using(name, Use.USERS)
+    # The sites of one replica set must have the same passwords.
+    if others := [other for other in others if not (other.unmanaged or snapshot.cluster.unmanaged)]:
         message = f"Secret {name} is also the users Secret of {listed(sorted(other.name for other in others))}."
         advice = "Copy it under a name of this cluster's own first, then point the cluster at the copy."
         patch = _own_users_secret(snapshot.cluster)

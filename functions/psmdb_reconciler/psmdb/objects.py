@@ -90,3 +90,25 @@ def timestamp(moment: datetime) -> str:
 def version_of(obj: Obj | None) -> int:
     """Resource versions grow within one kind. 0 stands for an object that is absent."""
     return int(text(obj, "metadata", "resourceVersion") or 0)
+
+
+def merge_patched(base: Any, patch: Any) -> Any:
+    """As the API server applies a merge patch: mappings are merged, and a null removes its key."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = mapping(base) | {key: merge_patched(dig(base, key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if key not in patch or value is not None}
+
+
+def selects(selector: Obj, labels: Obj, *, may_have_more: bool = False) -> bool:
+    """A label selector. With `may_have_more`, a label that is not among `labels` may have any value, or none."""
+    terms = [(key, "In", [value]) for key, value in mapping(selector, "matchLabels").items()]
+    for term in items(selector, "matchExpressions"):
+        terms.append((text(term, "key"), text(term, "operator"), term.get("values") or []))
+
+    def holds(key: str, operator: str, values: object) -> bool:
+        among = key in labels and isinstance(values, list) and labels[key] in values
+        verdicts = {"In": among, "NotIn": not among, "Exists": key in labels, "DoesNotExist": key not in labels}
+        return (may_have_more and key not in labels) or verdicts.get(operator, False)
+
+    return all(holds(*term) for term in terms)

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from ..model.source import Source
 from ..model.writes import Delete, Put
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import SECRET, Kind
-from ..psmdb.objects import Obj, dig, mapping, name_of
+from ..psmdb.objects import Obj, merge_patched, name_of
 from ..psmdb.readers import ClientPod
 from ..psmdb.secret import Secret
 
@@ -26,7 +25,7 @@ class PlannedSource(Source):
             self._planned[write.kind][write.name] = None
         elif isinstance(write, Put):
             base = write.base or {"metadata": {"name": write.name}}
-            self._planned[write.kind][write.name] = _merged(base, write.body)
+            self._planned[write.kind][write.name] = merge_patched(base, write.body)
         return isinstance(write, Delete | Put)
 
     def secret(self, name: str) -> Secret | None:
@@ -54,11 +53,3 @@ class PlannedSource(Source):
 
     def client_pods(self) -> list[ClientPod]:
         return self._real.client_pods()
-
-
-def _merged(base: Any, patch: Any) -> Any:
-    """As the API server applies a merge patch."""
-    if not isinstance(patch, dict):
-        return patch
-    merged = mapping(base) | {key: _merged(dig(base, key), value) for key, value in patch.items()}
-    return {key: value for key, value in merged.items() if key not in patch or value is not None}
