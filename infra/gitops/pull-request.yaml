@@ -8,6 +8,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The pull request's own charts and kustomizations are rendered here, so the job's token stays out.
+          persist-credentials: false
       # Set this variable to where you keep psmdb-reconciler: git+URL@COMMIT, or a wheel.
       - run: pipx install "$SOURCE"
         env:

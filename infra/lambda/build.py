@@ -10,8 +10,8 @@ import yaml
 from psmdb_reconciler.sandbox.processes import program
 
 ROOT = Path(__file__).resolve().parents[2]
-# Lambda never loads the asyncio client or the web server.
-UNUSED = ("bin", "kubernetes/aio", "waitress")
+# Lambda never loads the asyncio client, the web server, or what only doctor -f needs.
+UNUSED = ("bin", "kubernetes/aio", "waitress", "pathspec", "psutil")
 AWS_SERVICES = {"eks", "events", "secretsmanager", "sqs", "sts"}
 
 

@@ -229,7 +229,7 @@ def test_no_false_alarm(repository, files):
 
 def test_a_stray_patch_of_the_replica_sets_is_no_cluster(repository):
     patch = WITH_PMM | {"spec": {"replsets": [{"name": "rs0", "size": 5}]}}
-    write(repository, {"db.yaml": CLUSTER | {"spec": patch["spec"] | {"image": "mongod"}}, "size.yaml": patch})
+    write(repository, {"db.yaml": CLUSTER, "size.yaml": patch})
     assert [(finding["code"], finding["file"]) for finding in Scan().findings] == [("NotRendered", "size.yaml")]
 
 

@@ -319,7 +319,10 @@ def test_a_program_that_is_not_installed_is_named(repository, chart, monkeypatch
     monkeypatch.setenv("PATH", "")
     scan = Scan(chart)
     assert scan.code == 2
-    assert f"{program} is not installed" in scan.findings[0]["message"]
+    (finding,) = scan.findings
+    assert f"{program} is not installed" in finding["message"]
+    assert f"Next:  Install {program}, and run this again." in cli("doctor", "-Rf.", chart).stdout
+    assert "|" not in finding["fix"]
 
 
 def test_no_plugin_runs(repository):

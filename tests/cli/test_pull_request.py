@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.manifests import cluster_manifest, secret_manifest
+from tests.support.manifests import as_yaml, cluster_manifest, secret_manifest
 from tests.support.paths import ROOT
 from tests.support.repository import Scan, kustomization, manifest, write
 from tests.support.samples import OWN_USERS, PMM2, external_secret, users
@@ -103,3 +103,27 @@ def test_the_hook_and_the_workflow_run_commands_that_find_it(repository):
         result = cli(*shlex.split(command)[1:])
         assert result.exit_code == 1
         assert "SecretValueInvalid" in result.stdout
+
+
+def test_each_sarif_result_from_standard_input_has_a_file_as_github_demands():
+    result = cli("doctor", "-f", "-", "-o", "sarif", stdin=as_yaml(CLUSTER, FAULTY))
+    (run,) = json.loads(result.stdout)["runs"]
+    (location,) = (location["physicalLocation"] for result in run["results"] for location in result["locations"])
+    assert location["artifactLocation"] == {"uri": "stdin"}
+    assert location["region"]["startLine"] > 1
+
+
+def test_the_workflow_keeps_no_credential_in_its_checkout():
+    workflow = yaml.safe_load((ROOT / "infra/gitops/pull-request.yaml").read_text())
+    steps = (step for job in workflow["jobs"].values() for step in job["steps"])
+    (checkout,) = (step for step in steps if step.get("uses", "").startswith("actions/checkout"))
+    assert checkout["with"]["persist-credentials"] is False
+
+
+def test_a_users_name_is_neither_a_link_nor_a_placeholder_in_sarif():
+    backup = {"enabled": True, "image": "agent", "storages": {"[a](b){0}": {"type": "s3"}}}
+    result = cli(
+        "doctor", "-f", "-", "-o", "sarif", stdin=as_yaml(CLUSTER | {"spec": CLUSTER["spec"] | {"backup": backup}})
+    )
+    (run,) = json.loads(result.stdout)["runs"]
+    assert any(r"\[a\](b){{0}}" in result["message"]["text"] for result in run["results"])

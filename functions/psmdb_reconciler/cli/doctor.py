@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -13,9 +14,10 @@ import click
 from ..clients.kubeconfig import current_context
 from ..entrypoints import options
 from ..entrypoints.options import setting
-from ..inputs import kustomize
+from ..inputs import kustomizations
 from ..inputs.documents import BadInput
 from ..inputs.files import Scan
+from ..inputs.limits import PastLimit, bounded
 from ..inputs.reading import Reading, read
 from ..model.errors import ConfigError, Failure
 from ..model.findings import Code, Link, Severity, Status
@@ -80,8 +82,11 @@ def doctor(**given: Any) -> None:
         raise click.UsageError("--time and --read-all need --backup NAME")
     if given["bucket_endpoint"] and not given["cluster"]:
         raise click.UsageError("--bucket-endpoint needs a CLUSTER, so that no other cluster's key is sent there")
-    reading = _read(given) if given["paths"] or given["kustomizations"] else None
-    reports, where = _from_manifests(reading, given) if reading else _from_clusters(given)
+    reading = None
+    if given["paths"] or given["kustomizations"]:
+        reading, reports, where = _from_manifests(given)
+    else:
+        reports, where = _from_clusters(given)
     name_shared_paths(reports)
     _print(reports, reading, given)
     # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
@@ -118,31 +123,33 @@ def _print(reports: Sequence[Report], reading: Reading | None, given: dict[str, 
         print_left_out(reading, verbose=given["verbose"])
 
 
-def _read(given: dict[str, Any]) -> Reading:
+def _read(given: dict[str, Any], scratch: Path) -> Reading:
     if given["login"] or len(given["namespaces"]) > 1:
         raise click.UsageError("-f and -k take at most one -n, and no --login")
     paths = list(given["paths"])
     for directory in given["kustomizations"]:
-        if (file := kustomize.file_in(Path(directory))) is None:
+        if (file := kustomizations.file_in(Path(directory))) is None:
             raise Stop(f"{directory} has no kustomization.yaml")
         paths.append(str(file))
     namespace = next(iter(given["namespaces"]), "default")
     chart = given["chart"] and Path(given["chart"])
+    with progress("Reading") as step:
+        scan = Scan(given["recursive"], given["exclude"], step, more_kinds())
+        return read(paths, namespace, scan, chart, scratch)
+
+
+def _from_manifests(given: dict[str, Any]) -> tuple[Reading, list[Report], str]:
+    asked = Question(given["cluster"], given["backup"], time=given["time"])
+    settings = options.settings_from(given, probes=())
     try:
-        with progress("Reading") as step:
-            return read(paths, namespace, Scan(given["recursive"], given["exclude"], step, more_kinds()), chart)
-    except BadInput as error:
+        # The directory holds copies of Secrets, so it is made and deleted where no limit can interrupt.
+        with TemporaryDirectory(prefix="psmdb-reconciler-") as scratch, bounded():
+            reading = _read(given, Path(scratch))
+            reports = diagnose_manifests(reading, asked, settings, complete=given["complete"])
+    except (BadInput, PastLimit) as error:
         raise Stop(str(error)) from None
-
-
-def _from_manifests(reading: Reading, given: dict[str, Any]) -> tuple[list[Report], str]:
-    asked, settings = (
-        Question(given["cluster"], given["backup"], time=given["time"]),
-        options.settings_from(given, probes=()),
-    )
-    reports = diagnose_manifests(reading, asked, settings, complete=given["complete"])
     shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
-    return reports, "the input (-R reads subdirectories)" if shallow else "the input"
+    return reading, reports, "the input (-R reads subdirectories)" if shallow else "the input"
 
 
 def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:

@@ -15,6 +15,8 @@ from .render import echo_json, if_set, title
 
 _IN_A_MESSAGE = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
 _IN_A_PROPERTY = _IN_A_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
+_IN_SARIF = {ord("{"): "{{", ord("}"): "}}"}
+_IN_A_LINK = {ord(character): f"\\{character}" for character in "[]\\"}
 
 
 def _severity(finding: Finding) -> Severity:
@@ -30,21 +32,35 @@ def _text(report: Report, finding: Finding) -> str:
     return "\n".join(filter(None, (headline, finding.code.value, finding.fix, finding.patch)))
 
 
+def _as_sarif_text(text: str) -> str:
+    """SARIF reads {0} as a placeholder, and [words](address) as a link."""
+    if "](" in text:
+        text = text.translate(_IN_A_LINK)
+    return text.translate(_IN_SARIF)
+
+
 def _in_a_file(report: Report, finding: Finding) -> Place | None:
     return place if (place := report.places.get(finding)) and place.file != "stdin" else None
 
 
+def _physical_location(report: Report, finding: Finding) -> Obj:
+    """GitHub refuses the whole file over one result without this, so a live object gets a path from its names."""
+    place = report.places.get(finding) or Place("/".join(filter(None, (report.namespace, finding.object))) or "cluster")
+    path = Path(place.file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    return {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}
+
+
 def _result(report: Report, finding: Finding) -> Obj:
-    location: Obj = {"logicalLocations": [{"name": finding.object, "kind": "resource"}]}
-    if place := _in_a_file(report, finding):
-        path = Path(place.file)
-        uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}
+    location = {
+        "physicalLocation": _physical_location(report, finding),
+        "logicalLocations": [{"name": finding.object, "kind": "resource"}],
+    }
     suppressions = [{"kind": "inSource", "justification": finding.ignored.reason}] if finding.ignored else []
     return {
         "ruleId": finding.code.name,
         "level": "note" if finding.severity == Severity.INFO else _severity(finding),
-        "message": {"text": _text(report, finding)},
+        "message": {"text": _as_sarif_text(_text(report, finding))},
         "locations": [location],
         **if_set(suppressions=suppressions),
     }

@@ -1,24 +1,29 @@
 """Follows what deploys what, from the top, and renders only the branches that lead to a wanted file."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+import json
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ..psmdb.kinds import CLUSTER, RESTORE
-from ..psmdb.objects import Obj, mapping, text
-from . import argo_cd, flux, helm, kustomize
-from .documents import Document, Place, keyed_strings
+from ..psmdb.kinds import CLUSTER
+from ..psmdb.objects import text
+from . import charts, helm, kustomizations, kustomize, limits
+from .branches import Branches, is_values
+from .candidates import Candidates
+from .documents import Document, Place
 from .environments import stage_words
+from .failures import NotRendered, for_another_tool
 from .files import CHART, KUSTOMIZATIONS, File, label_of, reach
-from .mentions import embeds_a_cluster, mentions_a_cluster, names_psmdb_db
-from .rendering import Deployer, NotRendered, Workshop
+from .flux_kustomization import Kustomization
+from .mentions import embeds_a_cluster, is_a_definition, is_everests, names_psmdb_db
+from .rendering import Deployer, Workshop
+from .value_sources import Question
 
-_DEPLOYERS: tuple[type[Deployer], ...] = (flux.Kustomization, flux.HelmRelease, argo_cd.Application)
-_MAX_CHAIN = 12
+_LONGEST_CHAIN = 12
 _INSIDE = "it holds a cluster, for a tool that doctor does not run"
-_PIPE_IT = "Pipe what your tool makes of it into doctor -f -, and leave the file out with --exclude."
+_SAMPLE = "a sample; name it with -f to check it"
 
 
 class Unchecked(NamedTuple):
@@ -27,130 +32,128 @@ class Unchecked(NamedTuple):
     error: NotRendered
 
 
-def _is_values(file: File, document: Document) -> bool:
-    return helm.is_values(document.obj, named=file.named) and file.path.name not in (CHART, *KUSTOMIZATIONS)
+class _Job(NamedTuple):
+    key: tuple[str, ...]
+    place: Place
+    subject: str
+    render: Callable[[], list[Document]]
+    takes: Collection[Path] = ()
+    """Files that are this job's, even if it fails before it reaches them."""
+    names_a_cluster: bool = False
+    may_lead_to_a_cluster: Callable[[], bool] = bool
 
 
-def _key_of(document: Document) -> tuple[str, ...]:
-    return (*document.via, document.ref, document.namespace, str(document.place))
+class _Rendering(NamedTuple):
+    result: list[Document] | NotRendered
+    used: set[Path]
+    notes: dict[str, None]
+    answers: dict[Question, list[Document]]
+
+
+def _as_text(document: Document) -> str:
+    return json.dumps(document.obj, sort_keys=True)
+
+
+def _deploying(directory: Path) -> str:
+    return f"it has {label_of(directory)} deployed in a way that doctor does not follow"
 
 
 class Deployments:
     def __init__(self, shop: Workshop) -> None:
         self._shop, self._files = shop, shop.files
+        self._branches = Branches(shop)
+        self._renderings: dict[tuple[str, ...], _Rendering] = {}
+        self._candidates = Candidates(self._files, self._branches, set(), set())
+        self._wanted, self._to_clusters = set[Path](), set[Path]()
+        self.followed: set[str] = set()
+        """The files of the objects that deploy others."""
+        self._begin()
+
+    def _begin(self) -> None:
         self.documents: list[Document] = []
         self.unchecked: list[Unchecked] = []
-        # Renderings that failed, and hold no cluster themselves.
         self.skipped: dict[str, str] = {}
-        # The files of the objects that deploy others.
-        self.followed: set[str] = set()
-        self._renderings: dict[tuple[str, ...], tuple[list[Document] | NotRendered, set[Path]]] = {}
-        self._wanted: set[Path] = set()
-        self._inputs = reach(self._files.found, self._inputs_of)
-        self._cluster_files = {path for path in self._inputs if self._holds_a_cluster(self._files[path])}
-        # The charts with a cluster in them, each with its key for psmdb-db's values.
-        self._charts = {
-            path.parent: helm.values_key(self._files, path.parent)
-            for path in self._inputs
-            if path.name == CHART and path.parent != shop.chart and self._chart_files(path) & self._cluster_files
-        }
-        if self._charts:
-            self._cluster_files |= {path for path in self._inputs if self._is_for_a_chart(self._files[path])}
+        """Why a file was not rendered, where no cluster is lost by that."""
+        self._seen: set[tuple[str, ...]] = set()
+        self._shop.used, self._shop.notes = set(), {}
 
-    def _inputs_of(self, path: Path) -> Iterator[Path]:
-        file = self._files[path]
-        if self._is_for_kustomize(file):
-            yield from kustomize.inputs_of(self._files, path)
-        elif path.name == CHART:
-            yield from helm.inputs_of(self._files, path.parent)
-            yield from helm.other_values_files(path.parent)
-        for deployer in filter(None, map(self._deployer, file.documents)):
-            yield from deployer.inputs()
+    def forget_outdated(self) -> bool:
+        """Drops the renderings that would now get other values. Returns whether there was one."""
+        outdated = [key for key, one in self._renderings.items() if not self._shop.still_holds(one.answers)]
+        for key in outdated:
+            del self._renderings[key]
+        return bool(outdated)
 
-    def _deployer(self, document: Document) -> Deployer | None:
-        for deployer in _DEPLOYERS:
-            if document.is_a(deployer.kind, deployer.group) and not document.is_from_a_dump:
-                return deployer(self._shop, document)
-        return None
+    def follow(self, secrets: Collection[str] = (), config_maps: Collection[str] = ()) -> None:
+        """Renders what leads to a cluster, or to an object with one of these names. Nothing is rendered twice."""
+        self._candidates = Candidates(self._files, self._branches, set(secrets), set(config_maps))
+        self._choose_wanted()
+        # A rendering may show that what was taken for a top is deployed by something else. That top then goes last.
+        late = set[Path]()
+        while superseded := self._follow_from_the_tops(late) - late:
+            late |= superseded
+        self.unchecked = [entry for entry in self.unchecked if not self._files.excludes(Path(entry.place.file))]
 
-    def _is_for_kustomize(self, file: File) -> bool:
-        """A file of that name may hold Flux's Kustomization instead."""
-        return file.path.name in KUSTOMIZATIONS and not any(map(self._deployer, file.documents))
+    def _choose_wanted(self) -> None:
+        branches = self._branches
+        self._to_clusters = branches.leading_to(branches.cluster_files)
+        targets = {path for path in branches.inputs if self._candidates.include(self._files[path])}
+        if branches.cluster_files or any(charts.PSMDB_DB in file.text for file in self._files.found.values()):
+            targets |= branches.makers
+        self._wanted = self._to_clusters | branches.leading_to(targets)
 
-    def _holds_a_cluster(self, file: File) -> bool:
-        if file.path.name == CHART:
-            chart = file.path.parent
-            return bool(helm.values_key(self._files, chart)) or any(chart.glob(f"charts/{helm.PSMDB_DB}-*.tgz"))
-        if file.path.name in KUSTOMIZATIONS:
-            return file.named or mentions_a_cluster(file.text)
-        if file.template or file.fault or file.has_only_strays:
-            return mentions_a_cluster(file.text)
-        return any(self._leads_to_a_cluster(file, document) for document in file.documents)
-
-    def _leads_to_a_cluster(self, file: File, document: Document) -> bool:
-        deployer = self._deployer(document)
-        return (
-            document.kind in (CLUSTER.name, RESTORE.name)
-            or _is_values(file, document)
-            or (deployer is not None and deployer.names_a_cluster())
-            or (helm.PSMDB_DB in file.text and names_psmdb_db(document))
-            or (CLUSTER.name in file.text and embeds_a_cluster(document))
-        )
-
-    def _chart_files(self, chart_yaml: Path) -> set[Path]:
-        return set(reach([chart_yaml], lambda path: self._inputs[path] if path.name == CHART else []))
-
-    def _is_for_a_chart(self, file: File) -> bool:
-        return any(self._chart_named_by(document) or self._charts_taking(document.obj) for document in file.documents)
-
-    def _chart_named_by(self, document: Document) -> Path | None:
-        """A chart of this repository with a cluster in it, which a tool that we do not run is to deploy."""
-        if self._deployer(document) or document.is_from_a_dump:
-            return None
-        names = (value.strip("./") for key, value in keyed_strings(document.obj) if key in ("chart", "path"))
-        for name in filter(None, names):
-            for chart in self._charts:
-                if str(chart).endswith(f"/{name}") and chart != document.directory:
-                    return chart
-        return None
-
-    def _charts_taking(self, obj: Obj) -> list[Path]:
-        """The umbrella charts that `obj` could be the values for."""
-        if "kind" in obj or "apiVersion" in obj:
-            return []
-        return [chart for chart, key in self._charts.items() if key and helm.is_values(mapping(obj, key), named=True)]
-
-    def follow(self, also_wanted: Callable[[File], bool] = lambda file: False) -> None:
-        """Begins anew, and renders nothing twice."""
-        shop, files = self._shop, self._files
-        targets = self._cluster_files | {path for path in self._inputs if also_wanted(files[path])}
-        self._wanted = self._files_leading_to(targets)
-        self.documents, self.unchecked, self.skipped, shop.used = [], [], {}, set()
-        for path in sorted((path for path in files.found if path in self._wanted), key=self._rank):
-            if path not in shop.used or (path.name in KUSTOMIZATIONS and self._is_deployed_by_itself(path)):
-                self._start_at(files[path])
+    def _follow_from_the_tops(self, late: set[Path]) -> set[Path]:
+        """Returns the tops that a later one turned out to deploy."""
+        shop, found = self._shop, self._files.found
+        self._begin()
+        started, superseded, excluded = set[Path](), set[Path](), set[Path]()
+        has_a_real_cluster = False
+        for path in sorted((path for path in found if path in self._wanted), key=lambda path: self._rank(path, late)):
+            if path in shop.used and not (path.name in KUSTOMIZATIONS and self._is_deployed_by_itself(path)):
+                continue
+            if found[path].sample and has_a_real_cluster:
+                self.skipped[found[path].label] = _SAMPLE
+                continue
+            if path in shop.excluded and path not in shop.used and not found[path].named:
+                excluded |= self._branches.parts_of_a_release(path)
+            if path in excluded and not found[path].named:
+                continue
+            before, shop.used = shop.used, set()
+            self._start_at(found[path])
+            superseded |= shop.used & started
+            shop.used |= before
+            started.add(path)
+            if not (has_a_real_cluster or found[path].sample):
+                has_a_real_cluster = bool(self.unchecked) or any(one.kind == CLUSTER.name for one in self.documents)
         # The rest counts as it is written: Secrets, namespaces, the operator.
-        for path, file in files.found.items():
-            if path not in shop.used and path not in self._wanted:
+        for file in (file for path, file in found.items() if path not in shop.used and path not in self._wanted):
+            if not (file.sample and has_a_real_cluster):
                 self.documents += file.documents
-        self.unchecked = [entry for entry in self.unchecked if not files.excludes(Path(entry.place.file))]
+            elif file.documents:
+                self.skipped[file.label] = _SAMPLE
+        self._note_samples()
+        self._note_excluded(excluded - started - shop.used)
+        return superseded
 
-    def forget_renderings(self) -> None:
-        self._renderings.clear()
+    def _note_excluded(self, paths: set[Path]) -> None:
+        for path in sorted(paths):
+            self.skipped[label_of(path)] = "what deploys its directory excludes it"
+            if path in self._branches.cluster_files:
+                self._shop.note(f"Not checked, since what deploys its directory excludes it: {label_of(path)}.")
 
-    def _files_leading_to(self, targets: set[Path]) -> set[Path]:
-        users = defaultdict(list)
-        for user, inputs in self._inputs.items():
-            for path in inputs:
-                users[path].append(user)
-        return set(reach(targets, lambda path: users[path]))
+    def _note_samples(self) -> None:
+        files = (self._files[path] for path in self._branches.cluster_files)
+        if samples := sorted(file.label for file in files if self.skipped.get(file.label) == _SAMPLE):
+            more = f" and {len(samples) - 1} more" if samples[1:] else ""
+            self._shop.note(f"Taken for a sample, and not checked: {samples[0]}{more}. Name one with -f to check it.")
 
-    def _rank(self, start: Path) -> tuple[bool, int, bool]:
-        below = reach([start], lambda path: self._wanted.intersection(self._inputs[path]))
+    def _rank(self, start: Path, late: set[Path]) -> tuple[int, ...]:
+        file, branches = self._files[start], self._branches
+        below = reach([start], lambda path: self._wanted.intersection(branches.inputs[path]))
         # A values file comes last, since a release may yet take it.
-        file = self._files[start]
-        is_values = any(_is_values(file, document) or self._charts_taking(document.obj) for document in file.documents)
-        return is_values, -len(below), start.name not in (CHART, *KUSTOMIZATIONS)
+        is_loose = any(is_values(file, one) or branches.charts_taking(one.obj) for one in file.documents)
+        is_a_part = start.name not in (CHART, *KUSTOMIZATIONS)
+        return file.sample, start in late, is_loose, branches.makers.isdisjoint(below), -len(below), is_a_part
 
     def _is_deployed_by_itself(self, kustomization: Path) -> bool:
         """As prod is, though dev builds on it."""
@@ -158,117 +161,166 @@ class Deployments:
             return True
         if not (own := stage_words(kustomization.parent.name)):
             return False
-        if (label_of(kustomization.parent),) in self._renderings:
-            return True
-        users = (stage_words("/".join(key)) for key, (_, used) in self._renderings.items() if kustomization in used)
-        return all(words and words.isdisjoint(own) for words in users)
+        itself = (label_of(kustomization.parent),)
+        users = [key for key, rendering in self._renderings.items() if kustomization in rendering.used]
+        # A deployer's key ends with its own text.
+        words = (stage_words("/".join(key[:-1] or key)) for key in users if key != itself)
+        return all(theirs and theirs.isdisjoint(own) for theirs in words)
 
     def _start_at(self, file: File) -> None:
+        holds_a_cluster = file.path in self._branches.cluster_files
         if file.path.name == CHART:
             self._start_at_chart(file)
-        elif self._is_for_kustomize(file):
+        elif self._branches.is_for_kustomize(file):
             self._start_at_kustomization(file)
-        elif file.template and file.path in self._cluster_files:
-            self._cannot_render(file.place, file.label, "it is a template")
-        elif file.has_only_strays and file.path in self._cluster_files:
+        elif file.template and holds_a_cluster:
+            self._cannot_render(file.place, file.label, "it is a template or a program")
+        elif file.has_only_strays and (chart := self._branches.chart_in_text_of(file)):
+            self._cannot_render(file.place, file.label, _deploying(chart))
+        elif file.has_only_strays and holds_a_cluster:
             self._cannot_render(file.place, file.label, _INSIDE)
-        elif len(charts := self._charts_taking(file.obj)) == 1:
-            render = partial(helm.render_alone, self._shop, charts[0], file.path)
-            self._attempt((file.label,), file.place, file.label, render)
+        elif len(taking := self._branches.charts_taking(file.obj)) == 1:
+            render = partial(helm.render_alone, self._shop, taking[0], file.path)
+            self._attempt(_Job((file.label,), file.place, file.label, render, names_a_cluster=True))
         elif not file.fault:
             for document in file.documents:
-                if _is_values(file, document):
-                    render = partial(helm.render_values, self._shop, document)
-                    self._attempt(_key_of(document), document.place, file.label, render, names_a_cluster=True)
+                if is_values(file, document):
+                    render = partial(helm.render_values, self._shop, document, self._branches.own_psmdb_db())
+                    key = (file.label, str(document.place))
+                    self._attempt(_Job(key, document.place, file.label, render, names_a_cluster=True))
                 else:
                     self._take(document)
 
     def _start_at_kustomization(self, file: File) -> None:
         # A component is only ever a part.
-        if not any(document.kind == "Component" for document in file.documents):
-            label = "." if file.path.parent == Path.cwd() else label_of(file.path.parent)
-            render = partial(kustomize.build, self._shop, [file.path], (label,), overlay={})
-            self._attempt((label,), file.place, label, render)
+        if any(document.kind == "Component" for document in file.documents):
+            return
+        label = "." if file.path.parent == Path.cwd() else label_of(file.path.parent)
+        top = kustomizations.Top(file.path, kustomizations.content_of(self._files, file.path))
+        render = partial(kustomize.build, self._shop, top, (label,))
+        may_lead = partial(self._may_lead_to_a_cluster, [file.path])
+        self._attempt(_Job((label,), file.place, label, render, may_lead_to_a_cluster=may_lead))
 
     def _start_at_chart(self, file: File) -> None:
         """Renders the chart once with each values file beside it, or else as it is."""
-        shop, chart, inputs = self._shop, file.path.parent, self._chart_files(file.path)
+        shop, chart, inputs = self._shop, file.path.parent, self._branches.chart_files(file.path)
         if chart == shop.chart and not file.named:
             shop.used |= inputs
             return
-        choices = [path for path in helm.other_values_files(chart) if not self._files.excludes(path)]
+        choices = [path for path in charts.other_values_files(chart) if not self._files.excludes(path)]
+        may_lead = partial(self._may_lead_to_a_cluster, inputs)
         for values in choices or (None,):
             label = label_of(values or chart)
-            place = Place(label) if values else file.place
-            self._attempt((label,), place, label, partial(helm.render_alone, shop, chart, values), inputs=inputs)
+            place, render = Place(label) if values else file.place, partial(helm.render_alone, shop, chart, values)
+            self._attempt(_Job((label,), place, label, render, inputs, may_lead_to_a_cluster=may_lead))
+
+    def _may_lead_to_a_cluster(self, inputs: Collection[Path]) -> bool:
+        if not self._to_clusters.isdisjoint(inputs):
+            return True
+        below = reach(inputs, lambda path: self._branches.inputs.get(path, []))
+        return not self._branches.makers.isdisjoint(below) and self._branches.names_a_clusters_directory(below)
 
     def _take(self, document: Document) -> None:
-        if deployer := self._deployer(document):
+        deployer = self._branches.deployer(document)
+        if (deployer or document.kind == CLUSTER.name) and self._is_a_repeat(document):
+            return
+        if deployer:
             self._take_deployer(deployer, document)
-        elif cause := self._for_another_tool(document):
-            self._cannot_render(document.place, document.ref, cause)
-        else:
+        elif is_everests(document):
+            cause = "Everest makes the cluster from it, and doctor does not run Everest"
+            error = NotRendered(cause, advice="Run doctor on the live cluster, and leave this out with --exclude.")
+            self.unchecked.append(Unchecked(document.place, document.ref, error))
+        elif not (cause := self._for_another_tool(document)):
             self.documents.append(document)
+        elif is_a_definition(document):
+            self._shop.note(f"{document.place} defines a kind that makes clusters. Objects of that kind are not seen.")
+        else:
+            self._cannot_render(document.place, document.ref, cause)
+
+    def _is_a_repeat(self, document: Document) -> bool:
+        """Several deployers under one top may apply the same object, and a deployer may apply itself."""
+        key = (document.via[0], document.destination, str(document.place), _as_text(document))
+        is_a_repeat = key in self._seen
+        self._seen.add(key)
+        return is_a_repeat
 
     def _take_deployer(self, deployer: Deployer, document: Document) -> None:
         inputs, names_a_cluster = set(deployer.inputs()), deployer.names_a_cluster()
-        # Flux's own Kustomization deploys itself.
-        repeats_allowed = 0 if document.name == "flux-system" else 1
-        endless = document.via[1:].count(document.ref) > repeats_allowed or len(document.via) >= _MAX_CHAIN
-        if (names_a_cluster or inputs & self._wanted) and not endless:
-            charts = {path for path in inputs if path.name == CHART}
-            taken = set(reach(charts, lambda path: self._inputs.get(path, [])))
-            # A values file that this release does not take may be another environment's.
-            taken -= {values for path in charts for values in helm.other_values_files(path.parent)}
-            self.followed.add(document.place.file)
-            key, place = _key_of(document), document.place
-            self._attempt(key, place, document.ref, deployer.render, inputs=taken, names_a_cluster=names_a_cluster)
-        elif not isinstance(deployer, flux.Kustomization) and embeds_a_cluster(document):
+        if self._branches.learn(inputs):
+            self._choose_wanted()
+        if names_a_cluster or inputs & self._wanted:
+            self._follow_deployer(deployer, inputs)
+        elif not isinstance(deployer, Kustomization) and embeds_a_cluster(document):
             self._cannot_render(document.place, document.ref, _INSIDE)
+        elif directory := self._branches.directory_named_by(document):
+            self._cannot_render(document.place, document.ref, _deploying(directory))
         else:
             self.documents.append(document)
+
+    def _follow_deployer(self, deployer: Deployer, inputs: set[Path]) -> None:
+        by, chart_files = deployer.by, {path for path in inputs if path.name == CHART}
+        takes = set(reach(chart_files, lambda path: self._branches.inputs[path]))
+        # A values file that this release does not take may be another environment's.
+        takes -= {values for path in chart_files for values in charts.other_values_files(path.parent)}
+
+        def render() -> list[Document]:
+            if len(by.via) >= _LONGEST_CHAIN:
+                cause = f"it comes after the limit of {_LONGEST_CHAIN} deployers in a row"
+                raise NotRendered(cause, advice="Look for deployers that deploy each other under new names.")
+            destination = deployer.destination() or by.destination
+            return [replace(document, destination=destination) for document in deployer.render()]
+
+        self.followed.add(by.place.file)
+        may_lead = partial(self._may_lead_to_a_cluster, inputs)
+        key = (*deployer.via, _as_text(by))
+        self._attempt(_Job(key, by.place, by.ref, render, takes, deployer.names_a_cluster(), may_lead))
 
     def _for_another_tool(self, document: Document) -> str:
         if text(document.obj, "apiVersion").startswith(CLUSTER.group):
             return ""
-        chart = helm.PSMDB_DB if names_psmdb_db(document) else self._chart_named_by(document)
+        chart = charts.PSMDB_DB if names_psmdb_db(document) else self._branches.chart_named_by(document)
         if chart:
             return f"it names chart {label_of(Path(chart))}, for a tool that doctor does not run"
-        if self._charts_taking(document.obj):
+        if directory := self._branches.directory_named_by(document):
+            return _deploying(directory)
+        if self._branches.charts_taking(document.obj):
             return "several charts could take these values"
         return _INSIDE if embeds_a_cluster(document) else ""
 
     def _cannot_render(self, place: Place, subject: str, cause: str) -> None:
-        self.unchecked.append(Unchecked(place, subject, NotRendered(cause, advice=_PIPE_IT)))
+        self.unchecked.append(Unchecked(place, subject, for_another_tool(cause)))
 
-    def _attempt(
-        self,
-        key: tuple[str, ...],
-        place: Place,
-        subject: str,
-        render: Callable[[], list[Document]],
-        inputs: Iterable[Path] = (),
-        names_a_cluster: bool = False,
-    ) -> None:
-        shop = self._shop
-        if key not in self._renderings:
-            self._files.progress(subject)
-            before, shop.used = shop.used, set(inputs)
-            try:
-                rendered = render()
-                self._renderings[key] = rendered, shop.used
-                shop.rendered += rendered
-            except NotRendered as error:
-                self._renderings[key] = error, shop.used
-            shop.used = before
-        result, used = self._renderings[key]
+    def _attempt(self, job: _Job) -> None:
+        if job.key not in self._renderings:
+            self._renderings[job.key] = self._render(job)
+        result, used, notes, _ = self._renderings[job.key]
         if not isinstance(result, NotRendered):
-            shop.used |= used
+            self._shop.used |= used
+            self._shop.notes |= notes
             for document in result:
                 self._take(document)
-        elif names_a_cluster or used & self._cluster_files:
-            shop.used |= used
-            self.unchecked.append(Unchecked(place, subject, result))
+        elif job.names_a_cluster or used & self._branches.cluster_files:
+            self._shop.used |= used
+            self.unchecked.append(Unchecked(job.place, job.subject, result))
+        # In the two cases below the rendering's files stay unused, so each gets a start of its own.
+        elif not result.only_lists and job.may_lead_to_a_cluster():
+            self.unchecked.append(Unchecked(job.place, job.subject, result))
         else:
-            # The rendering's files stay unused, so each gets a start of its own.
-            self.skipped[place.file] = f"{subject} was not rendered: {result}"
+            self.skipped[job.place.file] = f"{job.subject} was not rendered: {result}"
+
+    def _render(self, job: _Job) -> _Rendering:
+        shop = self._shop
+        if len(self._renderings) >= limits.MOST_RENDERINGS:
+            raise limits.PastLimit(f"the limit of {limits.MOST_RENDERINGS:,} renderings")
+        self._files.progress(job.subject)
+        before = shop.used, shop.notes
+        shop.used, shop.notes, shop.answers = set(job.takes), {}, {}
+        try:
+            with shop.scratch.for_one_job():
+                documents = job.render()
+            shop.remember(documents)
+            return _Rendering(documents, shop.used, shop.notes, shop.answers)
+        except NotRendered as error:
+            return _Rendering(error, shop.used, shop.notes, shop.answers)
+        finally:
+            shop.used, shop.notes = before

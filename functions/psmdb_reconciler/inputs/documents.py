@@ -1,7 +1,8 @@
 """Objects, with where they were written and what deploys them."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -34,7 +35,7 @@ class BadInput(Exception):
 
 def shown(name: str) -> str:
     """What stands in place of a file's name may be an address or inline text, and so hold a credential."""
-    return name if re.fullmatch(r"[\w$./ ~+-]+", name) else "(an address, or text)"
+    return name if re.fullmatch(r"[\w$./ ~+*-]{1,300}", name) else "(an address, or text)"
 
 
 @dataclass(eq=False)
@@ -46,6 +47,8 @@ class Document:
     """The object's file or kustomization, then each object that deploys the next."""
     written_name: str = ""
     """The name in the file, if kustomize gave the object another."""
+    destination: str = ""
+    """It differs for each other Kubernetes cluster that a deployer sends objects to."""
 
     def __post_init__(self) -> None:
         self.place = self.places[-1]
@@ -55,9 +58,9 @@ class Document:
         self.spec = mapping(self.obj, "spec")
         self.ref = f"{self.kind}/{self.name}" if self.name else self.place.file
 
-    @property
+    @cached_property
     def directory(self) -> Path:
-        return Path(self.place.file).resolve().parent
+        return Path(os.path.realpath(self.place.file)).parent
 
     @property
     def source(self) -> str:
@@ -68,11 +71,23 @@ class Document:
         """Whatever such an object deploys is there already."""
         return bool(dig(self.obj, "metadata", "uid"))
 
+    def is_as_written_in(self, files: Collection[str]) -> bool:
+        """Whether it stands in one of these files, and nothing in the input deploys it."""
+        return self.via == (self.place.file,) and self.place.file in files
+
     def is_a(self, kind: str, group: str = "") -> bool:
         return self.kind == kind and text(self.obj, "apiVersion").rpartition("/")[0] == group
 
+    def with_metadata(self, fields: Obj) -> "Document":
+        return replace(self, obj=self.obj | {"metadata": mapping(self.obj, "metadata") | fields})
+
+    def with_marks(self, common: Obj) -> "Document":
+        """Adds the labels and annotations of `common`."""
+        parts = [part for part in ("labels", "annotations") if mapping(common, part)]
+        return self.with_metadata({part: mapping(self.obj, "metadata", part) | common[part] for part in parts})
+
     def in_namespace(self, namespace: str) -> "Document":
-        return replace(self, obj=self.obj | {"metadata": mapping(self.obj, "metadata") | {"namespace": namespace}})
+        return self.with_metadata({"namespace": namespace})
 
     def with_default_namespace(self, namespace: str) -> "Document":
         return self if self.namespace else self.in_namespace(namespace)

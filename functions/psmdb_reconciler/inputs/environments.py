@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from ..model.installation import parse_operator
 from ..psmdb.cluster import Cluster
-from ..psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
+from ..psmdb.kinds import CLUSTER, DEPLOYMENT, RESTORE, SECRET, Kind
 from ..psmdb.objects import text
 from ..psmdb.references import watched_secrets
+from ..psmdb.versions import parse_version
 from .documents import Document
 from .manifests import CLUSTER_SCOPED, Key, Manifests
 
@@ -38,6 +40,7 @@ class _Stage(NamedTuple):
     words: frozenset[str]
     flux_clusters: frozenset[str]
     """The NAME of Flux's clusters/NAME."""
+    destinations: frozenset[str]
 
     def differs_from(self, other: "_Stage") -> bool:
         return any(mine and theirs and mine.isdisjoint(theirs) for mine, theirs in zip(self, other, strict=True))
@@ -47,13 +50,18 @@ def stage_words(path: str) -> frozenset[str]:
     return frozenset(_SPELLINGS[word] for word in re.split(r"[/._-]", path.lower()) if word in _SPELLINGS)
 
 
-def _stage_of(document: Document) -> _Stage:
+def are_for_different_clusters(fluxs: Document, other: Document) -> bool:
+    """For an object of Flux's, and one that it may read."""
+    return _stage_of(fluxs, by_flux=True).differs_from(_stage_of(other, by_flux=True))
+
+
+def _stage_of(document: Document, *, by_flux: bool = False) -> _Stage:
     start = document.via[0]
     # A kustomization goes by its directory.
     directory = str(PurePosixPath(start).parent) if re.search(r"\.(ya?ml|json)$", start) else start
-    by_flux = any(step.startswith("Kustomization/") for step in document.via[1:])
+    by_flux = by_flux or any(step.startswith("Kustomization/") for step in document.via[1:])
     flux_clusters = re.findall(r"(?:^|/)clusters/([^/]+)", directory) if by_flux else []
-    return _Stage(stage_words(directory), frozenset(flux_clusters))
+    return _Stage(stage_words(directory), frozenset(flux_clusters), frozenset(filter(None, [document.destination])))
 
 
 def environments(objects: Objects, default_namespace: str) -> list[Environment]:
@@ -104,19 +112,49 @@ def _of_one_stage(objects: Objects, default_namespace: str) -> list[Environment]
     # As with kubectl apply, the last of two with one name stands.
     latest = {key: namesakes[-1] for key, namesakes in candidates.items()}
     shared = Environment(Manifests(latest), latest, [])
-    result = [shared]
+    result, operators = [shared], Operators(objects)
     for namespace, local in sorted(by_namespace.items()):
-        if all(len(namesakes) == 1 for namesakes in local.values()):
-            if any(kind in (CLUSTER, RESTORE, SECRET) for kind, _, _ in local):
-                shared.namespaces.append(namespace)
-        elif groups := _groups(local):
-            result += [_of_group(group, groups, candidates, namespace) for group in groups]
-        else:
+        clusters = [one for (kind, _, _), namesakes in local.items() if kind == CLUSTER for one in namesakes]
+        has_a_choice = any(len(namesakes) > 1 for namesakes in local.values())
+        if clusters and (has_a_choice or any(map(operators.foreign_to, clusters))):
+            groups = _groups(local, operators)
+            for group in groups:
+                result.append(_of_group(group, groups, _without(candidates, operators.foreign_to(group[0])), namespace))
+        elif has_a_choice or any(kind in (CLUSTER, RESTORE, SECRET) for kind, _, _ in local):
             shared.namespaces.append(namespace)
     return result
 
 
-def _groups(candidates: _Candidates) -> list[_Group]:
+class Operators:
+    """A repository may hold several installations, each with its own operator."""
+
+    def __init__(self, objects: Objects) -> None:
+        self._clusters = [document for kind, document in objects if kind == CLUSTER]
+        deployments = (document for kind, document in objects if kind == DEPLOYMENT)
+        self._versions = {one: operator.version for one in deployments if (operator := parse_operator(one.obj))}
+        self._nearest = {one: max(map(one.nearness, self._clusters), default=(0, 0)) for one in self._versions}
+
+    def foreign_to(self, cluster: Document) -> frozenset[Document]:
+        """Those with a nearer namesake, and those that lie nearer to another cluster and are too old for this one."""
+        declared = parse_version(text(cluster.spec, "crVersion"))
+        foreign = set()
+        for operator, version in self._versions.items():
+            is_too_old = bool(version and declared and version < declared)
+            namesakes = [
+                one for one in self._versions if (one.name, one.namespace) == (operator.name, operator.namespace)
+            ]
+            is_anothers = operator.nearness(cluster) < self._nearest[operator]
+            if (is_too_old and is_anothers) or _nearest(namesakes, [cluster]) is not operator:
+                foreign.add(operator)
+        return frozenset(foreign)
+
+
+def _without(candidates: _Candidates, unwanted: frozenset[Document]) -> _Candidates:
+    left = {key: [one for one in namesakes if one not in unwanted] for key, namesakes in candidates.items()}
+    return {key: namesakes for key, namesakes in left.items() if namesakes}
+
+
+def _groups(candidates: _Candidates, operators: Operators) -> list[_Group]:
     """Clusters of one namespace are together where they would choose alike among objects of one name."""
     choices = [_distinct(namesakes) for (kind, _, _), namesakes in candidates.items() if kind == CLUSTER]
     clusters = [cluster for namesakes in choices for cluster in namesakes]
@@ -125,7 +163,9 @@ def _groups(candidates: _Candidates) -> list[_Group]:
     choices = [namesakes for namesakes in choices if len(namesakes) > 1]
     groups = defaultdict(list)
     for cluster in clusters:
-        groups[tuple(_nearest(namesakes, [cluster]) for namesakes in choices)].append(cluster)
+        groups[(operators.foreign_to(cluster), *(_nearest(namesakes, [cluster]) for namesakes in choices))].append(
+            cluster
+        )
     return list(groups.values())
 
 
@@ -150,7 +190,7 @@ def _of_group(group: _Group, groups: list[_Group], candidates: _Candidates, name
 
     def belongs(key: Key, document: Document) -> bool:
         """What lies nearer to another environment's cluster is that environment's."""
-        if key[1] != namespace or not others:
+        if key[1] != namespace or key[0] == DEPLOYMENT or not others:
             return True
         if key[0] == CLUSTER:
             return document in group

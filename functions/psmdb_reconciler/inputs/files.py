@@ -3,10 +3,11 @@
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,12 +27,20 @@ CHART = "Chart.yaml"
 REQUIREMENTS = "requirements.yaml"
 # Other tools' sources. They are only searched for a cluster, which then counts as not rendered.
 _TEMPLATES = {".tpl", ".tmpl", ".gotmpl", ".j2", ".jinja2", ".tf", ".tftpl", ".jsonnet", ".libsonnet", ".cue"}
-_NOT_ENTERED = {".git", "node_modules", ".venv", ".terraform"}
-_ALSO_READ = "namespace|configmap|issuer|kustomization|application|applicationset|helm[a-z]+|ocirepository|ksops"
+# A program in one of these languages is such a source only if it uses Pulumi or a CDK.
+_PROGRAMS = {".ts", ".js", ".mjs", ".py", ".go", ".cs", ".java"}
+_DEPLOYING_LIBRARY = re.compile(r"@pulumi/|pulumi[_/]|import pulumi|using Pulumi|com\.pulumi|cdk8s|aws[-_]cdk")
+_SAMPLE_DIRECTORY = re.compile(r"(^|/)(examples?|samples?|tests|test/e2e|testdata|fixtures|e2e-tests|\.kyverno-test)/")
+_SAMPLE_NAME = re.compile(r"^(example|sample)[-_]|[-_.](example|sample)\.\w+$")
+NOT_ENTERED = {".git", "node_modules", ".venv", ".terraform"}
+_ALSO_READ = "namespace|configmap|issuer|kustomization|application|applicationset|helm[a-z]+|[a-z]+repository|ksops"
 _OF_INTEREST = re.compile(
-    rf"kind[\"']?\s*:\s*[\"']?(?:{'|'.join(kind.name.lower() for kind in SECRET_KINDS)}|{_ALSO_READ})(?:list)?\b"
+    rf"kind[\"']?\s*+:\s*+[\"']?(?:{'|'.join(kind.name.lower() for kind in SECRET_KINDS)}|{_ALSO_READ})(?:list)?\b"
 )
-_WORDS = ("percona", "psmdb", "mongod", "replsets", "pmm", "cert-manager-controller", "certificate-owner-ref")
+_WORDS = (
+    *("percona", "psmdb", "mongod", "replsets", "pmm", "cert-manager-controller", "certificate-owner-ref"),
+    *("helm_release", "chart_ref", "repourl", "frompath", "artifactgenerator"),
+)
 
 
 class Repository:
@@ -50,17 +59,21 @@ class Repository:
         parent, name = os.path.split(path)
         try:
             if name == os.pardir or os.path.islink(path):
-                real = os.path.realpath(path)
+                end = os.path.realpath(path)
             else:
-                real = os.path.join(self._real_directory(parent), name)
+                end = os.path.join(self._real_directory(parent), name)
         except ValueError:
             return False
-        real = os.path.join(real, "")
+        end = os.path.join(end, "")
         # macOS opens .GIT as .git.
-        return real.startswith(self._prefix) and _GIT not in real.removeprefix(self._prefix).casefold().split(os.sep)
+        return end.startswith(self._prefix) and _GIT not in end.removeprefix(self._prefix).casefold().split(os.sep)
 
     def has_file(self, path: Path) -> bool:
         return self.holds(path) and os.path.isfile(path)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return list(walk(self.top))
 
 
 def repository_of(directory: Path) -> Repository:
@@ -75,7 +88,7 @@ def named_path(name: str | Path) -> Path:
     """A path from the command line. A pull request may have put a link in its place."""
     path = Path(os.path.abspath(name))
     for above in path.parents:
-        if (above / _GIT).exists() and not Repository(above.resolve()).holds(path):
+        if (above / _GIT).exists() and not Repository(real(above)).holds(path):
             raise BadInput(f"{name}: it leads out of the repository; name its target if you mean that")
     return path
 
@@ -92,6 +105,8 @@ class File:
     """The documents that are not mappings."""
     fault: BadInput | None = None
     template: bool = False
+    sample: bool = False
+    """Whether its path, below the directory that was asked for, calls it an example, a sample or a test's input."""
 
     @property
     def place(self) -> Place:
@@ -124,8 +139,20 @@ def label_of(path: Path) -> str:
 
 def walk(directory: Path, *, recursive: bool = True) -> Iterator[Path]:
     for parent, directories, names in os.walk(directory):
-        directories[:] = sorted(set(directories) - _NOT_ENTERED) if recursive else []
-        yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
+        directories[:] = sorted(set(directories) - NOT_ENTERED) if recursive else []
+        yield from (path for name in sorted(names) if os.path.isfile(path := Path(parent, name)))
+
+
+def real(path: Path) -> Path:
+    """Unlike Path.resolve, it raises nothing for a loop of links or an impossible name."""
+    return path if "\0" in str(path) else Path(os.path.realpath(path))
+
+
+def is_sample(relative: Path) -> bool:
+    # Helm's chart-testing installs a chart once with each of these.
+    if relative.match("ci/*-values.yaml"):
+        return True
+    return bool(_SAMPLE_DIRECTORY.search(relative.as_posix()) or _SAMPLE_NAME.search(relative.name))
 
 
 def reach(starts: Iterable[Path], onward: Callable[[Path], Iterable[Path]]) -> dict[Path, list[Path]]:
@@ -151,16 +178,17 @@ class Files:
         self.progress = scan.progress
         self._words = (*_WORDS, *(kind.name.lower() for kind in scan.more_kinds))
         self._read: dict[Path, File] = {}
+        self._named: dict[tuple[str, str], list[Document]] = defaultdict(list)
         self._exclude = [pattern.removeprefix("./").rstrip("/") for pattern in scan.exclude]
         self.found: dict[Path, File] = {}
         self._repositories: dict[Path, Repository] = {}
         for name in paths:
             if name == "-":
                 self._add_named(STDIN, Path.cwd())
-            elif (path := named_path(name)).is_dir():
-                self._add_directory(path.resolve(), recursive=scan.recursive)
+            elif os.path.isdir(path := named_path(name)):
+                self._add_directory(real(path), recursive=scan.recursive)
             else:
-                directory = path.parent.resolve()
+                directory = real(path.parent)
                 self._add_named(directory / path.name, directory)
         if chart and not self.repository_at(chart).holds(chart):
             self._admit(Repository(chart))
@@ -177,9 +205,14 @@ class Files:
     def _add_directory(self, directory: Path, *, recursive: bool) -> None:
         self._admit(repository_of(directory))
         for path in walk(directory, recursive=recursive):
-            wanted = path.suffix in SUFFIXES or path.suffix in _TEMPLATES or path.name in KUSTOMIZATIONS
-            if wanted and not self.excludes(path):
-                self.found[path] = self[path]
+            is_program = path.suffix in _PROGRAMS
+            wanted = is_program or path.suffix in SUFFIXES or path.suffix in _TEMPLATES or path.name in KUSTOMIZATIONS
+            if not wanted or self.excludes(path) or path in self.found:
+                continue
+            file = self[path]
+            if file.text or not is_program:
+                self.found[path] = file
+                file.sample = is_sample(path.relative_to(directory))
 
     def _admit(self, repository: Repository) -> None:
         """Keeps the innermost repositories first."""
@@ -198,6 +231,9 @@ class Files:
     def all_read(self) -> list[File]:
         return list(self._read.values())
 
+    def documents_named(self, kind: str, name: str) -> list[Document]:
+        return self._named.get((kind, name), [])
+
     def repository_at(self, path: Path) -> Repository:
         """For a path outside every repository, this gives a repository that does not hold the path."""
         known = self._repositories.values()
@@ -215,6 +251,8 @@ class Files:
         label = label_of(path)
         if not named and not self.repository_at(path).holds(path):
             return "", BadInput("it leads out of the repository", label)
+        if not named and not os.path.isfile(path):
+            return "", BadInput("it is not a file", label)
         try:
             with click.open_file(str(path), "rb") as file:
                 raw: bytes = file.read(MAX_BYTES + 1)
@@ -229,32 +267,42 @@ class Files:
             line = raw.count(b"\n", 0, error.start) + 1
             return raw.decode(encoding, "replace"), BadInput("not UTF-8; save the file with that encoding", label, line)
 
-    def locate(self, relative: str, near: Document) -> Path | None:
-        """A path in the repository. Without Git, any directory above the document may be the top."""
+    def tops(self, near: Document, *, from_any_parent: bool = False) -> list[Path]:
+        """Where the paths of a deployer may start. Without Git, any directory above the document may be the top."""
         repository = self.repository_at(near.directory)
-        tops = [repository.top] if (repository.top / _GIT).exists() else [near.directory, *near.directory.parents][::-1]
-        candidates = (top / relative.lstrip("/") for top in tops if repository.is_above(top))
-        return next((path.resolve() for path in candidates if repository.holds(path) and os.path.exists(path)), None)
+        if (repository.top / _GIT).exists() and not from_any_parent:
+            return [repository.top]
+        return list(filter(repository.is_above, reversed([near.directory, *near.directory.parents])))
+
+    def locate(self, relative: str, near: Document, *, from_any_parent: bool = False) -> Path | None:
+        """A path in the repository."""
+        repository = self.repository_at(near.directory)
+        candidates = (top / relative.lstrip("/") for top in self.tops(near, from_any_parent=from_any_parent))
+        return next((real(path) for path in candidates if repository.holds(path) and os.path.exists(path)), None)
 
     def _load(self, path: Path, *, named: bool) -> File:
         file = File(path, label_of(path), named)
         self.progress(file.label)
         file.text, file.fault = self._text_and_fault(path, named=named)
         if not named:
-            file.template = path.suffix in _TEMPLATES or _in_a_chart(path)
+            file.template = path.suffix in _TEMPLATES or path.suffix in _PROGRAMS or in_a_chart(path)
             if not self._is_of_interest(file):
                 file.text = ""
         if file.text and not (file.fault or file.template):
             file.parse()
+        for document in file.documents:
+            self._named[document.kind, document.name].append(document)
         return file
 
     def _is_of_interest(self, file: File) -> bool:
         if file.path.name in (*KUSTOMIZATIONS, CHART, REQUIREMENTS) or file.path.name.startswith("helmfile"):
             return True
         lower = file.text.lower()
+        if file.path.suffix in _PROGRAMS:
+            return "psmdb" in lower and bool(_DEPLOYING_LIBRARY.search(file.text))
         return any(word in lower for word in self._words) or bool(_OF_INTEREST.search(lower))
 
 
-def _in_a_chart(path: Path) -> bool:
+def in_a_chart(path: Path) -> bool:
     parents = path.parents if "templates" in path.parts else ()
-    return any(parent.name == "templates" and parent.with_name(CHART).is_file() for parent in parents)
+    return any(parent.name == "templates" and os.path.isfile(parent.with_name(CHART)) for parent in parents)

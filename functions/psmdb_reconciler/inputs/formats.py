@@ -5,8 +5,10 @@ YAML is built from libyaml's events, since PyYAML refuses an anchor used twice.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import yaml
@@ -17,15 +19,17 @@ from .documents import BadInput, Place
 
 SUFFIXES = (".yaml", ".yml", ".json")
 # A YAML flow mapping also begins with a brace, but hardly with a quoted key.
-_JSON_START = re.compile(r'\s*\{\s*["}]')
+_JSON_START = re.compile(r'\s*+\{\s*+["}]')
+_JSON_ITEMS, _JSON_COMMA = re.compile(r'"items"\s*+:\s*+\[\s*+'), re.compile(r"\s*+,\s*+")
 _MAX_DEPTH, _MAX_NODES, _NODE_BYTES = 100, 1_500_000, 16
+_TOO_DEEP, _TOO_MANY = f"nested over {_MAX_DEPTH} deep", f"over the limit of {_MAX_NODES:,} values"
 _MISPLACED = "not valid YAML (an alias, a merge or a {{ template }} is misplaced)"
 # What pasting and editors leave behind, and libyaml does not name.
 _SLIPS = {
     r"^ *\t": "a tab in the indentation",
     "\xa0": "a no-break space in place of a space",
     "^```": "a Markdown fence",
-    r"^\s*//": "a // comment",
+    r"^[ \t]*//": "a // comment",
 }
 # For Kubernetes, y and 1e3 are no strings, while dates, 12:30 and = are.
 _WORDS = {
@@ -50,18 +54,48 @@ def parse(name: str, content: str) -> Iterator[tuple[Place, Any]]:
     for (start, document), end in zip(documents, ends, strict=False):
         # libyaml's own line numbers also count breaks that Git and editors do not, such as U+2028.
         line, counted = line + content.count("\n", counted, start), start
-        yield from _flatten(Place(name, line, content[start:end]), document)
+        if document is not None:
+            yield Place(name, line, content[start:end]), document
 
 
-def _flatten(place: Place, document: Any) -> Iterator[tuple[Place, Any]]:
-    kind = text(document, "kind")
-    if kind.endswith("List") and isinstance(document.get("items"), list):
-        # The API server's typed lists leave kind and apiVersion out of their items.
-        implied = {} if kind == "List" else {"kind": kind[:-4], "apiVersion": document.get("apiVersion")}
-        for item in document["items"]:
-            yield from _flatten(place._replace(text=""), implied | item if isinstance(item, dict) else item)
-    elif document is not None:
-        yield place, document
+def _is_list(document: Any) -> bool:
+    return text(document, "kind").endswith("List") and isinstance(document.get("items"), list)
+
+
+def _taken_apart(start: int, document: Any, item_starts: Sequence[int]) -> Iterator[tuple[int, Any]]:
+    """An item whose own start is not known, as in a List within a List, has that of the List."""
+    if not _is_list(document):
+        yield start, document
+        return
+    # The API server's typed lists leave kind and apiVersion out of their items.
+    kind = document["kind"].removesuffix("List")
+    implied = {"kind": kind, "apiVersion": document.get("apiVersion")} if kind else {}
+    starts = item_starts if len(item_starts) == len(document["items"]) else repeat(start)
+    for item_start, item in zip(starts, document["items"], strict=False):
+        yield from _taken_apart(item_start, implied | item if isinstance(item, dict) else item, ())
+
+
+def _json_item_starts(content: str, start: int, end: int) -> list[int]:
+    decoder, starts = json.JSONDecoder(), []
+    found = _JSON_ITEMS.search(content, start, end)
+    with suppress(ValueError):
+        while found and content[found.end()] != "]":
+            starts.append(found.end())
+            found = _JSON_COMMA.match(content, decoder.raw_decode(content, found.end())[1])
+    return starts
+
+
+def _json_excess(document: Any) -> str:
+    level, count = [document], 0
+    for _ in range(_MAX_DEPTH + 1):
+        groups = (value.values() if type(value) is dict else value for value in level if type(value) in (dict, list))
+        level = [child for group in groups for child in group]
+        count += len(level)
+        if count > _MAX_NODES:
+            return _TOO_MANY
+        if not level:
+            return ""
+    return _TOO_DEEP
 
 
 def _json_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
@@ -76,18 +110,25 @@ def _json_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
         except (ValueError, RecursionError):
             line = content.count("\n", 0, gap.end()) + 1
             raise BadInput("a number is too long, or the nesting too deep", name, line) from None
-        yield gap.end(), document
+        if excess := _json_excess(document):
+            raise BadInput(excess, name, content.count("\n", 0, gap.end()) + 1)
+        item_starts = _json_item_starts(content, gap.end(), position) if _is_list(document) else []
+        yield from _taken_apart(gap.end(), document, item_starts)
 
 
 def _yaml_documents(name: str, content: str) -> Iterator[tuple[int, Any]]:
-    builder, start = _Builder(), 0
+    builder, start, item_starts = _Builder(), 0, list[int]()
     try:
         for event in yaml.parse(content, yaml.CSafeLoader):
             if isinstance(event, yaml.DocumentEndEvent):
-                yield start, builder.open[0].value.pop()
+                yield from _taken_apart(start, builder.open[0].value.pop(), item_starts)
+                item_starts = []
                 continue
-            if len(builder.open) == 1 and event.start_mark:
+            depth = len(builder.open)
+            if depth == 1 and event.start_mark:
                 start = event.start_mark.index - event.start_mark.column
+            elif depth == 3 and builder.open[1].key == "items" and type(event) is yaml.MappingStartEvent:
+                item_starts.append(event.start_mark.index - event.start_mark.column if event.start_mark else start)
             builder.take(event)
     except BadInput as refusal:
         line = event.start_mark.line + 1 if event.start_mark else 1
@@ -133,6 +174,8 @@ class _Open:
     size_before: int
     key: str | None = None
     merged: list[Any] = field(default_factory=list)
+    height: int = 1
+    """How deep the nesting goes from here, through aliases too."""
 
 
 class _Builder:
@@ -140,7 +183,7 @@ class _Builder:
 
     def __init__(self) -> None:
         self.open = [_Open([], None, 0)]
-        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
         # What the aliases would expand to is measured, and not built.
         self.size = self.expanded = self.nodes = 0
 
@@ -152,14 +195,16 @@ class _Builder:
         elif kind is yaml.AliasEvent:
             if event.anchor not in self.anchors:
                 raise BadInput(_MISPLACED)
-            value, size = self.anchors[event.anchor]
+            value, size, height = self.anchors[event.anchor]
             self.size, self.expanded = self.size + size, self.expanded + size
             if self.expanded > MAX_BYTES:
                 raise BadInput("aliases expand past the limit of 16 MiB")
-            self._add(value, None, 0)
+            if len(self.open) + height > _MAX_DEPTH + 1:
+                raise BadInput(_TOO_DEEP)
+            self._add(value, None, 0, height)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(self.open) > _MAX_DEPTH:
-                raise BadInput(f"nested over {_MAX_DEPTH} deep")
+                raise BadInput(_TOO_DEEP)
             self.open.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, self.size))
             self.size += _NODE_BYTES
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
@@ -168,9 +213,9 @@ class _Builder:
                 if not isinstance(other, dict):
                     raise BadInput(_MISPLACED)
                 value = other | value
-            self._add(value, parent.anchor, self.size - parent.size_before)
+            self._add(value, parent.anchor, self.size - parent.size_before, parent.height)
         if self.nodes > _MAX_NODES:
-            raise BadInput(f"over the limit of {_MAX_NODES:,} values")
+            raise BadInput(_TOO_MANY)
 
     def _take_scalar(self, event: Any, parent: _Open) -> None:
         size = _NODE_BYTES + len(event.value)
@@ -182,10 +227,12 @@ class _Builder:
             raise BadInput("not valid YAML (a // comment)")
         self._add(event.value if is_key else _scalar(event), event.anchor, size)
 
-    def _add(self, value: Any, anchor: str | None, size: int) -> None:
+    def _add(self, value: Any, anchor: str | None, size: int, height: int = 0) -> None:
         parent = self.open[-1]
+        if height >= parent.height:
+            parent.height = height + 1
         if anchor:
-            self.anchors[anchor] = value, size
+            self.anchors[anchor] = value, size, height
         if type(parent.value) is list:
             parent.value.append(value)
         elif parent.key is None:

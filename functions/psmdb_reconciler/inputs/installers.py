@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from ..psmdb.kinds import DEPLOYMENT
 from ..psmdb.objects import Obj, mapping, text
-from . import argo_cd, flux
+from .argo_application import Application, sources_of
 from .documents import Document, strings_in
-from .rendering import Failed, objects_in
+from .failures import Failed
+from .flux_release import HelmRelease, release_name
+from .rendering import objects_in
 
 _OPERATOR_CHART = "psmdb-operator"
 
@@ -31,11 +33,11 @@ def deployments_of(release: Document) -> Iterator[Document]:
 def _charts(release: Document) -> Iterator[tuple[str, str, str, Obj]]:
     """Each chart's name and version, the release's name, and its inline values."""
     spec = release.spec
-    if release.is_a(flux.HelmRelease.kind, flux.HelmRelease.group):
+    if release.is_a(HelmRelease.kind, HelmRelease.group):
         chart = text(spec, "chart", "spec", "chart") or text(spec, "chartRef", "name")
-        yield chart, text(spec, "chart", "spec", "version"), flux.release_name(release), mapping(spec, "values")
-    elif release.is_a(argo_cd.Application.kind, argo_cd.Application.group):
-        for source in argo_cd.sources_of(spec):
+        yield chart, text(spec, "chart", "spec", "version"), release_name(release), mapping(spec, "values")
+    elif release.is_a(Application.kind, Application.group):
+        for source in sources_of(spec):
             name = text(source, "helm", "releaseName") or release.name
             yield text(source, "chart"), text(source, "targetRevision"), name, _argo_values(mapping(source, "helm"))
 

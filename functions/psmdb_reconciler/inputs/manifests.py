@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from ..gate.policy import NAME, Gate, denies
@@ -11,10 +12,10 @@ from ..model.installation import GateState, Operator, operator_among, parse_oper
 from ..model.source import Source
 from ..psmdb import kinds
 from ..psmdb.kinds import DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, SECRET, VOLUME_CLAIM, Kind
-from ..psmdb.objects import Obj, items, mapping, name_of, text
+from ..psmdb.objects import Obj, items, mapping, name_of, selects
 from ..psmdb.placeholders import may_become
 from ..psmdb.secret import Secret
-from ..suppliers import OPTIONAL_SUPPLIER_KINDS, parse_supplier
+from ..suppliers import OPTIONAL_SUPPLIER_KINDS, SUPPLIER_KINDS, parse_supplier
 from ..suppliers.external_secrets import CLUSTER_EXTERNAL_SECRET, EXTERNAL_SECRET
 from ..suppliers.mirrors import MIRROR, filler_of, mirror, pusher_to
 from ..suppliers.sealed_secrets import SEALED_SECRET
@@ -25,6 +26,7 @@ KINDS = (*WATCHED_KINDS, *OPTIONAL_SUPPLIER_KINDS, *CLUSTER_SCOPED, DEPLOYMENT, 
 _AROUND = (DEPLOYMENT, ISSUER, NAMESPACE, POD, POLICY, POLICY_BINDING, kinds.STATEFUL_SET, VOLUME_CLAIM)
 # Secrets, what supplies them, and the operator's own kinds.
 SECRET_KINDS = tuple(kind for kind in KINDS if kind not in _AROUND)
+SUPPLIERS_BY_NAME = {kind.name: kind for kind in (*SUPPLIER_KINDS, *OPTIONAL_SUPPLIER_KINDS)}
 # These act on namespaces other than their own.
 _FROM_ANYWHERE = (DEPLOYMENT, *OPTIONAL_SUPPLIER_KINDS)
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -42,8 +44,11 @@ Key = tuple[Kind, str, str]  # Kind, namespace, name.
 class Manifests:
     def __init__(self, documents: dict[Key, Document]) -> None:
         self.by_kind: dict[Kind, dict[str, dict[str, Obj]]] = defaultdict(lambda: defaultdict(dict))
+        self._operators: list[Operator] = []
         for (kind, namespace, name), document in documents.items():
-            self.by_kind[kind][namespace][name] = document.in_namespace(namespace).obj
+            self.by_kind[kind][namespace][name] = obj = document.in_namespace(namespace).obj
+            if kind == DEPLOYMENT and (operator := parse_operator(obj)):
+                self._operators.append(replace(operator, written_in=str(document.place)))
 
     @cached_property
     def copy_sources(self) -> list[tuple[str, Obj]]:
@@ -66,8 +71,7 @@ class Manifests:
         return GateState(None)
 
     def operator(self, namespace: str) -> Operator | None:
-        deployments = _in_all_namespaces(self.by_kind[DEPLOYMENT])
-        return operator_among([*filter(None, map(parse_operator, deployments))], namespace)
+        return operator_among(self._operators, namespace)
 
 
 class ManifestSource(Source):
@@ -127,17 +131,5 @@ def _selects(cluster_external_secret: Obj, namespace: str, manifest: Obj | None)
     if isinstance(names, list) and any(name == namespace or may_become(str(name), namespace) for name in names):
         return True
     labels = mapping(manifest, "metadata", "labels") | {_NAME_LABEL: namespace}
-
-    def holds(key: str, operator: str, values: object) -> bool:
-        among = key in labels and isinstance(values, list) and labels[key] in values
-        verdicts = {"In": among, "NotIn": not among, "Exists": key in labels, "DoesNotExist": key not in labels}
-        return (manifest is None and key != _NAME_LABEL) or verdicts.get(operator, False)
-
-    def matches(selector: Obj) -> bool:
-        results = [holds(key, "In", [value]) for key, value in mapping(selector, "matchLabels").items()]
-        for term in items(selector, "matchExpressions"):
-            results.append(holds(text(term, "key"), text(term, "operator"), term.get("values")))
-        return all(results)
-
     selectors = (*items(spec, "namespaceSelectors"), spec.get("namespaceSelector"))
-    return any(matches(selector) for selector in selectors if isinstance(selector, dict))
+    return any(selects(one, labels, may_have_more=manifest is None) for one in selectors if isinstance(one, dict))

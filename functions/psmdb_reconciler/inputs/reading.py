@@ -6,22 +6,26 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER, RESTORE, SECRET, Kind
 from ..psmdb.objects import dig, is_name, mapping, text
 from ..psmdb.references import watched_secrets
+from .candidates import ABOUT_A_SECRET, names_any
 from .deployments import Deployments, Unchecked
 from .documents import BadInput, Document, Place
 from .environments import Environment, Objects, environments
-from .files import KUSTOMIZATIONS, File, Files, Scan, label_of, named_path
+from .failures import NotRendered
+from .files import File, Files, Scan, label_of, named_path
 from .installers import deployments_of
+from .limits import PastLimit
 from .manifests import KINDS, SECRET_KINDS
-from .mentions import mentions_a_cluster, without_owners
-from .rendering import NotRendered, Workshop
+from .mentions import mentions_a_cluster
+from .rendering import Workshop
+from .scratch import Scratch
+from .value_sources import Name
 
-_OUR_KIND = re.compile(rf"^\W*kind\W*:\W*({'|'.join(kind.name for kind in SECRET_KINDS)})\b", re.MULTILINE)
+_MOST_PASSES = 10
 _VARIABLE = re.compile(r"\$[{(A-Za-z_]|\{[{%]|<[%\w]|%[({]|__[A-Z]")
 _SECRET_KEY = re.compile(r"[-.\w]{1,253}", re.ASCII)
 _MAPPINGS = {
@@ -42,23 +46,13 @@ class Reading:
     notes: list[str] = field(default_factory=list)
 
 
-def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -> Reading:
-    """Raises BadInput for a broken file that is named in `paths`."""
+def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None, scratch: Path) -> Reading:
+    """Raises BadInput for a broken file that is named in `paths`. The caller deletes the directory `scratch`."""
     chart = chart and named_path(chart).resolve()
     files = Files(paths, scan, chart)
-    with TemporaryDirectory(prefix="psmdb-reconciler-") as directory:
-        shop = Workshop(files, Path(directory), chart, namespace)
-        deployments = Deployments(shop)
-        deployments.follow()
-        if generators := {file for file in files.all_read() if _generates(file, shop.missed)}:
-            # Values may come from what another kustomization generates, so that is built first.
-            deployments.follow(lambda file: file in generators)
-            deployments.forget_renderings()
-            shop.notes.clear()
-            deployments.follow()
-        # Only now is it known which Secrets matter, and so what else is worth rendering.
-        secrets = _secret_names(deployments.documents)
-        deployments.follow(lambda file: _supplies(file, secrets))
+    shop = Workshop(files, Scratch(scratch), chart, namespace)
+    deployments = Deployments(shop)
+    secrets = _follow_until_settled(shop, deployments)
     reading = Reading(unchecked=deployments.unchecked, passed_over=dict(deployments.skipped), notes=list(shop.notes))
     installed = [deployment for release in deployments.documents for deployment in deployments_of(release)]
     sorter = _Sorter(reading, shop, secrets, scan.more_kinds)
@@ -68,8 +62,21 @@ def read(paths: Sequence[str], namespace: str, scan: Scan, chart: Path | None) -
     return reading
 
 
-def _generates(file: File, names: set[str]) -> bool:
-    return file.path.name in KUSTOMIZATIONS and "Generator" in file.text and _names_any(file.text, names)
+def _follow_until_settled(shop: Workshop, deployments: Deployments) -> set[str]:
+    """Each pass shows which Secrets and values matter, and so what else to render. Returns the Secrets' names."""
+    deployments.follow()
+    for _ in range(_MOST_PASSES):
+        secrets, sought = _secret_names(deployments.documents), set(shop.sources.sought)
+        deployments.follow(secrets | _names_of("Secret", sought), _names_of("ConfigMap", sought))
+        shop.sources.learn(sought, deployments.documents, shop.unlisted_files())
+        needs_the_same = (secrets, sought) == (_secret_names(deployments.documents), shop.sources.sought)
+        if not deployments.forget_outdated() and needs_the_same:
+            return secrets
+    raise PastLimit(f"the limit of {_MOST_PASSES} passes for values that depend on other values")
+
+
+def _names_of(wanted_kind: str, sought: set[Name]) -> set[str]:
+    return {name for kind, name in sought if kind == wanted_kind}
 
 
 def _secret_names(documents: Sequence[Document]) -> set[str]:
@@ -77,23 +84,13 @@ def _secret_names(documents: Sequence[Document]) -> set[str]:
     return {name for cluster in clusters for name in watched_secrets(cluster)}
 
 
-def _names_any(content: str, names: set[str]) -> bool:
-    return not names.isdisjoint(re.findall(r"[-.\w]+", content))
-
-
-def _supplies(file: File, secrets: set[str]) -> bool:
-    if file.path.name in KUSTOMIZATIONS:
-        return "secretGenerator" in file.text and _names_any(file.text, secrets)
-    return bool(_OUR_KIND.search(file.text)) and _names_any(file.text, secrets)
-
-
 def _matters(file: File, secrets: set[str]) -> bool:
     """Whether a file that could not be parsed matters. Another tool's template of some other Secret does not."""
     if mentions_a_cluster(file.text):
         return True
-    if not _OUR_KIND.search(without_owners(file.text)):
+    if not ABOUT_A_SECRET.search(file.text):
         return False
-    return not _VARIABLE.search(file.text) or _names_any(file.text, secrets)
+    return not _VARIABLE.search(file.text) or names_any(file.text, secrets)
 
 
 def _reason(file: File) -> str:
@@ -132,6 +129,9 @@ class _Sorter:
 
     def _with_kind(self, document: Document) -> tuple[Kind, Document] | None:
         place = document.place
+        if document.kind == CLUSTER.name and "status" in document.obj and "spec" not in document.obj:
+            self._reading.passed_over[place.file] = f"line {place.line}: only a status, as a test expects one"
+            return None
         if _VARIABLE.search(document.namespace):
             document = document.in_namespace("")
         if not is_name(document.name) and _VARIABLE.search(document.name):
@@ -183,9 +183,8 @@ class _Sorter:
 
     def _without_forgotten(self, objects: Objects) -> Objects:
         """Drops a Secret that the kustomization beside it forgot, unless a cluster there is applied by hand too."""
-        left_out = {label_of(path) for path in self._shop.left_out - self._shop.used - self._named}
-        as_written = [(kind, document) for kind, document in objects if document.via == (document.place.file,)]
-        loose = {document: kind for kind, document in as_written if document.place.file in left_out}
+        unlisted = self._shop.unlisted_files()
+        loose = {document: kind for kind, document in objects if document.is_as_written_in(unlisted)}
         by_hand = {document.directory for document, kind in loose.items() if kind == CLUSTER}
         forgotten = set()
         for document, kind in loose.items():
@@ -202,9 +201,9 @@ class _Sorter:
         taken = followed | {place.file for _, document in objects for place in document.places}
         taken |= {entry.place.file for entry in reading.unchecked} | {place.file for place, _ in reading.broken}
         for path, file in self._shop.files.found.items():
-            if path in self._shop.used:
+            if path in self._shop.used or (file.sample and file.label in reading.passed_over):
                 continue
             if file.fault and not file.template and _matters(file, self._secrets):
                 reading.broken.append((Place(file.label, file.fault.line or 1), str(file.fault)))
-            elif file.strays or file.label not in taken:
+            elif (file.strays and file.documents) or file.label not in taken:
                 reading.passed_over.setdefault(file.label, _reason(file))

@@ -1,66 +1,43 @@
-"""What the renderers share: their programs, a scratch directory, and the error that they raise."""
+"""What the renderers share: the files, a scratch directory, and the record of what each rendering took."""
 
-import os
-import re
-import shlex
-import shutil
-import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import ClassVar
 
-from ..model.errors import MAX_BYTES
 from ..psmdb.objects import Obj, text
-from .documents import BadInput, Document
-from .files import Files
+from . import programs, value_sources
+from .documents import BadInput, Document, Place
+from .failures import Failed
+from .files import Files, label_of
 from .formats import parse
-
-_PATIENCE_SECONDS = 120
-# What it takes to start a program, through a version manager too, and for git to fetch a remote base.
-# Before version 5, kustomize fills a key that has no value in an env file from its environment.
-_INHERITED = re.compile(
-    r"PATH|HOME|USER|TMPDIR|(XDG|ASDF|MISE|AQUA)_\w+|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)"
-    r"|SSH_AUTH_SOCK|GIT_(SSH|SSL|CONFIG|ASKPASS|EXEC_PATH)\w*"
-)
-
-
-class NotRendered(Exception):
-    """The message never quotes a program's output, which may hold a value."""
-
-    def __init__(self, cause: str, *command: str, advice: str = "") -> None:
-        super().__init__(cause)
-        self.command = f"{shlex.join(command)} | psmdb-reconciler doctor -f -" if command else ""
-        self.advice = advice
-
-
-class Failed(Exception):
-    """`stderr` may hold a value, so it is searched and never shown whole."""
-
-    def __init__(self, cause: str, stderr: str = "") -> None:
-        super().__init__(cause)
-        self.stderr = stderr
+from .git_sources import GitSources
+from .scratch import Scratch
+from .value_sources import Question, ValueSources
 
 
 @dataclass
 class Workshop:
     files: Files
-    directory: Path
+    scratch: Scratch
     chart: Path | None
     """A local psmdb-db chart. If one is given, no chart is fetched."""
     default_namespace: str
     used: set[Path] = field(default_factory=set)
     """Files that a rendering has taken, or tried to."""
-    rendered: list[Document] = field(default_factory=list)
-    missed: set[str] = field(default_factory=set)
-    """The names that a rendering looked for in vain."""
+    notes: dict[str, None] = field(default_factory=dict)
+    sources: ValueSources = field(default_factory=ValueSources)
+    answers: dict[Question, list[Document]] = field(default_factory=dict)
+    """The ConfigMaps and Secrets that the present rendering asked for, and what it got."""
     left_out: set[Path] = field(default_factory=set)
     """Files that lie among what is deployed, and are not."""
-    notes: dict[str, None] = field(default_factory=dict)
+    excluded: set[Path] = field(default_factory=set)
+    """Files that a deployer is expressly told to leave out."""
     fetched: dict[tuple[str, ...], Path | None] = field(default_factory=dict)
+    _rendered: dict[tuple[str, str], list[Document]] = field(default_factory=lambda: defaultdict(list))
 
     @cached_property
     def helm_template(self) -> list[str]:
@@ -68,64 +45,54 @@ class Workshop:
         flag = "--skip-schema-validation"
         return ["helm", "template", flag] if flag in self.run(["helm", "template", "--help"]) else ["helm", "template"]
 
-    def scratch(self) -> Path:
-        return Path(mkdtemp(dir=self.directory))
+    @cached_property
+    def git(self) -> GitSources:
+        return GitSources(self.files)
+
+    def run(self, command: Sequence[str | Path]) -> str:
+        return programs.run(command, self.scratch.directory(), self.scratch.room)
+
+    def note(self, sentence: str) -> None:
+        self.notes[sentence] = None
+
+    def unlisted_files(self) -> set[str]:
+        """Those that lie among what is deployed, and that neither a deployer nor the command line names."""
+        found = self.files.found
+        return {label_of(path) for path in self.left_out - self.used if not (path in found and found[path].named)}
+
+    def remember(self, rendered: Iterable[Document]) -> None:
+        for document in rendered:
+            self._rendered[document.kind, document.name].append(document)
 
     def find(self, kind: str, name: str, namespace: str, *, near: Document) -> Document | None:
-        """An object that was rendered, or else one as it was written."""
-        written = [document for file in self.files.all_read() for document in file.documents]
-        for pool in (self.rendered, written):
-            named = [document for document in pool if document.obj.get("kind") == kind and document.name == name]
-            if namespace:
-                named = [document for document in named if document.namespace in (namespace, "")]
-            if named:
-                return max(reversed(named), key=near.nearness)
-        self.missed.add(name)
+        """An object that was rendered, or else one as it was written. Raises NotRendered where values are in doubt."""
+        if kind in value_sources.KINDS:
+            question = Question((kind, name), namespace, near)
+            self.answers[question] = self._answer(question)
+            return value_sources.only_one(self.answers[question])
+        for named in (self._rendered.get((kind, name), []), self.files.documents_named(kind, name)):
+            if fitting := [document for document in named if not namespace or document.namespace in (namespace, "")]:
+                return max(reversed(fitting), key=near.nearness)
         return None
 
-    def run(self, command: Sequence[str | Path], *, with_credentials: bool = False) -> str:
-        """Only a program that renders nothing may run `with_credentials`, which is our whole environment."""
-        if (program := shutil.which(command[0])) is None:
-            raise Failed(f"{command[0]} is not installed")
-        nothing = self.directory / "nothing"
-        nothing.mkdir(exist_ok=True)
-        environment = {
-            **{name: value for name, value in os.environ.items() if with_credentials or _INHERITED.fullmatch(name)},
-            "HELM_PLUGINS": str(nothing),
-            "KUBECONFIG": os.devnull,
-            "GIT_TERMINAL_PROMPT": "0",
-            # A remote base is never another repository of this machine.
-            "GIT_ALLOW_PROTOCOL": "https:http:ssh",
-        }
-        try:
-            result = subprocess.run(
-                [program, *command[1:]],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_PATIENCE_SECONDS,
-                env=environment,
-                cwd=nothing,
-            )
-        except subprocess.TimeoutExpired:
-            raise Failed(f"{command[0]} took over {_PATIENCE_SECONDS} seconds") from None
-        except (OSError, ValueError):
-            raise Failed(f"{command[0]} could not be started with these arguments") from None
-        if result.returncode:
-            raise Failed(f"{command[0]} failed", result.stderr.decode(errors="replace"))
-        if len(result.stdout) > MAX_BYTES:
-            raise Failed(f"{command[0]} printed more than the limit of 16 MiB")
-        return result.stdout.decode(errors="replace")
+    def _answer(self, question: Question) -> list[Document]:
+        guesses = self._rendered.get(question.name) or self.files.documents_named(*question.name)
+        return self.sources.find(question, guesses)
+
+    def still_holds(self, answers: dict[Question, list[Document]]) -> bool:
+        content_of = value_sources.content_of
+        return all(content_of(self._answer(question)) == content_of(answer) for question, answer in answers.items())
 
 
-def write_copy(path: Path, content: str) -> None:
-    path.write_text(content, encoding="utf-8", errors="replace")
+def documents_in(output: str) -> list[tuple[Place, Obj]]:
+    try:
+        return [(place, obj) for place, obj in parse("its output", output) if isinstance(obj, dict)]
+    except BadInput as error:
+        raise Failed(str(error)) from None
 
 
 def objects_in(output: str) -> list[Obj]:
-    try:
-        return [obj for _, obj in parse("its output", output) if isinstance(obj, dict)]
-    except BadInput as error:
-        raise Failed(str(error)) from None
+    return [obj for _, obj in documents_in(output)]
 
 
 class Deployer(ABC):
@@ -136,11 +103,16 @@ class Deployer(ABC):
 
     def __init__(self, shop: Workshop, by: Document) -> None:
         self.shop, self.by, self.spec = shop, by, by.spec
+        self.via = (*by.via, by.ref)
 
     def find(self, reference: Obj, namespace: str = "") -> Document | None:
         """The object that a reference names, by default in this object's namespace."""
         kind, name = text(reference, "kind"), text(reference, "name")
         return self.shop.find(kind, name, namespace or self.by.namespace, near=self.by)
+
+    def destination(self) -> str:
+        """Something that differs for each Kubernetes cluster, or "" for the one that this object is in."""
+        return ""
 
     @abstractmethod
     def inputs(self) -> Iterator[Path]:

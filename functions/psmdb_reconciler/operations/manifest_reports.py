@@ -56,12 +56,21 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
 
 
 def _explained(finding: Finding, lines: Lines, report: Report) -> Finding:
-    secret = lines.renamed(finding, report.namespace, report.name) if finding.code == Code.SecretMissing else None
-    if secret is None or finding.ignored:
+    """A Secret that seems to be missing may be in the input, under another name or in another namespace."""
+    if finding.code != Code.SecretMissing or finding.ignored:
+        return finding
+    if secret := lines.renamed(finding, report.namespace, report.name):
+        message = f"kustomize renames Secret {secret.written_name} to {secret.name}, but not in the cluster's spec."
+        advice = "Keep the name as it is written, or list the spec's field as a nameReference under configurations."
+    elif secret := lines.parted_by_a_default(finding, report.namespace, report.name):
+        theirs, own = "is in namespace " + secret.namespace, "names none"
+        if not secret.namespace:
+            theirs, own = "names no namespace", f"is in {report.namespace}"
+        message = f"{secret.ref} in {secret.place} {theirs}, and the cluster {own}, so it was not checked."
+        advice = f"If both are applied to one namespace, run this with -n {secret.namespace or report.namespace}."
+    else:
         return finding
     severity = Severity.WARNING if finding.severity == Severity.INFO else finding.severity
-    message = f"kustomize renames Secret {secret.written_name} to {secret.name}, but not in the cluster's spec."
-    advice = "Keep the name as it is written, or list the spec's field as a nameReference under configurations."
     return replace(finding, severity=severity, message=message, advice=advice, command="", patch="")
 
 
