@@ -323,6 +323,7 @@ def test_a_program_that_is_not_installed_is_named(repository, chart, monkeypatch
     assert f"{program} is not installed" in finding["message"]
     assert f"Next:  Install {program}, and run this again." in cli("doctor", "-Rf.", chart).stdout
     assert "|" not in finding["fix"]
+    assert f"Next:  Install {program}, and run this again." in cli("doctor", "-Rf.").stdout
 
 
 def test_no_plugin_runs(repository):

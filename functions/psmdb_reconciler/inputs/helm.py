@@ -247,6 +247,8 @@ def _place(shop: Workshop, fetched: Path, target: Path) -> None:
 
 def _fetch(shop: Workshop, release: Release, chart: Remote) -> Path:
     """An archive, or a directory that is a copy of its own."""
+    # This comes first, since the advice for a chart that cannot be found is a helm command.
+    programs.installed("helm")
     if shop.chart:
         given = charts.field_of(shop.files, shop.chart, "version")
         if given and re.fullmatch(r"[\d.]+", chart.version) and given != chart.version:

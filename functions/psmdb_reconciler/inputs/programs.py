@@ -25,14 +25,20 @@ _INHERITED = re.compile(
 )
 
 
+def installed(name: str) -> str:
+    """The program's path. Raises NotInstalled."""
+    if (program := shutil.which(name)) is None:
+        raise NotInstalled(name)
+    return program
+
+
 def run(command: Sequence[str | Path], directory: Path, room: int, *, with_credentials: bool = False) -> str:
     """`directory` is empty, and takes whatever the program writes, up to `room` bytes.
 
     Only a program that renders nothing may run `with_credentials`, which is our whole environment.
     """
     name = str(command[0])
-    if (program := shutil.which(name)) is None:
-        raise NotInstalled(name)
+    program = installed(name)
     environment = _environment(directory, with_credentials=with_credentials)
     stdout, stderr = (directory / output for output in _OUTPUTS)
     with stdout.open("wb") as out, stderr.open("wb") as err:
