@@ -135,8 +135,12 @@ class Branches:
         It is empty for what deploys other directories with clusters, since such a root is often applied by hand.
         """
         parts = set(reach([start], lambda path: self.inputs[path]))
-        is_a_top = start in self.cluster_files or start.name in (CHART, *KUSTOMIZATIONS)
-        if not is_a_top or parts.isdisjoint(self.cluster_files) or not parts.isdisjoint(self.makers):
+        if start not in self.cluster_files and start.name not in (CHART, *KUSTOMIZATIONS):
+            return set()
+        if parts.isdisjoint(self.cluster_files):
+            return set()
+        # Only a rendering would show what else a maker of deployers leads to.
+        if not parts.isdisjoint(self.makers):
             return set()
         leading = self.leading_to(self.cluster_files)
         deployers = filter(None, (self.deployer(one) for path in parts for one in self._files[path].documents))

@@ -11,7 +11,7 @@ from ..psmdb.placeholders import may_become
 from ..suppliers import parse_suppliers
 from .branches import Branches
 from .documents import BadInput, Document
-from .files import CHART, KUSTOMIZATIONS, File, Files, in_a_chart, label_of
+from .files import KUSTOMIZATIONS, File, Files, chart_yaml_of, in_a_chart, label_of
 from .manifests import SECRET_KINDS, SUPPLIERS_BY_NAME
 
 _SECRET_KINDS = "|".join(kind.name for kind in SECRET_KINDS if kind != CLUSTER)
@@ -37,16 +37,15 @@ class Candidates:
     def _may_name(self, file: File, names: set[str]) -> bool:
         if names_any(file.text, names):
             return True
-        if in_a_chart(file.path):
-            return any(self._has_the_words_for(name, file) for name in names)
+        if chart := chart_yaml_of(file.path):
+            # A template builds a name from its own text, its chart, its values and its release.
+            sources = [file.path, *self._giving_values_to(chart)]
+            return any(self._hold_each_word_of(name, sources) for name in names)
         written = {name for document in file.documents for name in _names_in(file, document) if name}
         # kustomize may put a prefix or a suffix on a name, and Flux may fill in a part of it.
         return any(f"-{one}-" in f"-{name}-" or may_become(one, name) for one in written for name in names)
 
-    def _has_the_words_for(self, name: str, template: File) -> bool:
-        """A template builds a name from its own text, its chart, its values and its release."""
-        chart = next(parent.with_name(CHART) for parent in template.path.parents if parent.name == "templates")
-        sources = [template.path, *self._giving_values_to(chart)]
+    def _hold_each_word_of(self, name: str, sources: list[Path]) -> bool:
         return all(any(word in self._words_in(path) for path in sources) for word in _words(name))
 
     def _giving_values_to(self, chart: Path) -> Iterator[Path]:

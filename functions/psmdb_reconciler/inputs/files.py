@@ -303,6 +303,12 @@ class Files:
         return any(word in lower for word in self._words) or bool(_OF_INTEREST.search(lower))
 
 
-def in_a_chart(path: Path) -> bool:
+def chart_yaml_of(path: Path) -> Path | None:
+    """That of the chart whose template this file is."""
     parents = path.parents if "templates" in path.parts else ()
-    return any(parent.name == "templates" and os.path.isfile(parent.with_name(CHART)) for parent in parents)
+    beside = (parent.with_name(CHART) for parent in parents if parent.name == "templates")
+    return next(filter(os.path.isfile, beside), None)
+
+
+def in_a_chart(path: Path) -> bool:
+    return chart_yaml_of(path) is not None

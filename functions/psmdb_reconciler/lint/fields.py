@@ -6,9 +6,8 @@ from typing import Any
 
 from ..model.findings import Code, Finding, blocked, warning, yaml_patch
 from ..model.snapshot import Snapshot
+from ..psmdb.cluster import MEMBER_INFIXES
 from ..psmdb.objects import dig
-
-EXTRA_MEMBERS = ("arbiter", "nonvoting", "hidden")
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,13 @@ def is_config_servers(replica_set: Field) -> bool:
 
 def extra_members(replica_set: Field) -> dict[str, Field]:
     """The groups that the operator runs, by their keys. It never gives the config servers an arbiter."""
-    keys = [key for key in EXTRA_MEMBERS if key != "arbiter" or not is_config_servers(replica_set)]
+    keys = [key for key in MEMBER_INFIXES if key != "arbiter" or not is_config_servers(replica_set)]
     return {key: replica_set[key] for key in keys if replica_set[key]["enabled"].is_on}
+
+
+def groups_with_data(replica_set: Field) -> list[Field]:
+    """The replica set's own members, and each further group but the arbiter."""
+    return [replica_set, *(group for key, group in extra_members(replica_set).items() if key != "arbiter")]
 
 
 def routers(spec: Field) -> list[Field]:

@@ -7,7 +7,7 @@ from ..model.findings import Finding, listed
 from ..psmdb.go_formats import quantity
 from ..psmdb.objects import is_name
 from ..psmdb.versions import Feature
-from .fields import Field, extra_members, groups_of_pods, replica_sets, routers
+from .fields import Field, groups_of_pods, groups_with_data, replica_sets, routers
 
 _LEAST_GRACE_SECONDS = 30
 _LEAST_MAX_SIZE = 1 << 30
@@ -26,8 +26,7 @@ def volume_refused(spec: Field) -> Iterator[Finding]:
         volume = replica_set["volumeSpec"]
         if volume.is_absent and replica_set["instances"].is_empty:
             yield volume.refused(f"The operator refuses {replica_set} without a volumeSpec.", "Add one.")
-        groups = (group for key, group in extra_members(replica_set).items() if key != "arbiter")
-        for volume in (group["volumeSpec"] for group in (replica_set, *groups)):
+        for volume in (group["volumeSpec"] for group in groups_with_data(replica_set)):
             size = volume["persistentVolumeClaim.resources.requests.storage"]
             if _is_a_claim(volume) and size.is_absent:
                 yield size.refused(f"The operator refuses {volume} without a size.", f"Set {size}.")

@@ -9,7 +9,7 @@ import yaml
 
 from ..model.findings import Finding, listed
 from ..psmdb.versions import Feature, image_tag, parse_version
-from .fields import Field, extra_members, is_config_servers, replica_sets, routers
+from .fields import Field, groups_with_data, is_config_servers, replica_sets, routers
 
 _ENGINES = ("wiredTiger", "inMemory")
 _COMPRESSORS = ("none", "snappy", "zlib", "zstd")
@@ -62,13 +62,8 @@ def _is_true(node: yaml.Node | None) -> bool:
 
 def _configurations(spec: Field) -> Iterator[Field]:
     for replica_set in replica_sets(spec):
-        groups = (group for key, group in extra_members(replica_set).items() if key != "arbiter")
-        yield from (group["configuration"] for group in (replica_set, *groups))
+        yield from (group["configuration"] for group in groups_with_data(replica_set))
     yield from (mongos["configuration"] for mongos in routers(spec))
-
-
-def _in(field: Field, option: str, message: str, advice: str) -> Finding:
-    return field[option].refused(message, advice)
 
 
 def server_refused(spec: Field) -> Iterator[Finding]:
@@ -76,7 +71,8 @@ def server_refused(spec: Field) -> Iterator[Finding]:
         if (options := _options(field)) is None:
             yield field.refused(f"The operator cannot read {field} as a mapping in YAML.", "Correct its syntax.")
         elif not isinstance(dict(options).get("security"), yaml.MappingNode | None):
-            yield _in(field, "security", f"The operator refuses {field}: security is no mapping.", "Fill or remove it.")
+            message = f"The operator refuses {field}: security is no mapping."
+            yield field["security"].refused(message, "Fill or remove it.")
     for replica_set in replica_sets(spec):
         yield from _replica_set_refused(spec, replica_set)
 
@@ -89,13 +85,13 @@ def _replica_set_refused(spec: Field, replica_set: Field) -> Iterator[Finding]:
     encryption = options.get("security.enableEncryption")
     if encryption and not encryption.tag.endswith(":bool"):
         message = f"The operator refuses {field}: security.enableEncryption is not true or false."
-        yield _in(field, "security.enableEncryption", message, "Write it without quotes.")
+        yield field["security.enableEncryption"].refused(message, "Write it without quotes.")
     if engine.text == "inMemory" and _is_true(encryption):
         message = f"{replica_set} has the inMemory engine, which cannot be encrypted."
-        yield _in(field, "security.enableEncryption", message, "Remove security.enableEncryption.")
+        yield field["security.enableEncryption"].refused(message, "Remove security.enableEncryption.")
     is_read = spec["pause"].is_off and spec.snapshot.versions.has(Feature.UNSAFE_FLAGS)
     if is_read and not isinstance(options.get("net.tls"), yaml.MappingNode | None):
-        yield _in(field, "net.tls", f"The operator refuses {field}: net.tls is no mapping.", "Remove it.")
+        yield field["net.tls"].refused(f"The operator refuses {field}: net.tls is no mapping.", "Remove it.")
 
 
 def server_fails(spec: Field) -> Iterator[Finding]:
@@ -110,7 +106,7 @@ def server_fails(spec: Field) -> Iterator[Finding]:
     for field in _configurations(spec):
         program = "mongos" if field.path.startswith("sharding.mongos") else "mongod"
         for option, fault in _fatal_options(spec, _options(field) or [], program):
-            yield _in(field, option, f"{program} does not start with {field}: {fault}.", "Correct or remove it.")
+            yield field[option].refused(f"{program} does not start with {field}: {fault}.", "Correct or remove it.")
 
 
 def _fatal_options(spec: Field, options: _Options, program: str) -> Iterator[tuple[str, str]]:

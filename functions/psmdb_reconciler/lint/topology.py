@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from ..model.findings import Finding
+from ..psmdb.cluster import MEMBER_INFIXES
 from ..psmdb.versions import Feature
 from .fields import Field, extra_members, is_config_servers, replica_sets, routers
 
 _LONGEST_NAMES = 50
 # A pod's label holds the StatefulSet's name, a dash and a hash of ten characters, in 63 characters at most.
 _LONGEST_STATEFUL_SET = 52
-_INFIXES = {"arbiter": "-arbiter", "nonvoting": "-nv", "hidden": "-hidden"}
 _LEAST_BESIDE_AN_ARBITER = 4
 _HIGHEST_PRIORITY = 1000
 
@@ -58,7 +58,9 @@ def names_too_long(spec: Field) -> Iterator[Finding]:
 def pod_names_too_long(spec: Field) -> Iterator[Finding]:
     cluster = spec.snapshot.cluster.name
     named = [
-        (f"{name}{_INFIXES[key]}", group) for name, one in _named(spec) for key, group in extra_members(one).items()
+        (f"{name}-{MEMBER_INFIXES[key]}", group)
+        for name, one in _named(spec)
+        for key, group in extra_members(one).items()
     ]
     named += [("mongos", mongos) for mongos in routers(spec)]
     for name, group in () if spec.snapshot.unresolved(cluster) else named:

@@ -12,6 +12,8 @@ from .kinds import CLUSTER
 from .objects import Obj, controller_of, created_at, dig, is_name, items, latest_time, mapping, name_of, text
 from .placeholders import has_placeholder
 
+# A replica set's key for each further kind of member, with the infix in the names of those members' pods.
+MEMBER_INFIXES = {"hidden": "hidden", "nonvoting": "nv", "arbiter": "arbiter"}
 DEFAULT_USERS_SECRET = "percona-server-mongodb-users"
 ROUTERS = "mongos"
 _ROTATION_ANNOTATIONS = ("rotate-passwords", "rotate-every", "rotation-window", "rotation-priority")
@@ -34,8 +36,8 @@ class ReplicaSet:
     @property
     def extra_members(self) -> dict[str, Obj]:
         """The enabled kinds of member that have a StatefulSet of their own, by the infix in their pods' names."""
-        kinds = {"hidden": "hidden", "nv": "nonvoting", "arbiter": "arbiter"}
-        return {infix: self.spec[key] for infix, key in kinds.items() if dig(self.spec, key, "enabled") is True}
+        enabled = (key for key in MEMBER_INFIXES if dig(self.spec, key, "enabled") is True)
+        return {MEMBER_INFIXES[key]: self.spec[key] for key in enabled}
 
     @cached_property
     def configuration(self) -> Obj:
