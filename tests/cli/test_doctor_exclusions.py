@@ -5,9 +5,9 @@ import yaml
 
 from tests.cli.test_doctor_deployers import FAULTY_FOLDER, application_set
 from tests.cli.test_doctor_rendering import CLUSTER, NO_PMM_KEY, SOUND, VALUES, application, flux, release, remote
-from tests.support.manifests import cluster_manifest
+from tests.support.manifests import cluster_manifest, secret_manifest
 from tests.support.repository import Scan, kustomization, write
-from tests.support.samples import PMM2
+from tests.support.samples import PMM2, users
 
 RETIRED = cluster_manifest(PMM2, "retired")
 
@@ -77,3 +77,40 @@ def test_an_excluded_cluster_that_is_applied_in_another_way_is_judged(repository
     write(repository, APPLIED_IN_ANOTHER_WAY[case])
     scan = Scan(chart, "--complete")
     assert (scan.verdicts, scan.notes) == ([("db/mdb", NO_PMM_KEY)], [])
+
+
+RETIRED_KUSTOMIZATION = {
+    "set.yaml": every_directory("db/*", but="db/old"),
+    "db/new/db.yaml": [CLUSTER, SOUND],
+    "db/old/db.yaml": RETIRED,
+    "db/old/kustomization.yaml": kustomization("db.yaml"),
+}
+
+
+def test_an_excluded_cluster_that_the_command_line_names_is_judged(repository):
+    write(repository, RETIRED_KUSTOMIZATION)
+    scan = Scan("-f", "db/old/db.yaml")
+    assert [name for name, *_ in scan.verdicts] == ["db/mdb", "default/retired"]
+    assert scan.notes == []
+
+
+def test_an_excluded_kustomization_that_makes_deployers_is_still_rendered(repository):
+    making = {"db/old/kustomization.yaml": kustomization("db.yaml", "flux.yaml")}
+    write(repository, RETIRED_KUSTOMIZATION | making | {"db/old/flux.yaml": flux("more", "./${FOLDER}")})
+    assert [name for name, *_ in Scan().verdicts] == ["db/mdb", "default/retired"]
+
+
+def test_a_secret_in_an_excluded_directory_is_not_the_clusters(repository):
+    broken = secret_manifest("users", users(MONGODB_USER_ADMIN_PASSWORD=b""))
+    broken["metadata"]["namespace"] = "db"
+    files = {"db/new/db.yaml": CLUSTER, "db/old/users.yaml": broken}
+    write(repository, files | {"set.yaml": every_directory("db/*", but="db/old")})
+    assert Scan().verdicts == [("db/mdb",)]
+
+
+def test_a_base_that_an_excluded_overlay_shares_is_not_called_unchecked(repository):
+    files = {"base/db.yaml": [CLUSTER, SOUND], "base/kustomization.yaml": kustomization("db.yaml")}
+    files |= {f"db/{overlay}/kustomization.yaml": kustomization("../../base") for overlay in ("new", "old")}
+    write(repository, files | {"set.yaml": every_directory("db/*", but="db/old")})
+    scan = Scan()
+    assert (scan.verdicts, scan.notes) == ([("db/mdb",)], [])

@@ -1,13 +1,17 @@
 """Whatever a pull request holds, doctor answers or refuses. Limits are lowered where reaching them would take long."""
 
 import os
+import signal
 import tempfile
 
 import pytest
 import yaml
 
 from psmdb_reconciler.inputs import limits
-from tests.cli.test_doctor_rendering import CLUSTER, SOUND, application, flux
+from psmdb_reconciler.inputs.files import Repository
+from psmdb_reconciler.inputs.globs import files_matching
+from tests.cli.test_doctor_deployers import application_set, each_of
+from tests.cli.test_doctor_rendering import CLUSTER, SOUND, application, flux, remote
 from tests.support.manifests import as_yaml
 from tests.support.repository import STAND_IN_CHART, Scan, write
 from tests.support.world import cli
@@ -81,7 +85,8 @@ PAST_A_LIMIT = {
         "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}",
         {"MOST_PROGRAM_SECONDS": 1},
     ),
-    "MiB of disk": ("#" * (2 * limits.MIB), {"MOST_DISK": limits.MIB}),
+    "it needs more than the limit of 1 MiB of disk": ("#" * (2 * limits.MIB), {"MOST_DISK": limits.MIB}),
+    "helm needed more than the limit of 1 MiB of disk": ('{{ repeat 2000000 "#" }}', {"MOST_DISK": limits.MIB}),
     "limit of 3 files": ("", {"MOST_COPIES": 3}),
 }
 
@@ -118,3 +123,36 @@ def test_the_whole_check_ends_at_each_limit_and_calls_nothing_healthy(repository
     result = cli("doctor", "-Rf.")
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+def test_no_limit_can_interrupt_the_making_of_the_directory_that_holds_copies(repository, monkeypatch):
+    handlers, make = [], tempfile.mkdtemp
+
+    def noting_the_handler(*arguments, **options):
+        handlers.append(signal.getsignal(signal.SIGALRM))
+        return make(*arguments, **options)
+
+    monkeypatch.setattr(tempfile, "mkdtemp", noting_the_handler)
+    write(repository, HEALTHY)
+    assert Scan().verdicts == [("default/mdb",)]
+    assert handlers == [signal.getsignal(signal.SIGALRM)]
+
+
+def test_json_that_is_nested_past_the_limit_is_refused(repository):
+    write(repository, {"db.json": '{"a":' * 102 + "1" + "}" * 102})
+    result = cli("doctor", "-f", "db.json")
+    assert result.exit_code == 2
+    assert "nested over 100 deep" in result.stderr
+
+
+def test_a_set_with_too_many_applications_is_refused(repository, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_RENDERINGS", 2)
+    write(repository, {"set.yaml": application_set(each_of({"n": "a"}, {"n": "b"}, {"n": "c"}), remote())})
+    assert "limit of 2 Applications" in refusal()
+
+
+def test_a_pattern_lists_no_file_outside_the_repository(tmp_path):
+    write(tmp_path, {"outside/values.yaml": "", "top/inside/values.yaml": ""})
+    top = tmp_path / "top"
+    assert files_matching(Repository(top), top, "inside/*.yaml") == [top / "inside/values.yaml"]
+    assert files_matching(Repository(top), top, "../outside/*.yaml") == []

@@ -62,3 +62,15 @@ def test_the_checkouts_name_shows_the_own_address_only_if_a_deployer_uses_it(rep
     assert Scan(chart, "--complete").verdicts == [("db/mdb", NO_PMM_KEY)]
     write(repository, {"web.yaml": application({"repoURL": f"git@127.0.0.1:a/{repository.name}"}, name="web")})
     assert [finding["code"] for finding in Scan(chart).findings] == ["NotRendered"]
+
+
+UNCERTAIN_SOURCES = {
+    "a variable": tenant("http://127.0.0.1:1/${REPOSITORY}"),
+    "two of one name": tenant(OURS) | {"more/source.yaml": git_repository("tenant", THEIRS)},
+}
+
+
+@pytest.mark.parametrize("case", UNCERTAIN_SOURCES)
+def test_a_source_whose_address_is_uncertain_is_taken_for_this_repository(repository, case):
+    write(repository, UNCERTAIN_SOURCES[case] | {"home/apps.yaml": flux("apps", "./apps", targetNamespace="db")})
+    assert Scan().verdicts == [("db/mdb",), ("tenant/mdb",)]
