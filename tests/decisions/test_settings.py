@@ -275,3 +275,20 @@ def test_an_api_version_that_is_not_served_is_named(version, is_served):
 @pytest.mark.parametrize(("name", "spec"), [("my.db", {}), ("mdb", rs0(name="rs.0"))])
 def test_a_dot_in_a_name_is_refused_since_no_service_can_have_one(name, spec):
     assert "NameInvalid" in doctor_on(as_yaml(cluster_manifest(spec, name))).stdout
+
+
+def messages_about(spec):
+    (report,) = json.loads(doctor_on(as_yaml(cluster_manifest(spec))).stdout)["clusters"]
+    return report["status"], [finding["message"] for finding in report["findings"]]
+
+
+def test_a_configuration_that_is_too_long_to_read_is_not_called_ready():
+    status, messages = messages_about(configured("#" * 65_537))
+    assert status == "Unknown"
+    assert "replsets[0].configuration was not read, since it is over the limit of 65,536 characters." in messages
+
+
+def test_a_variable_in_the_log_collectors_image_is_named_and_one_in_its_configuration_is_not():
+    collector = {"enabled": True, "image": "${IMAGE}", "configuration": "Path ${LOG_DIR}"}
+    _, messages = messages_about({"logcollector": collector})
+    assert "A variable or a placeholder keeps logcollector.image from being inspected." in messages

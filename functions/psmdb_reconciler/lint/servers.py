@@ -7,7 +7,7 @@ from itertools import islice
 
 import yaml
 
-from ..model.findings import Finding, listed
+from ..model.findings import Code, Finding, listed, unknown
 from ..psmdb.versions import Feature, image_tag, parse_version
 from .fields import Field, groups_with_data, is_config_servers, replica_sets, routers
 
@@ -104,6 +104,10 @@ def server_fails(spec: Field) -> Iterator[Finding]:
                 message = f"mongod does not start with {compressor}."
                 yield compressor.refused(message, f"Use one of {listed(_COMPRESSORS)}.")
     for field in _configurations(spec):
+        if len(field.text) > _LONGEST:
+            message = f"{field} was not read, since it is over the limit of {_LONGEST:,} characters."
+            advice = "Shorten it. To accept the gap, ignore this finding."
+            yield unknown(Code.SpecNotUnderstood, spec.snapshot.cluster.ref, message, advice).at(field.path)
         program = "mongos" if field.path.startswith("sharding.mongos") else "mongod"
         for option, fault in _fatal_options(spec, _options(field) or [], program):
             yield field[option].refused(f"{program} does not start with {field}: {fault}.", "Correct or remove it.")

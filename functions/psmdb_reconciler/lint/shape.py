@@ -26,9 +26,11 @@ _IN_WORDS = {
 }
 _NOT_SERVED = re.compile(r".*/(?!v1$|v1-1[012]-0$).*")
 _ANY_MORE = 1 << 62
+# Fluent Bit fills in the variables of its own configuration.
+_COLLECTORS_CONFIGURATION = "logcollector.configuration"
 # A script or an annotation may keep its variables, and the checks that look for each Secret speak of its name.
 _FREE_TEXT_AND_SECRETS = {
-    *("hookScript", "annotations", "serviceAnnotations", "mongodParams", "mongosParams", "logcollector"),
+    *("hookScript", "annotations", "serviceAnnotations", "mongodParams", "mongosParams", "logrotate"),
     *("secrets", "passwordSecretRef", "credentialsSecret", "tlsSecret", "caBundle"),
 }
 
@@ -320,7 +322,8 @@ def _unresolved(field: Field, shape: _Shape) -> Iterator[Field]:
         yield field
     elif isinstance(shape, dict) and not field.is_absent:
         for key, inner in shape.items():
-            if (name := key.removesuffix("!")) not in _FREE_TEXT_AND_SECRETS:
+            name = key.removesuffix("!")
+            if name not in _FREE_TEXT_AND_SECRETS and field[name].path != _COLLECTORS_CONFIGURATION:
                 yield from _unresolved(field[name], inner)
     elif isinstance(shape, list | _Each):
         for entry in field.entries:
