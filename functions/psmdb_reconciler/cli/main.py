@@ -15,7 +15,7 @@ _COMMANDS = {
     **{name: name for name in ("doctor", "status", "wait", "fix", "recover", "rotate", "forget", "gate")},
     **dict.fromkeys(("seal", "unseal"), "kits"),
     **dict.fromkeys(("run", "serve", "forward"), "service"),
-    **dict.fromkeys(("demo", "sandbox"), "sandbox"),
+    **{name: name for name in ("demo", "sandbox")},
 }
 
 

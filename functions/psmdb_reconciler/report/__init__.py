@@ -1,0 +1,1 @@
+"""What is written for people to look at: the HTML page, and the explanation of each finding."""
