@@ -3,15 +3,12 @@
 import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
-from ..clients.kubeconfig import current_context
 from ..entrypoints import options
 from ..entrypoints.options import setting
 from ..inputs import kustomizations
@@ -19,21 +16,18 @@ from ..inputs.documents import BadInput
 from ..inputs.files import Scan
 from ..inputs.limits import PastLimit, bounded
 from ..inputs.reading import Reading, read
-from ..model.errors import ConfigError, Failure
 from ..model.findings import Code, Link, Severity, Status
 from ..model.proofs import Mark
-from ..operations.diagnose import Question, Report, diagnose_live, unreadable
-from ..operations.live import LiveContext
+from ..operations.diagnose import Question, Report
 from ..operations.manifest_reports import diagnose_manifests, more_kinds
 from ..operations.shared_paths import name_shared_paths
 from ..psmdb.kinds import CLUSTER
-from .buckets import BUCKET_ACCESS, READ_ALL, TIME, download_progress
-from .live import CONTEXTS, HOSTS, connect, describe_scope, namespaces_of
+from .buckets import BUCKET_ACCESS, READ_ALL, TIME
+from .live import CONTEXTS, HOSTS
 from .pull_request import print_github, print_sarif
 from .render import print_json, print_left_out, print_text, progress
 from .stop import Stop
-
-_PARALLEL_NAMESPACES = 8
+from .survey import LOGIN, survey
 
 
 @click.command()
@@ -50,11 +44,7 @@ _PARALLEL_NAMESPACES = 8
 @options.ALL_NAMESPACES
 @CONTEXTS
 @options.KUBECONFIG
-@setting(
-    "--login/--no-login", envvar="PSMDB_RECONCILER_LOGIN", default=None,
-    help="Try every login, PMM's credential and the bucket, or none. By default, except with -A: the logins with no"
-    " fresh proof, and the bucket.",
-)  # fmt: skip
+@LOGIN
 @click.option("--backup", default="", metavar="NAME", help="Would a restore of this backup into CLUSTER work?")
 @TIME
 @READ_ALL
@@ -86,7 +76,8 @@ def doctor(**given: Any) -> None:
     if given["paths"] or given["kustomizations"]:
         reading, reports, where = _from_manifests(given)
     else:
-        reports, where = _from_clusters(given)
+        asked = Question(given["cluster"], given["backup"], time=given["time"], reads_all=given["read_all"])
+        reports, where = survey(given, asked, lambda report, _: report)
     name_shared_paths(reports)
     _print(reports, reading, given)
     # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
@@ -100,13 +91,6 @@ def doctor(**given: Any) -> None:
 
 def _shows_a_fit(report: Report) -> bool:
     return any(link.name == Link.RESTORE and link.mark == Mark.OK for link in report.chain)
-
-
-def _probes(given: dict[str, Any]) -> tuple[str, ...]:
-    if given["login"]:
-        return "login", "pmm", "bucket"
-    by_default = given["login"] is None and not given["all_namespaces"]
-    return ("bucket",) if by_default or given["backup"] else ()
 
 
 def _print(reports: Sequence[Report], reading: Reading | None, given: dict[str, Any]) -> None:
@@ -150,36 +134,6 @@ def _from_manifests(given: dict[str, Any]) -> tuple[Reading, list[Report], str]:
         raise Stop(str(error)) from None
     shallow = not given["recursive"] and any(map(os.path.isdir, given["paths"]))
     return reading, reports, "the input (-R reads subdirectories)" if shallow else "the input"
-
-
-def _from_clusters(given: dict[str, Any]) -> tuple[list[Report], str]:
-    reports: list[Report] = []
-    work: list[tuple[LiveContext, str]] = []
-    for context in dict.fromkeys(given["contexts"]) or [None]:
-        try:
-            live = connect(given, context, _probes(given))
-            work += [(live, namespace) for namespace in namespaces_of(live, given)]
-        except Failure as error:
-            if len(given["contexts"]) < 2 and isinstance(error, ConfigError):
-                raise
-            reports.append(unreadable(context, "", "", error))
-    try_logins = given["login"] is None and not given["all_namespaces"]
-    asked = Question(given["cluster"], given["backup"], try_logins, given["time"], given["read_all"])
-    pool = ThreadPoolExecutor(_PARALLEL_NAMESPACES)
-    try:
-        with progress("Checked") as step, download_progress() as downloaded:
-            for live, _ in work:
-                live.progress = downloaded if asked.backup else None
-            results = pool.map(lambda job: diagnose_live(job[0], job[1], asked), work)
-            for number, found in enumerate(results, 1):
-                step(f"{number} of {len(work)} namespaces")
-                reports += found
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    if work and not given["contexts"]:
-        current = current_context(given["kubeconfig"])
-        reports = [replace(report, context=current) for report in reports]
-    return reports, describe_scope(given, [namespace for _, namespace in work])
 
 
 def _exit_code(reports: Sequence[Report], fail_on: str) -> int:

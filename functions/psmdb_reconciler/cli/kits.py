@@ -6,7 +6,6 @@ import shlex
 import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import click
@@ -29,6 +28,7 @@ from ..psmdb.storage import RESYNCING
 from ..reads.live import ClusterSource
 from .buckets import BUCKET_ACCESS, READ_ALL, TIME, download_progress
 from .live import SCOPE, cluster_named, connect
+from .output_file import write_privately
 from .render import paragraph, say
 from .stop import Stop, printable
 
@@ -37,24 +37,6 @@ _FIRST_LINE = "This file holds passwords and keys. In this order:"
 _LARGEST_IDENTITY = 1 << 20
 # The operator adds to a cluster's name for its StatefulSets and their revisions.
 _LONGEST_NAME = 22
-
-
-def _write_privately(path: Path, content: bytes) -> None:
-    """Readable by its owner alone. An earlier file stays whole until the new one is."""
-    try:
-        target = path.resolve()
-        if target.exists() and not target.is_file():
-            raise Stop(f"{path} is not a regular file")
-        with NamedTemporaryFile(dir=target.parent, delete=False) as file:
-            try:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-                os.replace(file.name, target)
-            finally:
-                Path(file.name).unlink(missing_ok=True)
-    except OSError as error:
-        raise Stop(f"{path} was not written: {error.strerror}") from None
 
 
 @click.command()
@@ -87,7 +69,7 @@ def seal(**given: Any) -> None:
     if snapshot.users is None and snapshot.internal is None:
         raise Stop(f"{target} has no passwords to seal: Secret {cluster.users_secret} does not exist")
     kit = kit_of(snapshot)
-    _write_privately(given["output_file"], age.encrypt(kit.to_text().encode(), given["recipients"]))
+    write_privately(given["output_file"], age.encrypt(kit.to_text().encode(), given["recipients"]))
     click.echo(f"Sealed {target}: {len(kit.secrets)} Secrets and {len(kit.generations)} generations.")
     click.echo("Keep this file, and seal a new one after each change of a password, a key or the spec.")
     if absent := absent_secrets(snapshot):
@@ -231,7 +213,7 @@ def _report(unsealed: Unsealed, output: Path | None) -> None:
             for sentence in sentences:
                 paragraph(label, sentence, indent=0, label_width=10)
     if output:
-        _write_privately(output, document.encode())
+        write_privately(output, document.encode())
     elif sys.stdout.isatty():
         raise Stop("the manifests hold passwords, so they are not printed to a terminal; add --output-file FILE")
     else:

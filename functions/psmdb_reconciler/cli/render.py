@@ -182,7 +182,7 @@ def _finding_as_json(function: str, finding: Finding, place: Place | None) -> Ob
     }
 
 
-def _report_as_json(report: Report) -> Obj:
+def report_as_json(report: Report) -> Obj:
     return {
         **if_set(context=report.context),
         "namespace": report.namespace,
@@ -202,7 +202,7 @@ def _report_as_json(report: Report) -> Obj:
 
 
 def print_json(reports: Sequence[Report], reading: Reading | None, *, logins_tried: bool) -> None:
-    whole: Obj = {"clusters": list(map(_report_as_json, reports)), "loginsTried": logins_tried}
+    whole: Obj = {"clusters": list(map(report_as_json, reports)), "loginsTried": logins_tried}
     if reading:
         whole["passedOver"] = [{"file": file, "reason": why} for file, why in sorted(reading.passed_over.items())]
         whole["notes"] = reading.notes

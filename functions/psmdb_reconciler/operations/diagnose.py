@@ -35,7 +35,8 @@ from ..model.probes import Probing
 from ..model.proofs import Verdict, logins_proven
 from ..model.snapshot import Caller, NamespaceView, Snapshot
 from ..psmdb.cluster import Cluster
-from ..psmdb.objects import PREFIX
+from ..psmdb.kinds import CLUSTER
+from ..psmdb.objects import PREFIX, name_of
 from ..reads.live import LiveSource
 from ..suppliers.deployers import is_set_by_flux
 from .chain import ChainLink, age, chain_of
@@ -97,19 +98,28 @@ class Question(NamedTuple):
     """Whether to try those that have no fresh proof, where the settings have no login probe."""
     time: Moment | None = None
     reads_all: bool = False
+    selector: str = ""
+    """Only the clusters with these labels, as the API server reads them."""
 
 
-def diagnose_live(live: LiveContext, namespace: str, asked: Question) -> list[Report]:
+def diagnose_live(live: LiveContext, view: NamespaceView, asked: Question) -> list[Report]:
     try:
-        view = live.view(namespace)
         if asked.cluster is None and isinstance(view.source, LiveSource):
             view.source.read_secrets_of(view.clusters.values())
-        return list(reports_of(view, asked, live.prober))
+        return list(reports_of(view, asked, live.prober, _selected(live, view, asked.selector)))
     except Failure as error:
-        return [unreadable(live.name, namespace, asked.cluster or "", error)]
+        return [unreadable(live.name, view.source.namespace, asked.cluster or "", error)]
 
 
-def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapshot], Prober]) -> Iterator[Report]:
+def _selected(live: LiveContext, view: NamespaceView, selector: str) -> set[str] | None:
+    if not selector:
+        return None
+    return set(map(name_of, live.kube.each(CLUSTER, view.source.namespace, metadata_only=True, labelSelector=selector)))
+
+
+def reports_of(
+    view: NamespaceView, asked: Question, prober_of: Callable[[Snapshot], Prober], among: set[str] | None = None
+) -> Iterator[Report]:
     namespace = view.source.namespace
 
     def report_on(name: str) -> Report:
@@ -122,13 +132,15 @@ def reports_of(view: NamespaceView, asked: Question, prober_of: Callable[[Snapsh
             return unreadable(view.context, namespace, name, error)
 
     names = [name for name in sorted(view.clusters) if asked.cluster in (None, name)]
+    if among is not None:
+        names = [name for name in names if name in among]
     if asked.try_logins and len(names) > 1:
         # Each database that is out of reach takes seconds.
         with ThreadPoolExecutor(_PARALLEL_LOGINS) as pool:
             yield from pool.map(report_on, names)
     else:
         yield from map(report_on, names)
-    if asked.cluster not in view.clusters:
+    if asked.cluster not in view.clusters and among is None:
         with suppress(Forbidden):
             if found := [("restore-guard", finding) for finding in leftovers(view, asked.cluster)]:
                 yield Report(view.context, namespace, "", found)

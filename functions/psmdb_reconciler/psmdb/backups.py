@@ -68,6 +68,11 @@ class Backup:
     def ended_at(self) -> datetime:
         return _first_time(self.obj, "completed", "lastTransition")
 
+    @property
+    def restorable_until(self) -> datetime | None:
+        """Where the oplog ended while this was the newest backup. The operator does not look for a gap before that."""
+        return latest_time([mapping(self.obj, "status")], "latestRestorableTime")
+
 
 class Restore:
     def __init__(self, obj: Obj) -> None:
