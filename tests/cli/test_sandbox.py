@@ -2,13 +2,24 @@ import os
 import signal
 import subprocess
 import sys
+import uuid
 
 import psutil
 import pytest
+import yaml
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.psmdb.kinds import CLUSTER
+from psmdb_reconciler.psmdb.kinds import CLUSTER, DEPLOYMENT, POD
+from psmdb_reconciler.sandbox.control_plane import control_plane
+from psmdb_reconciler.sandbox.operator_loop import OperatorLoop
+from psmdb_reconciler.sandbox.tenant import VOLUME
+from tests.support.paths import ROOT, UPSTREAM
+from tests.support.samples import INTERNAL, OWN_USERS, users
 from tests.support.waiting import eventually
+from tests.support.world import TRYING_LOGINS, World, cli
+
+ONE_MEMBER = {"replsets": [{"name": "rs0", "size": 1, "volumeSpec": VOLUME}], "unsafeFlags": {"replsetSize": True}}
+NO_TLS = {"tls": {"mode": "disabled"}}
 
 
 def has_ended(process):
@@ -18,9 +29,9 @@ def has_ended(process):
         return True
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_it_serves_on_loopback_and_leaves_no_process_behind(tmp_path, ending):
-    command = [sys.executable, "-m", "psmdb_reconciler", "sandbox"]
+    command = ["env", "--default-signal=HUP", sys.executable, "-m", "psmdb_reconciler", "sandbox"]
     env = os.environ | {"TMPDIR": str(tmp_path), "PSMDB_RECONCILER_UPSTREAM": ""}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as sandbox:
         try:
@@ -32,3 +43,96 @@ def test_it_serves_on_loopback_and_leaves_no_process_behind(tmp_path, ending):
             sandbox.send_signal(ending)
     eventually(lambda: all(map(has_ended, children)))
     assert ending == signal.SIGKILL or not list(tmp_path.iterdir())
+
+
+def test_the_stand_in_names_the_extra_that_it_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "websockets", None)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # The command runs in this process, whose handlers stay.
+    result = cli("sandbox", "--stand-in")
+    assert result.exit_code == 2
+    assert "needs the sandbox extra" in result.output
+
+
+@pytest.fixture(scope="module")
+def own_plane():
+    """The loop serves every cluster that it finds, so it cannot share the other tests' API server."""
+    with control_plane(UPSTREAM) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def loop(own_plane):
+    with OperatorLoop(own_plane, print) as started:
+        yield started
+
+
+@pytest.fixture
+def tenant(own_plane, loop):
+    world = World(own_plane, f"t{uuid.uuid4().hex[:8]}")
+    yield world
+    for kind in (CLUSTER, DEPLOYMENT):
+        world.kube.request("DELETE", world.kube.path(kind, world.name))
+    loop.reconcile_all()
+
+
+@pytest.fixture
+def running_cluster(tenant, loop):
+    tenant.put_secret("users", users())
+    tenant.create_cluster(OWN_USERS | ONE_MEMBER)
+    loop.reconcile_all()
+    assert tenant.cluster().state == "ready"
+    return tenant
+
+
+def test_the_stand_in_gives_mongod_the_new_names_and_passwords(running_cluster, loop):
+    changes = {"MONGODB_BACKUP_USER": b"renamed", "MONGODB_USER_ADMIN_PASSWORD": b"another-password"}
+    running_cluster.put_secret("users", changes)
+    loop.reconcile_all()
+    assert changes.items() <= running_cluster.data(INTERNAL).items()
+    assert running_cluster.report(env=TRYING_LOGINS).status == "Ready"
+
+
+def test_a_cluster_is_not_ready_while_mongod_rejects_the_stand_ins_login(running_cluster, loop):
+    for name in ("users", INTERNAL):
+        running_cluster.put_secret(name, {"MONGODB_CLUSTER_ADMIN_PASSWORD": b"not-in-mongodb"})
+    loop.reconcile_all()
+    status = running_cluster.cluster().obj["status"]
+    assert status["state"] == "error"
+    assert status["message"] == "log in as the cluster's admin: AuthenticationFailed"
+
+
+def test_deleting_a_cluster_ends_its_mongod(running_cluster, loop, own_plane):
+    (mongod,) = (child for child in psutil.Process().children() if is_mongod_in(child, own_plane.directory))
+    running_cluster.delete(CLUSTER, "mdb")
+    loop.reconcile_all()
+    assert has_ended(mongod)
+    assert not list(running_cluster.kube.each(POD, running_cluster.name))
+    assert not list(own_plane.directory.glob("mongod-*"))
+
+
+def is_mongod_in(process, directory):
+    return not has_ended(process) and any(word.startswith(f"--dbpath={directory}") for word in process.cmdline())
+
+
+@pytest.mark.parametrize("spec", [NO_TLS, {"sharding": {"enabled": True}}, {"replsets": []}], ids=str)
+def test_a_cluster_whose_database_the_sandbox_cannot_run_says_so(tenant, loop, spec):
+    tenant.create_cluster(spec)
+    loop.reconcile_all()
+    status = tenant.cluster().obj["status"]
+    assert status["state"] == "initializing"
+    assert "only for one replica set with TLS" in status["message"]
+
+
+@pytest.mark.parametrize(
+    ("version", "has_cert_manager", "fails"),
+    [("1.21.2", True, True), ("1.22.0", True, False), ("1.21.2", False, False)],
+)
+def test_the_owner_conflict_takes_cert_managers_flag_and_an_old_operator(
+    tenant, loop, version, has_cert_manager, fails
+):
+    if has_cert_manager:
+        deployment = yaml.safe_load((ROOT / "examples" / "tutorial" / "cert-manager.yaml").read_text())
+        tenant.create(DEPLOYMENT, "cert-manager", deployment["spec"])
+    tenant.create_cluster({"crVersion": version, "replsets": []})
+    loop.reconcile_all()
+    assert ("already owned" in tenant.cluster().obj["status"]["message"]) == fails

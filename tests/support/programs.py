@@ -9,9 +9,9 @@ from pathlib import Path
 from psmdb_reconciler.sandbox import processes
 
 _PACKAGES = {
-    "kubectl": ("kubernetes-client 1.34.*",),
-    "mongod": ("mongodb 8.0.*",),
-    "mongos": ("mongodb 8.0.*",),
+    "kubectl": processes.KUBECTL,
+    "mongod": processes.MONGODB,
+    "mongos": processes.MONGODB,
     "helm": ("kubernetes-helm",),
     "vault": ("vault",),
     "weed": ("seaweedfs",),

@@ -137,6 +137,11 @@ def open_crd(kind: Kind) -> Obj:
         "subresources": {"status": {}},
         "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
     }
+    if kind == CLUSTER:
+        version["additionalPrinterColumns"] = [
+            {"name": "Status", "type": "string", "jsonPath": ".status.state"},
+            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        ]
     names = {"kind": kind.name, "plural": kind.plural, "shortNames": ["psmdb"] if kind == CLUSTER else []}
     return {
         "metadata": {"name": f"{kind.plural}.{kind.group}"},

@@ -76,9 +76,14 @@ class OperatorPass:
         internal, wanted = self._secret(cluster.internal_secret), internal_data(users, self._versions)
         if internal and (cluster.unmanaged or not cluster.ready):
             return internal.data
+        if internal:
+            self._before_recording(internal.data, users)
         dropped = dict.fromkeys(internal.data if internal else ())
         self._write(SECRET, cluster.internal_secret, {"data": dropped | encode(wanted)}, exists=internal is not None)
         return wanted
+
+    def _before_recording(self, internal: Data, users: Data) -> None:
+        """Here the operator changes the users in MongoDB, so a pass that has a database overrides this."""
 
     def _secret(self, name: str) -> Secret | None:
         obj = self._kube.get(SECRET, self._cluster.namespace, name)

@@ -16,6 +16,8 @@ from subprocess import DEVNULL, PIPE, Popen
 from ..model.errors import ConfigError
 
 _CONTROL_PLANE = ("kubernetes-server 1.34.*", "etcd")
+KUBECTL = ("kubernetes-client 1.34.*",)
+MONGODB = ("mongodb 8.0.*",)
 
 
 class Process:
