@@ -1,4 +1,4 @@
-"""The real operator and doctor judge the same specs. docs/settings.md lists where they may differ."""
+"""The real operator and doctor judge the same specs. docs/reference/spec-checks.md lists where they may differ."""
 
 import json
 import os
@@ -20,7 +20,7 @@ SERVICE = Kind("Service", "services")
 COUNT = int(os.environ.get("PSMDB_RECONCILER_SPECS", "300"))
 SEED = int(os.environ.get("PSMDB_RECONCILER_SPECS_SEED", "1"))
 REFUSALS = ("SettingRefused", "NameInvalid", "CustomUserNameInvalid")
-# The words in docs/settings.md for each kind of difference, and how to tell one.
+# The words in docs/reference/spec-checks.md for each kind of difference, and how to tell one.
 LISTED = {
     "`multiCluster.enabled`": lambda change, said, errors: "MCS is not available" in said,
     "only once a container runs": lambda change, said, errors: not said and all(map(is_about_a_container, errors)),
@@ -90,7 +90,7 @@ def test_doctor_names_what_the_operator_refuses_and_nothing_that_it_accepts(rig,
     name = request.node.callspec.params["rig"]
     if name not in ("1.22.0", "main") or (source := source_of(name)) is None:
         pytest.skip("needs the source of 1.22.0 or main")
-    manual = (ROOT / "docs" / "settings.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "spec-checks.md").read_text()
     assert [words for words in LISTED if words not in manual] == []
     counts, unlisted = Counter(), []
     for change in changes(source, COUNT, SEED):

@@ -306,7 +306,7 @@ def test_the_network_policy_opens_only_the_receiver_to_all():
 
 def test_the_chart_the_image_and_the_package_have_one_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
-    pages = (ROOT / "infra" / "Dockerfile").read_text() + (ROOT / "docs" / "install-embedded.md").read_text()
+    pages = (ROOT / "infra" / "Dockerfile").read_text() + (ROOT / "docs/install/deployment.md").read_text()
     assert {chart["version"], chart["appVersion"], *re.findall(r"psmdb-reconciler:(\d\S+)", pages)} == {__version__}
 
 
