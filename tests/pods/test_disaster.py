@@ -1,7 +1,6 @@
-"""The whole control plane is lost, and the cluster comes back by the commands of docs/disaster.md."""
+"""The whole control plane is lost, and the cluster comes back by the commands of docs/guides/lost-cluster.md."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,12 +11,12 @@ from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET
 from psmdb_reconciler.psmdb.objects import dig, name_of, text
 from psmdb_reconciler.psmdb.secret import Secret
 from tests.support.buckets import READ_ONLY_KEYS
+from tests.support.guide_sections import sections_of
 from tests.support.node import s3
 from tests.support.node.node import Timing
 from tests.support.node.rig import rig_of
 from tests.support.node.story import SHOP, SPEC, WITH_OPLOG, await_oplog, rotate, start, works, write, writes
 from tests.support.node.user import UserNamespace
-from tests.support.paths import ROOT
 from tests.support.programs import program
 
 TASKS = [{"name": "yearly", "enabled": True, "schedule": "0 0 1 1 *", "storageName": "s3"}]
@@ -26,8 +25,7 @@ BACKUPS = WITH_OPLOG["backup"] | {"tasks": TASKS, "storages": {"s3": {"type": "s
 
 
 def commands_under(heading):
-    section = (ROOT / "docs/disaster.md").read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    return "\n".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL)).replace("--wait 24h", "--wait 10m")
+    return sections_of("lost-cluster.md")[heading].commands.replace("--wait 24h", "--wait 10m")
 
 
 def shell(rig, directory, script, keys, may_fail=False):

@@ -19,7 +19,7 @@ def _longest_gap(site):
 
 
 def _why_not_overdue(world, site):
-    """By the rules of docs/backups.md. None where a backup is overdue."""
+    """By the rules of docs/reference/backups.md. None where a backup is overdue."""
     if interval_of_task(site) is None:
         return "no task is enabled"
     if site.spec("pause"):

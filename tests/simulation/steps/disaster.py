@@ -1,4 +1,4 @@
-"""A site is lost but for its bucket, and a person brings the cluster back by the steps of docs/disaster.md."""
+"""A site is lost but for its bucket, and a person brings the cluster back by docs/guides/lost-cluster.md."""
 
 import shlex
 
