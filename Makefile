@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test simulate test-guards lint lambda test-packages conformance test-pods test-knative bench
+.PHONY: demo docs test simulate test-guards lint lambda test-packages conformance test-pods test-knative bench
 
 demo: $(VENV)/.sandbox
 	$(BIN)/psmdb-reconciler demo
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m tools.reference
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not package"

@@ -40,7 +40,8 @@ class RequestClientCertificate(Action):
         yield from ownership.claim_refusals(snapshot, self.name, Use.UNCLAIMED)
         if _is_supplied(snapshot, self.name):
             message = f"Secret {self.name} is someone else's to write, so no certificate was asked for."
-            yield blocked(Code.SecretOwnedElsewhere, f"Secret/{self.name}", message)
+            advice = "Have its supplier write another Secret, or rename the application."
+            yield blocked(Code.SecretOwnedElsewhere, f"Secret/{self.name}", message, advice)
 
     def writes(self, snapshot: Snapshot) -> Iterable[Write]:
         body = {"metadata": {"labels": our_labels(snapshot)}, "spec": self.spec}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from ..model.checks import CallAt, Outcomes
+from ..model.durations import length_of
 from ..model.findings import Code, Finding, blocked, warning
 from ..model.proofs import Result, Verdict
 from ..model.redaction import quote
@@ -21,17 +22,9 @@ HELD_BY_RESYNC = f"The operator begins no restore while the cluster has the anno
 _UNKNOWN_TO_AGENTS = "get backup meta: not found"
 
 
-def _length_of(time: timedelta) -> str:
-    if time >= timedelta(days=2):
-        return f"{time.days} days"
-    if time >= timedelta(hours=2):
-        return f"{time // timedelta(hours=1)} hours"
-    return f"{time // timedelta(minutes=1)} minutes"
-
-
 def _since(snapshot: Snapshot, moment: datetime) -> str:
     """A function's message must not change as time passes, or its state would be written again and again."""
-    age = "" if snapshot.caller.records else f", for {_length_of(snapshot.now - moment)}"
+    age = "" if snapshot.caller.records else f", for {length_of(snapshot.now - moment)}"
     return f"since {timestamp(moment)}{age}"
 
 

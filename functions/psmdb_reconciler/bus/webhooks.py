@@ -56,7 +56,7 @@ def _strings(values: Any) -> tuple[str, ...]:
 class Azure(Sender):
     """Azure Key Vault, through Event Grid, in either of its schemas."""
 
-    settings = (Setting("azure_secret", help="Expected as ?token= or in X-Webhook-Token."),)
+    settings = (Setting("azure_secret", help="The token that Azure must send, as ?token= or in X-Webhook-Token."),)
     methods = ("POST", "OPTIONS")
 
     def read(self, call: Call) -> _Outcome:
@@ -81,8 +81,8 @@ class Google(Sender):
     """Google Secret Manager, through a Pub/Sub push subscription."""
 
     settings = (
-        Setting("google_email", "ADDRESS", "The push subscription's service account."),
-        Setting("google_audience", help="The push subscription's audience."),
+        Setting("google_email", "ADDRESS", "The service account of Google's push subscription."),
+        Setting("google_audience", help="The audience of Google's push subscription."),
         Setting("google_keys_url", "URL", "Where Google's signing keys are."),
     )
 
@@ -124,7 +124,7 @@ class Google(Sender):
 
 
 class Doppler(Sender):
-    settings = (Setting("doppler_secret"),)
+    settings = (Setting("doppler_secret", help="The secret with which Doppler signs its webhooks."),)
 
     def read(self, call: Call) -> _Outcome:
         if not _equal(call.headers.get("x-doppler-signature", ""), "sha256=" + _signature(self.credential, call.body)):
@@ -136,7 +136,7 @@ class Doppler(Sender):
 
 
 class Infisical(Sender):
-    settings = (Setting("infisical_secret"),)
+    settings = (Setting("infisical_secret", help="The secret with which Infisical signs its webhooks."),)
 
     def read(self, call: Call) -> _Outcome:
         given = call.headers.get("x-infisical-signature", "").rpartition(";")[2]
@@ -154,7 +154,7 @@ class Infisical(Sender):
 class Standard(Sender):
     """Any sender of Standard Webhooks."""
 
-    settings = (Setting("standard_secret", "whsec_..."),)
+    settings = (Setting("standard_secret", "whsec_...", "The signing secret of a sender of Standard Webhooks."),)
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook

@@ -39,7 +39,7 @@ def _idle(snapshot: Snapshot, key: str, reason: str, advice: str, *, grade: Grad
     message = f"{PREFIX}{key} has no effect: {reason}."
     removal = snapshot.annotate(key, None) if snapshot.source.live else ""
     advice += " Otherwise remove the annotation."
-    return grade(Code.SettingIgnored, snapshot.cluster.ref, message, advice, command=removal)
+    return grade(Code.SettingIgnored, snapshot.cluster.ref, message, advice, command=removal).at_keys(PREFIX + key)
 
 
 def _without_tls(snapshot: Snapshot) -> Outcomes:
@@ -102,7 +102,7 @@ def _about_the_secret(snapshot: Snapshot, ssl: Secret) -> Outcomes:
         return
     if cluster.unmanaged:
         reason = f"Secret {ssl.name} is not from a CA that this unmanaged site holds, so it is not renewed here"
-        advice = "Copy the CA Secret from the main site, as in docs/sites.md."
+        advice = "Copy the CA Secret from the main site, as in docs/guides/sites.md."
         yield _idle(snapshot, "tls-issuer", reason, advice, grade=info)
     elif ssl.made_by_us and taken_over(snapshot, ssl):
         reason = f"{marked_owner(ssl) or 'the operator'} has taken Secret {ssl.name} over"

@@ -22,6 +22,8 @@ _ANY_STAGE = ("", "trust", "issue", "drop")
 _SSL_FOLLOWS = {"trust": _ANY_STAGE, "issue": ("trust", "issue"), "drop": ("issue",), "finish": ("drop",)}
 _INTERNAL_FOLLOWS = {"trust": _ANY_STAGE, "issue": ("issue",), "finish": ("drop",)}
 
+_REMOVE_IT = "Remove that obstacle, and the change goes on. See docs/guides/certificates.md."
+
 
 def refusals(snapshot: Snapshot, action: IssuerChangeWrite | RequestFromNewIssuer | DeleteSecret) -> Iterator[Finding]:
     """A stage may write a Secret that is not ours. In all else it meets the same rules as any write, and these."""
@@ -115,6 +117,6 @@ def _taken_back(snapshot: Snapshot) -> Iterator[Finding]:
             yield not_changed(snapshot, f"Secret {secret.name} has another writer again", "It is taken over once more.")
 
 
-def not_changed(snapshot: Snapshot, reason: str, advice: str = "See docs/guards.md.", *, command: str = "") -> Finding:
+def not_changed(snapshot: Snapshot, reason: str, advice: str = _REMOVE_IT, *, command: str = "") -> Finding:
     ref, message = f"Secret/{snapshot.cluster.ssl_secret}", f"The issuer is not changed: {reason}."
     return blocked(Code.CertificateNotIssued, ref, message, advice, command=command)

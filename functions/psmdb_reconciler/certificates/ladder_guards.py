@@ -137,7 +137,7 @@ def _until_confirmed(snapshot: Snapshot, stage: Stage, new_ca: x509.Certificate)
         return
     wanted = "trusts the new CA" if stage == "trust" else "has a certificate from the new CA"
     message = f"The CA's rotation waits for your word that every member and backup agent at the other sites {wanted}."
-    advice = "Bring them to this stage, as in docs/sites.md. Once all their pods have restarted:"
+    advice = "Bring them to this stage, as in docs/guides/sites.md. Once all their pods have restarted:"
     command = snapshot.annotate("other-sites-have", f"{stage}-{tag}")
     wait = pending(Code.OtherSitesUnconfirmed, f"Secret/{cluster.ssl_secret}", message, advice, command=command)
     yield ca_waits.for_a_person(snapshot, wait)

@@ -36,7 +36,9 @@ def certificate_request_invalid(snapshot: Snapshot) -> Outcomes:
             faults += _subject_faults(snapshot, spec, mapping(requests.get(members[0]), "spec"))
         if faults:
             message = f"In {ref}, {'; '.join(faults)}."
-            yield blocked(Code.CertificateInvalid, ref, message, "Correct its spec; see docs/certificates.md.")
+            yield blocked(
+                Code.CertificateInvalid, ref, message, "Correct its spec; see docs/reference/certificates.md."
+            )
         if serves:
             yield from _names(snapshot, ref, spec)
 

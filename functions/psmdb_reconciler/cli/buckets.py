@@ -37,7 +37,7 @@ def _endpoint(_context: click.Context, _option: click.Parameter, value: str | No
 
 
 TIME = click.option(
-    "--time", callback=_moment, metavar="TIME", help="Go on to this point in time: latest, or one in UTC."
+    "--time", callback=_moment, metavar="TIME", help="Restore to this point in time, which is latest or a time in UTC."
 )
 READ_ALL = click.option("--read-all", is_flag=True, help="Read every object of the backup, and verify its checksum.")
 BUCKET_ACCESS = options.options(

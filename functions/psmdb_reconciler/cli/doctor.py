@@ -20,10 +20,11 @@ from ..model.findings import Code, Link, Severity, Status
 from ..model.proofs import Mark
 from ..operations.diagnose import Question, Report
 from ..operations.manifest_reports import diagnose_manifests, more_kinds
+from ..operations.misspellings import no_such_cluster
 from ..operations.shared_paths import name_shared_paths
 from ..psmdb.kinds import CLUSTER
 from .buckets import BUCKET_ACCESS, READ_ALL, TIME
-from .live import CONTEXTS, HOSTS
+from .live import CONTEXTS, HOSTS, connect, namespaces_of
 from .pull_request import print_github, print_sarif
 from .render import print_json, print_left_out, print_text, progress
 from .stop import Stop
@@ -33,19 +34,28 @@ from .survey import LOGIN, survey
 @click.command()
 @click.argument("cluster", required=False)
 @click.option(
-    "--filename", "-f", "paths", multiple=True, type=click.Path(), help="Manifests: a file, a directory or -."
-)
+    "--filename", "-f", "paths", multiple=True, type=click.Path(),
+    help="Check the manifests in this file or directory, and no live cluster. A lone dash reads standard input.",
+)  # fmt: skip
 @setting("--recursive", "-R", is_flag=True, help="Read the directories under -f too.")
-@click.option("--kustomize", "-k", "kustomizations", multiple=True, metavar="DIR", help="Build this kustomization.")
-@setting("--chart", type=click.Path(exists=True), help="A local psmdb-db chart, to render releases with.")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out these files or directories; may be repeated.")
-@setting("--complete", is_flag=True, help="The manifests are all there is: a Secret not among them is an error.")
+@click.option(
+    "--kustomize", "-k", "kustomizations", multiple=True, metavar="DIR", help="Build and check this kustomization."
+)
+@setting("--chart", type=click.Path(exists=True), help="Render Helm releases with this local psmdb-db chart.")
+@click.option(
+    "--exclude", multiple=True, metavar="GLOB", help="Leave out these files or directories. It may be repeated."
+)
+@setting(
+    "--complete", is_flag=True, help="Take the manifests as complete, so that a Secret not among them is an error."
+)
 @options.NAMESPACES
 @options.ALL_NAMESPACES
 @CONTEXTS
 @options.KUBECONFIG
 @LOGIN
-@click.option("--backup", default="", metavar="NAME", help="Would a restore of this backup into CLUSTER work?")
+@click.option(
+    "--backup", default="", metavar="NAME", help="Check that a restore of this backup into CLUSTER would work."
+)
 @TIME
 @READ_ALL
 @BUCKET_ACCESS
@@ -53,8 +63,14 @@ from .survey import LOGIN, survey
 @options.MONGODB_TLS
 @options.PMM_TLS
 @options.OPERATOR_VERSION
-@setting("--fail-on", type=click.Choice(["error", "warning"]), default="error", show_default=True)
-@setting("--output", "-o", type=click.Choice(["text", "json", "sarif", "github"]), default="text")
+@setting(
+    "--fail-on", type=click.Choice(["error", "warning"]), default="error", show_default=True,
+    help="The least severe finding that makes the exit code 1.",
+)  # fmt: skip
+@setting(
+    "--output", "-o", type=click.Choice(["text", "json", "sarif", "github"]), default="text", show_default=True,
+    help="Print text for people, JSON for programs, SARIF for code scanning, or annotations for GitHub Actions.",
+)  # fmt: skip
 @click.option("--verbose", "-v", is_flag=True, help="Show healthy clusters in full, and list the files passed over.")
 def doctor(**given: Any) -> None:
     """Name what is wrong with live clusters, or with manifests. It changes nothing.
@@ -64,7 +80,10 @@ def doctor(**given: Any) -> None:
       psmdb-reconciler doctor -R -f .
       helm template ... | psmdb-reconciler doctor -f -
 
-    Exit 0: no error. 1: one or more. 2: it could not do all of its job, or could not show that a backup fits.
+    Without CLUSTER it checks every cluster. Without -n it uses the namespace of the kubeconfig's context.
+
+    It exits 0 if it found no error, and 1 if it found any. It exits 2 if it could not do all of its job, or could not
+    show that a backup fits.
     """
     if given["backup"] and not given["cluster"]:
         raise click.UsageError("--backup needs the CLUSTER that it would be restored into")
@@ -83,10 +102,19 @@ def doctor(**given: Any) -> None:
     # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
     needs_a_cluster = given["cluster"] or not reading
     if not reports or (needs_a_cluster and all(report.is_leftovers for report in reports)):
-        wanted = f"{CLUSTER.name} {given['cluster']}" if given["cluster"] else CLUSTER.name
-        raise Stop(f"there is no {wanted} in {where}")
+        raise Stop(_no_cluster(given, where, is_live=reading is None))
     code = _exit_code(reports, given["fail_on"])
     sys.exit(2 if given["backup"] and not (code or all(map(_shows_a_fit, reports))) else code)
+
+
+def _no_cluster(given: dict[str, Any], where: str, *, is_live: bool) -> str:
+    name = given["cluster"]
+    if not name:
+        return f"there is no {CLUSTER.name} in {where}"
+    if not is_live or len(given["contexts"]) > 1:
+        return f"there is no {CLUSTER.name} {name} in {where}"
+    live = connect(given, next(iter(given["contexts"]), None), ())
+    return no_such_cluster(live, name, namespaces_of(live, given), where)
 
 
 def _shows_a_fit(report: Report) -> bool:

@@ -13,7 +13,7 @@ from ..certificates.actions import WriteCertificate
 from ..entrypoints import options
 from ..model.actions import Action, WriteSecret
 from ..model.errors import Forbidden, GiveUp
-from ..model.findings import Code, Command, Finding, Severity, Status, most_severe_first
+from ..model.findings import Code, Command, Severity, Status, most_severe_first
 from ..model.snapshot import Caller
 from ..operations import repair
 from ..operations.live import Session
@@ -30,15 +30,25 @@ _PASSWORD_VARIABLE = "PSMDB_RECONCILER_PMM_ADMIN_PASSWORD"
 @click.command()
 @ONE_CLUSTER
 @options.setting("--login", is_flag=True, help="Also try the logins, and record the ones that work.")
-@click.option("--mint-pmm-token", is_flag=True, help="Have PMM3 make a token; asks for an admin's password.")
+@click.option(
+    "--mint-pmm-token",
+    is_flag=True,
+    help=f"Have PMM3 make a token. It asks for an admin's password, or reads {_PASSWORD_VARIABLE}.",
+)
 @click.option("--accept-key", is_flag=True, help="Take the present encryption key as the right one.")
-@options.setting("--pmm-admin", default="admin", show_default=True, metavar="USER", help="Who mints it.")
-@options.setting("--pmm-server", metavar="HOST:PORT", help="Where to mint it, if not at spec.pmm.serverHost.")
+@options.setting(
+    "--pmm-admin", default="admin", show_default=True, metavar="USER", help="The PMM user who makes the token."
+)
+@options.setting("--pmm-server", metavar="HOST:PORT", help="Make the token here, and not at spec.pmm.serverHost.")
 @options.PMM_TLS
 def fix(**given: Any) -> None:
     """Show the repairs that a cluster needs, ask, and make them. It changes no password in MongoDB.
 
-    Exit 0: done. 1: declined, or an error remains. 2: it could not do its job.
+    \b
+      psmdb-reconciler fix mdb -n db --dry-run
+      psmdb-reconciler fix mdb -n db
+
+    It exits 0 when it is done, 1 if you declined or an error remains, and 2 if it could not do its job.
     """
     live = connect(given, given["context"], ("login",) if given["login"] else ())
     caller, minting = Caller.ACCEPT_KEY if given["accept_key"] else Caller.REPAIR, _minting(given)
@@ -56,17 +66,19 @@ def fix(**given: Any) -> None:
         plan = repair.plan(replace(session, caller=Caller.REPAIR))
     elif not given["dry_run"] and not session.look().cluster.ready:
         _offer_to_wake(session, given["yes"])
-    _end_with(plan.remaining)
+    _end_with(plan)
 
 
-def _end_with(remaining: list[Finding]) -> None:
+def _end_with(plan: Plan) -> None:
+    remaining = plan.remaining
     errors = [finding for finding in remaining if finding.severity == Severity.ERROR]
     faults = errors + [finding for finding in remaining if finding.status == Status.UNKNOWN]
     notices = [finding for finding in remaining if finding.refusal or finding.code == Code.ReadFailed]
     if left := [finding for finding in remaining if finding in faults or finding in notices]:
         click.echo("\nLeft to you, or to time:")
         for finding in most_severe_first(left):
-            print_finding(finding)
+            if plan.causes.get(finding) not in left:
+                print_finding(finding, consequences=[effect for effect in left if plan.causes.get(effect) == finding])
     if faults:
         sys.exit(1 if errors else 2)
 

@@ -13,7 +13,7 @@ from .stop import Stop
 
 @click.command()
 @click.argument("clusters", nargs=-1)
-@click.option("--all", "every", is_flag=True, help="Every cluster of the namespace.")
+@click.option("--all", "every", is_flag=True, help="Forget the states of every cluster in the namespace.")
 @SCOPE
 @click.option("--dry-run", is_flag=True, help="Name the clusters and stop.")
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)

@@ -12,14 +12,16 @@ from ..gate.policy import Gate
 @click.command()
 @list_setting(
     "--operator-service-account", "accounts", metavar="NS:NAME",
-    help="Whom to hold; * and ? are wildcards. By default, any account whose name ends in"
+    help="The service account to hold, in which * and ? are wildcards. By default, any account whose name ends in"
     " percona-server-mongodb-operator or psmdb-operator.",
 )  # fmt: skip
 @list_setting(
     "--namespace", "-n", "namespaces", envvar="PSMDB_RECONCILER_GATE_NAMESPACE", metavar="GLOB",
     help="Gate these namespaces even without a label.",
 )  # fmt: skip
-@list_setting("--wait-for", metavar="users,tls,keys", help="What to hold in those namespaces. [default: users]")
+@list_setting(
+    "--wait-for", metavar="users,tls,keys", help="What to hold in the namespaces that -n names. By default, users."
+)
 @list_setting("--except", "exempt", metavar="NS/SECRET", help="Let the operator write this Secret.")
 @setting("--audit", is_flag=True, help="Refuse nothing: only warn, and mark the request in the audit log.")
 def gate(**given: Any) -> None:

@@ -43,9 +43,14 @@ _LONGEST_NAME = 22
 @click.argument("cluster")
 @click.option(
     "--to", "recipients", multiple=True, required=True, callback=options.recipients, metavar="RECIPIENT",
-    help="An age public key, age1...; may be repeated.",
+    help="Encrypt to this age public key, which begins with age1. It may be repeated.",
 )  # fmt: skip
-@click.option("--output-file", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The kit.")
+@click.option(
+    "--output-file",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the kit to this file, which must not exist.",
+)
 @SCOPE
 @options.OPERATOR_VERSION
 def seal(**given: Any) -> None:
@@ -86,20 +91,38 @@ def _cluster_name(_context: click.Context, _option: click.Parameter, value: str 
 @click.command()
 @click.argument("source", metavar="FILE|URL")
 @click.option(
-    "--identity", "-i", required=True, type=click.Path(dir_okay=False, path_type=Path), help="age's key file."
+    "--identity",
+    "-i",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file that holds the age identity, which opens the kit.",
 )
 @click.option(
-    "--namespace", "-n", callback=options.namespace_name, metavar="NAME", help="By default the cluster's own."
+    "--namespace",
+    "-n",
+    callback=options.namespace_name,
+    metavar="NAME",
+    help="Bring the cluster back in this namespace, and not in its own.",
 )
-@click.option("--as", "rehearsal_name", callback=_cluster_name, metavar="NAME", help="Rehearse, as a second cluster.")
 @click.option(
-    "--storage", default="", metavar="NAME", help="For a FILE: the cluster's storage; by default the main one."
+    "--as",
+    "rehearsal_name",
+    callback=_cluster_name,
+    metavar="NAME",
+    help="Rehearse the restore, as a second cluster of this name.",
 )
-@click.option("--backup", default="", metavar="NAME", help="This backup, by its name in the bucket.")
+@click.option(
+    "--storage", default="", metavar="NAME", help="With a FILE, read this storage of the cluster, and not the main one."
+)
+@click.option("--backup", default="", metavar="NAME", help="Take this backup, by its name in the bucket.")
 @TIME
 @READ_ALL
 @BUCKET_ACCESS
-@click.option("--output-file", type=click.Path(dir_okay=False, path_type=Path), help="In place of standard output.")
+@click.option(
+    "--output-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the manifests to this file, and not to standard output.",
+)
 def unseal(**given: Any) -> None:
     """Check a backup, and print the Secrets, the cluster and the Restore that bring it back.
 

@@ -12,22 +12,24 @@ from ..clients.kubeconfig import current_context, default_namespace, kubeconfig_
 from ..engine.prober import WayToMongoDb
 from ..entrypoints import options
 from ..operations.live import LiveContext, Target
-from ..psmdb.kinds import CLUSTER
+from ..operations.misspellings import no_such_cluster
 from ..reads.live import ClusterSource
 from .stop import Stop, printable
 
 HOSTS = options.list_setting(
     "--host", "hosts", envvar="PSMDB_RECONCILER_MONGODB_HOST", metavar="RS=HOST:PORT",
     accepts=lambda value: bool(re.fullmatch(r"[-a-z0-9]+=[-\w.:\[\]]+:\d{1,5}", value, re.ASCII)),
-    expected="RS=HOST:PORT", help="Use this address, and no port-forward; may be repeated.",
+    expected="RS=HOST:PORT",
+    help="Reach this replica set at this address, and not through a port-forward. It may be repeated.",
 )  # fmt: skip
 CONTEXTS = options.setting(
-    "--context", "contexts", multiple=True, metavar="NAME", help="As for kubectl; may be repeated."
-)
+    "--context", "contexts", multiple=True, metavar="NAME",
+    help="The kubeconfig's context. By default, the current one. It may be repeated.",
+)  # fmt: skip
 SCOPE = options.options(options.NAMESPACES, options.ALL_NAMESPACES, options.CONTEXT, options.KUBECONFIG)
 CONFIRMATION = options.options(
     click.option("--dry-run", is_flag=True, help="Show the plan and stop."),
-    click.option("--yes", "-y", is_flag=True, help="Do not ask."),
+    click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation."),
 )
 ONE_CLUSTER = options.options(
     click.argument("cluster"), SCOPE, CONFIRMATION, HOSTS, options.MONGODB_TLS, options.OPERATOR_VERSION
@@ -72,7 +74,7 @@ def cluster_named(live: LiveContext, given: dict[str, Any]) -> Target:
     name, namespaces = given["cluster"], namespaces_of(live, given)
     found = [namespace for namespace in namespaces if ClusterSource(live.kube, namespace).cluster(name)]
     if not found:
-        raise Stop(f"there is no {CLUSTER.name} {name} in {describe_scope(given, namespaces)}")
+        raise Stop(no_such_cluster(live, name, namespaces, describe_scope(given, namespaces)))
     if len(found) > 1:
         raise Stop(f"more than one namespace has a cluster {name}; choose one with -n")
     return Target(found[0], name)

@@ -11,7 +11,8 @@ from ..inputs.documents import Place
 from ..model.findings import Code, Finding, Severity
 from ..operations.diagnose import Report
 from ..psmdb.objects import RECONCILER, Obj
-from .render import echo_json, if_set, title
+from ..report.explanations import as_markdown, as_plain_text, explanation_of, without_marks
+from .render import as_consequence, echo_json, if_set, title
 
 _IN_A_MESSAGE = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
 _IN_A_PROPERTY = _IN_A_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
@@ -29,7 +30,12 @@ def _text(report: Report, finding: Finding) -> str:
     headline = f"{title(report)}: {finding.message}"
     if finding.ignored:
         return f"{headline}\nIgnored: {finding.ignored.reason}"
-    return "\n".join(filter(None, (headline, finding.code.value, finding.fix, finding.patch)))
+    consequences = (f"Hence {as_consequence(effect)}" for effect in report.consequences_of(finding))
+    return "\n".join(filter(None, (headline, finding.code.value, *consequences, finding.fix, finding.patch)))
+
+
+def _first_causes(reports: Sequence[Report]) -> list[tuple[Report, Finding]]:
+    return [(report, found) for report in reports for _, found in report.findings if found not in report.causes]
 
 
 def _as_sarif_text(text: str) -> str:
@@ -66,21 +72,33 @@ def _result(report: Report, finding: Finding) -> Obj:
     }
 
 
+def _rule(code: Code) -> Obj:
+    explanation = explanation_of(code)
+    return {
+        "id": code.name,
+        "shortDescription": {"text": _as_sarif_text(explanation.danger)},
+        "fullDescription": {"text": _as_sarif_text(without_marks(explanation.meaning))},
+        "help": {
+            "text": _as_sarif_text(as_plain_text(explanation)),
+            "markdown": as_markdown(explanation, guide=f"`docs/{explanation.guide}`").translate(_IN_SARIF),
+        },
+    }
+
+
 def print_sarif(reports: Sequence[Report]) -> None:
-    codes = dict.fromkeys(finding.code for report in reports for _, finding in report.findings)
-    rules = [{"id": code.name, "shortDescription": {"text": code.value}} for code in codes]
+    shown = _first_causes(reports)
+    rules = list(map(_rule, dict.fromkeys(finding.code for _, finding in shown)))
     run = {
         "tool": {"driver": {"name": RECONCILER, "version": __version__, "rules": rules}},
-        "results": [_result(report, finding) for report in reports for _, finding in report.findings],
+        "results": [_result(report, finding) for report, finding in shown],
     }
     echo_json({"version": "2.1.0", "runs": [run]})
 
 
 def print_github(reports: Sequence[Report]) -> None:
-    for report in reports:
-        for _, finding in report.findings:
-            properties = f"title={finding.code.name}"
-            if place := _in_a_file(report, finding):
-                properties = f"file={place.file.translate(_IN_A_PROPERTY)},line={place.line},{properties}"
-            level = "notice" if finding.severity == Severity.INFO else _severity(finding)
-            click.echo(f"::{level} {properties}::{_text(report, finding).translate(_IN_A_MESSAGE)}")
+    for report, finding in _first_causes(reports):
+        properties = f"title={finding.code.name}"
+        if place := _in_a_file(report, finding):
+            properties = f"file={place.file.translate(_IN_A_PROPERTY)},line={place.line},{properties}"
+        level = "notice" if finding.severity == Severity.INFO else _severity(finding)
+        click.echo(f"::{level} {properties}::{_text(report, finding).translate(_IN_A_MESSAGE)}")

@@ -31,18 +31,38 @@ from .stop import Stop
 
 @click.command()
 @ONE_CLUSTER
-@click.option("--from-secret", metavar="NAME", help="A Secret with the userAdmin login that MongoDB may hold.")
-@click.option("--with-member-certificate", is_flag=True, help="Log in as a member; needs no password.")
+@click.option("--from-secret", metavar="NAME", help="Also try the userAdmin login that this Secret holds.")
+@click.option(
+    "--with-member-certificate", is_flag=True, help="Log in with a member's certificate, which needs no password."
+)
 @click.option("--undo-rotation", is_flag=True, help="First put back the values from before the last rotation.")
-@click.option("--application", metavar="NAME", help="Undo this application's rotation, whichever wrote last.")
-@click.option("--system-users", is_flag=True, help="Undo the system users' rotation, whichever wrote last.")
-@click.option("--wait", default="0s", callback=seconds, metavar="DURATION", help="Follow a restore for so long first.")
+@click.option(
+    "--application",
+    metavar="NAME",
+    help="With --undo-rotation, undo this application's rotation and not the latest one.",
+)
+@click.option(
+    "--system-users", is_flag=True, help="With --undo-rotation, undo the system users' rotation and not the latest one."
+)
+@click.option(
+    "--wait",
+    default="0s",
+    callback=seconds,
+    metavar="DURATION",
+    help="First follow a running restore, for at most this long.",
+)
 @options.STORE_SETTINGS
 def recover(**given: Any) -> None:
     """Set MongoDB's users, then the internal Secret, to the values in your Secrets.
 
     It finds a login that may do so, and names it. Old values are first kept in a backup Secret.
     If it is interrupted, run it again. With --wait, run it as soon as you have created a Restore.
+
+    \b
+      psmdb-reconciler recover mdb -n db --dry-run
+      psmdb-reconciler recover mdb -n db --yes --wait 24h
+
+    It exits 0 when it is done, 1 if you declined or the restore failed, and 2 if it could not do its job.
     """
     chosen = [flag for flag in ("application", "system_users") if given[flag]]
     if len(chosen) > bool(given["undo_rotation"]):

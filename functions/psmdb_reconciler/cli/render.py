@@ -76,7 +76,11 @@ def _grade(finding: Finding) -> str:
     return "ignored" if finding.ignored else finding.severity
 
 
-def print_finding(finding: Finding, place: Place | None = None) -> None:
+def as_consequence(finding: Finding) -> str:
+    return f"{finding.code.name}: {finding.message}"
+
+
+def print_finding(finding: Finding, place: Place | None = None, consequences: Sequence[Finding] = ()) -> None:
     click.echo(f"\n  {coloured(_grade(finding))} {finding.code.name}  {printable(finding.object)}")
     if place and place.file != "stdin":
         _print_under("In:", [printable(str(place))], 4, 7)
@@ -85,12 +89,19 @@ def print_finding(finding: Finding, place: Place | None = None) -> None:
         paragraph("Note:", finding.ignored.reason, label_width=7)
         return
     paragraph("Why:", finding.code.value, label_width=7)
-    paragraph("Next:", finding.advice, finding.command, label_width=7)
+    for consequence in consequences:
+        paragraph("Hence:", as_consequence(consequence), label_width=7)
+    advised = finding.with_next_step()
+    paragraph("Next:", advised.advice, advised.command, label_width=7)
     _print_under("Patch:", [printable(line) for line in finding.patch.splitlines()], 4, 7)
 
 
 def _by_severity(report: Report) -> list[tuple[str, Finding]]:
     return sorted(report.findings, key=lambda tagged: -list(Severity).index(tagged[1].severity))
+
+
+def _first_causes(report: Report) -> list[Finding]:
+    return [finding for _, finding in _by_severity(report) if finding not in report.causes]
 
 
 def _verdict(report: Report) -> str:
@@ -102,7 +113,7 @@ def _counted(grade: str, count: int) -> str:
 
 
 def _summary(report: Report, width: int = 0, verdict_width: int = 0) -> str:
-    counts = Counter(_grade(finding) for _, finding in _by_severity(report))
+    counts = Counter(map(_grade, _first_causes(report)))
     tally = ", ".join(_counted(grade, count) for grade, count in counts.items())
     status = _verdict(report).ljust(verdict_width)
     return f"{title(report).ljust(width)}  {coloured(status)}  {tally or 'no findings'}"
@@ -131,10 +142,10 @@ def print_text(reports: Sequence[Report], *, brief: bool = False) -> None:
         if report.chain:
             click.echo()
         for link in report.chain:
-            label = f"{coloured(link.mark.ljust(7))} {link.name.ljust(16)} "
+            label = f"{coloured(link.label.ljust(7))} {link.name.ljust(16)} "
             _print_under(label, _wrapped(link.detail, _CHAIN_MARGIN), 2, _CHAIN_MARGIN - 2)
-        for _, finding in _by_severity(report):
-            print_finding(finding, report.places.get(finding))
+        for finding in _first_causes(report):
+            print_finding(finding, report.places.get(finding), report.consequences_of(finding))
     if len(reports) > 1:
         click.echo("\nSummary" if in_full else "Summary")
         width = max(len(title(report)) for report in reports)
@@ -169,7 +180,7 @@ def essentials_of(finding: Finding) -> Obj:
     return {"code": code, "severity": finding.severity, "object": finding.object, "message": finding.message}
 
 
-def _finding_as_json(function: str, finding: Finding, place: Place | None) -> Obj:
+def _finding_as_json(function: str, finding: Finding, place: Place | None, cause: Finding | None = None) -> Obj:
     return {
         "function": function,
         **essentials_of(finding),
@@ -179,6 +190,7 @@ def _finding_as_json(function: str, finding: Finding, place: Place | None) -> Ob
         **({"ignored": finding.ignored.reason} if finding.ignored else {}),
         **({"file": place.file, "line": place.line} if place else {}),
         **if_set(recordedAt=finding.recorded_at),
+        **({"causedBy": {"code": cause.code.name, "object": cause.object}} if cause else {}),
     }
 
 
@@ -191,11 +203,12 @@ def report_as_json(report: Report) -> Obj:
         "status": report.status,
         "operatorState": report.operator_state,
         "chain": [
-            {"name": link.name, "mark": link.mark, "detail": link.detail, **if_set(provenAt=link.proven_at)}
+            {"name": link.name, "mark": link.mark, "detail": link.detail}
+            | if_set(provenAt=link.proven_at, hasWarning=link.has_warning)
             for link in report.chain
         ],
         "findings": [
-            _finding_as_json(function, finding, report.places.get(finding))
+            _finding_as_json(function, finding, report.places.get(finding), report.causes.get(finding))
             for function, finding in _by_severity(report)
         ],
     }

@@ -11,31 +11,46 @@ import click
 from ..engine.driver import poll
 from ..entrypoints import options
 from ..model.actions import Action
+from ..model.durations import age
 from ..model.errors import Failure, Retry
 from ..model.snapshot import Caller, Snapshot
-from ..operations.chain import age
 from ..operations.live import LiveContext, Session, Target
 from ..operations.rotate import Run, left_behind, note_holders
 from ..operations.rotation_plan import Entry, Subject, plan, request, select
 from ..rotation import by_hand, holders, pair_by_hand, rules
 from ..rotation.phases import Phase
 from ..rotation.record import rotations_of
-from .live import CONFIRMATION, HOSTS, SCOPE, confirm, connect, in_context, namespaces_of, seconds
+from .live import CONFIRMATION, HOSTS, SCOPE, confirm, connect, describe_scope, in_context, namespaces_of, seconds
 from .render import paragraph, say
 from .stop import printable
 
 
 @click.command()
 @click.argument("clusters", nargs=-1)
-@click.option("--selector", "-l", default="", metavar="LABELS", help="In place of names; as for kubectl.")
+@click.option(
+    "--selector", "-l", default="", metavar="LABELS", help="In place of names, the clusters with these labels."
+)
 @SCOPE
-@click.option("--custom-user", "custom_users", multiple=True, metavar="NAME", help="Also this user of spec.users.")
-@click.option("--application", "applications", multiple=True, metavar="NAME", help="This, and not the system users.")
+@click.option(
+    "--custom-user", "custom_users", multiple=True, metavar="NAME", help="Also rotate this user of spec.users."
+)
+@click.option(
+    "--application",
+    "applications",
+    multiple=True,
+    metavar="NAME",
+    help="Rotate this application, and not the system users.",
+)
 @CONFIRMATION
-@click.option("--timeout", default="1h", callback=seconds, metavar="DURATION", show_default=True)
-@click.option("--resume", is_flag=True, help="Let rotations go on that these clusters halt or hold up.")
+@click.option(
+    "--timeout", default="1h", callback=seconds, metavar="DURATION", show_default=True,
+    help="How long to follow the rotations. Those that have not ended by then stay requested.",
+)  # fmt: skip
+@click.option("--resume", is_flag=True, help="Let the rotations go on that these clusters halt or hold up.")
 @click.option("--cancel", is_flag=True, help="Withdraw these clusters' rotations that have changed nothing yet.")
-@click.option("--alone", is_flag=True, help="Do not leave it to the installed functions, nor wait for their turns.")
+@click.option(
+    "--alone", is_flag=True, help="Rotate without the installed functions, and without waiting for their turns."
+)
 @options.MAX_ROTATIONS
 @options.PROBES_SETTING
 @options.STORE_SETTINGS
@@ -50,7 +65,8 @@ def rotate(**given: Any) -> None:
       psmdb-reconciler rotate -A -l tier=staging
       psmdb-reconciler rotate mdb --application orders
 
-    Exit 0: all are proven or unverified. 1: declined, failed, or out of time. 2: it could not do its job.
+    It exits 0 when every rotation is proven or unverified. It exits 1 if you declined, a rotation failed or the time
+    ran out, and 2 if it could not do its job.
     """
     if bool(given["clusters"]) == bool(given["selector"]):
         raise click.UsageError("name the clusters, or give -l, but not both")
@@ -59,7 +75,8 @@ def rotate(**given: Any) -> None:
     if given["applications"] and given["custom_users"]:
         raise click.UsageError("--application leaves the system users alone, and --custom-user rotates with them")
     live = connect(given, given["context"], options.settings_from(given).probes)
-    targets = select(live, namespaces_of(live, given), given["clusters"], given["selector"])
+    namespaces = namespaces_of(live, given)
+    targets = select(live, namespaces, given["clusters"], given["selector"], describe_scope(given, namespaces))
     if given["hosts"] and len(targets) > 1:
         raise click.UsageError("--host names the members of one cluster, and several were chosen")
     if given["resume"] or given["cancel"]:

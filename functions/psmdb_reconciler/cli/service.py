@@ -28,11 +28,23 @@ if TYPE_CHECKING:
     from ..entrypoints.embedded import Embedded
     from ..entrypoints.relay import Relay
 
-_HOST = setting("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+_HOST = setting("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="The address to listen on.")
 SERVICE = options.options(options.ALL_NAMESPACES, options.OF_ANY_SERVICE, _HOST)
 WATCHER = options.options(
-    setting("--port", type=click.IntRange(1, 65535), help="Serve /healthz, /readyz and /metrics here."),
-    setting("--sweep-seconds", type=click.FloatRange(0), default=60, show_default=True, help="0 stops the timer."),
+    setting(
+        "--port",
+        type=click.IntRange(1, 65535),
+        metavar="PORT",
+        help="Serve /healthz, /readyz and /metrics on this port. By default no port is opened.",
+    ),
+    setting(
+        "--sweep-seconds",
+        type=click.FloatRange(0),
+        default=60,
+        show_default=True,
+        metavar="N",
+        help="The seconds between two sweeps of all clusters. 0 stops the timer.",
+    ),
 )
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
@@ -69,7 +81,7 @@ def run_until_stopped(
 @click.command()
 @SERVICE
 @WATCHER
-@setting("--accept-events", is_flag=True, help="Also take CloudEvents on that port, as from serve webhooks.")
+@setting("--accept-events", is_flag=True, help="Also take CloudEvents on --port, such as those from serve webhooks.")
 @options.FUNCTION_SETTINGS
 def run(**given: Any) -> None:
     """Run the forwarder, the sweep and all five functions in one process.
@@ -88,9 +100,17 @@ def run(**given: Any) -> None:
 @click.command()
 @click.argument("function", type=click.Choice([*FUNCTION_NAMES, "webhooks", "dead-letters"]))
 @SERVICE
-@setting("--port", type=click.IntRange(1, 65535), default=8080, envvar=["PSMDB_RECONCILER_PORT", "PORT"])
+@setting(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=8080,
+    envvar=["PSMDB_RECONCILER_PORT", "PORT"],
+    show_default=True,
+    metavar="PORT",
+    help="The port to listen on.",
+)
 @options.FUNCTION_SETTINGS
-@setting("--sink", metavar="URL", help="Where webhooks sends its hints. Without one it acts on them itself.")
+@setting("--sink", metavar="URL", help="Where serve webhooks sends its events. Without a sink it acts on them itself.")
 @options.webhook_settings()
 def serve(function: str, **given: Any) -> None:
     """Serve one function over HTTP (POST /), or the webhook receiver (POST /hooks/PROVIDER).
@@ -116,7 +136,11 @@ def _app(function: str, given: dict[str, Any]) -> App:
 
 @click.command()
 @list_setting(
-    "--sink", "sinks", required=True, metavar="URL", help="http(s)://... or eventbridge://BUS; may be repeated."
+    "--sink",
+    "sinks",
+    required=True,
+    metavar="URL",
+    help="Send the events to http(s)://HOST or eventbridge://BUS. It may be repeated.",
 )
 @SERVICE
 @WATCHER

@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from ..entrypoints import options
+from ..model.durations import age, time_until
 from ..model.errors import Failure
-from ..operations.chain import age
+from ..model.spelling import did_you_mean
 from ..operations.status import Row, rows_of
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, Rotations
-from .live import CONTEXTS, connect, namespaces_of
+from .live import CONTEXTS, connect, describe_scope, namespaces_of
 from .render import coloured, echo_json, essentials_of, if_set, progress
 from .stop import Stop, printable
 
@@ -21,46 +22,55 @@ from .stop import Stop, printable
 @click.argument("clusters", nargs=-1)
 @options.NAMESPACES
 @options.ALL_NAMESPACES
-@click.option("--selector", "-l", default="", metavar="LABELS", help="As for kubectl.")
+@click.option("--selector", "-l", default="", metavar="LABELS", help="Only the clusters with these labels.")
 @CONTEXTS
 @options.KUBECONFIG
-@click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True,
+    help="Print a table, or JSON for programs.",
+)  # fmt: skip
 def status(**given: Any) -> None:
     """Show what the operator and the functions last said of each cluster. It needs only to list clusters.
 
     \b
       psmdb-reconciler status -A -l tier=prod --context eu --context us
 
-    Exit 0, whatever the clusters' status. 2: something could not be read.
+    It exits 0 whatever the clusters' status, and 2 if something could not be read.
     """
-    rows, faults = _rows_and_faults(given)
+    listed, faults, scope = _listing(given)
+    rows = [row for row in listed if not given["clusters"] or row.name in given["clusters"]]
     if not faults:
-        faults = [f"there is no cluster {name}" for name in given["clusters"] if all(row.name != name for row in rows)]
+        names = {row.name for row in listed}
+        absent = (name for name in given["clusters"] if name not in names)
+        faults = [f"there is no cluster {name} in {scope}{did_you_mean(name, names)}" for name in absent]
     if given["output"] == "json":
         echo_json({"clusters": list(map(_as_json, rows)), "errors": faults})
     elif rows:
         _print_table(rows)
     elif not faults:
-        click.echo("No clusters were found.", err=True)
+        click.echo(f"No clusters were found in {scope}.", err=True)
     if faults:
         more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
         raise Stop("; ".join(faults[:5]) + more)
 
 
-def _rows_and_faults(given: dict[str, Any]) -> tuple[list[Row], list[str]]:
-    rows, faults = [], []
+def _listing(given: dict[str, Any]) -> tuple[list[Row], list[str], str]:
+    """The rows, why any could not be read, and in words where they were looked for."""
+    rows, faults, searched = [], [], list[str]()
     with progress("Listing") as step:
         for context in dict.fromkeys(given["contexts"]) or [None]:
             step(context or "")
             try:
                 live = connect(given, context, ())
                 namespaces = None if given["all_namespaces"] else namespaces_of(live, given)
+                searched += namespaces or ()
                 found, failed = rows_of(live, namespaces, given["selector"])
             except Failure as error:
                 found, failed = [], [str(error)]
-            rows += [row for row in found if not given["clusters"] or row.name in given["clusters"]]
-            faults += [f"context {context}: {fault}" if context else fault for fault in failed]
-    return rows, faults
+            rows += found
+            names_it = len(given["contexts"]) > 1
+            faults += [f"context {context}: {fault}" if names_it else fault for fault in failed]
+    return rows, faults, describe_scope(given, searched)
 
 
 def _as_json(row: Row) -> dict[str, Any]:
@@ -99,7 +109,7 @@ def _of_system_users(record: Rotations, now: datetime) -> str:
 def _expiry(moment: datetime | None, now: datetime) -> str:
     if moment is None:
         return "-"
-    return "expired" if moment <= now else f"in {age(now, moment).removesuffix(' ago')}"
+    return "expired" if moment <= now else time_until(moment, now)
 
 
 def _cause(row: Row) -> str:

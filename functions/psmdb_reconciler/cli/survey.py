@@ -16,8 +16,8 @@ from .render import progress
 
 LOGIN = setting(
     "--login/--no-login", envvar="PSMDB_RECONCILER_LOGIN", default=None,
-    help="Try every login, PMM's credential and the bucket, or none. By default, except with -A: the logins with no"
-    " fresh proof, and the bucket.",
+    help="Try every login, PMM's credential and the bucket, or try none. With neither flag it tries the bucket and the"
+    " logins that have no fresh proof, except with -A.",
 )  # fmt: skip
 _PARALLEL_NAMESPACES = 8
 
@@ -29,7 +29,7 @@ def survey(
 ) -> tuple[list[Entry], str]:
     """An entry for each report, and the words for where it looked.
 
-    `entry_for` gets the view that the report was made from, so that the Secrets need not outlive their namespace's turn.
+    `entry_for` gets the view that the report was made from, so that no Secret need be held until the end.
     """
     asked = asked._replace(try_logins=given["login"] is None and not given["all_namespaces"])
     entries: list[Entry] = []

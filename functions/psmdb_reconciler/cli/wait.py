@@ -30,10 +30,13 @@ from .stop import printable
 )  # fmt: skip
 @HOSTS
 @options.MONGODB_TLS
-@click.option("--timeout", default="10m", callback=seconds, metavar="DURATION", show_default=True)
+@click.option(
+    "--timeout", default="10m", callback=seconds, metavar="DURATION", show_default=True,
+    help="How long to wait before giving up.",
+)  # fmt: skip
 @click.option(
     "--grace", default="5s", callback=seconds, metavar="DURATION", show_default=True,
-    help="How long it may be Blocked before that ends the wait.",
+    help="How long the cluster may be Blocked before that ends the wait.",
 )  # fmt: skip
 def wait(**given: Any) -> None:
     """Wait until the cluster is Ready.
@@ -41,7 +44,8 @@ def wait(**given: Any) -> None:
     \b
       psmdb-reconciler wait mdb -n db --timeout 15m
 
-    Exit 0: Ready, or Unverified with --no-login. 1: Blocked, or out of time. 2: it may not look.
+    It exits 0 once the cluster is Ready, or Unverified with --no-login. It exits 1 if the cluster is Blocked or the
+    time runs out, and 2 if it may not read the cluster.
     """
     if len(given["namespaces"]) > 1:
         raise click.UsageError("wait takes at most one -n")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..model.errors import ConfigError
+from ..model.spelling import did_you_mean
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -29,11 +30,24 @@ def load_configuration(path: str | None, context: str | None) -> Any:
         else:
             kube_config.load_kube_config(source, context, configuration, persist_config=False)  # type: ignore[no-untyped-call]
     except Exception as error:
+        if context and source and (known := _context_names(source)) and context not in known:
+            raise ConfigError(f"{source} has no context {context}{did_you_mean(context, known)}") from None
         # The library's own messages can quote the file, tokens included.
         wanted = f"context {context}" if context else "a current context"
         where = f"{wanted} from {source}" if source else "the pod's service account"
         raise ConfigError(f"cannot load {where} ({type(error).__name__})") from None
     return configuration
+
+
+def _context_names(source: str) -> list[str]:
+    """Empty where the file cannot be read, which the caller then reports."""
+    from kubernetes.config import kube_config
+
+    try:
+        contexts, _ = kube_config.list_kube_config_contexts(source)  # type: ignore[no-untyped-call]
+        return [str(entry["name"]) for entry in contexts]
+    except Exception:
+        return []
 
 
 def current_context(path: str | None) -> str | None:

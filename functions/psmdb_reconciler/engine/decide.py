@@ -242,7 +242,7 @@ def _run(run: CheckRun) -> Decision:
 
 
 def _not_checked(run: CheckRun, error: Forbidden) -> Decision:
-    advice = "To have this checked too, grant that access; see docs/security.md."
+    advice = "To have this checked too, grant that access; see docs/reference/security.md."
     decision = run.carried_over(info(Code.ReadFailed, run.snapshot.cluster.ref, f"{error}.", advice))
     decision.proofs += [run.proof(Verdict.UNTRIED, detail="not checked")] if run.check.link else []
     return decision
@@ -251,7 +251,7 @@ def _not_checked(run: CheckRun, error: Forbidden) -> Decision:
 def _failure(function: Function, run: CheckRun, error: Exception) -> Finding:
     cluster = run.snapshot.cluster
     if isinstance(error, GiveUp):
-        return unknown(Code.ReadFailed, cluster.ref, f"{error}.", "Grant that access; see docs/security.md.")
+        return unknown(Code.ReadFailed, cluster.ref, f"{error}.", "Grant that access; see docs/reference/security.md.")
     logs.error("a check crashed", crash=error, function=function.name, check=run.check.id, cluster=cluster.name)
     kind, *frames = logs.crash_site(error)
     return unknown(Code.InternalError, cluster.ref, f"{kind} at {frames[-1]}.", "Please report this.")

@@ -141,7 +141,8 @@ class Reconciler:
         try:
             self._executor.apply(snapshot, action)
         except (GiveUp, Unreachable) as error:
-            return blocked(Code.WriteFailed, action.ref, f"Could not {action.describe()}: {error}.")
+            advice = "Grant that access, or see what else refuses the write. The function tries it again."
+            return blocked(Code.WriteFailed, action.ref, f"Could not {action.describe()}: {error}.", advice)
         return None
 
     def record(self, snapshot: Snapshot, decisions: Decisions) -> bool:

@@ -74,66 +74,88 @@ def recipients(_context: click.Context, _option: click.Parameter, values: tuple[
     return words
 
 
-KUBECONFIG = setting("--kubeconfig", metavar="PATH", help="As for kubectl.")
-CONTEXT = setting("--context", metavar="NAME", help="As for kubectl.")
-ALL_NAMESPACES = setting("--all-namespaces", "-A", is_flag=True, help="Every namespace.")
+KUBECONFIG = setting("--kubeconfig", metavar="PATH", help="The kubeconfig file. By default, the one that kubectl uses.")
+CONTEXT = setting("--context", metavar="NAME", help="The kubeconfig's context. By default, the current one.")
+ALL_NAMESPACES = setting("--all-namespaces", "-A", is_flag=True, help="Work in every namespace.")
 NAMESPACES = list_setting(
     "--namespace", "-n", "namespaces", accepts=is_name, expected="a namespace name", metavar="NAME",
-    help="As for kubectl; may be repeated.",
+    help="The namespace to work in. It may be repeated.",
 )  # fmt: skip
 NAMESPACE_SELECTOR = setting(
-    "--namespace-selector", metavar="LABELS", help="In place of -n: namespaces with these labels, as they come and go."
-)
-LOG_LEVEL = setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
+    "--namespace-selector", metavar="LABELS",
+    help="In place of -n, serve the namespaces with these labels. They are listed again every 10 seconds.",
+)  # fmt: skip
+LOG_LEVEL = setting(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True,
+    help="Log only the lines of this level and above.",
+)  # fmt: skip
 OF_ANY_SERVICE = options(NAMESPACES, NAMESPACE_SELECTOR, CONTEXT, KUBECONFIG, LOG_LEVEL)
 OPERATOR_VERSION = setting(
-    "--operator-version", callback=_version, metavar="VERSION", help="Where its Deployment cannot be seen."
-)
+    "--operator-version", callback=_version, metavar="VERSION",
+    help="The version of the running operator, which decides PMM3 support and the cert-manager fix. By default it is"
+    " the image tag of the operator's Deployment, or crVersion where that Deployment cannot be seen.",
+)  # fmt: skip
 MONGODB_TLS = setting("--mongodb-insecure-tls", is_flag=True, help="Do not verify MongoDB's certificate.")
 PMM_TLS = options(
-    setting("--pmm-ca-file", type=click.Path(exists=True, dir_okay=False), help="The PMM server's CA."),
+    setting(
+        "--pmm-ca-file", type=click.Path(exists=True, dir_okay=False),
+        help="Verify the PMM server against this CA, in place of the system's CAs. PMM's own default is a self-signed"
+        " certificate, which gives the status Unknown until this flag or --pmm-insecure-tls is set.",
+    ),
     setting("--pmm-insecure-tls", is_flag=True, help="Do not verify PMM's certificate."),
-)
+)  # fmt: skip
 PROBES_SETTING = list_setting(
     "--probes", accepts=(*PROBES, "none").__contains__, expected="login, pmm, store, bucket or none",
-    default=[",".join(PROBES)], show_default=True, metavar="LIST", help="What may be asked outside Kubernetes.",
+    default=[",".join(PROBES)], show_default=True, metavar="LIST",
+    help="Which servers outside Kubernetes may be asked: any of login (MongoDB), pmm, store and bucket, or none.",
 )  # fmt: skip
 STORE_SETTINGS = options(
     list_setting(
         "--allow-store-path", "allowed_store_paths", metavar="GLOB",
-        help="What users-source may name, such as vault://secret/{namespace}/*.",
+        help="The store paths that the annotation users-source may name, such as vault://secret/{namespace}/*."
+        " By default none is allowed.",
     ),
     list_setting(
-        "--allow-store-write", "allowed_store_writes", metavar="GLOB", help="Of those, what a rotation may write."
+        "--allow-store-write", "allowed_store_writes", metavar="GLOB",
+        help="The allowed store paths that a rotation may also write. By default it may write none.",
     ),
-    setting("--vault-address", metavar="URL", help="For users-source."),
-    setting("--vault-role", metavar="ROLE", help="Log in as the pod. Without it, VAULT_TOKEN is used."),
-    setting("--vault-auth-mount", metavar="PATH", default="kubernetes", show_default=True),
+    setting("--vault-address", metavar="URL", help="The address of the Vault that users-source reads."),
+    setting(
+        "--vault-role", metavar="ROLE",
+        help="Log in to Vault under this role, with the pod's service account. Without it, VAULT_TOKEN is used.",
+    ),
+    setting(
+        "--vault-auth-mount", metavar="PATH", default="kubernetes", show_default=True,
+        help="The path at which Vault's Kubernetes auth method is mounted.",
+    ),
 )  # fmt: skip
 CLOUD_IDENTITY = list_setting(
     "--allow-cloud-identity", "allowed_cloud_identity", metavar="GLOB",
-    help="Storages with no key that our own cloud identity may reach, such as s3://backups/{namespace}/*.",
+    help="The backup storages with no key of their own that may be reached with this program's cloud identity, such as"
+    " s3://backups/{namespace}/*. By default none is allowed.",
 )  # fmt: skip
 MAX_ROTATIONS = setting(
     "--max-rotations", type=click.IntRange(1, MOST_ROTATIONS), metavar="N",
-    help="How many clusters may rotate at once; 1 by default.",
+    help="How many clusters may rotate their passwords at once. By default one does.",
 )  # fmt: skip
 FUNCTION_SETTINGS = options(
     setting(
         "--default-mode", type=click.Choice(MODES), default="manual", show_default=True,
-        help="For clusters with no mode annotation.",
+        help="The mode of the clusters that have no mode annotation.",
     ),
-    setting("--read-only", is_flag=True, help="Write nothing; report through logs and metrics."),
+    setting("--read-only", is_flag=True, help="Write nothing in any mode, and report only through logs and metrics."),
     PROBES_SETTING,
     setting(
         "--recheck-seconds", type=click.IntRange(1, LONGEST_RECHECK_SECONDS), default=RECHECK_SECONDS,
-        show_default=True, help="How old the proof of a login or a PMM credential may grow.",
+        show_default=True, metavar="N",
+        help="How many seconds the proof of a login, a PMM credential or a backup lasts. The most is 30 days.",
     ),
     STORE_SETTINGS,
     MAX_ROTATIONS,
     setting(
         "--rotation-namespace", callback=namespace_name, metavar="NAME",
-        help="Where the Lease is by which rotations take turns. By default the first -n by name, or else default.",
+        help="The namespace of the Lease by which rotations take turns. By default it is the first -n in alphabetical"
+        " order, or else the namespace default.",
     ),
     setting(
         "--rotation-group-label", callback=_label_key, metavar="KEY",
@@ -141,20 +163,24 @@ FUNCTION_SETTINGS = options(
     ),
     setting(
         "--delete-recovery-secrets", is_flag=True,
-        help="Delete the Secrets that recoveries have left, once they have served. Needs delete on Secrets.",
+        help="Delete the Secrets that recoveries have left, once they have served. This needs the right to"
+        " delete Secrets.",
     ),
     setting(
         "--refresh-storage-credentials", is_flag=True,
-        help="In mode auto, give the backup agents a changed storage key. Needs patch on a cluster's status.",
+        help="In mode auto, give the backup agents a changed storage key. This needs the right to patch a"
+        " cluster's status.",
     ),
     setting(
         "--restart-sidecars", is_flag=True,
-        help="In mode auto, and after a rotation, restart a sidecar that has an old password. Needs pods/exec.",
+        help="In mode auto, and after a rotation, restart a sidecar that has an old password. This needs the right to"
+        " use pods/exec.",
     ),
     CLOUD_IDENTITY,
     setting(
         "--seal-to", multiple=True, callback=recipients, metavar="RECIPIENT",
-        help="Keep a recovery kit beside each backup, encrypted to this age public key; may be repeated.",
+        help="Keep a recovery kit beside each backup, encrypted to this age public key. It may be repeated. Kits are"
+        " written even without the bucket probe.",
     ),
     OPERATOR_VERSION,
     MONGODB_TLS,

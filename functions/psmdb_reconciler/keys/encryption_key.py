@@ -88,7 +88,7 @@ def _with_cure(standing: KeyStanding, fault: Finding) -> Outcomes:
         advice = "Do not resume the cluster."
     if entry is None:
         step = "The members need different keys" if standing.volumes_with(Fit.OPENS) else "Restore the original Secret"
-        yield replace(fault, advice=f"{advice} {step}; see docs/keys.md.")
+        yield replace(fault, advice=f"{advice} {step}; see docs/guides/keys.md.")
         return
     advice += f" The key from before is {entry} of Secret {snapshot.cluster.kept_keys_secret}."
     write = _putting_back(standing, entry)

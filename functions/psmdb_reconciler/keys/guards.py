@@ -60,7 +60,7 @@ def against_keeping(snapshot: Snapshot, write: WriteSecret) -> Iterator[Finding]
         yield write.held_back(message)
     if snapshot.caller is Caller.ACCEPT_KEY and (contradiction := standing_of(snapshot).contradiction):
         message = f"The key in Secret {snapshot.cluster.encryption_key_secret} is not accepted, since {contradiction}."
-        yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/keys.md.")
+        yield blocked(Code.WriteDeferred, write.ref, message, "Put the original back; see docs/guides/keys.md.")
 
 
 def _records_another_key(snapshot: Snapshot, write: WriteSecret) -> bool:
@@ -99,7 +99,7 @@ def _against_replacing_a_needed_key(standing: KeyStanding, write: WriteSecret) -
             reason = f"the volumes of {other.cluster.name} may need the present one"
             yield _not_put_back(write, reason, "Give each cluster a key Secret of its own.")
     if standing.volumes_with(Fit.OPENS, Fit.OLDER) and not snapshot.caller.repairs:
-        yield _not_put_back(write, "a newer volume needs the present one", "See docs/keys.md, and then run fix.")
+        yield _not_put_back(write, "a newer volume needs the present one", "See docs/guides/keys.md, and then run fix.")
     if standing.key is None:
         return
     if snapshot.asked.keep_no_credentials and not standing.kept.holds(standing.value):

@@ -13,6 +13,7 @@ from ..psmdb.cluster import Cluster
 from ..psmdb.objects import PREFIX, is_name
 from .findings import Code, Finding, Ignored, Severity, Status, one_line
 from .settings import MODES
+from .spelling import nearest
 from .stores import STORES, store_of
 
 WINDOW_FORM = 'a cron schedule, "for", a length from 1m to 31d, and perhaps a time zone: 0 2 * * 6 for 3h Europe/Berlin'
@@ -22,11 +23,12 @@ _FIELD = re.compile(r"(?:[\d*,/#?l-]|sun|mon|tue|wed|thu|fri|sat|jan|feb|mar|apr
 _LONGEST_TEXT = 200
 _DNS_NAME = re.compile(r"(\*\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*")
 # These say that we cannot see or cannot act, or are the operator's own word.
-_NEVER_IGNORED = (
+NEVER_IGNORED = (
     Code.AnnotationInvalid, Code.InternalError, Code.NotRendered, Code.NotReported, Code.OperatorError,
     Code.OperatorNotReady, Code.OperatorNotRunning, Code.ProofExpired, Code.ReadFailed, Code.WriteFailed,
     Code.WriteNotConverging,
 )  # fmt: skip
+_REASONS_FORM = "CODE=reason or CODE/NAME=reason, with commas, and each CODE one that explain lists"
 # A reason may hold commas.
 _NEXT_ENTRY = re.compile(r"[,;\n]\s*(?=[A-Z]\w+(?:/[-.\w]+)?\s*=)")
 # Written by fix and recover: any change to an annotation wakes the operator.
@@ -120,8 +122,8 @@ def reasons_in(annotation: str) -> Reasons:
         subject, _, reason = (part.strip(", \t\r\n") for part in entry.partition("="))
         name, slash, only = subject.partition("/")
         if name not in Code.__members__ or not reason or (slash and not is_name(only)):
-            raise InvalidReasons("CODE=reason or CODE/NAME=reason, with commas, and each CODE from docs/findings.md")
-        if Code[name] in _NEVER_IGNORED:
+            raise InvalidReasons(_REASONS_FORM)
+        if Code[name] in NEVER_IGNORED:
             raise InvalidReasons(f"without {name}, which cannot be ignored")
         reasons[Code[name], only] = one_line(reason)
     return reasons
@@ -157,12 +159,22 @@ _GRAMMAR: dict[str, tuple[Callable[[str], object], str]] = {
     "keep-credentials": _SWITCH,
     "after-restore": ("recover".__eq__, "recover"),
     "other-sites-have": (re.compile(r"(trust|issue)-[0-9a-f]{8}").fullmatch, "the value that a finding gave"),
-    "ignore": (reasons_in, ""),
+    "ignore": (reasons_in, _REASONS_FORM),
 }
 
 
 def is_known(key: str) -> bool:
     return key in _GRAMMAR
+
+
+def meant_key(key: str) -> str:
+    """The known annotation that this one is, or most resembles; or ""."""
+    return next(iter(nearest(key, _GRAMMAR)), "")
+
+
+def accepted_values() -> dict[str, str]:
+    """In words, for each annotation that a person may set."""
+    return {key: expected for key, (_, expected) in _GRAMMAR.items()}
 
 
 def _fault(key: str, value: str) -> str:
@@ -171,6 +183,8 @@ def _fault(key: str, value: str) -> str:
     if key.startswith("wait-for-") or key == "protect-keys":
         return "is a label for the namespace, not an annotation for the cluster"
     if key not in _GRAMMAR:
+        if meant := meant_key(key):
+            return f"is not a known annotation; the nearest is {PREFIX}{meant}"
         return f"is not a known annotation (known: {', '.join(_GRAMMAR)})"
     accepts, expected = _GRAMMAR[key]
     try:

@@ -1,4 +1,4 @@
-"""What a function reports, with a command or a patch for Git. docs/findings.md has an entry for each code."""
+"""What a function reports, with a command or a patch for Git. report/explanations.yaml explains each code."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,7 @@ import yaml
 from ..psmdb.objects import PREFIX, Obj
 from ..suppliers.supplier import Supplier
 
+SEE_THE_STEPS = "This gives the steps to take:"
 _CORRECT_IT = "Correct the value at its source; it is never trimmed for you."
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -227,9 +228,20 @@ class Finding:
         """For keys of a Secret or of annotations, which may hold dots."""
         return replace(self, fields=(*self.fields, *((key,) for key in keys)))
 
+    def with_next_step(self) -> "Finding":
+        """Where its check gives no advice and no command, the next step is to read about its code."""
+        if self.advice or self.command:
+            return self
+        return replace(self, advice=SEE_THE_STEPS, command=explain_command(self.code))
+
     @property
     def fix(self) -> str:
-        return "\n".join(filter(None, (self.advice, self.command)))
+        advised = self.with_next_step()
+        return "\n".join(filter(None, (advised.advice, advised.command)))
+
+
+def explain_command(code: Code) -> str:
+    return f"psmdb-reconciler explain {code.name}"
 
 
 class Grade(NamedTuple):

@@ -4,8 +4,10 @@ from ..psmdb.objects import OPERATOR, RECONCILER, managers_of
 from ..psmdb.secret import Secret
 from .findings import Code, Finding, blocked
 
-COPY_FROM_MAIN_SITE = "Copy it from the main site, as in docs/sites.md."
-REPLACE_FROM_MAIN_SITE = "Replace it with the main site's, as in docs/sites.md, or delete it if that site has none."
+COPY_FROM_MAIN_SITE = "Copy it from the main site, as in docs/guides/sites.md."
+REPLACE_FROM_MAIN_SITE = (
+    "Replace it with the main site's, as in docs/guides/sites.md, or delete it if that site has none."
+)
 
 
 def written_here(secret: Secret) -> bool:

@@ -1,4 +1,4 @@
-"""A function's state annotation, format 1. docs/functions.md describes the fields."""
+"""A function's state annotation, format 1. docs/reference/formats.md describes the fields."""
 
 import json
 from collections.abc import Iterable

@@ -5,8 +5,9 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from ..model.durations import age as age
 from ..model.errors import GiveUp
-from ..model.findings import Code, Finding, Link, one_line
+from ..model.findings import Code, Finding, Link, Severity, one_line
 from ..model.operator_state import operator_message, operator_state
 from ..model.proofs import LinkHealth, Mark, Proof, Verdict, health_of
 from ..model.snapshot import Snapshot
@@ -30,13 +31,14 @@ class ChainLink(NamedTuple):
     mark: Mark
     detail: str
     proven_at: datetime | None = None
+    has_warning: bool = False
+    undated_detail: str = ""
+    """Without the proof's age, for where that is shown apart."""
 
-
-def age(then: datetime, now: datetime) -> str:
-    seconds = max(int((now - then).total_seconds()), 0)
-    units = ((86400, "days"), (3600, "hours"), (60, "minutes"))
-    size, unit = next(((size, unit) for size, unit in units if seconds >= 2 * size), (1, "seconds"))
-    return "1 second ago" if seconds == 1 else f"{seconds // size} {unit} ago"
+    @property
+    def label(self) -> str:
+        """The mark as a person is shown it. A link can pass its checks beside a warning, such as a failed backup."""
+        return "warning" if self.has_warning and self.mark in (Mark.OK, Mark.UNUSED) else self.mark
 
 
 def chain_of(snapshot: Snapshot, findings: Sequence[Finding], proofs: Sequence[Proof]) -> list[ChainLink]:
@@ -49,8 +51,14 @@ def chain_of(snapshot: Snapshot, findings: Sequence[Finding], proofs: Sequence[P
         was_looked_for = link == Link.APPLICATIONS and health.proofs
         if link in _ONLY_WHERE_USED and health.mark == Mark.UNUSED and not was_looked_for:
             continue
-        chain.append(_operator_link(snapshot, health) if link == Link.OPERATOR else _link(snapshot, link, health))
+        has_warning = any(found.severity == Severity.WARNING for found in health.findings)
+        undated = _row(snapshot, link, health._replace(proven_at=None)).detail
+        chain.append(_row(snapshot, link, health)._replace(has_warning=has_warning, undated_detail=undated))
     return chain
+
+
+def _row(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
+    return _operator_link(snapshot, health) if link == Link.OPERATOR else _link(snapshot, link, health)
 
 
 def _link(snapshot: Snapshot, link: Link, health: LinkHealth) -> ChainLink:
@@ -117,7 +125,7 @@ def _probe_detail(snapshot: Snapshot, health: LinkHealth, untried: str) -> str:
     when = f"proven {age(health.proven_at, snapshot.now)}" if health.proven_at else ""
     said = _codes(health) or "; ".join(proof.detail for proof in health.proofs if proof.detail)
     if health.mark == Mark.OK:
-        return said if snapshot.tries_logins else f"{said}; {when}"
+        return said if snapshot.tries_logins else "; ".join(filter(None, (said, when)))
     if said:
         return said
     flag = " (add --login)" if snapshot.source.live and not snapshot.tries_logins else ""
@@ -128,7 +136,7 @@ def _bucket_detail(snapshot: Snapshot, health: LinkHealth) -> str:
     said = "; ".join(proof.detail for proof in health.proofs if proof.detail)
     when = f"proven {age(health.proven_at, snapshot.now)}" if health.proven_at else ""
     if health.mark == Mark.OK:
-        return f"{said}; {when}"
+        return "; ".join(filter(None, (said, when)))
     return "; ".join(filter(None, (said or _codes(health) or "not read (add --login)", when and f"last {when}")))
 
 

@@ -15,8 +15,10 @@ from ..inputs.documents import Place
 from ..model.backup_agents import agents_request
 from ..model.buckets import Moment
 from ..model.checks import Check, Decision, Function, total
-from ..model.errors import Failure, Forbidden
+from ..model.durations import age
+from ..model.errors import ConfigError, Failure, Forbidden
 from ..model.findings import (
+    SEE_THE_STEPS,
     Annotate,
     Code,
     Finding,
@@ -26,6 +28,7 @@ from ..model.findings import (
     annotation_patch,
     cluster_status,
     distinct,
+    explain_command,
     is_plain_fix,
     unknown,
     worst,
@@ -39,9 +42,11 @@ from ..psmdb.kinds import CLUSTER
 from ..psmdb.objects import PREFIX, name_of
 from ..reads.live import LiveSource
 from ..suppliers.deployers import is_set_by_flux
-from .chain import ChainLink, age, chain_of
+from .causes import causes_among
+from .chain import ChainLink, chain_of
 from .leftovers import leftovers
 from .live import LiveContext
+from .misspellings import with_likely_spelling
 
 _EXECUTORS_OWN = (Code.WriteFailed, Code.WriteNotConverging)
 _SEEN_BY_LOGIN = (
@@ -72,6 +77,11 @@ class Report:
     cluster: Cluster | None = None
     environment: int = 0
     """For manifests: the same for those that are deployed together."""
+    causes: dict[Finding, Finding] = field(default_factory=dict)
+    """Maps each finding that only follows from another to that one."""
+
+    def consequences_of(self, cause: Finding) -> list[Finding]:
+        return [effect for effect, its_cause in self.causes.items() if its_cause == cause]
 
     @property
     def is_leftovers(self) -> bool:
@@ -86,9 +96,14 @@ class Report:
 
 
 def unreadable(context: str | None, namespace: str, name: str, error: Exception) -> Report:
-    advice = "Grant that access; see docs/security.md." if isinstance(error, Forbidden) else "Check the connection."
+    advice = "Check the connection."
+    if isinstance(error, Forbidden):
+        advice = "Grant that access; see docs/reference/security.md."
+    elif isinstance(error, ConfigError):
+        advice = "Correct the context's name, or the kubeconfig."
+    message = str(error) if str(error).endswith("?") else f"{error}."
     subject = f"Namespace/{namespace}" if namespace else f"context {context or '(current)'}"
-    return Report(context, namespace, name, [("secret-wait", unknown(Code.ReadFailed, subject, f"{error}.", advice))])
+    return Report(context, namespace, name, [("secret-wait", unknown(Code.ReadFailed, subject, message, advice))])
 
 
 class Question(NamedTuple):
@@ -154,7 +169,7 @@ def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) ->
         decisions = prober.decide_all(load_functions())
         logins_tried = try_logins and try_unproven_logins(snapshot, prober, decisions["internal-sync"])
     tagged = [
-        (function, with_working_command(snapshot, _dated(snapshot, function, finding)))
+        (function, _advised(snapshot, _dated(snapshot, function, finding)))
         for function, decision in decisions.items()
         for finding in snapshot.asked.graded((*decision.findings, *_only_recorded(snapshot, function, decision)))
     ]
@@ -174,7 +189,12 @@ def diagnose(snapshot: Snapshot, prober: Prober, *, try_logins: bool = False) ->
         lacks_login_proof=snapshot.source.live and not logins_proven(proofs, snapshot.now),
         logins_tried=logins_tried,
         cluster=cluster,
+        causes=causes_among(snapshot, [finding for _, finding in tagged]),
     )
+
+
+def _advised(snapshot: Snapshot, finding: Finding) -> Finding:
+    return with_working_command(snapshot, with_likely_spelling(snapshot, finding))
 
 
 def _ask_agents(snapshot: Snapshot, prober: Prober) -> None:
@@ -202,10 +222,10 @@ def _dated(snapshot: Snapshot, function: str, finding: Finding) -> Finding:
     if finding.code in _SEEN_BY_LOGIN and not snapshot.tries_logins:
         command = snapshot.our_command("doctor", "--login")
         return replace(finding, message=message, advice="Try it now:", command=command)
-    state = snapshot.recorded.get(function)
+    state, explain = snapshot.recorded.get(function), explain_command(finding.code)
     if state and state.valid_until and snapshot.now < state.valid_until:
-        return replace(finding, message=message, advice="See this code in docs/findings.md.", command="")
-    advice = f"See this code in docs/findings.md. If {function} no longer runs, remove what it recorded:"
+        return replace(finding, message=message, advice=SEE_THE_STEPS, command=explain)
+    advice = f"For the steps, run {explain}. If {function} no longer runs, remove what it recorded:"
     return replace(finding, message=message, advice=advice, command=snapshot.our_command("forget"))
 
 

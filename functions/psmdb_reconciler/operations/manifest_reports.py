@@ -44,7 +44,9 @@ def diagnose_manifests(reading: Reading, asked: Question, settings: Settings, *,
                 cluster = lines.cluster(namespace, report.name)
                 report.environment = number
                 report.source = cluster.source if cluster else ""
-                report.findings = [(by, _explained(finding, lines, report)) for by, finding in report.findings]
+                told = {finding: _explained(finding, lines, report) for _, finding in report.findings}
+                report.findings = [(by, told[finding]) for by, finding in report.findings]
+                report.causes = {told[effect]: told[cause] for effect, cause in report.causes.items()}
                 places = ((finding, lines.of(finding, namespace, report.name)) for _, finding in report.findings)
                 report.places = {finding: place for finding, place in places if place}
                 reports.append(report)

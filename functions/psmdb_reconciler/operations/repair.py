@@ -24,6 +24,7 @@ from ..pmm.mint import MintPmmToken, minting_host, token_write
 from ..psmdb.references import watched_secrets
 from ..psmdb.secret import revision
 from ..reads.planned import PlannedSource
+from .causes import causes_among
 from .diagnose import with_working_command
 from .live import Session
 from .recover import await_restart
@@ -49,6 +50,8 @@ class Plan:
     """What would still be found afterwards."""
     basis: object
     """Equal for two looks only if they rest on the same objects."""
+    causes: dict[Finding, Finding]
+    """Maps each remaining finding that only follows from another to that one."""
 
 
 def plan(session: Session, minting: Minting | None = None) -> Plan:
@@ -78,7 +81,8 @@ def plan(session: Session, minting: Minting | None = None) -> Plan:
     driver = Driver(lambda: session.live.prober(replace(planned)), decide_all, assume_next)
     snapshot, decisions = driver.settle()
     findings = snapshot.asked.graded(total(decisions).findings)
-    return Plan(actions, [with_working_command(snapshot, finding) for finding in distinct(findings)], basis)
+    remaining = [with_working_command(snapshot, finding) for finding in distinct(findings)]
+    return Plan(actions, remaining, basis, causes_among(snapshot, remaining))
 
 
 def _basis(snapshot: Snapshot) -> object:

@@ -14,6 +14,7 @@ from ..rotation import by_hand, pair_requests, pair_rules, rules
 from ..rotation.record import Rotation, returned_passwords, rotations_of
 from ..rotation.values import values_of
 from .live import LiveContext, Session, Target
+from .misspellings import no_such_cluster
 
 _REMEMBERED_FOR = timedelta(days=1)
 
@@ -157,14 +158,17 @@ def request(live: LiveContext, entries: Sequence[Entry], custom_users: tuple[str
             session.make(partial(by_hand.request, custom_users=custom_users, run=run))
 
 
-def select(live: LiveContext, namespaces: Sequence[str], names: Collection[str], selector: str) -> list[Target]:
-    listings = (live.kube.each(CLUSTER, scope, metadata_only=True, labelSelector=selector) for scope in namespaces)
+def select(
+    live: LiveContext, namespaces: Sequence[str], names: Collection[str], selector: str, scope: str
+) -> list[Target]:
+    """`scope` names the namespaces in words."""
+    listings = (live.kube.each(CLUSTER, each, metadata_only=True, labelSelector=selector) for each in namespaces)
     clusters = (Cluster(obj) for listing in listings for obj in listing)
     found = [Target(cluster.namespace, cluster.name) for cluster in clusters if not names or cluster.name in names]
     for name in names:
         if (count := sum(target.name == name for target in found)) != 1:
             fault = f"more than one namespace has a cluster {name}; choose one with -n"
-            raise GiveUp(fault if count else f"there is no {CLUSTER.name} {name}")
+            raise GiveUp(fault if count else no_such_cluster(live, name, namespaces, scope))
     if not found:
-        raise GiveUp("no cluster has those labels")
+        raise GiveUp(f"no cluster has those labels in {scope}")
     return found

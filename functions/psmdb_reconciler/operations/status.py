@@ -88,5 +88,6 @@ def with_states(
         except Failure as error:
             faults.append(str(error))
     if not faults and (absent := set(names) - {snapshot.cluster.name for snapshot in found}):
-        raise GiveUp(f"there is no {CLUSTER.name} {', '.join(sorted(absent))}, so nothing was changed")
+        where = f"namespace {namespaces[0]}" if len(namespaces) == 1 else "those namespaces"
+        raise GiveUp(f"there is no {CLUSTER.name} {', '.join(sorted(absent))} in {where}, so nothing was changed")
     return [snapshot for snapshot in found if state_keys(snapshot.cluster)], faults

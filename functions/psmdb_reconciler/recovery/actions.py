@@ -114,4 +114,4 @@ class SetLogins(Action):
 
 
 def _not_set(snapshot: Snapshot, reason: str) -> Finding:
-    return pending(Code.WriteDeferred, snapshot.cluster.ref, f"No login was set: {reason}.")
+    return pending(Code.WriteDeferred, snapshot.cluster.ref, f"No login was set: {reason}.", "Wait.")

@@ -199,10 +199,10 @@ def key_misfit(snapshot: Snapshot, subject: Subject) -> Misfit | None:
         standing = standing_of(origin)
         if standing.state in (KeyState.LOST, KeyState.REPLACED):
             message = f"Backup {backup.name} needs the key of {backup.cluster}'s volumes, which is not in {key.ref}."
-            return Misfit(message, advice="Restore the original key first; see docs/keys.md.")
+            return Misfit(message, advice="Restore the original key first; see docs/guides/keys.md.")
         if standing.state in (KeyState.UNPROVEN, KeyState.ACCEPTED):
             message = f"The key in Secret {key.name} is not known to be the one that {backup.cluster} runs with."
-            advice = "Compare it with your own copy of the original; see docs/keys.md."
+            advice = "Compare it with your own copy of the original; see docs/guides/keys.md."
             return Misfit(message, has_evidence=False, advice=advice)
         if standing.since and standing.since > backup.taken_at:
             message = f"The key in Secret {key.name} was written after backup {backup.name} was taken."
@@ -243,7 +243,8 @@ def customer_key_misfit(snapshot: Snapshot, subject: Subject) -> Misfit | None:
         if sse is None or sse.data.get(SSE_CUSTOMER_KEY) != holder.data[SSE_CUSTOMER_KEY]:
             message = f"Only the {SSE_CUSTOMER_KEY} in {holder.source} opens {subject.title}."
             advice = (
-                "Restore into a cluster whose secrets.sse holds that key, as unseal makes one; see docs/disaster.md."
+                "Restore into a cluster whose secrets.sse holds that key, as unseal makes one;"
+                " see docs/guides/lost-cluster.md."
             )
             return Misfit(f"{message} secrets.sse does not hold it.", advice=advice)
     elif backup and SSE_CUSTOMER_KEY in backup.storage.sse_keys:

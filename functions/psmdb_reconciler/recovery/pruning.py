@@ -256,5 +256,5 @@ def list_kept(snapshot: Snapshot) -> Outcomes:
     if recoveries := [name_of(obj) for obj in reversed(recovery_secrets(snapshot))]:
         parts.append(f"Recoveries have left {listed(recoveries)}.")
     if parts:
-        advice = "Nothing now. docs/kept.md says when each goes, and which are yours to delete."
+        advice = "Nothing now. docs/reference/keys.md says when each goes, and which are yours to delete."
         yield info(Code.CredentialsKept, snapshot.cluster.ref, " ".join(parts), advice)

@@ -144,7 +144,7 @@ def _keys(snapshot: Snapshot, subject: Subject) -> Iterator[Finding]:
     if subject.physical and (misfit := key_misfit(snapshot, subject)):
         holder = misfit.found_in or "the source's key Secret"
         advice = misfit.advice or (
-            f"Restore into a new cluster whose key is the one in {holder}; see docs/disaster.md."
+            f"Restore into a new cluster whose key is the one in {holder}; see docs/guides/lost-cluster.md."
             " Do not change the key of a cluster that has data."
         )
         yield misfit.grade(Code.BackupNeedsAnotherKey, subject.ref, misfit.message, advice)

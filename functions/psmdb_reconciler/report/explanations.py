@@ -42,6 +42,26 @@ def explanations() -> dict[Code, Explanation]:
     }
 
 
+def without_marks(prose: str) -> str:
+    """For a terminal, where backticks would only be noise."""
+    return prose.replace("`", "")
+
+
+def as_plain_text(explanation: Explanation) -> str:
+    lines = [without_marks(explanation.meaning), f"Danger: {explanation.danger}"]
+    for number, step in enumerate(explanation.steps, 1):
+        lines += filter(None, (f"{number}. {without_marks(step.text)}", step.command and f"   {step.command}"))
+    return "\n".join((*lines, f"Guide: docs/{explanation.guide}"))
+
+
+def as_markdown(explanation: Explanation, *, guide: str) -> str:
+    """`guide` is the guide's name or link, as Markdown. Each paragraph is one line."""
+    blocks = [explanation.meaning, f"**Danger:** {explanation.danger}"]
+    for number, step in enumerate(explanation.steps, 1):
+        blocks += filter(None, (f"{number}. {step.text}", step.command and f"   ```sh\n   {step.command}\n   ```"))
+    return "\n\n".join((*blocks, f"**Guide:** {guide}"))
+
+
 def _explanation(code: Code, topic: str, entry: dict[str, Any]) -> Explanation:
     steps = tuple(Step(step["do"], step.get("run", "")) for step in entry["steps"])
     return Explanation(code, topic, meaning=entry["meaning"], danger=code.value, steps=steps, guide=entry["guide"])

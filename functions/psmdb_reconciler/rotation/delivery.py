@@ -45,7 +45,9 @@ def backups_unreadable(snapshot: Snapshot) -> Outcomes:
             snapshot.source.objects(kind)
         except Forbidden as error:
             message = f"No new passwords can be written while a running {what} would go unseen: {error}."
-            yield warning(Code.ReadFailed, snapshot.cluster.ref, message, "Grant that access; see docs/security.md.")
+            yield warning(
+                Code.ReadFailed, snapshot.cluster.ref, message, "Grant that access; see docs/reference/security.md."
+            )
 
 
 def _read(snapshot: Snapshot, url: str) -> Outcomes:
@@ -132,5 +134,5 @@ def _behind(snapshot: Snapshot, url: str) -> Outcomes:
     if rotation and rotation.written_at and snapshot.now < rotation.written_at + PROOF_PATIENCE:
         yield from (pending(Code.StoreBehind, ref, message, "Wait."), CallAt(rotation.written_at + PROOF_PATIENCE))
     else:
-        advice = "Move AWSCURRENT to the version that is labelled AWSPENDING; see docs/rotation.md."
+        advice = "Move AWSCURRENT to the version that is labelled AWSPENDING; see docs/reference/rotation.md."
         yield blocked(Code.StoreBehind, ref, message, advice)

@@ -1,7 +1,6 @@
 """Who holds the passwords that a rotation changes in place. They fail when they next connect."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 
 from ..applications.credentials import Part, Reader, account_of, name_of_user, readers_of
 from ..applications.pairs import Pair, pair_named
@@ -10,6 +9,7 @@ from ..applications.sightings import Sightings, sightings_of
 from ..applications.workloads import HOW, UNSEEN, by_workload, what_it_reads
 from ..model.checks import Outcomes
 from ..model.connections import Client
+from ..model.durations import length_of
 from ..model.errors import Forbidden, Unreachable
 from ..model.findings import Code, listed, warning
 from ..model.snapshot import Snapshot
@@ -21,7 +21,7 @@ from .phases import UNWRITTEN
 from .record import rotations_of
 
 User = SystemUser | CustomUser
-_ADVICE = "Restart it once the rotation has ended. To rotate with no failed request, see docs/applications.md."
+_ADVICE = "Restart it once the rotation has ended. To rotate with no failed request, see docs/guides/applications.md."
 
 
 def users_changed(snapshot: Snapshot, named: Sequence[str]) -> list[User]:
@@ -75,10 +75,10 @@ def course_of(snapshot: Snapshot, application: str) -> str:
     if pair is None:
         return "its users are not a pair."
     active = published_user(snapshot, pair) or pair.users[0]
-    minutes = snapshot.asked.application_grace // timedelta(minutes=1)
+    grace = length_of(snapshot.asked.application_grace)
     return (
         f"{pair.other_than(active).name} gets a new password, and Secret {secret} is switched to it."
-        f" Once nobody has held {active.name} for {minutes} min, that gets a password which is published nowhere."
+        f" Once nobody has held {active.name} for {grace}, that gets a password which is published nowhere."
     )
 
 

@@ -81,5 +81,5 @@ def unkept_until(snapshot: Snapshot) -> str:
     except UnreadableRecord:
         return f"{wait} (its record cannot be read: save what it holds, and delete it)"
     if keeping.overflows(before, after):
-        return f"{wait} (it is full: remove the generations that no backup needs, as docs/kept.md describes)"
+        return f"{wait} (it is full: remove the generations that no backup needs, as docs/reference/keys.md describes)"
     return wait if len(after.all) > len(before.all) else ""

@@ -52,7 +52,9 @@ def _write_turns(snapshot: Snapshot, lease: Turns, own: Holder | None, reason: s
 
 def _unreadable(snapshot: Snapshot, error: Unreachable) -> Finding:
     message = f"Whose turn it is to rotate is not known: {error}."
-    advice = f"Grant access to that Lease in namespace {snapshot.settings.lease_namespace}; see docs/security.md."
+    advice = (
+        f"Grant access to that Lease in namespace {snapshot.settings.lease_namespace}; see docs/reference/security.md."
+    )
     return unknown(Code.ReadFailed, f"Lease/{LEASE_NAME}", message, advice)
 
 

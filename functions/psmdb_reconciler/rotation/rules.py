@@ -22,6 +22,7 @@ from .values import PASSWORD_KEYS
 
 # One that has been waiting for longer may never start.
 _BACKUP_STARTS_WITHIN = timedelta(minutes=10)
+INVALID_SOURCE = f"{PREFIX}users-source is invalid"
 _MAX_CUSTOM_USERS = 50
 
 
@@ -90,7 +91,7 @@ def why_never(snapshot: Snapshot, rotation: Rotation) -> str:
     if supplier and rotation.by == "aws":
         return f"Secret {cluster.users_secret} is written by {supplier}, which cannot deliver a pending version"
     if cluster.annotation("users-source") and not (supplier or snapshot.asked.users_source):
-        return f"{PREFIX}users-source is invalid"
+        return INVALID_SOURCE
     if len(rotation.custom_users) > _MAX_CUSTOM_USERS:
         return f"at most {_MAX_CUSTOM_USERS} custom users can be rotated at once"
     if rotation.custom_users and "applications" in snapshot.asked.faults:
