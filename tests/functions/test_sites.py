@@ -44,7 +44,7 @@ def site(new_world):
 
 
 def copy(source, target, name, verb=None):
-    """As docs/sites.md does it. kubectl leaves its own name in managedFields."""
+    """As docs/guides/sites.md does it. kubectl leaves its own name in managedFields."""
     original, verb = source.secret(name), verb or ("replace" if target.secret(name) else "create")
     metadata = {"name": name, "labels": original.labels if original.made_by_us else {}}
     result = target.shell(
