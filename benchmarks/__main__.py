@@ -4,7 +4,7 @@ import compileall
 import os
 import sys
 
-from benchmarks import backups, calls, cold_start, fleet, footprint, latency, scanning, soak, wake, writes
+from benchmarks import backups, calls, cold_start, fleet, footprint, latency, report, scanning, soak, wake, writes
 from benchmarks.rig import new_rig
 from tests.support.paths import ROOT
 
@@ -15,6 +15,7 @@ MEASURES = {
     "writes": writes.measure,
     "footprint": footprint.measure,
     "fleet": fleet.measure,
+    "report": report.measure,
     "scanning": scanning.measure,
     "backups": backups.measure,
     "wake": wake.measure,

@@ -45,8 +45,8 @@ class Rig:
         self.plane, self.stack = plane, stack
         plane.install_gate(Gate())
         self.operator = OperatorStandIn(plane)
-        self._authority = pki.new_authority("benchmark", datetime.now(UTC))
-        self.ssl = tls_data(authority=self._authority)
+        self.authority = pki.new_authority("benchmark", datetime.now(UTC))
+        self.ssl = tls_data(authority=self.authority)
         self.mongod = stack.enter_context(LocalReplicaSet(plane.directory / "mongodb", "rs0", 1, self.ssl))
         self.mongod.set_users(users())
 
@@ -62,7 +62,7 @@ class Rig:
             member = {f"{cluster}-rs0-0": {"host": self.mongod.hosts[0]}}
             spec = ANY_SIZE | {"replsets": [replica_set_spec(self.mongod) | {"replsetOverrides": member}]}
             created = world.create_cluster(spec | {"secrets": {"users": f"{cluster}-users"}}, name=cluster)
-            ssl = tls_data(operator_names(created, Versions((1, 19, 1))), authority=self._authority)
+            ssl = tls_data(operator_names(created, Versions((1, 19, 1))), authority=self.authority)
             for secret in created.tls_secrets:
                 world.put_secret(secret, ssl)
             self.operator.reconcile(created)

@@ -10,8 +10,8 @@ import yaml
 from psmdb_reconciler.sandbox.processes import program
 
 ROOT = Path(__file__).resolve().parents[2]
-# Lambda never loads the asyncio client, the web server, or what only doctor -f needs.
-UNUSED = ("bin", "kubernetes/aio", "waitress", "pathspec", "psutil")
+# Lambda never loads the asyncio client, the web server, or what only doctor -f and report need.
+UNUSED = ("bin", "kubernetes/aio", "waitress", "pathspec", "psutil", "jinja2", "markupsafe")
 AWS_SERVICES = {"eks", "events", "secretsmanager", "sqs", "sts"}
 
 

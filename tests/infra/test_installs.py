@@ -26,7 +26,9 @@ def test_it_works_outside_the_checkout(tmp_path, source):
     run("pip", "install", "-q", "--no-compile", requirement, "py-rattler")
     assert "kind: ValidatingAdmissionPolicy\n" in run("psmdb-reconciler", "gate")
     assert run("kubectl-psmdb", "doctor", "-f", "-", stdin=as_yaml(cluster_manifest())).startswith("default/mdb")
-    assert run("psmdb-reconciler", "demo").endswith("All three failures were cured.\n")
+    page = tmp_path / "demo.html"
+    assert "All three failures were cured.\n" in run("psmdb-reconciler", "demo", f"--output-file={page}")
+    assert "gen. 2, in use" in page.read_text()
 
 
 def test_the_pins_are_whole_and_the_clients_pass_their_tests_on_the_images_python(tmp_path):

@@ -14,7 +14,7 @@ from tests.simulation.steps.annotations import ANNOTATIONS
 from tests.simulation.steps.commands import USES
 from tests.simulation.steps.kits import SEAL_FLAGS, UNSEAL_FLAGS
 
-NOT_FOR_A_LIVE_CLUSTER = {"gate", "run", "serve", "forward", "demo", "sandbox"}
+NOT_FOR_A_LIVE_CLUSTER = {"gate", "run", "serve", "forward", "demo", "sandbox", "explain"}
 FOR_MANIFESTS = {"--filename", "--recursive", "--kustomize", "--chart", "--exclude", "--complete"}
 # These only set up a client that the model stands in for.
 FOR_A_CLIENT = {"--pmm-ca-file", "--vault-address", "--vault-role", "--vault-auth-mount"}
@@ -62,6 +62,7 @@ SCENARIOS = [
             *(step("seal", 0, flags=flags) for flags in SEAL_FLAGS),
             *(step("unseal", 0, flags=flags) for flags in UNSEAL_FLAGS),
             step("unseal", 0, source="file", time="before the last change"),
+            step("report", 0),
             step("set_after_restore"),
             step("restore_to_a_time", time="before the last change", lasts=300, watches=1200),
             step("back_up_and_go_on", changes=0),
@@ -112,6 +113,10 @@ def test_applications_are_rotated_and_follow_a_new_ca(runs):
 
     assert run.reached["Event ApplicationProven"] == 3
     assert run.reached["certificate from a new CA"] == 1
+
+
+def test_the_report_names_the_passwords_of_backups(reached):
+    assert reached["the report named a backup's passwords"] > 1
 
 
 def test_each_annotation_has_a_step():

@@ -1,27 +1,38 @@
-"""The three failures and their cures, and a lost key. Every result is read back from the API server."""
+"""The three failures and their cures, a lost key, and old backups. Every result is read back from the API server."""
 
 import sys
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
 from ..certificates import pki
 from ..gate.policy import Gate, label_for
+from ..kept.generations import Generations, Part
 from ..keys.standing import KNOWN_KEY
 from ..model.errors import GiveUp
 from ..model.findings import Code
 from ..model.state import State, read_state
-from ..psmdb.kinds import SECRET, STATEFUL_SET
-from ..psmdb.objects import PREFIX, items, text
+from ..psmdb.backups import Backup
+from ..psmdb.kinds import BACKUP, SECRET, STATEFUL_SET
+from ..psmdb.objects import PREFIX, items, text, timestamp
 from ..psmdb.pmm import API_KEY
 from ..psmdb.secret import Secret
-from ..psmdb.users import USER_ADMIN, random_users
+from ..psmdb.storage import AWS_KEYS
+from ..psmdb.users import USER_ADMIN, random_password, random_users
 from .control_plane import ControlPlane
 from .operator import OperatorStandIn
 from .processes import running
 from .tenant import Tenant
 
 Value = TypeVar("Value")
+_BUCKET = {"bucket": "backups", "credentialsSecret": "s3", "endpointUrl": "http://127.0.0.1:1"}
+_BACKUPS = {
+    "enabled": True,
+    "image": "percona/percona-backup-mongodb:2.8.0",
+    "storages": {"main": {"type": "s3", "s3": _BUCKET}},
+}
 
 
 def _seen(look: Callable[[], Value | None]) -> Value:
@@ -44,7 +55,7 @@ class Demo:
         self._plane.install_gate(Gate())
         command = [sys.executable, "-m", "psmdb_reconciler", "run", "--probes", "none", "--default-mode", "manual"]
         with running([*command, "-A", "--kubeconfig", str(self._plane.kubeconfig)], self._plane.directory / "run.log"):
-            for scene in (self._late_secret, self._pmm, self._tls, self._lost_key):
+            for scene in (self._late_secret, self._pmm, self._tls, self._lost_key, self._older_backups):
                 scene()
 
     def _report(self, tenant: Tenant, function: str, status: str, cause: Code | None = None) -> None:
@@ -144,6 +155,41 @@ class Demo:
         self._report(tenant, "restore-guard", "Ready")
         _seen(lambda: (key := tenant.secret(name)) and key.data == original.data)
         self._say("Result", f"The lost key is put back: Secret {name} holds the original again.")
+
+    def _older_backups(self) -> None:
+        self._say("", "5. The passwords change between two backups")
+        tenant = Tenant(self._plane.kube, "backed-up")
+        tenant.put_secret("s3", dict.fromkeys(AWS_KEYS, random_password()))
+        tenant.put_secret("mdb-users", random_users())
+        spec = {"secrets": {"users": "mdb-users"}, "backup": _BACKUPS}
+        self._operator.reconcile(tenant.create_cluster(spec, annotations={f"{PREFIX}rotate-every": "90d"}))
+        tenant.set_state("ready")
+        self._back_up(tenant, "first", "second")
+        tenant.put_secret("mdb-users", random_users())
+        self._operator.reconcile(tenant.cluster())
+        self._say("Failure", "The users Secret changes. A restore of those backups would now lock the operator out.")
+        self._back_up(tenant, "third", "fourth")
+        kept = Generations.in_data(_seen(lambda: tenant.secret(tenant.cluster().generations_secret)).data)
+        count, name = len(kept.of_part(Part.PASSWORDS)), tenant.cluster().generations_secret
+        self._say("Result", f"Secret {name} keeps {count} generations of passwords, so recover can follow a restore.")
+
+    def _back_up(self, tenant: Tenant, *names: str) -> None:
+        """Stands in for the operator and the backup agents. No data is written anywhere."""
+
+        def has_passwords_of(backup: Backup) -> bool:
+            kept = tenant.secret(tenant.cluster().generations_secret)
+            return bool(kept and Generations.in_data(kept.data).held_by(backup, Part.PASSWORDS))
+
+        for name in names:
+            # Kubernetes has its times in whole seconds.
+            time.sleep(1.5)
+            now, spec = timestamp(datetime.now(UTC)), {"clusterName": "mdb", "storageName": "main"}
+            tenant.kube.create(BACKUP, tenant.name, {"metadata": {"name": name}, "spec": spec})
+            status = {"state": "ready", "type": "logical", "start": now, "completed": now}
+            backup = Backup(tenant.kube.patch(BACKUP, tenant.name, name, {"status": status}, "status"))
+            _seen(partial(has_passwords_of, backup))
+        self._say("Backups", f"{' and '.join(names)} are taken.")
+        time.sleep(1.5)
 
     def _opt_in(self, tenant: Tenant) -> None:
         self._say("Cure", f"The cluster is annotated {PREFIX}mode=auto.")

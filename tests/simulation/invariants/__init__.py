@@ -13,6 +13,7 @@ from tests.simulation.invariants import (  # noqa: F401
     restores,
     rotations,
     schedule,
+    timeline,
     trust,
 )
 from tests.simulation.invariants.groups import AFTER_PASS, AFTER_STEP, ON_ANY_WRITE, ON_API_WRITE, ON_CHANGE, ON_OUTPUT  # noqa: F401

@@ -63,7 +63,7 @@ def ask_doctor(simulation, tenant, *arguments):
 
 @ON_COMMAND
 def doctor_tells_the_truth(simulation, tenant, ran):
-    if ran.command != "doctor" or "json" not in ran.arguments:
+    if ran.command not in ("doctor", "report") or "json" not in ran.arguments:
         return
     for report in ran.outcome.clusters(tenant.site.namespace):
         if report["name"] != CLUSTER:

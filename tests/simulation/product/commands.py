@@ -12,7 +12,7 @@ from tests.simulation.product.lookup import find
 from tests.simulation.product.process import Process
 from tests.simulation.product.seams import CONTEXT, KUBECONFIG
 
-_READERS = ("doctor", "status", "wait", "seal", "unseal")
+_READERS = ("doctor", "report", "status", "wait", "seal", "unseal")
 
 
 class Outcome(NamedTuple):
@@ -41,7 +41,9 @@ def options_of(name):
 
 
 def offers(name, arguments):
-    """An earlier release lacks some flags."""
+    """An earlier release lacks some commands and flags."""
+    if main().get_command(None, name) is None:
+        return False
     return all(word in options_of(name) for word in arguments if word.startswith("-"))
 
 

@@ -27,6 +27,12 @@ USES = {
         "mdb --backup BACKUP -o json",
         "-v --fail-on warning --operator-version 1.22.0",
     ),
+    "report": (
+        "-o json",
+        "mdb --login -o json",
+        "-A -l !tier --no-login -o json",
+        f"--login --output-file PAGE {_HOST} --mongodb-insecure-tls --pmm-insecure-tls --operator-version 1.22.0",
+    ),
     "status": ("-o json", "mdb", "-A -l tier"),
     "wait": (
         "mdb --timeout 20s",
@@ -96,12 +102,16 @@ def _enter(name, *themes, **options):
         site = tenant.site
         backup = next(reversed(site.backups), "no")
         words = arguments.replace("NAMESPACE", site.namespace).replace("BACKUP", backup).split()
+        page = simulation.directory / "report.html"
+        words = [str(page) if word == "PAGE" else word for word in words]
         if not commands.offers(name, words):
             return
         passwords = passwords_in(site.data(INTERNAL))
         phase = _phase_of_rotation(simulation, tenant) if name == "rotate" else ""
         note_the_persons_word(tenant, name, words)
         outcome = commands.run(simulation, site, name, *words)
+        if str(page) in words and page.exists():
+            simulation.said("the report's page", page.read_text())
         simulation.check(ON_COMMAND, tenant, Ran(name, tuple(words), outcome, passwords, phase))
 
     run.__name__ = name
@@ -109,6 +119,7 @@ def _enter(name, *themes, **options):
 
 
 _enter("doctor", when=always, weight=2, disturbs=False)
+_enter("report", "backups", "bucket", "rotation", when=always, disturbs=False)
 _enter("status", when=always, disturbs=False)
 _enter("wait", "passwords", "keys", "backups", when=always, disturbs=False)
 _enter("fix", weight=2)

@@ -7,7 +7,16 @@ from datetime import datetime
 from tests.simulation.world.api import BACKUPS, CLUSTERS, RESTORES, annotations_of, dig, name_of
 from tests.simulation.world.bucket import BackupContents
 from tests.simulation.world.layout import AGENT_VERSION
-from tests.simulation.world.names import BACKUP, BACKUP_LEASE, CLUSTER, INTERNAL, OPERATOR, STORAGE, login_in
+from tests.simulation.world.names import (
+    BACKUP,
+    BACKUP_LEASE,
+    CLUSTER,
+    INTERNAL,
+    OPERATOR,
+    STORAGE,
+    SYSTEM_USERS,
+    login_in,
+)
 
 JOB_SECONDS = 60
 _RESYNC = "percona.com/resync-pbm"
@@ -80,6 +89,8 @@ def _begin(world, site, backup):
     site.backups[name_of(backup)] = BackupContents(
         now, world.clock.seconds, deepcopy(site.users), key, site.agents_storage
     )
+    recorded = (login_in(site.data(INTERNAL) or {}, user) for user in SYSTEM_USERS)
+    site.backups[name_of(backup)].had_recorded_logins = all(map(site.accepts_everywhere, recorded))
     where = {"destination": f"s3://{site.namespace}/{now}", "s3": site.spec("backup", "storages", STORAGE, "s3")}
     return {"state": "running", "type": kind, "start": now, "pbmName": now, "storageName": STORAGE, **where}
 

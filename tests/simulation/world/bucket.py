@@ -20,6 +20,8 @@ class BackupContents:
     storage: dict
     last_write: int | None = None
     paths: tuple = ()
+    had_recorded_logins: bool = True
+    """Whether MongoDB's system users were those of the internal Secret when it began."""
 
     @property
     def done(self):

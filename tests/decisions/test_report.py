@@ -1,0 +1,243 @@
+"""What the report's timeline and audit table make of a cluster's objects."""
+
+from datetime import timedelta
+
+import pytest
+
+from psmdb_reconciler.kept.generations import Generations, Part
+from psmdb_reconciler.model.findings import Code, blocked, warning
+from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, SECRET
+from psmdb_reconciler.psmdb.objects import PREFIX
+from psmdb_reconciler.report import audit_passwords
+from psmdb_reconciler.report.audit import audit_of
+from psmdb_reconciler.report.drawing import drawing_of
+from psmdb_reconciler.report.timeline import timeline_of
+from psmdb_reconciler.rotation.record import Rotation, Rotations
+from psmdb_reconciler.rotation.values import RotationValues
+from tests.support.memory import NOW, ago, cluster, other, pods, secret, snapshot_of, written
+from tests.support.samples import INTERNAL, S3_KEYS, TO_S3, tls_data, users
+
+FIRST, SECOND, THIRD = users("first"), users("second"), users("third")
+MONITOR = "MONGODB_CLUSTER_MONITOR_PASSWORD"
+SSL = tls_data(age=timedelta(days=65))
+
+
+def at(minutes):
+    return NOW - timedelta(minutes=minutes)
+
+
+def in_use(data, minutes):
+    return secret(INTERNAL, data, **written(data, minutes))
+
+
+def kept(*periods):
+    """Each is the values, and how many minutes ago they came, were last seen, and were found replaced."""
+    generations = Generations()
+    for values, since, through, until in periods:
+        times = {"since": at(since), "through": at(through), "until": until and at(until)}
+        generations = generations.adding(Part.PASSWORDS, values, **times)
+    return secret("mdb-reconciler-generations", generations.data)
+
+
+def backup(minutes, name="nightly", state="ready", lasted=1, **status):
+    times = {"start": ago(minutes + lasted), "completed": ago(minutes)}
+    return other(BACKUP, {"clusterName": "mdb"}, {"state": state, **times, **status}, name)
+
+
+def restore(minutes, state="ready", **spec):
+    spec = {"clusterName": "mdb", "backupName": "nightly", **spec}
+    return other(RESTORE, spec, {"state": state, "completed": ago(minutes)})
+
+
+def timeline(*objects, findings=(), **options):
+    return timeline_of(snapshot_of(cluster(TO_S3), *objects, **options), findings)
+
+
+def events(kind, *objects, **options):
+    return [event for event in timeline(*objects, **options).events if event.kind == kind]
+
+
+TWO = kept((FIRST, 900, 500, 290), (SECOND, 300, 100, None))
+PASSWORDS_OF_A_BACKUP = {
+    "an earlier generation": ([TWO, in_use(SECOND, 300), backup(600)], ["1"]),
+    "the present generation": ([TWO, in_use(SECOND, 300), backup(200)], ["2"]),
+    "newer than the functions' last look": ([TWO, in_use(SECOND, 300), backup(50)], ["2"]),
+    "between two looks, when others may have come and gone": ([TWO, in_use(SECOND, 300), backup(400)], []),
+    "older than all that is kept": ([TWO, in_use(SECOND, 300), backup(1000)], []),
+    "a change while it ran": ([TWO, in_use(SECOND, 300), backup(250, lasted=300)], ["1", "2"]),
+    "after a change that no function has seen": ([TWO, in_use(THIRD, 60), backup(30)], ["present"]),
+    "before a change that no function has seen": ([TWO, in_use(THIRD, 60), backup(80)], []),
+    "nothing kept, and newer than the passwords": ([in_use(FIRST, 300), backup(200)], ["present"]),
+    "nothing kept, and older than the passwords": ([in_use(FIRST, 300), backup(400)], []),
+    "nothing kept, and begun before the passwords": ([in_use(FIRST, 300), backup(250, lasted=100)], []),
+    "an internal Secret with no times": ([secret(INTERNAL, FIRST), backup(200)], []),
+    "a backup that failed": ([TWO, in_use(SECOND, 300), backup(200, state="error")], []),
+}
+
+
+@pytest.mark.parametrize(("objects", "expected"), PASSWORDS_OF_A_BACKUP.values(), ids=PASSWORDS_OF_A_BACKUP)
+def test_a_backup_has_a_generation_only_where_that_is_known(objects, expected):
+    (event,) = events("backup", *objects)
+    assert list(event.generations) == expected
+
+
+@pytest.mark.parametrize(
+    ("present", "expected"),
+    [
+        (SECOND, [("1", False, at(300)), ("2", True, None)]),
+        (THIRD, [("1", False, at(300)), ("2", False, at(60)), ("present", True, None)]),
+        (FIRST, [("1", True, at(300)), ("2", False, at(60)), ("present", True, None)]),
+    ],
+)
+def test_a_generation_is_in_use_by_its_values_and_ends_when_the_next_begins(present, expected):
+    eras = timeline(TWO, in_use(present, 60)).generations
+    assert [(era.id, era.in_use, era.until) for era in eras] == expected
+
+
+def test_what_the_bucket_shows_overrules_the_operators_word_and_the_times():
+    objects, ref = (TWO, in_use(SECOND, 300), backup(200)), "PerconaServerMongoDBBackup/nightly"
+    (damaged,) = events("backup", *objects, findings=[blocked(Code.BackupDamaged, ref, "")])
+    (with_others,) = events("backup", *objects, findings=[warning(Code.BackupPredatesPasswords, ref, "")])
+    assert damaged.outcome == "failed"
+    assert list(with_others.generations) == []
+
+
+def test_the_point_in_time_window_has_the_gaps_that_the_backups_show():
+    reaches = {"a": (900, 700), "b": (750, 600), "c": (500, 510), "d": (300, 10)}
+    backups = [backup(taken, name, latestRestorableTime=ago(end)) for name, (taken, end) in reaches.items()]
+    failed = backup(400, "e", "error", latestRestorableTime=ago(200))
+    windows = timeline(*backups, failed).point_in_time
+    assert [(window.since, window.until) for window in windows] == [(at(900), at(600)), (at(300), at(10))]
+
+
+@pytest.mark.parametrize(
+    ("job", "outcome", "expected"),
+    [
+        (restore(100), "succeeded", ["1"]),
+        (restore(100, pitr={"type": "latest"}), "succeeded", []),
+        (restore(100, selective={"namespaces": ["shop.orders"]}), "succeeded", []),
+        (restore(700), "succeeded", []),
+        (restore(100, "rejected"), "failed", []),
+        (restore(100, "running"), "under way", []),
+    ],
+)
+def test_a_restore_has_the_passwords_that_it_brought_back(job, outcome, expected):
+    (event,) = events("restore", TWO, in_use(SECOND, 300), backup(600), job)
+    assert event.outcome == outcome
+    assert list(event.generations) == expected
+
+
+def rotation_secret(old, new, record=None, **times):
+    """`times` are those of the last rotation, in minutes ago."""
+    current = Rotation(id="r", by="command", requested_at=at(400), **{name: at(value) for name, value in times.items()})
+    stored = Rotations(uid="uid-mdb", current=current, **record or {})
+    annotations = {PREFIX + "rotation": stored.to_text()}
+    return secret("mdb-reconciler-rotation", RotationValues(old, new).data, annotations=annotations)
+
+
+WRITTEN = {"kept_at": 302, "written_at": 301}
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (WRITTEN | {"proven_at": 295}, ["succeeded"]),
+        (WRITTEN | {"unverified_at": 295}, ["unproven"]),
+        (WRITTEN | {"proven_at": 280, "failed_at": 290}, ["failed"]),
+        (WRITTEN, ["under way"]),
+        ({"kept_at": 391, "written_at": 390, "proven_at": 385}, ["succeeded", "unproven"]),
+    ],
+)
+def test_only_a_proven_rotation_has_succeeded_and_each_change_is_one_event(times, expected):
+    found = events("rotation", TWO, in_use(SECOND, 300), rotation_secret(FIRST, SECOND, **times))
+    assert [event.outcome for event in found] == expected
+
+
+def test_a_generation_that_repeats_the_one_before_is_no_change():
+    again = kept((FIRST, 900, 800, 600), (FIRST, 600, 500, 300), (SECOND, 300, 100, None))
+    assert [event.at for event in events("rotation", again, in_use(SECOND, 300))] == [at(300)]
+
+
+def item(name, *objects, asks=None, spec=None):
+    audit = audit_of(snapshot_of(cluster(spec, asks), *objects))
+    assert list(audit.not_checked) == []
+    return next(item for item in audit.items if item.name == name)
+
+
+ONLY_MONITOR = FIRST | {MONITOR: b"another"}
+PROVEN = WRITTEN | {"proven_at": 295}
+EARLIER = {"earlier_completed": True}
+PROVEN_CHANGES = {
+    "a proven rotation": (SECOND, rotation_secret(FIRST, SECOND, **PROVEN), at(295)),
+    "an unverified one": (SECOND, rotation_secret(FIRST, SECOND, {"proven_at": at(900)}, **WRITTEN), None),
+    "a change by hand since": (THIRD, rotation_secret(FIRST, SECOND, **PROVEN), None),
+    "a delivery of another password": (ONLY_MONITOR, rotation_secret(FIRST, ONLY_MONITOR, **PROVEN), None),
+    "a later request": (SECOND, rotation_secret(FIRST, SECOND, EARLIER | {"proven_at": at(295)}), at(295)),
+    "a proof from before the value": (SECOND, rotation_secret(FIRST, SECOND, EARLIER | {"proven_at": at(900)}), None),
+}
+
+
+@pytest.mark.parametrize(("present", "record", "expected"), PROVEN_CHANGES.values(), ids=PROVEN_CHANGES)
+def test_a_proven_change_is_one_to_the_present_value(present, record, expected):
+    assert item("system user userAdmin", in_use(present, 300), record).proven_change_at == expected
+
+
+def test_a_password_is_as_old_as_the_first_generation_that_has_had_it_ever_since():
+    objects = kept((SECOND, 2000, 1000, 900), (FIRST, 900, 500, 300), (ONLY_MONITOR, 300, 100, None))
+    assert item("system user userAdmin", objects, in_use(ONLY_MONITOR, 20)).since == at(900)
+    assert item("system user clusterMonitor", objects, in_use(ONLY_MONITOR, 20)).since == at(300)
+
+
+def test_a_password_is_due_only_by_a_schedule_that_covers_it():
+    shop = {"users": [{"name": "shop", "passwordSecretRef": {"name": "shop"}, "roles": [{"name": "read", "db": "a"}]}]}
+    objects = in_use(FIRST, 300), secret("shop", {"password": b"shop"}, **written(["password"], 600))
+    every, covered = {"rotate-every": "2h"}, {"rotate-every": "2h", "rotate-custom-users": "shop"}
+    assert item("system user backup", *objects).due_at is None
+    assert item("system user backup", *objects, asks=every).due_at == at(180)
+    assert item("custom user shop", *objects, asks=every, spec=shop).due_at is None
+    assert item("custom user shop", *objects, asks=covered, spec=shop).due_at == at(480)
+
+
+@pytest.mark.parametrize(("members", "expected"), [(pods(SSL), at(50)), (pods(SSL, updatedReplicas=2), None)])
+def test_a_certificates_change_is_proven_once_every_member_has_rolled(members, expected):
+    found = item("members' certificate", secret("mdb-ssl", SSL, **written(SSL, 50)), members)
+    assert found.proven_change_at == expected
+    assert (NOW - found.since).days == 65
+    assert (found.due_at - NOW).days in (299, 300)
+
+
+def test_an_absent_secret_has_a_row_and_a_storage_has_its_key():
+    assert not item("encryption key").present
+    assert not item("key of storage main", spec=TO_S3).present
+    assert item("key of storage main", secret("s3", S3_KEYS, **written(S3_KEYS, 70)), spec=TO_S3).since == at(70)
+
+
+@pytest.mark.parametrize(
+    ("kind", "parts"),
+    [(BACKUP, ["backup"]), (RESTORE, ["restore"]), (SECRET, ["generations", "rotation", "ca"])],
+)
+def test_a_refused_read_is_a_gap_and_costs_only_its_own_parts(kind, parts):
+    found = timeline(TWO, in_use(SECOND, 300), backup(200), restore(100), forbidden=[kind])
+    assert [gap.part for gap in found.not_checked] == parts
+    assert {event.kind for event in found.events} >= {"backup", "restore"} - set(parts)
+
+
+def test_a_crash_is_a_gap_that_quotes_nothing(monkeypatch):
+    def crash(_snapshot):
+        raise ValueError("a-secret-value")
+
+    monkeypatch.setattr(audit_passwords, "of_custom_users", crash)
+    audit = audit_of(snapshot_of(cluster(), in_use(FIRST, 300)))
+    (gap,) = audit.not_checked
+    assert "ValueError" in gap.reason
+    assert "a-secret-value" not in gap.reason
+    assert audit.items
+
+
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "soon", ago(0)])
+def test_any_time_that_a_tenant_writes_stays_within_the_drawing(time):
+    odd = backup(0, start=time, completed=time, latestRestorableTime=time)
+    drawing = drawing_of(timeline(TWO, in_use(SECOND, 300), odd), NOW)
+    spans = [*drawing.windows, *(band.span for band in drawing.bands)]
+    assert all(0 <= span.x < span.x + span.width <= 100 for span in spans)
+    assert [0 <= dot.x <= 100 for dot in drawing.dots if dot.events[0].kind == "backup"] == [True]
