@@ -124,10 +124,22 @@ eventbridge:
   groupPrefix: psmdb-reconciler
 
 metrics:
-  # Each needs the Prometheus Operator's CRDs.
+  # Install a PodMonitor, so that Prometheus scrapes the metrics. It needs the Prometheus Operator's CRDs.
   podMonitor: false
+  # How often the PodMonitor has the metrics scraped. A longer interval delays the page for a lock-out.
+  scrapeSeconds: 10
+  # Install the alerts as a PrometheusRule. It needs the Prometheus Operator's CRDs.
   prometheusRule: false
+  # The web address of your copy of docs/reference/alerts.md. Each alert's runbook_url is this and its own section.
+  runbookUrl: ""
+  # Labels for the PodMonitor and the PrometheusRule, such as the one by which your Prometheus selects them.
   labels: {}
+  # Install the Grafana dashboard, as a ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  # The labels by which the sidecar finds that ConfigMap. Empty means grafana_dashboard: "1".
+  dashboardLabels: {}
+  # Annotations for that ConfigMap, such as the one from which the sidecar takes the dashboard's folder.
+  dashboardAnnotations: {}
 
 resources:
   requests: {cpu: 20m, memory: 128Mi}

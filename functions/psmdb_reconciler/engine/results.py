@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..model.checks import Decision
 from ..model.findings import Code, Finding, Grade, Link, Severity, Status, pending, unknown, worst
-from ..model.operator_state import operator_finding, operator_state
+from ..model.operator_state import OPERATOR_FINDINGS, operator_finding, operator_state
 from ..model.proofs import Mark, Proof, health_of, live_status
 from ..model.settings import FUNCTION_NAMES
 from ..model.snapshot import Snapshot
@@ -18,6 +18,7 @@ from ..psmdb.cluster import Cluster
 from ..psmdb.objects import PREFIX, mapping
 from ..reads.noting import Read
 from ..rotation.record import Rotations, record_in
+from .lock_out import LockOut, lock_out, lock_out_of_operator
 
 # What checks read of a cluster. Should one read more, a sweep still sees the change.
 _METADATA = ("uid", "generation", "labels", "finalizers", "deletionTimestamp")
@@ -33,6 +34,14 @@ class Basis(NamedTuple):
     versions: tuple[Hashable, ...]
 
 
+class Standing(NamedTuple):
+    """A finding, as far as metrics tell findings apart."""
+
+    function: str
+    code: str
+    severity: Severity
+
+
 @dataclass(frozen=True)
 class ClusterResult:
     uid: str = ""
@@ -40,6 +49,7 @@ class ClusterResult:
     """Of the whole cluster: the worst of the functions' and the operator's."""
     operator_state: str = ""
     operator_finding: Finding | None = None
+    lock_out: LockOut | None = None
     states: Mapping[str, State] = field(default_factory=dict)
     proven_at: Mapping[Link, datetime] = field(default_factory=dict)
     gist: int | None = None
@@ -48,6 +58,19 @@ class ClusterResult:
     rotation_due_at: datetime | None = None
     basis: Basis | None = None
     """Only a sweep sets it, so any later pass or failure removes it."""
+
+    @property
+    def standing(self) -> set[Standing]:
+        """The findings that are not ignored, the operator's included."""
+        standing = {
+            Standing(function, finding.code, finding.severity)
+            for function, state in self.states.items()
+            for finding in state.findings
+            if not finding.ignored
+        }
+        if of_operator := self.operator_finding:
+            standing.add(Standing(OPERATOR_FINDINGS, of_operator.code.name, of_operator.severity))
+        return standing
 
     @property
     def calm(self) -> bool:
@@ -78,13 +101,18 @@ class LastResults:
         findings, proofs = snapshot.asked.graded(decided.findings), decided.proofs
         # Where each function has a process of its own, the others speak through their annotations.
         elsewhere = {name: snapshot.recorded.get(name) for name in FUNCTION_NAMES if name not in states}
-        status, operator = whole_status(snapshot, findings, proofs, elsewhere)[:2]
+        status, operator, all_findings = whole_status(snapshot, findings, proofs, elsewhere)
+        locked_out = lock_out(snapshot, findings)
+        # Only the function that tries the logins has a proof to hold against the operator's word.
+        if locked_out is None and "internal-sync" in states:
+            locked_out = lock_out_of_operator(snapshot, all_findings, proofs)
         rotations = record_in(cluster.annotations, cluster.uid)
         result = ClusterResult(
             cluster.uid,
             status,
             operator_state(snapshot),
             operator_finding=operator,
+            lock_out=locked_out,
             states=states,
             proven_at=self._proven_at(snapshot, findings, proofs),
             gist=gist(cluster) if self.notes_gists else None,

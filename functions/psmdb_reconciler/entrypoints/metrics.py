@@ -8,7 +8,6 @@ from prometheus_client.registry import Collector
 
 from ..certificates.notes import EXPIRES
 from ..engine.results import ClusterResult, LastResults
-from ..model.operator_state import OPERATOR_FINDINGS
 
 # Each gauge's help text, and the labels that follow the cluster's namespace and name.
 _GAUGES = {
@@ -16,6 +15,7 @@ _GAUGES = {
     "operator_state": ("1 for the state that the operator reports.", "state"),
     "status_since_timestamp_seconds": ("When the function took this status.", "function", "status"),
     "finding": ("1 while it stands.", "function", "code", "severity"),
+    "locked_out": ("1 while the system users cannot log in, or a restore will see to that.", "code", "rotating"),
     "finding_ignored": ("1 while it stands and is ignored.", "function", "code"),
     "link_proven_timestamp_seconds": ("When the link last passed its checks.", "link"),
     "certificate_expiry_timestamp_seconds": ("The first expiry among certificates and CAs.",),
@@ -37,12 +37,12 @@ def _statuses(result: ClusterResult) -> Iterator[Sample]:
         yield "operator_state", [result.operator_state or "none"], 1
     if result.rotations and result.rotations.phase:
         yield "rotation_phase", [result.rotations.phase], 1
-    if of_operator := result.operator_finding:
-        yield "finding", [OPERATOR_FINDINGS, of_operator.code.name, of_operator.severity], 1
+    if result.lock_out:
+        yield "locked_out", [result.lock_out.code.name, str(result.lock_out.rotating).lower()], 1
+    for finding in sorted(result.standing):
+        yield "finding", list(finding), 1
     for function, state in result.states.items():
         yield "status_since_timestamp_seconds", [function, state.status], state.since.timestamp()
-        for code, severity in sorted({(found.code, found.severity) for found in state.findings if not found.ignored}):
-            yield "finding", [function, code, severity], 1
         for code in sorted({found.code for found in state.findings if found.ignored}):
             yield "finding_ignored", [function, code], 1
 

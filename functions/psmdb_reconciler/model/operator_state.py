@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from ..psmdb.cluster import Cluster
 from ..psmdb.objects import INSTANCE, dig, text
 from .findings import Code, Finding, Link, Severity, awaited, blocked, pending
 from .redaction import quote
@@ -33,6 +34,11 @@ def operator_state(snapshot: Snapshot) -> str:
 def operator_message(snapshot: Snapshot) -> str:
     message = text(snapshot.cluster.obj, "status", "message").removeprefix("Error: ")
     return message and quote(snapshot, message)
+
+
+def operator_cannot_log_in(cluster: Cluster) -> bool:
+    said = text(cluster.obj, "status", "message")
+    return cluster.state == "error" and re.search(_SYMPTOMS[Code.LoginRejected], said) is not None
 
 
 def operator_finding(snapshot: Snapshot, findings: Sequence[Finding]) -> Finding | None:

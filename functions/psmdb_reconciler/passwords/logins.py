@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from ..model.checks import CallAt, Outcomes, Probe
 from ..model.errors import GiveUp, Unreachable
 from ..model.findings import Code, Finding, Status, awaited, blocked, pending, unknown
+from ..model.operator_state import operator_cannot_log_in
 from ..model.probes import TryLogin, Unanswered
 from ..model.proofs import Result, Verdict, basis_of, untried
 from ..model.snapshot import Caller, Snapshot
@@ -78,6 +79,9 @@ def _basis(snapshot: Snapshot, internal: Secret) -> str:
     if cluster.unmanaged or not cluster.ready:
         # The mode, and which replica sets are still starting, then settle whether there is a repair.
         basis += [snapshot.mode, *_still_starting(snapshot)]
+    if operator_cannot_log_in(cluster):
+        # In a cluster that was not ready anyway, the lock-out would otherwise go unseen until the next sweep.
+        basis.append("refused")
     if SEARCH in _users_to_try(snapshot, internal):
         basis.append("search?" if _search_user_due(snapshot, internal) else "search")
     return " ".join(basis)[:1000]
