@@ -1,5 +1,5 @@
 # make lambda, then: npx osls@4 deploy --region REGION --param cluster=EKS_CLUSTER --param namespaces=db
-# docs/install-aws.md lists every parameter.
+# docs/reference/lambda.md lists every parameter.
 service: psmdb-reconciler
 configValidationMode: error
 
@@ -32,6 +32,8 @@ params:
     groupPrefix: psmdb-reconciler
     webhookSecret: ""
     webhookConcurrency: "5"
+    # The web address of your copy of this page, to which each alarm's description leads.
+    runbookUrl: docs/reference/alerts.md
     network: public
     subnets: ""
     securityGroups: ""
@@ -75,6 +77,7 @@ provider:
     PSMDB_RECONCILER_ROTATION_GROUP_LABEL: ${param:rotationGroupLabel}
     PSMDB_RECONCILER_RESTART_SIDECARS: ${param:restartSidecars}
     PSMDB_RECONCILER_SEAL_TO: ${param:sealTo}
+    PSMDB_RECONCILER_METRICS_NAMESPACE: ${self:custom.name}
     PSMDB_RECONCILER_SINK: eventbridge://${self:custom.name}
 
 package:
@@ -421,9 +424,171 @@ resources:
         PrincipalArn: !GetAtt SweepRole.Arn
         KubernetesGroups: ["${param:groupPrefix}:sweep"]
 
+    # Subscribe to this topic. Every alarm notifies it.
+    AlarmTopic:
+      Type: AWS::SNS::Topic
+
+    # One alarm for each critical alert of infra/alerts.yaml, on the metrics of entrypoints/cloudwatch.py. A sweep may
+    # fall into the next period, so each alarm allows for two periods without its fault before it clears.
+    LockedOutAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties: &faultAlarm
+        AlarmDescription: |-
+          MongoDB rejects the system users, or a restore is about to replace them.
+          Run at once: psmdb-reconciler recover CLUSTER -n NAMESPACE --wait 24h
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain CODE
+          Runbook: ${param:runbookUrl}#psmdblockedout
+        MetricName: LockedOut
+        DatapointsToAlarm: 1
+        EvaluationPeriods: 3
+        Namespace: ${self:custom.name}
+        Statistic: Maximum
+        Period: 300
+        ComparisonOperator: GreaterThanThreshold
+        Threshold: 0
+        # With no data the alarm is neither OK nor in alarm, and the function's own alarm below goes off.
+        TreatMissingData: missing
+        AlarmActions: &notify [!Ref AlarmTopic]
+        OKActions: *notify
+    KeyLostAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          A key is lost or replaced. Restart nothing, and restore the original Secret.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain CODE
+          Runbook: ${param:runbookUrl}#psmdbkeylost
+        MetricName: KeyLost
+        DatapointsToAlarm: 1
+        EvaluationPeriods: 3
+    RestoreFailingAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          A restore has left the data or the logins half done.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain CODE
+          Runbook: ${param:runbookUrl}#psmdbrestorefailing
+        MetricName: RestoreFailing
+        DatapointsToAlarm: 1
+        EvaluationPeriods: 3
+    RecoveryFailedAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          The logins have not been recovered after a restore.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain RecoveryFailed
+          Runbook: ${param:runbookUrl}#psmdbrecoveryfailed
+        MetricName: RecoveryFailed
+        DatapointsToAlarm: 2
+        EvaluationPeriods: 4
+    RotationStalledAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          The Secrets and MongoDB disagree about a password.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain CODE
+          Runbook: ${param:runbookUrl}#psmdbrotationstalled
+        MetricName: RotationStalled
+        DatapointsToAlarm: 3
+        EvaluationPeriods: 5
+    RotationsHaltedAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          A password rotation failed or was undone, and no other begins until a person resumes.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain RotationFailed
+          Runbook: ${param:runbookUrl}#psmdbrotationshalted
+        MetricName: RotationsHalted
+        DatapointsToAlarm: 1
+        EvaluationPeriods: 3
+    CertificateExpiringAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          A certificate or its CA has not been renewed.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain CODE
+          Runbook: ${param:runbookUrl}#psmdbcertificateexpiring
+        MetricName: CertificateExpiring
+        DatapointsToAlarm: 3
+        EvaluationPeriods: 5
+    BackupDamagedAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          The newest backup lacks objects in its bucket, and cannot be restored.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain BackupDamaged
+          Runbook: ${param:runbookUrl}#psmdbbackupdamaged
+        MetricName: BackupDamaged
+        DatapointsToAlarm: 2
+        EvaluationPeriods: 4
+    OperatorErrorAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          The operator reports an error that no finding explains.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain OperatorError
+          Runbook: ${param:runbookUrl}#psmdboperatorerror
+        MetricName: OperatorError
+        DatapointsToAlarm: 3
+        EvaluationPeriods: 5
+    OperatorNotRunningAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        <<: *faultAlarm
+        AlarmDescription: |-
+          The operator is scaled to zero, or has no ready pod.
+          Find the cluster: psmdb-reconciler doctor -A. Then read: psmdb-reconciler explain OperatorNotRunning
+          Runbook: ${param:runbookUrl}#psmdboperatornotrunning
+        MetricName: OperatorNotRunning
+        DatapointsToAlarm: 3
+        EvaluationPeriods: 5
+
+    SecretWaitSilentAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties: &silentAlarm
+        AlarmDescription: |-
+          A function has finished no sweep in 15 minutes, so its faults would go unnoticed. Read its log and the sweep's.
+          Check the clusters yourself meanwhile: psmdb-reconciler doctor -A
+          Runbook: ${param:runbookUrl}#psmdbreconcilersilent
+        Namespace: ${self:custom.name}
+        MetricName: Sweeps
+        Dimensions: [{Name: Function, Value: secret-wait}]
+        Statistic: Sum
+        Period: 300
+        EvaluationPeriods: 3
+        ComparisonOperator: LessThanThreshold
+        Threshold: 1
+        TreatMissingData: breaching
+        AlarmActions: *notify
+        OKActions: *notify
+    InternalSyncSilentAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties: {<<: *silentAlarm, Dimensions: [{Name: Function, Value: internal-sync}]}
+    PmmEnableSilentAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties: {<<: *silentAlarm, Dimensions: [{Name: Function, Value: pmm-enable}]}
+    TlsSilentAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties: {<<: *silentAlarm, Dimensions: [{Name: Function, Value: tls}]}
+    RestoreGuardSilentAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties: {<<: *silentAlarm, Dimensions: [{Name: Function, Value: restore-guard}]}
+
     DeadLettersAlarm:
       Type: AWS::CloudWatch::Alarm
       Properties: &queueHoldsMessages
+        AlarmDescription: |-
+          Events could not be delivered or handled, and wait in this queue.
+          Runbook: ${param:runbookUrl}#events-in-a-dead-letter-queue
+        AlarmActions: *notify
+        OKActions: *notify
         Namespace: AWS/SQS
         MetricName: ApproximateNumberOfMessagesVisible
         Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetters.QueueName}]
@@ -442,7 +607,11 @@ resources:
     ErrorsAlarm:
       Type: AWS::CloudWatch::Alarm
       Properties:
-        AlarmDescription: A function crashed or timed out, or logged a fault that it could not retry.
+        AlarmDescription: |-
+          A function crashed or timed out, or logged a fault that it could not retry.
+          Runbook: ${param:runbookUrl}#errors-in-a-lambda
+        AlarmActions: *notify
+        OKActions: *notify
         Metrics:
           - {Id: total, Expression: SUM(METRICS())}
           - Id: secret_wait
@@ -508,5 +677,6 @@ resources:
         MetricTransformations: *fault
 
   Outputs:
+    AlarmTopicArn: {Value: !Ref AlarmTopic}
     BusName: {Value: !Ref Bus}
     ForwarderPolicyArn: {Value: !Ref ForwarderPolicy}

@@ -38,6 +38,7 @@ IN_A_VPC = [
     "storeWrites=true",
     "maxRotations=2",
     "webhookSecret=team/hooks.json",
+    "runbookUrl=https://git.example.test/db/alerts.md",
 ]
 
 
@@ -61,6 +62,14 @@ def test_osls_packages_it_and_cfn_lint_passes(tmp_path, parameters):
     assert reserved == (5 if parameters else 0)
     assert json.dumps(resources["ErrorsAlarm"]).count("LambdaFunction") == len(functions)
     assert sum("VpcConfig" in function["Properties"] for function in functions) == (7 if parameters else 0)
+    namespace = functions[0]["Properties"]["Environment"]["Variables"]["PSMDB_RECONCILER_METRICS_NAMESPACE"]
+    alarm, runbook = (
+        resources["KeyLostAlarm"]["Properties"],
+        "https://git.example.test/db" if parameters else "docs/reference",
+    )
+    assert alarm["Namespace"] == namespace == "psmdb-reconciler-dev"
+    assert alarm["AlarmDescription"].endswith(f"Runbook: {runbook}/alerts.md#psmdbkeylost")
+    assert alarm["AlarmActions"] == [{"Ref": "AlarmTopic"}]
     writes = resources["RotationRole"]["Properties"]["Policies"][0]["PolicyDocument"]["Statement"][-1]
     allowed = functions[0]["Properties"]["Environment"]["Variables"]["PSMDB_RECONCILER_ALLOW_STORE_WRITE"]
     assert writes["Effect"] == ("Allow" if parameters else "Deny")
@@ -91,7 +100,9 @@ def test_each_handler_answers_from_the_unpacked_artifact(unpacked, world, aws, m
         handler = SERVERLESS["functions"][function]["handler"]
         command = [program(SERVERLESS["provider"]["runtime"]), "-S", "-c", INVOKE, handler]
         output = subprocess.check_output(command, input=json.dumps(event).encode(), cwd=unpacked, env=env)
-        return json.loads(output.splitlines()[-1])
+        *metrics, answer = map(json.loads, output.splitlines())
+        assert ["_aws" in line for line in metrics] == ([] if function in ("rotation", "webhooks") else [True])
+        return answer
 
     world.create_cluster(OWN_USERS, {"tls-issuer": "builtin"})
     body = json.dumps({"source": "psmdb-reconciler", "detail": to_structured(Sweep(world.name, ("mdb",)))})

@@ -16,6 +16,11 @@ class _Loader(yaml.SafeLoader):
 
 _Loader.add_multi_constructor("!", lambda loader, tag, node: node.value if isinstance(node.value, str) else None)
 SERVERLESS = yaml.load((ROOT / "serverless.yml").read_bytes(), _Loader)
+ALARMS = {
+    name: resource["Properties"]
+    for name, resource in SERVERLESS["resources"]["Resources"].items()
+    if resource["Type"] == "AWS::CloudWatch::Alarm"
+}
 _CACHED = ("_given", "_kube", "_reconciler", "_sink", "_receiver")
 
 

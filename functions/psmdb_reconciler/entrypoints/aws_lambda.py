@@ -14,11 +14,11 @@ from ..engine import logs
 from ..engine.reconciler import Reconciler
 from ..engine.router import handle
 from ..model.errors import Failure, Retry, Unreachable
-from ..model.hints import Hint, sweeps_of
+from ..model.hints import Hint, Sweep, sweeps_of
 from ..psmdb.kinds import CLUSTER
 from ..psmdb.objects import Obj, items, mapping, name_of, text
 from ..reads.live import selected_namespaces
-from . import options
+from . import cloudwatch, options
 
 if TYPE_CHECKING:
     from ..bus.webhooks import Receiver
@@ -31,7 +31,8 @@ _CREDENTIALS_MAX_AGE = 60
 @cache
 def _given() -> Obj:
     own = ("--sink", "--eks-cluster", "--eks-endpoint", "--eks-ca-file", "--webhook-secret-id")
-    given = options.from_environment(options.OF_ANY_SERVICE, options.FUNCTION_SETTINGS, *map(options.setting, own))
+    settings = (*map(options.setting, own), options.setting("--metrics-namespace", default="psmdb-reconciler"))
+    given = options.from_environment(options.OF_ANY_SERVICE, options.FUNCTION_SETTINGS, *settings)
     logs.configure(given["log_level"])
     return given
 
@@ -57,13 +58,14 @@ def _sink() -> Sink:
 
 
 def _run(function: str, event: Obj, context: Any) -> Obj:
-    reconciler = _reconciler(function)
     if "Records" not in event:
         # Invoked directly, or by a rule: an exception is what makes Lambda retry.
         if hint := from_envelope(event):
-            handle(reconciler, hint)
+            _handle(function, hint)
         return {}
-    failed = _failed_records(reconciler, items(event, "Records"), context)
+    # A wrong setting fails the whole call, and not each record.
+    _reconciler(function)
+    failed = _failed_records(function, items(event, "Records"), context)
     if from_sqs := [record for record in failed if "receiptHandle" in record and "eventSourceARN" in record]:
         from ..bus.sqs_retries import retry_soon
 
@@ -71,7 +73,32 @@ def _run(function: str, event: Obj, context: Any) -> Obj:
     return {"batchItemFailures": [{"itemIdentifier": record["messageId"]} for record in failed]}
 
 
-def _failed_records(reconciler: Reconciler, records: list[Obj], context: Any) -> list[Obj]:
+def _handle(function: str, hint: Hint) -> None:
+    """Reports after each hint, so that a later timeout loses no metric."""
+    reconciler = _reconciler(function)
+    results, succeeded = reconciler.results, False
+    before, swept_before = {(namespace, name): result for namespace, name, result in results.rows()}, results.swept_at
+    try:
+        handle(reconciler, hint)
+        succeeded = True
+    finally:
+        # A warm function remembers other clusters too, whose cure another instance may have seen since.
+        judged = {
+            f"{namespace}/{name}": result
+            for namespace, name, result in results.rows()
+            if result is not before.get((namespace, name)) or _sweeps(hint, namespace, name)
+        }
+        could_read = not isinstance(hint, Sweep) or results.swept_at != swept_before
+        swept, failed = isinstance(hint, Sweep), not (succeeded and could_read)
+        cloudwatch.report_hint(_given()["metrics_namespace"], function, judged, swept=swept, failed=failed)
+
+
+def _sweeps(hint: Hint, namespace: str, name: str) -> bool:
+    """A sweep leaves a result as it is where nothing has changed, and has judged that cluster all the same."""
+    return isinstance(hint, Sweep) and hint.namespace in ("", namespace) and name in (hint.clusters or (name,))
+
+
+def _failed_records(function: str, records: list[Obj], context: Any) -> list[Obj]:
     failed, done = [], set[Hint]()
     for record in records:
         try:
@@ -79,7 +106,7 @@ def _failed_records(reconciler: Reconciler, records: list[Obj], context: Any) ->
             if hint and hint not in done:
                 if context and context.get_remaining_time_in_millis() < _RESERVE_MS:
                     raise Retry("too little time is left")
-                handle(reconciler, hint)
+                _handle(function, hint)
                 done.add(hint)
         except Exception as error:
             # A malformed record fails too, so that it ends in the dead-letter queue, where it can be read.
@@ -110,7 +137,7 @@ def rotation(event: Obj, context: Any) -> Obj:
 
 def sweep(event: Obj, context: Any) -> Obj:
     """Only lists the clusters: each few go on the bus as a sweep of their own."""
-    names, failures, selector = defaultdict(list), [], _given()["namespace_selector"]
+    names, failures, selector = defaultdict(list), {}, _given()["namespace_selector"]
     scopes = selected_namespaces(_kube(), selector) if selector else _given()["namespaces"] or [None]
     for scope in scopes:
         try:
@@ -119,11 +146,13 @@ def sweep(event: Obj, context: Any) -> Obj:
         except Failure as error:
             # An alarm of the stack counts this message.
             logs.warning("could not look at a namespace", namespace=scope, error=str(error))
-            failures.append(error)
+            failures[scope] = error
     if failures and len(failures) == len(scopes):
-        raise failures[0]
-    sweeps = sweeps_of(names)
+        raise failures[scopes[0]]
+    # With no cluster the functions still get a sweep, since an alarm takes their silence for a fault.
+    sweeps = sweeps_of(names) or [Sweep(scope or "") for scope in scopes if scope not in failures][:1]
     send_now(_sink(), *sweeps)
+    cloudwatch.report_fleet(_given()["metrics_namespace"], sum(map(len, names.values())))
     return {"sweeps": len(sweeps)}
 
 
