@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import time
 
 import pytest
@@ -179,6 +180,17 @@ def test_a_certificate_that_will_be_issued_again_is_missed_beside_a_supplied_ssl
         operator.kube.create(CERTIFICATE, world.name, {"metadata": {"name": "team"}, "spec": spec})
     world.delete(SECRET, "mdb-ssl")
     assert verdict(world) == ("Waiting", ["CertificateLost"])
+
+
+def test_a_deleted_clusters_leftovers_include_its_applications_secrets(world, operator):
+    operator.reconcile(world.create_cluster())
+    for name, cluster in (("mdb-app-orders", "mdb"), ("mdb-app-app-orders", "mdb-app")):
+        revisions = [{"number": 1, "user": "orders_a", "login": 1}]
+        record = json.dumps({"cluster": cluster, "passwordSince": "2026-01-01T00:00:00Z", "revisions": revisions})
+        world.put_secret(name, {}, annotations={"psmdb-reconciler/binding": record})
+    world.put_secret("mdb-pbm", {})
+    world.delete(CLUSTER, "mdb")
+    assert f"internal-mdb-users, mdb-app-orders, {KEY_SECRET}, mdb-pbm" in world.doctor()["LeftoverSecrets"]["message"]
 
 
 def test_doctor_lists_what_a_deleted_cluster_left(world, operator):

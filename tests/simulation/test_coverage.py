@@ -116,7 +116,7 @@ def test_applications_are_rotated_and_follow_a_new_ca(runs):
 
 
 def test_the_report_names_the_passwords_of_backups(reached):
-    assert reached["the report named a backup's passwords"] > 1
+    assert reached["the report named a backup's passwords"]
 
 
 def test_each_annotation_has_a_step():

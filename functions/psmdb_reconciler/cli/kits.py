@@ -243,4 +243,6 @@ def _report(unsealed: Unsealed, output: Path | None) -> None:
         click.echo(document, nl=False)
     click.echo("\nOnce the operator runs and the namespace exists, in this order:\n", err=True)
     for step in steps:
+        if unsealed.comeback.resumption and step is steps[-1]:
+            click.echo("\nLook at your data. Only then turn on what was held back, such as the backups:\n", err=True)
         click.echo(f"  {printable(step)}", err=True)

@@ -156,7 +156,7 @@ def _sentences(entry: Entry) -> Iterator[str]:
     elif application:
         yield f"{entry.subject}: {holders.course_of(snapshot, application)}"
     elif supplier := rules.supplier_of_passwords(snapshot):
-        yield f"{target}: you change them at the source of {supplier}."
+        yield f"{target}: you change them where {supplier} gets them from."
     else:
         source = snapshot.asked.users_source or f"Secret {snapshot.cluster.users_secret}"
         yield f"{target}: written to {source}."

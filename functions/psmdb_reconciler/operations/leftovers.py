@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ..applications.binding import record_in
 from ..model.findings import Code, Finding, listed, warning
 from ..model.snapshot import NamespaceView
 from ..passwords.entries import BACKUP_OF
@@ -15,8 +16,8 @@ _NAMED_FOR_A_CLUSTER = re.compile(
     r"internal-(.+)-users|(.+)-(?:mongodb-encryption-key|reconciler-(?:ca|key|rotation|generations)|recovery-[0-9a-f]{10})"
 )
 _MOST_NAMED = 30
-_OPERATORS = ("mongodb-encryption-key", "mongodb-keyfile", "custom-user-secret", "ssl", "ssl-internal")
-_OURS = ("reconciler-ca", "reconciler-key", "reconciler-rotation", "reconciler-generations")
+_OPERATORS = ("mongodb-encryption-key", "mongodb-keyfile", "custom-user-secret", "ssl", "ssl-internal", "pbm")
+_OURS = ("reconciler-ca", "reconciler-issuer", "reconciler-key", "reconciler-rotation", "reconciler-generations")
 
 
 def _unused(view: NamespaceView) -> list[Secret]:
@@ -37,6 +38,7 @@ def leftovers(view: NamespaceView, wanted: str | None) -> Iterator[Finding]:
         labelled = (secret for secret in unused if text(secret.labels, INSTANCE) == gone)
         inherited |= {secret.name for secret in labelled if secret.made_by_operator}
         inherited |= {secret.name for secret in unused if secret.annotations.get(BACKUP_OF) == gone}
+        inherited |= {secret.name for secret in unused if (record := record_in(secret)) and record.cluster == gone}
         names = sorted(secret.name for secret in unused if secret.name in inherited)
         message = f"There is no cluster {gone}, but its Secrets remain: {listed(names, _MOST_NAMED)}."
         advice = "Keep them while its volumes or backups exist, since those need them. Otherwise delete them."
