@@ -166,8 +166,10 @@ def test_an_error_does_not_stand_under_a_notice():
 
 
 def test_an_ignored_cause_hides_nothing():
-    result = text_for(manifests(naming("mdb-user"), {"ignore": "SecretMissing=it comes later"}))
-    assert faults_in(result) == ["PmmCredentialMissing"]
+    secrets = misspelt(SOUND, "mdb-users", "mdb-secrets")
+    result = text_for(manifests(naming("mdb-secret"), {"ignore": "SecretMissing=it comes later"}, secrets))
+    assert faults_in(result) == ["PmmCredentialInOtherSecret", "UnusedUsersSecret"]
+    assert "info WriteDeferred" in result.stdout
 
 
 def test_json_keeps_each_finding_and_names_its_cause():

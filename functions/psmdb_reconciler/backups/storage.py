@@ -191,9 +191,8 @@ def _ask_agents(snapshot: Snapshot, request: ReadAgents, secrets: list[_Pair]) -
             in_agents.append((storage, secret))
         elif _has_another_customer_key(snapshot, storage, [held]):
             message = f"The backup agents encrypt with another {SSE_CUSTOMER_KEY} than {storage.field} has now."
-            advice = (
-                "Put the old one back: backups need it, and MongoDB may have its last copy. See docs/guides/backups.md."
-            )
+            advice = "Put the old one back: backups need it, and MongoDB may have its last copy."
+            advice += " See docs/reference/backups.md."
             yield blocked(Code.StorageCredentialStale, snapshot.cluster.ref, message, advice)
         elif any(_differs(store, secret) for store in older):
             in_backups.append((storage, secret))

@@ -53,7 +53,7 @@ def find_route(
     if not ask(TryLogin(replica_set, None)):
         raise GiveUp(
             f"replica set {replica_set} does not accept the member certificate;"
-            " its members may use a keyfile. See docs/guides/lock-out.md"
+            " its members may use a keyfile. See docs/reference/restores.md"
         )
     return Route(None, "a member, by certificate")
 
