@@ -11,7 +11,7 @@ from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER
 from psmdb_reconciler.psmdb.objects import timestamp
 from tests.support.browser import chromium
 from tests.support.buckets import seaweedfs, takes_a_write
-from tests.support.estate import BREAKS, Life, date_back, days_ago
+from tests.support.estate import BREAKS, RECIPIENT, Life, date_back, days_ago
 from tests.support.paths import ROOT
 from tests.support.samples import S3, S3_KEYS, TO_S3
 from tests.support.world import World, cli
@@ -41,7 +41,9 @@ def _add_broken_clusters(rig: Rig) -> None:
     rig.stack.enter_context(server).wait_until(lambda: takes_a_write(url))
     for link, break_link in BREAKS.items():
         world = World(rig.plane, f"broken-{link.lower().replace(' ', '-')}")
-        break_link(Life(world, rig.operator, rig.mongod, rig.authority, url).live_a_day())
+        life = Life(world, rig.operator, rig.mongod, rig.authority, url).live_a_day()
+        break_link(life)
+        life.functions_ran(seal_to=(RECIPIENT,))
 
 
 def _in_chromium(path: Path) -> Iterator[Row]:
@@ -67,13 +69,16 @@ def measure(rig: Rig) -> Iterator[Row]:
     sizes = [min(_PER_NAMESPACE, sound - made) for made in range(0, sound, _PER_NAMESPACE)]
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda numbered: _add_namespace(rig, *numbered), enumerate(sizes)))
+    functions = rig.run("-A", "--probes=login", "--recheck-seconds=86400")
+    rig.await_ready()
+    functions.stop()
     _add_broken_clusters(rig)
     path = ROOT / "dist" / "report-1000.html"
     path.parent.mkdir(exist_ok=True)
-    for flags, how in (((), "`report -A`"), (("--login",), "`report -A --login`")):
-        began = time.perf_counter()
-        result = cli("report", "-A", *flags, f"--kubeconfig={rig.plane.kubeconfig}", f"--output-file={path}")
-        assert result.exit_code == 0, result.output
-        yield Row(f"{how}, {_CLUSTERS:,} clusters with {_BACKUPS} backups each", f"{time.perf_counter() - began:.0f} s")
+    began = time.perf_counter()
+    result = cli("report", "-A", f"--kubeconfig={rig.plane.kubeconfig}", f"--output-file={path}")
+    assert result.exit_code == 0, result.output
+    seconds = time.perf_counter() - began
+    yield Row(f"`report -A`, {_CLUSTERS:,} clusters with {_BACKUPS} backups each", f"{seconds:.0f} s")
     yield Row("The size of that page", f"{path.stat().st_size / 1e6:.0f} MB")
     yield from _in_chromium(path)

@@ -1,4 +1,4 @@
-# docs/development.md names the variable and the secrets that this needs.
+# docs/contributing/development.md names the variable and the secrets that this needs.
 name: Release
 on:
   push:

@@ -1,4 +1,4 @@
-"""One sandbox for each operator version. Skipped unless settings name the binaries; see docs/development.md."""
+"""One sandbox for each operator version. It needs the binaries of docs/contributing/development.md."""
 
 import os
 import uuid

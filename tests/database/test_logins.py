@@ -113,10 +113,10 @@ def test_unreachable_is_unknown_and_never_rejected(database, obstacle):
 
 
 @pytest.mark.parametrize("way", ["--host", "port-forward"])
-def test_from_a_laptop(world, rs0, ssl, tmp_path, way):
+def test_from_a_laptop(world, rs0, ssl, way):
     rs0.set_users(LIVE)
     attach(world, {"replsets": [{"name": "rs0", "size": 1, "volumeSpec": VOLUME}]}, ssl, OTHER, OTHER)
-    with kubelet_stand_in(world, {"mdb-rs0-0": rs0.ports[0]}, tmp_path) as forwarded:
+    with kubelet_stand_in(world, {"mdb-rs0-0": rs0.ports[0]}) as forwarded:
         flags = ["--host", f"rs0={rs0.hosts[0]}"] if way == "--host" else []
         assert "LoginRejected" in world.doctor("--login", *flags)
         assert world.cli("recover", "mdb", "--with-member-certificate", "--yes", *flags).exit_code == 0

@@ -8,12 +8,12 @@ import pytest
 from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.model.annotations import Annotations
 from tests.support.applications import BINDING, Drivers, set_custom_users, start_pod, variable
+from tests.support.guide_sections import section_of
 from tests.support.mongodb import ANY_SIZE, all_work, awkward_users, working
-from tests.support.printed_guide import GuideSection
 from tests.support.rotation import Fleet
 from tests.support.samples import INTERNAL, tls_data
 
-AFTER_A_FAILURE = GuideSection("rotate-passwords.md", "After a failure")
+AFTER_A_FAILURE = section_of("rotate-passwords.md", "After a failure")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def confirmed(world, tmp_path):
 
 
 def test_one_cluster_is_rotated(fleet, confirmed, rs0):
-    section = GuideSection("rotate-passwords.md", "Rotate one cluster")
+    section = section_of("rotate-passwords.md", "Rotate one cluster")
     old = fleet.add(spec=ANY_SIZE)
 
     def slow_operator(printed):
@@ -69,7 +69,7 @@ def test_a_fleet_is_rotated_with_its_canary_first(fleet, confirmed):
     order = []
 
     printed = confirmed(
-        GuideSection("rotate-passwords.md", "Rotate a fleet"),
+        section_of("rotate-passwords.md", "Rotate a fleet"),
         lambda _: order.extend(name for name in fleet.in_mongodb if fleet.operator_rotates(name)),
     )
     assert order == ["mdb", "another"]
@@ -77,8 +77,8 @@ def test_a_fleet_is_rotated_with_its_canary_first(fleet, confirmed):
 
 
 def test_the_annotations_for_a_schedule_are_valid(world):
-    annotations = GuideSection("rotate-passwords.md", "Rotate by age").manifest["metadata"]["annotations"]
-    annotations |= GuideSection("applications.md", "Rotate on a schedule").manifest
+    annotations = section_of("rotate-passwords.md", "Rotate by age").manifest["metadata"]["annotations"]
+    annotations |= section_of("applications.md", "Rotate on a schedule").manifest
 
     asked = Annotations(world.create_cluster(annotations=annotations))
     assert asked.faults == {}
@@ -102,8 +102,8 @@ def test_a_rotation_that_failed_halfway_is_finished_and_resumed(fleet, world, rs
 def test_an_application_keeps_a_login_that_works_throughout_its_rotation(
     fleet, world, confirmed, rs0, authority, tmp_path
 ):
-    declared = GuideSection("applications.md", "Declare two users").manifest
-    section = GuideSection("applications.md", "Rotate")
+    declared = section_of("applications.md", "Declare two users").manifest
+    section = section_of("applications.md", "Rotate")
     world.put_secret("mdb-reconciler-ca", {"ca.crt": authority.certificate_pem, "ca.key": authority.key_pem})
     fleet.add(spec=ANY_SIZE | declared["spec"], **declared["metadata"])
     set_custom_users(world, rs0)
@@ -143,7 +143,7 @@ def test_an_unmanaged_site_records_the_main_sites_new_passwords(database):
     old, new = awkward_users("old"), awkward_users("new")
     world = database(new, new, old, state="ready")
     world.patch_spec({"unmanaged": True, "updateStrategy": "OnDelete"})
-    (command,) = GuideSection("sites.md", "Change passwords").blocks("sh")
+    (command,) = section_of("sites.md", "Change passwords").blocks("sh")
 
     world.shell(command.replace("-n db", f"-n {world.name}").replace("other", "sandbox"), input="y\n")
     assert new.items() <= world.data(INTERNAL).items()

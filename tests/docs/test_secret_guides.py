@@ -14,16 +14,16 @@ from psmdb_reconciler.certificates import pki
 from psmdb_reconciler.psmdb.kinds import STATEFUL_SET
 from psmdb_reconciler.sandbox import processes
 from tests.support.chart import helm
+from tests.support.guide_sections import in_namespace, section_of
 from tests.support.paths import ROOT
 from tests.support.pmm import ADMIN_PASSWORD, PmmStandIn
-from tests.support.printed_guide import GuideSection, in_namespace
 from tests.support.programs import program
 from tests.support.samples import DEFAULT_USERS, INTERNAL, PMM2, PMM3, helm_users, leaf_of, users
 from tests.support.services import call
 
 NAMED_USERS = {"secrets": {"users": "mdb-users"}}
-ROTATE_CA = GuideSection("certificates.md", "Rotate our CA")
-VAULT = GuideSection("secret-managers.md", "Fill the users Secret from Vault")
+ROTATE_CA = section_of("certificates.md", "Rotate our CA")
+VAULT = section_of("secret-managers.md", "Fill the users Secret from Vault")
 
 
 def doctor(world):
@@ -31,8 +31,8 @@ def doctor(world):
 
 
 def test_the_gate_refuses_the_probe_and_holds_the_cluster_until_its_secret_arrives(world, operator):
-    turn_on = GuideSection("late-secrets.md", "Turn the gate on")
-    apply = GuideSection("late-secrets.md", "Apply the cluster")
+    turn_on = section_of("late-secrets.md", "Turn the gate on")
+    apply = section_of("late-secrets.md", "Apply the cluster")
     assert "secret/probe created" in turn_on.run(world, 1)
 
     turn_on.run(world)
@@ -48,7 +48,7 @@ def test_the_gate_refuses_the_probe_and_holds_the_cluster_until_its_secret_arriv
 
 
 def test_a_pmm_credential_is_copied_from_helms_secret(world, operator):
-    section = GuideSection("pmm.md", "The credential is in another Secret")
+    section = section_of("pmm.md", "The credential is in another Secret")
     world.put_secret("mdb-secrets", helm_users())
     operator.reconcile(world.create_cluster(PMM2))
     world.set_state("ready")
@@ -60,7 +60,7 @@ def test_a_pmm_credential_is_copied_from_helms_secret(world, operator):
 
 
 def test_a_pmm_token_is_minted(world, operator, tmp_path):
-    (command,) = GuideSection("pmm.md", "There is no credential").blocks("sh")[:1]
+    (command,) = section_of("pmm.md", "There is no credential").blocks("sh")[:1]
     operator.reconcile(world.create_cluster(PMM3))
     assert "PmmCredentialMissing" in world.doctor()
 
@@ -76,12 +76,12 @@ def test_a_pmm_credential_is_copied_from_the_secret_that_is_named(world, operato
     world.put_secret("pmm", {"PMM_SERVER_TOKEN": b"a-token"})
     operator.reconcile(world.create_cluster(PMM3))
 
-    GuideSection("pmm.md", "There is no credential").run(world, 1)
+    section_of("pmm.md", "There is no credential").run(world, 1)
     assert world.data(DEFAULT_USERS)["PMM_SERVER_TOKEN"] == b"a-token"
 
 
 def test_the_cert_manager_conflict_is_cured(world, operator):
-    section = GuideSection("certificates.md", "Cure the cert-manager conflict")
+    section = section_of("certificates.md", "Cure the cert-manager conflict")
     operator.reconcile(world.create_cluster(), cert_manager=True)
     assert "CertManagerOwnerConflict" in world.doctor()
 
@@ -92,7 +92,7 @@ def test_the_cert_manager_conflict_is_cured(world, operator):
 
 def test_a_new_cluster_gets_a_certificate_with_the_extra_name(new_world, operator):
     world = new_world("tls")
-    metadata = GuideSection("certificates.md", "Issue a new cluster's certificate").manifest["metadata"]
+    metadata = section_of("certificates.md", "Issue a new cluster's certificate").manifest["metadata"]
     world.create_cluster(**metadata)
 
     world.cli("fix", "mdb", "--yes")
@@ -129,12 +129,12 @@ def test_the_issuer_is_changed_and_the_certificates_are_handed_back(world, opera
     operator.reconcile(world.create_cluster())
     world.roll()
 
-    GuideSection("certificates.md", "Change the issuer").run(world)
+    section_of("certificates.md", "Change the issuer").run(world)
     _, new = finish_the_stages(world, tmp_path)
     assert world.secret("mdb-ssl").made_by_us is True
     assert pki.load_certificates(world.data("mdb-ssl")["ca.crt"]) == [new]
 
-    hand_back = GuideSection("certificates.md", "Hand the certificates back to the operator")
+    hand_back = section_of("certificates.md", "Hand the certificates back to the operator")
     hand_back.run(world, 0)
     hand_back.run(world, 1)
     operator.reconcile(world.cluster())
@@ -175,7 +175,7 @@ def test_the_vault_policy_and_the_allowed_path_fill_the_users_secret(new_world, 
 
 
 def test_the_webhook_receiver_has_the_service_and_the_key_that_the_guide_names():
-    (block,) = GuideSection("secret-managers.md", "Make External Secrets refresh at once").blocks("sh")
+    (block,) = section_of("secret-managers.md", "Make External Secrets refresh at once").blocks("sh")
     manifests = rendered_by(block)
 
     assert manifests["Service", "psmdb-reconciler-webhooks"]["spec"]["ports"][0]["port"] == 80
@@ -195,7 +195,7 @@ def two_contexts(plane, tmp_path):
 
 
 def test_another_site_accepts_the_copies_and_their_updates(new_world, operator, two_contexts):
-    section = GuideSection("sites.md", "Set up another site")
+    section = section_of("sites.md", "Set up another site")
     main, other = new_world(), new_world("users", "tls")
     operator.reconcile(main.create_cluster(NAMED_USERS))
     reading, writing = section.blocks("sh")[0].split("--context other")

@@ -1,4 +1,4 @@
-"""A new check either works as docs/architecture.md says, or fails aloud."""
+"""A new check either works as docs/contributing/architecture.md says, or fails aloud."""
 
 import pytest
 import yaml

@@ -1,4 +1,4 @@
-"""One node for each module and release. Skipped unless `make test-pods` runs it; see docs/real-pods.md."""
+"""One node for each module and release. Skipped unless `make test-pods` runs it; see docs/contributing/real-pods.md."""
 
 import uuid
 

@@ -1,4 +1,4 @@
-"""python -m tests.simulation run | replay. docs/simulation.md explains both."""
+"""python -m tests.simulation run | replay. docs/contributing/simulation.md explains both."""
 
 import gc
 import json

@@ -18,7 +18,7 @@ from psmdb_reconciler.sandbox.control_plane import ACCOUNT
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support import archives
 from tests.support.applications import next_second
-from tests.support.buckets import s3_place
+from tests.support.buckets import READ_ONLY_KEYS, s3_place
 from tests.support.mongodb import ANY_SIZE
 from tests.support.rotation import Fleet
 from tests.support.samples import INTERNAL, KEY, KEY_SECRET, PMM3, external_secret, tls_data
@@ -153,9 +153,10 @@ def _agent_misses_a_new_password(life):
     date_back(world, INTERNAL, 0.5)
 
 
-def _kit_is_deleted(life):
+def _kit_is_deleted_and_cannot_be_renewed(life):
     life.functions_ran(seal_to=(RECIPIENT,))
     life.place.store.delete(life.place.paths(f"{life.newest}/recovery-kits"))
+    life.world.put_secret("s3", {name: value.encode() for name, value in READ_ONLY_KEYS.items()})
 
 
 BREAKS = {
@@ -172,7 +173,7 @@ BREAKS = {
     Link.SIDECARS: _agent_misses_a_new_password,
     Link.BACKUPS: lambda life: life.fail_a_backup("last-night", 0.4),
     Link.BUCKET: lambda life: archives.delete(life.place, f"{life.newest}/rs0/shop.orders.gz"),
-    Link.KIT: _kit_is_deleted,
+    Link.KIT: _kit_is_deleted_and_cannot_be_renewed,
     Link.RESTORE: lambda life: life.restore("daily", 0.2, "error"),
     Link.OTHER_SECRETS: lambda life: life.world.patch_spec({"secrets": {"ldapSecret": "ldap"}}),
     Link.OPERATOR: lambda life: life.world.set_state("error", message="something else went wrong"),

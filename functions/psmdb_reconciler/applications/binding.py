@@ -1,4 +1,4 @@
-"""An application's Secret: its entries, and the record of what it has held. docs/applications.md has both."""
+"""An application's Secret: its entries, and the record of what it has held."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""The Secret in which a cluster's passwords and keys are kept by generation, format 1. docs/kept.md describes it."""
+"""The Secret in which a cluster's passwords and keys are kept by generation, format 1.
+
+docs/reference/formats.md describes it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable

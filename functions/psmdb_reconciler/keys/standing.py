@@ -25,7 +25,7 @@ RECORD_KEY = PREFIX + "keys"
 
 
 class KeyRecord(Record):
-    """Format 1. docs/keys.md describes the fields."""
+    """Format 1. docs/reference/formats.md describes the fields."""
 
     v: Literal[1] = 1
     salt: str

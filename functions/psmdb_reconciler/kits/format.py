@@ -1,4 +1,4 @@
-"""What a kit holds once it is decrypted, format 1. docs/disaster.md describes the fields."""
+"""What a kit holds once it is decrypted, format 1. docs/reference/formats.md describes the fields."""
 
 import base64
 import json

@@ -29,7 +29,8 @@ TLS secrets handler | Please create your TLS secret | manually or setup cert-man
 create ssl by cert-manager | create ssl manually | create TLS secret | create TLS internal secret | create certificate
 create ca certificate | create psmdb certificate | failed to apply cert-manager certificates
 failed to wait for certs | failed to wait for ca cert | update cert mangager certs | waiting for TLS secret
-set controller reference: Object | set controller reference | is already owned by another Certificate controller | failed to get ssl annotations
+set controller reference: Object
+set controller reference | is already owned by another Certificate controller | failed to get ssl annotations
 the cert-manager mutation webhook did not mutate the dry-run CertificateRequest object | TLS must be enabled
 reconcile statefulsets | reconcile StatefulSet for | reconcile replset | reconcile mongos | reconcile services
 reconcile PBM | reconcile backup tasks | smart update | handleReplsetInit | handle ReplicaSetNoPrimary | add shard

@@ -1,4 +1,4 @@
-"""The record of a cluster's password rotations. docs/rotation.md describes the fields.
+"""The record of a cluster's password rotations. docs/reference/formats.md describes the fields.
 
 It is an annotation of the Secret that keeps the old and the new values, so that one conditional write changes both.
 The cluster has a copy, for whoever reads only clusters.

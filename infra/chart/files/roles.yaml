@@ -1,4 +1,4 @@
-# What each part needs in a namespace that it serves; docs/security.md says why.
+# What each part needs in a namespace that it serves; docs/reference/security.md says why.
 # A function also gets "shared", and its "write" rules unless readOnly is set.
 # An "asked" rule needs the value of that name, under restoreGuard or tls.
 shared:

@@ -1,4 +1,7 @@
-"""The exceptions: no observer could know the truth, or a person has overruled it. docs/simulation.md lists them."""
+"""The exceptions: no observer could know the truth, or a person has overruled it.
+
+docs/contributing/simulation.md lists them.
+"""
 
 from datetime import datetime
 

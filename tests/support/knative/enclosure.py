@@ -12,7 +12,7 @@ SOURCE = os.environ.get("PSMDB_RECONCILER_KNATIVE_SOURCE")
 
 def _missing():
     if not (PROGRAMS and SOURCE):
-        return "needs PSMDB_RECONCILER_KNATIVE and PSMDB_RECONCILER_KNATIVE_SOURCE; see docs/development.md"
+        return "needs PSMDB_RECONCILER_KNATIVE and its source; see docs/contributing/development.md"
     return "needs root, to make a network namespace" if os.geteuid() != 0 else None
 
 

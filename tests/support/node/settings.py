@@ -45,7 +45,7 @@ def releases():
 def missing():
     """What this machine lacks for the suite, or nothing."""
     if not releases():
-        return f"needs one release named in all of {', '.join(_REQUIRED)}; see docs/real-pods.md"
+        return f"needs one release named in all of {', '.join(_REQUIRED)}; see docs/contributing/real-pods.md"
     if os.geteuid() != 0:
         return "needs root, to make namespaces and to run each container as its own user"
     if absent := [tool for tool in _TOOLS if not shutil.which(tool)]:
