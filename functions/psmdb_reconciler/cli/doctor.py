@@ -20,15 +20,13 @@ from ..model.findings import Code, Link, Severity, Status
 from ..model.proofs import Mark
 from ..operations.diagnose import Question, Report
 from ..operations.manifest_reports import diagnose_manifests, more_kinds
-from ..operations.misspellings import no_such_cluster
 from ..operations.shared_paths import name_shared_paths
-from ..psmdb.kinds import CLUSTER
 from .buckets import BUCKET_ACCESS, READ_ALL, TIME
-from .live import CONTEXTS, HOSTS, connect, namespaces_of
+from .live import CONTEXTS, HOSTS
 from .pull_request import print_github, print_sarif
 from .render import print_json, print_left_out, print_text, progress
 from .stop import Stop
-from .survey import LOGIN, survey
+from .survey import LOGIN, no_cluster_found, survey
 
 
 @click.command()
@@ -102,19 +100,9 @@ def doctor(**given: Any) -> None:
     # Manifests may leave their cluster out, so there leftovers are an answer unless a cluster was asked for.
     needs_a_cluster = given["cluster"] or not reading
     if not reports or (needs_a_cluster and all(report.is_leftovers for report in reports)):
-        raise Stop(_no_cluster(given, where, is_live=reading is None))
+        raise Stop(no_cluster_found(given, where, is_live=reading is None))
     code = _exit_code(reports, given["fail_on"])
     sys.exit(2 if given["backup"] and not (code or all(map(_shows_a_fit, reports))) else code)
-
-
-def _no_cluster(given: dict[str, Any], where: str, *, is_live: bool) -> str:
-    name = given["cluster"]
-    if not name:
-        return f"there is no {CLUSTER.name} in {where}"
-    if not is_live or len(given["contexts"]) > 1:
-        return f"there is no {CLUSTER.name} {name} in {where}"
-    live = connect(given, next(iter(given["contexts"]), None), ())
-    return no_such_cluster(live, name, namespaces_of(live, given), where)
 
 
 def _shows_a_fit(report: Report) -> bool:

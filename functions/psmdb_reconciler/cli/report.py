@@ -12,7 +12,6 @@ from ..entrypoints import options
 from ..model.findings import Code, Status
 from ..operations.diagnose import Question
 from ..operations.shared_paths import name_shared_paths
-from ..psmdb.kinds import CLUSTER
 from ..psmdb.objects import Obj, timestamp
 from ..report.entry import Entry, entry_for, worst_first
 from ..report.page import page_of
@@ -20,7 +19,7 @@ from .live import CONTEXTS, HOSTS
 from .output_file import write_privately
 from .render import report_as_json
 from .stop import Stop, printable
-from .survey import LOGIN, survey
+from .survey import LOGIN, no_cluster_found, survey
 
 # Both formats begin with these words, by which an earlier report is told from a file that must not be replaced.
 _GENERATOR = "psmdb-reconciler report"
@@ -54,7 +53,7 @@ def report(**given: Any) -> None:
       psmdb-reconciler report -A --output-file report.html
       psmdb-reconciler report -n db -o json
 
-    Exit 0, whatever the clusters' status. 2: no cluster was found, or something could not be read.
+    It exits 0 whatever the clusters' status, and 2 if no cluster was found or something could not be read.
     """
     path: Path | None = given["output_file"]
     if path:
@@ -65,7 +64,7 @@ def report(**given: Any) -> None:
     if given["selector"]:
         where += f" with the labels {given['selector']}"
     if all(entry.report.is_leftovers for entry in entries):
-        raise Stop(f"there is no {' '.join(filter(None, (CLUSTER.name, given['cluster'])))} in {where}")
+        raise Stop(no_cluster_found(given, where, is_live=True))
     name_shared_paths([entry.report for entry in entries])
     now = datetime.now(UTC)
     entries = worst_first(entries, now)

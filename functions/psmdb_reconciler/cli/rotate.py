@@ -141,7 +141,7 @@ def _show(live: LiveContext, entries: list[Entry], custom_users: tuple[str, ...]
     for number, step in enumerate(steps, 1):
         paragraph(f"{number}.", step, indent=2, label_width=5)
     click.echo()
-    closing = "The sidecars restart; mongod does not. Applications that use these logins need the new passwords."
+    closing = "Any sidecars restart; mongod does not. Applications that use these logins need the new passwords."
     if applications:
         closing = "No workload is restarted. One that does not read its Secret again holds the last step until you do."
     if any(entry.by_functions for entry in entries):

@@ -10,6 +10,8 @@ from ..model.errors import ConfigError, Failure
 from ..model.snapshot import NamespaceView
 from ..operations.diagnose import Question, Report, diagnose_live, unreadable
 from ..operations.live import LiveContext
+from ..operations.misspellings import no_such_cluster
+from ..psmdb.kinds import CLUSTER
 from .buckets import download_progress
 from .live import connect, describe_scope, namespaces_of
 from .render import progress
@@ -63,6 +65,16 @@ def survey(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return entries, describe_scope(given, [namespace for _, namespace in work])
+
+
+def no_cluster_found(given: dict[str, Any], where: str, *, is_live: bool) -> str:
+    name = given["cluster"]
+    if not name:
+        return f"there is no {CLUSTER.name} in {where}"
+    if not is_live or len(given["contexts"]) > 1:
+        return f"there is no {CLUSTER.name} {name} in {where}"
+    live = connect(given, next(iter(given["contexts"]), None), ())
+    return no_such_cluster(live, name, namespaces_of(live, given), where)
 
 
 def _probes(given: dict[str, Any], asked: Question) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from ..model.durations import age as age
+from ..model.durations import age
 from ..model.errors import GiveUp
 from ..model.findings import Code, Finding, Link, Severity, one_line
 from ..model.operator_state import operator_message, operator_state
