@@ -9,7 +9,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    # .ci/run unpacks a Debian package, as root.
+    # .ci/run unpacks Debian's packages.
     container: python:3.11-bookworm
     timeout-minutes: 60
     steps:

@@ -868,8 +868,8 @@ Certificates:
       - do: Do not delete the Secret or edit its owner, because cert-manager puts both back.
       - do: >-
           Have a certificate issued from psmdb-reconciler's own CA, so that the operator skips the step that fails. The
-          operator does not renew that certificate, so install the functions or run the command again by the date that
-          it prints.
+          operator does not renew that certificate, so run the command again after the date that it prints, or install
+          the functions and set the annotation `psmdb-reconciler/tls-issuer` to `builtin`.
         run: psmdb-reconciler fix CLUSTER -n NAMESPACE
       - do: Alternatively, upgrade the operator to 1.22 or later, or run cert-manager without that flag.
 
@@ -937,8 +937,8 @@ Certificates:
       that name. The finding lists the names.
     steps:
       - do: >-
-          If psmdb-reconciler issued the certificate, the `tls` function reissues it by itself. Without the functions,
-          reissue it with this command. A reissue restarts the pods.
+          If psmdb-reconciler issued the certificate, the `tls` function reissues it by itself in mode `auto`, or with
+          the annotation `tls-issuer`. Otherwise, reissue it with this command. A reissue restarts the pods.
         run: psmdb-reconciler fix CLUSTER -n NAMESPACE
       - do: >-
           If the name is a load balancer's or a node's address, first add it to the annotation
@@ -1418,8 +1418,9 @@ Restores:
           If the finding is a warning, compare the cluster's key with the one that was in use when the backup was taken.
       - do: >-
           If the keys differ, restore into a new cluster that has the backup's key. The finding says where that key is
-          kept. From a recovery kit, this command writes the manifests of such a cluster.
-        run: psmdb-reconciler unseal URL --identity KEY_FILE --backup BACKUP --as NAME --output-file FILE
+          kept. From a recovery kit, this command writes the manifests of such a cluster. That cluster uses the same
+          bucket and prefix, so pause the present one before you apply them.
+        run: psmdb-reconciler unseal URL --identity KEY_FILE --backup BACKUP -n OTHER_NAMESPACE --output-file FILE
 
   BackupPredatesPasswords:
     guide: guides/restore.md
