@@ -91,24 +91,28 @@ groups:
       - record: psmdb_reconciler:fault
         labels: {fault: NamespaceUnreadable}
         expr: psmdb_reconciler_namespace_unreadable == 1
+      # Installations are told apart by their namespace, so that one which runs does not speak for one which has died.
       - record: psmdb_reconciler:fault
         labels: {fault: ReconcilerSilent}
         expr: >-
-          group(time() - psmdb_reconciler_last_sweep_timestamp_seconds > 900)
-          or absent(psmdb_reconciler_failures_total)
+          group by (namespace) (time() - psmdb_reconciler_last_sweep_timestamp_seconds > 900)
+          or group by (namespace) (last_over_time(psmdb_reconciler_failures_total[1d]))
+          unless on (namespace) psmdb_reconciler_failures_total
+          or on () absent(psmdb_reconciler_failures_total)
 
       # Part 2. The clock leaves out the code, the status and our pod's labels, since those may change during a fault.
       # If one Prometheus holds the metrics of several Kubernetes clusters, add the label that tells them apart.
       - record: psmdb_reconciler:fault_present
         expr: group by (fault, namespace, cr_namespace, cr_name) (psmdb_reconciler:fault)
-      # A fault keeps its start over any gap of under five minutes, and for as long as psmdb-reconciler reports nothing.
+      # A fault keeps its start over any gap of under five minutes, and for a day while its installation reports nothing.
       - record: psmdb_reconciler:fault_start_timestamp_seconds
         expr: >-
           (last_over_time(psmdb_reconciler:fault_start_timestamp_seconds[5m]) and psmdb_reconciler:fault_present)
           or psmdb_reconciler:fault_present * time()
           or (
             last_over_time(psmdb_reconciler:fault_start_timestamp_seconds[5m])
-            unless on () psmdb_reconciler_last_sweep_timestamp_seconds > 0
+            unless on (namespace) psmdb_reconciler_last_sweep_timestamp_seconds > 0
+            and on (namespace) last_over_time(psmdb_reconciler_failures_total[1d])
           )
       # The age grows only when the fault is seen, so a fault that was cured in time never fires.
       - record: psmdb_reconciler:fault_age_seconds
@@ -116,7 +120,8 @@ groups:
           (time() - psmdb_reconciler:fault_start_timestamp_seconds and psmdb_reconciler:fault_present)
           or (
             last_over_time(psmdb_reconciler:fault_age_seconds[5m])
-            unless on () psmdb_reconciler_last_sweep_timestamp_seconds > 0
+            unless on (namespace) psmdb_reconciler_last_sweep_timestamp_seconds > 0
+            and on (namespace) last_over_time(psmdb_reconciler_failures_total[1d])
           )
 
       # Part 3. An alert fires once its fault has reached an age in seconds, and ends five minutes after it was last seen.

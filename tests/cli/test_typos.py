@@ -148,6 +148,16 @@ def test_a_misspelt_key_is_no_stalled_rotation_unless_a_password_changed_too(new
     assert "mdb  Blocked" in result.stdout
 
 
+def test_a_secret_that_a_running_cluster_has_lost_keeps_its_own_advice(world, operator):
+    for name in ("the-long-name-of-mdb-users", "the-long-name-of-mdb-users-2"):
+        world.put_secret(name, users())
+    operator.reconcile(world.create_cluster(naming("the-long-name-of-mdb-users"), {"users-source": "vualt://x/y"}))
+    world.delete(SECRET, "the-long-name-of-mdb-users")
+    missing = world.doctor()["SecretMissing"]
+    assert "causedBy" not in missing
+    assert missing["fix"].startswith("Put the original back")
+
+
 def test_a_pmm_credential_elsewhere_is_a_fault_of_its_own_where_the_names_are_not_alike():
     content = manifests(naming("from-vault"), secrets=misspelt(SOUND, "mdb-users", "mdb-secrets"))
     assert faults_in(text_for(content)) == ["SecretMissing", "PmmCredentialInOtherSecret", "UnusedUsersSecret"]

@@ -27,6 +27,7 @@ STORED_IDS = {
         credential_not_delivered credential_rejected credential_unusable login_breaks_script login_mechanism_disabled
     """,
     "tls": """
+        bundle_expired
         authority_unrecorded bundle_not_published ca_formatting_differs certificate_invalid certificate_made_here
         certificate_not_issued certificate_outdated certificate_request_invalid certificate_request_outdated
         change_of_issuer_unrecorded clients_cas_not_kept former_issuer_left hosts_deferred issuer_not_changed

@@ -6,8 +6,9 @@ import pytest
 
 from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.model.findings import Code, blocked, warning
+from psmdb_reconciler.passwords.entries import BACKUP_OF
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, SECRET
-from psmdb_reconciler.psmdb.objects import PREFIX
+from psmdb_reconciler.psmdb.objects import MANAGED_BY, PREFIX, RECONCILER
 from psmdb_reconciler.report import audit_passwords
 from psmdb_reconciler.report.audit import audit_of
 from psmdb_reconciler.report.drawing import drawing_of
@@ -81,6 +82,50 @@ def test_a_backup_has_a_generation_only_where_that_is_known(objects, expected):
     assert list(event.generations) == expected
 
 
+def recovered(minutes):
+    marks = {"labels": {MANAGED_BY: RECONCILER}, "annotations": {BACKUP_OF: "mdb"}}
+    return secret("mdb-recovery-0123456789", {}, creationTimestamp=ago(minutes), **marks)
+
+
+def changing_to(values):
+    return [kept((FIRST, 900, 500, 290), (SECOND, 300, 200, 100), (values, 100, 50, None)), in_use(values, 100)]
+
+
+AFTER_A_RESTORE = {
+    "of other passwords": ([restore(150)], []),
+    "of the passwords in use": ([restore(150, backupName="recent")], ["2"]),
+    "of a backup that is not known": ([restore(150, backupName="gone")], []),
+    "that never began": ([restore(150, "rejected")], ["2"]),
+    "that came after the backup": ([restore(20)], ["2"]),
+    "and a recovery": ([restore(150), recovered(149)], ["2"]),
+    "and a recovery that came too late": ([restore(150), recovered(20)], []),
+    "and the recovery of an earlier one": ([restore(150), recovered(180)], []),
+    "and a change of all passwords": ([restore(150), *changing_to(THIRD)], ["3"]),
+    "and a change of one password": ([restore(150), *changing_to(SECOND | {MONITOR: b"another"})], []),
+}
+
+
+@pytest.mark.parametrize(("objects", "expected"), AFTER_A_RESTORE.values(), ids=AFTER_A_RESTORE)
+def test_after_a_restore_mongodb_may_have_other_passwords_than_the_record(objects, expected):
+    backups = backup(600), backup(200, "recent"), backup(50, "last")
+    assert list(events("backup", TWO, in_use(SECOND, 300), *backups, *objects)[-1].generations) == expected
+
+
+def test_a_backup_has_no_generation_where_a_restore_may_be_hidden():
+    (event,) = events("backup", TWO, in_use(SECOND, 300), backup(200), forbidden=[RESTORE])
+    assert list(event.generations) == []
+
+
+def test_in_a_lock_out_a_backup_from_after_the_last_login_has_no_generation():
+    snapshot = snapshot_of(cluster(TO_S3), TWO, in_use(SECOND, 300), backup(200), backup(50, "last"))
+    backups = [event for event in timeline_of(snapshot, (), at(100)).events if event.kind == "backup"]
+    assert [list(event.generations) for event in backups] == [["2"], []]
+
+
+def test_without_the_internal_secret_no_generation_is_known_to_differ():
+    assert [era.in_use for era in timeline(TWO).generations] == [None, None]
+
+
 @pytest.mark.parametrize(
     ("present", "expected"),
     [
@@ -95,10 +140,12 @@ def test_a_generation_is_in_use_by_its_values_and_ends_when_the_next_begins(pres
 
 
 def test_what_the_bucket_shows_overrules_the_operators_word_and_the_times():
-    objects, ref = (TWO, in_use(SECOND, 300), backup(200)), "PerconaServerMongoDBBackup/nightly"
+    objects = TWO, in_use(SECOND, 300), backup(200, latestRestorableTime=ago(10))
+    ref = "PerconaServerMongoDBBackup/nightly"
     (damaged,) = events("backup", *objects, findings=[blocked(Code.BackupDamaged, ref, "")])
     (with_others,) = events("backup", *objects, findings=[warning(Code.BackupPredatesPasswords, ref, "")])
     assert damaged.outcome == "failed"
+    assert list(timeline(*objects, findings=[blocked(Code.BackupDamaged, ref, "")]).point_in_time) == []
     assert list(with_others.generations) == []
 
 
@@ -198,12 +245,35 @@ def test_a_password_is_due_only_by_a_schedule_that_covers_it():
     assert item("custom user shop", *objects, asks=covered, spec=shop).due_at == at(480)
 
 
-@pytest.mark.parametrize(("members", "expected"), [(pods(SSL), at(50)), (pods(SSL, updatedReplicas=2), None)])
-def test_a_certificates_change_is_proven_once_every_member_has_rolled(members, expected):
+@pytest.mark.parametrize(("members", "is_proven"), [(pods(SSL), True), (pods(SSL, updatedReplicas=2), False)])
+def test_a_certificates_change_is_proven_once_every_member_has_rolled(members, is_proven):
     found = item("members' certificate", secret("mdb-ssl", SSL, **written(SSL, 50)), members)
-    assert found.proven_change_at == expected
+    assert found.proven_change_at == (found.since if is_proven else None)
     assert (NOW - found.since).days == 65
     assert (found.due_at - NOW).days in (299, 300)
+
+
+def test_each_password_is_due_by_its_own_age_and_by_the_earliest_sign_of_it():
+    def due(*objects):
+        return item("system user backup", *objects, asks={"rotate-every": "2h"}).due_at
+
+    noted = rotation_secret(FIRST, {}, {"changed_at": at(900)})
+    assert due(in_use(FIRST, 10), noted) == at(780)
+    assert due(in_use(SECOND, 10), noted) == at(-110)
+    assert due(in_use(FIRST, 10), secret("users", FIRST, **written(FIRST, 500))) == at(380)
+    assert due(in_use(FIRST, 10), secret("users", SECOND, **written(SECOND, 500))) == at(-110)
+
+
+@pytest.mark.parametrize("reference", [{"name": "P@ss-in-a-name"}, {"name": "shop", "key": "P@ss-in-a-key"}])
+def test_a_password_in_place_of_its_reference_is_not_shown(reference):
+    shop = {"users": [{"name": "shop", "passwordSecretRef": reference, "roles": [{"name": "read", "db": "a"}]}]}
+    assert "P@ss" not in audit_of(snapshot_of(cluster(shop), secret("shop", {"password": b"it"}))).model_dump_json()
+
+
+def test_a_secret_with_a_token_and_a_ca_has_a_row_for_each():
+    vault = secret("vault", {"token": b"a-token", "ca.crt": SSL["ca.crt"]})
+    audit = audit_of(snapshot_of(cluster({"secrets": {"users": "users", "vault": "vault"}}), vault))
+    assert [item.kind for item in audit.items if item.secret == "vault"] == ["key", "certificate"]
 
 
 def test_an_absent_secret_has_a_row_and_a_storage_has_its_key():

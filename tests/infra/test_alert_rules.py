@@ -163,6 +163,21 @@ def test_a_long_outage_of_our_pod_neither_resets_a_clock_nor_ends_an_alert(tmp_p
     story.check(tmp_path)
 
 
+def test_an_installation_that_runs_does_not_speak_for_one_that_has_died(tmp_path):
+    story = Story(1500)
+    for namespace, steps in (("dead", range(10)), ("alive", range(1500))):
+        for step in steps:
+            story.export(f'failures_total{{namespace="{namespace}"}}', [step], 0, cluster=None)
+            story.export(
+                f'last_sweep_timestamp_seconds{{namespace="{namespace}"}}', [step], step * 60 + 1, cluster=None
+            )
+    story.fault('finding{code="EncryptionKeyLost",severity="error",namespace="dead"}', range(10))
+    story.expect(9, "PsmdbKeyLost")
+    story.expect(60, "PsmdbKeyLost", "PsmdbReconcilerSilent")
+    story.expect(1499)
+    story.check(tmp_path)
+
+
 def test_a_fault_that_is_cured_in_time_never_fires_and_a_later_one_has_its_own_clock(tmp_path):
     story = Story(30)
     story.runs()

@@ -31,7 +31,8 @@ def test_a_proven_rotation_shows_in_the_timeline_and_the_audit_table(world, oper
     assert rotations == ["succeeded"]
     password, record = password_of(cluster, "userAdmin"), fleet.record()
     assert datetime.fromisoformat(password["provenChangeAt"]) == record.proven_at.replace(microsecond=0)
-    assert datetime.fromisoformat(password["dueAt"]) == record.changed_at.replace(microsecond=0) + timedelta(days=90)
+    written_at = world.secret("mdb-users").write_of(password["key"]).at
+    assert datetime.fromisoformat(password["dueAt"]) == written_at + timedelta(days=90)
 
 
 def test_the_json_has_all_that_doctors_has(world, operator):
@@ -62,6 +63,15 @@ def test_a_selector_or_a_name_chooses_clusters_and_none_is_an_error(world, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+def test_a_place_that_could_not_be_listed_counts_as_unknown(world, tmp_path):
+    world.create_cluster()
+    page = tmp_path / "report.html"
+    result = world.cli("report", "--context", "sandbox", "--context", "absent", "--output-file", page)
+    assert result.exit_code == 2
+    assert result.stdout.endswith("other clusters could not be listed.\n")
+    assert "<b>1</b> <span>? Unknown" in page.read_text()
+
+
 def test_it_writes_nothing_to_kubernetes_and_exits_0_for_a_broken_cluster(world, proxy, tmp_path):
     world.create_cluster()
     world.set_state("error", message="it fails")
@@ -83,14 +93,18 @@ def test_a_report_with_a_gap_is_written_and_exits_2(world, proxy, tmp_path, refu
 @pytest.mark.parametrize("form", ["html", "json"])
 def test_it_replaces_an_earlier_report_and_no_other_file(world, tmp_path, form):
     world.create_cluster()
-    earlier, other = tmp_path / "report", tmp_path / "kit.age"
-    other.write_text("the only kit")
+    earlier, other = tmp_path / "report", tmp_path / "report.sh"
+    other.write_text("psmdb-reconciler report -A")
     codes = [world.cli("report", "-o", form, "--output-file", path).exit_code for path in (earlier, earlier, other)]
     assert codes == [0, 0, 2]
-    assert other.read_text() == "the only kit"
+    assert other.read_text() == "psmdb-reconciler report -A"
 
 
-def test_a_file_that_cannot_be_written_is_refused_before_any_read(world, proxy, tmp_path):
-    result = world.cli("report", "--output-file", tmp_path / "absent" / "report.html", kubeconfig=proxy.kubeconfig)
+@pytest.mark.parametrize("name", ["absent/report.html", "-", "loop", "n" * 300, "/dev/null"], ids=lambda name: name[:9])
+def test_a_file_that_cannot_be_written_is_refused_before_any_read(world, proxy, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loop").symlink_to("loop")
+    result = world.cli("report", "--output-file", name, kubeconfig=proxy.kubeconfig)
     assert result.exit_code == 2
+    assert "internal fault" not in result.stderr
     assert proxy.requests == []

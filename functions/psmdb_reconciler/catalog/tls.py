@@ -1,7 +1,7 @@
 """Checks a cluster's certificates, and issues and maintains them where the operator cannot."""
 
 from ..applications import ca_change, copies, requesting
-from ..certificates import builtin, cert_manager, issuer_change, issuing, notes, operator_faults, pbm, validity
+from ..certificates import builtin, bundles, cert_manager, issuer_change, issuing, notes, operator_faults, pbm, validity
 from ..certificates.idle_requests import request_has_no_effect
 from ..certificates.issuer_stages import is_changing, stage_of
 from ..certificates.requests import certificate_request_invalid
@@ -83,6 +83,7 @@ CHECKS = (
     Check("old_secret_left", operator_faults.old_secret_left, Link.TLS, has_tls),
     Check("ca_formatting_differs", operator_faults.ca_formatting_differs, Link.TLS, has_tls),
     Check("certificate_invalid", validity.certificate_invalid, Link.TLS, has_tls, note=notes.EXPIRES),
+    Check("bundle_expired", bundles.bundle_expired, Link.OTHER_SECRETS),
     Check("ca_swapped", ca_change.ca_swapped, Link.TLS, _live, note=ca_change.CLIENTS_TRUST),
     Check("copy_outdated", copies.copy_outdated, Link.APPLICATIONS, has_database, also_reads=WORKLOADS),
     Check("certificate_made_here", validity.certificate_made_here, Link.TLS, _joins_another_site),

@@ -1,6 +1,8 @@
 """The fleet on one page, or the same as JSON."""
 
 import json
+import re
+import stat
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,8 +23,11 @@ from .render import report_as_json
 from .stop import Stop, printable
 from .survey import LOGIN, no_cluster_found, survey
 
-# Both formats begin with these words, by which an earlier report is told from a file that must not be replaced.
 _GENERATOR = "psmdb-reconciler report"
+# How either format begins, by which an earlier report is told from a file that must not be replaced.
+_A_REPORT = re.compile(
+    rf'\s*(<!DOCTYPE html>.*"generator" content=|{{\s*"generator": )"{_GENERATOR}"'.encode(), re.DOTALL
+)
 _HEAD_BYTES = 200
 
 
@@ -86,13 +91,20 @@ def report(**given: Any) -> None:
 
 def refuse_another_file(path: Path) -> None:
     """Before the clusters are read, which may take minutes."""
+    if str(path) == "-":
+        raise Stop("--output-file takes a file's name; -o json prints without it")
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise Stop(f"{path} is not a regular file")
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except FileNotFoundError:
+        head = b""
+    except OSError as error:
+        raise Stop(f"{path} cannot be written: {error.strerror}") from None
     if not path.resolve().parent.is_dir():
         raise Stop(f"{path} cannot be written: its directory does not exist")
-    if not path.is_file():
-        return
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if head and _GENERATOR.encode() not in head:
+    if head and not _A_REPORT.match(head):
         raise Stop(f"{path} exists, and is not a report; name another file")
 
 
@@ -111,7 +123,9 @@ def _tally(entries: Sequence[Entry], now: datetime) -> str:
     clusters = [entry for entry in entries if entry.report.name]
     urgent = sum(entry.needs_a_person(now) for entry in clusters)
     noun = "cluster" if len(clusters) == 1 else "clusters"
-    return f"{len(clusters):,} {noun}, of which {urgent:,} {'needs' if urgent == 1 else 'need'} a person"
+    tally = f"{len(clusters):,} {noun}, of which {urgent:,} {'needs' if urgent == 1 else 'need'} a person"
+    has_unread_places = any(not entry.report.name and not entry.report.is_leftovers for entry in entries)
+    return f"{tally}; other clusters could not be listed" if has_unread_places else tally
 
 
 def _is_partial(entry: Entry) -> bool:

@@ -71,7 +71,7 @@ def no_cluster_found(given: dict[str, Any], where: str, *, is_live: bool) -> str
     name = given["cluster"]
     if not name:
         return f"there is no {CLUSTER.name} in {where}"
-    if not is_live or len(given["contexts"]) > 1:
+    if not is_live or len(given["contexts"]) > 1 or given.get("selector"):
         return f"there is no {CLUSTER.name} {name} in {where}"
     live = connect(given, next(iter(given["contexts"]), None), ())
     return no_such_cluster(live, name, namespaces_of(live, given), where)

@@ -6,6 +6,7 @@ Nothing is dropped and no grade changes, so the status and the exit code are tho
 from collections.abc import Callable, Sequence
 
 from ..model.annotations import meant_key
+from ..model.errors import Failure
 from ..model.findings import Code, Finding, Severity
 from ..model.snapshot import Snapshot
 from ..model.spelling import ONE_SLIP, nearest
@@ -89,7 +90,9 @@ def _of_an_invalid_annotation(snapshot: Snapshot, cause: Finding, effect: Findin
     cluster, asked = snapshot.cluster, snapshot.asked
     meant = {meant_key(key.removeprefix(PREFIX)) for key in _keys(cause)}
     idle = {key.removeprefix(PREFIX) for key in _keys(effect)} if effect.code == Code.SettingIgnored else set()
-    missing = effect.object.removeprefix("Secret/") if effect.code == Code.SecretMissing else None
+    # Beside existing data, an absent Secret was lost, and its own advice says how to get it back.
+    is_yet_to_come = effect.code == Code.SecretMissing and not _may_have_data(snapshot)
+    missing = effect.object.removeprefix("Secret/") if is_yet_to_come else None
     if "tls-issuer" in meant and cluster.tls_enabled and not asked.tls_issuer:
         return not idle.isdisjoint(_NEED_AN_ISSUER) or missing == cluster.ssl_secret
     if meant & {"rotate-every", "rotate-passwords"}:
@@ -99,6 +102,13 @@ def _of_an_invalid_annotation(snapshot: Snapshot, cause: Finding, effect: Findin
     if "users-source" in meant and not asked.users_source:
         return missing == cluster.users_secret or _is_refused_for_its_source(snapshot, effect)
     return False
+
+
+def _may_have_data(snapshot: Snapshot) -> bool:
+    try:
+        return snapshot.source.live and bool(snapshot.data_evidence)
+    except Failure:
+        return True
 
 
 def _is_refused_for_its_source(snapshot: Snapshot, finding: Finding) -> bool:

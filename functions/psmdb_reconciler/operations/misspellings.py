@@ -40,6 +40,9 @@ def with_likely_spelling(snapshot: Snapshot, finding: Finding) -> Finding:
 def _similar_secret(snapshot: Snapshot, name: str) -> str:
     if not is_name(name) or snapshot.supplier(name):
         return ""
+    # A cluster that has run has lost its own Secret, and one with a similar name holds other values.
+    if snapshot.source.live and snapshot.data_evidence and snapshot.view.claims_on(name):
+        return ""
     others = (other for other in map(name_of, snapshot.source.objects(SECRET)) if other != name)
     for similar in nearest(name, others, most=3, likeness=ONE_SLIP):
         if not snapshot.view.claims_on(similar):

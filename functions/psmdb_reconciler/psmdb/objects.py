@@ -84,7 +84,7 @@ def created_at(obj: Obj) -> datetime | None:
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def version_of(obj: Obj | None) -> int:

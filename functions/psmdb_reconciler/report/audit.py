@@ -1,6 +1,7 @@
 """Each password, key and certificate of a cluster: its age, its last proven change, and when it is due."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ..certificates import pki
 from ..keys.standing import KeyState, standing_of
@@ -87,10 +88,10 @@ def _other_secrets(snapshot: Snapshot) -> Iterator[Item]:
         keys = [key for keys in reference.key_sets for key in keys] or list(data_of(secret))
         link = Link.BACKUPS if reference.field.startswith(("backup.", "secrets.sse")) else Link.OTHER_SECRETS
         place = Place(Sort.KEY, storage_keys.get(reference.field, reference.field), reference.name, link)
-        bundle = [ca for key in keys for ca in pki.load_certificates(data_of(secret).get(key, b""))]
-        if bundle:
-            yield from (audit_certificates.item_for(place, certificate) for certificate in dict.fromkeys(bundle))
-        elif secret and not reference.needs_keys and secret.data.keys().isdisjoint(keys):
+        bundles = {key: pki.load_certificates(data_of(secret).get(key, b"")) for key in keys}
+        for certificate in dict.fromkeys(chain.from_iterable(bundles.values())):
+            yield audit_certificates.item_for(place, certificate)
+        if secret and not reference.needs_keys and secret.data.keys().isdisjoint(keys):
             yield place.item(note="It holds no key, so the pods' own cloud identity is used.")
-        else:
-            yield place.holding(secret, keys)
+        elif not (bundles and all(bundles.values())):
+            yield place.holding(secret, [key for key in keys if not bundles[key]])

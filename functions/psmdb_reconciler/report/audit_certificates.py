@@ -67,7 +67,8 @@ def _leaf(snapshot: Snapshot, place: Place, secret: Secret | None, **facts: obje
 
 
 def _served_since(snapshot: Snapshot, secret: Secret) -> datetime | None:
-    """When the certificate was written, where every member has since rolled to it and is ready."""
+    """Its start of validity, once every member runs with it. The Secret's own time moves with each change of ca.crt."""
     ssl = snapshot.ssl
     has_rolled = ssl and snapshot.running_workloads and not our_ca.not_rolled(snapshot, ssl)
-    return secret.write_of("tls.crt").at if has_rolled else None
+    chain = our_ca.chain_in(secret)
+    return chain[0].not_valid_before_utc if has_rolled and chain else None

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ..model.findings import Finding, Severity, Status
+from ..model.findings import Finding, Link, Severity, Status
+from ..model.proofs import Mark
 from ..model.snapshot import Caller, NamespaceView, Snapshot
 from ..operations.diagnose import Report
 from ..operations.status import first_cause
@@ -54,7 +55,9 @@ def entry_for(report: Report, view: NamespaceView | None) -> Entry:
     entry = Entry(report)
     if view and report.cluster:
         snapshot = Snapshot(view, report.cluster, caller=Caller.DOCTOR)
-        entry.timeline, entry.audit = timeline_of(snapshot, entry.findings), audit_of(snapshot)
+        rejected = (link for link in report.chain if (link.name, link.mark) == (Link.MONGODB, Mark.BROKEN))
+        last_login = next((link.proven_at for link in rejected), None)
+        entry.timeline, entry.audit = timeline_of(snapshot, entry.findings, last_login), audit_of(snapshot)
     return entry
 
 

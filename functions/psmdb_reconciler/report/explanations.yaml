@@ -168,8 +168,8 @@ Secrets and their values:
       cluster uses. Nothing has been deleted yet.
     steps:
       - do: >-
-          Before you delete the cluster, keep a copy of its passwords and keys. The installed functions keep one in the
-          namespace, and this command writes one to a file.
+          Before you delete the cluster, save its passwords and keys to a file with this command. The installed functions
+          keep in the namespace only what backups need, and their copy of the volumes' key is deleted with the volumes.
         run: psmdb-reconciler seal CLUSTER -n NAMESPACE --to RECIPIENT --output-file FILE
       - do: If another cluster uses the key, copy the Secret and have that cluster name the copy.
       - do: >-
@@ -967,7 +967,7 @@ Certificates:
     guide: guides/certificates.md
     meaning: >-
       A certificate or its CA has expired. Open connections may go on working, so restart no client before the
-      certificate has been renewed.
+      certificate has been renewed. As a warning, every CA in a bundle for Vault, LDAP or a backup storage has expired.
     steps:
       - do: See which certificate it is, who should renew it, and what holds the renewal back.
         run: psmdb-reconciler doctor CLUSTER -n NAMESPACE

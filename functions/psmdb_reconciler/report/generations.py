@@ -22,8 +22,8 @@ class Era(Shown):
     since: datetime
     """They were in use by then, and may have been earlier."""
     until: datetime | None = None
-    in_use: bool
-    """Whether the internal Secret has these passwords today."""
+    in_use: bool | None
+    """Whether the internal Secret has these passwords today. None where that Secret is absent."""
     kept: bool
 
 
@@ -42,7 +42,7 @@ class Eras:
         return [_era_of(snapshot, generation) for generation in self._kept.of_part(Part.PASSWORDS)]
 
     def _last_is_present(self) -> bool:
-        return bool(self.all) and self.all[-1].in_use and self.all[-1].until is None
+        return bool(self.all and self.all[-1].in_use) and self.all[-1].until is None
 
     @property
     def changes(self) -> list[datetime]:
@@ -54,8 +54,21 @@ class Eras:
             if not (before.in_use and era.in_use) and values.get(before.id) != values.get(era.id)
         ]
 
+    def renewed_between(self, start: datetime, end: datetime) -> bool:
+        """Whether the operator set every password anew in that time."""
+        for before, after in pairwise(self._kept.of_part(Part.PASSWORDS)):
+            passwords = (key for key in after.values if key.endswith("_PASSWORD"))
+            if start < after.period.since <= end and all(
+                before.values.get(key) != after.values[key] for key in passwords
+            ):
+                return True
+        return False
+
+    def at(self, moment: datetime) -> Era | None:
+        return next((era for era in reversed(self.all) if era.since <= moment), None)
+
     def held_by(self, backup: Backup) -> list[Era]:
-        """Two where the passwords changed while it ran, and none where they are not known."""
+        """By the operator's record. Two where the passwords changed while it ran, and none where they are not known."""
         numbers = {str(generation.period.number) for generation in self._kept.held_by(backup, Part.PASSWORDS)}
         held = [era for era in self.all if era.id in numbers]
         if not self._present_since or backup.taken_at < self._present_since or self.all[-1] in held:
@@ -70,7 +83,7 @@ def _present_since(snapshot: Snapshot) -> datetime | None:
 
 def _era_of(snapshot: Snapshot, generation: Generation) -> Era:
     period, present = generation.period, data_of(snapshot.internal)
-    in_use = all(present.get(key) == value for key, value in generation.values.items())
+    in_use = all(present.get(key) == value for key, value in generation.values.items()) if present else None
     return Era(id=str(period.number), since=period.since, until=period.until, in_use=in_use, kept=True)
 
 

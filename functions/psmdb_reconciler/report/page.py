@@ -42,13 +42,14 @@ def page_of(entries: Sequence[Entry], now: datetime, scope: str, logins_tried: b
         files(__package__).joinpath("templates", name).read_text("utf-8") for name in ("page.css", "filter.js")
     )
     codes = {finding.code for entry in entries for finding in entry.findings}
-    counts = Counter(entry.report.status for entry in entries if entry.report.name)
+    counts = Counter(entry.report.status for entry in entries if not entry.report.is_leftovers)
     return (
         _environment(now)
         .get_template("page.html")
         .render(
             entries=entries,
             urgent_count=sum(entry.needs_a_person(now) for entry in entries),
+            cluster_count=sum(bool(entry.report.name) for entry in entries),
             scope=scope,
             contexts=sorted({entry.report.context for entry in entries if entry.report.context}),
             logins_tried=logins_tried,

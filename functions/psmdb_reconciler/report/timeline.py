@@ -14,6 +14,7 @@ from ..model.snapshot import Snapshot
 from ..psmdb.backups import Backup, Restore
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, rotations_of
+from .backup_passwords import BackupPasswords
 from .generations import Era, Eras
 from .shown import Gap, Shown, noting_gap
 
@@ -63,53 +64,52 @@ class Timeline(Shown):
     not_checked: Sequence[Gap] = ()
 
 
-def timeline_of(snapshot: Snapshot, findings: Sequence[Finding]) -> Timeline:
+def timeline_of(snapshot: Snapshot, findings: Sequence[Finding], last_login: datetime | None = None) -> Timeline:
+    """`last_login` is when the logins last worked, where MongoDB rejects them now."""
     gaps: list[Gap] = []
     events: list[Event] = []
-    eras, windows = Eras(None), []
+    eras, passwords, windows = Eras(None), None, []
+    damaged = {finding.object for finding in findings if finding.code == Code.BackupDamaged}
     with noting_gap(gaps, "generations"):
         eras = Eras(snapshot)
     with noting_gap(gaps, Lane.BACKUP):
-        events += [_backup(backup, eras, findings) for backup in snapshot.backups]
-        windows = _windows(snapshot)
+        passwords = BackupPasswords(snapshot, eras, findings, last_login)
+        events += [_backup(backup, passwords, is_damaged=backup.ref in damaged) for backup in snapshot.backups]
+        windows = _windows([backup for backup in oldest_first(snapshot, "ready") if backup.ref not in damaged])
     with noting_gap(gaps, Lane.ROTATION):
         events += _rotations(snapshot, eras)
     with noting_gap(gaps, Lane.CA):
         events += _authorities(snapshot)
     with noting_gap(gaps, Lane.RESTORE):
-        events += [_restore(restore, events) for restore in snapshot.restores]
+        events += [_restore(restore, passwords) for restore in snapshot.restores]
     events.sort(key=lambda event: (event.at, event.name))
     return Timeline(generations=eras.all, events=events, point_in_time=windows, not_checked=gaps)
 
 
-def _backup(backup: Backup, eras: Eras, findings: Sequence[Finding]) -> Event:
-    codes = {finding.code for finding in findings if finding.object == backup.ref}
+def _backup(backup: Backup, passwords: BackupPasswords, *, is_damaged: bool) -> Event:
     what = f"{'physical' if backup.physical else 'logical'} backup"
     if backup.storage_name:
         what += f" to {backup.storage_name}"
     held: list[Era] = []
-    if Code.BackupDamaged in codes:
+    if is_damaged:
         outcome, detail = Outcome.FAILED, f"{what}, damaged in its bucket"
     elif backup.terminating:
         outcome, detail = Outcome.UNPROVEN, f"{what}, being deleted"
     elif backup.state == "ready":
-        outcome, detail, held = Outcome.SUCCEEDED, what, eras.held_by(backup)
+        outcome, detail, held = Outcome.SUCCEEDED, what, passwords.held_by(backup)
     elif backup.ended:
         outcome, detail = Outcome.FAILED, f"{what}, which ended as {backup.state}"
     else:
         outcome, detail = Outcome.UNDER_WAY, f"{what}, not finished"
-    if Code.BackupPredatesPasswords in codes and all(era.in_use for era in held):
-        # The backup's own users overrule what the times suggest.
-        held = []
     generations = [era.id for era in held]
     return Event(
         kind=Lane.BACKUP, at=backup.taken_at, name=backup.name, outcome=outcome, detail=detail, generations=generations
     )
 
 
-def _windows(snapshot: Snapshot) -> list[Window]:
+def _windows(backups: Sequence[Backup]) -> list[Window]:
     windows: list[Window] = []
-    for backup in oldest_first(snapshot, "ready"):
+    for backup in backups:
         if (until := backup.restorable_until) is None or until <= backup.taken_at:
             continue
         if windows and backup.taken_at <= windows[-1].until:
@@ -159,7 +159,7 @@ def _authorities(snapshot: Snapshot) -> Iterator[Event]:
         yield Event(kind=Lane.CA, at=trust.swapped_at, outcome=Outcome.FAILED, detail=detail)
 
 
-def _restore(restore: Restore, earlier: Sequence[Event]) -> Event:
+def _restore(restore: Restore, passwords: BackupPasswords | None) -> Event:
     detail = f"restore of {restore.backup_name or 'a backup source'}"
     if restore.to_a_point_in_time:
         detail += " to a point in time"
@@ -171,10 +171,7 @@ def _restore(restore: Restore, earlier: Sequence[Event]) -> Event:
         outcome = Outcome.UNDER_WAY
     # The oplog may bring other passwords than the backup has.
     brings_its_users = restore.has_run and restore.replaces_users and not restore.to_a_point_in_time
-    sources = (event for event in earlier if (event.kind, event.name) == (Lane.BACKUP, restore.backup_name))
-    # A Backup that is newer than the restore only has the name of the one that was restored.
-    source = next((event for event in sources if brings_its_users and event.at <= restore.ended_at), None)
-    generations = source.generations if source else ()
+    generations = [era.id for era in passwords.brought_by(restore)] if passwords and brings_its_users else []
     return Event(
         kind=Lane.RESTORE,
         at=restore.ended_at,
