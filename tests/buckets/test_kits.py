@@ -23,7 +23,7 @@ from tests.support.buckets import KEYS, READ_ONLY_KEYS, s3_place
 from tests.support.chart import CHART, helm
 from tests.support.programs import program
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, TO_S3, users
-from tests.support.world import cli
+from tests.support.world import TRYING_LOGINS, cli
 
 
 def new_identity(path):
@@ -279,6 +279,14 @@ def test_an_identity_in_the_wrong_place_is_not_printed(identity):
         assert (result.exit_code, key in result.output) == (2, False)
     result = helm("template", CHART, values={"sealTo": [key]})
     assert ("takes age public keys" in result.stderr, key in result.stderr) == (True, False)
+
+
+def test_doctor_says_why_the_functions_write_no_kit_though_it_reaches_the_bucket_itself(site, identity):
+    site.back_up("nightly")
+    site.reconcile(seal_to=(identity.recipient,), bucket_endpoint="http://127.0.0.1:1")
+    said = " ".join(site.world.cli("doctor", "mdb", "--host=rs0=127.0.0.1:1", env=TRYING_LOGINS).stdout.split())
+    assert "is missing" in said
+    assert "can be neither seen nor renewed" in said
 
 
 def test_no_kit_is_written_to_a_new_server_that_lacks_the_backup(site, identity):

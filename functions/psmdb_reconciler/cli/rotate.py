@@ -145,7 +145,7 @@ def _show(live: LiveContext, entries: list[Entry], custom_users: tuple[str, ...]
     if applications:
         closing = "No workload is restarted. One that does not read its Secret again holds the last step until you do."
     if any(entry.by_functions for entry in entries):
-        closing += " The installed functions make the rotations, in their turns. If they no longer run, add --alone."
+        closing += " The installed psmdb-reconciler will carry this out. If it no longer runs, add --alone."
     say(closing)
 
 
@@ -199,6 +199,8 @@ def _follow(live: LiveContext, entries: list[Entry], timeout: float) -> None:
     for entry in entries:
         _close(live, entry.subject)
     click.echo(f"\n{_score(run.phases)}")
+    if any(not entry.subject.application for entry in entries):
+        click.echo("Take a new backup, since the earlier ones hold the old passwords.")
     if earlier := [str(entry.subject) for entry in entries if entry.is_done]:
         click.echo(printable(f"Done in the earlier run, and not rotated again: {', '.join(earlier)}."))
     sys.exit(int(Phase.RESUMED in run.phases.values()))

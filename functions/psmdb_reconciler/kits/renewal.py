@@ -6,7 +6,7 @@ A kit is never overwritten, so a cluster in a bad state cannot spoil a good one.
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..backups.access import (
     bucket_for,
@@ -107,6 +107,7 @@ def _look(snapshot: Snapshot, newest: list[Backup], older: list[Backup], left_ou
             continue
         if backup in newest and not any(tag in path for path in kits):
             yield _stale(snapshot, backup, "is older than the cluster's Secrets or spec" if kits else "is missing")
+            yield from _functions_obstacle(snapshot, backup)
         elif kits:
             continue
         if snapshot.caller is Caller.FUNCTION and not snapshot.settings.read_only:
@@ -128,8 +129,17 @@ def _next_number(paths: Iterable[str]) -> int:
 
 
 def _stale(snapshot: Snapshot, backup: Backup, how: str) -> Finding:
-    advice = "The functions renew it, unless WriteFailed says why they cannot. Until then, run seal yourself."
+    advice = "The functions renew it, unless another finding says why they cannot. Until then, run seal yourself."
     return warning(Code.KitStale, backup.ref, f"The recovery kit beside backup {backup.name} {how}.", advice)
+
+
+def _functions_obstacle(snapshot: Snapshot, backup: Backup) -> list[Finding]:
+    """doctor may reach a bucket that the functions cannot, and only their record then says why no kit comes."""
+    proof = snapshot.recorded_proof(CHECK_ID)
+    if snapshot.caller is not Caller.DOCTOR or proof is None or proof.verdict != Verdict.UNREACHED:
+        return []
+    recorded = (finding for finding in snapshot.recorded_findings(CHECK_ID) if finding.object == backup.ref)
+    return [replace(finding, recorded_at=proof.at) for finding in recorded]
 
 
 def _unseen(snapshot: Snapshot, backup: Backup, reason: Exception) -> Outcomes:

@@ -16,7 +16,7 @@ from ..model.backup_agents import agents_request
 from ..model.buckets import Moment
 from ..model.checks import Check, Decision, Function, total
 from ..model.durations import age
-from ..model.errors import ConfigError, Failure, Forbidden
+from ..model.errors import ConfigError, Failure, Forbidden, GiveUp
 from ..model.findings import (
     SEE_THE_STEPS,
     Annotate,
@@ -101,6 +101,8 @@ def unreadable(context: str | None, namespace: str, name: str, error: Exception)
         advice = "Grant that access; see docs/reference/security.md."
     elif isinstance(error, ConfigError):
         advice = "Correct the context's name, or the kubeconfig."
+    elif isinstance(error, GiveUp):
+        advice = "Check the names and any selector that you gave, and that the operator's CRDs are installed."
     message = str(error) if str(error).endswith("?") else f"{error}."
     subject = f"Namespace/{namespace}" if namespace else f"context {context or '(current)'}"
     return Report(context, namespace, name, [("secret-wait", unknown(Code.ReadFailed, subject, message, advice))])

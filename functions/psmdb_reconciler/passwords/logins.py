@@ -170,7 +170,7 @@ def _rejection(snapshot: Snapshot, internal: Secret, rejected: _Rejected, *, wor
         restarts="none by itself; restart backup-agent and pmm-client, which read passwords only at start",
         undo="none needed: MongoDB accepts none of the replaced values",
     )
-    command = snapshot.our_command("recover", "--dry-run")
+    command = snapshot.our_command("recover")
     # A guard that cannot read the restores must not hide the rejection.
     with suppress(GiveUp):
         if working and not internal.immutable and snapshot.refusal(write) is None:

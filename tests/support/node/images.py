@@ -42,7 +42,9 @@ def _pmm_client_stand_in():
 
 def _product():
     env = {"PYTHONDONTWRITEBYTECODE": "1", "PSMDB_RECONCILER_HOST": "0.0.0.0"}
-    return Image(65532, _in_place(PRODUCT, prefix_of("python3.13")), [f"{PRODUCT}/bin/psmdb-reconciler"], env)
+    # The real image has the system's CAs, without which the storage library makes no request at all.
+    files = _in_place(PRODUCT, prefix_of("python3.13"), Path("/etc/ssl/certs"))
+    return Image(65532, files, [f"{PRODUCT}/bin/psmdb-reconciler"], env)
 
 
 def images_of(release):

@@ -45,6 +45,8 @@ def _reason(said: str, allowance: Allowance | None) -> str:
         return f"the storage refused the key ({status[1]})" if status[1] in ("401", "403") else _answered(status[1])
     if "InvalidCertificate" in said or "invalid peer certificate" in said:
         return "the storage's certificate could not be verified"
+    if "No CA certificates were loaded" in said:
+        return "this machine or image has no CA certificates, without which no storage can be asked"
     return "the storage gave no usable answer"
 
 
