@@ -16,6 +16,7 @@ from psmdb_reconciler.report.timeline import timeline_of
 from psmdb_reconciler.rotation.record import Rotation, Rotations
 from psmdb_reconciler.rotation.values import RotationValues
 from tests.support.memory import NOW, ago, cluster, other, pods, secret, snapshot_of, written
+from tests.support.pairs import BLUE, GREEN, binding, declaring, passwords, revision
 from tests.support.samples import INTERNAL, S3_KEYS, TO_S3, tls_data, users
 
 FIRST, SECOND, THIRD = users("first"), users("second"), users("third")
@@ -227,6 +228,20 @@ PROVEN_CHANGES = {
 @pytest.mark.parametrize(("present", "record", "expected"), PROVEN_CHANGES.values(), ids=PROVEN_CHANGES)
 def test_a_proven_change_is_one_to_the_present_value(present, record, expected):
     assert item("system user userAdmin", in_use(present, 300), record).proven_change_at == expected
+
+
+@pytest.mark.parametrize(
+    ("published", "written_ago", "expected"), [(GREEN, 400, at(295)), (GREEN, 100, None), (BLUE, 400, None)]
+)
+def test_an_applications_proven_change_is_one_to_its_published_password(published, written_ago, expected):
+    proven = Rotation(
+        id="r", by="command", requested_at=at(410), proven_at=at(295), application="orders", to_user=GREEN
+    )
+    record = rotation_secret({}, {}, {"applications": (proven,)})
+    both = passwords(b"blue", b"green", **written([BLUE, GREEN], written_ago))
+    audit = audit_of(snapshot_of(declaring(), both, binding(revision(1, written_ago, published)), record))
+    (row,) = (item for item in audit.items if item.link in ("applications", "custom users"))
+    assert row.proven_change_at == expected
 
 
 def test_a_password_is_as_old_as_the_first_generation_that_has_had_it_ever_since():
