@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from psmdb_reconciler.applications.ca_change import CLIENTS_TRUST, ClientsTrust
 from psmdb_reconciler.kept.generations import Generations, Part
+from psmdb_reconciler.model.checks import Decision
 from psmdb_reconciler.model.findings import Code, blocked, warning
 from psmdb_reconciler.passwords.entries import BACKUP_OF
 from psmdb_reconciler.psmdb.kinds import BACKUP, RESTORE, SECRET
@@ -15,7 +17,7 @@ from psmdb_reconciler.report.drawing import drawing_of
 from psmdb_reconciler.report.timeline import timeline_of
 from psmdb_reconciler.rotation.record import Rotation, Rotations
 from psmdb_reconciler.rotation.values import RotationValues
-from tests.support.memory import NOW, ago, cluster, other, pods, secret, snapshot_of, written
+from tests.support.memory import NOW, ago, cluster, other, pods, secret, snapshot_of, with_state, written
 from tests.support.pairs import BLUE, GREEN, binding, declaring, passwords, revision
 from tests.support.samples import INTERNAL, S3_KEYS, TO_S3, tls_data, users
 
@@ -173,6 +175,21 @@ def test_a_restore_has_the_passwords_that_it_brought_back(job, outcome, expected
     (event,) = events("restore", TWO, in_use(SECOND, 300), backup(600), job)
     assert event.outcome == outcome
     assert list(event.generations) == expected
+
+
+def test_only_a_ready_backup_that_stays_has_succeeded():
+    kind, leaving = backup(40, "leaving")
+    leaving["metadata"]["deletionTimestamp"] = ago(1)
+    backups = backup(70, "a", "error"), backup(60, "b", "running"), backup(50, "c"), (kind, leaving)
+    assert [event.outcome for event in events("backup", *backups)] == ["failed", "under way", "succeeded", "unproven"]
+
+
+def test_a_ca_that_was_swapped_in_one_step_is_a_failure_and_without_tls_there_is_no_ca():
+    note = CLIENTS_TRUST.set_to(ClientsTrust(authorities=("a",), swapped_at=at(30)))
+    ssl = secret("mdb-ssl", SSL)
+    swapped = with_state("tls", snapshot_of(cluster(), ssl), Decision(notes=[note]))
+    assert [event.outcome for event in events("ca", ssl, swapped)] == ["unproven", "failed"]
+    assert events("ca", ssl, cluster({"tls": {"mode": "disabled"}})) == []
 
 
 def rotation_secret(old, new, record=None, **times):

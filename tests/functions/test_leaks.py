@@ -3,6 +3,8 @@
 import base64
 import json
 import logging
+import subprocess
+import sys
 from urllib.parse import quote
 
 import pytest
@@ -100,6 +102,20 @@ def test_a_checks_crash(world, assert_no_leak, monkeypatch):
     world.reconcile()
     assert "ValueError at test_leaks.py" in world.found()["InternalError"]
     assert_no_leak()
+
+
+def test_a_crash_whose_log_line_cannot_be_written():
+    script = """
+import sys
+from psmdb_reconciler.engine import logs
+logs.configure("info")
+try:
+    raise ValueError(sys.argv[1])
+except ValueError as error:
+    logs.error("a check crashed", crash=error, not_json=object())
+"""
+    result = subprocess.run([sys.executable, "-c", script, PASSWORD], capture_output=True, text=True, check=True)
+    assert "canary" not in result.stderr
 
 
 def test_a_commands_crash(world, monkeypatch):

@@ -36,6 +36,8 @@ def configure(level: str) -> None:
     # The level is ours alone: at debug, libraries log request bodies.
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     _logger.setLevel(level.upper())
+    # Where a line cannot be written, logging would print the exception in hand, whose text may quote a secret.
+    logging.raiseExceptions = False
 
 
 def log(level: int, message: str, *, crash: BaseException | None = None, **fields: object) -> None:
