@@ -138,6 +138,8 @@ def test_an_install_an_upgrade_and_an_uninstall_by_the_pages_leave_only_what_is_
     with control_plane(UPSTREAM) as plane:
         labels = dict.fromkeys((PROTECT_KEYS, *map(label_for, ("users", "tls", "keys"))), "true")
         world, kube = World(plane, "db", labels), plane.kube
+        run(world, "psmdb-reconciler gate | kubectl apply -f -")
+        run(world, block("deployment", "kubectl delete"))
         run(world, block("deployment", "helm install"))
         run(world, block("upgrade", "helm upgrade").replace("pip install .", ""))
         assert kube.get(DEPLOYMENT, "psmdb-reconciler", "psmdb-reconciler")

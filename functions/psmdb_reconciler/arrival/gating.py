@@ -56,7 +56,8 @@ def _check_gate(snapshot: Snapshot) -> Outcomes:
         return
     if state.gate is None:
         message = "The gate is not installed, or has no binding that denies."
-        yield grade(Code.GateNotInstalled, _POLICY, message, command=_apply_command(snapshot, Gate()))
+        advice = "The chart includes the gate. Only if you will not install the chart, apply the gate by itself:"
+        yield grade(Code.GateNotInstalled, _POLICY, message, advice, _apply_command(snapshot, Gate()))
     elif operator and not state.gate.matches_account(operator.namespace, operator.account):
         account = f"{operator.namespace}:{operator.account}"
         message = f"The operator runs as {account}, which the gate does not match."

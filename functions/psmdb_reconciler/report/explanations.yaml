@@ -299,7 +299,9 @@ The gate:
       the namespace's labels hold nothing.
     steps:
       - do: If you installed the chart, upgrade the release with `gate.enabled=true` and `gate.audit=false`.
-      - do: Otherwise install the gate by itself. It holds only the namespaces that you label.
+      - do: >-
+          If you will not install the chart, install the gate by itself. It holds only the namespaces that you label.
+          Helm refuses to take such a gate over, so delete it before you install the chart later.
         run: psmdb-reconciler gate | kubectl apply -f -
 
   GateUnsupported:
