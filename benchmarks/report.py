@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.rig import Rig, Row
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER
 from psmdb_reconciler.psmdb.objects import timestamp
-from tests.support.browser import chromium
+from tests.support.browser import CHROMIUM, chromium
 from tests.support.buckets import seaweedfs, takes_a_write
 from tests.support.estate import BREAKS, RECIPIENT, Life, date_back, days_ago
 from tests.support.paths import ROOT
@@ -65,6 +65,7 @@ def _in_chromium(path: Path) -> Iterator[Row]:
 
 
 def measure(rig: Rig) -> Iterator[Row]:
+    assert CHROMIUM, "Chromium is not on the PATH"
     sound = _CLUSTERS - len(BREAKS)
     sizes = [min(_PER_NAMESPACE, sound - made) for made in range(0, sound, _PER_NAMESPACE)]
     with ThreadPoolExecutor(3) as pool:
