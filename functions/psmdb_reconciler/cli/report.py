@@ -66,16 +66,16 @@ def report(**given: Any) -> None:
     elif given["output"] == "html":
         raise click.UsageError("name the page with --output-file FILE, or print its data with -o json")
     entries, where = survey(given, Question(given["cluster"], selector=given["selector"]), entry_for)
-    if given["selector"]:
-        where += f" with the labels {given['selector']}"
+    labelled = f" with the labels {given['selector']}" if given["selector"] else ""
     if all(entry.report.is_leftovers for entry in entries):
-        raise Stop(no_cluster_found(given, where, is_live=True))
+        raise Stop(no_cluster_found(given, where + labelled, is_live=True))
     name_shared_paths([entry.report for entry in entries])
     now = datetime.now(UTC)
     entries = worst_first(entries, now)
     logins_tried = bool(given["login"]) or any(entry.report.logins_tried for entry in entries)
     if given["output"] == "html":
-        text = page_of(entries, now, where.replace("any namespace", "all namespaces"), logins_tried)
+        scope = "all namespaces" if given["all_namespaces"] else where
+        text = page_of(entries, now, scope + labelled, logins_tried)
     else:
         text = json.dumps(_as_json(entries, now, logins_tried), indent=2, default=timestamp) + "\n"
     if path:
