@@ -177,6 +177,12 @@ def test_a_restore_has_the_passwords_that_it_brought_back(job, outcome, expected
     assert list(event.generations) == expected
 
 
+def test_a_restore_does_not_take_the_passwords_of_a_later_backup_with_the_same_name():
+    found = timeline(TWO, in_use(SECOND, 300), restore(700), recovered(690), backup(600)).events
+    generations = {event.kind: list(event.generations) for event in found}
+    assert (generations["backup"], generations["restore"]) == (["1"], [])
+
+
 def test_only_a_ready_backup_that_stays_has_succeeded():
     kind, leaving = backup(40, "leaving")
     leaving["metadata"]["deletionTimestamp"] = ago(1)
