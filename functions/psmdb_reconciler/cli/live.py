@@ -22,6 +22,7 @@ HOSTS = options.list_setting(
     expected="RS=HOST:PORT",
     help="Reach this replica set at this address, and not through a port-forward. It may be repeated.",
 )  # fmt: skip
+SELECTOR = click.option("--selector", "-l", default="", metavar="LABELS", help="Only the clusters with these labels.")
 CONTEXTS = options.setting(
     "--context", "contexts", multiple=True, metavar="NAME",
     help="The kubeconfig's context. By default, the current one. It may be repeated.",

@@ -17,7 +17,7 @@ from ..operations.shared_paths import name_shared_paths
 from ..psmdb.objects import Obj, timestamp
 from ..report.entry import Entry, entry_for, worst_first
 from ..report.page import page_of
-from .live import CONTEXTS, HOSTS
+from .live import CONTEXTS, HOSTS, SELECTOR
 from .output_file import write_privately
 from .render import report_as_json
 from .stop import Stop, printable
@@ -35,7 +35,7 @@ _HEAD_BYTES = 200
 @click.argument("cluster", required=False)
 @options.NAMESPACES
 @options.ALL_NAMESPACES
-@click.option("--selector", "-l", default="", metavar="LABELS", help="Only the clusters with these labels.")
+@SELECTOR
 @CONTEXTS
 @options.KUBECONFIG
 @click.option(

@@ -13,7 +13,7 @@ from ..model.spelling import did_you_mean
 from ..operations.status import Row, rows_of
 from ..rotation.phases import Phase
 from ..rotation.record import Rotation, Rotations
-from .live import CONTEXTS, connect, describe_scope, namespaces_of
+from .live import CONTEXTS, SELECTOR, connect, describe_scope, namespaces_of
 from .render import coloured, echo_json, essentials_of, if_set, progress
 from .stop import Stop, printable
 
@@ -22,7 +22,7 @@ from .stop import Stop, printable
 @click.argument("clusters", nargs=-1)
 @options.NAMESPACES
 @options.ALL_NAMESPACES
-@click.option("--selector", "-l", default="", metavar="LABELS", help="Only the clusters with these labels.")
+@SELECTOR
 @CONTEXTS
 @options.KUBECONFIG
 @click.option(

@@ -114,7 +114,8 @@ def _colours(timeline: Timeline) -> dict[str, str]:
 
 def _backups_holding(timeline: Timeline, generation: str | None) -> list[Event]:
     """Newest first. With no generation, those whose passwords are not known."""
-    ready = (event for event in timeline.events if (event.kind, event.outcome) == (Lane.BACKUP, Outcome.SUCCEEDED))
-    return [event for event in ready if (generation in event.generations if generation else not event.generations)][
-        ::-1
-    ]
+    backups = (event for event in reversed(timeline.events) if event.kind == Lane.BACKUP)
+    ready = (backup for backup in backups if backup.outcome == Outcome.SUCCEEDED)
+    if generation:
+        return [backup for backup in ready if generation in backup.generations]
+    return [backup for backup in ready if not backup.generations]
