@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import tempfile
 
 import pytest
@@ -14,6 +15,7 @@ from tests.cli.test_doctor_deployers import application_set, each_of
 from tests.cli.test_doctor_rendering import CLUSTER, SOUND, application, flux, remote
 from tests.support.manifests import as_yaml
 from tests.support.repository import STAND_IN_CHART, Scan, write
+from tests.support.waiting import eventually
 from tests.support.world import cli
 
 HEALTHY = {"db/db.yaml": [CLUSTER, SOUND]}
@@ -123,6 +125,34 @@ def test_the_whole_check_ends_at_each_limit_and_calls_nothing_healthy(repository
     result = cli("doctor", "-Rf.")
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_limit_that_is_reached_in_a_finalizer_still_ends_the_check(monkeypatch):
+    class Garbage:
+        def __del__(self):
+            eventually(lambda: False)
+
+    def check_without_end():
+        Garbage()
+        eventually(lambda: False)
+
+    monkeypatch.setattr(limits, "MOST_SECONDS", -1)
+    with pytest.raises(limits.PastLimit), limits.bounded():
+        check_without_end()
+
+
+def test_another_error_of_a_finalizer_is_still_reported(monkeypatch):
+    class Garbage:
+        def __del__(self):
+            raise ValueError
+
+    reported = []
+    monkeypatch.setattr(sys, "unraisablehook", reported.append)
+    with limits.bounded():
+        Garbage()
+    assert [dropped.exc_type for dropped in reported] == [ValueError]
+    assert sys.unraisablehook == reported.append
 
 
 def test_no_limit_can_interrupt_the_making_of_the_directory_that_holds_copies(repository, monkeypatch):

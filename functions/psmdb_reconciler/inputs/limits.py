@@ -1,6 +1,7 @@
 """What one check of manifests may cost, whatever the input is."""
 
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,13 +38,26 @@ def bounded() -> Iterator[None]:
             raise PastLimit(f"the limit of {MOST_SECONDS} seconds")
         if process.memory_info().rss > ceiling:
             raise PastLimit(f"the limit of {MOST_MEMORY // MIB:,} MiB of memory")
-        # It is set anew each time, so that no second signal interrupts the cleaning up.
-        signal.setitimer(signal.ITIMER_REAL, _LOOK_EVERY_SECONDS)
+        _look_again_soon()
 
-    before = signal.signal(signal.SIGALRM, look)
-    signal.setitimer(signal.ITIMER_REAL, _LOOK_EVERY_SECONDS)
+    def on_dropped_error(dropped: "sys.UnraisableHookArgs") -> None:
+        """Python drops what is raised in a finalizer, and the signal may arrive while one runs."""
+        if isinstance(dropped.exc_value, PastLimit):
+            _look_again_soon()
+        else:
+            hook_before(dropped)
+
+    hook_before, sys.unraisablehook = sys.unraisablehook, on_dropped_error
+    handler_before = signal.signal(signal.SIGALRM, look)
     try:
+        _look_again_soon()
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+        signal.signal(signal.SIGALRM, handler_before)
+        sys.unraisablehook = hook_before
+
+
+def _look_again_soon() -> None:
+    """The timer fires once, so that no second signal interrupts the cleaning up after a limit."""
+    signal.setitimer(signal.ITIMER_REAL, _LOOK_EVERY_SECONDS)
