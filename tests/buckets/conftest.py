@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 import pytest
 
 from psmdb_reconciler.psmdb.kinds import SECRET
-from tests.functions.test_keys import next_second, running
+from tests.functions.test_keys import running
 from tests.support import archives
 from tests.support.samples import users
+from tests.support.waiting import next_second
 
 SHOP = {"name": "shop", "passwordSecretRef": {"name": "shop"}, "roles": [{"name": "read", "db": "shop"}]}
 
@@ -18,17 +19,11 @@ class Site:
     def __init__(self, world, operator, place, **spec):
         self.world, self.operator, self.place, self.tag = world, operator, place, "first"
         world.put_secret("s3", place.secret_data)
-        self._date_back("s3")
+        # A storage's Secret that is newer than a backup is a doubt, and these tests' backups lie in the past.
+        world.date_writes(SECRET, "s3", datetime(2020, 1, 1, tzinfo=UTC))
         self._set_custom_password()
         running(world, operator, {"crVersion": "1.22.0", "backup": place.backup_spec, "users": [SHOP], **spec})
         self._note_custom_password()
-
-    def _date_back(self, name):
-        """A storage's Secret that is newer than a backup is a doubt, and these tests' backups lie in the past."""
-        entries = self.world.secret(name).raw["metadata"]["managedFields"]
-        # The API server ignores a change of the times alone.
-        dated = [entry | {"time": "2020-01-01T00:00:00Z", "manager": "a-person"} for entry in entries]
-        self.world.kube.patch(SECRET, self.world.name, name, {"metadata": {"managedFields": dated}})
 
     def _set_custom_password(self):
         self.world.put_secret("shop", {"password": f"{self.tag}-shop".encode()})

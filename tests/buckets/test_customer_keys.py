@@ -13,8 +13,8 @@ from psmdb_reconciler.psmdb.kinds import SECRET
 from tests.buckets.conftest import Site
 from tests.buckets.test_keeping import kept
 from tests.buckets.test_kits import new_identity, unseal
-from tests.functions.test_keys import next_second
 from tests.support.buckets import READ_ONLY_KEYS
+from tests.support.waiting import next_second
 
 FIRST, SECOND = ({"SSE_CUSTOMER_KEY": base64.b64encode(hashlib.sha256(seed).digest())} for seed in (b"a", b"b"))
 

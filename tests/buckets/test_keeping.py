@@ -9,11 +9,11 @@ from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.passwords.entries import BACKUP_OF
 from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, RECONCILER
-from tests.functions.test_keys import next_second
 from tests.support import archives
 from tests.support.replica_set import LocalReplicaSet
 from tests.support.rotation import SSL, Fleet, passwords
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, users
+from tests.support.waiting import next_second
 
 KEPT = "mdb-reconciler-generations"
 RECOVERY = "mdb-recovery-0123456789"

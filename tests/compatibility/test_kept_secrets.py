@@ -6,8 +6,9 @@ from psmdb_reconciler.kept.generations import Generations, Part
 from psmdb_reconciler.psmdb.kinds import BACKUP, SECRET
 from psmdb_reconciler.psmdb.objects import timestamp
 from tests.compatibility.test_keys_carry_on import ONE_PASS
-from tests.functions.test_keys import next_second, running
+from tests.functions.test_keys import running
 from tests.support.samples import KEY, S3, S3_KEYS, TO_S3, users
+from tests.support.waiting import next_second
 
 
 def test_kept_secrets_become_generations(world, operator, last_python):

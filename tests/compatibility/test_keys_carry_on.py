@@ -1,9 +1,8 @@
 """What the last release remembered of an encryption key still counts, and an upgrade disturbs nothing."""
 
-import time
-
 from psmdb_reconciler.model.settings import FUNCTION_NAMES
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, users
+from tests.support.waiting import next_second
 
 ONE_PASS = """
 import sys
@@ -23,7 +22,7 @@ def seen_by_the_last_release(world, operator, last_python):
     world.set_state("ready")
     last_python("-c", ONE_PASS, world.plane.kubeconfig, world.name)
     # The API server's times are whole seconds, and what follows must be later than the volume.
-    time.sleep(1)
+    next_second()
 
 
 def standing(world):

@@ -13,8 +13,8 @@ from psmdb_reconciler.psmdb.kinds import POD, SECRET
 from tests.support.applications import (
     BINDING,
     Drivers,
+    await_no_driver,
     mounted,
-    next_second,
     pair_of,
     set_custom_users,
     start_pod,
@@ -23,6 +23,7 @@ from tests.support.applications import (
 from tests.support.replica_set import LocalReplicaSet
 from tests.support.rotation import Fleet
 from tests.support.samples import tls_data
+from tests.support.waiting import next_second
 
 LOOPBACK = "127.0.0.1"
 PASSWORDS = "mdb-custom-user-secret"
@@ -45,9 +46,10 @@ def rs0(ssl, tmp_path_factory):
 
 
 @pytest.fixture
-def drivers(tmp_path):
+def drivers(tmp_path, rs0):
     with Drivers(tmp_path) as made:
         yield made
+    await_no_driver(rs0)
 
 
 class Orders(Fleet):
@@ -127,7 +129,7 @@ def test_a_rotation_keeps_the_old_login_until_its_last_holder_has_gone(orders, w
     assert world.data(PASSWORDS)[orders.first] not in b"".join(after.values())
 
 
-def test_a_client_of_no_known_pod_holds_it_even_with_an_empty_pool(orders, world, drivers):
+def test_a_client_of_no_known_pod_holds_it_even_with_an_empty_pool(orders, world, drivers, rs0):
     before = orders.binding
     client = drivers.connect(before, maxIdleTimeMS=1)
     orders.ask()
@@ -137,8 +139,7 @@ def test_a_client_of_no_known_pod_holds_it_even_with_an_empty_pool(orders, world
     assert orders.step == "switched"
     assert f"a client at {LOOPBACK}" in world.found()["ConsumerLagging"]
     client.close()
-    # The server drops a closed connection a moment later.
-    next_second()
+    await_no_driver(rs0)
     orders.settle()
     orders.settle(minutes=11)
     assert orders.step == "proven"

@@ -13,12 +13,12 @@ from psmdb_reconciler.psmdb.objects import INSTANCE, name_of
 from tests.buckets.conftest import Site
 from tests.buckets.test_kits import new_identity
 from tests.functions.test_kept_keys import start
-from tests.functions.test_keys import next_second, running
+from tests.functions.test_keys import running
 from tests.support.buckets import KEYS, READ_ONLY_KEYS
 from tests.support.guide_sections import follow, sections_of
 from tests.support.programs import program
 from tests.support.samples import KEY, KEY_SECRET
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, next_second
 
 KEY_GUIDE, BACKUP_GUIDE = sections_of("keys.md"), sections_of("backups.md")
 RESTORE_GUIDE, KIT_GUIDE = sections_of("restore.md"), sections_of("lost-cluster.md")

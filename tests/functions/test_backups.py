@@ -6,8 +6,9 @@ import pytest
 
 from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, RESTORE
 from psmdb_reconciler.psmdb.objects import timestamp
-from tests.functions.test_keys import next_second, running
+from tests.functions.test_keys import running
 from tests.support.samples import S3, S3_KEYS, TO_S3, users
+from tests.support.waiting import next_second
 
 
 @pytest.fixture
@@ -77,10 +78,7 @@ def test_a_task_that_was_only_just_added_to_an_old_cluster_is_not_overdue(world)
     """A test cannot age a cluster, so the task's date and the clock are moved ahead."""
     task = {"name": "hourly", "enabled": True, "schedule": "@every 1h", "storageName": "main"}
     world.patch_spec({"backup": {"tasks": [task]}})
-    entries = world.kube.request("GET", world.kube.path(CLUSTER, world.name, "mdb"))["metadata"]["managedFields"]
-    in_a_day = timestamp(datetime.now(UTC) + timedelta(days=1))
-    dated = [entry | {"time": in_a_day} if "f:tasks" in str(entry) else entry for entry in entries]
-    world.kube.patch(CLUSTER, world.name, "mdb", {"metadata": {"managedFields": dated}})
+    world.date_writes(CLUSTER, "mdb", datetime.now(UTC) + timedelta(days=1), of_field="f:tasks")
     world.reconcile(later=timedelta(hours=25))
     assert "BackupOverdue" not in world.found()
     world.reconcile(later=timedelta(hours=27))

@@ -12,9 +12,9 @@ from psmdb_reconciler.psmdb.users import logins_in
 from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.cli.test_rotate import operator_at_work
-from tests.functions.test_keys import next_second
 from tests.support.rotation import Fleet
 from tests.support.samples import INTERNAL, OWN_USERS, S3, S3_KEYS, TO_S3, external_secret, users
+from tests.support.waiting import next_second
 
 KEPT, ROTATION = "mdb-reconciler-generations", "mdb-reconciler-rotation"
 

@@ -1,6 +1,5 @@
 """The copy of the encryption key, what puts it back, and what waits for it, on the real API server."""
 
-import time
 from datetime import timedelta
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from psmdb_reconciler.psmdb.kinds import CLUSTER, NAMESPACE, SECRET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import PREFIX
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, users
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, next_second
 
 KEPT = "mdb-reconciler-key"
 RAW_KEY = {"encryption-key": b"abcdefghijklmnopqrstuvwxyz012345"}
@@ -25,7 +24,7 @@ def start(world, operator, asks=None, key=KEY, state="ready"):
     world.set_state(state)
     world.reconcile()
     # The API server's times are whole seconds, and what follows must be later than the volume.
-    time.sleep(1.05 - time.time() % 1)
+    next_second()
 
 
 def key_faults(world):

@@ -3,20 +3,15 @@
 import base64
 import hashlib
 import json
-import time
 
 import pytest
 
 from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, SECRET, VOLUME_CLAIM
 from psmdb_reconciler.psmdb.objects import MANAGED_BY, OPERATOR
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, tls_data, users
+from tests.support.waiting import next_second
 
 KEYFILE = "mdb-mongodb-keyfile"
-
-
-def next_second():
-    """The API server's times are whole seconds."""
-    time.sleep(1.05 - time.time() % 1)
 
 
 def running(world, operator, spec=None):

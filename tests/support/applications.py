@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import time
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlsplit
@@ -17,6 +16,7 @@ from psmdb_reconciler.psmdb.kinds import POD, SECRET
 from psmdb_reconciler.psmdb.objects import OPERATOR, timestamp
 from psmdb_reconciler.psmdb.users import random_password
 from psmdb_reconciler.sandbox.control_plane import ACCOUNT
+from tests.support.waiting import eventually, next_second
 
 BINDING = "mdb-app-orders"
 ROLES = [{"name": "readWrite", "db": "shop"}]
@@ -49,11 +49,6 @@ def pod_manifest(workload, reads, started_at, address="", name=""):
         "spec": {"containers": [{"name": "app", "image": "app", **container}], "volumes": volumes},
         "status": {"phase": "Running", "podIP": address or None, "containerStatuses": [running]},
     }
-
-
-def next_second():
-    """Kubernetes has its times in whole seconds."""
-    time.sleep(1.02 - time.time() % 1)
 
 
 def start_pod(world, workload, reads, address=""):
@@ -102,6 +97,16 @@ def _set_user(replica_set, user, password):
         database = client[user.database]
         command = "updateUser" if database.command("usersInfo", user.name)["users"] else "createUser"
         database.command(command, user.name, pwd=password, roles=[{"role": "readWrite", "db": "shop"}])
+
+
+def await_no_driver(replica_set):
+    """The server goes on listing a closed driver's monitor for about half a second."""
+    listing = [
+        {"$currentOp": {"allUsers": True, "idleConnections": True}},
+        {"$match": {"appName": {"$regex": f"^{BINDING}"}}},
+    ]
+    with replica_set.as_member() as client:
+        eventually(lambda: not list(client.admin.aggregate(listing)))
 
 
 class Drivers(ExitStack):

@@ -5,7 +5,6 @@ times are dated back.
 """
 
 import hashlib
-import uuid
 from datetime import UTC, datetime, timedelta
 
 from psmdb_reconciler.model.findings import Link
@@ -17,11 +16,11 @@ from psmdb_reconciler.rotation.values import PASSWORD_KEYS
 from psmdb_reconciler.sandbox.control_plane import ACCOUNT
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support import archives
-from tests.support.applications import next_second
 from tests.support.buckets import READ_ONLY_KEYS, s3_place
 from tests.support.mongodb import ANY_SIZE
 from tests.support.rotation import Fleet
 from tests.support.samples import INTERNAL, KEY, KEY_SECRET, PMM3, external_secret, tls_data
+from tests.support.waiting import next_second
 
 # The public half of a key that nobody has kept.
 RECIPIENT = "age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p"
@@ -33,12 +32,7 @@ def days_ago(days):
 
 
 def date_back(world, name, days):
-    entries = world.secret(name).raw["metadata"]["managedFields"]
-    # The API server ignores a change of the times alone.
-    dated = [
-        entry | {"time": timestamp(days_ago(days)), "manager": f"kubectl-{uuid.uuid4().hex[:4]}"} for entry in entries
-    ]
-    world.kube.patch(SECRET, world.name, name, {"metadata": {"managedFields": dated}})
+    world.date_writes(SECRET, name, days_ago(days))
 
 
 class Life:

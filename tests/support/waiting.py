@@ -8,3 +8,8 @@ def eventually(look, patience=90):
         assert time.monotonic() < deadline, "it did not happen"
         time.sleep(0.05)
     return result
+
+
+def next_second():
+    """Kubernetes has its times in whole seconds. This may return at once, so it is no way to wait for anything else."""
+    time.sleep(1.02 - time.time() % 1)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +18,7 @@ from psmdb_reconciler.engine.reconciler import Reconciler
 from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.model.state import read_state, state_key
 from psmdb_reconciler.psmdb.kinds import CLUSTER, EVENT, RESTORE, SECRET, STATEFUL_SET
-from psmdb_reconciler.psmdb.objects import PREFIX
+from psmdb_reconciler.psmdb.objects import PREFIX, timestamp
 from psmdb_reconciler.psmdb.secret import Secret
 from psmdb_reconciler.psmdb.tls import SSL_HASH, SSL_INTERNAL_HASH, ssl_hash
 from psmdb_reconciler.sandbox.tenant import Tenant
@@ -114,6 +115,16 @@ class World(Tenant):
 
     def patch_spec(self, spec):
         self.kube.patch(CLUSTER, self.name, "mdb", {"spec": spec})
+
+    def date_writes(self, kind, name, moment, of_field=""):
+        """Makes it look as if the object, or only that field of it, had been written at `moment`."""
+        entries = self.kube.request("GET", self.kube.path(kind, self.name, name))["metadata"]["managedFields"]
+        for entry in entries:
+            if of_field in json.dumps(entry["fieldsV1"]):
+                # The API server ignores a change of the times alone.
+                entry |= {"time": timestamp(moment), "manager": f"kubectl-{uuid.uuid4().hex[:4]}"}
+        stored = self.kube.patch(kind, self.name, name, {"metadata": {"managedFields": entries}})
+        assert timestamp(moment) in [entry["time"] for entry in stored["metadata"]["managedFields"]]
 
     def add_restore(self, state):
         self.create(RESTORE, "restore", {"clusterName": "mdb", "backupName": "nightly"}, {"state": state})
