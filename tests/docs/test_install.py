@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, PROTECT_KEYS, Gate, label_for
+from psmdb_reconciler.gate.policy import ALLOW_REMOVAL, NAME, PROTECT_KEYS, Gate, label_for
 from psmdb_reconciler.model.buckets import KITS_FOLDER
 from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, LEASE, NAMESPACE, POLICY
 from psmdb_reconciler.psmdb.objects import PREFIX, name_of
@@ -139,8 +139,15 @@ def test_an_install_an_upgrade_and_an_uninstall_by_the_pages_leave_only_what_is_
         labels = dict.fromkeys((PROTECT_KEYS, *map(label_for, ("users", "tls", "keys"))), "true")
         world, kube = World(plane, "db", labels), plane.kube
         run(world, "psmdb-reconciler gate | kubectl apply -f -")
-        run(world, block("deployment", "kubectl delete"))
+        applied_by_hand = kube.get(POLICY, None, NAME)
+        run(world, block("deployment", "kubectl annotate"))
         run(world, block("deployment", "helm install"))
+        taken_over = kube.get(POLICY, None, NAME)
+        assert taken_over["metadata"]["uid"] == applied_by_hand["metadata"]["uid"]
+        assert Gate.from_policy(taken_over).namespaces == ("db",)
+        # Helm could not change a field that kubectl still owned.
+        upgrade = "helm upgrade psmdb-reconciler infra/chart -n psmdb-reconciler --reuse-values"
+        run(world, f"{upgrade} --set 'gate.except={{db/other}}'")
         run(world, block("upgrade", "helm upgrade").replace("pip install .", ""))
         assert kube.get(DEPLOYMENT, "psmdb-reconciler", "psmdb-reconciler")
         world.create_cluster(asks={"generate": "users,keys", "tls-issuer": "builtin", "change-issuer": "true"})

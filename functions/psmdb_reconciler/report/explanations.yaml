@@ -301,7 +301,7 @@ The gate:
       - do: If you installed the chart, upgrade the release with `gate.enabled=true` and `gate.audit=false`.
       - do: >-
           If you will not install the chart, install the gate by itself. It holds only the namespaces that you label.
-          Helm refuses to take such a gate over, so delete it before you install the chart later.
+          To install the chart later, first hand this gate over to Helm, as the install page shows.
         run: psmdb-reconciler gate | kubectl apply -f -
 
   GateUnsupported:
