@@ -132,6 +132,18 @@ def test_each_wrong_storage_name_is_one_error(storages, errors):
     assert faults_in(text_for(manifests(tasks(*storages)))) == ["SettingRefused"] * errors
 
 
+def test_a_misspelt_section_of_storages_is_one_error_that_names_it():
+    result = text_for(manifests({"backup": misspelt(tasks("main")["backup"], "storages", "storage")}))
+    assert faults_in(result) == ["SettingRefused"]
+    assert consequences_in(result) == ["SpecNotUnderstood"]
+    assert "The spec has backup.storage: if that is meant as backup.storages" in in_one_line(result.stdout)
+
+
+def test_another_unknown_field_does_not_stand_under_a_wrong_storage_name():
+    spec = {"backup": tasks("mian")["backup"] | {"storage": {"credentialsSecret": "s3"}}}
+    assert faults_in(text_for(manifests(spec))) == ["SettingRefused", "SpecNotUnderstood"]
+
+
 @pytest.mark.parametrize(
     ("change", "errors"),
     [({}, ["SecretKeyMissing"]), ({"MONGODB_USER_ADMIN_PASSWORD": b"new"}, ["SecretKeyMissing", "RotationStalled"])],

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 
 from ..model.findings import Finding, listed
+from ..model.spelling import ONE_SLIP, nearest
+from ..psmdb.cluster import Cluster
 from ..psmdb.go_formats import is_schedule
+from ..psmdb.objects import mapping
 from ..psmdb.versions import Feature
 from .fields import Field
 
@@ -60,10 +63,22 @@ def _task_refused(task: Field, storages: Field) -> Iterator[Finding]:
         if snapshots.is_empty:
             yield snapshots.refused(f"The operator refuses {task} without a volumeSnapshotClass.", "Name one.")
     elif is_known and storage.text not in names:
-        advice = f"Name one of {listed(names)}." if names else "Add the storage, or disable the task."
+        advice = f"Name one of {listed(names)}." if names else _advice_without_storages(task.snapshot.cluster)
         yield storage.refused(f"The operator refuses {storage}, which names no storage.", advice)
     if not schedule.is_unresolved and not is_schedule(schedule.text):
         yield schedule.refused(f"The operator cannot read {schedule}.", SCHEDULE_ADVICE)
+
+
+def _advice_without_storages(cluster: Cluster) -> str:
+    if key := misspelling_of_storages(cluster):
+        return f"The spec has backup.{key}: if that is meant as backup.storages, correct the spelling."
+    return "Add the storage, or disable the task."
+
+
+def misspelling_of_storages(cluster: Cluster) -> str:
+    """The key of the backup section that is one slip away from an absent `storages`, or ""."""
+    keys = [str(key) for key in mapping(cluster.spec, "backup")]
+    return "" if "storages" in keys else "".join(nearest("storages", keys, likeness=ONE_SLIP))
 
 
 def agent_fails(spec: Field) -> Iterator[Finding]:

@@ -49,7 +49,8 @@ def spec_not_understood(snapshot: Snapshot) -> Outcomes:
         what = "may add members" if field.adds_members else "may name a Secret"
         message = f"This release does not know {field.name}, which {what}."
         advice = "Correct the field's name, or upgrade psmdb-reconciler. To accept the gap, ignore this finding."
-        yield unknown(Code.SpecNotUnderstood, snapshot.cluster.ref, message, advice).at(field.name)
+        path = field.name.removeprefix("spec.")
+        yield unknown(Code.SpecNotUnderstood, snapshot.cluster.ref, message, advice).at(path)
 
 
 def vault_setting_refused(snapshot: Snapshot) -> Outcomes:

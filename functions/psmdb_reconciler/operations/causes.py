@@ -5,6 +5,7 @@ Nothing is dropped and no grade changes, so the status and the exit code are tho
 
 from collections.abc import Callable, Sequence
 
+from ..lint.backup import misspelling_of_storages
 from ..model.annotations import meant_key
 from ..model.errors import Failure
 from ..model.findings import Code, Finding, Severity
@@ -74,7 +75,12 @@ def _keys(finding: Finding) -> list[str]:
 
 def _of_a_refused_setting(snapshot: Snapshot, cause: Finding, effect: Finding) -> bool:
     storage = _storage_of_task(snapshot, cause)
-    return effect.code == Code.SettingRefused and bool(storage) and storage == _storage_of_task(snapshot, effect)
+    if not storage:
+        return False
+    if effect.code == Code.SpecNotUnderstood:
+        misspelt = ("backup", misspelling_of_storages(snapshot.cluster))
+        return any(path[:2] == misspelt for path in effect.fields)
+    return effect.code == Code.SettingRefused and storage == _storage_of_task(snapshot, effect)
 
 
 def _storage_of_task(snapshot: Snapshot, finding: Finding) -> str:
