@@ -4,17 +4,20 @@ import json
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import psutil
 import pytest
 
-from psmdb_reconciler.model.errors import Failure
-from psmdb_reconciler.model.settings import FUNCTION_NAMES
+from psmdb_reconciler.clients.kube import Kube
+from psmdb_reconciler.model.errors import Failure, Forbidden
+from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
 from psmdb_reconciler.psmdb.kinds import SECRET
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.processes import free_port
+from psmdb_reconciler.watch import forwarder
 from tests.support.chart import install_roles
 from tests.support.http import serving
 from tests.support.programs import shut_down
@@ -60,6 +63,18 @@ def test_a_change_during_a_disconnect_is_not_lost(world, proxy, run, gone):
     proxy.intercept = lambda method, path: (410, {}) if gone and "watch=1" in path else None
     proxy.cut_watches()
     assert supply(world)
+
+
+def test_a_refusal_right_after_a_disconnect_is_not_taken_for_a_right_to_list_alone(world, proxy):
+    """A watch with only that right pauses for a minute, and sees no change meanwhile."""
+    kube = Kube.from_kubeconfig(str(proxy.kubeconfig))
+    watching = forwarder.Forwarder(kube, Settings(namespaces=(world.name,)), 0, print, print)
+    first_watch = forwarder._Watch(SECRET, world.name, version="1", began_afresh=True)
+    proxy.forbid()
+    with pytest.raises(Forbidden) as refusal:
+        watching._watch(first_watch)
+    first_watch.failed(refusal.value, time.monotonic())
+    assert first_watch.delay <= forwarder._LONGEST_RETRY_SECONDS
 
 
 def test_the_api_server_may_restart_in_mid_watch(start):

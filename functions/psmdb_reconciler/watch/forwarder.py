@@ -80,6 +80,7 @@ class _Watch:
     version: str = ""
     """Where to go on from. Without one, the watch begins afresh."""
     began_afresh: bool = False
+    """Whether this attempt began with a listing that succeeded."""
     delay: float = 0
     last_fault: str = ""
 
@@ -94,7 +95,7 @@ class _Watch:
             report = logs.debug if is_expected else logs.warning
             report("not watching", kind=self.kind.name, namespace=self.scope, error=str(error))
         # Each new listing starts a sweep, so one that may list and not watch must not try often.
-        only_lists = self.began_afresh and self.version and isinstance(error, Forbidden)
+        only_lists = self.began_afresh and isinstance(error, Forbidden)
         if is_optional or only_lists:
             self.delay = _OPTIONAL_RETRY_SECONDS
         else:
@@ -197,10 +198,11 @@ class Forwarder:
 
     def _watch(self, watch: _Watch) -> None:
         kind, scope = watch.kind, watch.scope
-        watch.began_afresh = not watch.version or self._has_gone_back(watch)
-        if watch.began_afresh:
+        watch.began_afresh = False
+        if not watch.version or self._has_gone_back(watch):
             watch.version = ""
             watch.version = self._begin(kind, scope)
+            watch.began_afresh = True
         self._set_watching(kind, scope, up=True)
         self._refused.discard((kind, scope))
         # The others hold no secret value, and only their spec says which cluster they serve.
