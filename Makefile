@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile -m "not package"
+LONG_TESTS := tests/database tests/buckets tests/transports tests/compatibility
 
-.PHONY: demo docs test simulate test-guards lint lambda test-packages conformance test-pods test-knative bench
+.PHONY: demo docs test test-long simulate test-guards lint lambda test-packages conformance test-pods test-knative bench
 
 demo: $(VENV)/.sandbox
 	$(BIN)/psmdb-reconciler demo
@@ -11,7 +13,10 @@ docs: $(VENV)/.dev
 	$(BIN)/python -m tools.reference
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadfile -m "not package"
+	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS))
+
+test-long: $(VENV)/.dev
+	$(PYTEST) $(LONG_TESTS)
 
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation run $(if $(STEPS),--steps $(STEPS)) $(if $(SEED),--seed $(SEED))
