@@ -13,13 +13,16 @@ from psmdb_reconciler.psmdb.kinds import DEPLOYMENT, LEASE, NAMESPACE, POLICY
 from psmdb_reconciler.psmdb.objects import PREFIX, name_of
 from psmdb_reconciler.rotation.turns import LEASE_NAME
 from psmdb_reconciler.sandbox.control_plane import control_plane
+from psmdb_reconciler.sandbox.operator import OperatorStandIn
 from psmdb_reconciler.suppliers.external_secrets import EXTERNAL_SECRET
 from tests.support.chart import CHART, helm
 from tests.support.paths import ROOT, UPSTREAM
 from tests.support.programs import program
 from tests.support.samples import external_secret
+from tests.support.waiting import eventually
 from tests.support.world import World
 
+RELEASE = "psmdb-reconciler"
 INSTALL = ROOT / "docs" / "install"
 SOURCE = ROOT / "functions" / "psmdb_reconciler"
 # The code builds these from a cluster's name too, but creates no object under them. A * is any variable part.
@@ -133,21 +136,38 @@ def run(world, script):
     assert result.returncode == 0, result.stderr
 
 
+def test_the_operator_stays_held_while_the_charts_gate_replaces_one_applied_by_hand():
+    with control_plane() as plane:
+        world, operator = World(plane, "db"), OperatorStandIn(plane)
+        make_way, install = block("deployment", "kubectl create -f"), block("deployment", "helm install")
+
+        def is_held():
+            probe = {"metadata": {"name": "probe"}, "stringData": {"MONGODB_BACKUP_USER": "x"}}
+            return operator.is_refused("db", probe)
+
+        assert not is_held()
+        run(world, "psmdb-reconciler gate -n db | kubectl apply --server-side -f -")
+        eventually(is_held)
+        run(world, make_way)
+        assert is_held()
+        run(world, f"{install.strip()} --set 'namespaces={{absent}}' || helm uninstall {RELEASE} -n {RELEASE}")
+        assert list(map(name_of, plane.kube.each(POLICY, None))) == [f"{NAME}-copy"]
+        assert is_held()
+        run(world, install)
+        run(world, block("deployment", f"{NAME}-copy"))
+        assert is_held()
+
+        assert world.shell(make_way).returncode != 0
+        assert Gate.from_policy(plane.kube.get(POLICY, None, NAME)).helm_release == f"{RELEASE}/{RELEASE}"
+        assert plane.kube.get(POLICY, None, f"{NAME}-copy") is None
+
+
 def test_an_install_an_upgrade_and_an_uninstall_by_the_pages_leave_only_what_is_to_be_kept():
     """It has an API server to itself, since the commands reach every namespace. The functions run in this process."""
     with control_plane(UPSTREAM) as plane:
         labels = dict.fromkeys((PROTECT_KEYS, *map(label_for, ("users", "tls", "keys"))), "true")
         world, kube = World(plane, "db", labels), plane.kube
-        run(world, "psmdb-reconciler gate | kubectl apply -f -")
-        applied_by_hand = kube.get(POLICY, None, NAME)
-        run(world, block("deployment", "kubectl annotate"))
         run(world, block("deployment", "helm install"))
-        taken_over = kube.get(POLICY, None, NAME)
-        assert taken_over["metadata"]["uid"] == applied_by_hand["metadata"]["uid"]
-        assert Gate.from_policy(taken_over).namespaces == ("db",)
-        # Helm could not change a field that kubectl still owned.
-        upgrade = "helm upgrade psmdb-reconciler infra/chart -n psmdb-reconciler --reuse-values"
-        run(world, f"{upgrade} --set 'gate.except={{db/other}}'")
         run(world, block("upgrade", "helm upgrade").replace("pip install .", ""))
         assert kube.get(DEPLOYMENT, "psmdb-reconciler", "psmdb-reconciler")
         world.create_cluster(asks={"generate": "users,keys", "tls-issuer": "builtin", "change-issuer": "true"})

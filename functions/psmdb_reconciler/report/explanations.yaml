@@ -301,7 +301,7 @@ The gate:
       - do: If you installed the chart, upgrade the release with `gate.enabled=true` and `gate.audit=false`.
       - do: >-
           If you will not install the chart, install the gate by itself. It holds only the namespaces that you label.
-          To install the chart later, first hand this gate over to Helm, as the install page shows.
+          To install the chart later, replace this gate as the install page shows, and do not just delete it.
         run: psmdb-reconciler gate | kubectl apply -f -
 
   GateUnsupported:
