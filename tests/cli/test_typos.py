@@ -132,8 +132,9 @@ def test_each_wrong_storage_name_is_one_error(storages, errors):
     assert faults_in(text_for(manifests(tasks(*storages)))) == ["SettingRefused"] * errors
 
 
-def test_a_misspelt_section_of_storages_is_one_error_that_names_it():
-    result = text_for(manifests({"backup": misspelt(tasks("main")["backup"], "storages", "storage")}))
+@pytest.mark.parametrize("beside", [{}, {"storages": {}}])
+def test_a_misspelt_section_of_storages_is_one_error_that_names_it(beside):
+    result = text_for(manifests({"backup": misspelt(tasks("main")["backup"], "storages", "storage") | beside}))
     assert faults_in(result) == ["SettingRefused"]
     assert consequences_in(result) == ["SpecNotUnderstood"]
     assert "The spec has backup.storage: if that is meant as backup.storages" in in_one_line(result.stdout)

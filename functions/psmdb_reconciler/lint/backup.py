@@ -76,9 +76,12 @@ def _advice_without_storages(cluster: Cluster) -> str:
 
 
 def misspelling_of_storages(cluster: Cluster) -> str:
-    """The key of the backup section that is one slip away from an absent `storages`, or ""."""
-    keys = [str(key) for key in mapping(cluster.spec, "backup")]
-    return "" if "storages" in keys else "".join(nearest("storages", keys, likeness=ONE_SLIP))
+    """The key of the backup section that is one slip away from an absent or empty `storages`, or ""."""
+    backup = mapping(cluster.spec, "backup")
+    if backup.get("storages"):
+        return ""
+    others = (str(key) for key in backup if key != "storages")
+    return "".join(nearest("storages", others, likeness=ONE_SLIP))
 
 
 def agent_fails(spec: Field) -> Iterator[Finding]:
