@@ -12,6 +12,7 @@ from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.psmdb.kinds import CLUSTER, DEPLOYMENT, POD
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator_loop import OperatorLoop
+from psmdb_reconciler.sandbox.processes import free_port
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.paths import ROOT, UPSTREAM
 from tests.support.samples import INTERNAL, OWN_USERS, users
@@ -136,3 +137,7 @@ def test_the_owner_conflict_takes_cert_managers_flag_and_an_old_operator(
     tenant.create_cluster({"crVersion": version, "replsets": []})
     loop.reconcile_all()
     assert ("already owned" in tenant.cluster().obj["status"]["message"]) == fails
+
+
+def test_no_port_is_offered_twice_before_a_server_has_bound_it():
+    assert len({free_port() for _ in range(1000)}) == 1000

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import itertools
 import os
 import random
 import shutil
@@ -18,6 +19,9 @@ from ..model.errors import ConfigError
 _CONTROL_PLANE = ("kubernetes-server 1.34.*", "etcd")
 KUBECTL = ("kubernetes-client 1.34.*",)
 MONGODB = ("mongodb 8.0.*",)
+# They lie below the ephemeral range, so no outgoing connection can take one before the server does.
+_PORTS = range(10000, 32000)
+_ports_in_random_order = itertools.cycle(random.Random().sample(_PORTS, len(_PORTS)))
 
 
 class Process:
@@ -58,9 +62,9 @@ def running(command: Sequence[str], log: Path, env: Mapping[str, str] | None = N
 
 
 def free_port() -> int:
-    """A port from below the ephemeral range, where no outgoing connection can take it before the server does."""
+    """No port comes twice in a long while, since callers take several before a server binds any."""
     while True:
-        port = random.SystemRandom().randrange(10000, 32000)
+        port = next(_ports_in_random_order)
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
