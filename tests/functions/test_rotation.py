@@ -83,7 +83,8 @@ def test_nothing_is_rotated_or_recorded_unasked(fleet, world):
 
 
 def in_three_hours():
-    return f"0 {(datetime.now(UTC).hour + 3) % 24} * * * for 1h"
+    """It lasts two, since the hour may turn before the test moves its clock."""
+    return f"0 {(datetime.now(UTC).hour + 3) % 24} * * * for 2h"
 
 
 OBSTACLES = {

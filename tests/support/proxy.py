@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 import urllib3
 
 from tests.support.http import serving
+from tests.support.waiting import eventually
 
 
 class ApiProxy(ExitStack):
@@ -39,6 +40,10 @@ class ApiProxy(ExitStack):
 
     def heal(self):
         self.intercept = lambda method, path: None
+
+    def await_watches(self, count):
+        """A watch that is still on its way would escape a cut."""
+        eventually(lambda: len(self._watches) >= count)
 
     def cut_watches(self):
         for connection in list(self._watches):

@@ -24,7 +24,11 @@ def add_ready(world, operator, name, spec=None):
     world.set_state("ready", name)
 
 
-def test_a_fault_is_confirmed_with_the_same_bytes_among_few_clusters_and_many(new_world, operator, proxy):
+def test_a_fault_is_confirmed_with_the_same_bytes_among_few_clusters_and_many(new_world, operator, proxy, monkeypatch):
+    # Whether the gate is read again would otherwise depend on how long the passes take.
+    for age in ("_INSTALLATION_MAX_AGE", "_INSTALLATION_MAX_AGE_IN_DOUBT"):
+        monkeypatch.setattr(reconciler_module, age, 3600)
+
     def received_among(count):
         world = new_world("users")
         for number in range(count):

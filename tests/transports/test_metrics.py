@@ -2,6 +2,7 @@
 
 import pytest
 
+from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.psmdb.kinds import CLUSTER
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator import OperatorStandIn
@@ -96,6 +97,7 @@ def test_a_forwarder_that_may_not_watch_reports_no_sweep(healthy, proxy, start):
         flags = [f"--sink=http://127.0.0.1:{port}", "-n", healthy.name, "--sweep-seconds=0.1"]
         forward = start("forward", "--kubeconfig", proxy.kubeconfig, *flags)
         eventually(lambda: swept_at(forward))
+        proxy.await_watches(len(WATCHED_KINDS))
         proxy.forbid()
         proxy.cut_watches()
         after_more_sweeps(proxy)

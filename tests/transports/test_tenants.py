@@ -17,6 +17,7 @@ from psmdb_reconciler.entrypoints import aws_lambda
 from psmdb_reconciler.entrypoints.embedded import Embedded
 from psmdb_reconciler.entrypoints.web import App
 from psmdb_reconciler.model.errors import Forbidden
+from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from psmdb_reconciler.watch import work_queue
 from tests.support.http import server_tls, serving
@@ -71,6 +72,7 @@ def test_a_namespace_that_refuses_us_leaves_the_process_ready_unless_all_do(new_
     proxy.forbid(f"/{lost.name}/")
     run = start("run", "--kubeconfig", proxy.kubeconfig, "-n", f"{lost.name},{kept.name}")
     assert eventually(lambda: metric(run, "namespace_unreadable", cr_namespace=lost.name) == [1])
+    proxy.await_watches(len(WATCHED_KINDS))
     proxy.forbid()
     proxy.cut_watches()
     assert eventually(lambda: call(run, "GET", "/readyz").status == 503)
