@@ -342,7 +342,9 @@ def test_a_crash_is_a_gap_that_quotes_nothing(monkeypatch):
     assert audit.items
 
 
-@pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "soon", ago(0)])
+@pytest.mark.parametrize(
+    "time", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "soon", pytest.param(ago(0), id="now")]
+)
 def test_any_time_that_a_tenant_writes_stays_within_the_drawing(time):
     odd = backup(0, start=time, completed=time, latestRestorableTime=time)
     drawing = drawing_of(timeline(TWO, in_use(SECOND, 300), odd), NOW)
