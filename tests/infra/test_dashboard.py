@@ -16,7 +16,7 @@ from tests.support.releases import FIRST_RELEASE, LAST_RELEASE, checked_out
 from tests.support.rotation import Fleet
 from tests.support.samples import S3_KEYS, TO_S3, external_secret, tls_data
 from tests.support.services import call, metric
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, once_settled
 
 CONFIG_MAP = Kind("ConfigMap", "configmaps", "", ("v1",))
 RUNBOOK = "https://git.example.test/db/alerts.md"
@@ -155,8 +155,8 @@ def test_every_panel_variable_and_alert_shows_the_right_clusters(new_world, oper
     fill_with_troubles(world, operator)
     Fleet(other, operator).add("calm")
     proxy.forbid(f"/{lost.name}/")
-    namespaces = {world.name, other.name, lost.name}
-    where = ("--kubeconfig", proxy.kubeconfig, "-n", ",".join(namespaces), "--rotation-namespace", world.name)
+    namespaces = f"{world.name},{other.name},{lost.name}"
+    where = ("--kubeconfig", proxy.kubeconfig, "-n", namespaces, "--rotation-namespace", world.name)
     run = start("run", *where, "--sweep-seconds=3")
     eventually(lambda: len(metric(run, "operator_state")) == len(FIRING) + 1)
     eventually(lambda: metric(run, "last_sweep_timestamp_seconds") != [0])
@@ -165,27 +165,14 @@ def test_every_panel_variable_and_alert_shows_the_right_clusters(new_world, oper
     with prometheus(tmp_path, run.url, [without_delays(GROUP)]) as server:
         eventually(lambda: server.firing("PsmdbKeyLost"))
         world.set_state("error", "erring", "Error: something else")
-        eventually(lambda: len(server.firing("PsmdbOperatorError")) == 2)
-        check_alerts(server, world.name, lost.name)
-
-        everything = Viewer(server)
-        assert everything.options("namespace") == namespaces
-        assert everything.options("cluster") == {*FIRING, "calm"}
-        check_troubles(everything, world.name, lost.name)
-        check_times(everything, world.name)
-        assert everything.seen == PANELS.keys()
-
-        elsewhere = Viewer(server, namespace=other.name)
-        assert elsewhere.options("cluster") == {"calm"}
-        assert [elsewhere.number(title) for title in COUNTS] == [0, 0, 0, 1, 0]
-        assert elsewhere.table("Unreadable namespaces") == {}
-        check_choice(elsewhere, {"calm"})
-        check_choice(Viewer(server, cluster="(keyless|paused)"), {"keyless", "paused"})
+        # Prometheus evaluates the alerts one after another, and a scrape that times out blanks every series.
+        once_settled(lambda: check_alerts(server, world.name, lost.name))
+        once_settled(lambda: check_all_namespaces(Viewer(server), world.name, other.name, lost.name))
+        once_settled(lambda: check_calm_namespace(Viewer(server, namespace=other.name)))
+        once_settled(lambda: check_choice(Viewer(server, cluster="(keyless|paused)"), {"keyless", "paused"}))
 
         run.stop()
-        eventually(lambda: server.query('psmdb_reconciler:fault_present{fault="ReconcilerSilent"}'))
-        assert [everything.number(title) for title in (*COUNTS, "Since the last sweep")] == [None] * 6
-        assert server.firing("PsmdbKeyLost")
+        once_settled(lambda: check_silence(server))
 
 
 def check_alerts(server, db, lost):
@@ -201,6 +188,27 @@ def check_alerts(server, db, lost):
     (unreadable,) = server.firing("PsmdbNamespaceUnreadable")
     assert "kubectl logs -n home " in unreadable["annotations"]["description"]
     assert f"doctor -n {lost}\n" in unreadable["annotations"]["description"]
+
+
+def check_all_namespaces(viewer, db, other, lost):
+    assert viewer.options("namespace") == {db, other, lost}
+    assert viewer.options("cluster") == {*FIRING, "calm"}
+    check_troubles(viewer, db, lost)
+    check_times(viewer, db)
+    assert viewer.seen == PANELS.keys()
+
+
+def check_calm_namespace(viewer):
+    assert viewer.options("cluster") == {"calm"}
+    assert [viewer.number(title) for title in COUNTS] == [0, 0, 0, 1, 0]
+    assert viewer.table("Unreadable namespaces") == {}
+    check_choice(viewer, {"calm"})
+
+
+def check_silence(server):
+    assert server.query('psmdb_reconciler:fault_present{fault="ReconcilerSilent"}')
+    assert [Viewer(server).number(title) for title in (*COUNTS, "Since the last sweep")] == [None] * 6
+    assert server.firing("PsmdbKeyLost")
 
 
 def check_troubles(viewer, db, lost):
@@ -237,7 +245,7 @@ def check_troubles(viewer, db, lost):
     assert viewer.table("Last password rotation").keys() == {(db, "halted", "failed")}
     assert viewer.table("Unreadable namespaces").keys() == {(lost,)}
     assert viewer.table("Ignored findings").keys() == {(db, "ignoring", "SecretValueInvalid")}
-    assert eventually(lambda: viewer.number("Failures per minute")) > 0
+    assert viewer.number("Failures per minute") > 0
 
 
 def check_times(viewer, db):

@@ -1,4 +1,5 @@
 import time
+from contextlib import suppress
 
 
 def eventually(look, patience=90):
@@ -8,6 +9,16 @@ def eventually(look, patience=90):
         assert time.monotonic() < deadline, "it did not happen"
         time.sleep(0.05)
     return result
+
+
+def once_settled(check, patience=90):
+    """Repeats a check until all of its assertions hold in one go. For effects that arrive in no fixed order."""
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        with suppress(Exception):
+            return check()
+        time.sleep(0.2)
+    return check()
 
 
 def next_second():
