@@ -45,7 +45,8 @@ def azure(secret, age=0):
 
 def google(secret, age=0, **claims):
     given = {"iss": "https://accounts.google.com", "aud": "hooks", "email": ACCOUNT, "email_verified": True}
-    token = jwt.encode(given | {"exp": time.time() + 60 - age} | claims, KEYS[secret], "RS256", {"kid": "k"})
+    key = jwt.PyJWK(jwt.algorithms.RSAAlgorithm.to_jwk(KEYS[secret], as_dict=True))
+    token = jwt.encode(given | {"exp": time.time() + 60 - age} | claims, key, "RS256", {"kid": "k"})
     attributes = {"eventType": "SECRET_VERSION_ADD", "secretId": "projects/42/locations/eu/secrets/mdb-users"}
     return {"authorization": f"Bearer {token}"}, json.dumps({"message": {"messageId": "1", "attributes": attributes}})
 

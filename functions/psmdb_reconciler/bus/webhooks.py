@@ -102,7 +102,7 @@ class Google(Sender):
         try:
             claims = jwt.decode(
                 token,
-                self._keys.get_signing_key_from_jwt(token).key,
+                self._keys.get_signing_key_from_jwt(token),
                 algorithms=["RS256"],
                 audience=self._audience,
                 issuer=["https://accounts.google.com", "accounts.google.com"],
