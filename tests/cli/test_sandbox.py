@@ -141,3 +141,23 @@ def test_the_owner_conflict_takes_cert_managers_flag_and_an_old_operator(
 
 def test_no_port_is_offered_twice_before_a_server_has_bound_it():
     assert len({free_port() for _ in range(1000)}) == 1000
+
+
+def test_another_process_is_not_offered_a_port_that_no_server_has_bound_yet():
+    taken = free_port()
+    draw_from_there = f"""
+import itertools
+from psmdb_reconciler.sandbox import processes
+processes._port_indexes = itertools.count(processes._PORTS.index({taken}))
+print(processes.free_port())
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", draw_from_there])) != taken
+
+
+def test_a_cache_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "file")}
+    command = [sys.executable, "-m", "psmdb_reconciler", "sandbox"]
+    result = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert f"cannot write in {tmp_path}/file/psmdb-reconciler: Not a directory" in result.stderr

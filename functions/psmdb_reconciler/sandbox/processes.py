@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
@@ -21,7 +22,7 @@ KUBECTL = ("kubernetes-client 1.34.*",)
 MONGODB = ("mongodb 8.0.*",)
 # They lie below the ephemeral range, so no outgoing connection can take one before the server does.
 _PORTS = range(10000, 32000)
-_ports_in_random_order = itertools.cycle(random.Random().sample(_PORTS, len(_PORTS)))
+_port_indexes = itertools.count(random.Random().randrange(len(_PORTS)))
 
 
 class Process:
@@ -62,11 +63,33 @@ def running(command: Sequence[str], log: Path, env: Mapping[str, str] | None = N
 
 
 def free_port() -> int:
-    """No port comes twice in a long while, since callers take several before a server binds any."""
+    """No port comes twice in a long while, here or in another sandbox, since a server takes time to bind its own."""
     while True:
-        port = next(_ports_in_random_order)
+        port = _PORTS[next(_port_indexes) % len(_PORTS)]
+        if not _claim(port):
+            continue
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
+
+
+def _claim(port: int) -> bool:
+    """Locks the port's byte in a file that all of this user's sandboxes share, until this process ends."""
+    claims = _claims_file()
+    try:
+        fcntl.lockf(claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+@cache
+def _claims_file() -> int:
+    directory = cache_directory()
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        return os.open(directory / "ports", os.O_WRONLY | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise ConfigError(f"cannot write in {directory}: {error.strerror}; set XDG_CACHE_HOME elsewhere") from None
 
 
 def listens(port: int) -> bool:
