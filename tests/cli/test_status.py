@@ -146,6 +146,22 @@ def test_wait_outlasts_a_cluster_that_is_yet_to_come(world, operator):
     assert result.stdout.splitlines()[-1] == f"{world.name}/mdb is Unverified"
 
 
+def test_wait_gives_the_operator_time_to_replace_an_error_whose_cause_is_gone(world, operator):
+    world.put_secret("users", users())
+    operator.reconcile(world.create_cluster(OWN_USERS))
+    world.set_state("error", "mdb", 'Error: reconcile users secret: create Users secret: secrets "users" is forbidden')
+    patient = world.cli("wait", "mdb", "--timeout=6s")
+    assert (patient.exit_code, patient.stderr.strip()) == (1, "The time is up.")
+    assert "mdb is Blocked: OperatorError" in patient.stdout
+    told_not_to_be = world.cli("wait", "mdb", "--timeout=1m", "--grace=0")
+    assert (told_not_to_be.exit_code, told_not_to_be.stderr.strip()) == (1, "It needs a person.")
+
+
+def test_wait_ends_early_at_any_other_fault_by_default(fleet):
+    result = fleet.cli("wait", "mdb", "--timeout=1m")
+    assert (result.exit_code, result.stderr.strip()) == (1, "It needs a person.")
+
+
 def test_wait_that_may_not_look_or_is_given_no_duration(world, proxy):
     proxy.forbid()
     assert world.cli("wait", "mdb", kubeconfig=proxy.kubeconfig).exit_code == 2

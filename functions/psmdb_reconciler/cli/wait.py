@@ -10,12 +10,20 @@ import click
 from ..engine.driver import poll
 from ..entrypoints import options
 from ..model.errors import Retry
-from ..model.findings import Finding, Status, cluster_status
+from ..model.findings import Code, Finding, Status, cluster_status
 from ..operations.live import LiveContext, Target
 from ..operations.waiting import look
 from .live import HOSTS, connect, namespaces_of, seconds
 from .render import print_finding
 from .stop import printable
+
+_GRACE_SECONDS = 5
+# The operator's error stays in the status after its cause is gone, until the operator has finished another pass.
+_GRACE_SECONDS_OF_OPERATOR_ERROR = 120
+
+
+def _seconds_if_given(context: click.Context, option: click.Parameter, value: str | None) -> float | None:
+    return None if value is None else seconds(context, option, value)
 
 
 @click.command()
@@ -35,8 +43,8 @@ from .stop import printable
     help="How long to wait before giving up.",
 )  # fmt: skip
 @click.option(
-    "--grace", default="5s", callback=seconds, metavar="DURATION", show_default=True,
-    help="How long the cluster may be Blocked before that ends the wait.",
+    "--grace", callback=_seconds_if_given, metavar="DURATION",
+    help="How long the cluster may be Blocked before that ends the wait. The default is 5s, or 2m for OperatorError.",
 )  # fmt: skip
 def wait(**given: Any) -> None:
     """Wait until the cluster is Ready.
@@ -65,7 +73,7 @@ class _Waiting:
     live: LiveContext
     target: Target
     try_logins: bool
-    grace: float
+    given_grace: float | None
     status: Status | None = None
     cause: Finding | None = None
     _said: str = ""
@@ -74,6 +82,14 @@ class _Waiting:
     @property
     def is_accepted(self) -> bool:
         return self.status == Status.READY or (self.status == Status.UNVERIFIED and not self.try_logins)
+
+    @property
+    def grace(self) -> float:
+        if self.given_grace is not None:
+            return self.given_grace
+        if self.cause and self.cause.code == Code.OperatorError:
+            return _GRACE_SECONDS_OF_OPERATOR_ERROR
+        return _GRACE_SECONDS
 
     def is_over(self) -> bool:
         if (line := f"{self.target} is {self._look()}") != self._said:
