@@ -25,6 +25,8 @@ def fleet(world, operator):
 
 
 def test_each_value_rotates_once_and_each_step_is_an_event(fleet, world, proxy):
+    # A state's renewal is a write too, and its time depends on the cluster's random uid.
+    fleet.settings["recheck_seconds"] = 86400
     old = fleet.add(asks=ASK)
     world.put_secret("mdb-users", {"OTHER": b"kept"})
     fleet.start()

@@ -3,10 +3,17 @@
 import pytest
 
 from psmdb_reconciler.certificates import pki
+from psmdb_reconciler.clients import mongodb
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.estate import Life, days_ago
 from tests.support.replica_set import LocalReplicaSet
 from tests.support.samples import tls_data, users
+
+
+@pytest.fixture(autouse=True)
+def _patient_logins(monkeypatch):
+    """A report tries many logins at once, and on a busy machine one that timed out would hide a rejection."""
+    monkeypatch.setattr(mongodb, "_TIMEOUT_MS", 10_000)
 
 
 @pytest.fixture(scope="session")
