@@ -94,22 +94,34 @@ class Reconciler:
         try:
             Driver(visit.look, visit.decide, visit.write).settle()
         except _NotServed:
-            return
+            self.results.post(namespace, name, None)
         except Postponed:
             raise
         except Exception:
             self.results.post_failure(namespace, name)
             raise
 
-    def confirm(self, view: NamespaceView, name: str, probing: Probing) -> tuple[ClusterResult, list[datetime]] | None:
-        """The result and when to look again, or None where a pass is needed. It probes nothing and writes nothing."""
+    def confirm(
+        self, view: NamespaceView, name: str, probing: Probing, earlier: ClusterResult | None
+    ) -> tuple[ClusterResult, list[datetime]] | None:
+        """The result and when to look again, or None where a pass is needed. It probes nothing and writes nothing.
+
+        `earlier` is the cluster's result from before the view read anything.
+        """
+        namespace = view.source.namespace
         if (snapshot := self.snapshot(view, name, probing)) is None:
-            return ClusterResult(), []
+            is_forgotten = self.results.post_over(namespace, name, earlier, None)
+            return (ClusterResult(), []) if is_forgotten else None
         decisions = {function.name: decide(function, snapshot) for function in self.functions}
         if (decided := total(decisions)).actions or decided.requests:
             return None
         states = self._recorder.next_states(snapshot, decisions)
-        return None if changed_states(snapshot, states) else self._post(snapshot, decisions, states)
+        if changed_states(snapshot, states):
+            return None
+        result = self.results.summarize(snapshot, decided, states)
+        if not self.results.post_over(namespace, name, earlier, result):
+            return None
+        return result, self._schedule(snapshot, decided, states)
 
     def refresh(self, namespace: str, hint: StoreChanged) -> None:
         """Has suppliers read a changed key now. Raises Failure where the hint should come again."""
@@ -123,7 +135,6 @@ class Reconciler:
             states = self.results.of(cluster).states if self.settings.read_only else None
             if (snapshot := Snapshot(view, cluster, probing, states=states)).mode != "disabled":
                 return snapshot
-        self.results.forget(view.source.namespace, name)
         return None
 
     def repair(self, snapshot: Snapshot, decisions: Decisions) -> bool:
@@ -152,9 +163,10 @@ class Reconciler:
             wrote = self._recorder.record(snapshot, decisions, states)
         except GiveUp:
             # The metrics must show a fault even where the state cannot.
-            self.results.post(snapshot, total(decisions), states)
+            self._post(snapshot, decisions, states)
             raise
         self._post(snapshot, decisions, states)
+        self._schedule(snapshot, total(decisions), states)
         return wrote
 
     def record_early(self, snapshot: Snapshot, decisions: Decisions) -> None:
@@ -165,13 +177,17 @@ class Reconciler:
             self._recorder.record(snapshot, decisions, states)
         self.results.post_early(snapshot.cluster, states)
 
-    def _post(self, snapshot: Snapshot, decisions: Decisions, states: States) -> tuple[ClusterResult, list[datetime]]:
-        result = self.results.post(snapshot, total(decisions), states)
-        times = total(decisions).call_at
-        times += filter(None, (renewal_of(snapshot, state) for state in states.values()))
+    def _post(self, snapshot: Snapshot, decisions: Decisions, states: States) -> None:
+        result = self.results.summarize(snapshot, total(decisions), states)
+        self.results.post(snapshot.cluster.namespace, snapshot.cluster.name, result)
+
+    def _schedule(self, snapshot: Snapshot, decided: Decision, states: States) -> list[datetime]:
+        """Asks for the cluster's next pass, and returns all the times at which one is due."""
+        renewals = filter(None, (renewal_of(snapshot, state) for state in states.values()))
+        times = [*decided.call_at, *renewals]
         if later := [time for time in times if time > snapshot.now]:
             self.call_at(snapshot.cluster.namespace, snapshot.cluster.name, min(later))
-        return result, times
+        return times
 
 
 class _NotServed(Exception):

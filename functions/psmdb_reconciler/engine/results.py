@@ -1,6 +1,7 @@
 """What this process last saw of each cluster: for metrics, and in place of annotations when it is read-only."""
 
 import json
+import threading
 import time
 from collections.abc import Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -83,6 +84,7 @@ class ClusterResult:
 class LastResults:
     def __init__(self) -> None:
         self._clusters: dict[str, dict[str, ClusterResult]] = {}
+        self._writing = threading.RLock()
         self.unreadable: dict[str, bool] = {}
         """By namespace, as of the last look."""
         self.swept_at = 0.0
@@ -96,7 +98,10 @@ class LastResults:
         result = self.named(cluster.namespace, cluster.name)
         return result if result and result.uid == cluster.uid else ClusterResult()
 
-    def post(self, snapshot: Snapshot, decided: Decision, states: Mapping[str, State]) -> ClusterResult:
+    def in_namespace(self, namespace: str) -> dict[str, ClusterResult]:
+        return self._clusters.get(namespace, {}).copy()
+
+    def summarize(self, snapshot: Snapshot, decided: Decision, states: Mapping[str, State]) -> ClusterResult:
         cluster = snapshot.cluster
         findings, proofs = snapshot.asked.graded(decided.findings), decided.proofs
         # Where each function has a process of its own, the others speak through their annotations.
@@ -107,7 +112,7 @@ class LastResults:
         if locked_out is None and "internal-sync" in states:
             locked_out = lock_out_of_operator(snapshot, all_findings, proofs)
         rotations = record_in(cluster.annotations, cluster.uid)
-        result = ClusterResult(
+        return ClusterResult(
             cluster.uid,
             status,
             operator_state(snapshot),
@@ -119,14 +124,28 @@ class LastResults:
             rotations=rotations,
             rotation_due_at=rotations.due_at(snapshot.asked) if rotations else None,
         )
-        self._clusters.setdefault(cluster.namespace, {})[cluster.name] = result
-        return result
+
+    def post(self, namespace: str, name: str, result: ClusterResult | None) -> None:
+        """None forgets the cluster."""
+        with self._writing:
+            if result is None:
+                self._clusters.get(namespace, {}).pop(name, None)
+            else:
+                self._clusters.setdefault(namespace, {})[name] = result
+
+    def post_over(self, namespace: str, name: str, earlier: ClusterResult | None, result: ClusterResult | None) -> bool:
+        """Posts only while `earlier` still stands, since whatever replaced it may rest on later reads."""
+        with self._writing:
+            if self.named(namespace, name) is not earlier:
+                return False
+            self.post(namespace, name, result)
+            return True
 
     def post_early(self, cluster: Cluster, states: Mapping[str, State]) -> None:
         """The cluster's status stays as it was, until the pass has finished."""
         if (result := self.of(cluster)).uid:
             unfinished = replace(result, states={**result.states, **states}, gist=None, basis=None)
-            self._clusters.get(cluster.namespace, {})[cluster.name] = unfinished
+            self.post(cluster.namespace, cluster.name, unfinished)
 
     def _proven_at(self, snapshot: Snapshot, findings: list[Finding], proofs: list[Proof]) -> dict[Link, datetime]:
         proven_at, earlier = {}, self.of(snapshot.cluster).proven_at
@@ -138,13 +157,10 @@ class LastResults:
 
     def post_failure(self, namespace: str, name: str) -> None:
         """What was known stands, but is no longer known to be all."""
-        clusters = self._clusters.setdefault(namespace, {})
-        result = clusters.get(name, ClusterResult())
-        clusters[name] = replace(result, status=worst((result.status, Status.UNKNOWN)), gist=None, basis=None)
-
-    def rest_on(self, namespace: str, name: str, result: ClusterResult, basis: Basis) -> None:
-        if self.named(namespace, name) is result:
-            self._clusters[namespace][name] = replace(result, basis=basis)
+        with self._writing:
+            result = self.named(namespace, name) or ClusterResult()
+            status = worst((result.status, Status.UNKNOWN))
+            self.post(namespace, name, replace(result, status=status, gist=None, basis=None))
 
     def post_unreadable(self, namespace: str) -> None:
         self.failures += 1
@@ -155,14 +171,6 @@ class LastResults:
     def post_unreadable_everywhere(self) -> None:
         for namespace in list(self._clusters):
             self.post_unreadable(namespace)
-
-    def forget(self, namespace: str, name: str) -> None:
-        self._clusters.get(namespace, {}).pop(name, None)
-
-    def keep_only(self, namespace: str, names: Container[str]) -> None:
-        for name in list(self._clusters.get(namespace, ())):
-            if name not in names:
-                self.forget(namespace, name)
 
     def keep_namespaces(self, namespaces: Container[str]) -> None:
         for namespace in {*self._clusters, *self.unreadable}:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -150,19 +151,24 @@ def in_need_of_a_pass(
         with suppress(GiveUp):
             cache.verify(namespace, verified)
             source = CachedSource(cache, live)
-            yield from _Look(reconciler, source, poll=True).at(source.cluster_names(), only)
+            look = _Look(reconciler, source, poll=True)
+            yield from look.at(source.cluster_names(), only)
             return
-    yield from _Look(reconciler, live, poll=poll).at(live.clusters, only)
+    look = _Look(reconciler, live, poll=poll)
+    yield from look.at(live.clusters, only)
 
 
 class _Look:
     def __init__(self, reconciler: Reconciler, source: LiveSource | CachedSource, *, poll: bool) -> None:
         self._reconciler, self._source, self._poll = reconciler, source, poll
+        # Taken before the source reads anything. A pass that ends later has the last word on its cluster.
+        self._earlier = reconciler.results.in_namespace(source.namespace)
         self._noting = NotingSource(source)
         self._view = reconciler.view_of(self._noting, _INSTALLATION_MAX_AGE)
 
     def at(self, clusters: Collection[str], only: Sequence[str]) -> Iterator[str]:
-        self._reconciler.results.keep_only(self._source.namespace, set(clusters))
+        for gone in self._earlier.keys() - set(clusters):
+            self._reconciler.results.post_over(self._source.namespace, gone, self._earlier[gone], None)
         names = [name for name in clusters if (not only or name in only) and not self._stands(name)]
         self._source.read_secrets_of(list(filter(None, map(self._source.cluster, names))))
         return (name for name in names if not self._confirm(name))
@@ -189,8 +195,9 @@ class _Look:
         """Whether deciding again would change nothing."""
         view, results = self._view, self._reconciler.results
         self._noting.take_notes()
+        probing = Probing.POLL if self._poll else Probing.WHEN_DUE
         try:
-            confirmed = self._reconciler.confirm(view, name, Probing.POLL if self._poll else Probing.WHEN_DUE)
+            confirmed = self._reconciler.confirm(view, name, probing, self._earlier.get(name))
         except Reread:
             return False
         except Failure:
@@ -205,5 +212,5 @@ class _Look:
             until = min([*times, view.now + timedelta(seconds=view.settings.recheck_seconds)])
             notes = self._noting.take_notes()
             basis = Basis(until, self._installation, tuple(notes), tuple(notes.values()))
-            results.rest_on(self._source.namespace, name, result, basis)
+            results.post_over(self._source.namespace, name, result, replace(result, basis=basis))
         return True
