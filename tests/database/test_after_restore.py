@@ -98,7 +98,9 @@ def test_it_acts_once_for_each_restore_and_leaves_events(restored, rs0):
 
 
 def test_an_earlier_restore_is_not_acted_on_once_the_last_is_deleted(restored, rs0):
-    world = restored(completed=timestamp(datetime.now(UTC)))
+    world = restored()
+    # A restore that ended before the cluster was created would be ignored for that reason alone.
+    world.kube.patch(RESTORE, world.name, "restore", {"status": {"completed": timestamp(datetime.now(UTC))}}, "status")
     later = {"state": "ready", "completed": timestamp(datetime.now(UTC) + timedelta(seconds=5))}
     world.create(RESTORE, "last", {"clusterName": "mdb", "backupName": "nightly"}, later)
     annotated()(world)

@@ -130,7 +130,8 @@ def test_a_lock_out_pages_with_no_sweep_and_the_command_in_the_page_cures_it(dat
 
         rs0.set_users(NEW)
         world.put_secret("users", NEW)
-        eventually(lambda: server.query('psmdb_reconciler_locked_out{rotating="true"}'))
+        # By then the rules have been evaluated on it.
+        eventually(lambda: server.query('psmdb_reconciler_locked_out{rotating="true"} offset 2s'))
         assert server.query('psmdb_reconciler:fault{fault="LockedOut"}') == []
 
         operator_is_refused(world)

@@ -166,7 +166,13 @@ def test_a_change_costs_few_calls_and_one_that_cannot_matter_none(new_world, ope
     add_ready(world, operator, "mdb", "users")
     service = Embedded(world.reconciler(kubeconfig=proxy.kubeconfig), 0)
     request.addfinalizer(service.stop)
+    # Watches that went on would dial the proxy's port when a later test has it.
+    request.addfinalizer(lambda: setattr(service.forwarder, "_scopes", []))
+    # A watch that begins late starts a sweep, whose calls would be counted.
+    service.forwarder._on_sweep = lambda: None
     service.start()
+    proxy.await_watches(len((*WATCHED_KINDS, VOLUME_CLAIM)))
+    service.accept(Sweep())
 
     def calls_for(change):
         eventually(lambda: service.results.swept_at and not len(service.queue))

@@ -13,8 +13,9 @@ import pytest
 
 from psmdb_reconciler.clients.kube import Kube
 from psmdb_reconciler.model.errors import Failure, Forbidden
+from psmdb_reconciler.model.hints import WATCHED_KINDS
 from psmdb_reconciler.model.settings import FUNCTION_NAMES, Settings
-from psmdb_reconciler.psmdb.kinds import SECRET
+from psmdb_reconciler.psmdb.kinds import SECRET, VOLUME_CLAIM
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.processes import free_port
 from psmdb_reconciler.watch import forwarder
@@ -60,6 +61,7 @@ def test_sigterm_ends_it_cleanly_and_every_log_line_is_json(world, run):
 @pytest.mark.parametrize("gone", [False, True])
 def test_a_change_during_a_disconnect_is_not_lost(world, proxy, run, gone):
     waiting_cluster(world)
+    proxy.await_watches(len((*WATCHED_KINDS, VOLUME_CLAIM)))
     proxy.intercept = lambda method, path: (410, {}) if gone and "watch=1" in path else None
     proxy.cut_watches()
     assert supply(world)
@@ -176,7 +178,8 @@ def test_an_unrelated_secret_causes_no_api_call(world, proxy, start):
     with serving(lambda handler, body: events.append(json.loads(body)) or handler.reply(204)) as port:
         world.create_cluster(OWN_USERS)
         start("forward", f"--sink=http://127.0.0.1:{port}", "--kubeconfig", proxy.kubeconfig, "-n", world.name)
-        eventually(lambda: events and sum("watch=1" in path for _, path in proxy.requests) == 9)
+        proxy.await_watches(len(WATCHED_KINDS))
+        eventually(lambda: events)
         proxy.requests.clear()
         for name in ("unrelated", "users"):
             world.put_secret(name, users())

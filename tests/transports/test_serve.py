@@ -135,6 +135,7 @@ def test_a_dead_letter_names_its_function_and_the_answer(start, destination):
     server, event = start("serve", "dead-letters"), to_binary(Sweep("db"))
     headers = event.headers | {"ce-knativeerrordest": destination, "ce-knativeerrorcode": "422"}
     assert call(server, "POST", "/", headers=headers, body=event.body).status == 204
-    logged = json.loads(server.log.read_text().splitlines()[-1])
+    entries = map(json.loads, server.log.read_text().splitlines())
+    (logged,) = (entry for entry in entries if entry["message"] == "undelivered")
     assert logged["function"] == "restore-guard"
     assert logged["status"] == "422"

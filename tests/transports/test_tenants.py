@@ -141,6 +141,7 @@ def test_a_namespace_that_may_be_listed_but_not_watched_does_not_start_sweep_aft
         refused.append(1) or (403, {}) if other in path and "watch=1" in path else None
     )
     run = start("run", "--kubeconfig", proxy.kubeconfig, "-n", f"{world.name},default", "--sweep-seconds=0.2")
+    eventually(lambda: refused)
     seen = set()
     eventually(lambda: seen.update(metric(run, "last_sweep_timestamp_seconds")) or len(seen) > 8)
     assert refused == [1]
