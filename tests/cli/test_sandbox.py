@@ -9,14 +9,14 @@ import pytest
 import yaml
 
 from psmdb_reconciler.clients.kube import Kube
-from psmdb_reconciler.psmdb.kinds import CLUSTER, DEPLOYMENT, POD
+from psmdb_reconciler.psmdb.kinds import CLUSTER, DEPLOYMENT, POD, SECRET, VOLUME_CLAIM
 from psmdb_reconciler.sandbox.control_plane import control_plane
 from psmdb_reconciler.sandbox.operator_loop import OperatorLoop
 from psmdb_reconciler.sandbox.processes import free_port
 from psmdb_reconciler.sandbox.tenant import VOLUME
 from tests.support.paths import ROOT, UPSTREAM
 from tests.support.samples import INTERNAL, OWN_USERS, users
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, next_second
 from tests.support.world import TRYING_LOGINS, World, cli
 
 ONE_MEMBER = {"replsets": [{"name": "rs0", "size": 1, "volumeSpec": VOLUME}], "unsafeFlags": {"replsetSize": True}}
@@ -100,6 +100,19 @@ def test_a_cluster_is_not_ready_while_mongod_rejects_the_stand_ins_login(running
     status = running_cluster.cluster().obj["status"]
     assert status["state"] == "error"
     assert status["message"] == "log in as the cluster's admin: AuthenticationFailed"
+    reconciler = running_cluster.reconciler()
+    reconciler.reconcile(running_cluster.name, "mdb")
+    assert reconciler.results.of(running_cluster.cluster()).lock_out is not None
+
+
+def test_a_key_that_the_stand_in_generates_beside_data_is_noticed(running_cluster, loop):
+    running_cluster.reconcile()
+    assert running_cluster.status("restore-guard") == "Ready"
+    # A key from the second in which mongod started could be the one that it read.
+    next_second()
+    running_cluster.delete(SECRET, "mdb-mongodb-encryption-key")
+    loop.reconcile_all()
+    assert "EncryptionKeyReplaced" in running_cluster.doctor("mdb")
 
 
 def test_deleting_a_cluster_ends_its_mongod(running_cluster, loop, own_plane):
@@ -108,6 +121,7 @@ def test_deleting_a_cluster_ends_its_mongod(running_cluster, loop, own_plane):
     loop.reconcile_all()
     assert has_ended(mongod)
     assert not list(running_cluster.kube.each(POD, running_cluster.name))
+    assert not list(running_cluster.kube.each(VOLUME_CLAIM, running_cluster.name))
     assert not list(own_plane.directory.glob("mongod-*"))
 
 

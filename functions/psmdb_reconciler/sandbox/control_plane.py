@@ -22,6 +22,7 @@ from .processes import free_port, listens, program, running
 
 ACCOUNT = Kind("ServiceAccount", "serviceaccounts")
 CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io")
+_SHORT_NAMES = {CLUSTER: ["psmdb"], BACKUP: ["psmdb-backup"], RESTORE: ["psmdb-restore"]}
 
 
 class ControlPlane:
@@ -142,7 +143,7 @@ def open_crd(kind: Kind) -> Obj:
             {"name": "Status", "type": "string", "jsonPath": ".status.state"},
             {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
         ]
-    names = {"kind": kind.name, "plural": kind.plural, "shortNames": ["psmdb"] if kind == CLUSTER else []}
+    names = {"kind": kind.name, "plural": kind.plural, "shortNames": _SHORT_NAMES.get(kind, [])}
     return {
         "metadata": {"name": f"{kind.plural}.{kind.group}"},
         "spec": {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]},

@@ -10,7 +10,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from ..model.errors import ConfigError
 from ..psmdb.cluster import Cluster
-from ..psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR
+from ..psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, mapping
 from ..psmdb.secret import Data
 from ..psmdb.users import CLUSTER_ADMIN, SYSTEM_USERS, USER_ADMIN, SystemUser
 from .node import NodeStandIn
@@ -47,18 +47,25 @@ class Database(ExitStack):
         (spec,) = cluster.replica_sets
         self._node, self._namespace = node, cluster.namespace
         self.pods = [member.pod for member in cluster.members(spec)]
+        has_claims = "persistentVolumeClaim" in mapping(spec.spec, "volumeSpec")
+        self._claims = [f"mongod-data-{pod}" for pod in self.pods] if has_claims else []
+        for claim in self._claims:
+            node.add_claim(cluster.namespace, claim)
         with _failing_the_pass("start mongod"), ExitStack() as starting:
             home = Path(starting.enter_context(TemporaryDirectory(prefix="mongod-", dir=directory)))
             self._mongod = starting.enter_context(LocalReplicaSet(home, spec.name_in_mongodb, spec.size, ssl))
             self._mongod.set_users(internal)
+            labels = {MANAGED_BY: OPERATOR, INSTANCE: cluster.name}
             for pod, port in zip(self.pods, self._mongod.ports, strict=True):
-                node.add_pod(cluster.namespace, pod, port, {MANAGED_BY: OPERATOR, INSTANCE: cluster.name})
+                node.add_pod(cluster.namespace, pod, port, labels, [cluster.encryption_key_secret])
             self.push(starting.pop_all())
 
     def remove(self) -> None:
         self.close()
         for pod in self.pods:
             self._node.remove_pod(self._namespace, pod)
+        for claim in self._claims:
+            self._node.remove_claim(self._namespace, claim)
 
     @contextmanager
     def _session(self, user: SystemUser, internal: Data) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 import socket
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,9 +13,11 @@ from websockets.sync.server import ServerConnection, serve
 from websockets.typing import Subprotocol
 
 from ..certificates import pki
-from ..psmdb.kinds import POD, Kind
+from ..clients.kube import NotFound
+from ..psmdb.kinds import POD, VOLUME_CLAIM, Kind
 from ..psmdb.objects import Obj, timestamp
 from .control_plane import ACCOUNT, ControlPlane
+from .tenant import volume_claim
 
 _NODE = Kind("Node", "nodes")
 _PROTOCOL = Subprotocol("v4.channel.k8s.io")
@@ -29,13 +31,21 @@ class NodeStandIn:
         self.forwarded: set[tuple[str, int]] = set()
         """Each pod and port to which a port-forward was asked."""
 
-    def add_pod(self, namespace: str, name: str, local_port: int, labels: Obj | None = None) -> None:
-        """Shows the mongod that listens on that port as a running pod."""
+    def add_pod(
+        self, namespace: str, name: str, local_port: int, labels: Obj | None = None, secrets: Sequence[str] = ()
+    ) -> None:
+        """Shows the mongod that listens on that port as a running pod, which has those Secrets as volumes."""
         self._local_ports[namespace, name] = local_port
         # The API server admits no pod without its account, and no controller runs here to make that.
         self._plane.apply(ACCOUNT, namespace, {"metadata": {"name": "default"}})
         container = {"name": "mongod", "image": "mongod"}
-        spec = {"nodeName": self._name, "containers": [container], "terminationGracePeriodSeconds": 0}
+        volumes = [{"name": f"secret-{index}", "secret": {"secretName": one}} for index, one in enumerate(secrets)]
+        spec = {
+            "nodeName": self._name,
+            "containers": [container],
+            "volumes": volumes,
+            "terminationGracePeriodSeconds": 0,
+        }
         self._plane.apply(POD, namespace, {"metadata": {"name": name, "labels": labels or {}}, "spec": spec})
         state = {"running": {"startedAt": timestamp(datetime.now(UTC))}}
         status = {"phase": "Running", "containerStatuses": [container | {"ready": True, "state": state}]}
@@ -45,6 +55,17 @@ class NodeStandIn:
         del self._local_ports[namespace, name]
         if self._plane.kube.get(POD, namespace, name):
             self._plane.kube.delete(POD, namespace, name)
+
+    def add_claim(self, namespace: str, name: str) -> None:
+        """Nothing is mounted. The claim only shows that the cluster has data."""
+        if self._plane.kube.get(VOLUME_CLAIM, namespace, name) is None:
+            self._plane.kube.create(VOLUME_CLAIM, namespace, volume_claim(name))
+
+    def remove_claim(self, namespace: str, name: str) -> None:
+        with suppress(NotFound):
+            # No controller runs here to take away the finalizer that protects a claim.
+            self._plane.kube.patch(VOLUME_CLAIM, namespace, name, {"metadata": {"finalizers": None}})
+            self._plane.kube.delete(VOLUME_CLAIM, namespace, name)
 
     def forward(self, websocket: ServerConnection) -> None:
         """Answers the API server, which asks for /portForward/NAMESPACE/POD?port=PORT."""

@@ -9,7 +9,7 @@ from ..clients.kube import Kube
 from ..model.errors import Failure
 from ..psmdb.cluster import Cluster
 from ..psmdb.kinds import CLUSTER, DEPLOYMENT
-from ..psmdb.objects import text
+from ..psmdb.objects import Obj, text
 from ..psmdb.secret import Data, data_of
 from ..psmdb.versions import Feature, Versions, parse_version
 from ..suppliers.cert_manager import owns_its_secrets
@@ -85,7 +85,9 @@ class OperatorLoop(ExitStack):
     def _set_state(self, cluster: Cluster, state: str, message: str = "") -> None:
         size = sum(replica_set.size for replica_set in cluster.replica_sets)
         members = {"size": size, "ready": size if state == "ready" else 0}
-        status = {"state": state, "message": message or None, "observedGeneration": cluster.generation, **members}
+        status: Obj = {"state": state, "message": message or None, "observedGeneration": cluster.generation, **members}
+        if cluster.uid in self._databases:
+            status["replsets"] = {name: {"initialized": True, **members} for name in cluster.replica_set_names}
         self._kube.patch(CLUSTER, cluster.namespace, cluster.name, {"status": status}, "status")
         self._report(cluster, f"{state}: {message}" if message else state)
 

@@ -19,6 +19,11 @@ def cluster_spec(overrides: Obj | None = None) -> Obj:
     }
 
 
+def volume_claim(name: str) -> Obj:
+    spec = VOLUME["persistentVolumeClaim"] | {"accessModes": ["ReadWriteOnce"]}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
 def status_fields(state: str, message: str = "") -> Obj:
     return {"state": state, "message": message or None, "ready": 0, "size": 3}
 
@@ -43,8 +48,7 @@ class Tenant:
         self.kube.patch(CLUSTER, self.name, name, {"status": status_fields(state, message)}, "status")
 
     def add_volume_claim(self, name: str = "mongod-data-mdb-rs0-0") -> None:
-        spec = VOLUME["persistentVolumeClaim"] | {"accessModes": ["ReadWriteOnce"]}
-        self.kube.create(VOLUME_CLAIM, self.name, {"metadata": {"name": name}, "spec": spec})
+        self.kube.create(VOLUME_CLAIM, self.name, volume_claim(name))
 
     def secret(self, name: str) -> Secret | None:
         obj = self.kube.get(SECRET, self.name, name)
