@@ -18,7 +18,7 @@ from psmdb_reconciler.suppliers.sealed_secrets import SEALED_SECRET
 from psmdb_reconciler.suppliers.sops import CRAFTYPATH_SECRET, SOPS_SECRET
 from psmdb_reconciler.suppliers.supplier import ONLY_IF_ABSENT
 from psmdb_reconciler.suppliers.vault_config_operator import RED_HAT_VAULT_SECRET
-from tests.support.memory import NOW, ago, cluster, codes, decision_of, other, secret, snapshot_of, with_state
+from tests.support.memory import NOW, ago, cluster, codes, decision_of, internal, other, secret, snapshot_of, with_state
 from tests.support.samples import PMM2, tls_data, users
 
 COPYING = [cluster(PMM2, {"pmm-secret": "pmm"}), secret("pmm", {"PMM_SERVER_API_KEY": b"key"})]
@@ -121,6 +121,17 @@ def test_a_supplier_that_came_too_late_gets_its_own_way_in(supplier, step):
     assert (
         step in only(decision_of("secret-wait", snapshot_of(cluster(), GENERATED, supplier)), "GeneratedByOperator").fix
     )
+
+
+@pytest.mark.parametrize(
+    ("writer", "minutes_old", "replaced"), [(OPERATOR, 1, True), (OPERATOR, 60, False), ("velero", 1, False)]
+)
+def test_a_generated_secret_says_whether_it_replaced_a_deleted_one(writer, minutes_old, replaced):
+    written = [{"manager": writer, "fieldsV1": {"f:data": {f"f:{key}": {} for key in users()}}}]
+    metadata = {"labels": {MANAGED_BY: OPERATOR}, "managedFields": written, "creationTimestamp": ago(minutes_old)}
+    objects = (cluster(), secret("users", users(), **metadata), internal(users(), creationTimestamp=ago(60)))
+    finding = only(decision_of("secret-wait", snapshot_of(*objects)), "GeneratedByOperator")
+    assert ("took the place of a deleted one" in finding.message) == replaced
 
 
 def test_behind_the_gate_the_operator_fills_no_key():

@@ -5,7 +5,7 @@ from ..model.findings import Code, Finding, blocked, info, invalid_value, listed
 from ..model.snapshot import Snapshot
 from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import custom_users
-from ..psmdb.objects import text
+from ..psmdb.objects import OPERATOR, created_at, text
 from ..psmdb.pmm import pmm_entries
 from ..psmdb.references import Use, internal_secret_of
 from ..psmdb.secret import Secret, text_fault
@@ -97,13 +97,25 @@ def users_secret_generated_or_deleted(snapshot: Snapshot) -> Outcomes:
 def _generated(snapshot: Snapshot, users: Secret) -> Finding:
     message = f"The operator generated Secret {users.name}."
     if (supplier := snapshot.supplier(users.name)) is None:
-        return info(Code.GeneratedByOperator, users.ref, message, "Keep a copy of it with your backups.")
+        advice = "Keep a copy of it with your backups."
+        if _replaced_a_deleted_one(snapshot, users):
+            message += " It took the place of a deleted one, whose passwords the operator replaces with random ones."
+            advice = "If you chose those passwords, put them back into this Secret. Otherwise keep a copy of it."
+        return info(Code.GeneratedByOperator, users.ref, message, advice)
     if (takeover := supplier.takeover) is None:
         message += f" {supplier.ref} has not replaced its values yet."
         return warning(Code.GeneratedByOperator, users.ref, message, "The operator rotates to them once it has.")
     command = takeover.secret_annotation and snapshot.kubectl("annotate secret", users.name, takeover.secret_annotation)
     message += f" {supplier.ref} will not overwrite a Secret that it did not make."
     return blocked(Code.GeneratedByOperator, users.ref, message, takeover.advice, command)
+
+
+def _replaced_a_deleted_one(snapshot: Snapshot, users: Secret) -> bool:
+    """The operator makes the internal Secret from the users Secret. A tool that restores both keeps no such order."""
+    if users.data_managers != [OPERATOR] or snapshot.internal is None:
+        return False
+    made, internal_made = created_at(users.raw), created_at(snapshot.internal.raw)
+    return made is not None and internal_made is not None and made > internal_made
 
 
 def helm_secret_unused(snapshot: Snapshot) -> Outcomes:
