@@ -441,6 +441,22 @@ def test_one_secret_of_passwords_is_enough_to_seal_and_an_absent_one_fails_the_c
     assert (code, "The kit lacks Secret s3" in said, (tmp_path / "mdb.age").exists()) == (1, True, True), said
 
 
+def test_seal_and_unseal_both_say_that_a_cluster_with_no_storage_has_nothing_to_restore(world, identity, tmp_path):
+    world.create_cluster(OWN_USERS)
+    world.put_secret("users", users())
+    _, said = seal(world, tmp_path / "mdb.age", identity.recipient)
+    assert "unseal will have nothing to restore" in said
+    back = unseal(tmp_path / "mdb.age", identity)
+    assert (back.code, "#opening-a-kit-by-hand" in back.said) == (2, True), back.said
+
+
+def test_an_empty_bucket_is_blamed_on_the_url_only_where_one_was_given(site, identity):
+    from_file = unseal(sealed(site, identity), identity).said
+    assert "has no backup to restore" in from_file
+    assert "URL" not in from_file
+    assert "the URL must end in the storage's prefix" in unseal(site.place.url, identity, place=site.place).said
+
+
 def test_seal_says_that_a_cluster_has_just_been_deleted(world, identity, tmp_path, monkeypatch):
     monkeypatch.setattr("psmdb_reconciler.cli.kits.cluster_named", lambda *_: Target(world.name, "mdb"))
     code, said = seal(world, tmp_path / "mdb.age", identity.recipient)

@@ -158,6 +158,7 @@ KEYLESS = stored(main={"type": "s3", "s3": {"bucket": "backups", "endpointUrl": 
 TEMPORARY_KEYS = GIVEN_KEYS | {"AWS_SESSION_TOKEN": b"for-an-hour"}
 WISHES = {
     "has no backup storage other": ({}, {"storage": "other"}),
+    "has no backup storage, so there is nothing to restore": (stored(), {}),
     "storage main cannot be checked": (ON_DISK, {}),
     "Or give its key in the environment": (KEYLESS, {}),
     "has no backup absent": ({}, {"backup": "absent"}),

@@ -24,7 +24,7 @@ from ..operations.unseal import Unsealed
 from ..operations.unseal_access import Wish, keys_in_environment, open_kit
 from ..psmdb.buckets import Bucket, NoAccess, Protocol
 from ..psmdb.objects import is_name, name_of, text
-from ..psmdb.storage import RESYNCING
+from ..psmdb.storage import RESYNCING, storages
 from ..reads.live import ClusterSource
 from .buckets import BUCKET_ACCESS, READ_ALL, TIME, download_progress
 from .live import SCOPE, cluster_named, connect
@@ -75,8 +75,12 @@ def seal(**given: Any) -> None:
         raise Stop(f"{target} has no passwords to seal: Secret {cluster.users_secret} does not exist")
     kit = kit_of(snapshot)
     write_privately(given["output_file"], age.encrypt(kit.to_text().encode(), given["recipients"]))
-    click.echo(f"Sealed {target}: {len(kit.secrets)} Secrets and {len(kit.generations)} generations.")
+    click.echo(
+        f"Sealed {target}. Secrets: {len(kit.secrets)}. Generations of passwords and keys: {len(kit.generations)}."
+    )
     click.echo("Keep this file, and seal a new one after each change of a password, a key or the spec.")
+    if not storages(snapshot.cluster):
+        say("The cluster has no backup storage. A kit holds no data, so unseal will have nothing to restore.")
     if absent := absent_secrets(snapshot):
         say(f"The kit lacks Secret {listed(absent)}, which the cluster names and which does not exist.")
         sys.exit(1)

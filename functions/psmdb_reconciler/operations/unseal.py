@@ -23,6 +23,7 @@ from ..psmdb.storage import Storage, storages
 from ..recovery.shape import unfit_shapes
 from .unseal_access import Wish, allowed, ask, given_keys, keys_for_cluster, kits_beside, own_bucket, read_backup, works
 
+_BY_HAND = "To take the Secrets out of the kit, see docs/reference/recovery-kits.md#opening-a-kit-by-hand"
 _MOST_BACKUPS_SEARCHED = 50
 
 
@@ -36,6 +37,8 @@ class Unsealed:
 def from_bucket(bucket: Bucket, wish: Wish) -> Unsealed:
     bucket = allowed(wish, replace(bucket, keys=given_keys(wish, bucket)), wish.namespace)
     names = ask(wish, ListBackups(bucket, effort=Effort.ASKED)).backups
+    if not names:
+        raise GiveUp(f"{bucket.url} has no backup; the URL must end in the storage's prefix")
     candidates, notes = _candidates(bucket, names, wish), list[str]()
     # A kit from the time of the backup describes the cluster that took it. A later one knows later passwords.
     position = names.index(candidates[0])
@@ -97,8 +100,10 @@ def _storages(kit: Kit, wish: Wish) -> list[Storage]:
     found = sorted(storages(kit.source), key=lambda storage: not storage.main)
     if wish.storage:
         found = [storage for storage in found if storage.name == wish.storage]
+    if not found and wish.storage:
+        raise GiveUp(f"the kit's cluster has no backup storage {wish.storage}")
     if not found:
-        raise GiveUp(f"the kit's cluster has no backup storage {wish.storage}".strip())
+        raise GiveUp(f"the kit's cluster has no backup storage, so there is nothing to restore. {_BY_HAND}")
     return found
 
 
@@ -113,18 +118,20 @@ def from_file(kit: Kit, wish: Wish) -> Unsealed:
     uses_given = given and (wish.rehearsal_name or not own.keys or not works(allowed(wish, own, namespace), wish))
     bucket = allowed(wish, replace(own, keys=given) if uses_given else own, namespace)
     names = ask(wish, ListBackups(bucket, effort=Effort.ASKED)).backups
+    if not names:
+        raise GiveUp(f"the kit's storage, {bucket.url}, has no backup to restore. {_BY_HAND}")
     return _unseal([kit], storage, bucket, _candidates(bucket, names, wish), wish)
 
 
 def _candidates(bucket: Bucket, names: tuple[str, ...], wish: Wish) -> list[str]:
     """The backup that is asked for; or the newest, and before it the one to use if that ended after the time."""
     if wish.backup and wish.backup not in names:
-        raise GiveUp(f"{bucket.url} has no backup {wish.backup}; its newest are {listed(names[::-1]) or 'none'}")
+        raise GiveUp(f"{bucket.url} has no backup {wish.backup}; its newest are {listed(names[::-1])}")
     limit = wish.until if isinstance(wish.until, datetime) else datetime.max.replace(tzinfo=UTC)
     earlier = [name for name in reversed(names) if (began_at(name) or limit) < limit]
     if not (wish.backup or earlier):
-        when = f" from before {timestamp(limit)}" if names and isinstance(wish.until, datetime) else ""
-        raise GiveUp(f"{bucket.url} has no backup{when}; the URL must end in the storage's prefix")
+        when = f" from before {timestamp(limit)}" if isinstance(wish.until, datetime) else ""
+        raise GiveUp(f"{bucket.url} has no backup{when}")
     return [wish.backup] if wish.backup else earlier[:2]
 
 
