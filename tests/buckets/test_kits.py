@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from psmdb_reconciler.operations.live import Target
-from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER
+from psmdb_reconciler.psmdb.kinds import BACKUP, CLUSTER, SECRET
 from psmdb_reconciler.psmdb.objects import timestamp
 from psmdb_reconciler.psmdb.secret import Secret
 from tests.support import archives
@@ -37,10 +37,10 @@ def identity(tmp_path):
     return new_identity(tmp_path / "key.txt")
 
 
-def sealed(site, identity):
+def sealed(site, identity, exit_code=0):
     path = identity.path.with_name("mdb.age")
     result = site.world.cli("seal", "mdb", "--to", identity.recipient, "--output-file", path)
-    assert result.exit_code == 0, result.output
+    assert result.exit_code == exit_code, result.output
     return path
 
 
@@ -182,7 +182,7 @@ def test_a_physical_backup_gets_the_key_of_its_time(site, identity):
     name = site.back_up_physically("files")
     site.reconcile()
     site.world.put_secret(KEY_SECRET, OTHER_KEY)
-    path = sealed(site, identity)
+    path = sealed(site, identity, exit_code=1)
     back = unseal(path, identity, "--backup", name)
     assert (back.secrets[KEY_SECRET], "were not tested" in back.said) == (KEY, True)
     assert "only a logical backup" in unseal(path, identity, "--as", "again", place=site.place).said
@@ -439,6 +439,33 @@ def test_one_secret_of_passwords_is_enough_to_seal_and_an_absent_one_fails_the_c
     world.put_secret(only, users())
     code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
     assert (code, "The kit lacks Secret s3" in said, (tmp_path / "mdb.age").exists()) == (1, True, True), said
+
+
+def test_seal_names_an_absent_users_secret(world, identity, tmp_path):
+    world.create_cluster(OWN_USERS)
+    world.put_secret("internal-mdb-users", users())
+    code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
+    assert (code, "The kit lacks Secret users," in said) == (1, True), said
+
+
+@pytest.mark.parametrize("harm", ["lost", "replaced", "unseen"])
+def test_seal_does_not_vouch_for_a_key_that_may_not_be_the_volumes(world, operator, proxy, identity, tmp_path, harm):
+    world.put_secret("users", users())
+    operator.reconcile(world.create_cluster(OWN_USERS))
+    world.add_volume_claim()
+    world.set_state("ready")
+    world.reconcile()
+    assert seal(world, tmp_path / "sound.age", identity.recipient)[0] == 0
+    if harm == "lost":
+        world.delete(SECRET, KEY_SECRET)
+    elif harm == "replaced":
+        world.put_secret(KEY_SECRET, OTHER_KEY)
+    else:
+        proxy.forbid("persistentvolumeclaims")
+    flags = ("--to", identity.recipient, "--output-file", tmp_path / "mdb.age")
+    result = world.cli("seal", "mdb", *flags, kubeconfig=proxy.kubeconfig)
+    expected = "It was not checked that" if harm == "unseen" else "does not hold the key of the cluster's volumes"
+    assert (result.exit_code, expected in " ".join(result.output.split())) == (1, True), result.output
 
 
 def test_seal_and_unseal_both_say_that_a_cluster_with_no_storage_has_nothing_to_restore(world, identity, tmp_path):

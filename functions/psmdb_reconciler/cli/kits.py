@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import sys
+from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import yaml
 
 from ..clients import age
 from ..entrypoints import options
+from ..keys.standing import KeyState, standing_of
 from ..kits.comeback import STEP
 from ..kits.contents import absent_secrets, kit_of
 from ..kits.format import MOST_BYTES
@@ -58,6 +60,8 @@ def seal(**given: Any) -> None:
 
     \b
       psmdb-reconciler seal mdb -n db --to age1... --output-file mdb.age
+
+    It exits 1 if it wrote a kit that lacks a Secret or may lack the volumes' encryption key, and 2 if it wrote none.
     """
     if not given["recipients"]:
         raise click.UsageError("--to needs a recipient")
@@ -81,9 +85,26 @@ def seal(**given: Any) -> None:
     click.echo("Keep this file, and seal a new one after each change of a password, a key or the spec.")
     if not storages(snapshot.cluster):
         say("The cluster has no backup storage. A kit holds no data, so unseal will have nothing to restore.")
-    if absent := absent_secrets(snapshot):
-        say(f"The kit lacks Secret {listed(absent)}, which the cluster names and which does not exist.")
+    if gaps := list(_gaps(snapshot)):
+        for gap in gaps:
+            say(gap)
         sys.exit(1)
+
+
+def _gaps(snapshot: Snapshot) -> Iterator[str]:
+    if absent := absent_secrets(snapshot):
+        yield f"The kit lacks Secret {listed(absent)}, which the cluster names and which does not exist."
+    key_secret = snapshot.cluster.encryption_key_secret
+    try:
+        key_state = standing_of(snapshot).state
+    except GiveUp as error:
+        yield f"It was not checked that Secret {key_secret} holds the key of the cluster's volumes: {error}."
+        return
+    if key_state in (KeyState.LOST, KeyState.REPLACED):
+        yield (
+            f"Secret {key_secret} does not hold the key of the cluster's volumes, so do not rely on this kit for it."
+            " Put the key back as doctor says, and seal again."
+        )
 
 
 def _cluster_name(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:

@@ -37,8 +37,10 @@ def _secrets(snapshot: Snapshot) -> list[Secret]:
 
 
 def absent_secrets(snapshot: Snapshot) -> list[str]:
-    named = (reference for reference in references(snapshot.cluster, snapshot.versions) if not reference.generated)
-    return sorted({reference.name for reference in named if snapshot.secret(reference.name) is None})
+    """What the operator would generate again is not missed, except for the passwords."""
+    cluster = snapshot.cluster
+    named = {reference.name for reference in references(cluster, snapshot.versions) if not reference.generated}
+    return sorted(name for name in named | {cluster.users_secret} if snapshot.secret(name) is None)
 
 
 def _cluster_manifest(cluster: Cluster) -> Obj:
