@@ -27,6 +27,20 @@ def test_the_helm_failure_is_reported_in_manual_and_cured_in_auto(world, operato
     assert all(mongodb_keys(data) == mongodb_keys(before[name]) for name, data in world.secrets().items())
 
 
+def test_the_charts_secret_is_not_called_unused_once_its_only_value_is_in_use(world, operator):
+    world.put_secret("mdb-secrets", KEY)
+    operator.reconcile(world.create_cluster(PMM2))
+    world.set_state("ready")
+    assert "UnusedUsersSecret" in world.doctor()
+
+    world.reconcile(default_mode="auto")
+    assert world.data(DEFAULT_USERS).items() >= KEY.items()
+    assert "UnusedUsersSecret" not in world.doctor()
+
+    world.put_secret("mdb-secrets", {"PMM_SERVER_API_KEY": b"a-newer-key"})
+    assert "UnusedUsersSecret" in world.doctor()
+
+
 @pytest.mark.parametrize(
     ("spec", "source", "copied"),
     [
