@@ -23,7 +23,10 @@ from tests.support.buckets import KEYS, READ_ONLY_KEYS, s3_place
 from tests.support.chart import CHART, helm
 from tests.support.programs import program
 from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, TO_S3, users
+from tests.support.waiting import next_second
 from tests.support.world import TRYING_LOGINS, cli
+
+ON_DISK = {"backup": TO_S3["backup"] | {"storages": {"main": {"type": "filesystem", "filesystem": {"path": "/b"}}}}}
 
 
 def new_identity(path):
@@ -468,8 +471,31 @@ def test_seal_does_not_vouch_for_a_key_that_may_not_be_the_volumes(world, operat
     assert (result.exit_code, expected in " ".join(result.output.split())) == (1, True), result.output
 
 
-def test_seal_and_unseal_both_say_that_a_cluster_with_no_storage_has_nothing_to_restore(world, identity, tmp_path):
+def test_seal_does_not_vouch_for_a_key_that_is_newer_than_the_volumes_until_it_is_accepted(world, identity, tmp_path):
+    world.put_secret("users", users())
     world.create_cluster(OWN_USERS)
+    world.add_volume_claim()
+    next_second()
+    world.put_secret(KEY_SECRET, OTHER_KEY)
+    code, said = seal(world, tmp_path / "doubted.age", identity.recipient)
+    assert (code, "is not known to open the cluster's volumes" in said) == (1, True), said
+
+    world.cli("fix", "mdb", "--accept-key", "--yes")
+    code, said = seal(world, tmp_path / "accepted.age", identity.recipient)
+    assert code == 0, said
+
+
+def test_seal_does_not_vouch_for_passwords_that_the_operator_cannot_log_in_with(world, identity, tmp_path):
+    world.put_secret("users", users())
+    world.create_cluster(OWN_USERS)
+    world.set_state("error", message="Error: dial: (AuthenticationFailed) Authentication failed.")
+    code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
+    assert (code, "MongoDB rejects the operator's login" in said) == (1, True), said
+
+
+@pytest.mark.parametrize("spec", [{}, ON_DISK], ids=["no storage", "filesystem"])
+def test_seal_and_unseal_both_say_that_a_cluster_has_no_bucket_to_restore_from(world, identity, tmp_path, spec):
+    world.create_cluster(OWN_USERS | spec)
     world.put_secret("users", users())
     _, said = seal(world, tmp_path / "mdb.age", identity.recipient)
     assert "unseal will have nothing to restore" in said

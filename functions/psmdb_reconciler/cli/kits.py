@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -14,17 +13,16 @@ import yaml
 
 from ..clients import age
 from ..entrypoints import options
-from ..keys.standing import KeyState, standing_of
 from ..kits.comeback import STEP
-from ..kits.contents import absent_secrets, kit_of
-from ..kits.format import MOST_BYTES
+from ..kits.contents import kit_of
+from ..kits.format import BY_HAND, MOST_BYTES
+from ..kits.gaps import gaps_in_kit
 from ..model.errors import GiveUp
-from ..model.findings import listed
 from ..model.snapshot import Caller, Snapshot
 from ..operations import unseal as unsealing
 from ..operations.unseal import Unsealed
 from ..operations.unseal_access import Wish, keys_in_environment, open_kit
-from ..psmdb.buckets import Bucket, NoAccess, Protocol
+from ..psmdb.buckets import PROTOCOLS, Bucket, NoAccess, Protocol
 from ..psmdb.objects import is_name, name_of, text
 from ..psmdb.storage import RESYNCING, storages
 from ..reads.live import ClusterSource
@@ -34,7 +32,7 @@ from .output_file import write_privately
 from .render import paragraph, say
 from .stop import Stop, printable
 
-_PROTOCOLS: dict[str, Protocol] = {"s3": "s3", "gs": "gs", "azure": "azure"}
+_URL_SCHEMES: dict[str, Protocol] = {"s3": "s3", "gs": "gs", "azure": "azure"}
 _FIRST_LINE = "This file holds passwords and keys. In this order:"
 _LARGEST_IDENTITY = 1 << 20
 # The operator adds to a cluster's name for its StatefulSets and their revisions.
@@ -61,7 +59,8 @@ def seal(**given: Any) -> None:
     \b
       psmdb-reconciler seal mdb -n db --to age1... --output-file mdb.age
 
-    It exits 1 if it wrote a kit that lacks a Secret or may lack the volumes' encryption key, and 2 if it wrote none.
+    It tries no password. It exits 1 if it wrote a kit, but a Secret is missing, the encryption key is in doubt or the
+    operator cannot log in. It exits 2 if it wrote none.
     """
     if not given["recipients"]:
         raise click.UsageError("--to needs a recipient")
@@ -83,28 +82,15 @@ def seal(**given: Any) -> None:
         f"Sealed {target}. Secrets: {len(kit.secrets)}. Generations of passwords and keys: {len(kit.generations)}."
     )
     click.echo("Keep this file, and seal a new one after each change of a password, a key or the spec.")
-    if not storages(snapshot.cluster):
-        say("The cluster has no backup storage. A kit holds no data, so unseal will have nothing to restore.")
-    if gaps := list(_gaps(snapshot)):
+    if not any(storage.provider in PROTOCOLS for storage in storages(snapshot.cluster)):
+        say(
+            "The cluster has no backup storage in S3, GCS or Azure. A kit holds no data, so unseal will have nothing"
+            f" to restore. {BY_HAND}"
+        )
+    if gaps := list(gaps_in_kit(snapshot)):
         for gap in gaps:
             say(gap)
         sys.exit(1)
-
-
-def _gaps(snapshot: Snapshot) -> Iterator[str]:
-    if absent := absent_secrets(snapshot):
-        yield f"The kit lacks Secret {listed(absent)}, which the cluster names and which does not exist."
-    key_secret = snapshot.cluster.encryption_key_secret
-    try:
-        key_state = standing_of(snapshot).state
-    except GiveUp as error:
-        yield f"It was not checked that Secret {key_secret} holds the key of the cluster's volumes: {error}."
-        return
-    if key_state in (KeyState.LOST, KeyState.REPLACED):
-        yield (
-            f"Secret {key_secret} does not hold the key of the cluster's volumes, so do not rely on this kit for it."
-            " Put the key back as doctor says, and seal again."
-        )
 
 
 def _cluster_name(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
@@ -218,7 +204,7 @@ def _bucket_at(url: str, wish: Wish) -> Bucket:
     """For S3 the endpoint and the region are the ones that the AWS tools would use."""
     scheme, _, rest = url.partition("://")
     name, *path = [part for part in rest.split("/") if part] or [""]
-    if (protocol := _PROTOCOLS.get(scheme)) is None:
+    if (protocol := _URL_SCHEMES.get(scheme)) is None:
         raise Stop("a URL begins with s3://, gs:// or azure://; --bucket-endpoint names the server")
     variables = os.environ if scheme == "s3" else {}
     endpoint = (

@@ -17,6 +17,7 @@ from ..psmdb.secret import Data
 
 KIND: Final = "psmdb-reconciler/recovery-kit"
 VERSION: Final = 1
+BY_HAND = "To take the Secrets out of the kit, see docs/reference/recovery-kits.md#opening-a-kit-by-hand"
 # A cluster may name any number of Secrets of a megabyte each.
 MOST_BYTES = 8 << 20
 

@@ -10,7 +10,7 @@ from ..backups.sharing import began_at
 from ..kept.generations import Part
 from ..kits.choice import choose, likeliest
 from ..kits.comeback import Comeback, Source, comeback_of
-from ..kits.format import Kit, WrongKit
+from ..kits.format import BY_HAND, Kit, WrongKit
 from ..kits.rehearsal import check_possible, rehearsal_of
 from ..model.buckets import Contents, Effort, ListBackups
 from ..model.errors import GiveUp
@@ -23,7 +23,6 @@ from ..psmdb.storage import Storage, storages
 from ..recovery.shape import unfit_shapes
 from .unseal_access import Wish, allowed, ask, given_keys, keys_for_cluster, kits_beside, own_bucket, read_backup, works
 
-_BY_HAND = "To take the Secrets out of the kit, see docs/reference/recovery-kits.md#opening-a-kit-by-hand"
 _MOST_BACKUPS_SEARCHED = 50
 
 
@@ -103,7 +102,7 @@ def _storages(kit: Kit, wish: Wish) -> list[Storage]:
     if not found and wish.storage:
         raise GiveUp(f"the kit's cluster has no backup storage {wish.storage}")
     if not found:
-        raise GiveUp(f"the kit's cluster has no backup storage, so there is nothing to restore. {_BY_HAND}")
+        raise GiveUp(f"the kit's cluster has no backup storage, so there is nothing to restore. {BY_HAND}")
     return found
 
 
@@ -119,7 +118,7 @@ def from_file(kit: Kit, wish: Wish) -> Unsealed:
     bucket = allowed(wish, replace(own, keys=given) if uses_given else own, namespace)
     names = ask(wish, ListBackups(bucket, effort=Effort.ASKED)).backups
     if not names:
-        raise GiveUp(f"the kit's storage, {bucket.url}, has no backup to restore. {_BY_HAND}")
+        raise GiveUp(f"the kit's storage, {bucket.url}, has no backup to restore. {BY_HAND}")
     return _unseal([kit], storage, bucket, _candidates(bucket, names, wish), wish)
 
 

@@ -13,7 +13,7 @@ from ..clients.buckets.answers import answer, probe_allowance, read_object
 from ..clients.buckets.objects import Progress
 from ..kept.generations import Part
 from ..kits.choice import likeliest
-from ..kits.format import MOST_BYTES, Kit, WrongKit, kit_in
+from ..kits.format import BY_HAND, MOST_BYTES, Kit, WrongKit, kit_in
 from ..model.buckets import BucketRequest, Contents, Effort, ListKits, Moment, ReadBackup
 from ..model.errors import GiveUp, Unreachable
 from ..model.settings import Settings
@@ -120,9 +120,7 @@ def own_bucket(kit: Kit, storage: Storage, changed: Mapping[str, Data]) -> Bucke
     try:
         return bucket_of(storage, data_of, text(kit.source.spec, "secrets", "sse"))
     except NoAccess as reason:
-        raise GiveUp(
-            f"storage {storage.name} cannot be checked: {reason}. age --decrypt opens the kit itself"
-        ) from None
+        raise GiveUp(f"storage {storage.name} cannot be checked: {reason}. {BY_HAND}") from None
 
 
 def works(bucket: Bucket, wish: Wish) -> bool:
