@@ -1,9 +1,10 @@
 """Whether the members' certificate was deleted, or replaced with the operator's, while they run."""
 
 from ..model.checks import Outcomes
-from ..model.findings import Code, awaited, blocked, warning
+from ..model.findings import Code, Finding, awaited, blocked, warning
 from ..model.snapshot import Snapshot
 from ..psmdb.objects import OPERATOR, created_at, managers_of
+from ..psmdb.pods import running_mongod
 from ..psmdb.secret import Secret
 from ..suppliers.cert_manager import CERT_MANAGER_NAME
 from .notes import CERTIFICATE_BY
@@ -17,14 +18,52 @@ def certificate_lost(snapshot: Snapshot) -> Outcomes:
     was_supplied = earlier == "user" or (earlier is None and is_renamed)
     if ssl is None:
         yield from _gone(snapshot, earlier, was_supplied=was_supplied)
-    elif was_supplied and _maker(ssl) == "operator" and _runs_without_tls_issuer(snapshot):
+    elif was_supplied and _is_operators_beside_members(snapshot, ssl):
         yield from _replaced(snapshot, ssl, earlier)
+    elif earlier != "operator" and _took_the_place_of_ours(snapshot, ssl):
+        yield _ours_replaced(snapshot, ssl)
     else:
         yield CERTIFICATE_BY.set_to(_maker(ssl))
 
 
 def _runs_without_tls_issuer(snapshot: Snapshot) -> bool:
     return bool(snapshot.running_workloads) and not snapshot.asked.tls_issuer
+
+
+def _is_operators_beside_members(snapshot: Snapshot, ssl: Secret) -> bool:
+    is_the_operators = _maker(ssl) == "operator" or _is_issued_for_the_operator(snapshot, ssl)
+    return is_the_operators and _runs_without_tls_issuer(snapshot)
+
+
+def _is_issued_for_the_operator(snapshot: Snapshot, ssl: Secret) -> bool:
+    """Where cert-manager runs, the operator writes no certificate itself."""
+    if CERT_MANAGER_NAME not in ssl.annotations:
+        return False
+    certificate = snapshot.certificate_for(ssl.name)
+    return certificate is not None and snapshot.cluster.controls(certificate)
+
+
+def _is_newer_than_the_members(snapshot: Snapshot, ssl: Secret) -> bool:
+    made = created_at(ssl.raw)
+    return made is not None and any(made > (created_at(workload) or made) for workload in snapshot.running_workloads)
+
+
+def _took_the_place_of_ours(snapshot: Snapshot, ssl: Secret) -> bool:
+    """Handing the certificates back to the operator deletes our CA, so one that remains suggests an accident."""
+    if snapshot.our_ca is None:
+        return False
+    return _is_operators_beside_members(snapshot, ssl) and _is_newer_than_the_members(snapshot, ssl)
+
+
+def _ours_replaced(snapshot: Snapshot, ssl: Secret) -> Finding:
+    our_ca, made = snapshot.cluster.our_ca_secret, created_at(ssl.raw)
+    message = f"The operator made Secret {ssl.name} anew, with a CA of its own and not the one in Secret {our_ca}."
+    advice = f"{_CERTIFICATE_ADVICE} If you meant this, save a copy of Secret {our_ca} and delete it."
+    mongods = filter(None, map(running_mongod, snapshot.visible_pods))
+    if made and any(mongod.started_at < made for mongod in mongods):
+        message += " Some members have run since before that, with the earlier CA."
+        return blocked(Code.CertificateReplaced, ssl.ref, message, advice)
+    return warning(Code.CertificateReplaced, ssl.ref, message, advice)
 
 
 def _gone(snapshot: Snapshot, earlier: str | None, *, was_supplied: bool) -> Outcomes:
@@ -43,12 +82,11 @@ def _gone(snapshot: Snapshot, earlier: str | None, *, was_supplied: bool) -> Out
 
 
 def _replaced(snapshot: Snapshot, ssl: Secret, earlier: str | None) -> Outcomes:
-    made = created_at(ssl.raw)
     if earlier == "user":
         message = f"The operator has put a certificate from a CA of its own in place of yours, in Secret {ssl.name}."
         advice = f"{_CERTIFICATE_ADVICE} If you meant this, say so:"
         yield blocked(Code.CertificateReplaced, ssl.ref, message, advice, command=snapshot.our_command("forget"))
-    elif made and any(made > (created_at(workload) or made) for workload in snapshot.running_workloads):
+    elif _is_newer_than_the_members(snapshot, ssl):
         yield CERTIFICATE_BY.set_to(None)
         message = f"The operator made Secret {ssl.name}, with a CA of its own, after the members had first started."
         yield warning(Code.CertificateReplaced, ssl.ref, message, f"If you had supplied it: {_CERTIFICATE_ADVICE}")
