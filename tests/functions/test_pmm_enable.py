@@ -27,18 +27,29 @@ def test_the_helm_failure_is_reported_in_manual_and_cured_in_auto(world, operato
     assert all(mongodb_keys(data) == mongodb_keys(before[name]) for name, data in world.secrets().items())
 
 
-def test_the_charts_secret_is_not_called_unused_once_its_only_value_is_in_use(world, operator):
+@pytest.mark.parametrize(
+    ("spec", "newer"), [(PMM2, {"PMM_SERVER_API_KEY": b"a-newer-key"}), (PMM3, TOKEN)], ids=["new key", "move to PMM 3"]
+)
+def test_a_charts_secret_with_no_password_is_never_offered_as_the_users_secret(world, operator, spec, newer):
     world.put_secret("mdb-secrets", KEY)
     operator.reconcile(world.create_cluster(PMM2))
     world.set_state("ready")
-    assert "UnusedUsersSecret" in world.doctor()
-
+    assert {"PmmCredentialInOtherSecret", "UnusedUsersSecret"} & world.doctor().keys() == {"PmmCredentialInOtherSecret"}
     world.reconcile(default_mode="auto")
-    assert world.data(DEFAULT_USERS).items() >= KEY.items()
+    operator.reconcile(world.cluster())
     assert "UnusedUsersSecret" not in world.doctor()
 
-    world.put_secret("mdb-secrets", {"PMM_SERVER_API_KEY": b"a-newer-key"})
-    assert "UnusedUsersSecret" in world.doctor()
+    before = world.data(DEFAULT_USERS)
+    world.patch_spec(spec)
+    world.put_secret("mdb-secrets", KEY | newer)
+    world.reconcile(default_mode="auto")
+    assert world.data(DEFAULT_USERS) == before
+    advised = world.doctor()["UnusedUsersSecret"]
+    assert "patch" not in advised
+    assert world.shell(advised["fix"].splitlines()[-1]).returncode == 0
+    world.reconcile()
+    assert world.data(DEFAULT_USERS) == before | newer
+    assert "UnusedUsersSecret" not in world.doctor()
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,9 @@ from ..model.snapshot import Snapshot
 from ..psmdb.cluster import Cluster
 from ..psmdb.custom_users import custom_users
 from ..psmdb.objects import OPERATOR, created_at, text
-from ..psmdb.pmm import pmm_entries, selected_keys
 from ..psmdb.references import Use, internal_secret_of
 from ..psmdb.secret import Secret, text_fault
 from ..psmdb.users import CORE_KEYS, DATABASE_ADMIN, SEARCH, backup_faults, duplicate_usernames, value_faults
-from ..psmdb.versions import Feature
 from ..suppliers import marked_owner
 
 
@@ -143,21 +141,10 @@ def _is_meant_for_cluster(snapshot: Snapshot, name: str, secret: Secret | None) 
         # An application may hold a copy of the one login that is meant for people.
         telling -= set(DATABASE_ADMIN.keys)
     if secret:
-        return bool(telling & secret.data.keys()) or _holds_unused_pmm_credential(snapshot, secret)
+        return bool(telling & secret.data.keys())
     if snapshot.source.live or (supplier := snapshot.supplier(name)) is None:
         return False
     if supplier.declared_keys is not None:
         return bool(supplier.declared_keys & telling)
     # The keys are unknown, so only a cluster that is left with no users Secret suggests a slip.
     return not (names_its_own or snapshot.users or snapshot.supplier(cluster.users_secret) or cluster.uses_vault)
-
-
-def _holds_unused_pmm_credential(snapshot: Snapshot, secret: Secret) -> bool:
-    if not pmm_entries(secret.data) or snapshot.asked.pmm_secret == secret.name:
-        return False
-    if snapshot.users is None:
-        return True
-    keys_in_use = selected_keys(snapshot.users.data, pmm3_supported=snapshot.versions.has(Feature.PMM3))
-    in_use = {key: snapshot.users.data[key] for key in keys_in_use}
-    was_copied = bool(in_use) and in_use.items() <= secret.readable.items()
-    return not was_copied

@@ -12,6 +12,7 @@ from ..psmdb.objects import name_of
 from ..psmdb.pmm import PMM_KEYS, pmm_entries
 from ..psmdb.references import Use
 from ..psmdb.secret import Data, Secret, data_of, differing, revision
+from ..psmdb.users import CORE_KEYS
 from ..suppliers.supplier import Supplier
 from .credential import chosen_keys, expected_key, malformed, mismatch, suitable_entries
 
@@ -27,12 +28,31 @@ def credential_not_delivered(snapshot: Snapshot) -> Delivery:
     elif named and named != cluster.users_secret:
         yield from _from_named(snapshot, named)
     elif not (users and chosen_keys(snapshot, users.data)):
-        in_use = snapshot.view.using(cluster.helm_secret, Use.USERS)
-        helm = None if in_use else snapshot.secret(cluster.helm_secret)
+        helm = _unused_helm_secret(snapshot)
         if helm and pmm_entries(helm.data):
             yield from _copy(snapshot, helm, asked=False)
         elif not (users and pmm_entries(users.data)):
             yield from _missing(snapshot)
+    elif not named:
+        yield from _other_credential_in_helm_secret(snapshot, users)
+
+
+def _unused_helm_secret(snapshot: Snapshot) -> Secret | None:
+    name = snapshot.cluster.helm_secret
+    return None if snapshot.view.using(name, Use.USERS) else snapshot.secret(name)
+
+
+def _other_credential_in_helm_secret(snapshot: Snapshot, users: Secret) -> Iterator[Finding]:
+    """Either credential may be the newer one, so a person chooses. secret-wait reports a Secret with passwords."""
+    helm = _unused_helm_secret(snapshot)
+    if helm is None or not helm.data.keys().isdisjoint(CORE_KEYS):
+        return
+    unused = differing(suitable_entries(snapshot, helm.readable), users.data).keys() - users.uninspected
+    if not unused:
+        return
+    message = f"Secret {helm.name} holds a value of {', '.join(sorted(unused))} that is not in {users.name}."
+    advice = "If it is outdated, remove it. To use it, name that Secret as below and run fix; no password changes:"
+    yield warning(Code.UnusedUsersSecret, helm.ref, message, advice, snapshot.annotate("pmm-secret", helm.name))
 
 
 def _from_named(snapshot: Snapshot, name: str) -> Delivery:

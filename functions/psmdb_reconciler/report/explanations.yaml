@@ -125,10 +125,13 @@ Secrets and their values:
       The Secret `CLUSTER-secrets`, which the Helm chart fills from your values, holds credentials, but the cluster uses
       another users Secret. The chart points the cluster at its Secret only while its `secrets` value is empty.
     steps:
-      - do: If the cluster is not installed yet, set `secrets.users` to `CLUSTER-secrets`, as the finding's patch does.
+      - do: If the cluster is not installed yet, set `secrets.users` to `CLUSTER-secrets`.
       - do: >-
-          If the cluster runs, make that change only if you mean to rotate all its passwords to the values in that
-          Secret. If you only need the PMM credential from it, copy that alone.
+          If the cluster runs, make that change only if you mean to rotate all its passwords. Each takes its value from
+          that Secret, or a random one where the Secret has none.
+      - do: If you only need the PMM credential from it, name that Secret.
+        run: kubectl annotate --overwrite psmdb CLUSTER -n NAMESPACE psmdb-reconciler/pmm-secret=CLUSTER-secrets
+      - do: An installation then copies the credential, and changes no password. Without one, copy it yourself.
         run: psmdb-reconciler fix CLUSTER -n NAMESPACE
 
   SharedUsersSecret:
@@ -1205,15 +1208,17 @@ Lost and replaced keys:
   CertificateReplaced:
     guide: guides/keys.md
     meaning: >-
-      The operator has put a certificate from a CA of its own in the place of the one that you supplied. The finding is
-      a warning where it is not known that you supplied one. The `tls` function also warns ahead of time for operator
-      1.16.0, which replaces your certificate once an `ssl-internal` Secret exists.
+      The operator has put a certificate from a CA of its own in the place of one that you supplied, or of one from the
+      built-in CA. The finding is a warning where it is not known that you supplied one, or where no member is seen to
+      still run with the built-in CA. The `tls` function also warns ahead of time for operator 1.16.0, which replaces
+      your certificate once an `ssl-internal` Secret exists.
     steps:
       - do: Put the original Secret back, as the finding describes. The change restarts the pods.
         run: psmdb-reconciler doctor CLUSTER -n NAMESPACE
       - do: If the operator is 1.16.0, upgrade it to 1.16.1 or later, or it will do this again.
       - do: If you meant the change, give the clients the new `ca.crt`, and clear the record of your certificate.
         run: psmdb-reconciler forget CLUSTER -n NAMESPACE
+      - do: If you meant to leave the built-in CA, save a copy of the Secret `CLUSTER-reconciler-ca`, and delete it.
 
 Backups:
   StorageSettingIgnored:
