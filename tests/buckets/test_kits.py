@@ -22,7 +22,7 @@ from tests.support import archives
 from tests.support.buckets import KEYS, READ_ONLY_KEYS, s3_place
 from tests.support.chart import CHART, helm
 from tests.support.programs import program
-from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, TO_S3, users
+from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, S3_KEYS, TO_S3, users
 from tests.support.waiting import next_second
 from tests.support.world import TRYING_LOGINS, cli
 
@@ -490,7 +490,27 @@ def test_seal_does_not_vouch_for_passwords_that_the_operator_cannot_log_in_with(
     world.create_cluster(OWN_USERS)
     world.set_state("error", message="Error: dial: (AuthenticationFailed) Authentication failed.")
     code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
-    assert (code, "MongoDB rejects the operator's login" in said) == (1, True), said
+    assert (code, "MongoDB rejects a system user's login" in said) == (1, True), said
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "code"),
+    [
+        ("users", users() | {"MONGODB_CLUSTER_ADMIN_PASSWORD": b""}, "SecretValueInvalid"),
+        ("users", users() | {"MONGODB_BACKUP_USER": users()["MONGODB_CLUSTER_ADMIN_USER"]}, "DuplicateUsername"),
+        ("s3", S3_KEYS | {"AWS_SECRET_ACCESS_KEY": b"with-a-newline\n"}, "SecretValueInvalid"),
+    ],
+    ids=["empty password", "one name for two users", "storage key with a newline"],
+)
+def test_seal_does_not_vouch_for_a_secret_that_doctor_finds_faulty(world, identity, tmp_path, name, data, code):
+    world.put_secret("users", users())
+    world.put_secret("s3", S3_KEYS)
+    world.create_cluster(OWN_USERS | TO_S3)
+    assert seal(world, tmp_path / "sound.age", identity.recipient)[0] == 0
+    world.delete(SECRET, name)
+    world.put_secret(name, data)
+    exit_code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
+    assert (exit_code, f"{code} on Secret/{name}" in said) == (1, True), said
 
 
 @pytest.mark.parametrize("spec", [{}, ON_DISK], ids=["no storage", "filesystem"])

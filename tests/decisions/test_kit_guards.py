@@ -160,7 +160,7 @@ WISHES = {
     "has no backup storage other": ({}, {"storage": "other"}),
     "has no backup storage, so there is nothing to restore": (stored(), {}),
     "storage main cannot be checked": (ON_DISK, {}),
-    "Or give its key in the environment": (KEYLESS, {}),
+    "Or give its key in the environment. With a kit in a file, add --bucket-endpoint": (KEYLESS, {}),
     "has no backup absent": ({}, {"backup": "absent"}),
     "has no backup from before": ({}, {"until": NOW - timedelta(days=1)}),
     "mdb is unmanaged": ({"unmanaged": True}, {}),

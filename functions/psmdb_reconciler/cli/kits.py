@@ -16,10 +16,10 @@ from ..entrypoints import options
 from ..kits.comeback import STEP
 from ..kits.contents import kit_of
 from ..kits.format import BY_HAND, MOST_BYTES
-from ..kits.gaps import gaps_in_kit
 from ..model.errors import GiveUp
 from ..model.snapshot import Caller, Snapshot
 from ..operations import unseal as unsealing
+from ..operations.kit_gaps import gaps_in_kit
 from ..operations.unseal import Unsealed
 from ..operations.unseal_access import Wish, keys_in_environment, open_kit
 from ..psmdb.buckets import PROTOCOLS, Bucket, NoAccess, Protocol
@@ -59,8 +59,8 @@ def seal(**given: Any) -> None:
     \b
       psmdb-reconciler seal mdb -n db --to age1... --output-file mdb.age
 
-    It tries no password. It exits 1 if it wrote a kit, but a Secret is missing, the encryption key is in doubt or the
-    operator cannot log in. It exits 2 if it wrote none.
+    It tries no password. It exits 1 if it wrote a kit, but a Secret is missing or faulty, the encryption key is in
+    doubt or a login is known to fail. It exits 2 if it wrote none.
     """
     if not given["recipients"]:
         raise click.UsageError("--to needs a recipient")
@@ -87,7 +87,7 @@ def seal(**given: Any) -> None:
             "The cluster has no backup storage in S3, GCS or Azure. A kit holds no data, so unseal will have nothing"
             f" to restore. {BY_HAND}"
         )
-    if gaps := list(gaps_in_kit(snapshot)):
+    if gaps := list(gaps_in_kit(snapshot, live.prober(snapshot))):
         for gap in gaps:
             say(gap)
         sys.exit(1)

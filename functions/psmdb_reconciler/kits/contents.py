@@ -23,7 +23,7 @@ _OF_ITS_PAST = tuple(PREFIX + key for key in ("state.", "woken-at", "rotate-pass
 _MOST_OTHER_SECRETS = 200
 
 
-def _secret_names(snapshot: Snapshot) -> list[str]:
+def secret_names(snapshot: Snapshot) -> list[str]:
     """The operator makes the internal Secret from the users Secret."""
     cluster = snapshot.cluster
     names = {reference.name for reference in references(cluster, snapshot.versions)}
@@ -33,7 +33,7 @@ def _secret_names(snapshot: Snapshot) -> list[str]:
 
 
 def _secrets(snapshot: Snapshot) -> list[Secret]:
-    return list(filter(None, map(snapshot.secret, _secret_names(snapshot))))
+    return list(filter(None, map(snapshot.secret, secret_names(snapshot))))
 
 
 def absent_secrets(snapshot: Snapshot) -> list[str]:

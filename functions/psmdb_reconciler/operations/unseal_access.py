@@ -77,7 +77,10 @@ def allowed(wish: Wish, bucket: Bucket, namespace: str) -> Bucket:
     try:
         return as_allowed(bucket, wish.settings, namespace)
     except NoAccess as reason:
-        raise GiveUp(f"{bucket.url} cannot be read: {reason}. Or give its key in the environment") from None
+        advice = "Or give its key in the environment"
+        if bucket.endpoint and not wish.settings.bucket_endpoint:
+            advice += ". With a kit in a file, add --bucket-endpoint"
+        raise GiveUp(f"{bucket.url} cannot be read: {reason}. {advice}") from None
 
 
 def kits_beside(bucket: Bucket, names: list[str], wish: Wish, notes: list[str]) -> Iterator[Kit]:
