@@ -25,6 +25,7 @@ STORED_IDS = {
     """,
     "pmm-enable": """
         credential_not_delivered credential_rejected credential_unusable login_breaks_script login_mechanism_disabled
+        helm_credential_unused
     """,
     "tls": """
         bundle_expired

@@ -53,6 +53,26 @@ def test_a_charts_secret_with_no_password_is_never_offered_as_the_users_secret(w
 
 
 @pytest.mark.parametrize(
+    ("spec", "in_use", "in_charts_secret", "expected"),
+    [
+        (PMM3, KEY, TOKEN, {"PmmVersionMismatch", "UnusedUsersSecret"}),
+        (PMM3, {"PMM_SERVER_TOKEN": b"glsa_old\n"}, TOKEN, {"PmmCredentialInvalid", "UnusedUsersSecret"}),
+        (PMM3, TOKEN, {"PMM_SERVER_TOKEN": b"glsa_new\n"}, set()),
+        (PMM2, KEY, {"PMM_SERVER_USER": b"admin", "PMM_SERVER_PASSWORD": b"the-key-wins"}, set()),
+    ],
+    ids=["wrong version in use", "malformed in use", "malformed in the chart's", "a copy would not be used"],
+)
+def test_a_second_credential_hides_no_fault_and_is_offered_only_if_usable(
+    world, spec, in_use, in_charts_secret, expected
+):
+    world.put_secret("users", users() | in_use)
+    world.put_secret("mdb-secrets", in_charts_secret)
+    world.create_cluster(OWN_USERS | spec)
+    found = {code for code, finding in world.doctor().items() if finding["function"] == "pmm-enable"}
+    assert found - {"PmmCredentialPending"} == expected
+
+
+@pytest.mark.parametrize(
     ("spec", "source", "copied"),
     [
         (PMM2, KEY | TOKEN | users("other"), KEY),

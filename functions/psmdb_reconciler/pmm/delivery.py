@@ -33,8 +33,6 @@ def credential_not_delivered(snapshot: Snapshot) -> Delivery:
             yield from _copy(snapshot, helm, asked=False)
         elif not (users and pmm_entries(users.data)):
             yield from _missing(snapshot)
-    elif not named:
-        yield from _other_credential_in_helm_secret(snapshot, users)
 
 
 def _unused_helm_secret(snapshot: Snapshot) -> Secret | None:
@@ -42,13 +40,19 @@ def _unused_helm_secret(snapshot: Snapshot) -> Secret | None:
     return None if snapshot.view.using(name, Use.USERS) else snapshot.secret(name)
 
 
-def _other_credential_in_helm_secret(snapshot: Snapshot, users: Secret) -> Iterator[Finding]:
+def other_credential_in_helm_secret(snapshot: Snapshot) -> Iterator[Finding]:
     """Either credential may be the newer one, so a person chooses. secret-wait reports a Secret with passwords."""
+    users = snapshot.users
+    if users is None or not chosen_keys(snapshot, users.data) or snapshot.cluster.annotation("pmm-secret"):
+        return
     helm = _unused_helm_secret(snapshot)
     if helm is None or not helm.data.keys().isdisjoint(CORE_KEYS):
         return
-    unused = differing(suitable_entries(snapshot, helm.readable), users.data).keys() - users.uninspected
-    if not unused:
+    offered = suitable_entries(snapshot, helm.readable)
+    if malformed(helm, offered):
+        return
+    used_after_a_copy = set(chosen_keys(snapshot, {**users.data, **offered})) - users.uninspected
+    if not (unused := used_after_a_copy & differing(offered, users.data).keys()):
         return
     message = f"Secret {helm.name} holds a value of {', '.join(sorted(unused))} that is not in {users.name}."
     advice = "If it is outdated, remove it. To use it, name that Secret as below and run fix; no password changes:"
