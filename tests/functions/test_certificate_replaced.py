@@ -4,13 +4,15 @@ from datetime import UTC, datetime
 
 import pytest
 
-from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, POD, SECRET
+from psmdb_reconciler.psmdb.kinds import CERTIFICATE, CLUSTER, POD, SECRET, STATEFUL_SET
 from psmdb_reconciler.psmdb.objects import INSTANCE, MANAGED_BY, OPERATOR, timestamp
 from psmdb_reconciler.sandbox.control_plane import ACCOUNT
 from tests.support.issuers import TLS, cert_manager, start_from
 from tests.support.waiting import next_second
+from tests.support.world import findings_of
 
 OUR_CA = "mdb-reconciler-ca"
+NO_PODS = {"replicas": 0, "readyReplicas": 0, "updatedReplicas": 0}
 
 
 def severity(world):
@@ -83,6 +85,54 @@ def test_once_the_members_have_restarted_it_is_a_warning_until_our_ca_is_deleted
 
     world.delete(SECRET, OUR_CA)
     assert severity(world) is None
+
+
+def test_it_is_reported_beside_tls_issuer_too(with_our_certificate, operator):
+    world = with_our_certificate
+    world.annotate({"tls-issuer": "builtin"})
+    lose_certificate(world)
+    replace_by_itself(world, operator)
+    assert severity(world) == "error"
+
+
+def test_the_ca_that_a_change_of_issuer_makes_is_no_sign_of_a_replacement(world, operator):
+    start_from(world, operator, "the operator's own")
+    lose_certificate(world)
+    replace_by_itself(world, operator)
+    world.annotate({"tls-issuer": "builtin"})
+    world.cli("forget", "mdb", "--yes")
+    next_second()
+    world.put_secret(OUR_CA, {})
+    assert "CertificateReplaced" not in world.doctor()
+
+
+def test_pods_that_cannot_be_read_do_not_count_as_restarted(with_our_certificate, operator, proxy):
+    world = with_our_certificate
+    lose_certificate(world)
+    replace_by_itself(world, operator)
+    proxy.forbid("/pods")
+    found = findings_of(world.cli("doctor", "-o", "json", kubeconfig=proxy.kubeconfig))
+    assert found["CertificateReplaced"]["severity"] == "error"
+
+
+def test_with_no_copy_a_pause_and_fix_bring_back_a_certificate_from_our_ca(with_our_certificate, operator):
+    world = with_our_certificate
+    trusted = world.data("mdb-ssl")["ca.crt"]
+    lose_certificate(world)
+    replace_by_itself(world, operator)
+    world.reconcile()
+    world.patch_spec({"pause": True})
+    world.kube.patch(STATEFUL_SET, world.name, "mdb-rs0", {"spec": {"replicas": 0}})
+    world.kube.patch(STATEFUL_SET, world.name, "mdb-rs0", {"status": NO_PODS}, "status")
+    world.delete(POD, "mdb-rs0-0")
+    world.annotate({"tls-issuer": "builtin"})
+    world.delete(SECRET, "mdb-ssl")
+    assert "save a copy of mdb-ssl-internal and delete it" in world.doctor()["CertificateNotIssued"]["fix"]
+
+    world.delete(SECRET, "mdb-ssl-internal")
+    fixed = world.cli("fix", "mdb", "--yes")
+    assert world.secret("mdb-ssl"), fixed.output
+    assert world.data("mdb-ssl")["ca.crt"] == trusted
 
 
 def test_a_supplied_certificate_is_missed_when_the_operator_has_cert_manager_replace_it(world, operator):

@@ -143,7 +143,10 @@ def no_ca_of_its_own(snapshot: Snapshot) -> Finding:
 
 
 def not_ours(snapshot: Snapshot, name: str) -> Finding:
-    secret = snapshot.secret(name) if name == snapshot.cluster.ssl_secret else None
+    if name != snapshot.cluster.ssl_secret:
+        advice = f"Put Secret {snapshot.cluster.ssl_secret} back. For a new one, save a copy of {name} and delete it."
+        return not_issued(snapshot, f"Secret {name} exists and is not ours", advice)
+    secret = snapshot.ssl
     if secret and (former := _our_issuer(snapshot, secret)) not in ("", snapshot.asked.tls_issuer):
         reason = f"its certificate is ours, from {former}, and another issuer would swap the CA in one step"
         advice = f"{_TO_CHANGE_ISSUER} To keep this one, and have it renewed:"

@@ -1,7 +1,7 @@
 """Whether the members' certificate was deleted, or replaced with the operator's, while they run."""
 
 from ..model.checks import Outcomes
-from ..model.findings import Code, Finding, awaited, blocked, warning
+from ..model.findings import Code, Finding, awaited, blocked, explain_command, warning
 from ..model.snapshot import Snapshot
 from ..psmdb.objects import OPERATOR, created_at, managers_of
 from ..psmdb.pods import running_mongod
@@ -10,6 +10,7 @@ from ..suppliers.cert_manager import CERT_MANAGER_NAME
 from .notes import CERTIFICATE_BY
 
 _CERTIFICATE_ADVICE = "Restore the original Secret, and gate the namespace with psmdb-reconciler/wait-for-tls."
+_GO_BACK = f"Restore the original Secret, in the steps that {explain_command(Code.CertificateReplaced)} gives."
 
 
 def certificate_lost(snapshot: Snapshot) -> Outcomes:
@@ -18,7 +19,7 @@ def certificate_lost(snapshot: Snapshot) -> Outcomes:
     was_supplied = earlier == "user" or (earlier is None and is_renamed)
     if ssl is None:
         yield from _gone(snapshot, earlier, was_supplied=was_supplied)
-    elif was_supplied and _is_operators_beside_members(snapshot, ssl):
+    elif was_supplied and _is_the_operators(snapshot, ssl) and _runs_without_tls_issuer(snapshot):
         yield from _replaced(snapshot, ssl, earlier)
     elif earlier != "operator" and _took_the_place_of_ours(snapshot, ssl):
         yield _ours_replaced(snapshot, ssl)
@@ -30,9 +31,8 @@ def _runs_without_tls_issuer(snapshot: Snapshot) -> bool:
     return bool(snapshot.running_workloads) and not snapshot.asked.tls_issuer
 
 
-def _is_operators_beside_members(snapshot: Snapshot, ssl: Secret) -> bool:
-    is_the_operators = _maker(ssl) == "operator" or _is_issued_for_the_operator(snapshot, ssl)
-    return is_the_operators and _runs_without_tls_issuer(snapshot)
+def _is_the_operators(snapshot: Snapshot, ssl: Secret) -> bool:
+    return _maker(ssl) == "operator" or _is_issued_for_the_operator(snapshot, ssl)
 
 
 def _is_issued_for_the_operator(snapshot: Snapshot, ssl: Secret) -> bool:
@@ -50,20 +50,31 @@ def _is_newer_than_the_members(snapshot: Snapshot, ssl: Secret) -> bool:
 
 def _took_the_place_of_ours(snapshot: Snapshot, ssl: Secret) -> bool:
     """Handing the certificates back to the operator deletes our CA, so one that remains suggests an accident."""
-    if snapshot.our_ca is None:
+    our_ca = snapshot.our_ca
+    if our_ca is None or not _is_the_operators(snapshot, ssl) or not _is_newer_than_the_members(snapshot, ssl):
         return False
-    return _is_operators_beside_members(snapshot, ssl) and _is_newer_than_the_members(snapshot, ssl)
+    if not snapshot.asked.tls_issuer:
+        return True
+    # A change of issuer makes our CA beside the operator's certificate, which has then replaced nothing.
+    made, our_ca_made = created_at(ssl.raw), created_at(our_ca.raw)
+    return made is not None and our_ca_made is not None and made > our_ca_made
 
 
 def _ours_replaced(snapshot: Snapshot, ssl: Secret) -> Finding:
-    our_ca, made = snapshot.cluster.our_ca_secret, created_at(ssl.raw)
+    our_ca = snapshot.cluster.our_ca_secret
     message = f"The operator made Secret {ssl.name} anew, with a CA of its own and not the one in Secret {our_ca}."
-    advice = f"{_CERTIFICATE_ADVICE} If you meant this, save a copy of Secret {our_ca} and delete it."
-    mongods = filter(None, map(running_mongod, snapshot.visible_pods))
-    if made and any(mongod.started_at < made for mongod in mongods):
-        message += " Some members have run since before that, with the earlier CA."
-        return blocked(Code.CertificateReplaced, ssl.ref, message, advice)
-    return warning(Code.CertificateReplaced, ssl.ref, message, advice)
+    advice = "Restart nothing. For the steps to go back, or to keep the operator's certificate, run:"
+    command = explain_command(Code.CertificateReplaced)
+    if _have_restarted_with(snapshot, ssl):
+        return warning(Code.CertificateReplaced, ssl.ref, message, advice, command)
+    message += " Not every member was seen to restart with it."
+    return blocked(Code.CertificateReplaced, ssl.ref, message, advice, command)
+
+
+def _have_restarted_with(snapshot: Snapshot, ssl: Secret) -> bool:
+    made = created_at(ssl.raw)
+    mongods = list(filter(None, map(running_mongod, snapshot.visible_pods)))
+    return made is not None and bool(mongods) and all(mongod.started_at >= made for mongod in mongods)
 
 
 def _gone(snapshot: Snapshot, earlier: str | None, *, was_supplied: bool) -> Outcomes:
@@ -84,12 +95,12 @@ def _gone(snapshot: Snapshot, earlier: str | None, *, was_supplied: bool) -> Out
 def _replaced(snapshot: Snapshot, ssl: Secret, earlier: str | None) -> Outcomes:
     if earlier == "user":
         message = f"The operator has put a certificate from a CA of its own in place of yours, in Secret {ssl.name}."
-        advice = f"{_CERTIFICATE_ADVICE} If you meant this, say so:"
+        advice = f"{_GO_BACK} If you meant this, say so:"
         yield blocked(Code.CertificateReplaced, ssl.ref, message, advice, command=snapshot.our_command("forget"))
     elif _is_newer_than_the_members(snapshot, ssl):
         yield CERTIFICATE_BY.set_to(None)
         message = f"The operator made Secret {ssl.name}, with a CA of its own, after the members had first started."
-        yield warning(Code.CertificateReplaced, ssl.ref, message, f"If you had supplied it: {_CERTIFICATE_ADVICE}")
+        yield warning(Code.CertificateReplaced, ssl.ref, message, f"If you had supplied it: {_GO_BACK}")
     else:
         yield CERTIFICATE_BY.set_to("operator")
 

@@ -1209,16 +1209,29 @@ Lost and replaced keys:
     guide: guides/keys.md
     meaning: >-
       The operator has put a certificate from a CA of its own in the place of one that you supplied, or of one from the
-      built-in CA. The finding is a warning where it is not known that you supplied one, or where no member is seen to
-      still run with the built-in CA. The `tls` function also warns ahead of time for operator 1.16.0, which replaces
-      your certificate once an `ssl-internal` Secret exists.
+      built-in CA. The finding is a warning where it is not known that you supplied one, or where the members have
+      left the built-in CA by restarting. The `tls` function also warns ahead of time for operator 1.16.0, which
+      replaces your certificate once an `ssl-internal` Secret exists.
     steps:
-      - do: Put the original Secret back, as the finding describes. The change restarts the pods.
-        run: psmdb-reconciler doctor CLUSTER -n NAMESPACE
       - do: If the operator is 1.16.0, upgrade it to 1.16.1 or later, or it will do this again.
-      - do: If you meant the change, give the clients the new `ca.crt`, and clear the record of your certificate.
+      - do: >-
+          To go back, you need a copy of the original Secret, which a recovery kit has. First gate the namespace, so
+          that the operator makes no further certificate.
+        run: kubectl label namespace NAMESPACE psmdb-reconciler/wait-for-tls=true --field-manager=flux-client-side-apply
+      - do: Where cert-manager runs, delete the operator's Certificates, or it will overwrite the original.
+        run: kubectl delete certificate CLUSTER-ssl CLUSTER-ssl-internal -n NAMESPACE --ignore-not-found
+      - do: >-
+          Delete the operator's `ssl` Secret, and the `ssl-internal` Secret too unless you supplied that one. Then
+          create the original from your copy. The change restarts the pods.
+      - do: >-
+          If you have no copy, but do have the Secret `CLUSTER-reconciler-ca`, pause the cluster, which takes downtime.
+          Once the pods are gone, gate and delete as above, set `tls-issuer` to `builtin`, run `fix`, and resume. The
+          new certificate is from the CA that the clients trust.
+      - do: >-
+          To keep the operator's certificate instead, give every client the new `ca.crt`, and see that every member
+          restarts. Then remove `tls-issuer`, and save a copy of any Secret `CLUSTER-reconciler-ca` and delete it.
+      - do: If the earlier certificate was your own, also clear the record of it.
         run: psmdb-reconciler forget CLUSTER -n NAMESPACE
-      - do: If you meant to leave the built-in CA, save a copy of the Secret `CLUSTER-reconciler-ca`, and delete it.
 
 Backups:
   StorageSettingIgnored:
