@@ -22,7 +22,7 @@ from tests.support import archives
 from tests.support.buckets import KEYS, READ_ONLY_KEYS, s3_place
 from tests.support.chart import CHART, helm
 from tests.support.programs import program
-from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, S3_KEYS, TO_S3, users
+from tests.support.samples import KEY, KEY_SECRET, OTHER_KEY, OWN_USERS, PMM2, S3_KEYS, TO_S3, users
 from tests.support.waiting import next_second
 from tests.support.world import TRYING_LOGINS, cli
 
@@ -511,6 +511,14 @@ def test_seal_does_not_vouch_for_a_secret_that_doctor_finds_faulty(world, identi
     world.put_secret(name, data)
     exit_code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
     assert (exit_code, f"{code} on Secret/{name}" in said) == (1, True), said
+
+
+def test_seal_does_not_fail_over_a_missing_pmm_credential(world, identity, tmp_path):
+    world.put_secret("users", users())
+    world.create_cluster(OWN_USERS | PMM2)
+    assert world.doctor()["PmmCredentialMissing"]["severity"] == "error"
+    code, said = seal(world, tmp_path / "mdb.age", identity.recipient)
+    assert code == 0, said
 
 
 @pytest.mark.parametrize("spec", [{}, ON_DISK], ids=["no storage", "filesystem"])

@@ -5,6 +5,7 @@ import pytest
 from psmdb_reconciler.psmdb.kinds import CLUSTER, RESTORE, SECRET
 from psmdb_reconciler.sandbox.processes import free_port
 from psmdb_reconciler.sandbox.tenant import VOLUME
+from tests.simulation.product.buckets import RECIPIENT
 from tests.support.kubelet import kubelet_stand_in
 from tests.support.mongodb import all_work, attach, awkward_users
 from tests.support.samples import INTERNAL, tls_data
@@ -34,6 +35,14 @@ def test_equal_secrets_do_not_hide_a_rejected_login(database):
     world.reconcile(**AUTO)
     assert world.status("internal-sync") == "Blocked"
     assert {name: world.data(name) for name in before} == before
+
+
+def test_seal_does_not_vouch_for_passwords_that_the_functions_saw_rejected(database, tmp_path):
+    world = database(LIVE, OTHER, OTHER, "ready")
+    world.reconcile(probes=("login",))
+    result = world.cli("seal", "mdb", "--to", RECIPIENT, "--output-file", tmp_path / "mdb.age")
+    assert result.exit_code == 1
+    assert "MongoDB rejects a system user's login" in " ".join(result.output.split())
 
 
 def test_a_random_internal_copy_is_set_to_what_works(database, rs0):

@@ -106,6 +106,29 @@ def test_the_ca_that_a_change_of_issuer_makes_is_no_sign_of_a_replacement(world,
     assert "CertificateReplaced" not in world.doctor()
 
 
+def test_a_leftover_ca_is_no_sign_where_the_members_began_with_the_operators_certificate(world, operator):
+    world.put_secret(OUR_CA, {})
+    operator.reconcile(world.create_cluster())
+    assert "CertificateReplaced" not in world.doctor()
+
+
+def test_a_leftover_ca_is_no_sign_where_the_certificate_is_on_record_as_the_operators(world, operator):
+    start_from(world, operator, "the operator's own")
+    world.put_secret(OUR_CA, {})
+    lose_certificate(world)
+    replace_by_itself(world, operator)
+    assert severity(world) is None
+
+
+def test_a_certificate_of_the_users_may_take_over_from_a_supplied_secret(world, operator):
+    start_from(world, operator, "the user's")
+    lose_certificate(world)
+    spec = {"secretName": "mdb-ssl", "dnsNames": ["localhost"], "issuerRef": {"kind": "Issuer", "name": "one"}}
+    world.create(CERTIFICATE, "team", spec)
+    cert_manager(world)
+    assert severity(world) is None
+
+
 def test_pods_that_cannot_be_read_do_not_count_as_restarted(with_our_certificate, operator, proxy):
     world = with_our_certificate
     lose_certificate(world)

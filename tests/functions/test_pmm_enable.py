@@ -59,8 +59,15 @@ def test_a_charts_secret_with_no_password_is_never_offered_as_the_users_secret(w
         (PMM3, {"PMM_SERVER_TOKEN": b"glsa_old\n"}, TOKEN, {"PmmCredentialInvalid", "UnusedUsersSecret"}),
         (PMM3, TOKEN, {"PMM_SERVER_TOKEN": b"glsa_new\n"}, set()),
         (PMM2, KEY, {"PMM_SERVER_USER": b"admin", "PMM_SERVER_PASSWORD": b"the-key-wins"}, set()),
+        (PMM3, TOKEN, users("helm") | {"PMM_SERVER_TOKEN": b"glsa_new"}, set()),
     ],
-    ids=["wrong version in use", "malformed in use", "malformed in the chart's", "a copy would not be used"],
+    ids=[
+        "wrong version in use",
+        "malformed in use",
+        "malformed in the chart's",
+        "a copy would not be used",
+        "beside passwords",
+    ],
 )
 def test_a_second_credential_hides_no_fault_and_is_offered_only_if_usable(
     world, spec, in_use, in_charts_secret, expected
@@ -68,8 +75,17 @@ def test_a_second_credential_hides_no_fault_and_is_offered_only_if_usable(
     world.put_secret("users", users() | in_use)
     world.put_secret("mdb-secrets", in_charts_secret)
     world.create_cluster(OWN_USERS | spec)
-    found = {code for code, finding in world.doctor().items() if finding["function"] == "pmm-enable"}
+    world.reconcile()
+    found = {finding["code"] for finding in world.state("pmm-enable")["findings"]}
     assert found - {"PmmCredentialPending"} == expected
+
+
+def test_the_charts_credential_is_not_offered_once_pmm_secret_names_another(world):
+    world.put_secret("users", users() | TOKEN)
+    world.put_secret("pmm", TOKEN)
+    world.put_secret("mdb-secrets", {"PMM_SERVER_TOKEN": b"glsa_other"})
+    world.create_cluster(OWN_USERS | PMM3, ASKED)
+    assert "UnusedUsersSecret" not in world.doctor()
 
 
 @pytest.mark.parametrize(
